@@ -1,0 +1,107 @@
+"""Every schema of a corpus, for training and for tests."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import count, islice, pairwise
+from random import Random
+
+import pyarrow as pa
+from joblib import Parallel, delayed
+
+from folscope.corpus.config import CorpusConfig
+from folscope.corpus.expressions import Spread, random_schemas
+from folscope.corpus.mixture import Mixture, ban
+from folscope.corpus.proofs import proof_schemas
+from folscope.corpus.schema import HARDER, HELD_OUT, NEW_SCHEMAS, TRAIN, Schema, as_table, forms, schema
+from folscope.errors import InputError
+from folscope.logic.catalogue import PROOF, RANDOM
+from folscope.logic.parser import parse
+from folscope.logic.prover import is_valid
+from folscope.logic.skeleton import formula_key
+from folscope.progress import Bar
+
+_HARDER = Spread(variables=(9, 12), depth=(5, 6), operands=4)
+_RANDOM_TRIES, _PROOF_TRIES = 500, 20
+_BARREN_BATCHES = 20
+Maker = Callable[[Random], Iterable[tuple[int, Schema]]]
+
+
+def inventory(config: CorpusConfig, mixture: Mixture, written: list[Schema], tests: int, workers: int) -> pa.Table:
+    """The test schemas are drawn after the training ones, from the skeletons that are left."""
+    shared = {"notation": config.notation, "unused": set(mixture.held_out), "ban": ban(mixture.held_out)}
+    expressions = partial(random_schemas, tries=_RANDOM_TRIES, chains=config.chains, **shared)  # type: ignore[arg-type]
+    proofs = partial(proof_schemas, tries=_PROOF_TRIES, **shared)  # type: ignore[arg-type]
+    spread = Spread(config.variables, config.depth, config.operands)
+    seen = {formula_key(side) for rule in mixture.rules.values() for form in rule.forms for side in form.sides}
+    tables = [as_table([*_named(config, mixture), *written])]
+    for rule, key, wanted, make in [
+        (RANDOM, "schemas", config.random_schemas, partial(expressions, spread=spread, split=TRAIN)),
+        (PROOF, "proofs", config.proof_schemas, proofs),
+    ]:
+        if rule in mixture.shares:
+            tables.append(_distinct(make, f"{config.seed}/{rule}", wanted, seen, workers))
+            if len(tables[-1]) < wanted:
+                raise InputError(
+                    f"corpus.{key}: {wanted:,} were asked for, but only {len(tables[-1]):,} distinct ones turned up. "
+                    "Ask for fewer, allow more complexity, or hold out fewer rules."
+                )
+    trained = pa.concat_tables(tables)
+    for split, own, wanted in [(NEW_SCHEMAS, spread, tests), (HARDER, _HARDER, tests // 2)]:
+        make = partial(expressions, spread=own, split=split, tries=50)
+        drawn = _distinct(make, f"{config.seed}/{split}", wanted, seen, workers=1)
+        tables.append(_unmet(drawn, trained) if config.chains else drawn)
+    return pa.concat_tables(tables).combine_chunks()
+
+
+def _named(config: CorpusConfig, mixture: Mixture) -> Iterator[Schema]:
+    for name, rule in mixture.rules.items():
+        if name in mixture.shares or name in mixture.held_out:
+            for statement in (form for shape in rule.forms for form in forms(shape)):
+                made = schema(statement, name, HELD_OUT if name in mixture.held_out else TRAIN, config.notation)
+                if not is_valid(parse(made.text)):
+                    raise InputError(f'Rule "{name}" could not be proved in the form {made.text}.')
+                yield made
+
+
+def _batch(make: Maker, seed: str) -> list[tuple[int, Schema]]:
+    return list(make(Random(seed)))
+
+
+def _distinct(make: Maker, seed: str, wanted: int, seen: set[int], workers: int) -> pa.Table:
+    """Batches are seeded by number and read in order, so the workers do not matter. Fewer if they run out."""
+    tables, found, barren, numbers = [as_table([])], 0, 0, count()
+    gain = 250.0
+    with Bar("Schemas", wanted) as bar, Parallel(workers, return_as="generator", idle_worker_timeout=5) as pool:
+        while found < wanted and barren < _BARREN_BATCHES:
+            batches = workers * max(1, min(40, int((wanted - found) / gain / workers)))
+            for batch in pool(delayed(_batch)(make, f"{seed}/{number}") for number in islice(numbers, batches)):
+                if barren >= _BARREN_BATCHES:
+                    continue
+                new = []
+                for key, made in batch:
+                    if key not in seen and found + len(new) < wanted:
+                        seen.add(key)
+                        new.append(made)
+                tables.append(as_table(new))
+                found, gain, barren = found + len(new), max(1, len(new)), 0 if new else barren + 1
+                bar.update(found)
+    return pa.concat_tables(tables)
+
+
+def _unmet(tests: pa.Table, trained: pa.Table) -> pa.Table:
+    """Leave out the test schemas whose left side is a middle step of a training chain."""
+    starts = [text.split(" ↔ ")[0] for text in tests["text"].to_pylist()]
+    wanted = set(map(_signs, starts))
+    met = {
+        formula_key(parse(side).conclusions[0])
+        for batch in trained.select(["text"]).to_batches(10_000)
+        for text in batch["text"].to_pylist()
+        for _, side in pairwise(text.split(" ↔ ")[:-1])
+        if _signs(side) in wanted and "⊨" not in text
+    }
+    return tests.filter(pa.array([formula_key(parse(start).conclusions[0]) not in met for start in starts], pa.bool_()))
+
+
+def _signs(side: str) -> tuple[int, ...]:
+    """Counts that equal skeletons share. They spare most steps from being parsed."""
+    return tuple(map(side.count, "¬∧∨P"))

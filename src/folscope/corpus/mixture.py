@@ -1,0 +1,69 @@
+"""Which rules are trained, with what share of the tokens, and which are kept out."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from folscope.corpus.config import CorpusConfig
+from folscope.errors import InputError
+from folscope.logic.catalogue import Rule, catalogue
+from folscope.logic.formula import Statement, equivalence
+from folscope.logic.skeleton import Ban
+from folscope.settings import suggestion
+
+
+@dataclass(frozen=True)
+class Mixture:
+    rules: dict[str, Rule]
+    shares: dict[str, float]
+    held_out: dict[str, tuple[Statement, ...]]
+
+
+def mixture(config: CorpusConfig) -> Mixture:
+    rules = catalogue(config.rules)
+    chosen = [name for name, rule in rules.items() if rule.held_out] if config.held_out is None else config.held_out
+    names = [rule_named(name, rules, "corpus.held_out") for name in chosen]
+    held_out = {name: rule.forms for name, rule in rules.items() if name in names}
+    fixed = {rule_named(name, rules, "corpus.mixture"): share for name, share in config.mixture.items()}
+    for name, forms in held_out.items():
+        if not forms:
+            raise InputError(f'corpus.held_out: "{name}" has no fixed form. To drop it, set corpus.mixture.{name}=0.')
+        if fixed.get(name):
+            raise InputError(f'corpus.mixture gives a share to "{name}", which is held out. See corpus.held_out.')
+    shares = _shares({name: rule.tokens for name, rule in rules.items() if name not in held_out}, fixed)
+    banned = ban(held_out)
+    twins = {name: twin for name in shares for form in rules[name].forms if (twin := banned.found_in(form))}
+    if twins:
+        found = "; ".join(f"{name} contains {twin}" for name, twin in twins.items())
+        raise InputError(
+            f"corpus.held_out: trained rules have a held-out skeleton: {found}. Hold out {', '.join(twins)} too."
+        )
+    return Mixture(rules, shares, held_out)
+
+
+def rule_named(name: str, known: Iterable[str], where: str) -> str:
+    known = list(known)
+    alike = [other for other in known if other.lower() == name.lower()]
+    if name not in known and len(alike) != 1:
+        raise InputError(f'{where}: there is no rule "{name}". {suggestion(name, known)}')
+    return name if name in known else alike[0]
+
+
+def _shares(weights: Mapping[str, int], fixed: Mapping[str, float]) -> dict[str, float]:
+    """The rules without a fixed share divide the rest in the catalogue's proportions."""
+    rest = round(1 - sum(fixed.values()), 9)
+    free = sum(weight for name, weight in weights.items() if name not in fixed)
+    if rest < 0 or (rest > 0 and not free):
+        raise InputError(f"corpus.mixture: the shares add up to {1 - rest:g}. They are fractions of 1.")
+    shares = {name: fixed.get(name, weight and rest * weight / (free or 1)) for name, weight in weights.items()}
+    return {name: share for name, share in shares.items() if share > 0}
+
+
+def ban(held_out: Mapping[str, Iterable[Statement]]) -> Ban:
+    """A held-out chain is also banned with its middle left out."""
+    return Ban((name, shape) for name, forms in held_out.items() for form in forms for shape in (form, _ends(form)))
+
+
+def _ends(statement: Statement) -> Statement:
+    if statement.sides:
+        return equivalence(statement.sides[0], statement.sides[-1])
+    return Statement(statement.premises, statement.conclusions[-1:])

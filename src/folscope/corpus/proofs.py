@@ -1,0 +1,105 @@
+"""Quantified derivations, written as `premises ⊨ step ∧ step ∧ … ⊨ last step`."""
+
+from collections.abc import Collection, Iterator
+from itertools import count
+from random import Random
+
+from folscope.corpus.schema import TRAIN, Schema, schema
+from folscope.logic import formula as f
+from folscope.logic import smt
+from folscope.logic.catalogue import PROOF
+from folscope.logic.formula import EXISTS, FORALL, Atom, Compound, Formula, Quantified, Statement
+from folscope.logic.printer import Notation
+from folscope.logic.prover import entails, is_valid
+from folscope.logic.skeleton import Ban, key
+
+STEPS = (2, 6)
+
+
+class _Derivation:
+    """Its latest fact is that `known`, a formula in x, holds of `subject`: a constant, ∀ or ∃."""
+
+    def __init__(self, rng: Random) -> None:
+        self.rng, self.numbers = rng, count()
+        self.subject = rng.choice([self._fresh("c"), self._fresh("c"), FORALL, EXISTS])
+        self.known = self._property()
+        self.premises = [_said(self.known, self.subject)]
+        self.facts: list[Formula] = []
+
+    def _fresh(self, kind: str) -> str:
+        return f"{kind}{next(self.numbers)}"
+
+    def _property(self) -> Formula:
+        chance = self.rng.random()
+        if chance < 0.1:
+            return Quantified(self.rng.choice([EXISTS, FORALL]), "y", Atom(self._fresh("R"), ("x", "y")))
+        terms = ("x", self._fresh("c")) if chance < 0.25 else ("x",)
+        atom = Atom(self._fresh("PR"[len(terms) - 1]), terms)
+        return f.negation(atom) if self.rng.random() < 0.25 else atom
+
+    def moves(self) -> list[tuple[str, str]]:
+        """Each move that applies, with the named rule that it uses."""
+        moves = [("MP", "forward"), ("MP", "joint"), ("MT", "backward"), ("DS", "either")]
+        if self.subject == FORALL:
+            return [*moves, ("UI", "instance")]
+        return moves if self.subject == EXISTS else [*moves, ("MP", "related"), ("EG", "witness")]
+
+    def take(self, move: str) -> None:
+        known, new = self.known, self._property()
+        if move in ("instance", "witness"):
+            self.subject, new = self._fresh("c") if move == "instance" else EXISTS, known
+        elif move == "related":
+            relation, other, predicate = self._fresh("R"), self._fresh("c"), self._fresh("P")
+            condition = Compound(f.AND, (known, Atom(relation, ("x", "z"))))
+            law = Quantified(FORALL, "z", Compound(f.IMPLIES, (condition, Atom(predicate, ("z",)))))
+            self.premises += [Atom(relation, (self.subject, other)), _said(law, FORALL)]
+            self.subject, new = other, Atom(predicate, ("x",))
+        else:
+            if move == "joint":
+                also = self._property()
+                self.premises.append(_said(also, FORALL if self.subject == EXISTS else self.subject))
+                known = Compound(f.AND, (known, also))
+            laws = {
+                "backward": Compound(f.IMPLIES, (_denied(new), _denied(known))),
+                "either": Compound(f.OR, (_denied(known), new)),
+            }
+            self.premises.append(_said(laws.get(move, Compound(f.IMPLIES, (known, new))), FORALL))
+        self.known = new
+        self.facts.append(_said(new, self.subject))
+
+
+def _denied(formula: Formula) -> Formula:
+    return f.operands(formula, f.NOT)[0] if f.has_op(formula, f.NOT) else f.negation(formula)
+
+
+def _said(formula: Formula, subject: str) -> Formula:
+    if subject in (FORALL, EXISTS):
+        return Quantified(subject, "x", formula)
+    return f.substitute(formula, lambda atom, _: Atom(atom.name, tuple(subject if t == "x" else t for t in atom.terms)))
+
+
+def _is_tight(statement: Statement) -> bool:
+    """The premises are consistent, each is needed, and the conclusion is not one of them."""
+    premises, conclusion = statement.premises, statement.conclusions[-1]
+    others = (premises[:place] + premises[place + 1 :] for place in range(len(premises)))
+    return (
+        conclusion not in premises
+        and smt.satisfiable(premises) is True
+        and all(entails(rest, conclusion) is False for rest in others)
+    )
+
+
+def proof_schemas(
+    rng: Random, tries: int, notation: Notation, unused: Collection[str], ban: Ban
+) -> Iterator[tuple[int, Schema]]:
+    for _ in range(tries):
+        derivation, steps = _Derivation(rng), rng.randint(*STEPS)
+        while len(derivation.facts) < steps and (moves := [m for rule, m in derivation.moves() if rule not in unused]):
+            derivation.take(rng.choice(moves))
+        if len(derivation.facts) < steps:
+            continue
+        rng.shuffle(derivation.premises)
+        facts = derivation.facts
+        statement = Statement(tuple(derivation.premises), (f.joined(f.AND, *facts), facts[-1]))
+        if not ban.found_in(statement) and is_valid(statement) and _is_tight(statement):
+            yield key(statement), schema(statement, PROOF, TRAIN, notation, steps)

@@ -1,0 +1,114 @@
+"""A schema is a proved statement over placeholders: P0 for a predicate, R0 for a relation, c0 for a constant."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from folscope.logic import formula as f
+from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
+from folscope.logic.printer import Notation, show
+
+KINDS = "PRc"
+PLACEHOLDER = re.compile(r"\b[PRc]\d+\b")
+TRAIN, HELD_OUT, NEW_SCHEMAS, HARDER = "train", "held-out", "new-schemas", "harder"
+COMPLEXITY = ["variables", "depth", "operators", "steps"]
+
+
+class Schema(NamedTuple):
+    """Depth and operators are those of the premises or the left side. A `written` one has no placeholders."""
+
+    rule: str
+    split: str
+    text: str
+    variables: int
+    depth: int
+    operators: int
+    steps: int
+    written: bool = False
+
+
+_COLUMNS = pa.schema(
+    dict.fromkeys(["rule", "split", "text"], pa.string())
+    | dict.fromkeys(COMPLEXITY, pa.int32())
+    | {"written": pa.bool_()}
+)
+
+
+def as_table(schemas: Iterable[Schema]) -> pa.Table:
+    return pa.table(list(map(list, zip(*schemas, strict=True))) or [[]] * len(_COLUMNS), schema=_COLUMNS)
+
+
+def schema(
+    statement: Statement, rule: str, split: str, notation: Notation, steps: int | None = None, written: bool = False
+) -> Schema:
+    given = statement.sides[:1] or statement.premises or statement.conclusions
+    text = show(statement, notation)
+    return Schema(
+        rule,
+        split,
+        text if written else _renumbered(text),
+        variables=len({atom.name for atom in f.atoms(*(given if steps else statement.formulas))}),
+        depth=max(map(f.depth, given)),
+        operators=f.operators(*given),
+        steps=steps or max(len(statement.sides) - 1, len(statement.conclusions)),
+        written=written,
+    )
+
+
+def _renumbered(text: str) -> str:
+    """Numbered in reading order, so that two schemas can give the same example only if their texts are equal."""
+    counts = dict.fromkeys(KINDS, 0)
+    numbered = {}
+    for name in dict.fromkeys(PLACEHOLDER.findall(text)):
+        numbered[name] = f"{name[0]}{counts[name[0]]}"
+        counts[name[0]] += 1
+    return PLACEHOLDER.sub(lambda found: numbered[found[0]], text)
+
+
+def forms(rule: Statement) -> Iterator[Statement]:
+    """A rule over placeholders. A propositional one comes with a free variable, a constant, and quantifiers."""
+    numbers: dict[object, int] = {}
+    rule = rule.map(lambda formula: _with_placeholders(formula, numbers, {}))
+    if any(atom.terms for atom in f.atoms(*rule.formulas)) or not numbers:
+        yield rule
+        return
+    yield rule.map(lambda formula: _about(formula, "x"))
+    yield rule.map(lambda formula: _about(formula, "c0"))
+    if rule.sides:
+        for quantifier in (f.FORALL, f.EXISTS):
+            yield f.equivalence(*(quantified(quantifier, _about(side, "x")) for side in rule.sides))
+        return
+    premises = [part for premise in rule.premises for part in f.conjuncts(premise)]
+    general = [place == 0 or f.has_op(premise, f.IMPLIES) for place, premise in enumerate(premises)]
+    yield Statement(
+        tuple(map(_stated, premises, general)),
+        tuple(_stated(conclusion, all(general)) for conclusion in rule.conclusions),
+    )
+
+
+def quantified(quantifier: str, body: Formula) -> Formula:
+    return body if isinstance(body, f.Truth) else Quantified(quantifier, "x", body)
+
+
+def _stated(formula: Formula, of_everything: bool) -> Formula:
+    return quantified(f.FORALL, _about(formula, "x")) if of_everything else _about(formula, "c0")
+
+
+def _about(formula: Formula, term: str) -> Formula:
+    return f.substitute(formula, lambda atom, _: Atom(atom.name, (term,)))
+
+
+def _with_placeholders(formula: Formula, numbers: dict[object, int], bound: dict[str, str]) -> Formula:
+    if isinstance(formula, Atom):
+        terms = tuple(bound.get(term) or f"c{numbers.setdefault(term, len(numbers))}" for term in formula.terms)
+        number = numbers.setdefault((formula.name, len(terms)), len(numbers))
+        return Atom(f.EQUALS if formula.name == f.EQUALS else f"{'PR'[len(terms) > 1]}{number}", terms)
+    if isinstance(formula, Compound):
+        return Compound(formula.op, tuple(_with_placeholders(part, numbers, bound) for part in formula.parts))
+    if isinstance(formula, Quantified):
+        variable = bound.get(formula.variable) or ("xyzuvw"[len(bound)] if len(bound) < 6 else f"x{len(bound)}")
+        body = _with_placeholders(formula.body, numbers, bound | {formula.variable: variable})
+        return Quantified(formula.quantifier, variable, body)
+    return formula

@@ -1,0 +1,1 @@
+"""Formulas, their notation, proof, rewriting and the rule catalogue."""

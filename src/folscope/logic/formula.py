@@ -1,0 +1,139 @@
+"""Formulas and statements as immutable trees. Nothing here simplifies."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+NOT, AND, OR, XOR, XNOR, IMPLIES, IFF, ENTAILS = "¬∧∨⊕⊙→↔⊨"
+FORALL, EXISTS, EQUALS = "∀∃="
+
+
+class Atom(NamedTuple):
+    name: str
+    terms: tuple[str, ...] = ()
+
+
+class Truth(NamedTuple):
+    value: bool
+
+
+class Compound(NamedTuple):
+    """`p ∧ q ∧ r` has three parts and `(p ∧ q) ∧ r` two. ↔ over three or more parts is a chain."""
+
+    op: str
+    parts: tuple["Formula", ...]
+
+
+class Quantified(NamedTuple):
+    quantifier: str
+    variable: str
+    body: "Formula"
+
+
+Formula: TypeAlias = Atom | Truth | Compound | Quantified
+TRUE, FALSE = Truth(True), Truth(False)
+
+
+class Statement(NamedTuple):
+    """The premises entail the first conclusion, and each conclusion entails the next."""
+
+    premises: tuple[Formula, ...]
+    conclusions: tuple[Formula, ...]
+
+    @property
+    def formulas(self) -> tuple[Formula, ...]:
+        return self.premises + self.conclusions
+
+    @property
+    def sides(self) -> tuple[Formula, ...]:
+        """The sides of `a ↔ b ↔ c`. Any other statement has none."""
+        first = self.conclusions[0]
+        return operands(first, IFF) if len(self.formulas) == 1 and has_op(first, IFF) else ()
+
+    def map(self, change: Callable[[Formula], Formula]) -> "Statement":
+        return Statement(tuple(map(change, self.premises)), tuple(map(change, self.conclusions)))
+
+
+def equivalence(*sides: Formula) -> Statement:
+    return Statement((), (Compound(IFF, sides),))
+
+
+def negation(formula: Formula) -> Compound:
+    return Compound(NOT, (formula,))
+
+
+def joined(op: str, *parts: Formula) -> Formula:
+    return parts[0] if len(parts) == 1 else Compound(op, parts)
+
+
+def has_op(formula: Formula, op: str) -> bool:
+    return type(formula) is Compound and formula.op == op
+
+
+def operands(formula: Formula, op: str) -> tuple[Formula, ...]:
+    """The parts of a formula whose connective is `op`; any other formula is its own single operand."""
+    return formula.parts if type(formula) is Compound and formula.op == op else (formula,)
+
+
+def conjuncts(formula: Formula) -> list[Formula]:
+    if type(formula) is Compound and formula.op == AND:
+        return [conjunct for part in formula.parts for conjunct in conjuncts(part)]
+    return [formula]
+
+
+def nodes(*formulas: Formula) -> Iterator[Formula]:
+    """Every sub-formula, in reading order."""
+    waiting = list(formulas[::-1])
+    while waiting:
+        node = waiting.pop()
+        yield node
+        if type(node) is Compound:
+            waiting += node.parts[::-1]
+        elif type(node) is Quantified:
+            waiting.append(node.body)
+
+
+def atoms(*formulas: Formula) -> list[Atom]:
+    """Every occurrence of an atom, in reading order."""
+    return [node for node in nodes(*formulas) if type(node) is Atom]
+
+
+def is_propositional(*formulas: Formula) -> bool:
+    """Whether a truth table decides them: no quantifier and no equality."""
+    return not any(
+        type(node) is Quantified or (type(node) is Atom and node.name == EQUALS) for node in nodes(*formulas)
+    )
+
+
+def free_terms(formula: Formula) -> set[str]:
+    if type(formula) is Atom:
+        return set(formula.terms)
+    if type(formula) is Compound:
+        return set().union(*map(free_terms, formula.parts))
+    if type(formula) is Quantified:
+        return free_terms(formula.body) - {formula.variable}
+    return set()
+
+
+def substitute(
+    formula: Formula, change: Callable[[Atom, tuple[str, ...]], Formula], bound: tuple[str, ...] = ()
+) -> Formula:
+    """Replace each atom. `change` is also told which variables are bound there."""
+    if type(formula) is Atom:
+        return change(formula, bound)
+    if type(formula) is Compound:
+        return Compound(formula.op, tuple([substitute(part, change, bound) for part in formula.parts]))
+    if type(formula) is Quantified:
+        return formula._replace(body=substitute(formula.body, change, (*bound, formula.variable)))
+    return formula
+
+
+def depth(formula: Formula) -> int:
+    """Levels of binary connectives. Negations and quantifiers add none."""
+    if type(formula) is Compound:
+        return max(map(depth, formula.parts)) + (formula.op != NOT)
+    return depth(formula.body) if type(formula) is Quantified else 0
+
+
+def operators(*formulas: Formula) -> int:
+    """Connectives as they are written."""
+    return sum(max(1, len(node.parts) - 1) for node in nodes(*formulas) if type(node) is Compound)

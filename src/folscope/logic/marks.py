@@ -1,0 +1,64 @@
+"""Which characters of a statement belong to which symbol."""
+
+import re
+
+from folscope.logic.formula import ENTAILS, EQUALS
+from folscope.logic.parser import SIGNS, lex, quantifier_parts
+
+_SYMBOLS = SIGNS | {
+    "ENTAILS": ENTAILS,
+    "EQUALS": EQUALS,
+    "DIFFERS": "≠",
+    "TRUE": "True",
+    "FALSE": "False",
+    "COMMA": ",",
+    "OPEN": "(",
+    "CLOSE": ")",
+    "OPEN_SQUARE": "(",
+    "CLOSE_SQUARE": ")",
+}
+_FREE_VARIABLE = re.compile(r"[u-z]\d*")
+
+
+def marks(text: str) -> list[tuple[int, int, str]]:
+    """(start, end, symbol) for each symbol of a well-formed statement.
+
+    The brackets and commas of an argument list are `arg(`, `arg,` and `arg)`. A predicate or a constant
+    is a `first_mention` or a `later_mention`. A term that is bound, or is one of u to z, is a `variable`.
+    """
+    found: list[tuple[int, int, str]] = []
+    mentioned: set[str] = set()
+    bound: set[str] = set()
+    in_arguments, previous = False, ""
+    for token in lex(text):
+        start = token.start_pos or 0
+        end = start + len(token)
+        if token.type == "QUANTIFIER":
+            sign, variable = quantifier_parts(token)
+            bound.add(variable)
+            at = start + len(token.rstrip('.:').rstrip()) - len(variable)
+            found += [(start, start + len(token[: at - start].rstrip()), sign)]
+            found += [(at, at + len(variable), "variable")]
+        elif token.type == "NAME":
+            if token in bound or (in_arguments and _FREE_VARIABLE.fullmatch(token)):
+                found.append((start, end, "variable"))
+            else:
+                found.append((start, end, "later_mention" if token in mentioned else "first_mention"))
+                mentioned.add(str(token))
+        else:
+            in_arguments |= token.type == "OPEN" and previous == "NAME"
+            found.append((start, end, "arg" * in_arguments + _SYMBOLS[token.type]))
+            in_arguments &= token.type != "CLOSE"
+        previous = token.type
+    return found
+
+
+def links(text: str) -> list[int]:
+    """Where the signs end that part the premises or the left side from each conclusion or later side."""
+    depth, outside = 0, []
+    for end, character in enumerate(text, 1):
+        depth += (character in "([") - (character in ")]")
+        if depth == 0 and character in "⊨↔→":
+            outside.append((character, end))
+    loosest = min((sign for sign, _ in outside), key="⊨↔→".index, default=None)
+    return [end for sign, end in outside if sign == loosest]

@@ -1,0 +1,210 @@
+"""Text to statements, in the corpus's notations and as people type them."""
+
+import re
+import unicodedata
+from functools import cache
+from typing import Any, NamedTuple
+
+from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
+
+from folscope.logic import formula as f
+from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
+
+MAX_LENGTH = 50_000
+MAX_NESTING = 100
+SIGNS = {"NOT": f.NOT, "AND": f.AND, "OR": f.OR, "XOR": f.XOR, "XNOR": f.XNOR, "IMPLIES": f.IMPLIES, "IFF": f.IFF}
+
+
+class Malformed(ValueError):
+    def __init__(self, cause: str, column: int = 1) -> None:
+        super().__init__(f"column {column}: {cause}")
+        self.column = column
+
+
+class _Operand(NamedTuple):
+    prefixes: list[Token]
+    core: Formula
+
+
+class _Line(NamedTuple):
+    operands: list[_Operand]
+    signs: list[str]
+
+
+def parse(text: str) -> Statement:
+    """Read one statement, or raise `Malformed` with the column of the fault."""
+    try:
+        statement = _statement(_items(text))
+        too_deep = max(map(_nesting, statement.formulas)) > MAX_NESTING
+    except RecursionError:
+        too_deep = True
+    if too_deep:
+        raise Malformed(f"nested more than {MAX_NESTING} levels deep")
+    return statement
+
+
+def parse_formula(text: str) -> Formula:
+    statement = parse(text)
+    if statement.premises:
+        raise Malformed("expected one formula, found premises and a conclusion")
+    return statement.conclusions[0]
+
+
+def lex(text: str) -> list[Token]:
+    """The tokens of a well-formed statement."""
+    return list(_lark().parse_interactive(text).iter_parse())
+
+
+def quantifier_parts(token: str) -> tuple[str, str]:
+    """The sign and the variable of a quantifier, however it is spelt."""
+    variable = re.sub(r"^([∀∃]|\w+)\s*", "", token).rstrip(".:").strip()
+    return f.FORALL if token[0] in "∀fF" else f.EXISTS, _name(variable)
+
+
+@cache
+def _lark() -> Lark:
+    return Lark.open_from_package(__package__, "grammar.lark", parser="lalr", transformer=_Builder())
+
+
+def _items(text: str) -> Any:
+    if len(text) > MAX_LENGTH:
+        raise Malformed(f"longer than {MAX_LENGTH:,} characters", MAX_LENGTH)
+    if not text.strip():
+        raise Malformed("the formula is empty")
+    try:
+        return _lark().parse(text)
+    except UnexpectedInput as error:
+        ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
+        place = len(text.rstrip()) if ended else error.pos_in_stream or 0
+        raise _diagnosis(text, place, error.token if isinstance(error, UnexpectedToken) else None) from None
+
+
+def _diagnosis(text: str, place: int, token: Token | None) -> Malformed:
+    unclosed = []
+    for column, character in enumerate(text[:place], 1):
+        if character in "([":
+            unclosed.append(column)
+        elif character in ")]":
+            unclosed.pop()
+    if token is None:
+        return Malformed(f'"{text[place]}" is not a sign of logic', place + 1)
+    if token.type == "$END":
+        if unclosed:
+            return Malformed("this bracket is never closed", unclosed[-1])
+        return Malformed("the statement ends where an operand should follow", place + 1)
+    if token in (")", "]") and not unclosed:
+        return Malformed("this bracket closes nothing", place + 1)
+    return Malformed(f'unexpected "{token}"', place + 1)
+
+
+def _name(token: str) -> str:
+    return unicodedata.normalize("NFC", str(token))
+
+
+class _Builder(Transformer[Token, Any]):
+    def start(self, items: list[Any]) -> list[Any]:
+        return items
+
+    def line(self, items: list[Any]) -> _Line:
+        return _Line(items[::2], [SIGNS[sign.type] for sign in items[1::2]])
+
+    def operand(self, items: list[Any]) -> _Operand:
+        *prefixes, core = items
+        return _Operand(prefixes, f.Truth(core.type == "TRUE") if isinstance(core, Token) else core)
+
+    def group(self, items: list[Any]) -> Formula:
+        return _formula(items[1])
+
+    def atom(self, items: list[Token]) -> Atom:
+        return Atom(_name(items[0]), tuple(map(_name, items[2::2])))
+
+    def equality(self, items: list[Token]) -> Formula:
+        atom = Atom(f.EQUALS, (_name(items[0]), _name(items[2])))
+        return atom if items[1].type == "EQUALS" else f.negation(atom)
+
+
+def _statement(items: list[Any]) -> Statement:
+    links: list[list[_Line]] = [[]]
+    for item in items:
+        if isinstance(item, _Line):
+            links[-1].append(item)
+        elif item.type == "ENTAILS":
+            links.append([])
+    if len(links) == 1 and len(links[0]) > 1:
+        last_premise, *conclusions = _split_at_arrows(links[0].pop())
+        links = [[*links[0], last_premise], *([line] for line in conclusions)]
+    formulas = [tuple(map(_formula, link)) for link in links]
+    premises = formulas.pop(0) if len(formulas) > 1 else ()
+    return Statement(premises, tuple(f.joined(f.AND, *link) for link in formulas))
+
+
+def _split_at_arrows(line: _Line) -> list[_Line]:
+    pieces = [_Line(line.operands[:1], [])]
+    for sign, operand in zip(line.signs, line.operands[1:], strict=True):
+        if sign == f.IMPLIES:
+            pieces.append(_Line([operand], []))
+        else:
+            pieces[-1].operands.append(operand)
+            pieces[-1].signs.append(sign)
+    return pieces
+
+
+def _formula(line: _Line) -> Formula:
+    """Apply prefixes from the right, so that each quantifier knows which terms are still free after it."""
+    later: list[Formula] = []  # both lists run from right to left
+    signs: list[str] = []
+    free: set[str] = set()
+    quantified = any(prefix.type != "NOT" for operand in line.operands for prefix in operand.prefixes)
+    for place in reversed(range(len(line.operands))):
+        prefixes, core = line.operands[place]
+        signs += line.signs[place : place + 1]
+        widest = _innermost_wide(prefixes, free) if later else None
+        for position in reversed(range(len(prefixes))):
+            if position == widest:
+                core = _by_precedence([core, *later[::-1]], signs[::-1])
+                later, signs, free = [], [], set()
+            prefix = prefixes[position]
+            core = f.negation(core) if prefix.type == "NOT" else Quantified(*quantifier_parts(prefix), core)
+        later.append(core)
+        if quantified:
+            free |= f.free_terms(core)
+    return _by_precedence(later[::-1], signs[::-1])
+
+
+def _innermost_wide(prefixes: list[Token], free_later: set[str]) -> int | None:
+    """Where the scope opens to the end of the line. Quantifiers side by side widen together."""
+    found = None
+    for position, prefix in enumerate(prefixes):
+        if prefix.type != "NOT" and (
+            found == position - 1 or prefix[-1] in ".:" or quantifier_parts(prefix)[1] in free_later
+        ):
+            found = position
+    return found
+
+
+def _by_precedence(parts: list[Formula], signs: list[str]) -> Formula:
+    loosest = next((ops for ops in ("↔", "→", "⊕⊙", "∨", "∧") if any(sign in ops for sign in signs)), None)
+    if loosest is None:
+        return parts[0]
+    cuts = [place for place, sign in enumerate(signs) if sign in loosest]
+    first, *rest = (
+        _by_precedence(parts[start + 1 : end + 1], signs[start + 1 : end])
+        for start, end in zip([-1, *cuts], [*cuts, len(signs)], strict=True)
+    )
+    if loosest == f.IMPLIES:
+        result = rest.pop()
+        for part in reversed([first, *rest]):
+            result = Compound(f.IMPLIES, (part, result))
+        return result
+    op, run = signs[cuts[0]], [first]
+    for cut, part in zip(cuts, rest, strict=True):
+        if signs[cut] != op:
+            op, run = signs[cut], [Compound(op, tuple(run))]
+        run.append(part)
+    return Compound(op, tuple(run))
+
+
+def _nesting(formula: Formula) -> int:
+    if isinstance(formula, Compound):
+        return 1 + max(map(_nesting, formula.parts))
+    return 1 + _nesting(formula.body) if isinstance(formula, Quantified) else 0

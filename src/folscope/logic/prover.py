@@ -1,0 +1,71 @@
+"""Verdicts on statements: by truth table where that is small, else by z3."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from folscope.logic import smt, truth_table
+from folscope.logic.formula import (
+    AND,
+    IMPLIES,
+    TRUE,
+    Compound,
+    Formula,
+    Statement,
+    atoms,
+    is_propositional,
+    joined,
+    negation,
+)
+from folscope.logic.printer import show_formula
+
+SECONDS = 10.0
+
+
+class Verdict(NamedTuple):
+    verdict: Literal["valid", "invalid", "unknown"]
+    counter_example: str = ""
+
+
+def as_formula(statement: Statement) -> Formula:
+    """The formula that is valid exactly when the statement is."""
+    if len(statement.formulas) == 1:
+        return statement.conclusions[0]
+    links = [joined(AND, *statement.premises or (TRUE,)), *statement.conclusions]
+    return joined(AND, *(Compound(IMPLIES, pair) for pair in pairwise(links)))
+
+
+def prove(statement: Statement, seconds: float = SECONDS) -> Verdict:
+    claim = as_formula(statement)
+    if (by_table := _by_table(claim)) is not None:
+        return by_table
+    refuted, world = smt.find_model([negation(claim)], seconds)
+    return Verdict("unknown") if refuted is None else Verdict("invalid" if refuted else "valid", world)
+
+
+def is_valid(statement: Statement) -> bool | None:
+    """Like `prove`, without a counter-example and with no dependence on the clock."""
+    by_table = _by_table(as_formula(statement))
+    return by_table.verdict == "valid" if by_table else is_valid_by_z3(statement)
+
+
+def is_valid_by_z3(statement: Statement) -> bool | None:
+    refuted = smt.satisfiable([negation(as_formula(statement))])
+    return None if refuted is None else not refuted
+
+
+def entails(premises: Sequence[Formula], conclusion: Formula) -> bool | None:
+    return is_valid(Statement(tuple(premises), (conclusion,)))
+
+
+def _by_table(claim: Formula) -> Verdict | None:
+    distinct = list(dict.fromkeys(atoms(claim)))
+    if len(distinct) > truth_table.MAX_ATOMS or not is_propositional(claim):
+        return None
+    full = truth_table.all_rows(len(distinct))
+    false_rows = full ^ truth_table.table(claim, truth_table.columns(distinct), full)
+    if not false_rows:
+        return Verdict("valid")
+    row = false_rows.bit_length() - 1
+    values = (f"{show_formula(atom)} = {bool(row >> place & 1)}" for place, atom in enumerate(distinct))
+    return Verdict("invalid", ", ".join(values) or "it is false as it stands")

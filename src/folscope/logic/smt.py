@@ -1,0 +1,97 @@
+"""Satisfiability by z3. Formulas go in as SMT-LIB text, which is far quicker than building terms."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import islice, product
+
+import z3
+
+from folscope.logic import formula as f
+from folscope.logic.formula import Atom, Compound, Formula, Quantified
+
+_OPS = {f.NOT: "not", f.AND: "and", f.OR: "or", f.XOR: "xor", f.IMPLIES: "=>", f.IFF: "="}
+_EFFORT = 2_000_000
+_FACTS_SHOWN = 60
+
+
+class _Script:
+    """Numbers every name, so that no spelling can clash with SMT-LIB's own words."""
+
+    def __init__(self) -> None:
+        self.predicates: dict[tuple[str, int], str] = {}
+        self.constants: dict[str, str] = {}
+
+    def term(self, name: str, bound: tuple[str, ...]) -> str:
+        if name in bound:
+            return f"v{len(bound) - 1 - bound[::-1].index(name)}"
+        return self.constants.setdefault(name, f"c{len(self.constants)}")
+
+    def formula(self, node: Formula, bound: tuple[str, ...] = ()) -> str:
+        if isinstance(node, Atom):
+            terms = " ".join(self.term(term, bound) for term in node.terms)
+            if node.name == f.EQUALS:
+                return f"(= {terms})"
+            symbol = self.predicates.setdefault((node.name, len(node.terms)), f"p{len(self.predicates)}")
+            return f"({symbol} {terms})" if terms else symbol
+        if isinstance(node, Compound):
+            parts = " ".join(self.formula(part, bound) for part in node.parts)
+            if node.op == f.XNOR:  # each ⊙ is a ⊕ and a negation, and the negations cancel in pairs
+                return f"(xor {parts})" if len(node.parts) % 2 else f"(not (xor {parts}))"
+            return f"({_OPS[node.op]} {parts})"
+        if isinstance(node, Quantified):
+            word = "forall" if node.quantifier == f.FORALL else "exists"
+            return f"({word} ((v{len(bound)} U)) {self.formula(node.body, (*bound, node.variable))})"
+        return str(node.value).lower()
+
+    def text(self, formulas: Sequence[Formula]) -> str:
+        claims = "".join(f"(assert {self.formula(formula)})" for formula in formulas)
+        constants = "".join(f"(declare-const {symbol} U)" for symbol in self.constants.values())
+        predicates = "".join(
+            f"(declare-fun {symbol} ({'U ' * arity}) Bool)" for (_, arity), symbol in self.predicates.items()
+        )
+        return "(declare-sort U 0)" + constants + predicates + claims
+
+
+@cache
+def _context() -> z3.Context:
+    return z3.Context()
+
+
+def satisfiable(formulas: Sequence[Formula]) -> bool | None:
+    """None if z3 gives up. Its effort is counted in steps, so the answer does not depend on the clock."""
+    commands = f"(set-option :rlimit {_EFFORT})(push){_Script().text(formulas)}(check-sat)(pop)"
+    answer = z3.Z3_eval_smtlib2_string(_context().ref(), commands).strip()
+    return {"sat": True, "unsat": False}.get(answer)
+
+
+def find_model(formulas: Sequence[Formula], seconds: float) -> tuple[bool | None, str]:
+    """Whether the formulas can all hold (None when time runs out), and if so a world in which they do."""
+    script, solver = _Script(), z3.SimpleSolver()
+    solver.set(timeout=max(1, round(seconds * 1000)))
+    solver.from_string(script.text(formulas))
+    answer = solver.check()
+    if answer == z3.sat:
+        return True, _describe(solver.model(), script)
+    return (False if answer == z3.unsat else None), ""
+
+
+def _describe(model: z3.ModelRef, script: _Script) -> str:
+    sort = z3.DeclareSort("U")
+    named = {
+        name: model.eval(z3.Const(symbol, sort), model_completion=True)
+        for name, symbol in script.constants.items()
+    }
+    things = list(model.get_universe(sort) or [model.eval(z3.Const("any", sort), model_completion=True)])
+    things = list({str(thing): thing for thing in [*things, *named.values()]}.values())
+    label = {str(thing): f"#{number}" for number, thing in enumerate(things, 1)}
+    facts = (
+        f"{name}({', '.join(label[str(thing)] for thing in chosen)})".removesuffix("()")
+        + f" = {model.eval(z3.Function(symbol, *[sort] * arity, z3.BoolSort())(*chosen), model_completion=True)}"
+        for (name, arity), symbol in script.predicates.items()
+        for chosen in product(things, repeat=arity)
+    )
+    shown = list(islice(facts, _FACTS_SHOWN)) + (["…"] if next(facts, None) else [])
+    world = ", ".join([f"{name} is {label[str(thing)]}" for name, thing in named.items()] + shown)
+    if named or any(arity for _, arity in script.predicates) or not world:
+        return f"with only {', '.join(label.values())}: {world}".removesuffix(": ")
+    return world

@@ -1,0 +1,92 @@
+"""What all config sections share: they are frozen, and a wrong key names the nearest right one."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import PydanticCustomError
+
+from folscope.errors import InputError
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                context = {"key": key, "known": list(cls.model_fields)}
+                raise PydanticCustomError("unknown_key", "unknown key", context)
+        return given
+
+
+def _listed(given: Any) -> Any:
+    """On a command line a list may be typed as MT,DS or as [MT, DS]."""
+    if isinstance(given, str):
+        return [item.strip(" '\"") for item in given.strip("[]").split(",") if item.strip()]
+    return given
+
+
+def _ordered(span: tuple[int, int]) -> tuple[int, int]:
+    if span[0] > span[1]:
+        raise ValueError("write the lowest value first, as in [1, 4].")
+    return span
+
+
+def _not_a_flag(given: Any) -> Any:
+    if isinstance(given, bool):
+        raise ValueError("expected a number, not true or false.")
+    return given
+
+
+Natural = Annotated[int, Field(ge=0, lt=2**62), BeforeValidator(_not_a_flag)]
+Count = Annotated[int, Field(ge=1, lt=2**62), BeforeValidator(_not_a_flag)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Range = Annotated[tuple[Natural, Natural], BeforeValidator(_listed), AfterValidator(_ordered)]
+S = TypeVar("S", bound=Section)
+
+
+def validated(section: type[S], given: Mapping[str, Any], origin: str) -> S:
+    try:
+        return section.model_validate(given)
+    except ValidationError as error:
+        raise InputError("\n".join(f"{origin}: {_explain(fault)}" for fault in error.errors())) from None
+
+
+def _explain(fault: Any) -> str:
+    where = ".".join(map(str, fault["loc"]))
+    if fault["type"] == "unknown_key":
+        prefix, key = where + "." if where else "", fault["ctx"]["key"]
+        return f'unknown key "{prefix}{key}". {suggestion(key, fault["ctx"]["known"], prefix)}'
+    if fault["type"] == "value_error":
+        return f"{where}: {fault['ctx']['error']}" if where else str(fault["ctx"]["error"])
+    if fault["type"] == "missing":
+        return f"{where} is missing."
+    return f"{where} = {fault['input']!r}: {fault['msg']}."
+
+
+def suggestion(given: str, known: Iterable[str], prefix: str = "") -> str:
+    names = {name.lower(): name for name in known}
+    if nearest := difflib.get_close_matches(given.lower(), names, n=1):
+        return f'Did you mean "{prefix}{names[nearest[0]]}"?'
+    return f"Choose from: {', '.join(names.values())}."
+
+
+def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """{"train": {"steps": 3}} as {"train.steps": 3}."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= dotted(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat
+
+
+def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    old, new = dotted(before), dotted(now)
+    return [
+        f"{key} was {old.get(key)!r}, is now {new.get(key)!r}"
+        for key in sorted(old.keys() | new.keys())
+        if old.get(key) != new.get(key)
+    ]

@@ -1,0 +1,1 @@
+"""The stored formats: corpus folders, run folders, test sets and records."""

@@ -1,0 +1,93 @@
+"""Atomic writes, checksums, and the rule that a folder holds one thing and has one writer."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from folscope import reading
+from folscope.errors import InputError
+
+FORMAT = 1
+_PARTIAL = ".partial"
+_LOCK = ".lock"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yields a path to write to. It takes the name `path` only once it is whole and on the disk."""
+    partial = path.with_name(f".{path.name}{_PARTIAL}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: could not be written: {error.strerror or error}.") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(text.encode())
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, ensure_ascii=False, indent=1) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    return reading.json_value(reading.text(path), path)
+
+
+def read_marker(path: Path, kind: str) -> dict[str, Any]:
+    """The JSON file that makes its folder a corpus, a run or a sweep."""
+    if not path.is_file():
+        cause = f"it has no {path.name}" if path.parent.is_dir() else "there is no such folder"
+        raise InputError(f"{path.parent}: not a {kind}: {cause}.")
+    marker = read_json(path)
+    if not isinstance(marker, dict) or not isinstance(marker.get("format"), int):
+        raise InputError(f"{path}: not written by folscope: it has no format number.")
+    if marker["format"] > FORMAT:
+        raise InputError(f"{path}: format {marker['format']} is newer than this folscope reads. Upgrade it.")
+    return marker
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def refuse_if_occupied(folder: Path, marker: str) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: this is a file, and the output needs a folder.")
+    if folder.is_dir() and not (folder / marker).exists():
+        for entry in folder.iterdir():
+            if entry.name not in (_LOCK, ".DS_Store") and not entry.name.endswith(_PARTIAL):
+                raise InputError(f"{folder}: holds something else ({entry.name}). Choose a new or empty folder.")
+
+
+@contextmanager
+def claim(folder: Path, marker: str) -> Iterator[None]:
+    """Be the only writer of a folder that is new, is empty, or already has this marker file."""
+    refuse_if_occupied(folder, marker)
+    lock = FileLock(folder / _LOCK)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"{folder}: another folscope process is writing here. Wait for it, or stop it.") from None
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}.") from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,48 @@
+"""One row of the long table, which is all that analysis and reports read."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import pyarrow as pa
+
+
+class Record(NamedTuple):
+    """A measurement. The step, the tokens seen and the probe's name are added when it is stored."""
+
+    metric: str
+    value: float
+    set: str | None = None
+    rule: str | None = None
+    symbol: str | None = None
+    layer: int | None = None
+    head: int | None = None
+    stderr: float | None = None
+    n: int | None = None
+
+
+SCHEMA = pa.schema(
+    {
+        "step": pa.int64(),
+        "tokens": pa.int64(),
+        "probe": pa.string(),
+        "set": pa.string(),
+        "rule": pa.string(),
+        "metric": pa.string(),
+        "symbol": pa.string(),
+        "layer": pa.int64(),
+        "head": pa.int64(),
+        "value": pa.float64(),
+        "stderr": pa.float64(),
+        "n": pa.int64(),
+    }
+)
+
+
+def as_table(probe: str, records: Iterable[tuple[int, Record]], tokens_per_step: int | None) -> pa.Table:
+    rows = [
+        record._asdict()
+        | {"step": step, "tokens": tokens_per_step and step * tokens_per_step, "probe": probe}
+        | {"value": float(record.value)}
+        for step, record in records
+    ]
+    return pa.Table.from_pylist(rows, SCHEMA)

@@ -1,0 +1,1 @@
+"""Tokenizers, and the map from characters to tokens."""

@@ -1,0 +1,97 @@
+"""The `logic` and `gpt2` tokenizers, behind the one interface that the rest of the package uses."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tokenizers import Encoding, Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from folscope import reading
+from folscope.errors import InputError
+
+END_OF_TEXT = "<|endoftext|>"
+GPT2 = "openai-community/gpt2"
+
+# A binary sign takes its spaces with it and a comma its space. Every other sign and bracket stands alone.
+_LOGIC_PIECE = r" ?[∧∨⊕⊙→↔⊨] ?|, ?|[\p{L}\p{N}]+|[\s\S]"
+_LOGIC_SIGNS = [*(f" {sign} " for sign in "∧∨⊕⊙→↔⊨"), *"∧∨⊕⊙→↔⊨¬∀∃", ", ", "True", "False"]
+
+
+@dataclass(frozen=True)
+class Codec:
+    """A tokenizer that adds no token of its own, with the token that goes before and after an example."""
+
+    tokenizer: Tokenizer
+    end: int
+
+    @classmethod
+    def of(cls, tokenizer: Tokenizer, end: int) -> "Codec":
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        tokenizer.encode_special_tokens = True  # "<|endoftext|>" in a user's text is text
+        return cls(tokenizer, end)
+
+    @classmethod
+    def load(cls, path: Path) -> "Codec":
+        source = reading.text(path)
+        try:
+            tokenizer = Tokenizer.from_str(source)
+        except Exception as error:  # tokenizers raises nothing narrower
+            raise InputError(f"{path}: not a tokenizer.json file ({error}).") from None
+        end = tokenizer.token_to_id(END_OF_TEXT)
+        if end is None:
+            raise InputError(f"{path}: the tokenizer has no {END_OF_TEXT} token.")
+        return cls.of(tokenizer, end)
+
+    @property
+    def size(self) -> int:
+        return int(self.tokenizer.get_vocab_size())
+
+    @property
+    def space_joins_word(self) -> bool:
+        """Whether a space is tokenized with the word after it, as GPT-2 does."""
+        splitter = self.tokenizer.pre_tokenizer
+        return splitter is None or len(splitter.pre_tokenize_str("a b")) == 2
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        return [found.ids for found in self.tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)]
+
+    def encode_with_offsets(self, texts: Sequence[str]) -> list[Encoding]:
+        return list(self.tokenizer.encode_batch(list(texts), add_special_tokens=False))
+
+    def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
+        """The text of each sequence, without end-of-text tokens."""
+        return list(self.tokenizer.decode_batch(list(sequences), skip_special_tokens=True))
+
+
+def logic_codec(words: Sequence[str], vocabulary: int) -> Codec:
+    """A byte-level BPE of at most `vocabulary` tokens, trained on the lexicon."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Split(Regex(_LOGIC_PIECE), behavior="isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=vocabulary,
+        special_tokens=[END_OF_TEXT],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    # The signs outnumber any pair of letters, so that they are merged before the vocabulary is spent.
+    tokenizer.train_from_iterator([*words, *_LOGIC_SIGNS * (2 * len(words) + 2)], trainer)
+    return Codec.of(tokenizer, tokenizer.token_to_id(END_OF_TEXT))
+
+
+def gpt2_codec() -> Codec:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Codec.load(Path(hf_hub_download(GPT2, "tokenizer.json")))
+    except OSError as error:
+        raise InputError(
+            f"Could not download the tokenizer of {GPT2} ({error}). "
+            "Without a network, set corpus.tokenizer_file to a copy of its tokenizer.json."
+        ) from None
