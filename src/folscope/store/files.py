@@ -66,10 +66,10 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def refuse_if_occupied(folder: Path, marker: str) -> None:
+def refuse_if_occupied(folder: Path, marker: str | None) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: this is a file, and the output needs a folder.")
-    if folder.is_dir() and not (folder / marker).exists():
+    if folder.is_dir() and not (marker and (folder / marker).exists()):
         for entry in folder.iterdir():
             if entry.name not in (_LOCK, ".DS_Store") and not entry.name.endswith(_PARTIAL):
                 raise InputError(f"{folder}: holds something else ({entry.name}). Choose a new or empty folder.")
