@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 import pyarrow as pa
@@ -28,8 +28,8 @@ class RunFolder:
     def records_file(self, probe: str, step: int) -> Path:
         return self.folder / "records" / probe / f"{step:08}.parquet"
 
-    def tokens_file(self, eval_set: str, step: int) -> Path:
-        return self.folder / "tokens" / eval_set / f"{step:08}.parquet"
+    def losses_file(self, of: Literal["tokens", "examples"], eval_set: str, step: int) -> Path:
+        return self.folder / of / eval_set / f"{step:08}.parquet"
 
     def snapshot_file(self, step: int) -> Path:
         return self.folder / "snapshots" / f"{step:08}.safetensors"
@@ -56,10 +56,10 @@ class RunFolder:
 
     def forget_after(self, step: int) -> None:
         """Remove what was stored after the step that training goes on from. It will be made again."""
-        for pattern in ("records/*/[0-9]*.parquet", "tokens/*/[0-9]*.parquet", "snapshots/[0-9]*.safetensors"):
-            for path in self.folder.glob(pattern):
-                if int(path.stem) > step:
-                    path.unlink()
+        stored = [path for kind in ("records", "tokens", "examples") for path in self._files(f"{kind}/*")]
+        for path in stored + [self.snapshot_file(own) for own in self.snapshots()]:
+            if int(path.stem) > step:
+                path.unlink()
 
     def metrics(self) -> pd.DataFrame:
         """The long table, by step and then by probe."""
@@ -68,8 +68,8 @@ class RunFolder:
         frame: pd.DataFrame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
         return frame.astype({"step": "int64"})
 
-    def token_losses(self, eval_set: str) -> pd.DataFrame:
-        tables = [_read(path) for path in self._files(f"tokens/{eval_set}")]
+    def losses(self, of: Literal["tokens", "examples"], eval_set: str) -> pd.DataFrame:
+        tables = [_read(path) for path in self._files(f"{of}/{eval_set}")]
         return pa.concat_tables(tables).to_pandas() if tables else pd.DataFrame()
 
     def _files(self, pattern: str) -> list[Path]:

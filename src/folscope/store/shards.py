@@ -1,5 +1,6 @@
 """Tokens on disk: numbered shards of whole examples, each example followed by end-of-text."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -58,12 +59,14 @@ def _mapped(path: Path) -> np.ndarray:
 
 
 class TokenStream:
-    """A folder's shards as one circular sequence. They are mapped, not read, so memory stays flat."""
+    """A folder's shards as one circular sequence. Only what is asked for is read, so memory stays flat."""
 
     def __init__(self, folder: Path, shards: int | None = None) -> None:
         self.folder = folder
         self.count = len(list(folder.glob("*.tokens.npy"))) if shards is None else shards
-        self._ends = np.cumsum([len(shard.tokens) for shard in self])
+        self._files = [shard_files(folder, number)[1] for number in range(self.count)]
+        sizes = [(len(shard.tokens), shard.tokens.dtype) for shard in self]
+        self._ends, self._dtype = np.cumsum([size for size, _ in sizes]), sizes[0][1]
 
     def __len__(self) -> int:
         return int(self._ends[-1])
@@ -81,8 +84,13 @@ class TokenStream:
             start, length = start + taken, length - taken
 
     def read(self, start: int, length: int) -> np.ndarray:
-        pieces = self._pieces(start, length)
-        return np.concatenate([_mapped(shard_files(self.folder, n)[1])[low:high] for n, low, high in pieces])
+        data = b""
+        for number, low, high in self._pieces(start, length):
+            size = int(self._ends[number] - (self._ends[number - 1] if number else 0))
+            with self._files[number].open("rb", buffering=0) as file:
+                file.seek((low - size) * self._dtype.itemsize, os.SEEK_END)
+                data += file.read((high - low) * self._dtype.itemsize)
+        return np.frombuffer(data, self._dtype)
 
     def examples(self, start: int, length: int) -> Iterator[tuple[np.ndarray, int, bool]]:
         """Each example's tokens inside a window, its schema, and whether the window cuts it."""

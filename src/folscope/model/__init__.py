@@ -1,0 +1,1 @@
+"""GPT-2, its weights on disk, and conversion to and from Hugging Face."""

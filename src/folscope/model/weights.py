@@ -1,0 +1,32 @@
+"""Tensors on disk, as safetensors with the architecture in the header."""
+
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from folscope.errors import InputError
+from folscope.model.config import Architecture
+from folscope.model.gpt import GPT, with_weights
+
+
+def write(path: Path, tensors: dict[str, Tensor], shape: Architecture) -> None:
+    try:
+        save_file(tensors, path, {"architecture": shape.model_dump_json()})
+    except SafetensorError as error:  # which is how it reports a full disk
+        raise OSError(str(error)) from None
+
+
+def read(path: Path) -> tuple[dict[str, Tensor], Architecture]:
+    try:
+        with safe_open(path, "pt") as file:
+            shape = Architecture.model_validate_json(file.metadata()["architecture"])
+            return {name: file.get_tensor(name) for name in file.offset_keys()}, shape
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: the file is damaged ({error}).") from None
+
+
+def load(path: Path) -> GPT:
+    tensors, shape = read(path)
+    return with_weights(shape, tensors)

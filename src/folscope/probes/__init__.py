@@ -1,0 +1,1 @@
+"""Read-only measurements of a model: a subject goes in, and records come out."""

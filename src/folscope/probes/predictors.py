@@ -1,0 +1,90 @@
+"""The little that loss probes need of a language model, for ours and for those of `transformers`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from folscope.model.gpt import GPT, Memory
+
+_LONGEST = 2048  # no test example comes near it, and some models state no limit
+
+
+class Predictor(Protocol):
+    @property
+    def context(self) -> int: ...
+
+    @property
+    def vocabulary(self) -> int: ...
+
+    @property
+    def device(self) -> torch.device: ...
+
+    def logits(self, ids: Tensor, wanted: Tensor) -> Tensor:
+        """[batch, time] ids give [len(wanted), vocabulary], at these places of the flattened batch."""
+
+    def reader(self) -> Callable[[Tensor], Tensor]:
+        """A function that reads [batch, time] ids, and later one at a time, and gives the next logits."""
+
+
+@dataclass(frozen=True)
+class Ours:
+    model: GPT
+
+    @property
+    def context(self) -> int:
+        return self.model.shape.context
+
+    @property
+    def vocabulary(self) -> int:
+        return self.model.shape.vocabulary
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.unembedding.device
+
+    def logits(self, ids: Tensor, wanted: Tensor) -> Tensor:
+        return self.model.hidden(ids).flatten(0, 1)[wanted] @ self.model.unembedding.T
+
+    def reader(self) -> Callable[[Tensor], Tensor]:
+        memories: list[Memory] = [[] for _ in self.model.blocks]
+        return lambda ids: self.model.hidden(ids, memories)[:, -1] @ self.model.unembedding.T
+
+
+@dataclass(frozen=True)
+class Theirs:
+    model: Any
+
+    @property
+    def context(self) -> int:
+        return min(_LONGEST, getattr(self.model.config.get_text_config(), "max_position_embeddings", None) or _LONGEST)
+
+    @property
+    def vocabulary(self) -> int:
+        return int(self.model.config.get_text_config().vocab_size)
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.device
+
+    def logits(self, ids: Tensor, wanted: Tensor) -> Tensor:
+        """Padding comes after each example, where a causal model cannot see it, so it needs no mask."""
+        return self.model(ids, use_cache=False).logits.flatten(0, 1)[wanted]
+
+    def reader(self) -> Callable[[Tensor], Tensor]:
+        read: list[Tensor] = []
+        cache = None
+
+        def next_logits(ids: Tensor) -> Tensor:
+            nonlocal cache
+            read.append(ids)
+            if cache is None:  # a model that keeps no such cache reads everything again
+                output = self.model(torch.cat(read, 1), use_cache=True)
+            else:
+                output = self.model(ids, past_key_values=cache, use_cache=True)
+            cache = getattr(output, "past_key_values", None)
+            return output.logits[:, -1]
+
+        return next_logits

@@ -1,0 +1,1 @@
+"""The batch plan, the schedule, the step, checkpoints and distribution."""
