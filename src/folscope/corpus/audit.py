@@ -50,7 +50,9 @@ def audit(corpus: Corpus, sample: int, seed: int = 0) -> dict[str, Any]:
     banned = ban({name: map(parse, forms) for name, forms in corpus.manifest["held_out"].items()})
     pool = joblib.Parallel(-1 if len(scan.sample) > 5 * _BATCH else 1, return_as="generator", idle_worker_timeout=5)
     starts = range(0, len(scan.sample), _BATCH)
-    for found in track(pool(joblib.delayed(_faults)(scan.sample[s:][:_BATCH], banned) for s in starts), "Proofs", len(starts)):
+    for found in track(
+        pool(joblib.delayed(_faults)(scan.sample[s:][:_BATCH], banned) for s in starts), "Proofs", len(starts)
+    ):
         faults += found
 
     hashes = np.concatenate(scan.hashes)
@@ -58,7 +60,11 @@ def audit(corpus: Corpus, sample: int, seed: int = 0) -> dict[str, Any]:
     overlap = dict(_overlaps(corpus, codec, hashes))
     faults += [f"{n} examples of {name} are in training" for name, n in overlap.items() if n and name not in _OUTSIDE]
     mixture = _mixture(corpus, scan)
-    faults += [f"{rule}: {row['share']:.4%} of tokens, not {row['target']:.4%}" for rule, row in mixture.items() if not row["ok"]]
+    faults += [
+        f"{rule}: {row['share']:.4%} of tokens, not {row['target']:.4%}"
+        for rule, row in mixture.items()
+        if not row["ok"]
+    ]
     total = max(1, len(hashes))
     return {
         "faults": faults,

@@ -38,7 +38,9 @@ def entries(path: Path) -> Iterator[Entry | tuple[int, FolioRow]]:
                 yield _entry(fields, path, number)
     elif any(reading.header(line, *_TEXT_COLUMNS) for line in top if not line.startswith("#")):
         names, rows = reading.table(path, *_TEXT_COLUMNS)
-        yield from (_entry(dict(zip(map(str.lower, names), cells, strict=True)), path, number) for number, cells in rows)
+        yield from (
+            _entry(dict(zip(map(str.lower, names), cells, strict=True)), path, number) for number, cells in rows
+        )
     else:
         for number, line in reading.lines(path):
             text = line.rstrip()
@@ -79,7 +81,14 @@ def _of_statement(line: int, text: str, seconds: float) -> dict[str, Any]:
 
 def _malformed(line: int, text: str, error: Malformed) -> dict[str, Any]:
     shown = text.strip()[:500]
-    return {"line": line, "verdict": "malformed", "ok": False, "text": shown, "column": error.column, "cause": str(error)}
+    return {
+        "line": line,
+        "verdict": "malformed",
+        "ok": False,
+        "text": shown,
+        "column": error.column,
+        "cause": str(error),
+    }
 
 
 def _of_folio_row(line: int, row: FolioRow, seconds: float) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """The `corpus` and `eval` sections of a config."""
 
+import math
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -56,11 +57,26 @@ class CorpusConfig(Section):
         return self.proofs or max(20, round(self.tokens * 10_000 / 2.67e9))
 
 
+class Sizes(NamedTuple):
+    examples: int
+    per_rule: int
+    dyck_strings: int
+
+
 class EvalConfig(Section):
     folio: Path | None = None
     logicbench: Path | None = None
-    examples: Annotated[Count, Field(ge=8, le=100_000)] = 1000
-    per_rule: Annotated[Count, Field(ge=2, le=2000)] = 16
-    dyck_strings: Annotated[Count, Field(ge=2, le=10_000)] = 200
+    examples: Annotated[Count, Field(ge=8, le=100_000)] | None = None
+    per_rule: Annotated[Count, Field(ge=2, le=2000)] | None = None
+    dyck_strings: Annotated[Count, Field(ge=2, le=10_000)] | None = None
     dyck_types: Annotated[Count, Field(le=4)] = 4
     dyck_depths: Annotated[Count, Field(le=12)] = 7
+
+    def sizes(self, tokens: int) -> Sizes:
+        """Those that are not set grow with the square root of the corpus, so that a small trial stays quick."""
+        examples = self.examples or min(1000, max(16, math.isqrt(tokens) // 40))
+        return Sizes(
+            examples,
+            self.per_rule or min(16, max(2, examples // 60)),
+            self.dyck_strings or min(200, max(4, examples // 5)),
+        )

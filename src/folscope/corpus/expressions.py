@@ -77,7 +77,14 @@ def _grown(rng: Random, leaves: list[Formula], depth: int, op: str, operands: in
 
 
 def random_schemas(
-    rng: Random, tries: int, spread: Spread, chains: bool, notation: Notation, split: str, unused: Collection[str], ban: Ban
+    rng: Random,
+    tries: int,
+    spread: Spread,
+    chains: bool,
+    notation: Notation,
+    split: str,
+    unused: Collection[str],
+    ban: Ban,
 ) -> Iterator[tuple[int, Schema]]:
     """Schemas with their skeletons' keys. None is simplified by a rule in `unused`."""
     for _ in range(tries):

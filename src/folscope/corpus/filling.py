@@ -43,7 +43,9 @@ class Filler:
         self.dtype = token_type(codec.size)
         self._read_schemas()
         self._starts = np.cumsum([0, *map(len, lexicon.trained + lexicon.untrained)])
-        for kind, needed, *pools in zip(KIND_NAMES, self._needs.max(0), lexicon.trained, lexicon.untrained, strict=True):
+        for kind, needed, *pools in zip(
+            KIND_NAMES, self._needs.max(0), lexicon.trained, lexicon.untrained, strict=True
+        ):
             if needed > min(map(len, pools)):
                 raise InputError(f"A rule needs {needed} different {kind}. Use a lexicon with ten times as many.")
 

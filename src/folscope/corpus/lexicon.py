@@ -85,7 +85,7 @@ def _read(path: Path, notes: list[str]) -> list[list[str]]:
 
 
 def entries(line: str) -> list[str]:
-    found = (entry.strip().strip("\"`").strip() for entry in _ENTRY.findall(_BULLET.sub("", line)))
+    found = (entry.strip().strip('"`').strip() for entry in _ENTRY.findall(_BULLET.sub("", line)))
     return [entry for entry in found if entry]
 
 

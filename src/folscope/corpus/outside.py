@@ -14,7 +14,9 @@ from folscope.logic.parser import Malformed, parse
 from folscope.store.evalset import EvalSet, Example
 
 _FOLIO_URL = "https://raw.githubusercontent.com/Yale-LILY/FOLIO/5d7bb84c7edab3fb358e057d2807f19cf5cf5e2d/data/v0.0/"
-_LOGICBENCH_URL = "https://raw.githubusercontent.com/Mihir3009/LogicBench/c014153303c98de4d5f09d41c3a235cd869be5c8/data/"
+_LOGICBENCH_URL = (
+    "https://raw.githubusercontent.com/Mihir3009/LogicBench/c014153303c98de4d5f09d41c3a235cd869be5c8/data/"
+)
 _CHECKSUMS = Path(__file__).with_name("checksums.tsv")
 
 
@@ -50,7 +52,9 @@ def _fetched(data_set: str, url: str) -> list[Path]:
         if owner == data_set:
             cache = pooch.os_cache("folscope") / data_set
             try:
-                files.append(Path(pooch.retrieve(url + quote(name), checksum, checksum[:16] + Path(name).suffix, cache)))
+                files.append(
+                    Path(pooch.retrieve(url + quote(name), checksum, checksum[:16] + Path(name).suffix, cache))
+                )
             except (OSError, ValueError) as error:
                 raise InputError(f"Could not fetch {url}{name}: {error}. Give the path of a copy instead.") from None
     return files

@@ -11,7 +11,9 @@ from folscope.logic.printer import show
 _SHOWN = 3
 
 
-def for_rule(rng: Random, rule: Rule, words: Sequence[list[str]], formulas: list[str], passages: list[str], count: int) -> str:
+def for_rule(
+    rng: Random, rule: Rule, words: Sequence[list[str]], formulas: list[str], passages: list[str], count: int
+) -> str:
     form = rng.choice(rule.forms)
     chosen: dict[str, str] = {}
     example = PLACEHOLDER.sub(
@@ -26,10 +28,14 @@ def for_rule(rng: Random, rule: Rule, words: Sequence[list[str]], formulas: list
     )
 
 
-def for_predicates(rng: Random, words: Sequence[list[str]], formulas: list[str], passages: list[str], count: int) -> str:
+def for_predicates(
+    rng: Random, words: Sequence[list[str]], formulas: list[str], passages: list[str], count: int
+) -> str:
     examples = [f"{word}(x)" for word in rng.sample(words[0], _SHOWN)] + [f"{rng.choice(words[1])}(x, y)"]
     return (
-        "Here are some predicates of first-order logic:\n" + "\n".join(examples) + "\n\n"
+        "Here are some predicates of first-order logic:\n"
+        + "\n".join(examples)
+        + "\n\n"
         + _ideas(rng, formulas, passages)
         + f"Write {count} new predicates of one or two arguments in the same style, one a line. Write nothing else."
     )
@@ -43,4 +49,4 @@ def _ideas(rng: Random, formulas: list[str], passages: list[str]) -> str:
 def candidates(reply: str) -> list[str]:
     """The reply's lines, without the numbers, bullets and code marks that chat models add."""
     lines = (re.sub(r"^\s*(?:[-*•]|\d+[.)])\s+", "", line) for line in reply.splitlines() if not line.startswith("```"))
-    return [text for line in lines if (text := line.strip(" \t`*$\"").removesuffix("."))]
+    return [text for line in lines if (text := line.strip(' \t`*$"').removesuffix("."))]

@@ -54,7 +54,9 @@ class Source(Section):
 def prose_files(path: Path) -> list[Path]:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder.")
-    found = sorted(file for file in path.rglob("*") if file.suffix.lower() in _PROSE_SUFFIXES) if path.is_dir() else [path]
+    found = (
+        sorted(file for file in path.rglob("*") if file.suffix.lower() in _PROSE_SUFFIXES) if path.is_dir() else [path]
+    )
     if not found:
         raise InputError(f"{path}: holds no prose: no file ends in {', '.join(_PROSE_SUFFIXES)}.")
     return found

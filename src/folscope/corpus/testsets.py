@@ -6,7 +6,7 @@ from random import Random
 
 import numpy as np
 
-from folscope.corpus.config import EvalConfig
+from folscope.corpus.config import Sizes
 from folscope.corpus.filling import Draw, Filler
 from folscope.corpus.pairs import balanced_edits
 from folscope.corpus.quotas import Quota, rows_where
@@ -17,7 +17,7 @@ from folscope.store.evalset import EvalSet, Example, Span
 _HELD_OUT_FACTOR = 4  # there are few held-out rules, and the claims rest on them
 
 
-def generated_sets(filler: Filler, quotas: list[Quota], config: EvalConfig, seed: int) -> Iterator[EvalSet]:
+def generated_sets(filler: Filler, quotas: list[Quota], sizes: Sizes, seed: int) -> Iterator[EvalSet]:
     rng = np.random.default_rng([seed, 2])
     quotas = [quota for quota in quotas if not filler.schemas["written"][quota.schemas[0]].as_py()]
     held_out = rows_where(filler.schemas, split=HELD_OUT)
@@ -36,17 +36,17 @@ def generated_sets(filler: Filler, quotas: list[Quota], config: EvalConfig, seed
         return np.array(turns, np.int64).T.ravel()
 
     draws = {
-        "validation": filler.draw(rng, as_in_training(config.examples), withheld=True),
-        "by-rule": filler.draw(rng, by_rule(quotas, config.per_rule), withheld=True),
-        HELD_OUT: filler.draw(rng, by_rule(untrained, _HELD_OUT_FACTOR * config.per_rule), withheld=None),
-        "new-names": filler.draw(rng, as_in_training(config.examples // 2), withheld=None, trained=False),
+        "validation": filler.draw(rng, as_in_training(sizes.examples), withheld=True),
+        "by-rule": filler.draw(rng, by_rule(quotas, sizes.per_rule), withheld=True),
+        HELD_OUT: filler.draw(rng, by_rule(untrained, _HELD_OUT_FACTOR * sizes.per_rule), withheld=None),
+        "new-names": filler.draw(rng, as_in_training(sizes.examples // 2), withheld=None, trained=False),
         NEW_SCHEMAS: filler.draw(rng, rows_where(filler.schemas, split=NEW_SCHEMAS), withheld=None),
         HARDER: filler.draw(rng, rows_where(filler.schemas, split=HARDER), withheld=None),
     }
     sets = [EvalSet(name, _examples(filler, draw)) for name, draw in draws.items()]
     for name, schemas, withheld in [
-        ("pairs", by_rule(quotas, 2 * config.per_rule), True),
-        ("pairs-held-out", by_rule(untrained, _HELD_OUT_FACTOR * config.per_rule), None),
+        ("pairs", by_rule(quotas, 2 * sizes.per_rule), True),
+        ("pairs-held-out", by_rule(untrained, _HELD_OUT_FACTOR * sizes.per_rule), None),
     ]:
         sets.append(EvalSet(name, _pairs(filler, filler.draw(rng, schemas, withheld), Random(f"{seed}/{name}"))))
     return (found for found in sets if found.examples)
@@ -55,7 +55,9 @@ def generated_sets(filler: Filler, quotas: list[Quota], config: EvalConfig, seed
 def _examples(filler: Filler, draw: Draw) -> list[Example]:
     rows = filler.schemas.take(draw.schemas).to_pylist()
     return [
-        Example(text, row["rule"], _spans(row["text"], text), (links(text) or [0])[0], **{c: row[c] for c in COMPLEXITY})
+        Example(
+            text, row["rule"], _spans(row["text"], text), (links(text) or [0])[0], **{c: row[c] for c in COMPLEXITY}
+        )
         for row, text in zip(rows, filler.texts(draw), strict=True)
     ]
 

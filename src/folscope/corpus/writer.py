@@ -108,7 +108,9 @@ def write(job: Job, out: Path) -> dict[str, Counter[str]]:
         ledger = _Ledger(named, set(words.words))
         for number, entry in _logged(out / LOG):
             if entry.get("topic") not in (*named, PREDICATES) or "prompt" not in entry:
-                raise InputError(f"{out / LOG}:{number}: not a reply for a known rule. Give the same --rules as before.")
+                raise InputError(
+                    f"{out / LOG}:{number}: not a reply for a known rule. Give the same --rules as before."
+                )
             ledger.enter(entry)
         asked = Counter({topic: ledger.tally[topic][REQUESTS] for topic in topics})
         flying: set[Future[dict[str, Any]]] = set()

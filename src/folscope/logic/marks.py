@@ -36,7 +36,7 @@ def marks(text: str) -> list[tuple[int, int, str]]:
         if token.type == "QUANTIFIER":
             sign, variable = quantifier_parts(token)
             bound.add(variable)
-            at = start + len(token.rstrip('.:').rstrip()) - len(variable)
+            at = start + len(token.rstrip(".:").rstrip()) - len(variable)
             found += [(start, start + len(token[: at - start].rstrip()), sign)]
             found += [(at, at + len(variable), "variable")]
         elif token.type == "NAME":

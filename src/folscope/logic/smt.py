@@ -78,8 +78,7 @@ def find_model(formulas: Sequence[Formula], seconds: float) -> tuple[bool | None
 def _describe(model: z3.ModelRef, script: _Script) -> str:
     sort = z3.DeclareSort("U")
     named = {
-        name: model.eval(z3.Const(symbol, sort), model_completion=True)
-        for name, symbol in script.constants.items()
+        name: model.eval(z3.Const(symbol, sort), model_completion=True) for name, symbol in script.constants.items()
     }
     things = list(model.get_universe(sort) or [model.eval(z3.Const("any", sort), model_completion=True)])
     things = list({str(thing): thing for thing in [*things, *named.values()]}.values())

@@ -106,7 +106,9 @@ def initialised(shape: Architecture, seed: int) -> GPT:
     for name, weight in model.named_parameters():
         if weight.dim() > 1:
             writes_to_stream = name.endswith(("out.weight", "down.weight"))
-            nn.init.normal_(weight, std=0.02 / math.sqrt(2 * shape.layers if writes_to_stream else 1), generator=generator)
+            nn.init.normal_(
+                weight, std=0.02 / math.sqrt(2 * shape.layers if writes_to_stream else 1), generator=generator
+            )
         elif name.endswith("bias"):
             nn.init.zeros_(weight)
     return model

@@ -73,7 +73,10 @@ def _pairs(shape: Architecture, theirs: Any) -> Iterator[tuple[str, Tensor]]:
     rotary = shape.positions == "rotary"
     names = [(ours, other[rotary]) for ours, *other in _TOP if other[rotary]]
     for layer in range(shape.layers):
-        names += [(f"blocks.{layer}.{ours}", f"{'layers' if rotary else 'h'}.{layer}.{other[rotary]}") for ours, *other in _BLOCK]
+        names += [
+            (f"blocks.{layer}.{ours}", f"{'layers' if rotary else 'h'}.{layer}.{other[rotary]}")
+            for ours, *other in _BLOCK
+        ]
     for ours, other in names:
         for kind, tensor in theirs.base_model.get_submodule(other).named_parameters():
             view = tensor.detach()
@@ -88,7 +91,12 @@ def _pairs(shape: Architecture, theirs: Any) -> Iterator[tuple[str, Tensor]]:
 
 def to_hf(model: GPT, end: int) -> Any:
     transformers, shape = library(), model.shape
-    shared = {"vocab_size": shape.vocabulary, "bos_token_id": end, "eos_token_id": end, "tie_word_embeddings": shape.tied}
+    shared = {
+        "vocab_size": shape.vocabulary,
+        "bos_token_id": end,
+        "eos_token_id": end,
+        "tie_word_embeddings": shape.tied,
+    }
     shared |= {"hidden_size": shape.width, "num_hidden_layers": shape.layers, "num_attention_heads": shape.heads}
     shared |= {"max_position_embeddings": shape.context}
     activation = "gelu" if shape.gelu == "none" else "gelu_new"
@@ -102,7 +110,11 @@ def to_hf(model: GPT, end: int) -> Any:
             intermediate_size=shape.hidden,
             hidden_act=activation,
             use_parallel_residual=shape.parallel,
-            rope_parameters={"rope_type": "default", "rope_theta": shape.rotary_base, "partial_rotary_factor": shape.rotary_share},
+            rope_parameters={
+                "rope_type": "default",
+                "rope_theta": shape.rotary_base,
+                "partial_rotary_factor": shape.rotary_share,
+            },
         )
     theirs, weights = transformers.AutoModelForCausalLM.from_config(config), model.state_dict()
     for name, view in _pairs(shape, theirs):

@@ -40,7 +40,11 @@ class _Strings:
         """From the log-probability of each bracket at each place."""
         log_p, places = np.where(self.valid, log_p, -np.inf), np.arange(len(log_p))
         opens, closes = logsumexp(log_p[:, :4], 1), logsumexp(log_p[:, 4:], 1)
-        mass, direction, own = np.logaddexp(opens, closes), np.where(self.kind < 4, opens, closes), log_p[places, self.kind]
+        mass, direction, own = (
+            np.logaddexp(opens, closes),
+            np.where(self.kind < 4, opens, closes),
+            log_p[places, self.kind],
+        )
         parts = {"mass_loss": -mass, "direction_loss": mass - direction, "type_loss": direction - own}
         for metric, values in ({"loss": -own, "normalised_loss": mass - own} | parts).items():
             yield from self.means.records(metric, values, set=self.name)
@@ -86,7 +90,9 @@ class _Sets:
 
     def records(self, subject: Subject, by_distance: bool = False) -> Iterator[Record]:
         read = self.scorer.read(subject.predictor, lambda log_p: log_p[:, self.ids.to(log_p.device)])[:, 1:]
-        for own, (low, high) in zip(self.sets, pairwise(np.cumsum([0, *(len(s.kind) for s in self.sets)])), strict=True):
+        for own, (low, high) in zip(
+            self.sets, pairwise(np.cumsum([0, *(len(s.kind) for s in self.sets)])), strict=True
+        ):
             yield from own.records(read[low:high], by_distance)
 
 
@@ -136,7 +142,9 @@ def baseline(subject: Subject) -> Iterator[Record]:
     encodings += [own.encoded for own in _merged(subject)]
     pairs = {pair for e in encodings for low, high in pairwise(e.bounds) for pair in pairwise(e.ids[low:high].tolist())}
     if subject.material.training:
-        yield from _training_counts(subject.material, sorted({int(t) for e in encodings for t in np.unique(e.ids)}), pairs)
+        yield from _training_counts(
+            subject.material, sorted({int(t) for e in encodings for t in np.unique(e.ids)}), pairs
+        )
 
 
 def baseline_controls(subject: Subject) -> Iterator[Record]:
@@ -162,4 +170,6 @@ def _training_counts(material: Material, tokens: list[int], pairs: set[tuple[int
     for token in tokens:
         yield Record("training_count", table[number[token]].sum(), "dyck", symbol=text[token])
     for first, second in sorted(pairs):
-        yield Record("training_pair_count", table[number[first], number[second]], "dyck", symbol=f"{text[first]} {text[second]}")
+        yield Record(
+            "training_pair_count", table[number[first], number[second]], "dyck", symbol=f"{text[first]} {text[second]}"
+        )

@@ -75,7 +75,9 @@ def measure(subject: Subject) -> Iterator[Record]:
                 inside = slice(*encoded.bounds[number : number + 2])
                 prompts.append(encoded.ids[inside][encoded.offsets[inside, 0] < own.examples[number].prompt].tolist())
             limits = [min(context, 2 * int(lengths[number]) + 16) for number in batch]
-            for number, text in zip(batch, codec.decode(complete(subject.predictor, prompts, limits, codec.end)), strict=True):
+            for number, text in zip(
+                batch, codec.decode(complete(subject.predictor, prompts, limits, codec.end)), strict=True
+            ):
                 example = own.examples[number]
                 verdicts.append(judged(example.text[: example.prompt], text.partition("\n")[0].strip()))
         for fields in ({}, {"rule": [own.examples[number].rule for number in numbers]}) if numbers else ():

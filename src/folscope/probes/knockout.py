@@ -41,7 +41,9 @@ def measure(subject: Subject) -> Iterator[Record]:
     count = max(1, heads // _ONE_HEAD_IN)
     tops = {metric: values.mean(-1).flatten().topk(count).indices.numpy() for metric, values in scores.items()}
     for metric, top in tops.items():
-        yield from means.records("later_mention_rise", (_losses(model, own, top) - intact)[later], set=name, symbol=metric)
+        yield from means.records(
+            "later_mention_rise", (_losses(model, own, top) - intact)[later], set=name, symbol=metric
+        )
         for layer, head in (divmod(int(number), model.shape.heads) for number in top):
             yield Record("knocked_out", 1, name, symbol=metric, layer=layer, head=head)
     others, rng = np.setdiff1d(np.arange(heads), list(tops.values())), np.random.default_rng(0)

@@ -52,7 +52,9 @@ class Prepared:
             "tokens": [Means(numbers, own, lengths) for own in by_rule],
             "symbols": symbols if any(example.spans for example in self.examples) else [],
             "loss_per_statement": [Means(numbers)],
-            "loss_per_byte": [Means(numbers, sizes=np.array([len(example.text.encode()) for example in self.examples]))],
+            "loss_per_byte": [
+                Means(numbers, sizes=np.array([len(example.text.encode()) for example in self.examples]))
+            ],
         }
         for measure in ("depth", "variables", "steps") if self.name in _BY_COMPLEXITY else ():
             found[f"loss_by_{measure}"] = [Means(numbers, {"symbol": self._column(measure)}, lengths)]
@@ -95,7 +97,7 @@ def baseline(subject: Subject) -> Iterator[Record]:
                 yield from means.records("trigram_loss", own.shares.weights @ losses, set=name)
 
 
-def tables(subject: Subject, own: Prepared) -> dict[str, pa.Table]:
+def tables(subject: Subject, own: Prepared) -> list[pa.Table]:
     """A row for each token, and a row for each example."""
     raw, normalised = own.losses(subject)
     encoded, texts = own.encoded, [example.text for example in own.examples]
@@ -118,7 +120,7 @@ def tables(subject: Subject, own: Prepared) -> dict[str, pa.Table]:
         "loss_per_statement": own.per_example(raw),
         "loss": own.per_example(raw) / encoded.lengths,
     }
-    return {"tokens": pa.table(tokens), "examples": pa.table(examples)}
+    return [pa.table(tokens), pa.table(examples)]
 
 
 def samples(subject: Subject) -> Prepared:
@@ -126,7 +128,9 @@ def samples(subject: Subject) -> Prepared:
 
     def chosen() -> Prepared:
         material = subject.material
-        names = ["statements"] if material.statements else [n for n in ("by-rule", "held-out") if n in material.set_names]
+        names = (
+            ["statements"] if material.statements else [n for n in ("by-rule", "held-out") if n in material.set_names]
+        )
         short = [sorted(material.examples(name)[:9], key=lambda example: abs(len(example.text) - 70)) for name in names]
         return Prepared("samples", [example for own in short for example in own[: 4 // len(names)]], subject)
 

@@ -12,7 +12,9 @@ from folscope.store.records import Record
 class Means:
     """Items, each of one example, grouped by fields of a record. Items with a field of None are left out."""
 
-    def __init__(self, owner: np.ndarray, fields: Mapping[str, Any] | None = None, sizes: np.ndarray | None = None) -> None:
+    def __init__(
+        self, owner: np.ndarray, fields: Mapping[str, Any] | None = None, sizes: np.ndarray | None = None
+    ) -> None:
         labels = pd.DataFrame(dict(fields or {}), index=range(len(owner)))
         self._kept = labels.notna().all(axis=1).to_numpy()
         labels = labels[self._kept]

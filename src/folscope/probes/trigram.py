@@ -25,10 +25,13 @@ class Trigram:
         place = np.arange(len(encoded.ids)) - encoded.bounds[encoded.owner]
         first, second = (np.where(place < back, self.end, np.roll(encoded.ids, back)) for back in (2, 1))
         chance = np.full(len(place), 1 / self.size)
-        for (keys, counts), context in zip(self._orders[::-1], (0 * place, second, first * self.size + second), strict=True):
+        for (keys, counts), context in zip(
+            self._orders[::-1], (0 * place, second, first * self.size + second), strict=True
+        ):
             totals = np.append(0, np.cumsum(counts))
             low, at, after, high = (
-                np.searchsorted(keys, context * self.size + token) for token in (0, encoded.ids, encoded.ids + 1, self.size)
+                np.searchsorted(keys, context * self.size + token)
+                for token in (0, encoded.ids, encoded.ids + 1, self.size)
             )
             own = np.maximum(totals[after] - totals[at] - _DISCOUNT, 0) + _DISCOUNT * (high - low) * chance
             chance = np.where(high > low, own / np.maximum(1, totals[high] - totals[low]), chance)

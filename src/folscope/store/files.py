@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -91,3 +91,11 @@ def claim(folder: Path, marker: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def is_claimed(folder: Path) -> bool:
+    try:
+        with FileLock(folder / _LOCK, blocking=False) if (folder / _LOCK).exists() else nullcontext():
+            return False
+    except Timeout:
+        return True

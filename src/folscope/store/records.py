@@ -1,8 +1,9 @@
 """One row of the long table, which is all that analysis and reports read."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
+import pandas as pd
 import pyarrow as pa
 
 
@@ -46,3 +47,10 @@ def as_table(probe: str, records: Iterable[tuple[int, Record]], tokens_per_step:
         for step, record in records
     ]
     return pa.Table.from_pylist(rows, SCHEMA)
+
+
+def write_csv(frame: pd.DataFrame, file: IO[str]) -> None:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe. The lone sign = is no formula."""
+    texts = frame.select_dtypes(exclude=["number", "bool"]).astype("string")
+    safe = {name: texts[name].str.replace(r"^([=+@\t\r-].)", r"'\1", regex=True) for name in texts}
+    frame.assign(**safe).to_csv(file, index=False, lineterminator="\n")

@@ -9,21 +9,41 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from folscope.errors import InputError
+from folscope.store.corpus import Corpus
 from folscope.store.files import atomic, read_marker
 from folscope.store.records import SCHEMA, Record, as_table
+from folscope.store.shards import TokenStream
 
 RUN, TRAINED_TOKENS, PHASES, SWEEP = "run.json", "trained_tokens.json", "phases.json", "sweep.json"
 
 
 class RunFolder:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, info: dict[str, Any] | None = None) -> None:
         self.folder = folder
-        self.info: dict[str, Any] = read_marker(folder / RUN, "run")
+        self.info = info or read_marker(folder / RUN, "run")
         self.checkpoints = folder / "checkpoints"
 
     @property
     def name(self) -> str:
         return self.folder.resolve().name
+
+    def corpus(self, moved_to: Path | None = None) -> Corpus:
+        """The corpus that it trained on."""
+        if "sources" not in self.info:
+            raise InputError(f"{self.folder}: nothing has been trained here.")
+        folder = moved_to or self.folder / self.info["corpus"]["path"]
+        if not folder.exists():
+            raise InputError(f"{folder}: the run's corpus is not there. Give its folder with --corpus.")
+        if (corpus := Corpus(folder)).fingerprint != self.info["corpus"]["fingerprint"]:
+            raise InputError(f"{folder}: not the corpus that {self.folder} trained on.")
+        return corpus
+
+    def streams(self, corpus: Corpus) -> dict[str, TokenStream]:
+        """Each source of its curriculum."""
+        names = self.info["sources"]
+        return {
+            name: corpus.stream if name == "corpus" else TokenStream(self.folder / "sources" / name) for name in names
+        }
 
     def records_file(self, probe: str, step: int) -> Path:
         return self.folder / "records" / probe / f"{step:08}.parquet"
@@ -53,6 +73,19 @@ class RunFolder:
         table = as_table(probe, records, self.info.get("tokens_per_step"))
         with atomic(self.records_file(probe, last)) as partial:
             pq.write_table(table, partial)
+
+    def records(self, probe: str, step: int) -> pa.Table:
+        return _read(self.records_file(probe, step))
+
+    def forget(self, step: int, probes: Iterable[str], snapshot: bool) -> None:
+        for probe in probes:
+            for path in (
+                self.records_file(probe, step),
+                *(self.losses_file(of, probe, step) for of in ("tokens", "examples")),
+            ):
+                path.unlink(missing_ok=True)
+        if snapshot:
+            self.snapshot_file(step).unlink(missing_ok=True)
 
     def forget_after(self, step: int) -> None:
         """Remove what was stored after the step that training goes on from. It will be made again."""

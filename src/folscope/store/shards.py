@@ -64,6 +64,8 @@ class TokenStream:
     def __init__(self, folder: Path, shards: int | None = None) -> None:
         self.folder = folder
         self.count = len(list(folder.glob("*.tokens.npy"))) if shards is None else shards
+        if not self.count:
+            raise InputError(f"{folder}: the token shards are missing.")
         self._files = [shard_files(folder, number)[1] for number in range(self.count)]
         sizes = [(len(shard.tokens), shard.tokens.dtype) for shard in self]
         self._ends, self._dtype = np.cumsum([size for size, _ in sizes]), sizes[0][1]

@@ -54,5 +54,7 @@ def restored(state: TrainState, path: Path) -> TrainState:
     state.model.load_state_dict({name: tensor for name, tensor in tensors.items() if "/" not in name})
     for name, weight in state.model.named_parameters():
         if f"{name}/step" in tensors:
-            state.optimizer.state[weight] = {key: tensors[f"{name}/{key}"].to(weight.device, copy=True) for key in _ADAM}
+            state.optimizer.state[weight] = {
+                key: tensors[f"{name}/{key}"].to(weight.device, copy=True) for key in _ADAM
+            }
     return replace(state, step=step_of(path))

@@ -78,4 +78,7 @@ class TrainConfig(Section):
         if step <= self.warmup:
             return self.rate * step / self.warmup
         final = self.rate / 10 if self.final_rate is None else self.final_rate
-        return final + (self.rate - final) * (1 + math.cos(math.pi * (step - self.warmup) / (self.steps - self.warmup))) / 2
+        return (
+            final
+            + (self.rate - final) * (1 + math.cos(math.pi * (step - self.warmup) / (self.steps - self.warmup))) / 2
+        )

@@ -13,12 +13,15 @@ import torch
 from torch.nn.parallel import DistributedDataParallel
 
 from folscope.errors import Diverged
+from folscope.model.config import Architecture
 from folscope.model.gpt import GPT
 from folscope.store.shards import TokenStream
 from folscope.training.config import TrainConfig
 from folscope.training.loss import Loss, keep_freed_memory
 from folscope.training.plan import BatchPlan, Window
 from folscope.training.world import World
+
+_CPU_TOKENS = 2048
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,24 @@ def uses_bf16(config: TrainConfig, device: torch.device) -> bool:
     return config.precision == "bf16"
 
 
+def bytes_per_row(shape: Architecture, config: TrainConfig, device: torch.device) -> int:
+    """Roughly what the backward pass keeps of one sequence. On a GPU that includes the logits."""
+    numbers = 20 * shape.layers * shape.width + 3 * shape.vocabulary * (device.type == "cuda")
+    return shape.context * numbers * (2 if uses_bf16(config, device) else 4)
+
+
+def micro_batch(shape: Architecture, config: TrainConfig, world: World) -> int:
+    """Unless it is set: the process's rows in equal parts that fit in half a GPU, or are quick on a CPU."""
+    rows = -(-config.batch // world.size)
+    if config.micro_batch:
+        return min(rows, config.micro_batch)
+    fitting = _CPU_TOKENS // shape.context
+    if world.device.type == "cuda":
+        memory = torch.cuda.get_device_properties(world.device).total_memory
+        fitting = memory // 2 // bytes_per_row(shape, config, world.device)
+    return next(size for size in range(max(1, min(rows, fitting)), 0, -1) if rows % size == 0)
+
+
 def train(
     state: TrainState,
     plan: BatchPlan,
@@ -58,7 +79,7 @@ def train(
     """Yields `state`, then each later one. When one process is interrupted, all learn of it at the same step."""
     yield state
     model, optimizer, tokens = state.model, state.optimizer, plan.batch * plan.context
-    loss_of = _prepared(model, config, world)
+    loss_of, size = _prepared(model, config, world), micro_batch(model.shape, config, world)
     precision = torch.autocast(world.device.type, torch.bfloat16, enabled=uses_bf16(config, world.device))
     for step in range(state.step + 1, config.last_step + 1):
         began = time.perf_counter()
@@ -68,7 +89,6 @@ def train(
             model.train()
         windows = plan.windows(step)[world.rank :: world.size]
         totals = torch.zeros(2, dtype=torch.float64, device=world.device)
-        size = config.micro_batch or len(windows)
         for first in range(0, len(windows), size):
             rows = _rows(windows[first : first + size], streams, plan.context, world.device)
             with loss_of.no_sync() if world.size > 1 and first + size < len(windows) else nullcontext():
@@ -102,6 +122,8 @@ def _prepared(model: GPT, config: TrainConfig, world: World) -> Any:
     return DistributedDataParallel(loss) if world.size > 1 else loss
 
 
-def _rows(windows: list[Window], streams: Mapping[str, TokenStream], context: int, device: torch.device) -> torch.Tensor:
+def _rows(
+    windows: list[Window], streams: Mapping[str, TokenStream], context: int, device: torch.device
+) -> torch.Tensor:
     rows = torch.from_numpy(np.array([streams[source].read(start, context + 1) for source, start in windows], np.int64))
     return rows.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else rows

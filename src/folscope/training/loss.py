@@ -35,7 +35,9 @@ class _OutputLoss(torch.autograd.Function):
     def forward(context: Any, hidden: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
         to_hidden, to_weight, loss = torch.empty_like(hidden), torch.zeros_like(weight), hidden.new_zeros(())
         rows = max(_FEWEST_ROWS, _LOGITS_AT_ONCE // len(weight))
-        for own, wanted, out in zip(hidden.split(rows), targets[:, None].split(rows), to_hidden.split(rows), strict=True):
+        for own, wanted, out in zip(
+            hidden.split(rows), targets[:, None].split(rows), to_hidden.split(rows), strict=True
+        ):
             scores = (own @ weight.T).float()
             torch.log_softmax(scores, 1, out=scores)
             loss -= scores.gather(1, wanted).sum()

@@ -1,0 +1,3 @@
+from folscope.cli.main import main
+
+main()

@@ -1,0 +1,113 @@
+"""Curves from anyone's CSV file: TensorBoard's, Weights & Biases', a spreadsheet's or `folscope metrics`'."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from folscope import reading
+from folscope.analysis.curves import LABELS, Run, transitions_if_enough
+from folscope.analysis.phases import Transition
+from folscope.errors import InputError
+from folscope.progress import say
+from folscope.store.files import read_marker
+from folscope.store.run import SWEEP
+
+_STEP_COLUMNS = ("step", "_step", "steps", "global_step", "trainer/global_step", "train/global_step")
+_CLOCKS = re.compile(r"wall[ _]?time|_timestamp|_runtime|relative time.*|.*__(min|max)|.* - _step|", re.IGNORECASE)
+_BLANKS = ("", "na", "n/a", "#n/a", "null", "none", "-")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([, '\u00a0\u202f]\d{3})+")
+
+
+def read_curves(path: Path) -> dict[str, pd.Series]:
+    names, rows = reading.table(path, *_STEP_COLUMNS)
+    lowered = [name.lower() for name in names]
+    if twice := next((name for name in names if name and names.count(name) > 1), None):
+        raise InputError(f'{path}: two columns are named "{twice}". Rename one.')
+    at = next(lowered.index(name) for name in _STEP_COLUMNS if name in lowered)
+    rows = [(number, cells) for number, cells in rows if cells != names]
+    if not rows:
+        raise InputError(f"{path}: there are no rows under the header.")
+    steps = _steps(path, [(number, cells[at]) for number, cells in rows])
+    if {*LABELS, "value", "layer"} <= set(names):
+        frame = pd.DataFrame([cells for _, cells in rows], columns=names).replace("", None)
+        return Run(path.name, {}, frame.assign(step=steps, value=frame.value.astype(float))).curves
+
+    curves = {}
+    for column, name in enumerate(names):
+        if column != at and not _CLOCKS.fullmatch(name):
+            values = _numbers(path, name, [(number, cells[column]) for number, cells in rows])
+            if values is None:
+                say(f'{path}: left out the column "{name}", which holds no numbers.')
+            else:
+                curves[name] = _one_per_step(path, name, pd.Series(values, steps), [number for number, _ in rows])
+    if not curves:
+        raise InputError(f"{path}: there is no column of numbers beside the steps.")
+    return curves
+
+
+def _steps(path: Path, cells: list[tuple[int, str]]) -> list[float]:
+    if dotted := next((cell for cell in cells if re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", cell[1])), None):
+        if not all(re.fullmatch(r"\d+\.\d{3}", cell) for _, cell in cells):
+            raise InputError(f'{path}:{dotted[0]}: is the step "{dotted[1]}" in thousands? Save steps without marks.')
+    steps = []
+    for number, cell in cells:
+        step = _number(re.sub(r"\D", "", cell) if _THOUSANDS.fullmatch(cell) else cell)
+        if step is None or not 0 <= step < math.inf:
+            raise InputError(f'{path}:{number}: "{cell}" is not a step.')
+        steps.append(step)
+    return steps
+
+
+def _number(cell: str) -> float | None:
+    try:
+        return (
+            math.nan if cell.lower() in _BLANKS else float(cell.replace(",", ".").replace("−", "-").removesuffix("%"))
+        )
+    except ValueError:
+        return None
+
+
+def _numbers(path: Path, name: str, cells: list[tuple[int, str]]) -> list[float] | None:
+    """None for a column of text. A comma is a decimal mark, unless it could as well mark thousands."""
+    values = [_number(cell) for _, cell in cells]
+    if not any(value is not None and math.isfinite(value) for value in values):
+        return None
+    commas = [(number, cell) for number, cell in cells if "," in cell]
+    if commas and all(_THOUSANDS.fullmatch(cell.lstrip("-")) for _, cell in commas):
+        number, cell = commas[0]
+        raise InputError(f'{path}:{number}: is the comma in "{cell}" a decimal mark? Save "{name}" with points only.')
+    for (number, cell), value in zip(cells, values, strict=True):
+        if value is None:
+            raise InputError(f'{path}:{number}: "{cell}" in the column "{name}" is not a number.')
+    return [value for value in values if value is not None]
+
+
+def _one_per_step(path: Path, name: str, curve: pd.Series, lines: list[int]) -> pd.Series:
+    """A resumed run logs a few steps twice, and the later value counts. More than that is several runs."""
+    lines = [line for line, present in zip(lines, curve.notna(), strict=True) if present]
+    curve = curve.dropna()
+    again = curve.index.duplicated()
+    if again.sum() > len(curve) / 3:
+        raise InputError(
+            f'{path}:{lines[again.argmax()]}: steps repeat in "{name}". Give each run a column of its own.'
+        )
+    return curve[~curve.index.duplicated(keep="last")].sort_index()
+
+
+def transitions_in(paths: Sequence[Path]) -> dict[str, list[Transition] | None]:
+    """For each curve of these runs, sweeps and files; None for one with too few points. With more than one
+    run or file, a curve's name starts with its path."""
+    sources: list[Path] = []
+    for path in paths:
+        arms = read_marker(path / SWEEP, "sweep")["arms"] if (path / SWEEP).exists() else {"": ["."]}
+        sources += [path / run for own in arms.values() for run in own if run == "." or (path / run).exists()]
+    found = {}
+    for path in sources:
+        run = Run.read(path) if path.is_dir() else None
+        for name, curve in (run.curves if run else read_curves(path)).items():
+            own = run.transitions(name) if run else transitions_if_enough(curve)
+            found[f"{path}: {name}" if len(sources) > 1 else name] = own
+    return found

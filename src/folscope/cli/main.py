@@ -1,0 +1,68 @@
+"""The `folscope` command, and its exit codes."""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+from typer import Exit, Option, Typer
+
+from folscope.cli import corpus, results, training
+from folscope.errors import Diverged, InputError, Stopped
+
+_PLAIN = {"rich_markup_mode": None, "pretty_exceptions_enable": False, "add_completion": False, "no_args_is_help": True}
+app = Typer(**_PLAIN)  # type: ignore[arg-type]
+corpus_app = Typer(**_PLAIN, help="Build, show, audit or export a corpus.")  # type: ignore[arg-type]
+for command in (
+    training.run,
+    training.plan,
+    training.sweep,
+    training.seen,
+    training.export,
+    corpus.check,
+    corpus.write,
+):
+    app.command()(command)
+for command in (results.score, results.metrics, results.phases, results.report):
+    app.command()(command)
+for command in (corpus.build, corpus.show, corpus.audit, corpus.export):
+    corpus_app.command()(command)
+app.add_typer(corpus_app, name="corpus")
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("folscope"))
+        raise Exit
+
+
+@app.callback()
+def _folscope(_: Annotated[bool, Option("--version", callback=_version, help="Print the version.")] = False) -> None:
+    """Pretrain GPT-2 on machine-verified first-order logic, and measure what is learned when.
+
+    Start with: folscope run demo --out runs/demo
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    try:
+        app(prog_name="folscope")
+    except InputError as error:
+        _leave(str(error), 2)
+    except Diverged as error:
+        _leave(str(error), 1)
+    except Stopped as error:
+        _leave(str(error), 128 + error.signal)
+    except OSError as error:
+        _leave(f"{error.filename}: {error.strerror}." if error.filename else str(error), 2)
+
+
+def _leave(message: str, code: int) -> None:
+    print(message, file=sys.stderr)
+    sys.exit(code)
