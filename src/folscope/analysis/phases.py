@@ -15,6 +15,7 @@ _FASTER = 2.0  # than the slowest point on either side
 _SMALLEST = 0.03  # of the curve's range
 _ABOVE_NOISE = 3.0
 _EDGE = 0.03  # a transition ends where it has this share of its extra speed left
+_WIDER = 1.12  # the delta method takes the fitted shape for the true one; set on the benchmark's development curves
 _GRID = np.linspace(0, 1, 2001)
 
 
@@ -68,7 +69,7 @@ def _points(steps: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 def _in_unit_square(fitter: Fitter, fit: Fit) -> Iterator[tuple[float, ...]]:
     covariance, deviation = fitter.covariance(fit)
-    quantile = special.stdtrit(max(2, len(fitter.x) - len(fit.parameters)), 0.95)
+    quantile = _WIDER * special.stdtrit(max(2, len(fitter.x) - len(fit.parameters)), 0.95)
     curve = fitter.curve(fit.parameters, _GRID)
     nudges = 1e-5 * np.eye(len(fit.parameters))
     nudged = [np.gradient(fitter.curve(fit.parameters + nudge, _GRID)) for nudge in nudges]

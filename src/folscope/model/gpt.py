@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from folscope.model.config import Architecture
+from folscope.model.products import Linear
 
 Rotation = tuple[Tensor, Tensor] | None  # cosines and sines: [time, rotated width]
 Memory = list[Tensor]  # one layer's keys and values so far, for generation
@@ -16,8 +17,8 @@ class Attention(nn.Module):
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
         self.heads, self.dropout = shape.heads, shape.dropout
-        self.qkv = nn.Linear(shape.width, 3 * shape.width, shape.bias)
-        self.out = nn.Linear(shape.width, shape.width, shape.bias)
+        self.qkv = Linear(shape.width, 3 * shape.width, shape.bias)
+        self.out = Linear(shape.width, shape.width, shape.bias)
 
     def split(self, x: Tensor, rotation: Rotation) -> tuple[Tensor, Tensor, Tensor]:
         """Queries, keys and values: [batch, head, time, head width]."""
@@ -52,8 +53,8 @@ class Block(nn.Module):
         self.attention_norm = nn.LayerNorm(shape.width, shape.epsilon, bias=shape.bias)
         self.attention = Attention(shape)
         self.mlp_norm = nn.LayerNorm(shape.width, shape.epsilon, bias=shape.bias)
-        self.up = nn.Linear(shape.width, shape.hidden, shape.bias)
-        self.down = nn.Linear(shape.hidden, shape.width, shape.bias)
+        self.up = Linear(shape.width, shape.hidden, shape.bias)
+        self.down = Linear(shape.hidden, shape.width, shape.bias)
         self.drop = nn.Dropout(shape.dropout)
 
     def forward(self, x: Tensor, rotation: Rotation, memory: Memory | None = None) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from folscope.model.gpt import GPT, Memory
+from folscope.model.products import product
 
 _LONGEST = 2048  # no test example comes near it, and some models state no limit
 
@@ -46,7 +47,7 @@ class Ours:
         return self.model.unembedding.device
 
     def logits(self, ids: Tensor, wanted: Tensor) -> Tensor:
-        return self.model.hidden(ids).flatten(0, 1)[wanted] @ self.model.unembedding.T
+        return product(self.model.hidden(ids).flatten(0, 1)[wanted], self.model.unembedding.T)
 
     def reader(self) -> Callable[[Tensor], Tensor]:
         memories: list[Memory] = [[] for _ in self.model.blocks]

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from folscope.model.gpt import GPT
+from folscope.model.products import product
 
 _LOGITS_AT_ONCE = 1 << 22
 _FEWEST_ROWS = 256
@@ -33,24 +34,24 @@ class _OutputLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, hidden: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
-        to_hidden, to_weight, loss = torch.empty_like(hidden), torch.zeros_like(weight), hidden.new_zeros(())
+        to_hidden, to_weight, loss = torch.empty_like(hidden), weight.new_zeros(weight.T.shape), hidden.new_zeros(())
         rows = max(_FEWEST_ROWS, _LOGITS_AT_ONCE // len(weight))
         for own, wanted, out in zip(
             hidden.split(rows), targets[:, None].split(rows), to_hidden.split(rows), strict=True
         ):
-            scores = (own @ weight.T).float()
+            scores = product(own, weight.T).float()
             torch.log_softmax(scores, 1, out=scores)
             loss -= scores.gather(1, wanted).sum()
             scores.exp_().scatter_add_(1, wanted, scores.new_full(wanted.shape, -1.0))
-            out.copy_(scores @ weight)
-            to_weight += scores.T @ own
+            out.copy_(product(scores, weight))
+            to_weight += product(own.T, scores)
         context.save_for_backward(to_hidden, to_weight)
         return loss
 
     @staticmethod
     def backward(context: Any, scale: Tensor) -> tuple[Tensor, Tensor, None]:
         to_hidden, to_weight = context.saved_tensors
-        return to_hidden.mul_(scale), to_weight.mul_(scale), None
+        return to_hidden.mul_(scale), to_weight.mul_(scale).T, None
 
 
 def keep_freed_memory() -> None:

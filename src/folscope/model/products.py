@@ -1,0 +1,42 @@
+"""Matrix products. PyTorch sends fp32 ones to MKL, which on AMD processors is half as fast as its own oneDNN."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_ON_AMD = "AMD" in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+ONEDNN = _ON_AMD and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+_FEWEST_ROWS = 64  # below this, oneDNN's set-up costs more than it saves
+
+
+def _suits_onednn(x: Tensor) -> bool:
+    plain = not (torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"))
+    return ONEDNN and plain and x.is_cpu and x.dtype == torch.float32 and x.numel() >= _FEWEST_ROWS * x.shape[-1]
+
+
+def product(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b for a matrix b, where no gradient is wanted."""
+    return torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "") if _suits_onednn(a) else a @ b
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor) -> Tensor:
+        context.save_for_backward(x, weight)
+        return product(x, weight.T)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        x, weight = context.saved_tensors
+        rows, gradients = x.flatten(0, -2), gradient.flatten(0, -2).contiguous()
+        # The first factor is copied when it is transposed, so the narrower one goes first.
+        to_weight = product(rows.T, gradients).T if len(weight) > x.shape[-1] else product(gradients.T, rows)
+        return product(gradients, weight).view_as(x), to_weight
+
+
+class Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        if not _suits_onednn(x):
+            return super().forward(x)
+        return _Product.apply(x, self.weight) if self.bias is None else _Product.apply(x, self.weight) + self.bias
