@@ -69,7 +69,7 @@ def phases(
 
 def report(
     folders: Folders,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Where to write. Needed for several folders.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default the folder, or for several, comparison/ in the first.")] = None,
 ) -> None:
     """Draw the report of runs, scores or a sweep again."""
     from folscope.report.page import write_report

@@ -36,7 +36,9 @@ class _Product(torch.autograd.Function):
 
 
 class Linear(nn.Linear):
+    """Outside training it keeps to PyTorch's own product, whose long sums round a little less."""
+
     def forward(self, x: Tensor) -> Tensor:
-        if not _suits_onednn(x):
+        if not (self.training and _suits_onednn(x)):
             return super().forward(x)
         return _Product.apply(x, self.weight) if self.bias is None else _Product.apply(x, self.weight) + self.bias

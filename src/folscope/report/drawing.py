@@ -1,0 +1,133 @@
+"""Figures drawn by matplotlib, and saved as SVG, PDF and CSV."""
+
+import math
+import warnings
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.figure import Figure as Canvas
+from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from folscope.report.figure import Figure, Heat, Lines
+from folscope.store.files import atomic
+from folscope.store.records import write_csv
+
+_OKABE_ITO = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933"]
+_DASHES = {"uniform": ":", "chance": ":", "trigram": "--", "floor": "-."}
+_STYLE: Any = {"font.size": 8.5, "axes.titlesize": 9.5, "text.parse_math": False, "svg.hashsalt": "folscope"}
+_STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "pdf.fonttype": 42, "axes.titley": 1.0}
+_WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM, _ACROSS, _DOWN = 10.5, 0.75, 0.15, 0.3, 0.5, 0.62, 0.8  # inches
+_MOST_LABELS = 80
+
+
+def save(figure: Figure, folder: Path) -> Path:
+    """Returns the SVG file."""
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        canvas = _drawn(figure)
+        for form, undated in [("svg", {"Date": None}), ("pdf", {"CreationDate": None})]:
+            with atomic(folder / f"{figure.name}.{form}") as partial:
+                canvas.savefig(partial, format=form, metadata=undated)
+    with atomic(folder / f"{figure.name}.csv") as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        write_csv(figure.table(), file)
+    return folder / f"{figure.name}.svg"
+
+
+def _drawn(figure: Figure) -> Canvas:
+    """Laid out by hand, in inches: matplotlib's own layout would draw everything twice more."""
+    panels, first = figure.panels, figure.panels[0]
+    columns = min(figure.columns, len(panels))
+    rows = math.ceil(len(panels) / columns)
+    lines = [panel for panel in panels if isinstance(panel, Lines)]
+    colours = _colours(lines)
+    entries = len(colours) + len({name for panel in lines for name in panel.baselines}) + 2
+    key = 0.22 * math.ceil(entries / 6) + 0.1 if lines else 0.6
+    tall = 1.9 if isinstance(first, Lines) else max(1.7, min(_MOST_LABELS, len(first.cells)) * 0.115)
+    across = _ACROSS if lines or rows > 1 else 0.2
+    width, height = _WIDTH if columns > 2 else 8.0, _TOP + rows * tall + (rows - 1) * _DOWN + _BOTTOM + key
+    wide = (width - _LEFT - _RIGHT - (columns - 1) * across) / columns
+    canvas = Canvas((width, height))
+    scale = _scale([panel for panel in panels if isinstance(panel, Heat)]) if not lines else None
+    for number, panel in enumerate(panels):
+        row, column = divmod(number, columns)
+        left, top = _LEFT + column * (wide + across), height - _TOP - row * (tall + _DOWN)
+        axes = canvas.add_axes((left / width, (top - tall) / height, wide / width, tall / height))
+        axes.set_title(panel.title)
+        if isinstance(panel, Lines):
+            _lines(axes, panel, colours)
+            axes.set_ylabel(panel.unit or figure.unit * (column == 0))
+        else:
+            image = _heat(axes, panel, scale, labelled=column == 0)
+    if lines:
+        handles = {name: own for axes in canvas.axes for own, name in zip(*axes.get_legend_handles_labels(), strict=True)}
+        canvas.legend(handles.values(), [name[1:] for name in handles], loc="lower center", ncols=6, frameon=False)
+    else:
+        bar = canvas.colorbar(image, canvas.add_axes((0.3, 0.42 / height, 0.4, 0.1 / height)), orientation="horizontal")
+        if isinstance(scale, LogNorm):
+            bar.set_ticks(LogLocator(subs=(1, 2, 5)))
+        bar.ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        bar.ax.xaxis.set_minor_locator(NullLocator())
+        bar.set_label(figure.unit)
+    return canvas
+
+
+def _colours(panels: list[Lines]) -> dict[str, Any]:
+    names = list(dict.fromkeys(name for panel in panels for name in panel.lines))
+    if len(names) > len(_OKABE_ITO) or (len(names) > 2 and any(panel.ordered for panel in panels)):
+        return dict(zip(names, mpl.colormaps["viridis"](np.linspace(0, 0.92, len(names))), strict=True))
+    return dict(zip(names, _OKABE_ITO, strict=False))
+
+
+def _lines(axes: Axes, panel: Lines, colours: dict[str, Any]) -> None:
+    """Labels get a leading space, since matplotlib hides those that start with an underscore."""
+    low = min(own.index.min() for own in panel.lines.values())
+    high = max(own.index.max() for own in panel.lines.values())
+    axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+    for name, own in panel.lines.items():
+        steps = own.index.to_numpy(float)
+        axes.plot(steps, own.value, color=colours[name], lw=1.3, marker="." * (len(own) < 15), label=f" {name}")
+        axes.fill_between(steps, own.low, own.high, color=colours[name], alpha=0.18, lw=0)
+    for name, value in panel.baselines.items():
+        axes.axhline(value, color="0.25", ls=_DASHES[name.split(",")[0]], lw=0.9, label=f" {name}")
+    edges = [*panel.transitions, high]
+    for start, end in zip(edges[::2], edges[1::2], strict=False):
+        axes.axvspan(start, end, color="0.91", lw=0, zorder=0, label=" every other phase")
+    if panel.priming > low:
+        axes.axvspan(low, panel.priming, color="#F0E442", alpha=0.3, lw=0, zorder=0, label=" priming")
+    if panel.untrained:
+        axes.axhspan(*panel.untrained, facecolor="none", edgecolor="0.65", hatch="////", lw=0, label=" untrained heads")
+    ticks = [0, *(10**power for power in range(10))]
+    if high <= 30 * max(1, low):
+        ticks = [0, *(tick * times for tick in ticks[1:] for times in (1, 2, 5))]
+    axes.xaxis.set(major_locator=FixedLocator(ticks), minor_locator=NullLocator())
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda step, _: _short(step)))
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
+    axes.set(xlim=(low, high), xlabel=panel.x)
+
+
+def _short(value: float) -> str:
+    return f"{value / 1000:g}k" if abs(value) >= 1000 else f"{round(value, 10):g}"
+
+
+def _scale(panels: list[Heat]) -> Normalize:
+    if panels[0].limits:
+        return Normalize(*panels[0].limits)
+    top = max(0.1, *(float(np.nanmax(panel.cells.to_numpy(float))) for panel in panels))
+    return LogNorm(max(0.03, min(top / 2, *(float(panel.cells.min().min()) for panel in panels))), top, clip=True)
+
+
+def _heat(axes: Axes, panel: Heat, scale: Normalize | None, labelled: bool) -> Any:
+    cells, diverging = panel.cells, bool(panel.limits)
+    colours = mpl.colormaps["RdBu_r" if diverging else "viridis"].with_extremes(bad="0.8")
+    image = axes.imshow(cells.to_numpy(float), colours, scale, aspect="auto", interpolation="none")
+    across = np.unique(np.linspace(0, cells.shape[1] - 1, 4).round().astype(int))
+    axes.set_xticks(across, [f"{cells.columns[at]:,}" for at in across], fontsize=7)
+    down = range(0, len(cells) * labelled, math.ceil(len(cells) / _MOST_LABELS))
+    axes.set_yticks(down, [str(cells.index[at]) for at in down], fontsize=7)
+    axes.set(xlabel=cells.columns.name, ylabel=cells.index.name if labelled else "")
+    return image

@@ -1,0 +1,110 @@
+"""What a figure shows, apart from how it is drawn."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from folscope.analysis.arms import Arm
+from folscope.analysis.seeds import matched
+
+NATS = "loss (nats a token)"
+_MOST_POINTS = 200
+
+
+@dataclass
+class Lines:
+    """Each line has `value`, `low` and `high` by step. `ordered` lines take their colours from a ramp."""
+
+    title: str
+    lines: dict[str, pd.DataFrame]
+    baselines: dict[str, float] = field(default_factory=dict)
+    transitions: list[float] = field(default_factory=list)
+    untrained: tuple[float, float] | None = None
+    priming: int = 0
+    ordered: bool = False
+    x: str = "step"
+    unit: str | None = None
+
+    def __post_init__(self) -> None:
+        self.lines = {name: own for name, own in self.lines.items() if len(own) > 1}
+        self.baselines = {name: value for name, value in self.baselines.items() if np.isfinite(value)}
+
+    def __bool__(self) -> bool:
+        return bool(self.lines)
+
+    def table(self) -> pd.DataFrame:
+        flat = {name: pd.DataFrame({"value": [value]}, index=[np.nan]) for name, value in self.baselines.items()}
+        return pd.concat(self.lines | flat, names=["line", "step"]).reset_index()
+
+
+@dataclass
+class Heat:
+    """The axes are named after the index and the columns of `cells`. Without `limits`, colour is on a log scale."""
+
+    title: str
+    cells: pd.DataFrame
+    limits: tuple[float, float] | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.cells.size)
+
+    def table(self) -> pd.DataFrame:
+        return self.cells.melt(ignore_index=False).reset_index()
+
+
+@dataclass
+class Figure:
+    name: str
+    title: str
+    caption: str
+    panels: list[Lines] | list[Heat]
+    unit: str = NATS
+    columns: int = 4
+
+    def table(self) -> pd.DataFrame:
+        tables = pd.concat([panel.table().assign(panel=panel.title) for panel in self.panels])
+        return tables[["panel", *tables.columns.drop("panel")]]
+
+
+def over_seeds(curves: Iterable[pd.Series]) -> pd.DataFrame:
+    """Their mean and range, at the steps that all have. A dense curve is averaged in log-spaced bins."""
+    seeds = pd.DataFrame(dict(enumerate(curve for curve in curves if len(curve)))).dropna()
+    if len(seeds) > _MOST_POINTS:
+        steps = seeds.index.to_numpy(float)
+        bins = (np.log1p(steps) / np.log1p(steps.max()) * _MOST_POINTS).astype(int)
+        seeds = seeds.groupby(bins).mean().set_axis(pd.Series(steps).groupby(bins).mean())
+    return pd.DataFrame({"value": seeds.mean(axis=1), "low": seeds.min(axis=1), "high": seeds.max(axis=1)})
+
+
+def line(arm: Arm, **wanted: Any) -> pd.DataFrame:
+    """The mean of the matching records. A lone run's band is one standard error, where it has one."""
+    if len(arm.runs) == 1 and (rows := arm.runs[0].rows(**wanted).set_index("step")).index.is_unique:
+        error = rows.stderr.fillna(0)
+        return pd.DataFrame({"value": rows.value, "low": rows.value - error, "high": rows.value + error})
+    return over_seeds(run.series(**wanted) for run in arm.runs)
+
+
+def curve(arm: Arm, name: str) -> pd.DataFrame:
+    return over_seeds(run.curves.get(name, pd.Series()) for run in arm.runs)
+
+
+def level(arm: Arm, **wanted: Any) -> float:
+    """A baseline, or NaN if there is none."""
+    return float(pd.concat(run.rows(**wanted).value for run in arm.runs).mean())
+
+
+def grid(arm: Arm, index: str | list[str], columns: str = "step", **wanted: Any) -> pd.DataFrame:
+    """The mean over seeds."""
+    rows = pd.concat(run.rows(**wanted) for run in arm.runs)
+    return rows.pivot_table("value", index, columns, observed=True, sort=False).sort_index(axis=1)
+
+
+def transitions(arm: Arm, name: str) -> list[float]:
+    return [own.step for own in matched(arm, name) if own.in_most]
+
+
+def labels(arm: Arm, column: str, **wanted: Any) -> list[Any]:
+    return list(arm.runs[0].rows(**wanted | {column: ...})[column].unique())

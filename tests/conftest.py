@@ -1,0 +1,52 @@
+import os
+from pathlib import Path
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # before torch loads: the tests run side by side
+
+import pytest
+from filelock import FileLock
+from hypothesis import settings
+from running import folscope
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    if "FOLSCOPE_TEST_DATA" not in os.environ:
+        pytest.skip("FOLSCOPE_TEST_DATA is not set")
+    return Path(os.environ["FOLSCOPE_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory):
+    """The output folder of a command, shared by all tests and workers. Tests must not change it."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def make(name, *arguments):
+        with FileLock(root / f"{name}.lock"):
+            if not (root / f"{name}.done").exists():
+                folscope(*arguments, "--out", root / name)
+                (root / f"{name}.done").touch()
+        return root / name
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def smoke(made_once):
+    return made_once("smoke", "run", "smoke")
+
+
+@pytest.fixture(scope="session")
+def corpus_folder(smoke):
+    return smoke / "corpus"
+
+
+@pytest.fixture(scope="session")
+def gpt2_folder():
+    from folscope.model import hf
+
+    return hf.fetch("openai-community/gpt2", None)

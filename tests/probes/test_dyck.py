@@ -1,0 +1,84 @@
+import math
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+import torch
+
+from folscope.corpus.stored import codec_of
+from folscope.probes import dyck
+from folscope.probes.subject import Material, Subject
+from folscope.store.corpus import Corpus
+from folscope.store.run import RunFolder
+from folscope.text.tokenizer import gpt2_codec
+
+
+def with_stand_in(material, next_logits):
+    """A subject whose logits are a function of the tokens so far."""
+
+    def logits(ids, wanted):
+        rows, width = ids.tolist(), ids.shape[1]
+        return torch.stack([next_logits(rows[at // width][1 : at % width + 1]) for at in wanted.tolist()])
+
+    subject = Subject(None, 0, material)
+    subject.predictor = SimpleNamespace(context=4096, vocabulary=material.codec.size, device=torch.device("cpu"), logits=logits)
+    return subject
+
+
+def table(*records):
+    frame = pd.DataFrame([record for own in records for record in own])
+    return frame[frame.symbol.isna()].pivot(index="set", columns="metric", values="value")
+
+
+@pytest.mark.parametrize(("types", "depth"), [(1, 1), (1, 4), (2, 3), (3, 7)])
+def test_the_generator_scores_the_floor_and_closes_every_bracket(corpus_folder, types, depth):
+    corpus = Corpus(corpus_folder)
+    codec = codec_of(corpus)
+    openers, closers = ([ids[0] for ids in codec.encode(list(own))][:types] for own in ("([{<", ")]}>"))
+
+    def generator(read):
+        stack, chances = [], torch.full((codec.size,), 1e-30)
+        for token in read:
+            stack = [*stack, openers.index(token)] if token in openers else stack[:-1]
+        chances[closers[stack[-1]] if stack else codec.end] = 0.5
+        if len(stack) < depth:
+            chances[openers] = 0.5 / types
+        return chances.log()
+
+    subject, name = with_stand_in(Material(codec, corpus), generator), f"dyck-{types}-{depth}-matched"
+    row = table(dyck.measure_controls(subject), dyck.baseline_controls(subject)).loc[name]
+    assert row.loss == pytest.approx(row.floor, abs=1e-6)
+    assert row.normalised_loss == pytest.approx(row.normalised_floor, abs=1e-6)
+    assert row.closing_accuracy == 1
+
+
+def test_a_uniform_model_scores_the_log_of_the_valid_tokens(corpus_folder):
+    corpus = Corpus(corpus_folder)
+    codec = codec_of(corpus)
+    for name, row in table(dyck.measure(with_stand_in(Material(codec, corpus), lambda _: torch.zeros(codec.size)))).iterrows():
+        valid = len({bracket for example in corpus.eval_set(name).examples for bracket in example.text})
+        assert (row.loss, row.normalised_loss) == pytest.approx((math.log(codec.size), math.log(valid)))
+        assert valid == 2 or row.closing_accuracy == 0
+
+
+def test_the_three_parts_add_up_to_the_raw_loss(smoke):
+    rows = RunFolder(smoke).metrics().query("probe in ['dyck', 'dyck-controls'] and symbol.isna()")
+    wide = rows.pivot(index=["step", "set"], columns="metric", values="value")
+    assert len(wide) > 100
+    assert (wide.mass_loss + wide.direction_loss + wide.type_loss).to_numpy() == pytest.approx(wide.loss.to_numpy())
+
+
+def test_gpt2s_tokenizer_gets_both_encodings(corpus_folder):
+    codec = gpt2_codec()
+    subject = with_stand_in(Material(codec, Corpus(corpus_folder)), lambda _: torch.zeros(codec.size))
+    counts = {record.set: record.n for record in dyck.measure(subject) if record.metric == "loss"}
+    texts = [example.text for example in subject.material.examples("dyck-1-3")]
+    assert counts["dyck-1-3"] == sum(map(len, texts)) > counts["dyck-1-3-merged"] == sum(map(len, codec.encode(texts)))
+
+
+def test_training_counts_are_those_of_the_text(smoke):
+    corpus = Corpus(smoke / "corpus")
+    text = "\n".join(codec_of(corpus).decode(s.example(n).tolist() for s in corpus.stream for n in range(len(s.starts))))
+    counts = RunFolder(smoke).metrics().query("metric.str.startswith('training_')").set_index("symbol").value
+    assert (counts["("], counts[") )"]) == (text.count("("), sum(text[n : n + 2] == "))" for n in range(len(text))))
+    assert counts["["] == counts["( )"] == 0
