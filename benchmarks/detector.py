@@ -33,8 +33,10 @@ def grid(rng):
 
 
 def noise(rng, count, size):
-    """AR(1), with a correlation of up to 0.8 from point to point."""
+    """AR(1), with a correlation of up to 0.8 from point to point. A quarter of the curves start calm."""
     rho = rng.uniform(0, 0.8)
+    if rng.random() < 0.25:
+        size *= np.clip((np.linspace(0, 1, count) - rng.uniform(0.1, 0.6)) * 6, 0.05, 1)
     return size * signal.lfilter([np.sqrt(1 - rho**2)], [1, -rho], rng.standard_normal(count + 50))[50:]
 
 

@@ -13,11 +13,12 @@ from scipy.special import expit
 
 MOST_SIGMOIDS = 8
 _PENALTY = 7.0  # for each sigmoid, on top of BIC's 3 ln n, since its place is searched for
-_FAINTEST_NOISE = 1e-3
+_FAINTEST_NOISE = 2e-3  # where the curve is calmest. Without it a smooth curve would take any number of sigmoids
 _WIDEST, _MOST_BEND = 0.15, 30.0
 _CORRELATIONS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.58, 0.66, 0.73, 0.8, 0.85, 0.9, 0.94, 0.97])
 _GROWTHS = np.array([0, -4, -3, -2, -1, 1, 2, 3, 4])
 _UNEVEN_PENALTY = 6.0
+_FEWEST_SPANS = 5  # a wander that lasts over a fifth of the curve is its shape, not noise
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class Fitter:
         self.narrowest = 0.15 * np.diff(x).min()
         self._penalty = 3 * math.log(len(x)) + _PENALTY
         scales = [growth * x for growth in _GROWTHS]
+        # A model's loss on a fixed set is smooth at first, and turns rough once the learning rate is high.
+        scales += [np.log(calm + expit((x - at) / 0.04)) for at in np.linspace(0.2, 0.9, 8) for calm in (0.02, 0.06, 0.2)]
         if counts.max() > 1:
             scales += [-power * np.log(np.maximum(counts, least)) for power in (0.25, 0.5) for least in (1, 4, 16)]
         self._scales = np.exp([scale - scale.mean() for scale in scales])
@@ -89,7 +92,7 @@ class Fitter:
 
     def _deviation(self, parameters: np.ndarray, noise: Noise) -> float:
         squares = (noise.whiten(self.y - self.curve(parameters, self.x)) ** 2).sum()
-        return math.sqrt(squares / max(1, len(self.x) - len(parameters)) + _FAINTEST_NOISE**2)
+        return math.sqrt(squares / max(1, len(self.x) - len(parameters)) + (_FAINTEST_NOISE / noise.scale.min()) ** 2)
 
     def _descended(self, start: np.ndarray, noise: Noise) -> np.ndarray:
         pull = self._prior(start, noise)
@@ -111,8 +114,10 @@ class Fitter:
         squares = (
             (left**2).sum(1) - 2 * rho * (left[:, 1:] * left[:, :-1]).sum(1) + rho**2 * (left[:, 1:-1] ** 2).sum(1)
         )
-        scores = len(self.x) * np.log(squares / len(self.x) + _FAINTEST_NOISE**2) - np.log(1 - rho**2)
+        free = max(1, len(self.x) - len(parameters) // 3)  # on a short curve, a sigmoid can pass through noisy points
+        scores = len(self.x) * np.log(squares / free + (_FAINTEST_NOISE / self._scales.min(1)) ** 2) - np.log(1 - rho**2)
         scores[:, 1:] += _UNEVEN_PENALTY
+        scores[len(self.x) * (1 - _CORRELATIONS) < _FEWEST_SPANS] = np.inf
         row, column = np.unravel_index(scores.argmin(), scores.shape)
         score = scores[row, column] + self._penalty * (len(parameters) // 3 - 1)
         return Fit(parameters, Noise(_CORRELATIONS[row], self._scales[column]), score)
@@ -133,16 +138,15 @@ class Fitter:
         return self._settled(start, noise)
 
     def best(self) -> Fit:
-        """Sigmoids are added until two in a row do not pay their penalty, and then dropped while that pays."""
+        """Sigmoids are added until three in a row do not pay their penalty, and then dropped while that pays."""
         even = Noise(0.0, self._scales[0])
         trends = [np.array([self.y[0], self.y[-1] - self.y[0], bend]) for bend in (0.1, 5.0)]
         best = fit = min((self._settled(start, even) for start in trends), key=lambda own: own.score)
         for _ in range(min(MOST_SIGMOIDS, (len(self.x) - 4) // 6)):
-            # Steps that are not yet fitted look like correlation, so each is also sought as if there were little.
-            guesses = {min(fit.noise.correlation, 0.3), fit.noise.correlation}
-            fit = min((self._grown(fit, replace(fit.noise, correlation=g)) for g in guesses), key=lambda own: own.score)
+            # Steps that are not yet fitted look like noise, so each is also sought as if the noise were plain.
+            fit = min((self._grown(fit, noise) for noise in (even, fit.noise)), key=lambda own: own.score)
             best = min(best, fit, key=lambda own: own.score)
-            if len(fit.parameters) >= len(best.parameters) + 6:
+            if len(fit.parameters) >= len(best.parameters) + 9:
                 break
         while len(best.parameters) > 3:
             fewer = (np.delete(best.parameters, [at, at + 1, at + 2]) for at in range(3, len(best.parameters), 3))
@@ -162,7 +166,7 @@ class Fitter:
             noise = replace(fit.noise, correlation=rho)
             rows, white = noise.whiten(gradient), noise.whiten(left)
             inverse = np.linalg.inv(rows @ rows.T + pull)
-            variance = max(0, white @ white - rows @ white @ inverse @ rows @ white) / free + _FAINTEST_NOISE**2
+            variance = max(0, white @ white - rows @ white @ inverse @ rows @ white) / free + (_FAINTEST_NOISE / noise.scale.min()) ** 2
             scores.append(free * math.log(variance) - math.log(1 - rho**2) - np.linalg.slogdet(inverse)[1])
             covariances.append(variance * inverse)
             variances.append(variance / (1 - rho**2))

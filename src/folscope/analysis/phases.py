@@ -15,7 +15,7 @@ _FASTER = 2.0  # than the slowest point on either side
 _SMALLEST = 0.03  # of the curve's range
 _ABOVE_NOISE = 3.0
 _EDGE = 0.03  # a transition ends where it has this share of its extra speed left
-_WIDER = 1.12  # the delta method takes the fitted shape for the true one; set on the benchmark's development curves
+_WIDER = 1.07  # the delta method takes the fitted shape for the true one; set on the benchmark's development curves
 _GRID = np.linspace(0, 1, 2001)
 
 
@@ -78,7 +78,8 @@ def _in_unit_square(fitter: Fitter, fit: Fit) -> Iterator[tuple[float, ...]]:
         for first, last in _fast_stretches(speed):
             inside, change = slice(first, last + 1), curve[last] - curve[first]
             place = _middle(speed, inside)
-            if abs(change) < max(_SMALLEST, _ABOVE_NOISE * np.interp(place, fitter.x, deviation)):
+            least = max(_SMALLEST, _ABOVE_NOISE * np.interp(place, fitter.x, deviation))
+            if abs(change) < least or _lasting(fitter, _GRID[first], _GRID[last]) / change < 0.5:
                 continue
             pull = np.array([_middle(sign * own, inside) - place for own in nudged]) / 1e-5
             error = quantile * math.sqrt(max(0, pull @ covariance @ pull))
@@ -89,6 +90,12 @@ def _in_unit_square(fitter: Fitter, fit: Fit) -> Iterator[tuple[float, ...]]:
                 low, high = around + np.diff(around) * [0.05, -0.05]
             low, high = max(0, min(low, place)), min(1, max(high, place))
             yield place, low, high, _GRID[first], _GRID[last], change, (curve[first] + curve[last]) / 2
+
+
+def _lasting(fitter: Fitter, start: float, end: float) -> float:
+    """The change in the data from just before a stretch to just after it. A blip has none."""
+    before, after = np.searchsorted(fitter.x, start, side="right"), np.searchsorted(fitter.x, end)
+    return float(np.median(fitter.y[min(after, len(fitter.y) - 1) :][:3]) - np.median(fitter.y[:before][-3:]))
 
 
 def _fast_stretches(speed: np.ndarray) -> Iterator[tuple[int, int]]:

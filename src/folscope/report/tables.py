@@ -13,6 +13,7 @@ from folscope.analysis.curves import Run
 from folscope.analysis.evidence import FEWEST_SEEDS
 from folscope.report.figure import level
 
+_WORTH_A_SENTENCE = 0.1
 CURVES = {
     "validation/loss": "validation loss",
     "statements/loss": "loss on your statements",
@@ -33,16 +34,20 @@ def _all_matched(arm: Arm) -> list[seeds.Matched]:
     return sorted((own for name in CURVES for own in seeds.matched(arm, name)), key=lambda own: own.step)
 
 
+def _notable(arm: Arm) -> list[seeds.Matched]:
+    return [own for own in _all_matched(arm) if own.in_most and abs(own.mean("change")) >= _WORTH_A_SENTENCE]
+
+
 def story(arm: Arm) -> Iterator[str]:
     """What was learned when: each transition that most seeds have."""
-    found = [own for own in _all_matched(arm) if own.in_most]
+    found = _notable(arm)
     for own in found:
         change, (low, high) = own.mean("change"), own.span
-        basis = f"{len(own.members)} of {own.seeds} seeds, at steps" if own.seeds > 1 else "90% interval"
+        basis = f", in {len(own.members)} of {own.seeds} seeds" * (own.seeds > 1)
         unit = "" if own.curve.startswith("circuits") else " nats"
         yield (
-            f"Around step {own.step:,.0f}, {CURVES[own.curve]} {'falls' if change < 0 else 'rises'} by "
-            f"{abs(change):.2f}{unit} ({basis} {low:,.0f} to {high:,.0f})."
+            f"Around step {own.step:,.0f} ({low:,.0f} to {high:,.0f}{basis}), {CURVES[own.curve]} "
+            f"{'falls' if change < 0 else 'rises'} by {abs(change):.2f}{unit}."
         )
     if not found:
         enough = any(run.transitions(name) is not None for run in arm.runs for name in CURVES)
@@ -85,7 +90,7 @@ def transitions(arms: Sequence[Arm]) -> pd.DataFrame:
 def controls(arms: Sequence[Arm]) -> pd.DataFrame:
     """For each of the main arm's transitions and each other arm, the ratio of their steps."""
     rows = []
-    for own in (own for own in _all_matched(arms[0]) if own.in_most):
+    for own in _notable(arms[0]):
         for arm in arms[1:]:
             verdict, ratio = seeds.shift(own, arm)
             factors = dict(zip(("ratio", "low", "high"), map(math.exp, ratio[:3]), strict=True)) if ratio else {}
