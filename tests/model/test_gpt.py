@@ -30,7 +30,9 @@ def test_gpt2s_published_weights_give_the_logits_of_transformers(gpt2_folder):
 @pytest.mark.parametrize("positions", ["learned", "rotary"])
 @pytest.mark.parametrize(("bias", "tied"), [(False, True), (True, False)])
 def test_conversion_keeps_the_logits_both_ways(positions, bias, tied):
-    model = disturbed(initialised(ModelConfig(width=32, positions=positions, bias=bias, tied=tied).with_vocabulary(100), 0))
+    model = disturbed(
+        initialised(ModelConfig(width=32, positions=positions, bias=bias, tied=tied).with_vocabulary(100), 0)
+    )
     theirs = hf.to_hf(model, 0)
     assert torch.allclose(theirs(IDS).logits, model(IDS), atol=1e-4)
     assert torch.allclose(hf.from_hf(theirs)(IDS), model(IDS), atol=1e-4)

@@ -61,23 +61,31 @@ def test_attention_measures_follow_their_definitions(tiny):
     assert len(row) == 101
     prefix = [sum(attention[i, j + 1] for j in range(i) if row[j] == row[i]) for i in range(26, 101)]
     assert found["prefix_matching"][1, 1, 3] == pytest.approx(np.mean(prefix), abs=1e-5)
-    assert found["previous_token"][1, 1, 3] == pytest.approx(np.mean([attention[i, i - 1] for i in range(1, 101)]), abs=1e-5)
+    assert found["previous_token"][1, 1, 3] == pytest.approx(
+        np.mean([attention[i, i - 1] for i in range(1, 101)]), abs=1e-5
+    )
     written = mixed[0][3, 1:26, 8:] @ tiny.blocks[1].attention.out.weight[:, 8:].T
     logits = ((written - written.mean(1, keepdim=True)) * tiny.norm.weight) @ tiny.unembedding[row[1:26]].T
     raised = (logits - logits.mean(1, keepdim=True)).relu().numpy()
-    assert found["copying"][1, 1, 3] == pytest.approx(4 * (raised * attention[1:26, 1:26]).sum() / raised.sum() - 1, abs=1e-4)
+    assert found["copying"][1, 1, 3] == pytest.approx(
+        4 * (raised * attention[1:26, 1:26]).sum() / raised.sum() - 1, abs=1e-4
+    )
 
 
 def test_bf16_weights_are_solved_in_wider_numbers(tiny):
     narrow = circuits.from_weights(tiny.bfloat16(), torch.ones(3, 2), None)["ov_positivity"]
-    assert torch.allclose(narrow, circuits.from_weights(tiny.double(), torch.ones(3, 2), None)["ov_positivity"], atol=1e-9)
+    assert torch.allclose(
+        narrow, circuits.from_weights(tiny.double(), torch.ones(3, 2), None)["ov_positivity"], atol=1e-9
+    )
 
 
 def test_gpt2_has_its_known_heads_and_matches_transformer_lens(gpt2_folder):
     from transformer_lens.model_bridge import TransformerBridge
 
     subject = Subject(hf.load(gpt2_folder)[0], 0, Material(Codec.load(gpt2_folder / "tokenizer.json")))
-    table = pd.DataFrame(measured(circuits.measure, subject)).pivot(index=["layer", "head"], columns="metric", values="value")
+    table = pd.DataFrame(measured(circuits.measure, subject)).pivot(
+        index=["layer", "head"], columns="metric", values="value"
+    )
     assert set(table.prefix_matching.nlargest(5).index) == {(5, 1), (5, 5), (6, 9), (7, 2), (7, 10)}
     assert table.previous_token.idxmax() == (4, 11)
 

@@ -21,7 +21,9 @@ def with_stand_in(material, next_logits):
         return torch.stack([next_logits(rows[at // width][1 : at % width + 1]) for at in wanted.tolist()])
 
     subject = Subject(None, 0, material)
-    subject.predictor = SimpleNamespace(context=4096, vocabulary=material.codec.size, device=torch.device("cpu"), logits=logits)
+    subject.predictor = SimpleNamespace(
+        context=4096, vocabulary=material.codec.size, device=torch.device("cpu"), logits=logits
+    )
     return subject
 
 
@@ -55,7 +57,9 @@ def test_the_generator_scores_the_floor_and_closes_every_bracket(corpus_folder, 
 def test_a_uniform_model_scores_the_log_of_the_valid_tokens(corpus_folder):
     corpus = Corpus(corpus_folder)
     codec = codec_of(corpus)
-    for name, row in table(dyck.measure(with_stand_in(Material(codec, corpus), lambda _: torch.zeros(codec.size)))).iterrows():
+    for name, row in table(
+        dyck.measure(with_stand_in(Material(codec, corpus), lambda _: torch.zeros(codec.size)))
+    ).iterrows():
         valid = len({bracket for example in corpus.eval_set(name).examples for bracket in example.text})
         assert (row.loss, row.normalised_loss) == pytest.approx((math.log(codec.size), math.log(valid)))
         assert valid == 2 or row.closing_accuracy == 0
@@ -78,7 +82,9 @@ def test_gpt2s_tokenizer_gets_both_encodings(corpus_folder):
 
 def test_training_counts_are_those_of_the_text(smoke):
     corpus = Corpus(smoke / "corpus")
-    text = "\n".join(codec_of(corpus).decode(s.example(n).tolist() for s in corpus.stream for n in range(len(s.starts))))
+    text = "\n".join(
+        codec_of(corpus).decode(s.example(n).tolist() for s in corpus.stream for n in range(len(s.starts)))
+    )
     counts = RunFolder(smoke).metrics().query("metric.str.startswith('training_')").set_index("symbol").value
     assert (counts["("], counts[") )"]) == (text.count("("), sum(text[n : n + 2] == "))" for n in range(len(text))))
     assert counts["["] == counts["( )"] == 0

@@ -69,7 +69,10 @@ def test_a_symbol_of_several_bytes_after_an_accented_name_gets_its_own_tokens():
     own = encoded.ids[weights[list(found.symbol).index("∧")] > 0]
     assert len(own) > 1 and codec.decode([own.tolist()]) == [" ∧"]
     assert codec.decode([encoded.ids[-1:].tolist()]) == ["))"]
-    assert dict(zip(found.symbol[weights[:, -1] > 0], weights[weights[:, -1] > 0, -1], strict=True)) == {"arg)": 0.5, ")": 0.5}
+    assert dict(zip(found.symbol[weights[:, -1] > 0], weights[weights[:, -1] > 0, -1], strict=True)) == {
+        "arg)": 0.5,
+        ")": 0.5,
+    }
 
 
 def test_a_tokenizer_that_adds_a_start_token_still_gives_exactly_one():
@@ -86,7 +89,9 @@ def test_an_example_longer_than_the_context_is_scored_whole():
     found = subject.token_losses(TEXTS[:1])[0]
     assert len(found) == len(ids) > 32
     assert found[:16] == pytest.approx(alone(subject, ids[:16]), abs=1e-4)
-    assert found[-1] == pytest.approx(-subject.model(torch.tensor([ids[-17:-1]]))[0, -1].log_softmax(0)[ids[-1]].item(), abs=1e-4)
+    assert found[-1] == pytest.approx(
+        -subject.model(torch.tensor([ids[-17:-1]]))[0, -1].log_softmax(0)[ids[-1]].item(), abs=1e-4
+    )
 
 
 def test_the_standard_error_is_over_examples():

@@ -56,7 +56,9 @@ class Fitter:
         self._penalty = 3 * math.log(len(x)) + _PENALTY
         scales = [growth * x for growth in _GROWTHS]
         # A model's loss on a fixed set is smooth at first, and turns rough once the learning rate is high.
-        scales += [np.log(calm + expit((x - at) / 0.04)) for at in np.linspace(0.2, 0.9, 8) for calm in (0.02, 0.06, 0.2)]
+        scales += [
+            np.log(calm + expit((x - at) / 0.04)) for at in np.linspace(0.2, 0.9, 8) for calm in (0.02, 0.06, 0.2)
+        ]
         if counts.max() > 1:
             scales += [-power * np.log(np.maximum(counts, least)) for power in (0.25, 0.5) for least in (1, 4, 16)]
         self._scales = np.exp([scale - scale.mean() for scale in scales])
@@ -115,7 +117,9 @@ class Fitter:
             (left**2).sum(1) - 2 * rho * (left[:, 1:] * left[:, :-1]).sum(1) + rho**2 * (left[:, 1:-1] ** 2).sum(1)
         )
         free = max(1, len(self.x) - len(parameters) // 3)  # on a short curve, a sigmoid can pass through noisy points
-        scores = len(self.x) * np.log(squares / free + (_FAINTEST_NOISE / self._scales.min(1)) ** 2) - np.log(1 - rho**2)
+        scores = len(self.x) * np.log(squares / free + (_FAINTEST_NOISE / self._scales.min(1)) ** 2) - np.log(
+            1 - rho**2
+        )
         scores[:, 1:] += _UNEVEN_PENALTY
         scores[len(self.x) * (1 - _CORRELATIONS) < _FEWEST_SPANS] = np.inf
         row, column = np.unravel_index(scores.argmin(), scores.shape)
@@ -166,7 +170,10 @@ class Fitter:
             noise = replace(fit.noise, correlation=rho)
             rows, white = noise.whiten(gradient), noise.whiten(left)
             inverse = np.linalg.inv(rows @ rows.T + pull)
-            variance = max(0, white @ white - rows @ white @ inverse @ rows @ white) / free + (_FAINTEST_NOISE / noise.scale.min()) ** 2
+            variance = (
+                max(0, white @ white - rows @ white @ inverse @ rows @ white) / free
+                + (_FAINTEST_NOISE / noise.scale.min()) ** 2
+            )
             scores.append(free * math.log(variance) - math.log(1 - rho**2) - np.linalg.slogdet(inverse)[1])
             covariances.append(variance * inverse)
             variances.append(variance / (1 - rho**2))

@@ -69,7 +69,9 @@ def phases(
 
 def report(
     folders: Folders,
-    out: Annotated[Path | None, Option(metavar="DIR", help="By default the folder, or for several, comparison/ in the first.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="By default the folder, or for several, comparison/ in the first.")
+    ] = None,
 ) -> None:
     """Draw the report of runs, scores or a sweep again."""
     from folscope.report.page import write_report

@@ -25,7 +25,12 @@ def figures(arms: Sequence[Arm]) -> Iterator[Figure]:
         "A transition that slides along the axis with the warm-up belongs to the schedule. One that the shuffled arm "
         "has too needs only token frequencies. An arm with another corpus is tested on its own validation set.",
         [
-            Lines(f"{arm.name}: {title}", {main.name: curve(main, name), "the row's arm": curve(arm, name)}, uniform.get(name, {}), priming=arm.runs[0].priming)
+            Lines(
+                f"{arm.name}: {title}",
+                {main.name: curve(main, name), "the row's arm": curve(arm, name)},
+                uniform.get(name, {}),
+                priming=arm.runs[0].priming,
+            )
             for arm in others
             for name, title in _CURVES.items()
         ],
@@ -36,7 +41,15 @@ def figures(arms: Sequence[Arm]) -> Iterator[Figure]:
             for name, title in _CURVES.items():
                 own = curve(arm, name)
                 lines = {main.name: curve(main, name), arm.name: own.set_axis(own.index - shift).loc[0:]}
-                panels.append(Lines(title + ", at equal FOL" * bool(shift), lines, uniform.get(name, {}), priming=priming - shift, x=x))
+                panels.append(
+                    Lines(
+                        title + ", at equal FOL" * bool(shift),
+                        lines,
+                        uniform.get(name, {}),
+                        priming=priming - shift,
+                        x=x,
+                    )
+                )
         yield Figure(
             f"priming-{number + 1}" if number else "priming",
             "Primed beside plain",

@@ -34,7 +34,8 @@ def figures(arm: Arm) -> Iterator[Figure]:
         "circuits",
         "Circuits by layer",
         "Our form of figure 7: the highest head of each layer. The hatched band holds 90% of untrained heads. Tied "
-        "embeddings and never-trained tokens both bias OV positivity, so it is also shown over trained tokens." + rotary,
+        "embeddings and never-trained tokens both bias OV positivity, so it is also shown over trained tokens."
+        + rotary,
         [_by_layer(arm, metric) for metric in TITLES],
         "score",
     )
@@ -49,7 +50,13 @@ def figures(arm: Arm) -> Iterator[Figure]:
         "Red heads have the circuit; grey ones have no such measure. Heads do not correspond between seeds, so this "
         "is one run." + rotary,
         [
-            Heat(TITLES[metric], own.reindex(every).set_axis(names).rename_axis("layer.head") if moves else own.iloc[:, 0].unstack().reindex(every.unique(0)), (-1, 1))
+            Heat(
+                TITLES[metric],
+                own.reindex(every).set_axis(names).rename_axis("layer.head")
+                if moves
+                else own.iloc[:, 0].unstack().reindex(every.unique(0)),
+                (-1, 1),
+            )
             for metric, own in cells.items()
             if own.size
         ],

@@ -63,7 +63,9 @@ def _drawn(figure: Figure) -> Canvas:
         else:
             image = _heat(axes, panel, scale, labelled=column == 0)
     if lines:
-        handles = {name: own for axes in canvas.axes for own, name in zip(*axes.get_legend_handles_labels(), strict=True)}
+        handles = {
+            name: own for axes in canvas.axes for own, name in zip(*axes.get_legend_handles_labels(), strict=True)
+        }
         canvas.legend(handles.values(), [name[1:] for name in handles], loc="lower center", ncols=6, frameon=False)
     else:
         bar = canvas.colorbar(image, canvas.add_axes((0.3, 0.42 / height, 0.4, 0.1 / height)), orientation="horizontal")

@@ -33,7 +33,12 @@ def figures(arm: Arm) -> Iterator[Figure]:
     raw = _by_depth(arm, "loss")
     found = [own for own in matched(arm, "dyck-1/loss") if own.in_most]
     zooms = [
-        replace(panel, title=f"{panel.title}, last transition", baselines={}, lines={name: own.loc[last.mean("start") / 2 : last.mean("end") * 2] for name, own in panel.lines.items()})
+        replace(
+            panel,
+            title=f"{panel.title}, last transition",
+            baselines={},
+            lines={name: own.loc[last.mean("start") / 2 : last.mean("end") * 2] for name, own in panel.lines.items()},
+        )
         for last in found[-1:]
         for panel in raw
     ]
@@ -63,7 +68,10 @@ def figures(arm: Arm) -> Iterator[Figure]:
     variants = {"bare": "", "length-matched": "-matched", "filled": "-filled"}
 
     def controls(title: str, family: str, metric: str, unit: str) -> Lines:
-        lines = {label: line(arm, set=[name + own for name in families[family]], metric=metric) for label, own in variants.items()}
+        lines = {
+            label: line(arm, set=[name + own for name in families[family]], metric=metric)
+            for label, own in variants.items()
+        }
         uniform = level(arm, set=families[family], metric=f"uniform_{metric}")
         return Lines(f"{family}: {title}", lines, {"uniform": uniform}, unit=unit)
 
@@ -73,7 +81,10 @@ def figures(arm: Arm) -> Iterator[Figure]:
         "The three parts add up to the raw loss. The filled strings have atoms between their brackets, as formulas "
         "do. Closing accuracy is how often the right closer has over 80% of the closers' probability.",
         [
-            *(Lines(f"{title}: parts", {label: line(arm, set=sets, metric=metric) for metric, label in parts.items()}) for title, sets in families.items()),
+            *(
+                Lines(f"{title}: parts", {label: line(arm, set=sets, metric=metric) for metric, label in parts.items()})
+                for title, sets in families.items()
+            ),
             controls("normalised", "k = 1", "normalised_loss", "nats a bracket"),
             controls("closing", "k > 1", "closing_accuracy", "accuracy"),
         ],

@@ -16,14 +16,20 @@ def figures(arm: Arm) -> Iterator[Figure]:
         [
             Lines(
                 title,
-                {"all": line(arm, set=name, metric="accuracy")} | {edit: line(arm, set=name, metric="accuracy", symbol=edit) for edit in ("add ¬", "remove ¬", "∧ to ∨", "∨ to ∧", "other name")},
+                {"all": line(arm, set=name, metric="accuracy")}
+                | {
+                    edit: line(arm, set=name, metric="accuracy", symbol=edit)
+                    for edit in ("add ¬", "remove ¬", "∧ to ∨", "∨ to ∧", "other name")
+                },
                 {"chance": 0.5, "trigram": level(arm, set=name, metric="trigram_accuracy")},
             )
             for name, title in sets.items()
         ],
         "accuracy",
     )
-    by_rule = [grid(arm, "rule", set=list(sets), metric=metric, rule=...) for metric in ("accuracy", "trigram_accuracy")]
+    by_rule = [
+        grid(arm, "rule", set=list(sets), metric=metric, rule=...) for metric in ("accuracy", "trigram_accuracy")
+    ]
     yield Figure(
         "pairs-by-rule",
         "Minimal pairs by rule",
@@ -38,8 +44,15 @@ def figures(arm: Arm) -> Iterator[Figure]:
         "Completions judged by the prover",
         "The model is given the premises or the left side, and writes the rest greedily.",
         [
-            Lines(title, {label: line(arm, probe="generation", set=name, metric=metric) for metric, label in metrics.items()})
-            for name, title in {"by-rule": "trained rules", "held-out": "held-out rules", "statements": "your statements"}.items()
+            Lines(
+                title,
+                {label: line(arm, probe="generation", set=name, metric=metric) for metric, label in metrics.items()},
+            )
+            for name, title in {
+                "by-rule": "trained rules",
+                "held-out": "held-out rules",
+                "statements": "your statements",
+            }.items()
         ],
         "share of completions",
     )

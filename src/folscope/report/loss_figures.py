@@ -13,8 +13,15 @@ _MOST_RULES = 16
 
 def _of_set(arm: Arm, name: str, title: str) -> Lines:
     sets = arm.runs[0].dyck_sets(name) or name
-    baselines = {kind: level(arm, set=sets, metric=metric) for kind, metric in [("uniform", "uniform_loss"), ("trigram", "trigram_loss"), ("floor", "floor")]}
-    own = curve(arm, f"{name}/loss") if isinstance(sets, list) or name == "train" else line(arm, probe="loss", set=name, metric="loss")
+    baselines = {
+        kind: level(arm, set=sets, metric=metric)
+        for kind, metric in [("uniform", "uniform_loss"), ("trigram", "trigram_loss"), ("floor", "floor")]
+    }
+    own = (
+        curve(arm, f"{name}/loss")
+        if isinstance(sets, list) or name == "train"
+        else line(arm, probe="loss", set=name, metric="loss")
+    )
     return Lines(title, {"loss": own}, baselines, transitions(arm, f"{name}/loss"))
 
 
@@ -31,21 +38,33 @@ def figures(arm: Arm) -> Iterator[Figure]:
     )
     yield from _symbols(arm)
     yield from _rules(arm)
-    depths = {f"depth {depth}": line(arm, set=["new-schemas", "harder"], metric="loss_by_depth", symbol=depth) for depth in sorted(labels(arm, "symbol", set=["new-schemas", "harder"], metric="loss_by_depth"))}
+    depths = {
+        f"depth {depth}": line(arm, set=["new-schemas", "harder"], metric="loss_by_depth", symbol=depth)
+        for depth in sorted(labels(arm, "symbol", set=["new-schemas", "harder"], metric="loss_by_depth"))
+    }
     yield Figure(
         "generalisation",
         "New names, new schemas and harder ones",
         "A gap to validation loss is what the model did not carry over. New names are mostly tokens that were never "
         "trained. The last panel has the new and the harder schemas by depth.",
-        [*(_of_set(arm, name, name) for name in ("new-names", "new-schemas", "harder", "logicbench")), Lines("by depth", depths)],
+        [
+            *(_of_set(arm, name, name) for name in ("new-names", "new-schemas", "harder", "logicbench")),
+            Lines("by depth", depths),
+        ],
     )
     yield Figure(
         "training",
         "Training",
         "A transition at the end of the warm-up, or at a jump in the gradient, may be the schedule's doing.",
         [
-            Lines(title, {"training": over_seeds(run.series(probe="train", metric=metric) for run in arm.runs)}, unit=unit)
-            for metric, title, unit in [("learning_rate", "learning rate", "rate"), ("gradient_norm", "gradient before clipping", "norm"), ("tokens_per_second", "speed", "tokens a second")]
+            Lines(
+                title, {"training": over_seeds(run.series(probe="train", metric=metric) for run in arm.runs)}, unit=unit
+            )
+            for metric, title, unit in [
+                ("learning_rate", "learning rate", "rate"),
+                ("gradient_norm", "gradient before clipping", "norm"),
+                ("tokens_per_second", "speed", "tokens a second"),
+            ]
         ],
     )
 
@@ -54,7 +73,9 @@ def _symbols(arm: Arm) -> Iterator[Figure]:
     name = arm.runs[0].symbol_set
 
     def panel(title: str, symbols: list[str], shaded: str) -> Lines:
-        lines = {NAMES.get(s, s): line(arm, probe="loss", set=name, metric="normalised_loss", symbol=s) for s in symbols}
+        lines = {
+            NAMES.get(s, s): line(arm, probe="loss", set=name, metric="normalised_loss", symbol=s) for s in symbols
+        }
         return Lines(title, lines, transitions=transitions(arm, f"{name}/normalised_loss/{shaded}"))
 
     yield Figure(
@@ -84,13 +105,19 @@ def _symbols(arm: Arm) -> Iterator[Figure]:
         for rule in labels(arm, "rule", probe="loss", set="held-out")[:_MOST_RULES]
     }
     phases, warmup = transitions(arm, "held-out/normalised_loss"), arm.runs[0].setting("train", "warmup") or 0
-    for ending, title, number, last in [("-early", "during the warm-up", 6, warmup + arm.runs[0].priming), ("", "over the whole run", 9, None)]:
+    for ending, title, number, last in [
+        ("-early", "during the warm-up", 6, warmup + arm.runs[0].priming),
+        ("", "over the whole run", 9, None),
+    ]:
         yield Figure(
             f"held-out-symbols{ending}",
             f"Each symbol in each held-out rule, {title}",
             f"Our form of figure {number}. No training example has these rules' skeletons. A rise means that the "
             "model grows surer of the trained rules' patterns. The phases are those of the whole set.",
-            [Lines(rule, {s: own.loc[:last] for s, own in lines.items()}, transitions=phases) for rule, lines in held_out.items()],
+            [
+                Lines(rule, {s: own.loc[:last] for s, own in lines.items()}, transitions=phases)
+                for rule, lines in held_out.items()
+            ],
             _PER_SYMBOL,
         )
 
@@ -110,7 +137,10 @@ def _rules(arm: Arm) -> Iterator[Figure]:
         [
             Lines(
                 rule,
-                {"held-out rule": line(arm, probe="loss", set="held-out", metric="loss", rule=rule), "trained rules": line(arm, probe="loss", set="by-rule", metric="loss")},
+                {
+                    "held-out rule": line(arm, probe="loss", set="held-out", metric="loss", rule=rule),
+                    "trained rules": line(arm, probe="loss", set="by-rule", metric="loss"),
+                },
                 {"trigram": level(arm, set="held-out", metric="trigram_loss", rule=rule)},
             )
             for rule in labels(arm, "rule", probe="loss", set="held-out")[: 4 * _MOST_RULES]

@@ -29,13 +29,20 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Path:
         refuse_if_occupied(out, PHASES)
     write_json(out / PHASES, _phases(arms))
     judged = judge(arms) if "config" in main.runs[0].info else []
-    found = {"claims": tables.claims(judged), "transitions": tables.transitions(arms), "controls": tables.controls(arms)}
+    found = {
+        "claims": tables.claims(judged),
+        "transitions": tables.transitions(arms),
+        "controls": tables.controls(arms),
+    }
     found |= {"order": seeds.order(main), "scores": tables.final_scores(arms)}
     for name, table in found.items():
         with atomic(out / "tables" / f"{name}.csv") as partial, partial.open("w", encoding="utf-8", newline="") as file:
             write_csv(table, file)
     figures = _figures(arms)
-    images = [base64.b64encode(save(own, out / "figures").read_bytes()).decode() for own in track(figures, "Figures", len(figures))]
+    images = [
+        base64.b64encode(save(own, out / "figures").read_bytes()).decode()
+        for own in track(figures, "Figures", len(figures))
+    ]
 
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
     templates.filters["number"] = lambda value, form=".2f": format(value, form) if value == value else "–"
@@ -64,7 +71,9 @@ def _phases(arms: Sequence[Arm]) -> dict[str, list[dict[str, float]]]:
     runs = [run for arm in arms for run in arm.runs]
     if len(runs) == 1:
         return curves.as_json({name: runs[0].transitions(name) for name in runs[0].curves})
-    return curves.as_json({f"{run.name}: {n}": run.transitions(n) for run in runs for n in tables.CURVES if n in run.curves})
+    return curves.as_json(
+        {f"{run.name}: {n}": run.transitions(n) for run in runs for n in tables.CURVES if n in run.curves}
+    )
 
 
 def _figures(arms: Sequence[Arm]) -> list[Figure]:

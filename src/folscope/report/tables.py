@@ -58,10 +58,15 @@ def ending(arm: Arm) -> Iterator[str]:
     def last(**wanted: Any) -> float:
         return float(pd.concat(run.series(**wanted).tail(1) for run in arm.runs).mean())
 
-    loss, trigram = last(probe="loss", set="validation", metric="loss"), level(arm, set="validation", metric="trigram_loss")
+    loss, trigram = (
+        last(probe="loss", set="validation", metric="loss"),
+        level(arm, set="validation", metric="trigram_loss"),
+    )
     if math.isfinite(loss + trigram):
         yield f"Validation loss ends at {loss:.2f} nats a token; a trigram model has {trigram:.2f}."
-    first, later = (last(set=arm.runs[0].symbol_set, metric="loss", symbol=f"{own}_mention") for own in ("first", "later"))
+    first, later = (
+        last(set=arm.runs[0].symbol_set, metric="loss", symbol=f"{own}_mention") for own in ("first", "later")
+    )
     if math.isfinite(first + later):
         yield f"A name costs {first:.2f} nats at its first mention and {later:.2f} at later ones."
     if math.isfinite(pairs := last(set="pairs", metric="accuracy")):
@@ -130,5 +135,7 @@ def coloured(run: Run) -> Iterator[dict[str, Any]]:
             own = tokens[(tokens.step == step) & (tokens.example == example.example)]
             losses = own.groupby((own.start >= own.end.shift().fillna(0)).cumsum()).agg({"end": "max", "loss": "sum"})
             starts = [0, *losses.end]  # the bytes of one character are joined
-            rows[step] = [(str(example.text)[a:b], loss) for a, b, loss in zip(starts, losses.end, losses.loss, strict=False)]
+            rows[step] = [
+                (str(example.text)[a:b], loss) for a, b, loss in zip(starts, losses.end, losses.loss, strict=False)
+            ]
         yield {"rule": example.rule if pd.notna(example.rule) else "", "rows": rows}

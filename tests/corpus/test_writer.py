@@ -1,0 +1,116 @@
+import json
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from running import folscope, sets
+
+from folscope.corpus.stored import batches
+from folscope.store.corpus import Corpus
+
+
+def good(number):
+    return f"∀x (Zorb{number}(x) → Glows(x)), Zorb{number}(ann) ⊨ Glows(ann)"
+
+
+class Endpoint(BaseHTTPRequestHandler):
+    """Answers from the server's script: a status, None to hang, or a reply with its finish reason."""
+
+    def do_POST(self):
+        self.server.prompts.append(
+            json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"]
+        )
+        answer = self.server.script.pop(0) if self.server.script else ("I like logic.", "stop")
+        if answer is None:
+            return time.sleep(1.5)
+        status, (text, reason) = (
+            (answer, (self.headers["Authorization"], "")) if isinstance(answer, int) else (200, answer)
+        )
+        body = json.dumps({"choices": [{"message": {"content": text}, "finish_reason": reason}]}).encode()
+        self.send_response(status)
+        for name, value in {
+            "Content-Type": "application/json",
+            "Content-Length": len(body),
+            "retry-after-ms": 1,
+        }.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up-secret")
+    own = ThreadingHTTPServer(("127.0.0.1", 0), Endpoint)
+    own.script, own.prompts = [], []
+    threading.Thread(target=own.serve_forever, daemon=True).start()
+    base = ["write", "--url", f"http://127.0.0.1:{own.server_port}/v1", "--model", "m", "--out", tmp_path / "written"]
+    own.write = lambda *more, code=0: folscope(*base, "--concurrency", 1, "--timeout", 1, *more, code=code)
+    own.kept = lambda: [
+        json.loads(line)["text"] for line in (tmp_path / "written/statements.jsonl").read_text("utf-8").splitlines()
+    ]
+    yield own
+    own.shutdown()
+
+
+def test_only_proved_new_instances_are_kept_and_each_loss_has_its_cause(server):
+    lines = [
+        "Here you are:",
+        f"1. {good(1)}",
+        f"- `{good(1)}`",
+        "A(x) ∧ B(x) ⊨ A(x)",
+        "A(a) → B(a), A(b) ⊨ B(a)",
+        good(2),
+    ]
+    server.script = [("\n".join(lines), "stop")]
+    summary = server.write("--rule", "MP", "--count", 2).out
+    assert server.kept() == [good(1), good(2)] and len(server.prompts) == 1
+    assert all(f"1 {cause}" in summary for cause in ("malformed", "not new", "not an instance", "invalid"))
+
+
+def test_failures_lose_nothing_that_was_kept(server, tmp_path):
+    server.script = [
+        (good(1), "stop"),
+        429,
+        None,
+        (f"{good(2)}\n{good(3)}", "length"),
+        (None, "stop"),
+        (good(4), "stop"),
+        401,
+    ]
+    refusal = server.write("--rule", "MP", "--retries", 0, code=2).err
+    assert server.kept() == [good(1), good(2), good(4)] and "401" in refusal
+    with (tmp_path / "written/log.jsonl").open("a") as log:
+        log.write('{"topic": "MP", "rep')
+    server.script = [429, 429, (good(5), "stop")]
+    summary = server.write("--rule", "MP", "--budget", 7).out
+    assert server.kept() == [good(1), good(2), good(4), good(5)]
+    assert all(cause in summary for cause in ("1 HTTP 429", "1 timed out", "1 cut off", "1 empty reply"))
+    assert "made-up-secret" not in refusal + "".join(
+        path.read_text("utf-8") for path in (tmp_path / "written").iterdir()
+    )
+
+
+def test_a_yield_of_nothing_ends_within_the_budget(server):
+    assert "Kept 0 from 9 requests" in server.write("--budget", 9, "--concurrency", 4, code=1).out
+    assert len(server.prompts) == 9
+
+
+def test_prompts_carry_examples_from_folio_and_logicbench(server, data):
+    server.write("--rule", "MT", "--budget", 1, "--folio", data / "folio", "--logicbench", data / "logicbench", code=1)
+    assert "(p → q) ∧ ¬q ⊨ ¬p" in server.prompts[0]
+    assert len(server.prompts[0].split("wording:\n")[1].split("\n\n")[0].splitlines()) == 4
+
+
+def test_what_is_written_goes_into_a_corpus(server, tmp_path):
+    server.script = [(f"{good(1)}\nP0(c0) → P1(c0), P0(c0) ⊨ P1(c0)", "stop"), ("Zorbs(x)\nBird(x)\nsee above", "stop")]
+    server.write("--rule", "MP", "--count", 2)
+    server.write("--predicates", "--count", 1)
+    assert (tmp_path / "written/predicates.txt").read_text() == "Zorbs(x)\n"
+    folscope("corpus", "build", "smoke", "--out", tmp_path / "corpus", *sets(corpus__written=tmp_path / "written"))
+    texts = [text for table in batches(Corpus(tmp_path / "corpus")) for text in table["text"].to_pylist()]
+    assert [texts.count(text) for text in server.kept()] == [1, 1]

@@ -1,0 +1,141 @@
+import os
+import resource
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+
+import kills
+import pytest
+from running import COMMAND, folscope, sets, started, wait_for
+
+from folscope import open_run
+from folscope.store.files import claim
+
+NO_PROBES = sets(probes__cheap_points=0, probes__dear_points=0)
+
+
+def losses(folder):
+    return open_run(folder).metrics().query("probe == 'train' and metric == 'loss'").value.tolist()
+
+
+@pytest.fixture
+def arguments(tmp_path, corpus_folder):
+    return ["run", "smoke", "--no-report", "--corpus", corpus_folder, "--out", tmp_path / "run"]
+
+
+def test_a_run_killed_at_random_moments_matches_an_unbroken_one(tmp_path):
+    assert kills.trial(tmp_path, 2)[1] == []
+
+
+def test_a_stopped_run_goes_on_to_the_records_of_an_unbroken_one(arguments, tmp_path, smoke):
+    folscope(*arguments, *sets(train__stop_at=7))
+    assert open_run(tmp_path / "run").steps[-1] == 7 and losses(tmp_path / "run") == losses(smoke)[:7]
+    folscope(*arguments)
+    assert kills.differences(tmp_path / "run", smoke) == []
+
+
+def test_a_damaged_checkpoint_falls_back_and_each_step_is_recorded_once(tmp_path, smoke):
+    run = shutil.copytree(smoke, tmp_path / "run")
+    newest = max(run.glob("checkpoints/[0-9]*"))
+    newest.write_bytes(newest.read_bytes()[:-8] + b"damaged!")
+    assert "Going on from step 20" in folscope("run", "smoke", "--no-report", "--out", run).err
+    assert kills.differences(run, smoke) == []
+
+
+def test_probes_do_not_change_the_training_loss(arguments, tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import torch, folscope\ndef draws(subject):\n    yield folscope.Record('x', torch.rand(1))"
+    )
+    folscope(*arguments, *sets(model__dropout=0.2, probes__dear=f"{tmp_path}/own.py:draws"))
+    folscope(*arguments[:-1], tmp_path / "bare", *sets(model__dropout=0.2), *NO_PROBES)
+    assert losses(tmp_path / "run") == losses(tmp_path / "bare")
+    assert "draws" in set(open_run(tmp_path / "run").metrics().probe)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_saves_and_exits(arguments, tmp_path, number):
+    process = started(
+        *arguments, *NO_PROBES, *sets(train__steps=10**6, train__checkpoint_every=10**6, train__snapshots=30)
+    )
+    wait_for((tmp_path / "run/snapshots/00000003.safetensors").exists, process)
+    process.send_signal(number)
+    assert process.wait() == 128 + number
+    assert kills.saved_step(tmp_path / "run") == len(losses(tmp_path / "run")) >= 3
+
+
+def test_a_changed_config_or_corpus_is_refused_by_name(tmp_path, smoke):
+    run = shutil.copytree(smoke, tmp_path / "run")
+    assert (
+        "train.rate was 0.003, is now 0.01"
+        in folscope("run", "smoke", "--out", run, *sets(train__rate=0.01), code=2).err
+    )
+    assert "corpus.names was 32" in folscope("run", "smoke", "--out", run, *sets(corpus__names=20), code=2).err
+    with (run / "corpus/manifest.json").open("a") as manifest:
+        manifest.write("\n")
+    assert "not the corpus that this run began with" in folscope("run", "smoke", "--out", run, code=2).err
+
+
+def test_a_second_process_on_the_folder_is_refused(arguments, tmp_path):
+    with claim(tmp_path / "run", "run.json"):
+        assert "another folscope process" in folscope(*arguments, code=2).err
+
+
+def test_a_failed_save_keeps_the_earlier_checkpoint_and_names_the_cause(arguments, tmp_path, smoke):
+    folscope(*arguments, *NO_PROBES, *sets(train__stop_at=10))
+
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
+
+    failed = subprocess.run([*COMMAND, *arguments, *NO_PROBES], capture_output=True, text=True, preexec_fn=little_room)
+    assert failed.returncode == 2 and "File too large" in failed.stderr and "Traceback" not in failed.stderr
+    assert "from step 10" in folscope(*arguments, *NO_PROBES).err
+    assert losses(tmp_path / "run") == losses(smoke)
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_at_its_last_good_state(arguments, tmp_path):
+    message = folscope(*arguments, *NO_PROBES, *sets(train__rate=1e6), code=1).err
+    good = len(losses(tmp_path / "run"))
+    assert f"not finite at step {good + 1}" in message and kills.saved_step(tmp_path / "run") == good
+
+
+def torchrun(*options):
+    return [sys.executable, "-m", "torch.distributed.run", *map(str, options), "-m", "folscope"]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+LOOPBACK = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+
+
+def test_two_processes_match_one_and_one_can_take_over(arguments, tmp_path):
+    """Five rows divide neither among the processes nor into micro-batches, and nor do the test sets."""
+    odd = sets(train__batch=5, train__micro_batch=2, eval__examples=16, probes__dear_points=0)
+    two = torchrun("--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port())
+    subprocess.run([*two, *arguments, *odd, *sets(train__stop_at=20)], check=True, timeout=300, env=LOOPBACK)
+    folscope(*arguments, *odd)
+    folscope(*arguments[:-1], tmp_path / "one", *odd)
+    found, expected = (
+        open_run(tmp_path / name).metrics().query("metric == 'loss' and symbol.isna()") for name in ("run", "one")
+    )
+    print("largest difference between one process and two:", abs(found.value - expected.value).max())
+    assert found.value.to_numpy() == pytest.approx(expected.value.to_numpy(), abs=1e-5)
+    norms = [
+        open_run(tmp_path / name).metrics().query("metric == 'gradient_norm'").value.to_numpy()
+        for name in ("run", "one")
+    ]
+    assert norms[0] == pytest.approx(norms[1], rel=1e-4)
+
+
+def test_two_nodes_finish_a_run(arguments, tmp_path, smoke):
+    shared = ["--nnodes", 2, "--nproc-per-node", 1, "--master-addr", "127.0.0.1", "--master-port", free_port()]
+    nodes = [
+        subprocess.Popen([*torchrun(*shared, "--node-rank", rank), *arguments, *NO_PROBES], env=LOOPBACK)
+        for rank in (0, 1)
+    ]
+    assert [node.wait(300) for node in nodes] == [0, 0]
+    assert losses(tmp_path / "run") == pytest.approx(losses(smoke), abs=1e-5)

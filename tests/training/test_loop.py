@@ -1,0 +1,98 @@
+import pytest
+import torch
+
+from folscope.model import hf
+from folscope.model.config import ModelConfig
+from folscope.model.gpt import initialised
+from folscope.store.corpus import Corpus
+from folscope.training import checkpoints, loss
+from folscope.training.config import TrainConfig
+from folscope.training.loop import first_state, train
+from folscope.training.plan import BatchPlan
+from folscope.training.world import World
+
+
+class Setup:
+    def __init__(self, folder, positions="learned", **settings):
+        corpus = Corpus(folder)
+        self.shape = ModelConfig(width=64, context=32, bias=True, positions=positions).with_vocabulary(
+            corpus.manifest["vocabulary"]
+        )
+        self.config = TrainConfig(**{"steps": 20, "batch": 6, "warmup": 5, "rate": 1e-3} | settings)
+        self.stream, self.model = corpus.stream, initialised(self.shape, 0)
+        self.plan = BatchPlan(0, 6, 32, self.config.curriculum, {"corpus": len(self.stream)})
+
+    def states(self):
+        return list(
+            train(
+                first_state(self.model, self.config),
+                self.plan,
+                {"corpus": self.stream},
+                self.config,
+                World(torch.device("cpu")),
+            )
+        )
+
+    def losses(self):
+        return [state.measured["loss"] for state in self.states()[1:]]
+
+
+@pytest.mark.parametrize("positions", ["learned", "rotary"])
+def test_twenty_steps_match_transformers_with_plain_adamw(corpus_folder, positions):
+    setup, expected = Setup(corpus_folder, positions), []
+    theirs = hf.to_hf(setup.model, 0).train()
+    groups = [
+        {"params": [w for w in theirs.parameters() if w.dim() == dim], "weight_decay": decay}
+        for dim, decay in [(2, 0.1), (1, 0)]
+    ]
+    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.95))
+    for step in range(1, 21):
+        rows = torch.tensor([setup.stream.read(start, 33).tolist() for _, start in setup.plan.windows(step)])
+        value = torch.nn.functional.cross_entropy(theirs(rows[:, :-1]).logits.mT, rows[:, 1:])
+        value.backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1.0)
+        for group in optimizer.param_groups:
+            group["lr"] = setup.config.rate_at(step)
+        optimizer.step()
+        optimizer.zero_grad()
+        expected.append(value.item())
+    found = setup.losses()
+    print("largest difference from transformers:", max(abs(a - b) for a, b in zip(found, expected, strict=True)))
+    assert found == pytest.approx(expected, abs=1e-4) and found[-1] < found[0] - 0.5
+
+
+def test_the_micro_batch_does_not_change_the_loss(corpus_folder):
+    assert Setup(corpus_folder, micro_batch=4).losses() == pytest.approx(Setup(corpus_folder).losses(), abs=1e-5)
+
+
+def test_bf16_follows_fp32(corpus_folder):
+    narrow, wide = Setup(corpus_folder, precision="bf16").losses(), Setup(corpus_folder).losses()
+    assert narrow == pytest.approx(wide, abs=0.02) and narrow != wide
+
+
+@pytest.mark.parametrize("tied", [True, False])
+def test_the_chunked_loss_gives_the_plain_loss_and_gradients(monkeypatch, tied):
+    monkeypatch.setattr(loss, "_LOGITS_AT_ONCE", 1)
+    model = initialised(ModelConfig(tied=tied).with_vocabulary(900), 0)
+    rows = torch.randint(900, (7, 101), generator=torch.Generator().manual_seed(0))
+    fast = loss.Loss(model)(rows) / 700
+    plain = torch.nn.functional.cross_entropy(model.eval()(rows[:, :-1]).mT, rows[:, 1:])
+    assert fast.item() == pytest.approx(plain.item(), abs=1e-5)
+    for ours, theirs in zip(
+        *(torch.autograd.grad(own, list(model.parameters())) for own in (fast, plain)), strict=True
+    ):
+        assert torch.allclose(ours, theirs, atol=1e-6)
+
+
+def test_what_is_saved_compiled_loads_plain(corpus_folder, tmp_path, monkeypatch):
+    compile_quickly, used = torch.compile, []
+    monkeypatch.setattr(
+        torch,
+        "compile",
+        lambda module, **_: used.append(1) or compile_quickly(module, backend="aot_eager", fullgraph=True),
+    )
+    states, plain = Setup(corpus_folder, compile=True, stop_at=3).states(), Setup(corpus_folder, stop_at=3)
+    checkpoints.save(states[-1], tmp_path)
+    loaded = checkpoints.restored(first_state(initialised(plain.shape, 1), plain.config), checkpoints.latest(tmp_path))
+    assert used and [state.measured["loss"] for state in states[1:]] == pytest.approx(plain.losses(), abs=1e-5)
+    assert loaded.step == 3 and torch.equal(loaded.model.tokens.weight, states[-1].model.tokens.weight)
