@@ -15,12 +15,12 @@ COMMAND = [sys.executable, "-m", "folscope"]
 def folscope(*arguments, code=0):
     """In this process, which spares importing torch again."""
     out, err = io.StringIO(), io.StringIO()
-    with mock.patch.object(sys, "argv", ["folscope", *map(str, arguments)]):
-        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-            try:
-                main()
-            except SystemExit as leaving:
-                found = leaving.code or 0
+    argv = mock.patch.object(sys, "argv", ["folscope", *map(str, arguments)])
+    with argv, contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            main()
+        except SystemExit as leaving:
+            found = leaving.code or 0
     assert found == code, err.getvalue()
     return SimpleNamespace(out=out.getvalue(), err=err.getvalue())
 

@@ -10,12 +10,15 @@ from scipy.special import expit
 
 from folscope.analysis import evidence, seeds
 from folscope.analysis.arms import Arm
-from folscope.analysis.claims import judge
 from folscope.analysis.curves import Run
+from folscope.analysis.verdicts import judge
 from folscope.store.records import SCHEMA
 
 STEPS = np.unique([0, *np.geomspace(1, 10_000, 90).round()])
-NAMES = "follows dyck staircase early inversion late-drop brackets-first brackets-dyck overfit overfit-inversion copying prefix priming"
+NAMES = (
+    "follows dyck staircase early inversion late-drop brackets-first brackets-dyck "
+    "overfit overfit-inversion copying prefix priming"
+)
 
 
 def made_up(true, seed, priming=0, slower=1, late_drop=False):
@@ -66,7 +69,7 @@ def made_up(true, seed, priming=0, slower=1, late_drop=False):
         for metric in ("prefix_matching", "qk_positivity"):
             add("circuits", metric, 0.9 * layer * at(2000 if true else 10), layer=layer, head=0)
     config = {"train": {"steps": 10_000 + priming, "warmup": 1000}, "model": {"layers": 2}}
-    frame = pd.concat(rows).reindex(columns=SCHEMA.names).astype({"step": int})
+    frame = pd.concat(rows, ignore_index=True).reindex(columns=SCHEMA.names).astype({"step": int})
     return Run(f"seed{seed}", {"config": config, "identity": config, "priming_steps": priming}, frame)
 
 

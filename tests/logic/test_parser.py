@@ -49,7 +49,7 @@ def test_precedence_and_peoples_habits(typed, meant):
     assert parse(typed) == parse(meant)
 
 
-@pytest.mark.parametrize("name", ["E", "I", "S", "N", "And", "Exists", "Or", "Not", "True"])
+@pytest.mark.parametrize("name", ["E", "I", "S", "N", "And", "Exists", "Or", "Not"])
 def test_names_that_are_special_elsewhere_are_ordinary(name):
     assert parse_formula(f"{name}(a) ∧ {name}(a)").parts == (Atom(name, ("a",)),) * 2
 

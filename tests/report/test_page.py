@@ -7,7 +7,10 @@ from running import folscope, sets
 
 from folscope import open_run
 
-QUIET = "--no-sandbox --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+QUIET = (
+    "--no-sandbox --disable-gpu --disable-quic --no-first-run "
+    "--disable-background-networking --disable-component-update --disable-sync"
+)
 STUDY_FIGURES = (
     "losses dyck dyck-normalised symbols-by-rule held-out-symbols-early circuits rules held-out-symbols priming"
 )

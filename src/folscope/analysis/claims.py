@@ -6,7 +6,6 @@ Only round brackets are trained, so the first reading is on Dyck-1, where the cl
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -280,36 +279,3 @@ def priming(experiment: Experiment) -> Readings:
                 f"{label}, {kind}",
                 of_difference(*(losses(runs, f"{family}/loss", step, after) for runs in (primed, experiment.runs))),
             )
-
-
-CLAIMS = {
-    follows: "Validation loss and loss on FOLIO follow training loss.",
-    dyck: "Training on FOL alone generalises to Dyck languages.",
-    staircase: "Dyck loss falls in several distinct steps.",
-    early: "Two transitions come in the first tenth of the warm-up.",
-    inversion: "For a stretch after those, shallow Dyck costs more than deep Dyck.",
-    late_drop: "The last drop in raw Dyck loss vanishes when normalised.",
-    brackets_first: "Bracket loss drops in two stages, and before that of ∧ and ∨.",
-    brackets_dyck: "Those stages coincide with the first two Dyck transitions.",
-    overfit: "Loss on held-out rules rises again after the second transition.",
-    overfit_inversion: "That rise begins with the third transition and the inversion.",
-    copying: "OV copying appears early, mostly in layer 0.",
-    prefix: "Prefix matching and QK positivity come later, in deeper layers.",
-    priming: "Priming on prose leaves Dyck loss higher.",
-}
-
-
-class Judged(NamedTuple):
-    name: str
-    claim: str
-    test: str
-    readings: list[tuple[str, Evidence]]
-
-
-def judge(arms: Sequence[Arm]) -> list[Judged]:
-    """A run that has not finished could still show anything, so it does not count."""
-    experiment = Experiment([run for run in arms[0].runs if run.finished], arms[1:])
-    return [
-        Judged(test.__name__.replace("_", "-"), claim, " ".join((test.__doc__ or "").split()), list(test(experiment)))
-        for test, claim in CLAIMS.items()
-    ]

@@ -49,9 +49,9 @@ def read_curves(path: Path) -> dict[str, pd.Series]:
 
 
 def _steps(path: Path, cells: list[tuple[int, str]]) -> list[float]:
-    if dotted := next((cell for cell in cells if re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", cell[1])), None):
-        if not all(re.fullmatch(r"\d+\.\d{3}", cell) for _, cell in cells):
-            raise InputError(f'{path}:{dotted[0]}: is the step "{dotted[1]}" in thousands? Save steps without marks.')
+    dotted = next((cell for cell in cells if re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", cell[1])), None)
+    if dotted and not all(cell.endswith(".000") for _, cell in cells):
+        raise InputError(f'{path}:{dotted[0]}: is the step "{dotted[1]}" in thousands? Save steps without marks.')
     steps = []
     for number, cell in cells:
         step = _number(re.sub(r"\D", "", cell) if _THOUSANDS.fullmatch(cell) else cell)

@@ -42,7 +42,8 @@ def show(
         print(f"\n{'rule':8}{'share':>10}{'schemas':>10}{'examples':>12}{'in the study':>14}")
         for name, own in about["rules"].items():
             print(
-                f"{name:8}{own['tokens'] / about['tokens']:10.4%}{own['schemas']:10,}{own['examples']:12,}{own['study_examples']:14,}"
+                f"{name:8}{own['tokens'] / about['tokens']:10.4%}"
+                + "{schemas:10,}{examples:12,}{study_examples:14,}".format(**own)
             )
         sets = [f"{name} ({size:,})" for name, size in about["sets"].items() if not name.startswith("dyck")]
         print(f"\nHeld out: {', '.join(about['held_out']) or 'nothing'}")
@@ -68,18 +69,13 @@ def audit(
         if "mixture" in found:
             print(f"{'rule':8}{'share':>10}{'target':>10}{'examples':>12}{'in the study':>14}")
             for name, own in found["mixture"].items():
-                print(
-                    f"{name:8}{own['share']:10.4%}{own['target']:10.4%}{own['examples']:12,}{own['study_examples']:14,}"
-                )
+                print(f"{name:8}" + "{share:10.4%}{target:10.4%}{examples:12,}{study_examples:14,}".format(**own))
             overlap = ", ".join(f"{name} {count}" for name, count in found["overlap"].items() if count)
             print(f"\n{found['examples']:,} examples, {found['tokens']:,} tokens, {found['duplicates']:,} duplicates")
             print(f"{found['proved']:,} statements put to z3 and searched for held-out skeletons")
             print(f"Test examples in training: {overlap or 'none'}, in {len(found['overlap'])} sets")
-            print(
-                "Neighbours that share a schema: {neighbours_sharing_a_schema:.4%}; by chance {neighbours_by_chance:.4%}".format(
-                    **found
-                )
-            )
+            neighbours, chance = found["neighbours_sharing_a_schema"], found["neighbours_by_chance"]
+            print(f"Neighbours that share a schema: {neighbours:.4%}; by chance {chance:.4%}")
         for fault in faults[:_FAULTS_SHOWN]:
             print(fault)
         print(f"The audit failed. Faults: {len(faults):,}." if faults else "The audit passed.")
@@ -128,11 +124,9 @@ def check(
         if as_json:
             print_json(result)
         else:
-            world = f"Counter-example: {result['counter_example']}" if result["verdict"] == "invalid" else None
-            print(
-                f"{file}:{result['line']}: "
-                + ". ".join(filter(None, [": ".join(filter(None, [result["verdict"], result.get("cause")])), world]))
-            )
+            cause = f": {result['cause']}" if "cause" in result else ""
+            world = f". Counter-example: {result['counter_example']}" if result["verdict"] == "invalid" else ""
+            print(f"{file}:{result['line']}: {result['verdict']}{cause}{world}")
     if not verdicts:
         raise InputError(f"{file}: there are no statements in it.")
     say(", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.items()))

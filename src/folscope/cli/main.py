@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 from typer import Exit, Option, Typer
@@ -10,24 +11,19 @@ from typer import Exit, Option, Typer
 from folscope.cli import corpus, results, training
 from folscope.errors import Diverged, InputError, Stopped
 
-_PLAIN = {"rich_markup_mode": None, "pretty_exceptions_enable": False, "add_completion": False, "no_args_is_help": True}
-app = Typer(**_PLAIN)  # type: ignore[arg-type]
-corpus_app = Typer(**_PLAIN, help="Build, show, audit or export a corpus.")  # type: ignore[arg-type]
-for command in (
-    training.run,
-    training.plan,
-    training.sweep,
-    training.seen,
-    training.export,
-    corpus.check,
-    corpus.write,
-):
-    app.command()(command)
-for command in (results.score, results.metrics, results.phases, results.report):
-    app.command()(command)
-for command in (corpus.build, corpus.show, corpus.audit, corpus.export):
-    corpus_app.command()(command)
-app.add_typer(corpus_app, name="corpus")
+_COMMANDS: list[Callable[..., None]] = [training.run, training.plan, training.sweep, training.seen, training.export]
+_COMMANDS += [corpus.check, corpus.write, results.score, results.metrics, results.phases, results.report]
+
+
+def _group(commands: list[Callable[..., None]]) -> Typer:
+    group = Typer(rich_markup_mode=None, pretty_exceptions_enable=False, add_completion=False, no_args_is_help=True)
+    for command in commands:
+        group.command()(command)
+    return group
+
+
+app, corpus_app = _group(_COMMANDS), _group([corpus.build, corpus.show, corpus.audit, corpus.export])
+app.add_typer(corpus_app, name="corpus", help="Build, show, audit or export a corpus.")
 
 
 def _version(asked: bool) -> None:

@@ -17,7 +17,8 @@ def score(
     probe: Annotated[
         list[str] | None,
         Option(
-            help="loss, dyck, dyck-controls, pairs, generation, circuits, knockout, samples or FILE.py:function. Repeatable."
+            help="loss, dyck, dyck-controls, pairs, generation, circuits, knockout, samples "
+            "or FILE.py:function. Repeatable."
         ),
     ] = None,
     corpus: Annotated[

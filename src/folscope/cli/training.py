@@ -40,7 +40,7 @@ def plan(config: ConfigName, settings: Settings = None, as_json: AsJson = False)
     found = estimate(load(config, settings or ()))
     if as_json:
         return print_json(found)
-    disk, seconds = found["disk_bytes"], found["seconds"]
+    disk, seconds, speed = found["disk_bytes"], found["seconds"], found["tokens_per_second"]
     parts = ", ".join(f"{name} {size / 1e9:,.2f}" for name, size in disk.items() if size)
     time = f"{seconds / 3600:,.1f} hours" if seconds > 7200 else f"{seconds / 60:,.1f} minutes"
     print(f"Parameters  {found['parameters']:,}")
@@ -48,9 +48,7 @@ def plan(config: ConfigName, settings: Settings = None, as_json: AsJson = False)
     print(f"Passes      {found['passes']:.2f} over a corpus of {found['corpus_tokens']:,} tokens")
     print(f"Disk        {sum(disk.values()) / 1e9:,.2f} GB ({parts})")
     print(f"Memory      about {found['memory_bytes'] / 1e9:,.2f} GB of tensors, at micro-batch {found['micro_batch']}")
-    print(
-        f"Time        {time} of training, at a measured {found['tokens_per_second']:,.0f} tokens/s on one {found['device']}"
-    )
+    print(f"Time        {time} of training, at a measured {speed:,.0f} tokens/s on one {found['device']}")
     print("            The corpus and the probes come on top.")
 
 
@@ -97,7 +95,10 @@ def seen(
             print_json(example)
         else:
             print(
-                f"{example['row']}\t{example['rule'] or example['source']}\t{example['text']}{' [cut]' * example['cut']}"
+                example["row"],
+                example["rule"] or example["source"],
+                example["text"] + " [cut]" * example["cut"],
+                sep="\t",
             )
 
 

@@ -77,7 +77,7 @@ def _distinct(make: Maker, seed: str, wanted: int, seen: set[int], workers: int)
             for batch in pool(delayed(_batch)(make, f"{seed}/{number}") for number in islice(numbers, batches)):
                 if barren >= _BARREN_BATCHES:
                     continue
-                new = []
+                new: list[Schema] = []
                 for key, made in batch:
                     if key not in seen and found + len(new) < wanted:
                         seen.add(key)

@@ -24,7 +24,11 @@ def _counted(given: Any) -> Any:
 class Seeds(Section):
     """With `vary`, the other of the two seeds stays that of the base config."""
 
-    seeds: Annotated[list[Natural], BeforeValidator(_counted), Field(min_length=1, max_length=_MOST_SEEDS)] = [0, 1, 2]
+    seeds: Annotated[tuple[Natural, ...], BeforeValidator(_counted), Field(min_length=1, max_length=_MOST_SEEDS)] = (
+        0,
+        1,
+        2,
+    )
     vary: Literal["both", "weights", "order"] = "both"
 
 

@@ -1,5 +1,8 @@
 """What a run writes down as it trains."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from folscope.experiment.cadence import schedule
@@ -30,6 +33,7 @@ class Journal:
         self.probes, self.snapshots = probes_of(config), schedule(config, config.train.snapshots)
         self.waiting: list[tuple[int, Record]] = []
         self.board: Any = None
+        self.seconds: dict[str, dict[str, float]] = folder.info.setdefault("seconds", {})
         folder.forget_after(start)
         if start < config.train.last_step:  # an earlier stop was measured, but an unbroken run has no such records
             folder.forget(
@@ -45,9 +49,11 @@ class Journal:
         self.waiting += [(step, Record(metric, value)) for metric, value in state.measured.items()]
         due = [probe for probe, steps in self.probes if last or step in steps]
         for probe in due:
-            measure(self.folder, probe, Subject(state.model, step, self.material))
+            if not self.folder.records_file(probe.name, step).exists():
+                with self._timed(probe.name):
+                    measure(self.folder, probe, Subject(state.model, step, self.material))
         if (last or step in self.snapshots) and not self.folder.snapshot_file(step).exists():
-            with atomic(self.folder.snapshot_file(step)) as partial:
+            with self._timed("snapshot"), atomic(self.folder.snapshot_file(step)) as partial:
                 weights.write(partial, state.model.state_dict(), state.model.shape)
         if self.board:
             self._mirror(state, due)
@@ -61,6 +67,15 @@ class Journal:
         if state.step > self.start and all(weight.isfinite().all() for weight in state.model.parameters()):
             checkpoints.save(state, self.folder.checkpoints)
             self.start = state.step
+
+    @contextmanager
+    def _timed(self, work: str) -> Iterator[None]:
+        """The first time is kept apart, as it includes a probe's preparation and its baseline."""
+        began = time.perf_counter()
+        yield
+        spent = self.seconds.setdefault(work, {"first": 0.0, "later": 0.0, "count": 0})
+        spent["later" if spent["count"] else "first"] += time.perf_counter() - began
+        spent["count"] += 1
 
     def _flush(self, step: int) -> None:
         if self.waiting:

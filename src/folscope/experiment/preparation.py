@@ -113,7 +113,8 @@ class Preparation:
                 raise InputError(f"sources.{name}: no example of the corpus matches it.")
             if source.kind == "prose" and sizes[name] < needed:
                 notes.append(
-                    f"Warning: {source.path} has {sizes[name]:,} tokens and training takes {needed:,}, so the prose will repeat."
+                    f"Warning: {source.path} has {sizes[name]:,} tokens and training takes {needed:,}, "
+                    "so the prose will repeat."
                 )
                 say(notes[-1])
         info = {

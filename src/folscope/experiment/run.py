@@ -52,7 +52,8 @@ def _train(config: Config, folder: RunFolder, world: World) -> None:
         state = checkpoints.restored(state, checkpoint)
     if first:
         say(
-            f"{folder.info['parameters']:,} parameters on {world.device.type}, from step {state.step:,} of {config.train.steps:,}."
+            f"{folder.info['parameters']:,} parameters on {world.device.type}, "
+            f"from step {state.step:,} of {config.train.steps:,}."
         )
         material = Material(codec, corpus, None, read_json(folder.folder / TRAINED_TOKENS), list(streams.values()))
         journal = Journal(folder, config, material, state.step)

@@ -47,7 +47,8 @@ class _Revisions:
     """A revision's step is the number in its name, as in Pythia's step1000."""
 
     def __init__(self, name: str, revisions: Sequence[str]) -> None:
-        self.name, self.about = name, {}  # type: ignore[var-annotated]
+        self.name = name
+        self.about: dict[str, Any] = {}
         numbers = [
             re.search(r"(?:step|checkpoint|ckpt)[-_]?(\d+)|^(\d{1,9})$", own, re.IGNORECASE) for own in revisions
         ]

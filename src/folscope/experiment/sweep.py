@@ -24,7 +24,8 @@ def sweep(plan: Sweep, out: Path, jobs: int | None = None, on_slurm: bool = Fals
     if on_slurm:
         launch.require_slurm()
     corpora: dict[Path, build.Ingredients] = {}
-    waiting, arms, needed = [], {}, 0  # type: ignore[var-annotated]
+    arms: dict[str, list[str]] = {}
+    waiting, needed = [], 0
     for arm, name, config in plan.runs:
         probes_of(config)
         given = next((own for own in corpora.values() if (own.config, own.tests) == (config.corpus, config.eval)), None)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-_ON_AMD = "AMD" in getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+_ON_AMD = hasattr(torch.cpu, "get_capabilities") and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
 ONEDNN = _ON_AMD and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 _FEWEST_ROWS = 64  # below this, oneDNN's set-up costs more than it saves
 

@@ -26,7 +26,7 @@ def _losses(model: GPT, own: Prepared, silenced: Sequence[int] | np.ndarray) -> 
     with ExitStack() as hooks:
         for layer, mask in enumerate(kept.reshape(shape.layers, -1)):
             out = model.get_submodule(f"blocks.{layer}.attention.out")
-            hooks.enter_context(out.register_forward_pre_hook(lambda _, inputs, mask=mask: (inputs[0] * mask,)))  # type: ignore[misc]
+            hooks.enter_context(out.register_forward_pre_hook(lambda _, inputs, mask=mask: (inputs[0] * mask,)))
         return own.shares.weights @ -own.scorer.read(Ours(model))[:, 0]
 
 

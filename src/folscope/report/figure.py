@@ -1,6 +1,6 @@
 """What a figure shows, apart from how it is drawn."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -60,7 +60,7 @@ class Figure:
     name: str
     title: str
     caption: str
-    panels: list[Lines] | list[Heat]
+    panels: Sequence[Lines | Heat]
     unit: str = NATS
     columns: int = 4
 

@@ -9,7 +9,7 @@ import jinja2
 
 from folscope.analysis import curves, seeds
 from folscope.analysis.arms import Arm, read_arms
-from folscope.analysis.claims import judge
+from folscope.analysis.verdicts import judge
 from folscope.progress import track
 from folscope.report import arm_figures, circuit_figures, dyck_figures, logic_figures, loss_figures, tables
 from folscope.report.drawing import save
@@ -82,4 +82,4 @@ def _figures(arms: Sequence[Arm]) -> list[Figure]:
     for panel in (panel for figure in own for panel in figure.panels if isinstance(panel, Lines)):
         panel.priming = arms[0].runs[0].priming
     figures = [own[0], *arm_figures.figures(arms), *own[1:]]
-    return [replace(figure, panels=kept) for figure in figures if (kept := list(filter(None, figure.panels)))]  # type: ignore[arg-type]
+    return [replace(figure, panels=kept) for figure in figures if (kept := list(filter(None, figure.panels)))]

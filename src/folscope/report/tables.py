@@ -8,9 +8,9 @@ import pandas as pd
 
 from folscope.analysis import seeds
 from folscope.analysis.arms import Arm
-from folscope.analysis.claims import Judged
 from folscope.analysis.curves import Run
 from folscope.analysis.evidence import FEWEST_SEEDS
+from folscope.analysis.verdicts import Judged
 from folscope.report.figure import level
 
 _WORTH_A_SENTENCE = 0.1

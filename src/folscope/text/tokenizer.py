@@ -82,7 +82,7 @@ def logic_codec(words: Sequence[str], vocabulary: int) -> Codec:
     )
     # The signs outnumber any pair of letters, so that they are merged before the vocabulary is spent.
     tokenizer.train_from_iterator([*words, *_LOGIC_SIGNS * (2 * len(words) + 2)], trainer)
-    return Codec.of(tokenizer, tokenizer.token_to_id(END_OF_TEXT))
+    return Codec.of(tokenizer, tokenizer.get_vocab()[END_OF_TEXT])
 
 
 def gpt2_codec() -> Codec:

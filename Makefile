@@ -1,0 +1,30 @@
+# Each target makes .venv and installs what it needs, at the versions in constraints.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test install gpu-check
+
+demo: install
+	@$(BIN)/folscope run demo --out runs/demo
+
+test: .venv/tests-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+gpu-check: install
+	$(BIN)/python benchmarks/gpu_check.py $(if $(TOKENIZER),--tokenizer $(TOKENIZER)) $(OPTIONS)
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) $(shell grep '^torch==' constraints.txt) --editable .
+	@touch $@
+
+.venv/tests-installed: .venv/installed
+	$(INSTALL) --editable '.[test]'
+	@touch $@

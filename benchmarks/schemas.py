@@ -1,0 +1,38 @@
+"""Random expressions made, simplified and proved on one core, against SymPy's simplify_logic on the same ones."""
+
+from random import Random
+
+import sympy
+from timing import compare, seconds
+
+from folscope.corpus.expressions import Spread, expression
+from folscope.logic.formula import Atom
+from folscope.logic.rewriter import simplify
+
+COUNT = 400
+SYMPY = {"¬": sympy.Not, "∧": sympy.And, "∨": sympy.Or}
+
+
+def expressions():
+    rng = Random(0)
+    return (expression(rng, Spread((1, 8), (1, 4), 4)) for _ in range(COUNT))
+
+
+def converted(formula):
+    return (
+        sympy.Symbol(formula.name) if isinstance(formula, Atom) else SYMPY[formula.op](*map(converted, formula.parts))
+    )
+
+
+def ours():
+    return COUNT / seconds(lambda: [simplify(formula) for formula in expressions()])
+
+
+def baseline():
+    sympy.core.cache.clear_cache()
+    given = list(map(converted, expressions()))
+    return COUNT / seconds(lambda: [sympy.simplify_logic(formula) for formula in given])
+
+
+if __name__ == "__main__":
+    compare("Random schemas", ours, baseline, "a second", rounds=3)

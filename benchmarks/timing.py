@@ -1,0 +1,59 @@
+"""Ours and a baseline in turn, and the ratio between them."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+FOLSCOPE = [sys.executable, "-m", "folscope"]
+
+
+def spread(values, form=".2f"):
+    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def compare(title, ours, baseline, unit, rounds):
+    """Each function returns its own speed."""
+    pairs = [(ours(), baseline()) for _ in range(rounds)]
+    fast, plain = zip(*pairs, strict=True)
+    print(f"{title}: {spread([a / b for a, b in pairs])} times as fast")
+    print(f"  ours {spread(fast, ',.0f')}, baseline {spread(plain, ',.0f')} {unit}", flush=True)
+    return statistics.median(fast)
+
+
+def seconds(work):
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+class Usage(NamedTuple):
+    seconds: float
+    gigabytes: float
+
+
+def _private_kilobytes(pid):
+    """Of a process and those under it, on Linux. Pages of mapped files are not counted."""
+    try:
+        with open(f"/proc/{pid}/status") as status:
+            own = sum(int(line.split()[1]) for line in status if line.startswith("RssAnon"))
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with open(f"/proc/{pid}/task/{thread}/children") as children:
+                own += sum(map(_private_kilobytes, children.read().split()))
+        return own
+    except OSError:
+        return 0
+
+
+def usage(*arguments, command=FOLSCOPE, stdout=subprocess.DEVNULL):
+    """A command's time, and the peak of its private memory."""
+    began, peak = time.perf_counter(), 0
+    process = subprocess.Popen([*command, *map(str, arguments)], stdout=stdout)
+    while process.poll() is None:
+        peak = max(peak, _private_kilobytes(process.pid))
+        time.sleep(0.02)
+    if process.returncode:
+        sys.exit(f"{' '.join(map(str, arguments))} failed")
+    return Usage(time.perf_counter() - began, peak * 1024 / 1e9)

@@ -1,0 +1,55 @@
+"""Training on the CPU in fp32, against the plain trainer. Each turn has a process, and so an allocator, of its own."""
+
+import argparse
+import sys
+import tempfile
+
+from timing import compare, spread, usage
+
+SIZES = {
+    "small": ({"layers": 4, "heads": 4, "width": 128, "context": 256}, 8),
+    "124M": ({"layers": 12, "heads": 12, "width": 768, "context": 1024}, 1),
+}
+
+
+def turn(who, size):
+    import plain_trainer
+    import torch
+
+    from folscope.experiment.estimate import measured_speed
+    from folscope.model.config import ModelConfig
+    from folscope.training.config import TrainConfig
+    from folscope.training.world import World
+
+    (sizes, rows), cpu = SIZES[size], torch.device("cpu")
+    shape = ModelConfig(**sizes).with_vocabulary(50_257)
+    if who == "ours":
+        return measured_speed(shape, TrainConfig(rate=1e-4), rows, World(cpu))
+    return plain_trainer.speed(shape, rows, rows, 2, cpu)
+
+
+def report(size, rounds):
+    peaks = {"ours": [], "plain": []}
+
+    def speed(who):
+        with tempfile.TemporaryFile("w+") as printed:
+            used = usage("--size", size, "--turn", who, command=[sys.executable, __file__], stdout=printed)
+            peaks[who].append(used.gigabytes)
+            printed.seek(0)
+            return float(printed.read())
+
+    compare(f"Training, {size}", lambda: speed("ours"), lambda: speed("plain"), "tokens a second", rounds)
+    print(f"  ours {spread(peaks['ours'])}, baseline {spread(peaks['plain'])} GB")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", choices=SIZES)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--turn", help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    if given.turn:
+        print(turn(given.turn, given.size))
+    else:
+        for size in [given.size] if given.size else SIZES:
+            report(size, given.rounds)
