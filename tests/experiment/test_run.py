@@ -140,7 +140,7 @@ def test_tensorboard_mirrors_the_records(tmp_path, corpus_folder):
         ("train.steps=many", "train.steps = 'many'"),
         ("train.steps=true", "not true or false"),
         ("model.heads=5", "does not divide"),
-        ("corpus.held_out=MTT", 'Did you mean "MT"?'),
+        ("corpus.held_out=Distt", 'Did you mean "Dist"?'),
         ("eval.folio=missing.jsonl", "missing.jsonl: no such file"),
         ("corpus.lexicon=missing", "missing: No such file"),
         ("train.prose=missing", "missing: no such file"),
