@@ -105,6 +105,12 @@ def test_unfinished_runs_and_short_curves_are_no_evidence():
     assert [claim.name for claim in judge([Arm("main", sparse)]) if claim.readings[0][1].seeds] == ["dyck"]
 
 
+def test_a_few_seeds_with_a_late_drop_give_no_verdict():
+    claims = judge([Arm("main", [made_up(seed < 3, seed) for seed in range(7)])])
+    found = next(claim for claim in claims if claim.name == "late-drop").readings[0][1]
+    assert (found.seeds, found.verdict) == (3, "inconclusive")
+
+
 def test_the_intervals_are_the_textbooks():
     these, those = [1.0, 1.4, 0.7, 1.2], [0.2, 0.9, 0.1]
     assert evidence.of_mean(these, 0)[1:3] == pytest.approx(tuple(stats.ttest_1samp(these, 0).confidence_interval(0.9)))

@@ -44,6 +44,16 @@ def test_a_damaged_checkpoint_falls_back_and_each_step_is_recorded_once(tmp_path
     assert kills.differences(run, smoke) == []
 
 
+def test_a_run_whose_checkpoints_were_deleted_is_not_wiped(tmp_path, smoke):
+    run = shutil.copytree(smoke, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoints"))
+    assert "checkpoints are gone" in folscope("run", "smoke", "--out", run, code=2).err
+    assert losses(run) == losses(smoke)
+
+
+def test_weights_are_as_readable_as_the_rest_of_the_run(smoke):
+    assert {path.stat().st_mode for path in smoke.glob("*/*.safetensors")} == {(smoke / "run.json").stat().st_mode}
+
+
 def test_probes_do_not_change_the_training_loss(arguments, tmp_path):
     (tmp_path / "own.py").write_text(
         "import torch, folscope\ndef draws(subject):\n    yield folscope.Record('x', torch.rand(1))"

@@ -4,6 +4,7 @@ import pandas as pd
 from running import folscope, sets, started, wait_for
 
 from folscope import open_run
+from folscope.analysis.arms import read_arms
 from folscope.experiment.arms import load_sweep
 
 SWEEP = """
@@ -63,3 +64,14 @@ def test_seeds_can_vary_the_weights_or_the_order_alone():
 def test_a_primed_arm_without_prose_is_left_out_with_a_note():
     sweep = load_sweep("replicate")
     assert "primed" not in {run.arm for run in sweep.runs} and "prose=PATH" in sweep.notes[0]
+
+
+def test_seeds_that_would_give_one_run_are_refused(tmp_path):
+    fixed = sets(train__weights_seed=0, train__order_seed=0)
+    assert "would give one run" in folscope("sweep", "smoke", "--out", tmp_path, *fixed, code=2).err
+
+
+def test_a_run_that_stopped_early_is_not_averaged_with_finished_ones(smoke, tmp_path):
+    folscope("run", "smoke", "--out", tmp_path, "--no-report", *sets(seed=1, train__stop_at=1))
+    (arm,), notes = read_arms([smoke, tmp_path])
+    assert [run.name for run in arm.runs] == ["smoke"] and "furthest" in notes[-1]

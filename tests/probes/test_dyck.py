@@ -77,6 +77,8 @@ def test_gpt2s_tokenizer_gets_both_encodings(corpus_folder):
     subject = with_stand_in(Material(codec, Corpus(corpus_folder)), lambda _: torch.zeros(codec.size))
     counts = {record.set: record.n for record in dyck.measure(subject) if record.metric == "loss"}
     texts = [example.text for example in subject.material.examples("dyck-1-3")]
+    uniform = table(dyck.baseline(subject)).uniform_normalised_loss["dyck-1-3-merged"]
+    assert uniform == math.log(len({token for ids in codec.encode(texts) for token in ids}))
     assert counts["dyck-1-3"] == sum(map(len, texts)) > counts["dyck-1-3-merged"] == sum(map(len, codec.encode(texts)))
 
 

@@ -32,6 +32,10 @@ def _settings(run: Run) -> dict[str, Any]:
     return {key: value for key, value in dotted(run.info.get("identity", {})).items() if key not in _SEEDS}
 
 
+def _seeds(run: Run) -> list[Any]:
+    return [dotted(run.info["identity"]).get(key) for key in _SEEDS[1:]]
+
+
 def read_arms(folders: Sequence[Path]) -> tuple[list[Arm], list[str]]:
     """The arms, the main one first, and notes on the runs that are missing or unfinished."""
     arms: list[Arm] = []
@@ -48,7 +52,7 @@ def read_arms(folders: Sequence[Path]) -> tuple[list[Arm], list[str]]:
         else:
             run = Run.read(folder)
             alike = next((arm for arm in loose if "config" in run.info and arm.settings == _settings(run)), None)
-            if alike and any(other.info["identity"] == run.info["identity"] for other in alike.runs):
+            if alike and any(_seeds(other) == _seeds(run) for other in alike.runs):
                 notes.append(f"{run.name} repeats another run, seeds and all, so it is left out.")
             elif alike:
                 alike.runs.append(run)
@@ -61,4 +65,13 @@ def read_arms(folders: Sequence[Path]) -> tuple[list[Arm], list[str]]:
     arms = [Arm(f"{arm.name} ({n + 1})", arm.runs) if names.count(arm.name) > 1 else arm for n, arm in enumerate(arms)]
     for run in (run for arm in arms for run in arm.runs if "config" in run.info and not run.finished):
         notes.append(f"{run.name} has reached step {run.last_step:,} of {run.setting('train', 'steps'):,}.")
-    return arms, notes
+    furthest = [Arm(arm.name, _furthest(arm.runs)) for arm in arms]
+    if any(len(own.runs) < len(arm.runs) for own, arm in zip(furthest, arms, strict=True)):
+        notes.append("Of each arm, only the runs that have come furthest are used.")
+    return furthest, notes
+
+
+def _furthest(runs: list[Run]) -> list[Run]:
+    """A mean over runs that stopped at different steps would be no step's value."""
+    last = max(run.last_step for run in runs)
+    return [run for run in runs if run.last_step == last]

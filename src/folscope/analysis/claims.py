@@ -148,7 +148,7 @@ def inversion(experiment: Experiment) -> Readings:
 
 def late_drop(experiment: Experiment) -> Readings:
     """Over three quarters of the last fall in raw Dyck loss is gone from the normalised loss. A seed whose only
-    fall is its first says nothing."""
+    fall is its first says nothing, and most seeds must say something."""
 
     def gone(run: Run, family: str) -> float | None:
         falls = _falls(run, f"{family}/loss") or []
@@ -158,7 +158,8 @@ def late_drop(experiment: Experiment) -> Readings:
         return 1 - (_at(normalised, last.end) - _at(normalised, last.start)) / last.change
 
     for family, label in experiment.families():
-        yield label, of_mean((gone(run, family) for run in experiment.runs), VANISHES_ABOVE)
+        found = of_mean((gone(run, family) for run in experiment.runs), VANISHES_ABOVE)
+        yield label, found if found.seeds > len(experiment.runs) / 2 else found._replace(low=math.nan, high=math.nan)
 
 
 def brackets_first(experiment: Experiment) -> Readings:

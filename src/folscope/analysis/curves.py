@@ -47,9 +47,11 @@ class Run:
     def setting(self, section: str, key: str) -> Any:
         return self.info.get("config", {}).get(section, {}).get(key)
 
-    @property
+    @cached_property
     def last_step(self) -> int:
-        return int(self.frame.step.max()) if len(self.frame) else 0
+        """A step's training record is written after its probes', so that step is whole."""
+        steps = self.frame.step[self.frame.probe == "train"] if "config" in self.info else self.frame.step
+        return int(steps.max()) if len(steps) else 0
 
     @property
     def finished(self) -> bool:

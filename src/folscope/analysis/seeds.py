@@ -91,7 +91,8 @@ def shift(transition: Matched, arm: Arm) -> tuple[str, Evidence | None]:
         and abs(other.mean("level") - level) < min(abs(change), abs(other.mean("change"))) / 2
     ]
     if not alike:
-        return "absent" if any(run.transitions(transition.curve) is not None for run in arm.runs) else "unclear", None
+        seen = all(run.finished and run.transitions(transition.curve) is not None for run in arm.runs)
+        return "absent" if seen else "unclear", None
     other = min(alike, key=lambda own: abs(own.mean("level") - level))
     ratio = of_difference(*([math.log(m.step - own.priming) for m in own.members] for own in (other, transition)))
     if ratio.seeds >= FEWEST_SEEDS and max(-ratio.low, ratio.high) < math.log(_UNMOVED_WITHIN):

@@ -20,10 +20,9 @@ def for_rule(
         lambda found: chosen.setdefault(found[0], rng.choice(words["PRc".index(found[0][0])])),
         show(rng.choice(list(forms(form)))),
     )
-    return (
+    return _ideas(rng, formulas, passages) + (
         f"Here is a rule of first-order logic:\n{show(form)}\n\nHere is one instance of it:\n{example}\n\n"
-        + _ideas(rng, formulas, passages)
-        + f"Write {count} new instances of the rule, one a line. Keep its signs and brackets, and change only the "
+        f"Write {count} new instances of the rule, one a line. Keep its signs and brackets, and change only the "
         "predicates and names, so that each instance reads sensibly. Write nothing else."
     )
 
@@ -31,13 +30,10 @@ def for_rule(
 def for_predicates(
     rng: Random, words: Sequence[list[str]], formulas: list[str], passages: list[str], count: int
 ) -> str:
-    examples = [f"{word}(x)" for word in rng.sample(words[0], _SHOWN)] + [f"{rng.choice(words[1])}(x, y)"]
-    return (
-        "Here are some predicates of first-order logic:\n"
-        + "\n".join(examples)
-        + "\n\n"
-        + _ideas(rng, formulas, passages)
-        + f"Write {count} new predicates of one or two arguments in the same style, one a line. Write nothing else."
+    examples = "".join(f"{word}(x)\n" for word in rng.sample(words[0], _SHOWN)) + f"{rng.choice(words[1])}(x, y)"
+    return _ideas(rng, formulas, passages) + (
+        f"Here are some predicates of first-order logic:\n{examples}\n\n"
+        f"Write {count} new predicates of one or two arguments in the same style, one a line. Write nothing else."
     )
 
 

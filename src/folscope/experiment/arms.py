@@ -81,6 +81,9 @@ def load_sweep(source: str | Path, settings: Sequence[str] = ()) -> Sweep:
         for seed in dict.fromkeys(seeds.seeds):
             config = validated(Config, merged(table, {"seed": seed, "train": fixed.get(seeds.vary, {})}), where)
             runs.append(Planned(arm, f"{arm}-seed{seed}", config.seeded()))
+        drawn = [(run.config.train.weights_seed, run.config.train.order_seed) for run in runs if run.arm == arm]
+        if len(set(drawn)) < len(drawn):
+            raise InputError(f"{where}: its seeds would give one run. Remove train.weights_seed and train.order_seed.")
     if not runs:
         raise InputError(notes[0])
     return Sweep(runs, sweep.slurm, notes)

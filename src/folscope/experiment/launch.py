@@ -88,7 +88,12 @@ def _on_node(job: Job, gpus: int) -> int:
     if gpus > 1:
         torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={gpus}"]
         job = job._replace(command=[job.command[0], *torchrun, *job.command[1:]])
-    return job.start({}).wait()
+    process = job.start({})
+    try:
+        return process.wait()
+    finally:  # submitit raises here shortly before the time limit, and the run then saves
+        process.terminate()
+        process.wait()
 
 
 def on_slurm(jobs: Sequence[Job], slurm: Slurm, folder: Path) -> list[str]:

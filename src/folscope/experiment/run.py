@@ -50,6 +50,8 @@ def _train(config: Config, folder: RunFolder, world: World) -> None:
     state = first_state(model, config.train)
     if checkpoint := world.from_first(lambda: checkpoints.latest(folder.checkpoints)):
         state = checkpoints.restored(state, checkpoint)
+    elif folder.info.get("step"):
+        raise InputError(f"{folder.checkpoints}: the run's checkpoints are gone. To train again, choose a new folder.")
     if first:
         say(
             f"{folder.info['parameters']:,} parameters on {world.device.type}, "
@@ -84,9 +86,10 @@ def _train(config: Config, folder: RunFolder, world: World) -> None:
 
 @contextmanager
 def _caught_signals() -> Iterator[list[int]]:
-    """SIGTERM and Ctrl-C are noted, so that the step in hand can end and be saved."""
+    """SIGTERM, Ctrl-C and submitit's warning of the time limit are noted, so that the step in hand can end and be saved."""
     caught: list[int] = []
-    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+    names = ("SIGTERM", "SIGINT", "SIGUSR2") if threading.current_thread() is threading.main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
     before = {number: signal.signal(number, lambda own, _: caught.append(own)) for number in numbers}
     try:
         yield caught

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from folscope.errors import InputError
@@ -12,10 +12,8 @@ from folscope.model.gpt import GPT, with_weights
 
 
 def write(path: Path, tensors: dict[str, Tensor], shape: Architecture) -> None:
-    try:
-        save_file(tensors, path, {"architecture": shape.model_dump_json()})
-    except SafetensorError as error:  # which is how it reports a full disk
-        raise OSError(str(error)) from None
+    """Not by `save_file`, which makes the file private and leaves a temporary one behind when it is killed."""
+    path.write_bytes(save(tensors, {"architecture": shape.model_dump_json()}))
 
 
 def read(path: Path) -> tuple[dict[str, Tensor], Architecture]:

@@ -138,6 +138,9 @@ def measure_controls(subject: Subject) -> Iterator[Record]:
 def baseline(subject: Subject) -> Iterator[Record]:
     sets = _sets(subject)
     yield from _floors(subject, sets)
+    for own in _merged(subject):
+        yield Record("uniform_loss", math.log(subject.predictor.vocabulary), own.name)
+        yield Record("uniform_normalised_loss", math.log(len(own.valid)), own.name)
     encodings = [sets.encoded] if sets else []
     encodings += [own.encoded for own in _merged(subject)]
     pairs = {pair for e in encodings for low, high in pairwise(e.bounds) for pair in pairwise(e.ids[low:high].tolist())}

@@ -117,6 +117,7 @@ def final_scores(arms: Sequence[Arm]) -> pd.DataFrame:
         for family in ("dyck-1", "dyck-2+"):
             wanted[f"{family}, nats a bracket"] = [arm.runs[0].dyck_sets(family), "loss"]
             wanted[f"{family}, normalised"] = [arm.runs[0].dyck_sets(family), "normalised_loss"]
+        rows.append({"measure": "step", "arm": arm.name, "value": arm.runs[0].last_step})
         for label, (name, metric) in wanted.items():
             value = pd.concat(run.series(set=name, metric=metric).tail(1) for run in arm.runs).mean()
             rows += [{"measure": label, "arm": arm.name, "value": value}] * bool(pd.notna(value))

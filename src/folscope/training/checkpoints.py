@@ -43,7 +43,7 @@ def latest(folder: Path) -> Path | None:
                 damaged.unlink()
             return path
     if found and step_of(found[-1]) > 0:
-        raise InputError(f"{folder}: every checkpoint is damaged. Restore one, or remove them to train from step 0.")
+        raise InputError(f"{folder}: every checkpoint is damaged. Restore one, or train again in a new folder.")
     for damaged in found:
         damaged.unlink()
     return None
