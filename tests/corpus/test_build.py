@@ -156,10 +156,12 @@ def test_a_rule_cannot_be_held_out_while_its_mirror_image_is_trained(tmp_path):
 
 def test_a_users_own_rules_are_trained_or_held_out(tmp_path):
     (tmp_path / "own.tsv").write_text(
-        "Rule\tSplit\tStatement\nSwap\ttrain\t∃a ∀b Loves(a, b) ⊨ ∀b ∃a Loves(a, b)\nSimp\theld-out\tp & q & r |= q\n",
+        "Rule\tSplit\tStatement\tTokens\nSwap\ttrain\t∃a ∀b Loves(a, b) ⊨ ∀b ∃a Loves(a, b)\t2.67E+09\n"
+        "Simp\theld-out\tp & q & r |= q\n",
         "utf-8",
     )
     corpus = built(tmp_path / "corpus", corpus__rules=tmp_path / "own.tsv")
+    assert corpus.manifest["rules"]["Swap"]["share"] == pytest.approx(0.5, abs=0.001)
     assert {row["split"] for row in rows(corpus) if row["rule"] == "Simp"} == {"held-out"}
     assert next(row["text"] for row in rows(corpus) if row["rule"] == "Swap").startswith("∃x ∀y ")
 

@@ -100,6 +100,8 @@ def _file(name: str, beside: Path, within: tuple[Path, ...], with_presets: bool)
         table = _with_paths(tomllib.loads(reading.text(path)), path.parent)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path}: not TOML: {error}.") from None
+    if not table:
+        raise InputError(f"{path}: the file sets nothing.")
     if "extends" in table:
         return merged(_file(str(table.pop("extends")), path.parent, (*within, path.resolve()), with_presets), table)
     return table

@@ -86,7 +86,7 @@ def _train(config: Config, folder: RunFolder, world: World) -> None:
 
 @contextmanager
 def _caught_signals() -> Iterator[list[int]]:
-    """SIGTERM, Ctrl-C and submitit's warning of the time limit are noted, so that the step in hand can end and be saved."""
+    """SIGTERM, Ctrl-C and submitit's warning of the time limit are noted, so that the step can end and be saved."""
     caught: list[int] = []
     names = ("SIGTERM", "SIGINT", "SIGUSR2") if threading.current_thread() is threading.main_thread() else ()
     numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]

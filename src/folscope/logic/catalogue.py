@@ -1,6 +1,7 @@
 """The named rules: those that ship in rules.tsv, and a user's own in the same layout."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -37,7 +38,7 @@ def _read(path: Path, taken: dict[str, Rule]) -> dict[str, Rule]:
     rules: dict[str, Rule] = {}
     for number, cells in rows:
         row = dict(zip(map(str.lower, names), cells, strict=True))
-        name, where = row["rule"], f"{path}:{number}"
+        name, where = unicodedata.normalize("NFC", row["rule"]), f"{path}:{number}"
         if name in taken:
             raise InputError(f'{where}: the name "{name}" is taken by a built-in rule. Choose another.')
         if not re.fullmatch(r"\w[\w -]*", name):
@@ -57,6 +58,8 @@ def _read(path: Path, taken: dict[str, Rule]) -> dict[str, Rule]:
 
 
 def _count(cell: str, where: str) -> int:
+    if re.fullmatch(r"\d+\.0|\d(\.\d+)?[eE]\+?\d\d?", cell):  # as spreadsheets write whole numbers
+        return round(float(cell))
     if not re.fullmatch(r"\d+|\d{1,3}([, _]\d{3})+", cell):
         raise InputError(f'{where}: "{cell}" is not a whole number.')
     return int(re.sub(r"\D", "", cell))
