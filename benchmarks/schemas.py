@@ -5,17 +5,19 @@ from random import Random
 import sympy
 from timing import compare, seconds
 
-from folscope.corpus.expressions import Spread, expression
+from folscope.corpus.expressions import Spread, expression, random_schemas
 from folscope.logic.formula import Atom
 from folscope.logic.rewriter import simplify
+from folscope.logic.skeleton import Ban
 
-COUNT = 400
+COUNT = 200
+SPREAD = Spread((1, 8), (1, 4), 4)
 SYMPY = {"¬": sympy.Not, "∧": sympy.And, "∨": sympy.Or}
 
 
 def expressions():
     rng = Random(0)
-    return (expression(rng, Spread((1, 8), (1, 4), 4)) for _ in range(COUNT))
+    return (expression(rng, SPREAD) for _ in range(COUNT))
 
 
 def converted(formula):
@@ -28,6 +30,12 @@ def ours():
     return COUNT / seconds(lambda: [simplify(formula) for formula in expressions()])
 
 
+def with_keys_and_text():
+    """As a build makes them: with the skeleton's key and the chain's text."""
+    made = random_schemas(Random(0), COUNT, SPREAD, True, "plain", "train", (), Ban([]))
+    return COUNT / seconds(lambda: list(made))
+
+
 def baseline():
     sympy.core.cache.clear_cache()
     given = list(map(converted, expressions()))
@@ -36,3 +44,4 @@ def baseline():
 
 if __name__ == "__main__":
     compare("Random schemas", ours, baseline, "a second", rounds=3)
+    compare("With their keys and text", with_keys_and_text, baseline, "a second", rounds=3)

@@ -8,7 +8,7 @@ from timing import compare, spread, usage
 
 SIZES = {
     "small": ({"layers": 4, "heads": 4, "width": 128, "context": 256}, 8),
-    "124M": ({"layers": 12, "heads": 12, "width": 768, "context": 1024}, 1),
+    "124M": ({"layers": 12, "heads": 12, "width": 768, "context": 1024}, 2),
 }
 
 

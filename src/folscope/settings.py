@@ -18,7 +18,11 @@ class Section(BaseModel):
     def _known_keys(cls, given: Any) -> Any:
         for key in given if isinstance(given, dict) else ():
             if key not in cls.model_fields:
-                context = {"key": key, "known": list(cls.model_fields)}
+                inner = {
+                    name: getattr(field.annotation, "model_fields", ()) for name, field in cls.model_fields.items()
+                }
+                misplaced = [f"{name}.{key}" for name, keys in inner.items() if key in keys]
+                context = {"key": key, "known": misplaced or list(cls.model_fields)}
                 raise PydanticCustomError("unknown_key", "unknown key", context)
         return given
 

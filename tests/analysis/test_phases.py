@@ -57,6 +57,7 @@ FILES = {
     "tensorboard": "Wall time,Step,Value\n" + "".join(f"{1.7e9 + s},{s},{v}\n" for s, v in ROWS),
     "wandb": '"Step","Value","Value__MIN","Value__MAX"\n'
     + "".join(f'"{s}","{v}","{v}","{v}"\n"{s}.5","","",""\n' for s, v in ROWS),
+    "history": ",_step,train/global_step,Value\n" + "".join(f"{n},{n},{s},{v}\n" for n, (s, v) in enumerate(ROWS)),
     "spreadsheet": "\ufeffMy run;;\r\n\r\nSTEP;Value;note\r\n"
     + "".join(f"{s};{v.replace('.', ',')};ok\r\n" for s, v in ROWS[::-1])
     + ";;\r\n",

@@ -144,6 +144,7 @@ def test_a_held_out_rule_is_gone_from_every_kind_of_example(tmp_path):
     trained = [row for row in rows(corpus) if row["split"] == "train"]
     assert not any(row["rule"] in ("DM", "MT") or (row["rule"] == "random" and "¬(" in row["text"]) for row in trained)
     assert {example.rule for example in corpus.eval_set("held-out").examples} == {"DM", "MT"}
+    assert built(tmp_path, corpus__held_out="MT,dm").fingerprint == corpus.fingerprint
     assert folscope("corpus", "audit", tmp_path).out.endswith("The audit passed.\n")
 
 

@@ -54,3 +54,8 @@ def test_a_table_as_a_spreadsheet_saves_it(tmp_path, separator, columns):
 def test_an_unreadable_file_is_refused_with_its_cause(tmp_path, content, cause):
     (tmp_path / "own.txt").write_bytes(content)
     assert cause in folscope("check", tmp_path / "own.txt", code=2).err
+
+
+def test_an_invalid_statement_is_shown_as_it_was_read(tmp_path):
+    (tmp_path / "own.txt").write_text("P, P -> Q => Q")
+    assert "invalid, read as P, P ⊨ Q ⊨ Q" in folscope("check", tmp_path / "own.txt", code=1).out

@@ -137,6 +137,7 @@ def test_tensorboard_mirrors_the_records(tmp_path, corpus_folder):
     ("setting", "cause"),
     [
         ("train.step=3", 'unknown key "train.step". Did you mean "train.steps"?'),
+        ("held_out=MT", 'Did you mean "corpus.held_out"?'),
         ("train.steps=many", "train.steps = 'many'"),
         ("train.steps=true", "not true or false"),
         ("model.heads=5", "does not divide"),

@@ -83,3 +83,8 @@ def test_any_causal_model_gets_loss_probes_and_a_cause_for_no_circuits(smoke, tm
 
 def test_a_probe_without_its_material_is_refused(tmp_path):
     assert "needs --corpus" in folscope("score", tmp_path, "--out", tmp_path / "scores", "--probe", "dyck", code=2).err
+
+
+def test_a_mistyped_path_is_not_taken_for_a_models_name(tmp_path):
+    for name in ("runs/smok", tmp_path / "smok"):
+        assert "no such folder" in folscope("score", name, "--out", tmp_path / "scores", code=2).err

@@ -15,18 +15,23 @@ from folscope.progress import say
 from folscope.store.files import read_marker
 from folscope.store.run import SWEEP
 
-_STEP_COLUMNS = ("step", "_step", "steps", "global_step", "trainer/global_step", "train/global_step")
+# The first that a file has is used. W&B's _step only counts the calls to its logger.
+_STEP_COLUMNS = ("step", "global_step", "trainer/global_step", "train/global_step", "steps", "_step")
 _CLOCKS = re.compile(r"wall[ _]?time|_timestamp|_runtime|relative time.*|.*__(min|max)|.* - _step|", re.IGNORECASE)
 _BLANKS = ("", "na", "n/a", "#n/a", "null", "none", "-")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([, '\u00a0\u202f]\d{3})+")
 
 
-def read_curves(path: Path) -> dict[str, pd.Series]:
-    names, rows = reading.table(path, *_STEP_COLUMNS)
+def read_curves(path: Path, step_column: str | None = None) -> dict[str, pd.Series]:
+    wanted = (step_column.lower(),) if step_column else _STEP_COLUMNS
+    names, rows = reading.table(path, *wanted)
     lowered = [name.lower() for name in names]
     if twice := next((name for name in names if name and names.count(name) > 1), None):
         raise InputError(f'{path}: two columns are named "{twice}". Rename one.')
-    at = next(lowered.index(name) for name in _STEP_COLUMNS if name in lowered)
+    at = next(lowered.index(name) for name in wanted if name in lowered)
+    clocks = [column for column, name in enumerate(lowered) if name in (*wanted, *_STEP_COLUMNS)]
+    if len(clocks) > 1 and not step_column:
+        say(f'{path}: the steps are taken from "{names[at]}". For another column, use --step-column.')
     rows = [(number, cells) for number, cells in rows if cells != names]
     if not rows:
         raise InputError(f"{path}: there are no rows under the header.")
@@ -37,12 +42,12 @@ def read_curves(path: Path) -> dict[str, pd.Series]:
 
     curves = {}
     for column, name in enumerate(names):
-        if column != at and not _CLOCKS.fullmatch(name):
+        if column not in clocks and not _CLOCKS.fullmatch(name):
             values = _numbers(path, name, [(number, cells[column]) for number, cells in rows])
             if values is None:
                 say(f'{path}: left out the column "{name}", which holds no numbers.')
             else:
-                curves[name] = _one_per_step(path, name, pd.Series(values, steps), [number for number, _ in rows])
+                curves[name] = _one_per_step(path, pd.Series(values, steps), [number for number, _ in rows])
     if not curves:
         raise InputError(f"{path}: there is no column of numbers beside the steps.")
     return curves
@@ -85,19 +90,17 @@ def _numbers(path: Path, name: str, cells: list[tuple[int, str]]) -> list[float]
     return [value for value in values if value is not None]
 
 
-def _one_per_step(path: Path, name: str, curve: pd.Series, lines: list[int]) -> pd.Series:
+def _one_per_step(path: Path, curve: pd.Series, lines: list[int]) -> pd.Series:
     """A resumed run logs a few steps twice, and the later value counts. More than that is several runs."""
     lines = [line for line, present in zip(lines, curve.notna(), strict=True) if present]
     curve = curve.dropna()
     again = curve.index.duplicated()
     if again.sum() > len(curve) / 3:
-        raise InputError(
-            f'{path}:{lines[again.argmax()]}: steps repeat in "{name}". Give each run a column of its own.'
-        )
+        raise InputError(f"{path}:{lines[again.argmax()]}: steps repeat. Give each run or tag a column of its own.")
     return curve[~curve.index.duplicated(keep="last")].sort_index()
 
 
-def transitions_in(paths: Sequence[Path]) -> dict[str, list[Transition] | None]:
+def transitions_in(paths: Sequence[Path], step_column: str | None = None) -> dict[str, list[Transition] | None]:
     """For each curve of these runs, sweeps and files; None for one with too few points. With more than one
     run or file, a curve's name starts with its path."""
     sources: list[Path] = []
@@ -107,7 +110,7 @@ def transitions_in(paths: Sequence[Path]) -> dict[str, list[Transition] | None]:
     found = {}
     for path in sources:
         run = Run.read(path) if path.is_dir() else None
-        for name, curve in (run.curves if run else read_curves(path)).items():
+        for name, curve in (run.curves if run else read_curves(path, step_column)).items():
             own = run.transitions(name) if run else transitions_if_enough(curve)
             found[f"{path}: {name}" if len(sources) > 1 else name] = own
     return found

@@ -105,6 +105,17 @@ def export(
         print(out)
 
 
+def rules() -> None:
+    """List the named rules, with their forms."""
+    from folscope.logic import printer
+    from folscope.logic.catalogue import catalogue
+
+    for name, rule in catalogue().items():
+        role = "held out" if rule.held_out else "trained" if rule.tokens else "no share"
+        for form in map(printer.show, rule.forms) if rule.forms else ["(generated)"]:
+            print(f"{name:8}{role:10}{form}")
+
+
 def check(
     file: Annotated[
         Path, Argument(help="One statement a line, a table with a statement column, or FOLIO's JSON Lines.")
@@ -125,7 +136,11 @@ def check(
             print_json(result)
         else:
             cause = f": {result['cause']}" if "cause" in result else ""
-            world = f". Counter-example: {result['counter_example']}" if result["verdict"] == "invalid" else ""
+            world = (
+                ", read as {read_as}. Counter-example: {counter_example}".format(**result)
+                if result["verdict"] == "invalid"
+                else ""
+            )
             print(f"{file}:{result['line']}: {result['verdict']}{cause}{world}")
     if not verdicts:
         raise InputError(f"{file}: there are no statements in it.")

@@ -12,7 +12,7 @@ from folscope.cli import corpus, results, training
 from folscope.errors import Diverged, InputError, Stopped
 
 _COMMANDS: list[Callable[..., None]] = [training.run, training.plan, training.sweep, training.seen, training.export]
-_COMMANDS += [corpus.check, corpus.write, results.score, results.metrics, results.phases, results.report]
+_COMMANDS += [corpus.rules, corpus.check, corpus.write, results.score, results.metrics, results.phases, results.report]
 
 
 def _group(commands: list[Callable[..., None]]) -> Typer:

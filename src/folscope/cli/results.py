@@ -50,6 +50,7 @@ def metrics(folder: Folder) -> None:
 
 def phases(
     paths: Annotated[list[Path], Argument(metavar="DIR...", help="Runs, sweeps, or CSV files with a step column.")],
+    step_column: Annotated[str | None, Option(help="The CSV's column of steps, if it has another name.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the transitions in runs or in any CSV of curves."""
@@ -57,13 +58,15 @@ def phases(
     from folscope.analysis.phases import FEWEST_POINTS
     from folscope.progress import say
 
-    found = logs.transitions_in(paths)
+    found = logs.transitions_in(paths, step_column)
     if short := [name for name, own in found.items() if own is None]:
-        say(f"Too few points (the detector needs {FEWEST_POINTS} after step 0): {', '.join(short)}")
+        more = f" and {len(short) - 5:,} more" * (len(short) > 5)
+        say(f"Too few points (the detector needs {FEWEST_POINTS} after step 0): {', '.join(short[:5])}{more}")
     if as_json:
         return print_json(curves.as_json(found))
     for name, own in found.items():
-        print(f"{name}: {'too few points' if own is None else len(own) or 'none'}")
+        if own is not None:
+            print(f"{name}: {len(own) or 'none'}")
         for t in own or ():
             print(f"  step {t.step:,.1f} (90% interval {t.low:,.1f} to {t.high:,.1f}), change {t.change:+.3g}")
 

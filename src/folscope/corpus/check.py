@@ -1,5 +1,6 @@
 """Verdicts on a user's statements, and on FOLIO's rows."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -11,6 +12,7 @@ from folscope.errors import InputError
 from folscope.logic.formula import Statement, negation
 from folscope.logic.marks import links, marks
 from folscope.logic.parser import Malformed, parse, parse_formula
+from folscope.logic.printer import show
 from folscope.logic.prover import SECONDS, prove
 from folscope.store.evalset import EvalSet, Example
 
@@ -70,10 +72,12 @@ def check(path: Path, seconds: float = SECONDS) -> Iterator[dict[str, Any]]:
 
 def _of_statement(line: int, text: str, seconds: float) -> dict[str, Any]:
     try:
-        verdict, counter_example = prove(parse(text), seconds)
+        statement = parse(text)
     except Malformed as error:
         return _malformed(line, text, error)
+    verdict, counter_example = prove(statement, seconds)
     result = {"line": line, "verdict": verdict, "ok": verdict == "valid", "text": text.strip()}
+    result["read_as"] = show(statement)
     if verdict == "unknown":
         return result | {"cause": f"no verdict within {seconds:g} seconds"}
     return result | ({"counter_example": counter_example} if counter_example else {})
@@ -127,6 +131,10 @@ def statements_set(path: Path, notes: list[str]) -> EvalSet:
                 notes.append(f"{path}:{line}: left out a malformed statement, {error}.")
                 continue
             text = text.strip()
+            if re.search(r"[-=]>|\|[=-]|[~&|!]|\b(forall|exists|not|and|or)\b", text):
+                notes.append(
+                    f"{path}:{line}: scored as typed. The corpus has only the signs ¬ ∧ ∨ → ↔ ⊨ ∀ ∃ for these."
+                )
             examples.append(Example(text, rule, tuple(marks(text)), (links(text) or [0])[0]))
     if not examples:
         raise InputError("\n".join([*notes[:5], f"{path}: there are no well-formed statements."]))

@@ -102,8 +102,10 @@ def words_in(entry: str, bare: bool = False) -> Iterator[tuple[str, int]]:
 
 
 def _checked(word: str) -> str:
+    if _VARIABLE.fullmatch(word):
+        raise ValueError("the letters u to z are variables")
     if not is_word(word):
-        raise ValueError("not a name: it needs a letter or digit at each end, no spaces, and no word of logic")
+        raise ValueError("a word needs a letter or digit at each end and no spaces, and must not be one of logic's own")
     return word
 
 

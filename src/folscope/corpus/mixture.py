@@ -44,7 +44,7 @@ def rule_named(name: str, known: Iterable[str], where: str) -> str:
     known = list(known)
     alike = [other for other in known if other.lower() == name.lower()]
     if name not in known and len(alike) != 1:
-        raise InputError(f'{where}: there is no rule "{name}". {suggestion(name, known)}')
+        raise InputError(f'{where}: there is no rule "{name}". {suggestion(name, known)} `folscope rules` shows each.')
     return name if name in known else alike[0]
 
 

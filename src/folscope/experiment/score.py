@@ -19,7 +19,7 @@ from folscope.progress import say, track
 from folscope.settings import differences
 from folscope.store.corpus import TOKENIZER, Corpus
 from folscope.store.files import FORMAT, claim, read_json, read_marker, refuse_if_occupied, sha256, write_json
-from folscope.store.run import RUN, TRAINED_TOKENS, RunFolder
+from folscope.store.run import RUN, SWEEP, TRAINED_TOKENS, RunFolder
 from folscope.text.tokenizer import Codec
 from folscope.training.world import device_for
 
@@ -132,7 +132,7 @@ def score(
 
 
 def _models(model: str, steps: Sequence[int], revisions: Sequence[str]) -> _Snapshots | _Revisions:
-    is_run = Path(model, RUN).exists()
+    is_run = Path(model, RUN).exists() or Path(model, SWEEP).exists()
     if revisions if is_run else steps:
         raise InputError(f"{model}: choose a run's snapshots with --step, and a Hugging Face model's with --revision.")
     return _Snapshots(RunFolder(Path(model)), steps) if is_run else _Revisions(model, revisions)

@@ -35,6 +35,8 @@ def catalogue(own: Path | None = None) -> dict[str, Rule]:
 
 def _read(path: Path, taken: dict[str, Rule]) -> dict[str, Rule]:
     names, rows = reading.table(path, "rule")
+    if "statement" not in map(str.lower, names):
+        raise InputError(f'{path}: no "statement" column. The columns are {", ".join(names)}.')
     rules: dict[str, Rule] = {}
     for number, cells in rows:
         row = dict(zip(map(str.lower, names), cells, strict=True))

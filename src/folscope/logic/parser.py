@@ -94,7 +94,13 @@ def _diagnosis(text: str, place: int, token: Token | None) -> Malformed:
         return Malformed("the statement ends where an operand should follow", place + 1)
     if token in (")", "]") and not unclosed:
         return Malformed("this bracket closes nothing", place + 1)
-    return Malformed(f'unexpected "{token}"', place + 1)
+    hint = (
+        " (or is ∨ or |)"
+        if token in ("v", "V")
+        else " (quantify as in ∀x ∀y, or forall x)"
+        * bool(re.search(r"\b(forall|exists|all|some) \w*$|[∀∃]\w+$", text[:place]))
+    )
+    return Malformed(f'unexpected "{token}"{hint}', place + 1)
 
 
 def _name(token: str) -> str:

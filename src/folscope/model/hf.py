@@ -42,6 +42,8 @@ def fetch(name: str, revision: str | None) -> Path:
 
     if Path(name).is_dir():
         return Path(name)
+    if name.count("/") > 1 or Path(name).exists() or Path(name).parent.name == "runs":
+        raise InputError(f"{name}: no such folder.")  # a mistyped path is not sent to the hub
     try:
         return Path(snapshot_download(name, revision=revision, allow_patterns=_FILES, ignore_patterns=["*/*"]))
     except Exception as error:  # the hub's client has a dozen kinds, with no common base
@@ -51,11 +53,11 @@ def fetch(name: str, revision: str | None) -> Path:
 
 def load(folder: Path) -> tuple[Any, Any]:
     """A causal language model in fp32, and its tokenizer."""
-    transformers = library()
     if not (folder / "config.json").is_file():
         raise InputError(f"{folder}: neither a run (no run.json) nor a Hugging Face model (no config.json).")
     if not any(folder.glob("*.safetensors")):
         raise InputError(f"{folder}: has no safetensors weights. Pickled weights can run code, so they are not read.")
+    transformers = library()
     try:
         model, report = transformers.AutoModelForCausalLM.from_pretrained(
             folder, use_safetensors=True, trust_remote_code=False, dtype=torch.float32, output_loading_info=True

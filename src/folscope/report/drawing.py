@@ -45,7 +45,7 @@ def _drawn(figure: Figure) -> Canvas:
     lines = [panel for panel in panels if isinstance(panel, Lines)]
     colours = _colours(lines)
     entries = len(colours) + len({name for panel in lines for name in panel.baselines}) + 2
-    key = 0.22 * math.ceil(entries / 6) + 0.1 if lines else 0.6
+    key = 0.22 * math.ceil(entries / 6) + 0.2 if lines else 0.7
     tall = 1.9 if isinstance(first, Lines) else max(1.7, min(_MOST_LABELS, len(first.cells)) * 0.115)
     across = _ACROSS if lines or rows > 1 else 0.2
     width, height = _WIDTH if columns > 2 else 8.0, _TOP + rows * tall + (rows - 1) * _DOWN + _BOTTOM + key
@@ -63,12 +63,20 @@ def _drawn(figure: Figure) -> Canvas:
         else:
             image = _heat(axes, panel, scale, labelled=column == 0)
     if lines:
+        canvas.text(0.995, 0.02 / height, figure.bands, ha="right", va="bottom", fontsize=7, color="0.4")
         handles = {
             name: own for axes in canvas.axes for own, name in zip(*axes.get_legend_handles_labels(), strict=True)
         }
-        canvas.legend(handles.values(), [name[1:] for name in handles], loc="lower center", ncols=6, frameon=False)
+        canvas.legend(
+            handles.values(),
+            [name[1:] for name in handles],
+            loc="lower center",
+            bbox_to_anchor=(0.5, 0.1 / height),
+            ncols=6,
+            frameon=False,
+        )
     else:
-        bar = canvas.colorbar(image, canvas.add_axes((0.3, 0.42 / height, 0.4, 0.1 / height)), orientation="horizontal")
+        bar = canvas.colorbar(image, canvas.add_axes((0.3, 0.48 / height, 0.4, 0.1 / height)), orientation="horizontal")
         if isinstance(scale, LogNorm):
             bar.set_ticks(LogLocator(subs=(1, 2, 5)))
         bar.ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))

@@ -63,6 +63,7 @@ class Figure:
     panels: Sequence[Lines | Heat]
     unit: str = NATS
     columns: int = 4
+    bands: str = ""
 
     def table(self) -> pd.DataFrame:
         tables = pd.concat([panel.table().assign(panel=panel.title) for panel in self.panels])

@@ -81,5 +81,9 @@ def _figures(arms: Sequence[Arm]) -> list[Figure]:
     own = [figure for module in _OF_MAIN_ARM for figure in module.figures(arms[0])]
     for panel in (panel for figure in own for panel in figure.panels if isinstance(panel, Lines)):
         panel.priming = arms[0].runs[0].priming
-    figures = [own[0], *arm_figures.figures(arms), *own[1:]]
+    count = len(arms[0].runs)
+    bands = f"Mean and range of {count} seeds" if count > 1 else "One seed; any band is one standard error"
+    own = [replace(figure, bands=bands) for figure in own]
+    compared = [replace(figure, bands="Mean and range of each arm's seeds") for figure in arm_figures.figures(arms)]
+    figures = [own[0], *compared, *own[1:]]
     return [replace(figure, panels=kept) for figure in figures if (kept := list(filter(None, figure.panels)))]

@@ -52,7 +52,10 @@ def read_marker(path: Path, kind: str) -> dict[str, Any]:
     """The JSON file that makes its folder a corpus, a run or a sweep."""
     if not path.is_file():
         cause = f"it has no {path.name}" if path.parent.is_dir() else "there is no such folder"
-        raise InputError(f"{path.parent}: not a {kind}: {cause}.")
+        inside = [
+            found.parent for pattern in ("*", "*/*") for found in sorted(path.parent.glob(f"{pattern}/{path.name}"))
+        ]
+        raise InputError(f"{path.parent}: not a {kind}: {cause}." + (f" Did you mean {inside[0]}?" if inside else ""))
     marker = read_json(path)
     if not isinstance(marker, dict) or not isinstance(marker.get("format"), int):
         raise InputError(f"{path}: not written by folscope: it has no format number.")
