@@ -1,9 +1,8 @@
 """Every schema of a corpus, for training and for tests."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import count, islice, pairwise
-from random import Random
 
 import pyarrow as pa
 from joblib import Parallel, delayed
@@ -12,7 +11,7 @@ from folscope.corpus.config import CorpusConfig
 from folscope.corpus.expressions import Spread, random_schemas
 from folscope.corpus.mixture import Mixture, ban
 from folscope.corpus.proofs import proof_schemas
-from folscope.corpus.schema import HARDER, HELD_OUT, NEW_SCHEMAS, TRAIN, Schema, as_table, forms, schema
+from folscope.corpus.schema import COMPLEXITY, HARDER, HELD_OUT, NEW_SCHEMAS, TRAIN, Maker, Schema, batch, forms, schema
 from folscope.errors import InputError
 from folscope.logic.catalogue import PROOF, RANDOM
 from folscope.logic.parser import parse
@@ -23,7 +22,15 @@ from folscope.progress import Bar
 _HARDER = Spread(variables=(9, 12), depth=(5, 6), operands=4)
 _RANDOM_TRIES, _PROOF_TRIES = 500, 20
 _BARREN_BATCHES = 20
-Maker = Callable[[Random], Iterable[tuple[int, Schema]]]
+_COLUMNS = pa.schema(
+    dict.fromkeys(["rule", "split", "text"], pa.string())
+    | dict.fromkeys(COMPLEXITY, pa.int32())
+    | {"written": pa.bool_()}
+)
+
+
+def _as_table(schemas: Iterable[Schema]) -> pa.Table:
+    return pa.table(list(map(list, zip(*schemas, strict=True))) or [[]] * len(_COLUMNS), schema=_COLUMNS)
 
 
 def inventory(config: CorpusConfig, mixture: Mixture, written: list[Schema], tests: int, workers: int) -> pa.Table:
@@ -33,7 +40,7 @@ def inventory(config: CorpusConfig, mixture: Mixture, written: list[Schema], tes
     proofs = partial(proof_schemas, tries=_PROOF_TRIES, **shared)  # type: ignore[arg-type]
     spread = Spread(config.variables, config.depth, config.operands)
     seen = {formula_key(side) for rule in mixture.rules.values() for form in rule.forms for side in form.sides}
-    tables = [as_table([*_named(config, mixture), *written])]
+    tables = [_as_table([*_named(config, mixture), *written])]
     for rule, key, wanted, make in [
         (RANDOM, "schemas", config.random_schemas, partial(expressions, spread=spread, split=TRAIN)),
         (PROOF, "proofs", config.proof_schemas, proofs),
@@ -63,26 +70,22 @@ def _named(config: CorpusConfig, mixture: Mixture) -> Iterator[Schema]:
                 yield made
 
 
-def _batch(make: Maker, seed: str) -> list[tuple[int, Schema]]:
-    return list(make(Random(seed)))
-
-
 def _distinct(make: Maker, seed: str, wanted: int, seen: set[int], workers: int) -> pa.Table:
     """Batches are seeded by number and read in order, so the workers do not matter. Fewer if they run out."""
-    tables, found, barren, numbers = [as_table([])], 0, 0, count()
+    tables, found, barren, numbers = [_as_table([])], 0, 0, count()
     gain = 250.0
     with Bar("Schemas", wanted) as bar, Parallel(workers, return_as="generator", idle_worker_timeout=5) as pool:
         while found < wanted and barren < _BARREN_BATCHES:
             batches = workers * max(1, min(40, int((wanted - found) / gain / workers)))
-            for batch in pool(delayed(_batch)(make, f"{seed}/{number}") for number in islice(numbers, batches)):
+            for made_there in pool(delayed(batch)(make, f"{seed}/{number}") for number in islice(numbers, batches)):
                 if barren >= _BARREN_BATCHES:
                     continue
                 new: list[Schema] = []
-                for key, made in batch:
+                for key, made in made_there:
                     if key not in seen and found + len(new) < wanted:
                         seen.add(key)
                         new.append(made)
-                tables.append(as_table(new))
+                tables.append(_as_table(new))
                 found, gain, barren = found + len(new), max(1, len(new)), 0 if new else barren + 1
                 bar.update(found)
     return pa.concat_tables(tables)
@@ -94,8 +97,8 @@ def _unmet(tests: pa.Table, trained: pa.Table) -> pa.Table:
     wanted = set(map(_signs, starts))
     met = {
         formula_key(parse(side).conclusions[0])
-        for batch in trained.select(["text"]).to_batches(10_000)
-        for text in batch["text"].to_pylist()
+        for rows in trained.select(["text"]).to_batches(10_000)
+        for text in rows["text"].to_pylist()
         for _, side in pairwise(text.split(" ↔ ")[:-1])
         if _signs(side) in wanted and "⊨" not in text
     }

@@ -16,6 +16,7 @@ WORDS = Path(__file__).with_name("words")
 KIND_NAMES = ("predicates", "relations", "names")
 FEWEST = (16, 16, 16)  # of each kind for training, and as many again for the set new-names
 _SUFFIXES = (".txt", ".csv", ".tsv")
+_OF_LOGIC = {"not", "and", "or", "xor", "xnor", "implies", "iff", "forall", "exists", "true", "false"}
 _MAX_WORD = 100
 _ENTRY = re.compile(r"(?:[^,;\t|()]|\([^()]*\)|[()])+")
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
@@ -113,9 +114,9 @@ def is_word(word: str) -> bool:
     """Letters or digits at both ends keep a word's tokens the same wherever it stands."""
     if not 0 < len(word) <= _MAX_WORD or not (word[0] + word[-1]).isalnum() or _VARIABLE.fullmatch(word):
         return False
-    if word.isascii() and word.isalpha() and len(word) > 7:  # longer than any word of logic
-        return True
+    if word.isascii() and word.isalpha():
+        return word.lower() not in _OF_LOGIC
     try:
-        return parse_formula(f"{word}({word})") == Atom(word, (word,)) and word.lower() not in ("forall", "exists")
+        return parse_formula(f"{word}({word})") == Atom(word, (word,))
     except Malformed:
         return False

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cache
 from random import Random
 
 from folscope.logic.marks import links
@@ -65,6 +66,7 @@ def balanced_edits(rng: Random, texts: Iterable[str]) -> list[tuple[int, str, st
     return kept
 
 
+@cache
 def _is_refuted(text: str) -> bool:
     try:
         return is_valid(parse(text)) is False

@@ -1,10 +1,10 @@
 """A schema is a proved statement over placeholders: P0 for a predicate, R0 for a relation, c0 for a constant."""
 
+import gc
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from random import Random
 from typing import NamedTuple
-
-import pyarrow as pa
 
 from folscope.logic import formula as f
 from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
@@ -12,6 +12,7 @@ from folscope.logic.printer import Notation, show
 
 KINDS = "PRc"
 PLACEHOLDER = re.compile(r"\b[PRc]\d+\b")
+_AROUND_PLACEHOLDERS = re.compile(r"([PRc]\d+)")
 TRAIN, HELD_OUT, NEW_SCHEMAS, HARDER = "train", "held-out", "new-schemas", "harder"
 COMPLEXITY = ["variables", "depth", "operators", "steps"]
 
@@ -27,17 +28,6 @@ class Schema(NamedTuple):
     operators: int
     steps: int
     written: bool = False
-
-
-_COLUMNS = pa.schema(
-    dict.fromkeys(["rule", "split", "text"], pa.string())
-    | dict.fromkeys(COMPLEXITY, pa.int32())
-    | {"written": pa.bool_()}
-)
-
-
-def as_table(schemas: Iterable[Schema]) -> pa.Table:
-    return pa.table(list(map(list, zip(*schemas, strict=True))) or [[]] * len(_COLUMNS), schema=_COLUMNS)
 
 
 def schema(
@@ -60,11 +50,12 @@ def schema(
 def _renumbered(text: str) -> str:
     """Numbered in reading order, so that two schemas can give the same example only if their texts are equal."""
     counts = dict.fromkeys(KINDS, 0)
-    numbered = {}
-    for name in dict.fromkeys(PLACEHOLDER.findall(text)):
+    numbered, parts = {}, _AROUND_PLACEHOLDERS.split(text)
+    for name in dict.fromkeys(parts[1::2]):
         numbered[name] = f"{name[0]}{counts[name[0]]}"
         counts[name[0]] += 1
-    return PLACEHOLDER.sub(lambda found: numbered[found[0]], text)
+    parts[1::2] = [numbered[name] for name in parts[1::2]]
+    return "".join(parts)
 
 
 def forms(rule: Statement) -> Iterator[Statement]:
@@ -112,3 +103,15 @@ def _with_placeholders(formula: Formula, numbers: dict[object, int], bound: dict
         body = _with_placeholders(formula.body, numbers, bound | {formula.variable: variable})
         return Quantified(formula.quantifier, variable, body)
     return formula
+
+
+Maker = Callable[[Random], Iterable[tuple[int, Schema]]]
+
+
+def batch(make: Maker, seed: str) -> list[tuple[int, Schema]]:
+    """A worker's job. It lives here so that workers start without the heavy libraries."""
+    gc.disable()  # formulas have no cycles, and looking for some takes time
+    try:
+        return list(make(Random(seed)))
+    finally:
+        gc.enable()

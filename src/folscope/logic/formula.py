@@ -94,7 +94,19 @@ def nodes(*formulas: Formula) -> Iterator[Formula]:
 
 def atoms(*formulas: Formula) -> list[Atom]:
     """Every occurrence of an atom, in reading order."""
-    return [node for node in nodes(*formulas) if type(node) is Atom]
+    found: list[Atom] = []
+    _collect(formulas, found)
+    return found
+
+
+def _collect(formulas: tuple[Formula, ...], found: list[Atom]) -> None:
+    for node in formulas:
+        if type(node) is Atom:
+            found.append(node)
+        elif type(node) is Compound:
+            _collect(node.parts, found)
+        elif type(node) is Quantified:
+            _collect((node.body,), found)
 
 
 def is_propositional(*formulas: Formula) -> bool:
@@ -136,4 +148,10 @@ def depth(formula: Formula) -> int:
 
 def operators(*formulas: Formula) -> int:
     """Connectives as they are written."""
-    return sum(max(1, len(node.parts) - 1) for node in nodes(*formulas) if type(node) is Compound)
+    count = 0
+    for node in formulas:
+        if type(node) is Compound:
+            count += (len(node.parts) - 1 or 1) + operators(*node.parts)
+        elif type(node) is Quantified:
+            count += operators(node.body)
+    return count

@@ -38,7 +38,7 @@ def show_formula(formula: Formula) -> str:
     if isinstance(formula, Atom):
         if formula.name == EQUALS:
             return " = ".join(formula.terms)
-        return f"{formula.name}({', '.join(formula.terms)})" if formula.terms else formula.name
+        return _applied(formula)
     if isinstance(formula, Compound):
         return NOT + _operand(formula.parts[0]) if formula.op == NOT else _line(formula.op, formula.parts)
     if isinstance(formula, Quantified):
@@ -46,6 +46,10 @@ def show_formula(formula: Formula) -> str:
         bare = isinstance(body, Quantified | Truth) or (isinstance(body, Atom) and body.name != EQUALS)
         return f"{formula.quantifier}{formula.variable} " + ("{}" if bare else "({})").format(show_formula(body))
     return str(formula.value)
+
+
+def _applied(atom: Atom) -> str:
+    return f"{atom.name}({', '.join(atom.terms)})" if atom.terms else atom.name
 
 
 def _operand(formula: Formula) -> str:
@@ -56,6 +60,9 @@ def _operand(formula: Formula) -> str:
 def _line(op: str, parts: Sequence[Formula], bare: bool = False) -> str:
     shown = []
     for place, part in enumerate(parts):
+        if type(part) is Atom and part.name != EQUALS:
+            shown.append(_applied(part))
+            continue
         exposed = _exposed(part, bare)
         if exposed and any(exposed & free_terms(later) for later in parts[place + 1 :]):
             # Unbracketed, a reader would widen the quantifier's scope over the later operand.

@@ -13,6 +13,9 @@ from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statemen
 
 # A name, or a node's label, whether its children are ordered, and the children.
 _Tree = str | tuple[int, bool, list["_Tree"]]
+# A tree's hash, and its children's digests.
+_Digest = tuple[int, list["_Digest"]]
+_NONE: list[_Digest] = []
 
 
 def key(statement: Statement) -> int:
@@ -120,25 +123,32 @@ def _node(formula: Formula, bound: tuple[str, ...], abstract: bool) -> _Tree:
 def _key(tree: _Tree) -> int:
     colours: dict[str, int] = {}
     for _ in range(2):
-        digest, places = _digest(tree, colours)
+        digest = _digest(tree, colours)
         colours = defaultdict(int)
-        for name, place in places:
-            colours[name] += place
-    return hash((digest, *sorted(colours.values())))
+        _colour(tree, digest, 0, colours)
+    return hash((digest[0], *sorted(colours.values())))
 
 
-def _digest(tree: _Tree, colours: dict[str, int]) -> tuple[int, list[tuple[str, int]]]:
-    """The tree's hash, and for each name in it a hash of the way down to it. Only integers are hashed,
-    so the result is the same in every process."""
+def _digest(tree: _Tree, colours: dict[str, int]) -> _Digest:
+    """Only integers are hashed, so the result is the same in every process."""
     if isinstance(tree, str):
-        colour = colours.get(tree, 3)
-        return colour, [(tree, colour)]
+        return colours.get(tree, 3), _NONE
     label, ordered, children = tree
-    below = [_digest(child, colours) for child in children]
-    digests = [digest for digest, _ in below]
-    digest = hash((label, *(digests if ordered else sorted(digests))))
-    return digest, [
-        (name, hash((digest, position * ordered, place)))
-        for position, (_, places) in enumerate(below)
-        for name, place in places
-    ]
+    below = [(colours.get(child, 3), _NONE) if type(child) is str else _digest(child, colours) for child in children]
+    digests = [own[0] for own in below]
+    return hash((label, *(digests if ordered else sorted(digests)))), below
+
+
+def _colour(tree: _Tree, digest: _Digest, way: int, colours: dict[str, int]) -> None:
+    """Add to each name's colour a hash of the way down to each of its places."""
+    if isinstance(tree, str):
+        colours[tree] += way
+        return
+    _, ordered, children = tree
+    own, below = digest
+    for position, child in enumerate(children):
+        further = hash((way, own, position * ordered))
+        if type(child) is str:
+            colours[child] += hash((further, below[position][0]))
+        else:
+            _colour(child, below[position], further, colours)
