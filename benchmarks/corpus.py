@@ -1,10 +1,11 @@
 """100M GPT-2 tokens of corpus from start to end, against `tokenizers` merely encoding such text on all cores."""
 
+import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
 
-from timing import compare, seconds, usage
+from timing import FOLSCOPE, compare, seconds
 
 from folscope.corpus.stored import batches, codec_of
 from folscope.store.corpus import Corpus
@@ -14,7 +15,8 @@ TOKENS = 100_000_000
 
 def ours(folder):
     out = folder / str(len(list(folder.iterdir())))
-    return TOKENS / usage("corpus", "build", "paper", "--out", out, "--set", f"corpus.tokens={TOKENS}").seconds
+    command = [*FOLSCOPE, "corpus", "build", "paper", "--out", out, "--set", f"corpus.tokens={TOKENS}"]
+    return TOKENS / seconds(lambda: subprocess.run(command, check=True, capture_output=True))
 
 
 def baseline(folder):

@@ -126,7 +126,9 @@ class Filler:
         """The examples' tokens end to end, and the length of each."""
         pieces, bounds = _gather(self._pieces, draw.schemas, np.dtype("<i4"))
         rows = np.repeat(np.arange(len(draw.schemas)) * draw.words.shape[1], np.diff(bounds))
-        fragments = self._fragment[pieces] + draw.words.ravel()[rows + self._column[pieces]]
+        pieces = pieces.astype(np.intp)  # once, where each lookup would do it again
+        rows += self._column.take(pieces)
+        fragments = self._fragment.take(pieces) + draw.words.take(rows)
         tokens, offsets = _gather(self._fragments, fragments, self.dtype)
         return tokens, np.diff(offsets[bounds])
 
