@@ -46,6 +46,7 @@ def write_report(folders: Sequence[Path], out: Path | None = None) -> Path:
 
     templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
     templates.filters["number"] = lambda value, form=".2f": format(value, form) if value == value else "–"
+    templates.tests["of_a_control"] = lambda reading: reading.startswith("control ")
     info = main.runs[0].info
     page = templates.get_template("page.html.jinja").render(
         title=", ".join(folder.resolve().name for folder in folders),
