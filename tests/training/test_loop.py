@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from folscope.model import hf
+from folscope.model import hf, products
 from folscope.model.config import ModelConfig
 from folscope.model.gpt import initialised
 from folscope.store.corpus import Corpus
@@ -70,18 +70,22 @@ def test_bf16_follows_fp32(corpus_folder):
     assert narrow == pytest.approx(wide, abs=0.02) and narrow != wide
 
 
-@pytest.mark.parametrize("tied", [True, False])
-def test_the_chunked_loss_gives_the_plain_loss_and_gradients(monkeypatch, tied):
-    monkeypatch.setattr(loss, "_LOGITS_AT_ONCE", 1)
+@pytest.mark.parametrize("onednn", [False, True][: 1 + hasattr(torch.ops.mkldnn, "_linear_pointwise")])
+@pytest.mark.parametrize(("tied", "sharpness"), [(True, 1), (False, 1), (False, 500)])
+def test_the_tiled_loss_gives_the_plain_loss_and_gradients(monkeypatch, tied, sharpness, onednn):
+    monkeypatch.setattr(loss, "_ROWS", 256)
+    monkeypatch.setattr(loss, "_COLUMNS", 400)
+    monkeypatch.setattr(products, "ONEDNN", onednn)
     model = initialised(ModelConfig(tied=tied).with_vocabulary(900), 0)
+    model.unembedding.data *= sharpness  # at 500, the logits would overflow a bare exp
     rows = torch.randint(900, (7, 101), generator=torch.Generator().manual_seed(0))
     fast = loss.Loss(model)(rows) / 700
     plain = torch.nn.functional.cross_entropy(model.eval()(rows[:, :-1]).mT, rows[:, 1:])
-    assert fast.item() == pytest.approx(plain.item(), abs=1e-5)
+    assert fast.item() == pytest.approx(plain.item(), rel=1e-6)
     for ours, theirs in zip(
         *(torch.autograd.grad(own, list(model.parameters())) for own in (fast, plain)), strict=True
     ):
-        assert torch.allclose(ours, theirs, atol=1e-6)
+        assert (ours - theirs).norm() < 1e-4 * theirs.norm()
 
 
 def test_what_is_saved_compiled_loads_plain(corpus_folder, tmp_path, monkeypatch):

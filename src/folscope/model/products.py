@@ -1,12 +1,14 @@
-"""Matrix products. PyTorch sends fp32 ones to MKL, which on AMD processors is half as fast as its own oneDNN."""
+"""Matrix products. PyTorch sends fp32 ones to MKL, which on AMD with AVX-512 is half as fast as oneDNN."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-_ON_AMD = hasattr(torch.cpu, "get_capabilities") and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
-ONEDNN = _ON_AMD and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+_CPU = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+ONEDNN = (
+    "AMD" in _CPU.get("cpu_name", "") and _CPU.get("avx512_f", False) and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+)
 _FEWEST_ROWS = 64  # below this, oneDNN's set-up costs more than it saves
 
 

@@ -51,9 +51,10 @@ def uses_bf16(config: TrainConfig, device: torch.device) -> bool:
 
 
 def bytes_per_row(shape: Architecture, config: TrainConfig, device: torch.device) -> int:
-    """Roughly what the backward pass keeps of one sequence. On a GPU that includes the logits."""
-    numbers = 20 * shape.layers * shape.width + 3 * shape.vocabulary * (device.type == "cuda")
-    return shape.context * numbers * (2 if uses_bf16(config, device) else 4)
+    """Roughly what the backward pass keeps of one sequence. On a GPU or in bf16, that includes the logits."""
+    narrow = uses_bf16(config, device)
+    numbers = 20 * shape.layers * shape.width + 3 * shape.vocabulary * (narrow or device.type == "cuda")
+    return shape.context * numbers * (2 if narrow else 4)
 
 
 def micro_batch(shape: Architecture, config: TrainConfig, world: World) -> int:
