@@ -30,4 +30,4 @@ def baseline(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        compare("Corpus", partial(ours, Path(name)), partial(baseline, Path(name)), "tokens a second", rounds=3)
+        compare("Corpus", partial(ours, Path(name)), partial(baseline, Path(name)), "tokens a second", rounds=7)

@@ -17,8 +17,9 @@ from folscope.logic import formula as f
 from folscope.logic.catalogue import catalogue
 from folscope.logic.marks import links, marks
 from folscope.logic.parser import parse
-from folscope.logic.prover import entails, is_valid, is_valid_by_z3
+from folscope.logic.prover import is_valid, is_valid_by_z3
 from folscope.logic.skeleton import formula_key
+from folscope.logic.smt import satisfiable
 from folscope.store.corpus import Corpus
 from folscope.store.run import RunFolder
 from folscope.text.tokenizer import gpt2_codec, logic_codec
@@ -110,8 +111,8 @@ def test_proofs_have_consistent_premises_that_are_each_needed(tmp_path):
     assert all(proofs.text.str.contains(sign).any() for sign in ("∀", "∃", r"R0\(\w+, "))
     for statement in map(parse, proofs.text):
         premises, conclusion = statement.premises, statement.conclusions[-1]
-        assert is_valid_by_z3(statement) and conclusion not in premises and entails(premises, f.FALSE) is False
-        assert not any(entails([other for other in premises if other != own], conclusion) for own in premises)
+        assert is_valid_by_z3(statement) and conclusion not in premises and satisfiable(premises)
+        assert all(satisfiable([f.negation(conclusion) if p == own else p for p in premises]) for own in premises)
 
 
 def test_test_sets_are_true_unseen_and_marked_as_the_parser_marks_them(corpus_folder):

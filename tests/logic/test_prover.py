@@ -10,7 +10,7 @@ from folscope.logic import formula as f
 from folscope.logic import truth_table
 from folscope.logic.catalogue import catalogue
 from folscope.logic.parser import parse, parse_formula
-from folscope.logic.prover import is_valid, is_valid_by_z3, prove
+from folscope.logic.prover import is_consistent, is_valid, is_valid_by_z3, prove
 
 FORMS = [form for rule in catalogue().values() for form in rule.forms]
 SYMPY = {
@@ -51,6 +51,22 @@ def test_the_catalogue_is_the_studys(data):
 def test_the_studys_misprinted_rules_are_refuted(printed):
     verdict, counter_example = prove(parse(printed))
     assert verdict == "invalid" and counter_example
+
+
+@pytest.mark.parametrize(
+    ("text", "consistent"),
+    [
+        ("∀x (P(x) → Q(x)) ∧ P(a)", True),
+        ("P(a) ∧ ¬P(b)", True),
+        ("∃x ∃y ¬(x = y)", True),
+        ("∃x ∃y (R(x, y) ∧ ¬R(y, x))", True),
+        ("∀x P(x) ∧ ¬P(a)", False),
+        ("¬(a = a)", False),
+        ("a = b ∧ P(a) ∧ ¬P(b)", False),
+    ],
+)
+def test_consistency_in_worlds_of_one_thing_and_of_more(text, consistent):
+    assert is_consistent([parse_formula(text)]) is consistent
 
 
 def random_pair(rng, depth):

@@ -6,11 +6,10 @@ from random import Random
 
 from folscope.corpus.schema import TRAIN, Schema, schema
 from folscope.logic import formula as f
-from folscope.logic import smt
 from folscope.logic.catalogue import PROOF
 from folscope.logic.formula import EXISTS, FORALL, Atom, Compound, Formula, Quantified, Statement
 from folscope.logic.printer import Notation
-from folscope.logic.prover import entails, is_valid
+from folscope.logic.prover import is_consistent, is_valid
 from folscope.logic.skeleton import Ban, key
 
 STEPS = (2, 6)
@@ -84,8 +83,8 @@ def _is_tight(statement: Statement) -> bool:
     others = (premises[:place] + premises[place + 1 :] for place in range(len(premises)))
     return (
         conclusion not in premises
-        and smt.satisfiable(premises) is True
-        and all(entails(rest, conclusion) is False for rest in others)
+        and is_consistent(premises) is True
+        and all(is_consistent((*rest, f.negation(conclusion))) for rest in others)
     )
 
 

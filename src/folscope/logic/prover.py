@@ -7,10 +7,13 @@ from typing import Literal, NamedTuple
 from folscope.logic import smt, truth_table
 from folscope.logic.formula import (
     AND,
+    EQUALS,
     IMPLIES,
     TRUE,
+    Atom,
     Compound,
     Formula,
+    Quantified,
     Statement,
     atoms,
     is_propositional,
@@ -54,8 +57,22 @@ def is_valid_by_z3(statement: Statement) -> bool | None:
     return None if refuted is None else not refuted
 
 
-def entails(premises: Sequence[Formula], conclusion: Formula) -> bool | None:
-    return is_valid(Statement(tuple(premises), (conclusion,)))
+def is_consistent(formulas: Sequence[Formula]) -> bool | None:
+    """Whether all can hold at once. A world of one thing is tried first, since a truth table decides that."""
+    names = {atom.name: Atom(atom.name, ()) for atom in atoms(*formulas)}
+    if len(names) <= truth_table.MAX_ATOMS:
+        alone = _of_one_thing(Compound(AND, tuple(formulas)))
+        if truth_table.table(alone, truth_table.columns(list(names.values())), truth_table.all_rows(len(names))):
+            return True
+    return smt.satisfiable(formulas)
+
+
+def _of_one_thing(formula: Formula) -> Formula:
+    if isinstance(formula, Atom):
+        return TRUE if formula.name == EQUALS else Atom(formula.name, ())
+    if isinstance(formula, Compound):
+        return Compound(formula.op, tuple(map(_of_one_thing, formula.parts)))
+    return _of_one_thing(formula.body) if isinstance(formula, Quantified) else formula
 
 
 def _by_table(claim: Formula) -> Verdict | None:
