@@ -101,6 +101,12 @@ def test_a_statement_over_thirty_variables_gets_its_verdict_in_time():
     assert prove(parse(f"{chain} ⊨ p29 → p0"), seconds=1).verdict == "invalid"
 
 
+def test_the_smallest_counter_example_is_found():
+    """Each thing must point at one that is not itself, and two things can do that in one way only."""
+    world = "with only #1, #2: R(#1, #1) = False, R(#1, #2) = True, R(#2, #1) = True, R(#2, #2) = False"
+    assert prove(parse("∀x ∃y R(x, y) ⊨ ∃x R(x, x)")) == ("invalid", world)
+
+
 def test_a_statement_with_only_infinite_counter_examples_is_unknown_at_the_limit():
     order = "∀x ∃y L(x, y), ∀x ∀y ∀z ((L(x, y) ∧ L(y, z)) → L(x, z)) ⊨ ∃x L(x, x)"
     assert prove(parse(order), seconds=0.2).verdict == "unknown"

@@ -1,5 +1,6 @@
 """Satisfiability by z3. Formulas go in as SMT-LIB text, which is far quicker than building terms."""
 
+import time
 from collections.abc import Sequence
 from functools import cache
 from itertools import islice, product
@@ -12,6 +13,7 @@ from folscope.logic.formula import Atom, Compound, Formula, Quantified
 _OPS = {f.NOT: "not", f.AND: "and", f.OR: "or", f.XOR: "xor", f.IMPLIES: "=>", f.IFF: "="}
 _EFFORT = 2_000_000
 _FACTS_SHOWN = 60
+_SMALL_WORLDS = (1, 2, 3)
 
 
 class _Script:
@@ -65,14 +67,24 @@ def satisfiable(formulas: Sequence[Formula]) -> bool | None:
 
 
 def find_model(formulas: Sequence[Formula], seconds: float) -> tuple[bool | None, str]:
-    """Whether the formulas can all hold (None when time runs out), and if so a world in which they do."""
-    script, solver = _Script(), z3.SimpleSolver()
-    solver.set(timeout=max(1, round(seconds * 1000)))
-    solver.from_string(script.text(formulas))
-    answer = solver.check()
-    if answer == z3.sat:
-        return True, _describe(solver.model(), script)
+    """Whether the formulas can all hold (None when time runs out), and if so a world in which they do.
+
+    Small worlds are tried first. They are easier to read, and z3 by itself can miss one of two things.
+    """
+    script = _Script()
+    text, deadline = script.text(formulas), time.monotonic() + seconds
+    for bound in [*map(_at_most, _SMALL_WORLDS), ""]:
+        solver, left = z3.SimpleSolver(), deadline - time.monotonic()
+        solver.set(timeout=max(1, round(1000 * (seconds / 10 if bound else left))))
+        solver.from_string(text + bound)
+        if (answer := solver.check()) == z3.sat:
+            return True, _describe(solver.model(), script)
     return (False if answer == z3.unsat else None), ""
+
+
+def _at_most(things: int) -> str:
+    declared = "".join(f"(declare-const e{number} U)" for number in range(things))
+    return f"{declared}(assert (forall ((v U)) (or {' '.join(f'(= v e{number})' for number in range(things))})))"
 
 
 def _describe(model: z3.ModelRef, script: _Script) -> str:
