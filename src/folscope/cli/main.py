@@ -1,5 +1,7 @@
 """The `folscope` command, and its exit codes."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -47,6 +49,8 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    gc.set_threshold(50_000)  # the libraries' many objects make each collection slow
+    atexit.register(gc.freeze)
     try:
         app(prog_name="folscope")
     except InputError as error:
