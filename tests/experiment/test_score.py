@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pandas as pd
@@ -26,6 +27,9 @@ def test_an_export_has_the_runs_logits_and_scores(run, smoke, tmp_path):
     ids = tokenizer(text, return_tensors="pt").input_ids
     assert ids[0].tolist() == ours.tokenizer().encode(text).ids
     assert torch.allclose(theirs(ids).logits, ours.model(30)(ids), atol=1e-5)
+    saved = json.loads((tmp_path / "model" / "config.json").read_text())
+    if saved["model_type"] == "gpt_neox":  # older readers know only the first name
+        assert saved["rotary_pct"] == saved["rope_parameters"]["partial_rotary_factor"] == 1
 
     probes = [
         part for name in ("loss", "dyck", "pairs", "circuits", "generation", "knockout") for part in ("--probe", name)

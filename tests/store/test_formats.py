@@ -1,6 +1,6 @@
 """Folders that earlier releases wrote. Add an archive for each new format, and never replace one."""
 
-import tarfile
+import shutil
 from pathlib import Path
 
 import pytest
@@ -11,8 +11,7 @@ from folscope import open_run
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*.tar.xz")), ids=lambda path: path.name)
 def folder(request, tmp_path):
-    with tarfile.open(request.param) as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(request.param, tmp_path)
     return tmp_path
 
 

@@ -106,18 +106,17 @@ def to_hf(model: GPT, end: int) -> Any:
         dropout = dict.fromkeys(["resid_pdrop", "embd_pdrop", "attn_pdrop"], shape.dropout)
         config = transformers.GPT2Config(**shared, **dropout, n_inner=shape.hidden, activation_function=activation)
     else:
+        rotation = {"rotary_pct": shape.rotary_share, "rotary_emb_base": shape.rotary_base}
         config = transformers.GPTNeoXConfig(
             **shared,
+            **rotation,
             **dict.fromkeys(["hidden_dropout", "attention_dropout"], shape.dropout),
             intermediate_size=shape.hidden,
             hidden_act=activation,
             use_parallel_residual=shape.parallel,
-            rope_parameters={
-                "rope_type": "default",
-                "rope_theta": shape.rotary_base,
-                "partial_rotary_factor": shape.rotary_share,
-            },
         )
+        # These are saved under new names. Without the old ones, transformers 5.0 and earlier rotate a quarter.
+        config.update(rotation)
     theirs, weights = transformers.AutoModelForCausalLM.from_config(config), model.state_dict()
     for name, view in _pairs(shape, theirs):
         view.copy_(weights[name].reshape(view.shape) if name in weights else torch.zeros(()))  # absent biases are 0
