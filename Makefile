@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# Little of the test packages is ever imported, so they are compiled on first use.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test install gpu-check
 
@@ -13,7 +15,7 @@ test: .venv/tests-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 gpu-check: install
 	$(BIN)/python benchmarks/gpu_check.py $(if $(TOKENIZER),--tokenizer $(TOKENIZER)) $(OPTIONS)
@@ -26,5 +28,5 @@ install: .venv/installed
 	@touch $@
 
 .venv/tests-installed: .venv/installed
-	$(INSTALL) --editable '.[test]'
+	$(INSTALL) --no-compile --editable '.[test]'
 	@touch $@
