@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from folscope.errors import InputError
-from folscope.probes import circuits, dyck, generation, knockout, loss, pairs
+from folscope.probes import circuits, dyck, generation, knockout, loss, noise, pairs
 from folscope.probes.subject import Measure
 from folscope.settings import suggestion
 
@@ -32,6 +32,7 @@ BUILT_IN = [
     Probe("generation", generation.measure, needs="statements"),
     Probe("circuits", circuits.measure, circuits.baseline, reads_heads=True),
     Probe("knockout", knockout.measure, needs="statements", reads_heads=True),
+    Probe("noise", noise.measure, needs="corpus"),
     Probe(SAMPLES, lambda _: (), needs="statements"),  # it stores each token's loss, and no records
 ]
 
