@@ -8,7 +8,7 @@ from pathlib import Path
 from timing import FOLSCOPE, compare, seconds
 
 from folscope.corpus.stored import batches, codec_of
-from folscope.store.corpus import Corpus
+from folscope.store.corpus_folder import Corpus
 
 TOKENS = 100_000_000
 

@@ -17,8 +17,8 @@ def turn(who, size):
     import torch
 
     from folscope.experiment.estimate import measured_speed
-    from folscope.model.config import ModelConfig
-    from folscope.training.config import TrainConfig
+    from folscope.model.architecture import ModelConfig
+    from folscope.training.hyperparameters import TrainConfig
     from folscope.training.world import World
 
     (sizes, rows), cpu = SIZES[size], torch.device("cpu")

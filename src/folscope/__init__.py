@@ -1,20 +1,62 @@
-"""The public Python interface. Everything not named here may change between releases."""
+"""Pretrain GPT-2 on machine-verified first-order logic, and measure what is learned when.
+
+These names are the public Python interface. Everything else may change between releases.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from folscope.analysis.curves import Curve
     from folscope.analysis.phases import transitions
-    from folscope.errors import InputError
-    from folscope.experiment.api import Run, open_run, score
+    from folscope.analysis.verdicts import Experiment
+    from folscope.api.functions import open_run, open_sweep, run, score, sweep
+    from folscope.api.runs import Run, Sweep
+    from folscope.errors import InputError, Untestable
+    from folscope.probes.interface import probe
+    from folscope.probes.subject import Subject
+    from folscope.store.declarations import Metric
     from folscope.store.records import Record
 
-__all__ = ["InputError", "Record", "Run", "open_run", "score", "transitions"]
-_HOMES = {"InputError": "errors", "Record": "store.records", "transitions": "analysis.phases"}
+__all__ = [
+    "Curve",
+    "Experiment",
+    "InputError",
+    "Metric",
+    "Record",
+    "Run",
+    "Subject",
+    "Sweep",
+    "Untestable",
+    "open_run",
+    "open_sweep",
+    "probe",
+    "run",
+    "score",
+    "sweep",
+    "transitions",
+]
+_HOMES = {
+    "Curve": "analysis.curves",
+    "Experiment": "analysis.verdicts",
+    "InputError": "errors",
+    "Metric": "store.declarations",
+    "Record": "store.records",
+    "Run": "api.runs",
+    "Subject": "probes.subject",
+    "Sweep": "api.runs",
+    "Untestable": "errors",
+    "probe": "probes.interface",
+    "transitions": "analysis.phases",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Names are imported on first use, so that the command line starts at once."""
     if name not in __all__:
         raise AttributeError(f"module 'folscope' has no attribute {name!r}")
-    return getattr(import_module(f"folscope.{_HOMES.get(name, 'experiment.api')}"), name)
+    return getattr(import_module(f"folscope.{_HOMES.get(name, 'api.functions')}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,5 +1,12 @@
 """The errors that reach a user as one line instead of a traceback."""
 
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
 
 class InputError(Exception):
     """Something the user gave us cannot be used. The message says where, what, and what to do next."""
@@ -15,3 +22,37 @@ class Stopped(Exception):
     def __init__(self, message: str, signal: int) -> None:
         super().__init__(message)
         self.signal = signal
+
+
+class Untestable(Exception):
+    """Raised by a claim that cannot be judged on these runs. The message is the reason."""
+
+
+@contextmanager
+def exit_codes() -> Iterator[None]:
+    """Around a whole command."""
+    try:
+        yield
+    except InputError as error:
+        _leave(str(error), 2)
+    except Diverged as error:
+        _leave(str(error), 1)
+    except Stopped as error:
+        _leave(str(error), 128 + error.signal)
+    except OSError as error:
+        _leave(f"{error.filename}: {error.strerror}." if error.filename else str(error), 2)
+    except Exception:
+        if _is_one_of_several():
+            _leave(traceback.format_exc(), 1)
+        raise
+
+
+def _is_one_of_several() -> bool:
+    return os.environ.get("WORLD_SIZE", "1") != "1"
+
+
+def _leave(message: str, code: int) -> NoReturn:
+    print(message, file=sys.stderr, flush=True)
+    if _is_one_of_several():  # an orderly exit would close the process group, and NCCL would wait for the others
+        os._exit(code)
+    sys.exit(code)

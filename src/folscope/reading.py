@@ -71,10 +71,10 @@ def header(line: str, *wanted: str) -> tuple[str, list[str]] | None:
 def table(path: Path, *wanted: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
     """Column names and numbered rows, from the first line that names one of the wanted columns."""
     source = lines(path)
-    found = next(((number, head) for number, line in source if (head := header(line, *wanted))), None)
-    if found is None:
+    first_header = next(((number, head) for number, line in source if (head := header(line, *wanted))), None)
+    if first_header is None:
         raise InputError(f'{path}: no header row with a "{wanted[0]}" column beside another.')
-    top, (separator, names) = found
+    top, (separator, names) = first_header
     reader = csv.reader((line + "\n" for _, line in source), delimiter=separator, skipinitialspace=True)
     rows = []
     try:

@@ -11,13 +11,20 @@ from folscope.errors import InputError
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        serialize_by_alias=True,
+        validate_by_name=True,
+    )
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
         for key in given if isinstance(given, dict) else ():
-            if key not in cls.model_fields:
+            if key not in cls.model_fields and key not in (field.alias for field in cls.model_fields.values()):
                 inner = {
                     name: getattr(field.annotation, "model_fields", ()) for name, field in cls.model_fields.items()
                 }
@@ -27,7 +34,12 @@ class Section(BaseModel):
         return given
 
 
-def _listed(given: Any) -> Any:
+def added(default: Any) -> Any:
+    """The default of a key that is newer than format 1. It is not stored, so older folders keep their identity."""
+    return Field(default, exclude_if=lambda value: value == default)
+
+
+def listed(given: Any) -> Any:
     """On a command line a list may be typed as MT,DS or as [MT, DS]."""
     if isinstance(given, str):
         return [item.strip(" '\"") for item in given.strip("[]").split(",") if item.strip()]
@@ -48,8 +60,8 @@ def _not_a_flag(given: Any) -> Any:
 
 Natural = Annotated[int, Field(ge=0, lt=2**62), BeforeValidator(_not_a_flag)]
 Count = Annotated[int, Field(ge=1, lt=2**62), BeforeValidator(_not_a_flag)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
-Range = Annotated[tuple[Natural, Natural], BeforeValidator(_listed), AfterValidator(_ordered)]
+Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
+Range = Annotated[tuple[Natural, Natural], BeforeValidator(listed), AfterValidator(_ordered)]
 S = TypeVar("S", bound=Section)
 
 
@@ -72,11 +84,12 @@ def _explain(fault: Any) -> str:
     return f"{where} = {fault['input']!r}: {fault['msg']}."
 
 
-def suggestion(given: str, known: Iterable[str], prefix: str = "") -> str:
+def suggestion(given: str, known: Iterable[str], prefix: str = "", shown: Iterable[str] | None = None) -> str:
+    """The nearest name, or else a list of all, or of those in `shown`."""
     names = {name.lower(): name for name in known}
     if nearest := difflib.get_close_matches(given.lower(), names, n=1):
         return f'Did you mean "{prefix}{names[nearest[0]]}"?'
-    return f"Choose from: {', '.join(names.values())}."
+    return f"Choose from: {', '.join(names.values() if shown is None else shown)}."
 
 
 def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -87,10 +100,14 @@ def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def _shown(value: Any) -> str:
+    return "not set" if value is None else repr(value)
+
+
 def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     old, new = dotted(before), dotted(now)
     return [
-        f"{key} was {old.get(key)!r}, is now {new.get(key)!r}"
+        f"{key} was {_shown(old.get(key))}, is now {_shown(new.get(key))}"
         for key in sorted(old.keys() | new.keys())
         if old.get(key) != new.get(key)
     ]

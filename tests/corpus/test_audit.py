@@ -6,7 +6,7 @@ import pytest
 from running import folscope
 
 from folscope.corpus.stored import codec_of
-from folscope.store.corpus import Corpus
+from folscope.store.corpus_folder import Corpus
 from folscope.store.files import sha256, write_json
 from folscope.store.shards import shard_files, write_shard
 

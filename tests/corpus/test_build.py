@@ -8,10 +8,9 @@ import pytest
 from running import COMMAND, folscope, sets, started, wait_for
 from tokenizers import Tokenizer
 
-from folscope.corpus.config import CorpusConfig
 from folscope.corpus.filling import Filler
 from folscope.corpus.lexicon import lexicon
-from folscope.corpus.pairs import OPPOSITE
+from folscope.corpus.recipe import CorpusConfig
 from folscope.corpus.stored import batches, codec_of
 from folscope.logic import formula as f
 from folscope.logic.catalogue import catalogue
@@ -20,8 +19,9 @@ from folscope.logic.parser import parse
 from folscope.logic.prover import is_valid, is_valid_by_z3
 from folscope.logic.skeleton import formula_key
 from folscope.logic.smt import satisfiable
-from folscope.store.corpus import Corpus
-from folscope.store.run import RunFolder
+from folscope.store.corpus_folder import Corpus
+from folscope.store.run_folder import RunFolder
+from folscope.testsets.minimal_pairs import OPPOSITE
 from folscope.text.tokenizer import gpt2_codec, logic_codec
 
 

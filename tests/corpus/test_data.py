@@ -12,10 +12,10 @@ import pytest
 from running import folscope
 
 from folscope.corpus import dyck, outside
-from folscope.corpus.config import DOWNLOAD, CorpusConfig
 from folscope.corpus.lexicon import lexicon
+from folscope.corpus.recipe import DOWNLOAD, CorpusConfig
 from folscope.errors import InputError
-from folscope.store.corpus import Corpus
+from folscope.store.corpus_folder import Corpus
 
 
 def test_the_built_in_lexicon_is_large_and_clean():

@@ -7,7 +7,7 @@ import pytest
 from running import folscope, sets
 
 from folscope.corpus.stored import batches
-from folscope.store.corpus import Corpus
+from folscope.store.corpus_folder import Corpus
 
 
 def good(number):

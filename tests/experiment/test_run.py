@@ -12,12 +12,12 @@ import torch
 from running import folscope, sets
 
 from folscope import open_run
-from folscope.experiment.arms import load_sweep
 from folscope.experiment.cadence import log_spaced
 from folscope.experiment.config import load
 from folscope.experiment.seen import plan_of
-from folscope.store.corpus import Corpus
-from folscope.store.run import RunFolder
+from folscope.experiment.sweep_config import load_sweep
+from folscope.store.corpus_folder import Corpus
+from folscope.store.run_folder import RunFolder
 from folscope.store.shards import TokenStream
 from folscope.training import loop
 

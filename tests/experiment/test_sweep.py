@@ -5,7 +5,7 @@ from running import folscope, sets, started, wait_for
 
 from folscope import open_run
 from folscope.analysis.arms import read_arms
-from folscope.experiment.arms import load_sweep
+from folscope.experiment.sweep_config import load_sweep
 
 SWEEP = """
 extends = "smoke"

@@ -3,7 +3,7 @@ import torch
 
 from folscope.errors import InputError
 from folscope.model import hf, products
-from folscope.model.config import ModelConfig
+from folscope.model.architecture import ModelConfig
 from folscope.model.gpt import initialised, parameter_count
 
 IDS = torch.randint(100, (3, 40), generator=torch.Generator().manual_seed(0))
@@ -43,7 +43,7 @@ def test_a_model_laid_out_like_pythia_is_read():
     sizes = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 96}
     theirs = disturbed(library.GPTNeoXForCausalLM(library.GPTNeoXConfig(vocab_size=100, **sizes)))
     model = hf.from_hf(theirs)
-    assert (model.shape.parallel, model.shape.rotary_share, model.shape.tied) == (True, 0.25, False)
+    assert (model.config.parallel, model.config.rotary_share, model.config.tied) == (True, 0.25, False)
     assert torch.allclose(model(IDS), theirs(IDS).logits, atol=1e-4)
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from folscope.model import hf
-from folscope.model.config import ModelConfig
+from folscope.model.architecture import ModelConfig
 from folscope.model.gpt import initialised
 from folscope.probes import circuits
 from folscope.probes.subject import Material, Subject, measured

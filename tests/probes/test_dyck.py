@@ -8,8 +8,8 @@ import torch
 from folscope.corpus.stored import codec_of
 from folscope.probes import dyck
 from folscope.probes.subject import Material, Subject
-from folscope.store.corpus import Corpus
-from folscope.store.run import RunFolder
+from folscope.store.corpus_folder import Corpus
+from folscope.store.run_folder import RunFolder
 from folscope.text.tokenizer import gpt2_codec
 
 

@@ -8,14 +8,14 @@ import torch
 from tokenizers.processors import TemplateProcessing
 
 from folscope.logic.marks import marks
-from folscope.model.config import ModelConfig
+from folscope.model.architecture import ModelConfig
 from folscope.model.gpt import initialised
 from folscope.probes import generation, knockout, loss, pairs
 from folscope.probes.means import Means
 from folscope.probes.predictors import Ours
 from folscope.probes.subject import Material, Subject, measured
 from folscope.probes.trigram import Trigram
-from folscope.store.corpus import Corpus
+from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import EvalSet, Example
 from folscope.text.alignment import Encoded, encode, shares
 from folscope.text.tokenizer import Codec, gpt2_codec, logic_codec

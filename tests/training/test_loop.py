@@ -2,11 +2,11 @@ import pytest
 import torch
 
 from folscope.model import hf, products
-from folscope.model.config import ModelConfig
+from folscope.model.architecture import ModelConfig
 from folscope.model.gpt import initialised
-from folscope.store.corpus import Corpus
+from folscope.store.corpus_folder import Corpus
 from folscope.training import checkpoints, loss
-from folscope.training.config import TrainConfig
+from folscope.training.hyperparameters import TrainConfig
 from folscope.training.loop import first_state, train
 from folscope.training.plan import BatchPlan
 from folscope.training.world import World

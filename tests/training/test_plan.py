@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from folscope.training.config import TrainConfig
+from folscope.training.hyperparameters import TrainConfig
 from folscope.training.plan import BatchPlan
 
 MIXES = st.dictionaries(st.sampled_from("abc"), st.floats(0.01, 10), min_size=1)

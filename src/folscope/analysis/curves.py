@@ -1,126 +1,147 @@
-"""A run's records as named curves."""
+"""A curve, and the names under which records become curves."""
 
-import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from folscope.analysis.phases import TooFewPoints, Transition, transitions
-from folscope.store.run import RunFolder
+from folscope.store.declarations import CurveSpec, Declaration, Metric
+from folscope.store.evalset import SetDescription
 
-LABELS = ["probe", "set", "rule", "metric", "symbol"]
-LOSSES = ("loss", "normalised_loss")
-HEAD_METRICS = (
-    "ov_positivity",
-    "ov_positivity_trained",
-    "qk_positivity",
-    "qk_trace",
-    "prefix_matching",
-    "previous_token",
-    "copying",
-)
-GROUPS = {"brackets": ["(", ")"], "connectives": ["∧", "∨"]}
-SYMBOLS = ["(", ")", "∧", "∨", "¬", "→", "↔", "first_mention", "later_mention"]
-_NO_CURVES = ("train", "dyck", "dyck-controls", "circuits", "knockout")
+PARTS = ["rule", "symbol", "layer", "head"]
+BASELINE = "-baseline"  # after the name of a probe
 
 
-def dyck_family(name: str) -> str | None:
-    """dyck-1 is the mean over m with round brackets only, and dyck-2+ the mean over the other sets."""
-    found = re.fullmatch(r"dyck-(\d+)-\d+(-merged)?", name)
-    return found and f"dyck-{'1' if found[1] == '1' else '2+'}{found[2] or ''}"
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """One measure against the training step.
 
+    `values` and `errors` (standard errors, where the records have them) are pandas Series indexed by step. `better`
+    is "lower", "higher" or None. `baselines` has levels to compare with, by label.
+    """
 
-class Run:
-    def __init__(self, name: str, info: dict[str, Any], frame: pd.DataFrame, folder: RunFolder | None = None) -> None:
-        self.name, self.info, self.folder = name, info, folder
-        self.frame = frame.astype(dict.fromkeys(LABELS, "category"))
-        self._transitions: dict[str, list[Transition] | None] = {}
-
-    @classmethod
-    def read(cls, path: Path) -> "Run":
-        folder = RunFolder(path)
-        return cls(folder.name, folder.info, folder.metrics(), folder)
-
-    def setting(self, section: str, key: str) -> Any:
-        return self.info.get("config", {}).get(section, {}).get(key)
+    name: str
+    label: str
+    values: pd.Series = field(repr=False)
+    unit: str = ""
+    better: Literal["lower", "higher"] | None = None
+    baselines: Mapping[str, float] = field(default_factory=dict)
+    errors: pd.Series | None = field(default=None, repr=False)
+    origin: int = field(default=0, repr=False)  # the log axis starts again at this step
 
     @cached_property
-    def last_step(self) -> int:
-        """A step's training record is written after its probes', so that step is whole."""
-        steps = self.frame.step[self.frame.probe == "train"] if "config" in self.info else self.frame.step
-        return int(steps.max()) if len(steps) else 0
+    def transitions(self) -> list[Transition] | None:
+        """Its sudden changes, in order. None if it has too few points to tell."""
+        try:
+            shifted = transitions(self.values.index.to_numpy(float) - self.origin, self.values.to_numpy(float))
+        except TooFewPoints:
+            return None
+        return [transition.later_by(self.origin) for transition in shifted]
 
     @property
-    def finished(self) -> bool:
-        return self.last_step == self.setting("train", "steps")
+    def smallest_step(self) -> float:
+        return 0.0
 
     @property
-    def priming(self) -> int:
-        return self.info.get("priming_steps", 0)
+    def last(self) -> float:
+        """The value at the last measured step."""
+        return float(self.values.iloc[-1])
 
-    def rows(self, **wanted: Any) -> pd.DataFrame:
-        """A value may be a list, None for an empty cell, or ... for any other. `rule` and `symbol` default to None."""
-        kept = np.full(len(self.frame), True)
-        for column, value in ({"rule": None, "symbol": None} | wanted).items():
-            cells = self.frame[column]
-            if value is None or value is ...:
-                kept &= cells.isna().to_numpy() == (value is None)
-            else:
-                kept &= cells.isin([value] if isinstance(value, str | int) else value).to_numpy()
-        return self.frame[kept]
-
-    def series(self, **wanted: Any) -> pd.Series:
-        """The mean of the matching records at each step."""
-        return self.rows(**wanted).groupby("step").value.mean()
-
-    def dyck_sets(self, family: str) -> list[str]:
-        return [name for name in self.frame["set"].cat.categories if dyck_family(name) == family]
-
-    @cached_property
-    def symbol_set(self) -> str:
-        return "validation" if "validation" in self.frame["set"].cat.categories else "statements"
-
-    @cached_property
-    def curves(self) -> dict[str, pd.Series]:
-        """Named SET/METRIC or SET/METRIC/SYMBOL. A circuit's curve is that of the highest head at each step."""
-        found = {"train/loss": self.series(probe="train", metric="loss")}
-        whole = self.rows(layer=None)
-        whole = whole[~whole.probe.isin(_NO_CURVES) & ~whole.probe.astype(str).str.endswith("-baseline")]
-        for (probe, name, metric), own in whole.groupby(["probe", "set", "metric"], observed=True, dropna=False):
-            if not str(metric).startswith("loss_per"):
-                found[f"{probe if pd.isna(name) else name}/{metric}"] = own.groupby("step").value.mean()
-        for family in ("dyck-1", "dyck-2+", "dyck-1-merged", "dyck-2+-merged"):
-            for metric in LOSSES:
-                found[f"{family}/{metric}"] = self.series(probe="dyck", set=self.dyck_sets(family), metric=metric)
-        for name, symbols in ({symbol: [symbol] for symbol in SYMBOLS} | GROUPS).items():
-            own = self.series(probe="loss", set=self.symbol_set, metric="normalised_loss", symbol=symbols)
-            found[f"{self.symbol_set}/normalised_loss/{name}"] = own
-        for metric in HEAD_METRICS:
-            found[f"circuits/{metric}"] = self.rows(probe="circuits", metric=metric).groupby("step").value.max()
-        return {name: curve for name, curve in found.items() if len(curve)}
-
-    def transitions(self, name: str) -> list[Transition] | None:
-        """None if the curve is missing or too short. After priming, the log axis starts again at its end."""
-        if name not in self._transitions:
-            self._transitions[name] = transitions_if_enough(self.curves.get(name, pd.Series()), self.priming)
-        return self._transitions[name]
+    def at(self, step: float) -> float:
+        """The value at any step, interpolated on the log axis."""
+        return float(np.interp(np.log1p(step), np.log1p(self.values.index.to_numpy(float)), self.values))
 
 
-def transitions_if_enough(curve: pd.Series, origin: int = 0) -> list[Transition] | None:
-    try:
-        found = transitions(curve.index.to_numpy(float) - origin, curve.to_numpy(float))
-    except TooFewPoints:
-        return None
-    return [
-        t._replace(**{key: getattr(t, key) + origin for key in ("step", "low", "high", "start", "end")}) for t in found
-    ]
+class Entry(NamedTuple):
+    """A curve that a run may have. A part, such as one head's curve, names the overall curve that it belongs to."""
+
+    probe: str
+    spec: CurveSpec
+    metric: Metric
+    analysed: bool
+    part_of: str | None = None
 
 
-def as_json(found: dict[str, list[Transition] | None]) -> dict[str, list[dict[str, float]]]:
+def catalogue_of(
+    frame: pd.DataFrame, declarations: Mapping[str, Declaration], sets: Mapping[str, SetDescription]
+) -> dict[str, Entry]:
+    """The declared curves, then SET/METRIC for each metric in the records, and SET/METRIC/PART for each of its parts.
+
+    A probe stands in for a missing set, and goes first where another probe has taken the name.
+    """
+    entries = {}
+    for probe, declaration in declarations.items():
+        for spec in declaration.curves:
+            entries[spec.name] = Entry(probe, spec, declaration.metrics.get(spec.metric, Metric()), analysed=True)
+
+    keys = frame[["probe", "set", "metric", *PARTS]].drop_duplicates().astype(object)
+    parts_of: dict[tuple[str, str | None, str], list[dict[str, Any]]] = {}
+    for probe, test_set, metric, *part in keys.where(keys.notna(), None).itertuples(index=False):
+        if not probe.endswith(BASELINE):
+            parts_of.setdefault((probe, test_set, metric), []).append(dict(zip(PARTS, part, strict=True)))
+    # The built-in probes come first, so that a user's never takes one of their names.
+    rank = {probe: place for place, probe in enumerate(declarations)}
+    for probe, test_set, metric in sorted(parts_of, key=lambda key: rank.get(key[0], len(rank))):
+        name = f"{test_set or probe}/{metric}"
+        if name in entries and entries[name].probe != probe:
+            name = f"{probe}/{name}"
+        of_set = f"{sets[test_set].label if test_set in sets else test_set}" if test_set else None
+        spec = CurveSpec(name, "", metric, {"set": test_set})
+        declaration = declarations.get(probe, Declaration())
+        for entry in _default_entries(probe, spec, of_set, parts_of[probe, test_set, metric], declaration):
+            declared = entries.get(entry.spec.name)
+            entries[entry.spec.name] = declared._replace(part_of=entry.part_of) if declared else entry
+    return entries
+
+
+def _default_entries(
+    probe: str, spec: CurveSpec, of_set: str | None, parts: list[dict[str, Any]], declaration: Declaration
+) -> Iterator[Entry]:
+    metric = declaration.metrics.get(spec.metric, Metric())
+    label = metric.label or spec.metric.replace("_", " ")
+    label += f" on {of_set}" if of_set else ""
+    overall = dict.fromkeys(PARTS)
+    has_overall = overall in parts
+    wanted = spec.metric not in declaration.unanalysed_metrics
+    every_curve = wanted and declaration.analysed == "all"
+    analysed = every_curve or (wanted and has_overall and declaration.analysed == "overall")
+
+    where = dict(spec.where) | (overall if has_overall else dict.fromkeys(PARTS, ANY))
+    combined = label if has_overall else f"{'highest' if metric.combine == 'max' else 'mean'} {label}"
+    yield Entry(probe, CurveSpec(spec.name, combined, spec.metric, where), metric, analysed)
+    for part in parts:
+        if part != overall:
+            name = part_name(**part)
+            part_spec = CurveSpec(f"{spec.name}/{name}", f"{label}, {name}", spec.metric, dict(spec.where) | part)
+            yield Entry(probe, part_spec, metric, every_curve, part_of=spec.name)
+
+
+def part_name(rule: str | None, symbol: str | None, layer: int | None, head: int | None) -> str:
+    """Head 3 of layer 1 is "head 1.3"."""
+    names = [name for name in (rule, symbol) if name is not None]
+    if head is not None:
+        names.append(f"head {head}" if layer is None else f"head {layer}.{head}")
+    elif layer is not None:
+        names.append(f"layer {layer}")
+    return "/".join(names)
+
+
+class _Any:
+    """In a selection of records: whatever the cell holds."""
+
+
+ANY = _Any()
+
+
+def transitions_as_json(curves: Mapping[str, Curve]) -> dict[str, list[dict[str, Any]]]:
     return {
-        name: [{key: float(f"{value:.6g}") for key, value in t._asdict().items()} for t in own or []]
-        for name, own in found.items()
+        name: [
+            {key: float(f"{value:.6g}") for key, value in transition._asdict().items()}
+            for transition in curve.transitions or []
+        ]
+        for name, curve in curves.items()
     }

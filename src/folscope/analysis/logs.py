@@ -8,12 +8,13 @@ from pathlib import Path
 import pandas as pd
 
 from folscope import reading
-from folscope.analysis.curves import LABELS, Run, transitions_if_enough
-from folscope.analysis.phases import Transition
+from folscope.analysis.curves import Curve
+from folscope.analysis.history import LABELS, Declare, History
 from folscope.errors import InputError
 from folscope.progress import say
-from folscope.store.files import read_marker
-from folscope.store.run import SWEEP
+from folscope.store.run_folder import has_begun_training
+from folscope.store.run_info import Scored
+from folscope.store.sweep_folder import is_sweep, read_sweep_info
 
 # The first that a file has is used. W&B's _step only counts the calls to its logger.
 _STEP_COLUMNS = ("step", "global_step", "trainer/global_step", "train/global_step", "steps", "_step")
@@ -22,7 +23,7 @@ _BLANKS = ("", "na", "n/a", "#n/a", "null", "none", "-")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([, '\u00a0\u202f]\d{3})+")
 
 
-def read_curves(path: Path, step_column: str | None = None) -> dict[str, pd.Series]:
+def read_curves(path: Path, declare: Declare, step_column: str | None = None) -> list[Curve]:
     wanted = (step_column.lower(),) if step_column else _STEP_COLUMNS
     names, rows = reading.table(path, *wanted)
     lowered = [name.lower() for name in names]
@@ -38,7 +39,11 @@ def read_curves(path: Path, step_column: str | None = None) -> dict[str, pd.Seri
     steps = _steps(path, [(number, cells[at]) for number, cells in rows])
     if {*LABELS, "value", "layer"} <= set(names):
         frame = pd.DataFrame([cells for _, cells in rows], columns=names).replace("", None)
-        return Run(path.name, {}, frame.assign(step=steps, value=frame.value.astype(float))).curves
+        numbers = {column: frame[column].astype(float) for column in ("value", "stderr")}
+        numbers |= {column: frame[column].astype("Int64") for column in ("layer", "head")}
+        return History(
+            path.name, Scored(model=path.name, identity={}), frame.assign(step=steps, **numbers), declare
+        ).analysed
 
     curves = {}
     for column, name in enumerate(names):
@@ -50,7 +55,7 @@ def read_curves(path: Path, step_column: str | None = None) -> dict[str, pd.Seri
                 curves[name] = _one_per_step(path, pd.Series(values, steps), [number for number, _ in rows])
     if not curves:
         raise InputError(f"{path}: there is no column of numbers beside the steps.")
-    return curves
+    return [Curve(name, name, values) for name, values in curves.items()]
 
 
 def _steps(path: Path, cells: list[tuple[int, str]]) -> list[float]:
@@ -100,17 +105,17 @@ def _one_per_step(path: Path, curve: pd.Series, lines: list[int]) -> pd.Series:
     return curve[~curve.index.duplicated(keep="last")].sort_index()
 
 
-def transitions_in(paths: Sequence[Path], step_column: str | None = None) -> dict[str, list[Transition] | None]:
-    """For each curve of these runs, sweeps and files; None for one with too few points. With more than one
-    run or file, a curve's name starts with its path."""
+def curves_in(paths: Sequence[Path], declare: Declare, step_column: str | None = None) -> dict[str, Curve]:
+    """Of these runs, sweeps and files. With more than one run or file, a curve's name starts with its path."""
     sources: list[Path] = []
     for path in paths:
-        arms = read_marker(path / SWEEP, "sweep")["arms"] if (path / SWEEP).exists() else {"": ["."]}
-        sources += [path / run for own in arms.values() for run in own if run == "." or (path / run).exists()]
-    found = {}
+        if is_sweep(path):
+            runs = [path / run for arm in read_sweep_info(path).arms.values() for run in arm]
+            sources += filter(has_begun_training, runs)
+        else:
+            sources.append(path)
+    curves = {}
     for path in sources:
-        run = Run.read(path) if path.is_dir() else None
-        for name, curve in (run.curves if run else read_curves(path, step_column)).items():
-            own = run.transitions(name) if run else transitions_if_enough(curve)
-            found[f"{path}: {name}" if len(sources) > 1 else name] = own
-    return found
+        for curve in History.read(path, declare).analysed if path.is_dir() else read_curves(path, declare, step_column):
+            curves[f"{path}: {curve.name}" if len(sources) > 1 else curve.name] = curve
+    return curves

@@ -35,6 +35,9 @@ class Transition(NamedTuple):
     end: float
     level: float
 
+    def later_by(self, steps: float) -> "Transition":
+        return self._replace(**{key: getattr(self, key) + steps for key in ("step", "low", "high", "start", "end")})
+
 
 def transitions(steps: Sequence[float] | np.ndarray, values: Sequence[float] | np.ndarray) -> list[Transition]:
     """Step 0 and values that are not finite are left out. Raises `TooFewPoints`."""

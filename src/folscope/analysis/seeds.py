@@ -1,39 +1,31 @@
-"""Transitions matched between seeds and between arms, and the order in which things are learned."""
+"""Transitions matched between seeds and between arms."""
 
 import math
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from statistics import fmean, geometric_mean
-
-import numpy as np
-import pandas as pd
+from typing import NamedTuple
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.curves import Run
-from folscope.analysis.evidence import FEWEST_SEEDS, Evidence, of_difference
+from folscope.analysis.curves import Curve
+from folscope.analysis.evidence import CONFIDENCE, FEWEST_SEEDS, Evidence, of_difference, of_share
 from folscope.analysis.phases import Transition
 
 SAME_WITHIN = 2.0  # a factor in step
 _UNMOVED_WITHIN = 1.25
-_LEAST_FALL = 0.1  # nats
-# A head has a circuit once it is above both this and the band of untrained heads.
-CIRCUITS = {
-    "ov_positivity": 0.5,
-    "ov_positivity_trained": 0.5,
-    "qk_positivity": 0.5,
-    "prefix_matching": 0.2,
-    "previous_token": 0.3,
-    "copying": 0.0,
-}
 
 
 @dataclass(frozen=True)
 class Matched:
     """One transition, as each of the seeds that have it shows it."""
 
-    curve: str
-    members: list[Transition]
+    curve: Curve  # the first seed's, for its name, label and unit
+    by_seed: dict[Hashable, Transition]
     seeds: int
-    priming: int = 0
+
+    @property
+    def members(self) -> list[Transition]:
+        return list(self.by_seed.values())
 
     @property
     def step(self) -> float:
@@ -56,83 +48,78 @@ class Matched:
     def robust(self) -> bool:
         return self.in_most and self.seeds >= FEWEST_SEEDS
 
+    @property
+    def log_steps(self) -> dict[Hashable, float]:
+        return {seed: math.log(member.step - self.curve.origin) for seed, member in self.by_seed.items()}
 
-def matched(arm: Arm, curve: str) -> list[Matched]:
+
+def by_seed(arm: Arm, name: str) -> dict[Hashable, Curve]:
+    """Runs that differ in their seeds under one `seed` are told apart by their places."""
+    seeds: list[Hashable] = [run.seed for run in arm.runs]
+    if len(set(seeds)) < len(seeds):
+        seeds = [(arm.name, place) for place in range(len(seeds))]
+    return {seed: curve for seed, run in zip(seeds, arm.runs, strict=True) if (curve := run.find(name))}
+
+
+def matched(curves: Mapping[Hashable, Curve]) -> list[Matched]:
     """The transition that most seeds have near them is taken first, with the nearest of each seed."""
-    left = [list(found) for run in arm.runs if (found := run.transitions(curve)) is not None]
-    priming, groups = arm.runs[0].priming, []
+    unmatched = {seed: list(curve.transitions) for seed, curve in curves.items() if curve.transitions is not None}
+    if not unmatched:
+        return []
+    first = next(iter(curves.values()))
 
-    def apart(one: Transition, other: Transition) -> float:
-        return (
-            abs(math.log((one.step - priming) / (other.step - priming))) if one.change * other.change > 0 else math.inf
-        )
+    def distance(one: Transition, other: Transition) -> float:
+        if one.change * other.change <= 0:
+            return math.inf
+        return abs(math.log((one.step - first.origin) / (other.step - first.origin)))
 
-    def around(centre: Transition) -> list[Transition]:
-        nearest = (min(own, key=lambda other: apart(centre, other)) for own in left if own)
-        return [other for other in nearest if apart(centre, other) <= math.log(SAME_WITHIN)]
+    def around(centre: Transition) -> dict[Hashable, Transition]:
+        nearest = {
+            seed: min(left, key=lambda other: distance(centre, other)) for seed, left in unmatched.items() if left
+        }
+        return {seed: other for seed, other in nearest.items() if distance(centre, other) <= math.log(SAME_WITHIN)}
 
-    while any(left):
-        centres = [centre for own in left for centre in own]
-        members = around(max(centres, key=lambda c: (len(around(c)), -sum(apart(c, other) for other in around(c)))))
-        groups.append(Matched(curve, members, len(left), priming))
-        left = [[other for other in own if other not in members] for own in left]
+    def support(centre: Transition) -> tuple[int, float]:
+        members = around(centre).values()
+        return len(members), -sum(distance(centre, member) for member in members)
+
+    groups = []
+    while any(unmatched.values()):
+        members = around(max((centre for left in unmatched.values() for centre in left), key=support))
+        groups.append(Matched(first, members, len(unmatched)))
+        for seed, member in members.items():
+            unmatched[seed].remove(member)
     return sorted(groups, key=lambda group: group.step)
 
 
-def shift(transition: Matched, arm: Arm) -> tuple[str, Evidence | None]:
-    """Whether another arm has this transition `earlier`, `later`, `unmoved`, `unclear` or `absent`, with the log
-    of the ratio of steps. Its counterpart is the one that crosses the same values, wherever it lies."""
+class Shift(NamedTuple):
+    """A transition in another arm: `earlier`, `later`, `unmoved`, `absent` or `unclear`."""
+
+    verdict: str
+    share: Evidence  # of that arm's seeds that have it
+    log_ratio: Evidence | None = None  # of the two arms' steps
+
+
+def shift(transition: Matched, arm: Arm, confidence: float = CONFIDENCE) -> Shift:
+    """Its counterpart is the transition that crosses the same values, wherever that lies."""
     change, level = transition.mean("change"), transition.mean("level")
-    alike = [
-        other
-        for other in matched(arm, transition.curve)
-        if other.in_most
-        and other.mean("change") * change > 0
-        and abs(other.mean("level") - level) < min(abs(change), abs(other.mean("change"))) / 2
-    ]
-    if not alike:
-        seen = all(run.finished and run.transitions(transition.curve) is not None for run in arm.runs)
-        return "absent" if seen else "unclear", None
-    other = min(alike, key=lambda own: abs(own.mean("level") - level))
-    ratio = of_difference(*([math.log(m.step - own.priming) for m in own.members] for own in (other, transition)))
+
+    def crosses_the_same(other: Transition) -> bool:
+        return other.change * change > 0 and abs(other.level - level) < min(abs(change), abs(other.change)) / 2
+
+    curves = by_seed(arm, transition.curve.name)
+    counterparts, outcomes = {}, []
+    for seed, curve in curves.items():
+        if alike := list(filter(crosses_the_same, curve.transitions or [])):
+            counterparts[seed] = min(alike, key=lambda other: abs(other.level - level))
+        could_tell = curve.transitions is not None and all(run.finished for run in arm.runs)
+        outcomes.append(seed in counterparts if alike or could_tell else None)
+    share = of_share(outcomes, confidence)
+    if len(counterparts) <= len(curves) / 2:
+        return Shift("absent" if share.verdict == "contradicted" else "unclear", share)
+
+    there = Matched(next(iter(curves.values())), counterparts, len(curves))
+    ratio = of_difference(there.log_steps, transition.log_steps, confidence)
     if ratio.seeds >= FEWEST_SEEDS and max(-ratio.low, ratio.high) < math.log(_UNMOVED_WITHIN):
-        return "unmoved", ratio
-    return {"supported": "later", "contradicted": "earlier"}.get(ratio.verdict, "unclear"), ratio
-
-
-def half_way(curve: pd.Series) -> float | None:
-    """The step at which a loss has first come half of the way from its start to its lowest."""
-    if len(curve) < 3 or not curve.iloc[0] - curve.min() >= _LEAST_FALL:
-        return None
-    target = (curve.iloc[0] + curve.min()) / 2
-    after = int(np.argmax(curve.to_numpy() <= target))
-    pair = curve.iloc[[after, after - 1]]
-    return float(np.expm1(np.interp(target, pair.to_numpy(), np.log1p(pair.index.to_numpy(float)))))
-
-
-def heads_with(run: Run, metric: str) -> pd.DataFrame:
-    band = run.rows(probe="circuits-baseline", metric="untrained_high", symbol=metric).value
-    heads = run.rows(probe="circuits", metric=metric)
-    return heads[(heads.value > max([CIRCUITS[metric], *band])) & (heads.step > 0)]
-
-
-def onset(run: Run, metric: str) -> float | None:
-    """The first step from which some head has the circuit at three measurements in a row, or to the end."""
-    steps = np.unique(run.rows(probe="circuits", metric=metric).step)
-    present = np.isin(steps, heads_with(run, metric).step)
-    return next((float(step) for at, step in enumerate(steps) if present[at : at + 3].all()), None)
-
-
-def order(arm: Arm) -> pd.DataFrame:
-    """Symbols and rules by their half-way steps, and circuits by their onsets, with the range over seeds."""
-    rows = []
-    for run in arm.runs:
-        for kind, column, names in [("symbol", "symbol", [run.symbol_set]), ("rule", "rule", ["by-rule", "held-out"])]:
-            records = run.rows(probe="loss", set=names, metric="loss", **{column: ...})
-            for (name, label), own in records.groupby(["set", column], observed=True):
-                own_kind = "held-out rule" if name == "held-out" else kind
-                rows.append((own_kind, label, half_way(own.set_index("step").value)))
-        rows += [("circuit", metric, onset(run, metric)) for metric in CIRCUITS if f"circuits/{metric}" in run.curves]
-    steps = pd.DataFrame(rows, columns=["kind", "name", "step"]).astype({"step": float}).groupby(["kind", "name"]).step
-    table = steps.agg(step="median", low="min", high="max", seeds="count")
-    return table.reset_index().sort_values(["kind", "step"])
+        return Shift("unmoved", share, ratio)
+    return Shift({"supported": "later", "contradicted": "earlier"}.get(ratio.verdict, "unclear"), share, ratio)

@@ -1,40 +1,102 @@
-"""Each claim in words, and its verdict on a set of runs."""
+"""A claim is a function of an experiment. The study's and a user's are judged in the same way."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import inspect
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
-from folscope.analysis import claims
+from folscope.analysis import evidence
 from folscope.analysis.arms import Arm
 from folscope.analysis.evidence import Evidence
+from folscope.analysis.history import History
+from folscope.errors import InputError, Untestable
 
-CLAIMS = {
-    claims.follows: "Validation loss and loss on FOLIO follow training loss.",
-    claims.dyck: "Training on FOL alone generalises to Dyck languages.",
-    claims.staircase: "Dyck loss falls in several distinct steps.",
-    claims.early: "Two transitions come in the first tenth of the warm-up.",
-    claims.inversion: "For a stretch after those, shallow Dyck costs more than deep Dyck.",
-    claims.late_drop: "The last drop in raw Dyck loss vanishes when normalised.",
-    claims.brackets_first: "Bracket loss drops in two stages, and before that of ∧ and ∨.",
-    claims.brackets_dyck: "Those stages coincide with the first two Dyck transitions.",
-    claims.overfit: "Loss on held-out rules rises again after the second transition.",
-    claims.overfit_inversion: "That rise begins with the third transition and the inversion.",
-    claims.copying: "OV copying appears early, mostly in layer 0.",
-    claims.prefix: "Prefix matching and QK positivity come later, in deeper layers.",
-    claims.priming: "Priming on prose leaves Dyck loss higher.",
-}
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """What a claim is called with: the finished runs of the main arm, and the other arms.
+
+    A function of one run may return None, or raise `Untestable` with the reason, where that seed says nothing.
+    """
+
+    runs: list[History]
+    controls: Sequence[Arm] = ()
+
+    def share(self, holds: Callable[[History], bool | None]) -> Evidence:
+        """Evidence that something holds in most seeds."""
+        outcomes, reason = self._each(holds)
+        return evidence.of_share(outcomes)._replace(reason=reason)
+
+    def mean(self, effect: Callable[[History], float | None], above: float = 0.0) -> Evidence:
+        """Evidence that an effect's mean over seeds lies above a threshold."""
+        effects, reason = self._each(effect)
+        known = [float(value) for value in effects if value is not None]
+        return evidence.of_mean(known, above)._replace(reason=reason)
+
+    def difference(self, value: Callable[[History], float | None], arm: str) -> Evidence:
+        """Evidence that a value is higher in the named arm than in the main one. Equal seeds are paired."""
+        arms = {control.name: control for control in self.controls}
+        if arm not in arms:
+            raise InputError(f'there is no arm "{arm}" beside the main one. There are: {", ".join(arms) or "none"}')
+        sides, reasons = [], []
+        for runs in ([run for run in arms[arm].runs if run.finished], self.runs):
+            values, reason = Experiment(runs)._each(value)
+            sides.append({run.seed: result for run, result in zip(runs, values, strict=True) if result is not None})
+            reasons.append(reason)
+        return evidence.of_difference(*sides)._replace(reason=reasons[0] or reasons[1])  # type: ignore[arg-type]
+
+    def _each(self, function: Callable[[History], T | None]) -> tuple[list[T | None], str]:
+        """Each seed's result, and the usual reason unless most seeds have one."""
+        results: list[T | None] = []
+        reasons: Counter[str] = Counter()
+        for run in self.runs:
+            try:
+                result = function(run)
+                if result is None or (isinstance(result, float) and not math.isfinite(result)):
+                    raise Untestable("The measurement is absent.")
+                results.append(result)
+            except Untestable as reason:
+                results.append(None)
+                reasons[str(reason)] += 1
+        if not self.runs:
+            return results, "No run has finished."
+        return results, reasons.most_common(1)[0][0] if 2 * reasons.total() >= len(self.runs) else ""
+
+
+# It returns its evidence, or yields several readings with their labels. The first gives the verdict.
+Claim = Callable[[Experiment], Evidence | Iterable[tuple[str, Evidence]]]
 
 
 class Judged(NamedTuple):
+    """`statement` is the first paragraph of the claim's docstring, and `test` the rest."""
+
     name: str
-    claim: str
+    statement: str
     test: str
     readings: list[tuple[str, Evidence]]
 
+    @property
+    def evidence(self) -> Evidence:
+        return self.readings[0][1]
 
-def judge(arms: Sequence[Arm]) -> list[Judged]:
-    """A run that has not finished could still show anything, so it does not count."""
-    experiment = claims.Experiment([run for run in arms[0].runs if run.finished], arms[1:])
-    return [
-        Judged(test.__name__.replace("_", "-"), claim, " ".join((test.__doc__ or "").split()), list(test(experiment)))
-        for test, claim in CLAIMS.items()
-    ]
+
+def judge(claim: Claim, arms: Sequence[Arm]) -> Judged:
+    """A run that has not reached its planned end could still show anything, so it does not count."""
+    experiment = Experiment([run for run in arms[0].runs if run.finished], arms[1:])
+    try:
+        result = claim(experiment)
+        readings = (
+            [("", result)] if isinstance(result, Evidence) else list(result if isinstance(result, Iterable) else ())
+        )
+    except Untestable as reason:
+        readings = [("", evidence.untestable(str(reason)))]
+    if not readings or not all(
+        isinstance(reading, tuple) and isinstance(reading[-1], Evidence) for reading in readings
+    ):
+        raise InputError("it must return what experiment.share, mean or difference gives")
+    statement, _, test = (inspect.getdoc(claim) or "").partition("\n\n")
+    return Judged(claim.__name__.replace("_", "-"), " ".join(statement.split()), " ".join(test.split()), readings)

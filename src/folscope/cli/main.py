@@ -10,11 +10,26 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from folscope.cli import corpus, results, training
-from folscope.errors import Diverged, InputError, Stopped
+from folscope.cli import logic_commands as logic
+from folscope.cli import result_commands as results
+from folscope.cli import training_commands as training
+from folscope.errors import exit_codes
 
-_COMMANDS: list[Callable[..., None]] = [training.run, training.plan, training.sweep, training.seen, training.export]
-_COMMANDS += [corpus.rules, corpus.check, corpus.write, results.score, results.metrics, results.phases, results.report]
+_COMMANDS: list[Callable[..., None]] = [
+    training.run,
+    training.ask,
+    training.plan,
+    training.sweep,
+    training.seen,
+    training.export,
+    logic.rules,
+    logic.check,
+    logic.write,
+    results.score,
+    results.metrics,
+    results.phases,
+    results.report,
+]
 
 
 def _group(commands: list[Callable[..., None]]) -> Typer:
@@ -24,7 +39,7 @@ def _group(commands: list[Callable[..., None]]) -> Typer:
     return group
 
 
-app, corpus_app = _group(_COMMANDS), _group([corpus.build, corpus.show, corpus.audit, corpus.export])
+app, corpus_app = _group(_COMMANDS), _group([logic.build, logic.show, logic.audit, logic.export])
 app.add_typer(corpus_app, name="corpus", help="Build, show, audit or export a corpus.")
 
 
@@ -40,7 +55,7 @@ def _version(asked: bool) -> None:
 def _folscope(_: Annotated[bool, Option("--version", callback=_version, help="Print the version.")] = False) -> None:
     """Pretrain GPT-2 on machine-verified first-order logic, and measure what is learned when.
 
-    Start with: folscope run demo --out runs/demo
+    Start with: folscope run laptop --out runs/laptop
     """
 
 
@@ -51,18 +66,5 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     gc.set_threshold(50_000)  # the libraries' many objects make each collection slow
     atexit.register(gc.freeze)
-    try:
+    with exit_codes():
         app(prog_name="folscope")
-    except InputError as error:
-        _leave(str(error), 2)
-    except Diverged as error:
-        _leave(str(error), 1)
-    except Stopped as error:
-        _leave(str(error), 128 + error.signal)
-    except OSError as error:
-        _leave(f"{error.filename}: {error.strerror}." if error.filename else str(error), 2)
-
-
-def _leave(message: str, code: int) -> None:
-    print(message, file=sys.stderr)
-    sys.exit(code)

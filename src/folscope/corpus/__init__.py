@@ -1,1 +1,1 @@
-"""From rules to tokens: schemas, lexicon, test sets, outside data, the model writer and the audit."""
+"""The training corpus: schemas, the words that fill them, the audit and the export."""

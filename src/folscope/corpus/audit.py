@@ -16,13 +16,12 @@ from folscope.logic.parser import Malformed, parse
 from folscope.logic.prover import is_valid_by_z3
 from folscope.logic.skeleton import Ban
 from folscope.progress import track
-from folscope.store.corpus import SHARDS, Corpus
+from folscope.store.corpus_folder import SHARDS, Corpus
 from folscope.store.shards import Shard, read_shard, shard_files, token_type
 from folscope.text.tokenizer import Codec
 
 TOLERANCE = 0.05
 _BATCH = 1000
-_OUTSIDE = ("folio", "logicbench")
 
 
 @dataclass
@@ -50,15 +49,17 @@ def audit(corpus: Corpus, sample: int, seed: int = 0) -> dict[str, Any]:
     banned = ban({name: map(parse, forms) for name, forms in corpus.manifest["held_out"].items()})
     pool = joblib.Parallel(-1 if len(scan.sample) > 5 * _BATCH else 1, return_as="generator", idle_worker_timeout=5)
     starts = range(0, len(scan.sample), _BATCH)
-    for found in track(
+    for batch_faults in track(
         pool(joblib.delayed(_faults)(scan.sample[s:][:_BATCH], banned) for s in starts), "Proofs", len(starts)
     ):
-        faults += found
+        faults += batch_faults
 
     hashes = np.concatenate(scan.hashes)
     hashes.sort()
     overlap = dict(_overlaps(corpus, codec, hashes))
-    faults += [f"{n} examples of {name} are in training" for name, n in overlap.items() if n and name not in _OUTSIDE]
+    faults += [
+        f"{n} examples of {name} are in training" for name, n in overlap.items() if n and not corpus.sets[name].outside
+    ]
     mixture = _mixture(corpus, scan)
     faults += [
         f"{rule}: {row['share']:.4%} of tokens, not {row['target']:.4%}"
@@ -100,12 +101,12 @@ def _scan(corpus: Corpus, codec: Codec, sample: int, rng: np.random.Generator) -
         scan.same_neighbours += int(np.count_nonzero(np.diff(shard.schemas) == 0))
         scan.hashes.append(_hashes(shard.tokens, shard.lengths))
 
-        own = set((chosen[(passed <= chosen) & (chosen < passed + len(shard.starts))] - passed).tolist())
+        sampled = set((chosen[(passed <= chosen) & (chosen < passed + len(shard.starts))] - passed).tolist())
         present, firsts = np.unique(rules[shard.schemas], return_index=True)
-        own |= {first for rule, first in zip(present, firsts.tolist(), strict=True) if rule not in sampled_rules}
+        sampled |= {first for rule, first in zip(present, firsts.tolist(), strict=True) if rule not in sampled_rules}
         sampled_rules.update(present)
-        texts = codec.decode(shard.example(at).tolist() for at in sorted(own))
-        scan.sample += [(f"{name}, example {at}", text) for at, text in zip(sorted(own), texts, strict=True)]
+        texts = codec.decode(shard.example(at).tolist() for at in sorted(sampled))
+        scan.sample += [(f"{name}, example {at}", text) for at, text in zip(sorted(sampled), texts, strict=True)]
         passed += len(shard.starts)
     return scan
 
@@ -142,10 +143,10 @@ def _faults(sample: list[tuple[str, str]], banned: Ban) -> list[str]:
 
 
 def _overlaps(corpus: Corpus, codec: Codec, hashes: np.ndarray) -> Iterator[tuple[str, int]]:
-    for name in corpus.set_names if len(hashes) else ():
+    for name in corpus.sets if len(hashes) else ():
         encoded = [[*ids, codec.end] for ids in codec.encode([e.text for e in corpus.eval_set(name).examples])]
-        own = _hashes(np.concatenate(encoded).astype(token_type(codec.size)), list(map(len, encoded)))
-        yield name, int(np.count_nonzero(hashes[np.searchsorted(hashes, own) % len(hashes)] == own))
+        of_set = _hashes(np.concatenate(encoded).astype(token_type(codec.size)), list(map(len, encoded)))
+        yield name, int(np.count_nonzero(hashes[np.searchsorted(hashes, of_set) % len(hashes)] == of_set))
 
 
 def _mixture(corpus: Corpus, scan: _Scan) -> dict[str, dict[str, Any]]:

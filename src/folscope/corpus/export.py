@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from folscope.corpus.stored import COLUMNS, batches, codec_of
 from folscope.errors import InputError
-from folscope.store.corpus import TOKENIZER, Corpus
+from folscope.store.corpus_folder import TOKENIZER, Corpus
 from folscope.store.files import atomic, refuse_if_occupied, write_text
 
 

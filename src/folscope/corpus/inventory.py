@@ -1,17 +1,18 @@
 """Every schema of a corpus, for training and for tests."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import count, islice, pairwise
+from typing import NamedTuple
 
 import pyarrow as pa
 from joblib import Parallel, delayed
 
-from folscope.corpus.config import CorpusConfig
 from folscope.corpus.expressions import Spread, random_schemas
 from folscope.corpus.mixture import Mixture, ban
 from folscope.corpus.proofs import proof_schemas
-from folscope.corpus.schema import COMPLEXITY, HARDER, HELD_OUT, NEW_SCHEMAS, TRAIN, Maker, Schema, batch, forms, schema
+from folscope.corpus.recipe import CorpusConfig
+from folscope.corpus.schema import COMPLEXITY, HELD_OUT, TRAIN, Maker, Schema, batch, forms, schema
 from folscope.errors import InputError
 from folscope.logic.catalogue import PROOF, RANDOM
 from folscope.logic.parser import parse
@@ -19,7 +20,6 @@ from folscope.logic.prover import is_valid
 from folscope.logic.skeleton import formula_key
 from folscope.progress import Bar
 
-_HARDER = Spread(variables=(9, 12), depth=(5, 6), operands=4)
 _RANDOM_TRIES, _PROOF_TRIES = 500, 20
 _BARREN_BATCHES = 20
 _COLUMNS = pa.schema(
@@ -29,11 +29,21 @@ _COLUMNS = pa.schema(
 )
 
 
+class TestSchemas(NamedTuple):
+    """Random schemas that are wanted for a test set."""
+
+    split: str
+    spread: Spread
+    wanted: int
+
+
 def _as_table(schemas: Iterable[Schema]) -> pa.Table:
     return pa.table(list(map(list, zip(*schemas, strict=True))) or [[]] * len(_COLUMNS), schema=_COLUMNS)
 
 
-def inventory(config: CorpusConfig, mixture: Mixture, written: list[Schema], tests: int, workers: int) -> pa.Table:
+def inventory(
+    config: CorpusConfig, mixture: Mixture, written: list[Schema], tests: Sequence[TestSchemas], workers: int
+) -> pa.Table:
     """The test schemas are drawn after the training ones, from the skeletons that are left."""
     shared = {"notation": config.notation, "unused": set(mixture.held_out), "ban": ban(mixture.held_out)}
     expressions = partial(random_schemas, tries=_RANDOM_TRIES, chains=config.chains, **shared)  # type: ignore[arg-type]
@@ -53,8 +63,8 @@ def inventory(config: CorpusConfig, mixture: Mixture, written: list[Schema], tes
                     "Ask for fewer, allow more complexity, or hold out fewer rules."
                 )
     trained = pa.concat_tables(tables)
-    for split, own, wanted in [(NEW_SCHEMAS, spread, tests), (HARDER, _HARDER, tests // 2)]:
-        make = partial(expressions, spread=own, split=split, tries=50)
+    for split, test_spread, wanted in tests:
+        make = partial(expressions, spread=test_spread, split=split, tries=50)
         drawn = _distinct(make, f"{config.seed}/{split}", wanted, seen, workers=1)
         tables.append(_unmet(drawn, trained) if config.chains else drawn)
     return pa.concat_tables(tables).combine_chunks()
@@ -72,22 +82,22 @@ def _named(config: CorpusConfig, mixture: Mixture) -> Iterator[Schema]:
 
 def _distinct(make: Maker, seed: str, wanted: int, seen: set[int], workers: int) -> pa.Table:
     """Batches are seeded by number and read in order, so the workers do not matter. Fewer if they run out."""
-    tables, found, barren, numbers = [_as_table([])], 0, 0, count()
+    tables, kept, barren, numbers = [_as_table([])], 0, 0, count()
     gain = 250.0
     with Bar("Schemas", wanted) as bar, Parallel(workers, return_as="generator", idle_worker_timeout=5) as pool:
-        while found < wanted and barren < _BARREN_BATCHES:
-            batches = workers * max(1, min(40, int((wanted - found) / gain / workers)))
+        while kept < wanted and barren < _BARREN_BATCHES:
+            batches = workers * max(1, min(40, int((wanted - kept) / gain / workers)))
             for made_there in pool(delayed(batch)(make, f"{seed}/{number}") for number in islice(numbers, batches)):
                 if barren >= _BARREN_BATCHES:
                     continue
                 new: list[Schema] = []
                 for key, made in made_there:
-                    if key not in seen and found + len(new) < wanted:
+                    if key not in seen and kept + len(new) < wanted:
                         seen.add(key)
                         new.append(made)
                 tables.append(_as_table(new))
-                found, gain, barren = found + len(new), max(1, len(new)), 0 if new else barren + 1
-                bar.update(found)
+                kept, gain, barren = kept + len(new), max(1, len(new)), 0 if new else barren + 1
+                bar.update(kept)
     return pa.concat_tables(tables)
 
 

@@ -6,14 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from folscope import reading
-from folscope.corpus.config import CorpusConfig
+from folscope.corpus.recipe import CorpusConfig
 from folscope.errors import InputError
 from folscope.logic.formula import Atom
 from folscope.logic.parser import Malformed, parse_formula
 
 WORDS = Path(__file__).with_name("words")
 KIND_NAMES = ("predicates", "relations", "names")
+PREDICATE, RELATION, NAME = range(3)
 FEWEST = (16, 16, 16)  # of each kind for training, and as many again for the set new-names
 _SUFFIXES = (".txt", ".csv", ".tsv")
 _OF_LOGIC = {"not", "and", "or", "xor", "xnor", "implies", "iff", "forall", "exists", "true", "false"}
@@ -24,28 +27,53 @@ _VARIABLE = re.compile(r"[u-z]\d*")
 
 
 @dataclass(frozen=True)
+class Pool:
+    """The words that can fill one kind of place: `Lexicon.words[start:stop]`. Without `chances`, all are as likely."""
+
+    start: int
+    stop: int
+    chances: np.ndarray | None = None
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        if self.chances is None:
+            return rng.integers(self.start, self.stop, count)
+        return self.start + rng.choice(len(self.chances), count, p=self.chances)
+
+
+@dataclass(frozen=True)
 class Lexicon:
-    """Each field has the predicates, the relations and the names, in that order."""
+    """`trained` and `untrained` each have the predicates, the relations and the names, in that order."""
 
     trained: tuple[list[str], ...]
     untrained: tuple[list[str], ...]
     notes: list[str]
+    zipf: float = 0.0
 
     @property
     def words(self) -> list[str]:
         return [word for kind in self.trained + self.untrained for word in kind]
 
+    def pool(self, kind: int, trained: bool = True) -> Pool:
+        """Under Zipf's law, the trained word of rank r is drawn in proportion to r ** -zipf."""
+        lists = self.trained + self.untrained
+        place = kind if trained else len(self.trained) + kind
+        start, size = sum(map(len, lists[:place])), len(lists[place])
+        if not (trained and self.zipf):
+            return Pool(start, start + size)
+        weights = np.arange(1, size + 1) ** -self.zipf
+        return Pool(start, start + size, weights / weights.sum())
+
 
 def lexicon(config: CorpusConfig) -> Lexicon:
     notes: list[str] = []
     built_in = _read(WORDS, notes)
-    found = _read(config.lexicon, notes) if config.lexicon else built_in
-    if not found[0] and not found[1]:
+    listed = _read(config.lexicon, notes) if config.lexicon else built_in
+    if not listed[PREDICATE] and not listed[RELATION]:
         raise InputError("\n".join([*notes[:5], f"{config.lexicon}: no predicates. Write them as Bird(x) or Bird."]))
-    used = {word for kind in found for word in kind}
+    used = {word for kind in listed for word in kind}
     limits = (config.predicates, config.predicates and max(FEWEST[1], config.predicates // 16), config.names)
     trained, untrained = [], []
-    for kind, words, spare, limit, fewest in zip(KIND_NAMES, found, built_in, limits, FEWEST, strict=True):
+    for kind, words, spare, limit, fewest in zip(KIND_NAMES, listed, built_in, limits, FEWEST, strict=True):
         if len(words) < 2 * fewest:
             notes.append(f"{config.lexicon}: has {len(words)} {kind}; built-in ones make that up to {2 * fewest}.")
             words = [*words, *(word for word in spare if word not in used)][: 2 * fewest]
@@ -54,7 +82,7 @@ def lexicon(config: CorpusConfig) -> Lexicon:
         count = min(limit or len(words), len(words) - max(fewest, len(words) // 10))
         trained.append(words[:count])
         untrained.append(words[count:][: max(fewest, count // 9 + 1)])
-    return Lexicon(tuple(trained), tuple(untrained), notes)
+    return Lexicon(tuple(trained), tuple(untrained), notes, config.zipf)
 
 
 def files(path: Path) -> list[Path]:
@@ -71,13 +99,13 @@ def _read(path: Path, notes: list[str]) -> list[list[str]]:
         for number, line in lines:
             for entry in entries(line):
                 try:
-                    for word, kind in [(_checked(entry), 2)] if of_names else words_in(entry, bare):
-                        if kind == 2 and not is_word(word):
+                    for word, kind in [(_checked(entry), NAME)] if of_names else words_in(entry, bare):
+                        if kind == NAME and not is_word(word):
                             notes.append(f'{file}:{number}: kept {entry} but not its constant: "{word}" is not a name.')
-                        elif word in kinds and 2 not in (kind, kinds[word]):
+                        elif word in kinds and NAME not in (kind, kinds[word]):
                             how = "a repeat" if kind == kinds[word] else "also listed with another number of arguments"
                             notes.append(f'{file}:{number}: left out "{entry}": {how}.')
-                        elif kind < 2 or word not in kinds:
+                        elif kind != NAME or word not in kinds:
                             kinds[word] = kind
                 except ValueError as error:
                     notes.append(f'{file}:{number}: left out "{entry[:60]}": {error}.')
@@ -86,20 +114,20 @@ def _read(path: Path, notes: list[str]) -> list[list[str]]:
 
 
 def entries(line: str) -> list[str]:
-    found = (entry.strip().strip('"`').strip() for entry in _ENTRY.findall(_BULLET.sub("", line)))
-    return [entry for entry in found if entry]
+    cells = (entry.strip().strip('"`').strip() for entry in _ENTRY.findall(_BULLET.sub("", line)))
+    return [entry for entry in cells if entry]
 
 
 def words_in(entry: str, bare: bool = False) -> Iterator[tuple[str, int]]:
     """The predicate or relation of an entry such as `Likes(x, tea)`, then its constants."""
-    found = re.fullmatch(r"([^()]+?)\s*\((.*)\)\.?", entry)
-    if found is None and not bare:
+    match = re.fullmatch(r"([^()]+?)\s*\((.*)\)\.?", entry)
+    if match is None and not bare:
         raise ValueError("expected a predicate with its arguments, such as Bird(x)")
-    name, terms = (found[1], [term.strip() for term in re.split("[,;]", found[2])]) if found else (entry, ["x"])
+    name, terms = (match[1], [term.strip() for term in re.split("[,;]", match[2])]) if match else (entry, ["x"])
     if len(terms) > 2 or "[" in entry:
         raise ValueError("only predicates of one or two arguments are used")
     yield _checked(name), len(terms) - 1
-    yield from ((term, 2) for term in terms if len(term) > 1 and not _VARIABLE.fullmatch(term))
+    yield from ((term, NAME) for term in terms if len(term) > 1 and not _VARIABLE.fullmatch(term))
 
 
 def _checked(word: str) -> str:

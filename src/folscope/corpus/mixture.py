@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from folscope.corpus.config import CorpusConfig
+from folscope.corpus.recipe import CorpusConfig
 from folscope.errors import InputError
 from folscope.logic.catalogue import Rule, catalogue
-from folscope.logic.formula import Statement, equivalence
+from folscope.logic.formula import Statement, atoms, equivalence
 from folscope.logic.skeleton import Ban
 from folscope.settings import suggestion
 
@@ -29,13 +29,15 @@ def mixture(config: CorpusConfig) -> Mixture:
             raise InputError(f'corpus.held_out: "{name}" has no fixed form. To drop it, set corpus.mixture.{name}=0.')
         if fixed.get(name):
             raise InputError(f'corpus.mixture gives a share to "{name}", which is held out. See corpus.held_out.')
-    shares = _shares({name: rule.tokens for name, rule in rules.items() if name not in held_out}, fixed)
+    trained = [rule for name, rule in rules.items() if name not in held_out]
+    weights = _even_weights(trained) if config.balance == "even" else {rule.name: rule.tokens for rule in trained}
+    shares = _shares(weights, fixed)
     banned = ban(held_out)
     twins = {name: twin for name in shares for form in rules[name].forms if (twin := banned.found_in(form))}
     if twins:
-        found = "; ".join(f"{name} contains {twin}" for name, twin in twins.items())
+        clashes = "; ".join(f"{name} contains {twin}" for name, twin in twins.items())
         raise InputError(
-            f"corpus.held_out: trained rules have a held-out skeleton: {found}. Hold out {', '.join(twins)} too."
+            f"corpus.held_out: trained rules have a held-out skeleton: {clashes}. Hold out {', '.join(twins)} too."
         )
     return Mixture(rules, shares, held_out)
 
@@ -48,7 +50,15 @@ def rule_named(name: str, known: Iterable[str], where: str) -> str:
     return name if name in known else alike[0]
 
 
-def _shares(weights: Mapping[str, int], fixed: Mapping[str, float]) -> dict[str, float]:
+def _even_weights(rules: list[Rule]) -> dict[str, float]:
+    """The named rules divide their tokens by the atoms that each writes, so all have about as many examples."""
+    named = [rule for rule in rules if rule.forms and rule.tokens]
+    sizes = {rule.name: len(atoms(*rule.forms[0].formulas)) for rule in named}
+    tokens_per_atom = sum(rule.tokens for rule in named) / max(1, sum(sizes.values()))
+    return {rule.name: sizes[rule.name] * tokens_per_atom if rule.name in sizes else rule.tokens for rule in rules}
+
+
+def _shares(weights: Mapping[str, float], fixed: Mapping[str, float]) -> dict[str, float]:
     """The rules without a fixed share divide the rest in the catalogue's proportions."""
     rest = round(1 - sum(fixed.values()), 9)
     free = sum(weight for name, weight in weights.items() if name not in fixed)

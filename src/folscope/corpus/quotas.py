@@ -33,11 +33,11 @@ def quotas(schemas: pa.Table, lengths: np.ndarray, shares: Mapping[str, float], 
     """Each written statement comes once, out of its rule's share. Every rule gets at least one example."""
     written = rows_where(schemas, written=True)
     written_rules = schemas["rule"].take(written).to_numpy()
-    found = [Quota("written", written, len(written))] if len(written) else []
+    planned = [Quota("written", written, len(written))] if len(written) else []
     for rule, share in shares.items():
-        own = rows_where(schemas, rule=rule, split=TRAIN, written=False)
-        ends = np.cumsum(lengths[own])
+        rows = rows_where(schemas, rule=rule, split=TRAIN, written=False)
+        ends = np.cumsum(lengths[rows])
         rounds, rest = divmod(max(0, share * tokens - lengths[written[written_rules == rule]].sum()), ends[-1])
-        examples = int(rounds) * len(own) + int(np.searchsorted(ends - lengths[own] / 2, rest))
-        found.append(Quota(rule, own, max(1, examples)))
-    return found
+        examples = int(rounds) * len(rows) + int(np.searchsorted(ends - lengths[rows] / 2, rest))
+        planned.append(Quota(rule, rows, max(1, examples)))
+    return planned

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from folscope.corpus.schema import COMPLEXITY, HELD_OUT
-from folscope.store.corpus import TOKENIZER, Corpus
+from folscope.store.corpus_folder import TOKENIZER, Corpus
 from folscope.store.shards import read_shard
 from folscope.text.tokenizer import Codec
 
@@ -29,7 +29,7 @@ def batches(corpus: Corpus) -> Iterator[pa.Table]:
             texts = codec.decode(shard.tokens[a:b].tolist() for a, b in pairwise(bounds[first : first + _BATCH + 1]))
             yield about.take(np.array(shard.schemas[first : first + _BATCH])).add_column(0, "text", [texts])
     for split in ("validation", HELD_OUT):
-        if split in corpus.set_names:
+        if split in corpus.sets:
             rows = [example._asdict() | {"split": split} for example in corpus.eval_set(split).examples]
             yield pa.Table.from_pylist(rows, COLUMNS)
 
@@ -37,15 +37,15 @@ def batches(corpus: Corpus) -> Iterator[pa.Table]:
 def samples(corpus: Corpus, count: int, rule: str | None = None) -> list[dict[str, Any]]:
     """The first training examples, which are in random order. A held-out rule's come from its test set."""
     if rule in corpus.manifest["held_out"]:
-        own = [example for example in corpus.eval_set(HELD_OUT).examples if example.rule == rule]
-        return [{"rule": rule, "text": example.text} for example in own[:count]]
+        examples = [example for example in corpus.eval_set(HELD_OUT).examples if example.rule == rule]
+        return [{"rule": rule, "text": example.text} for example in examples[:count]]
     codec, rules = codec_of(corpus), corpus.schemas["rule"].to_numpy()
     wanted = np.full(len(rules), True) if rule is None else rules == rule
-    found: list[dict[str, Any]] = []
+    chosen: list[dict[str, Any]] = []
     for number in range(corpus.manifest["shards"]):
         shard = read_shard(corpus.stream.folder, number)
-        for at in np.flatnonzero(wanted[shard.schemas])[: count - len(found)]:
-            found.append({"rule": rules[shard.schemas[at]], "text": codec.decode([shard.example(at).tolist()])[0]})
-        if len(found) == count:
+        for at in np.flatnonzero(wanted[shard.schemas])[: count - len(chosen)]:
+            chosen.append({"rule": rules[shard.schemas[at]], "text": codec.decode([shard.example(at).tolist()])[0]})
+        if len(chosen) == count:
             break
-    return found
+    return chosen

@@ -5,18 +5,22 @@ import numpy as np
 from folscope.experiment.config import Config
 
 
-def log_spaced(steps: int, points: int) -> set[int]:
-    """Step 0 and `points` more, up to the last. Each is at least one step after the one before."""
+def log_spaced(last: int, points: int, first: int = 1) -> set[int]:
+    """Step 0 and `points` more, from `first` to `last`. Each is at least one step after the one before."""
+    if not points:
+        return set()
     chosen = [0]
-    for left in range(min(points, steps), 0, -1):
-        ratio = (steps / max(1, chosen[-1])) ** (1 / left)
-        chosen.append(min(steps - left + 1, max(chosen[-1] + 1, int(np.rint(chosen[-1] * ratio)))))
-    return {*chosen[:-1], steps, 0} if points else set()
+    for left in range(min(points, last), 0, -1):
+        ratio = (last / max(1, chosen[-1])) ** (1 / left)
+        spaced = int(np.rint(chosen[-1] * ratio)) if chosen[-1] else first
+        chosen.append(min(last - left + 1, max(chosen[-1] + 1, spaced)))
+    return {*chosen[:-1], last, 0}
 
 
 def schedule(config: Config, points: int) -> set[int]:
-    """After priming the spacing starts again, so that primed and plain runs meet at equal FOL tokens.
-    The step at which such a plain run ends is measured too."""
-    priming, rest = config.priming_steps, config.train.steps - config.priming_steps
-    own = {priming + step for step in log_spaced(rest, points)}
-    return own | log_spaced(priming, points // 6) | {0, rest} if own else own
+    """The spacing starts again with the main stage, so that runs with and without an earlier one meet at equal tokens
+    of it. The step at which such a plain run ends is measured too."""
+    origin, first = config.origin, config.probes.first_step
+    main_steps = config.train.steps - origin
+    steps = {origin + step for step in log_spaced(main_steps, points, first)}
+    return steps | log_spaced(origin, points // 6) | {0, main_steps} if steps else steps

@@ -7,55 +7,76 @@ from typing import Any
 
 import numpy as np
 
-from folscope.corpus.build import ingredients
+from folscope.experiment.building import ingredients
 from folscope.experiment.config import Config
 from folscope.experiment.preparation import disk_needed
-from folscope.model.config import Architecture
+from folscope.experiment.sweep_config import SweepPlan
+from folscope.model.architecture import Architecture
 from folscope.model.gpt import initialised, parameter_count
 from folscope.store.shards import TokenStream, token_type, write_shard
-from folscope.training.config import CORPUS, TrainConfig
-from folscope.training.loop import bytes_per_row, first_state, micro_batch, train
-from folscope.training.plan import BatchPlan, windows_used
+from folscope.training import machine
+from folscope.training.hyperparameters import CORPUS, TrainConfig
+from folscope.training.loop import first_state, train
+from folscope.training.packing import Batches
+from folscope.training.plan import rows_used
 from folscope.training.world import World, device_for
 
 _SECONDS, _MOST_STEPS = 5, 50
+_BYTES_A_PARAMETER = 16  # the weight, its gradient, and AdamW's two means
+_MICRO_BATCHES_ON_A_GPU = 4  # in a trial step, so that the optimiser takes its true small share
 
 
 def estimate(config: Config) -> dict[str, Any]:
-    given, training = ingredients(config.corpus, config.eval), config.train
-    shape, world = config.model.with_vocabulary(given.codec.size), World(device_for(training.device))
-    rows, parameters = micro_batch(shape, training, world), parameter_count(shape)
-    tokens = training.last_step * training.batch * shape.context
-    of_corpus = windows_used(training.curriculum, training.batch, training.last_step)[CORPUS] * shape.context
-    speed = measured_speed(
-        shape, training, rows if world.device.type == "cpu" else min(training.batch, 4 * rows), world
+    inputs, training = ingredients(config.corpus, config.eval), config.train
+    model = config.model.with_vocabulary(inputs.codec.size)
+    world = World(device_for(training.device))
+    machine.require_compiler(training, world.device)
+    parameters = parameter_count(model)
+    micro_batch = machine.micro_batch(model, training, world)
+    activations = micro_batch * machine.bytes_per_row(model, training, world.device)
+    tokens = training.last_step * training.batch * model.context
+    corpus_rows = rows_used(training.curriculum, training.batch, training.last_step)[CORPUS]
+    trial_rows = min(
+        training.batch, _MICRO_BATCHES_ON_A_GPU * micro_batch if world.device.type == "cuda" else micro_batch
     )
+    speed = measured_speed(model, training, trial_rows, world)
     return {
         "parameters": parameters,
         "steps": training.last_step,
         "tokens": tokens,
         "corpus_tokens": config.corpus.tokens,
-        "passes": of_corpus / config.corpus.tokens,
-        "disk_bytes": {"corpus": given.bytes_on_disk} | disk_needed(config, given.codec.size),
-        "memory_bytes": 16 * parameters + rows * bytes_per_row(shape, training, world.device),
-        "micro_batch": rows,
+        "passes": corpus_rows * model.context / config.corpus.tokens,
+        "disk_bytes": {"corpus": inputs.bytes_on_disk} | disk_needed(config, inputs.codec.size),
+        "memory_bytes": _BYTES_A_PARAMETER * parameters + activations,
+        "micro_batch": micro_batch,
         "device": world.device.type,
         "tokens_per_second": speed,
         "seconds": tokens / speed,
     }
 
 
-def measured_speed(shape: Architecture, config: TrainConfig, rows: int, world: World) -> float:
+def estimate_sweep(plan: SweepPlan) -> dict[str, Any]:
+    """One run of each arm is measured. `seconds` is that of all the runs, one after another."""
+    arms: dict[str, dict[str, Any]] = {}
+    for run in (run for run in plan.runs if run.wanted):
+        if run.arm not in arms:
+            arms[run.arm] = estimate(run.config) | {"runs": 0}
+        arms[run.arm]["runs"] += 1
+    return {"arms": arms, "seconds": sum(arm["runs"] * arm["seconds"] for arm in arms.values())}
+
+
+def measured_speed(model: Architecture, config: TrainConfig, rows: int, world: World) -> float:
     """Tokens a second over a few real steps on random tokens. The first step warms up, and is not counted."""
-    trial = config.model_copy(update={"batch": rows, "steps": _MOST_STEPS, "stop_at": None})
-    tokens = np.random.default_rng(0).integers(shape.vocabulary, size=100_000).astype(token_type(shape.vocabulary))
-    speeds = []
+    kept = config.model_dump(include=set(TrainConfig.model_fields) - {"stages", "stop_at", "rows"})
+    trial = TrainConfig.model_validate(kept | {"batch": rows, "steps": _MOST_STEPS})
+    tokens = np.random.default_rng(0).integers(model.vocabulary, size=100_000).astype(token_type(model.vocabulary))
+    speeds: list[float] = []
     with tempfile.TemporaryDirectory() as folder:
         write_shard(Path(folder), 0, tokens, np.array([len(tokens)]), np.array([0]))
-        plan = BatchPlan(0, rows, shape.context, [(_MOST_STEPS, {CORPUS: 1})], {CORPUS: len(tokens)})
-        start = first_state(initialised(shape, 0).to(world.device), trial)
-        for state in train(start, plan, {CORPUS: TokenStream(Path(folder))}, trial, world):
-            speeds += [state.measured["tokens_per_second"]] if state.step > 1 else []
-            if len(speeds) > 1 and sum(rows * shape.context / speed for speed in speeds) > _SECONDS:
+        batches = Batches({CORPUS: TokenStream(Path(folder))}, trial, model.context)
+        for state in train(first_state(initialised(model, 0).to(world.device), trial), batches, trial, world):
+            if state.step > 1:
+                speeds.append(state.measured["tokens_per_second"])
+            if len(speeds) > 1 and sum(rows * model.context / speed for speed in speeds) > _SECONDS:
                 break
     return statistics.median(speeds)

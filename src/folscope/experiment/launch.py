@@ -1,121 +1,119 @@
-"""Runs carried out side by side: on this machine's cores or GPUs, or on a Slurm cluster."""
+"""Runs carried out side by side, on this machine's cores or GPUs."""
 
-import importlib.util
 import os
-import shutil
 import signal
 import subprocess
 import sys
+import tempfile
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import cloudpickle
 import joblib
 import torch
 
 from folscope.errors import InputError
-from folscope.experiment.arms import Slurm
+from folscope.experiment.config import Config
+from folscope.extensions import FROM_PYTHON
 from folscope.progress import say
-from folscope.store.files import is_claimed
+from folscope.store.files import is_claimed, write_text
 
 
 class Job(NamedTuple):
+    """`arguments` follow the Python interpreter. `payload` is for the process's standard input."""
+
     name: str
-    command: list[str]
+    arguments: list[str]
     folder: Path
     log: Path
+    payload: bytes = b""
 
-    def start(self, environment: dict[str, str]) -> "subprocess.Popen[bytes]":
+    def start(self, environment: dict[str, str], launcher: Sequence[str] = ()) -> "subprocess.Popen[bytes]":
         self.log.parent.mkdir(exist_ok=True)
-        with self.log.open("ab") as log:
-            return subprocess.Popen(self.command, stdout=log, stderr=log, env=os.environ | environment)
+        with self.log.open("ab") as log, tempfile.TemporaryFile() as payload:
+            payload.write(self.payload)
+            payload.seek(0)
+            command = [sys.executable, *launcher, *self.arguments]
+            return subprocess.Popen(command, stdin=payload, stdout=log, stderr=log, env=os.environ | environment)
 
     def failure(self) -> str:
         lines = self.log.read_text("utf-8", "replace").strip().splitlines() if self.log.exists() else []
         return f"{self.name} failed: {lines[-1] if lines else 'it left no message.'} See {self.log}"
 
 
+def job_for(name: str, config: Config, sweep: Path, corpus: Path) -> Job:
+    """A job is the command `folscope run` on a file, unless its config holds functions that no file can name."""
+    folder, log, file = sweep / "runs" / name, sweep / "logs" / f"{name}.log", sweep / "configs" / f"{name}.toml"
+    text = config.as_toml()
+    write_text(file, text)
+    if FROM_PYTHON not in text:
+        options = ["--out", str(folder), "--corpus", str(corpus), "--no-report"]
+        return Job(name, ["-m", "folscope", "run", str(file), *options], folder, log)
+    try:
+        payload = cloudpickle.dumps(sys.path) + cloudpickle.dumps((config, folder, corpus))
+    except Exception as error:  # each thing that cannot be pickled raises an error of its own
+        raise InputError(f"A function could not be sent to the sweep's runs ({error}). Put it in a file.") from None
+    return Job(name, ["-m", "folscope.experiment.worker"], folder, log, payload)
+
+
 def here(jobs: Sequence[Job], at_once: int | None, on_gpu: bool) -> list[str]:
     """One run for each GPU, or else for each core. A run that a killed sweep left going is waited for."""
-    cores, count = joblib.cpu_count(), torch.cuda.device_count() * on_gpu
-    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")[:count]
-    slots = at_once or count or cores
+    gpus = _gpu_names() if on_gpu else []
+    slots = at_once or len(gpus) or joblib.cpu_count()
     waiting, failures = list(jobs), []
-    running: dict[int, tuple[Job, subprocess.Popen[bytes]]] = {}
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
+    with _stopped_with_us() as running:
         while waiting or running:
             for slot in set(range(slots)) - set(running):
                 if job := next((job for job in waiting if not is_claimed(job.folder)), None):
                     waiting.remove(job)
-                    # The threads do not depend on how many runs are left, as they decide the last bits of a loss.
-                    environment = {"OMP_NUM_THREADS": str(max(1, cores // slots))}
-                    running[slot] = (
-                        job,
-                        job.start(environment | ({"CUDA_VISIBLE_DEVICES": gpus[slot % count]} if count else {})),
-                    )
+                    running[slot] = job, job.start(_environment(slot, slots, gpus))
             time.sleep(0.2)
             for slot, (job, process) in list(running.items()):
-                if process.poll() is not None:
-                    del running[slot]
-                    if process.returncode and is_claimed(job.folder):
-                        waiting.append(job)
-                        continue
-                    failures += [job.failure()] if process.returncode else []
-                    say(
-                        failures[-1]
-                        if process.returncode
-                        else f"{job.name} finished; {len(waiting) + len(running)} to go."
-                    )
+                if process.poll() is None:
+                    continue
+                del running[slot]
+                if not process.returncode:
+                    say(f"{job.name} finished; {len(waiting) + len(running)} to go.")
+                elif is_claimed(job.folder):
+                    waiting.append(job)
+                else:
+                    failures.append(job.failure())
+                    say(failures[-1])
+    return failures
+
+
+def _gpu_names() -> list[str]:
+    count = torch.cuda.device_count()
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",")[:count] if visible else [str(number) for number in range(count)]
+
+
+def _environment(slot: int, slots: int, gpus: list[str]) -> dict[str, str]:
+    # The threads do not depend on how many runs are left, as they decide the last bits of a loss.
+    threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, joblib.cpu_count() // slots))
+    environment = {"OMP_NUM_THREADS": threads}
+    if gpus:
+        environment["CUDA_VISIBLE_DEVICES"] = gpus[slot % len(gpus)]
+    return environment
+
+
+@contextmanager
+def _stopped_with_us() -> Iterator[dict[int, tuple[Job, "subprocess.Popen[bytes]"]]]:
+    """The running jobs, by slot. Whatever ends the sweep makes them save and end too."""
+    running: dict[int, tuple[Job, subprocess.Popen[bytes]]] = {}
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if in_main_thread:
+        handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield running
     finally:
-        signal.signal(signal.SIGTERM, before)
+        if in_main_thread:
+            signal.signal(signal.SIGTERM, handler)
         for _, process in running.values():
             process.terminate()
         for _, process in running.values():
             process.wait()
-    return failures
-
-
-def require_slurm() -> None:
-    if not importlib.util.find_spec("submitit"):
-        raise InputError('--slurm needs the slurm extra: pip install ".[slurm]"')
-    if not shutil.which("sbatch"):
-        raise InputError("--slurm: there is no sbatch command here. Run this on a login node.")
-
-
-def _on_node(job: Job, gpus: int) -> int:
-    if gpus > 1:
-        torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={gpus}"]
-        job = job._replace(command=[job.command[0], *torchrun, *job.command[1:]])
-    process = job.start({})
-    try:
-        return process.wait()
-    finally:  # submitit raises here shortly before the time limit, and the run then saves
-        process.terminate()
-        process.wait()
-
-
-def on_slurm(jobs: Sequence[Job], slurm: Slurm, folder: Path) -> list[str]:
-    """One job array. This waits for it; a run that is cut short goes on when the sweep is run again."""
-    import submitit
-    from submitit.core.utils import FailedJobError, UncompletedJobError
-
-    executor = submitit.SlurmExecutor(folder)
-    asked = {"partition": slurm.partition, "account": slurm.account, "gpus_per_node": slurm.gpus}
-    asked |= {"mem": slurm.memory_gb and f"{slurm.memory_gb}G", "time": slurm.minutes, "cpus_per_task": slurm.cpus}
-    executor.update_parameters(job_name="folscope", **{key: value for key, value in asked.items() if value})
-    try:
-        submitted = executor.map_array(_on_node, jobs, [slurm.gpus] * len(jobs)) if jobs else []
-    except FailedJobError as error:
-        raise InputError(f"Slurm refused the jobs: {error}") from None
-    say(f"Submitted to Slurm: {', '.join(own.job_id for own in submitted) or 'nothing'}.")
-    failures = []
-    for job, own in zip(jobs, submitted, strict=True):
-        try:
-            failed = own.result() != 0
-        except UncompletedJobError:
-            failed = True
-        failures += [job.failure()] if failed else []
-        say(failures[-1] if failed else f"{job.name} finished.")
-    return failures

@@ -1,44 +1,93 @@
 """Probes applied to a model, and their results stored. What is already stored is not measured again."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from numbers import Integral
 
-import numpy as np
-import pyarrow.parquet as pq
+import torch
 
+from folscope import extensions
+from folscope.analysis.curves import BASELINE
 from folscope.errors import InputError
-from folscope.probes import loss
-from folscope.probes.catalogue import SAMPLES, Probe
-from folscope.probes.subject import Subject, measured
-from folscope.store.files import atomic
-from folscope.store.records import Record
-from folscope.store.run import RunFolder
-from folscope.store.shards import TokenStream
+from folscope.model import weights
+from folscope.probes.interface import Probe
+from folscope.probes.isolation import measured
+from folscope.probes.registry import BUILT_IN
+from folscope.probes.subject import Material, Subject
+from folscope.progress import say, track
+from folscope.store.corpus_folder import TOKENIZER, Corpus
+from folscope.store.files import read_json
+from folscope.store.records import Details, Record
+from folscope.store.run_folder import TRAINED_TOKENS, RunFolder
+from folscope.store.run_info import UserProbe
+from folscope.text.tokenizer import Codec
+
+
+def material_of(run: RunFolder, corpus: Corpus | None) -> Material:
+    """For a trained run, with the test sets of any corpus."""
+    trained_on_it = corpus is not None and corpus.fingerprint == run.trained.corpus.fingerprint
+    streams = list(run.streams(corpus).values()) if corpus and trained_on_it else []
+    return Material(Codec.load(run.path / TOKENIZER), corpus, None, read_json(run.path / TRAINED_TOKENS), streams)
 
 
 def measure(folder: RunFolder, probe: Probe, subject: Subject) -> None:
-    baseline = f"{probe.name}-baseline"
-    if probe.baseline and not folder.records_file(baseline, 0).exists():
-        folder.record(baseline, 0, measured(probe.baseline, subject))
-    if not folder.records_file(probe.name, subject.step).exists():
-        if probe.name == SAMPLES:
-            store_losses(folder, subject, loss.samples(subject))
-        records = measured(probe.measure, subject)
-        if not all(isinstance(record, Record) for record in records):
-            raise InputError(f'The probe "{probe.name}" must yield folscope.Record objects.')
-        folder.record(probe.name, subject.step, records)
+    if probe.baseline and not folder.has(probe.name + BASELINE, 0):
+        folder.record(probe.name + BASELINE, 0, measured(probe.baseline, subject))
+    if folder.has(probe.name, subject.step):
+        return
+    if probe.code:
+        with extensions.blamed(f'The probe "{probe.name}" failed at step {subject.step:,}'):
+            results = _checked(measured(probe.measure, subject, probe.gradients))
+    else:
+        results = measured(probe.measure, subject, probe.gradients)
+    for details in results:
+        if isinstance(details, Details):
+            folder.store_details(subject.step, details)
+    folder.record(probe.name, subject.step, [record for record in results if isinstance(record, Record)])
 
 
-def store_losses(folder: RunFolder, subject: Subject, examples: loss.Prepared) -> None:
-    """Each token's loss, and each example's."""
-    paths = [folder.losses_file(of, examples.name, subject.step) for of in ("tokens", "examples")]
-    if not paths[-1].exists():
-        for path, table in zip(paths, measured(lambda own: loss.tables(own, examples), subject), strict=True):
-            with atomic(path) as partial:
-                pq.write_table(table, partial)
+def _checked(results: Iterable[object]) -> list[Record | Details]:
+    records: list[Record | Details] = []
+    for record in results:
+        if not isinstance(record, Record):
+            raise InputError(f"it must yield folscope.Record objects, not {type(record).__name__}")
+        for field in ("metric", "set", "rule", "symbol"):
+            if not isinstance(getattr(record, field), str if field == "metric" else str | None):
+                raise InputError(f"a record's {field} must be text, not {getattr(record, field)!r}")
+        for field in ("layer", "head", "n"):
+            if not isinstance(getattr(record, field), Integral | None):
+                raise InputError(f"a record's {field} must be a whole number, not {getattr(record, field)!r}")
+        stderr = None if record.stderr is None else _number(record.stderr)
+        records.append(record._replace(value=_number(record.value), stderr=stderr))
+    return records
 
 
-def tokens_in(streams: Iterable[TokenStream], vocabulary: int) -> Sequence[int]:
-    present = np.full(vocabulary, False)
-    for shard in (shard for stream in streams for shard in stream):
-        present[shard.tokens] = True
-    return np.flatnonzero(present).tolist()
+def _number(value: float | torch.Tensor) -> float:
+    return float(value.detach() if isinstance(value, torch.Tensor) else value)
+
+
+def register(folder: RunFolder, probe: Probe) -> bool:
+    """Note a probe's definition, and set aside what an earlier one recorded. Returns whether this one is new here."""
+    known = folder.info.user_probes.get(probe.name)
+    has_records = any(folder.path.glob(f"records/{probe.name}/*.parquet"))
+    built_in_has_it = probe.name in BUILT_IN and has_records and not known and bool(folder.info.sets)
+    if built_in_has_it if probe.code else known:
+        raise InputError(
+            f'{folder.path}: a built-in probe and one of yours are both named "{probe.name}". Rename yours.'
+        )
+    if not probe.code:
+        return False
+    changed = known is not None and known.code != probe.code
+    if known and changed and has_records:
+        kept = folder.set_aside(probe.name, known.code)
+        say(f'The probe "{probe.name}" has changed, so its curve starts again. The earlier records are in {kept}.')
+    folder.info.user_probes[probe.name] = UserProbe(code=probe.code, metrics=dict(probe.metrics))
+    folder.save_info()
+    return changed or not has_records
+
+
+def measure_snapshots(
+    run: RunFolder, probe: Probe, material: Material, steps: Iterable[int], device: torch.device
+) -> None:
+    waiting = [step for step in steps if not run.has(probe.name, step)]
+    for step in track(waiting, f"Measuring {probe.name}", len(waiting)):
+        measure(run, probe, Subject(weights.load(run.snapshot(step)).to(device), step, material))

@@ -1,166 +1,193 @@
 """Everything before the first step: the checks, the corpus, the other sources and run.json."""
 
-import hashlib
 import importlib.util
 import os
-import platform
 import shutil
-import subprocess
-from collections.abc import Mapping
-from importlib import metadata
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 
-from folscope import reading
-from folscope.corpus import build, sources, stored
+from folscope import extensions, reading
+from folscope.corpus import stored
 from folscope.errors import InputError
+from folscope.experiment import building
 from folscope.experiment.cadence import schedule
 from folscope.experiment.config import Config
-from folscope.experiment.measuring import tokens_in
+from folscope.experiment.provenance import provenance
 from folscope.model.gpt import parameter_count
+from folscope.probes.interface import Probe
 from folscope.progress import say
 from folscope.settings import differences, dotted
-from folscope.store.corpus import MANIFEST, NOTES, TOKENIZER, Corpus
-from folscope.store.files import FORMAT, read_marker, write_json, write_text
-from folscope.store.run import RUN, TRAINED_TOKENS, RunFolder
-from folscope.training.config import CORPUS
-from folscope.training.plan import windows_used
+from folscope.sources import storing
+from folscope.sources.kinds import Supplies
+from folscope.store.corpus_folder import MANIFEST, NOTES, TOKENIZER, Corpus
+from folscope.store.files import write_json, write_text
+from folscope.store.run_folder import RUN, TRAINED_TOKENS, RunFolder
+from folscope.store.run_info import Begun, CorpusLink, Scored, StoredConfig, Trained, read_run_info
+from folscope.store.shards import TokenStream
+from folscope.training.hyperparameters import CORPUS
+from folscope.training.plan import rows_used
 from folscope.training.world import World
 
-# These change how a run is carried out, and may differ when it is resumed.
-FREE_KEYS = {"stop_at", "micro_batch", "checkpoint_every", "device", "compile", "tensorboard"}
-_LIBRARIES = ("folscope", "torch", "numpy", "tokenizers", "z3-solver")
-
-
-def identity(config: Config, recipe: Mapping[str, Any]) -> dict[str, Any]:
-    """What decides a run's numbers. Prose may be vast, so it counts by its files' names and sizes."""
-    own = config.model_dump(mode="json", exclude={"train": FREE_KEYS | {"prose"}, "sources": True}) | dict(recipe)
-    own["sources"] = {name: source.model_dump(mode="json") for name, source in config.used_sources.items()}
-    for name, source in config.used_sources.items():
-        if source.path:
-            listing = repr([(file.name, file.stat().st_size) for file in sources.prose_files(source.path)])
-            own["sources"][name]["path"] = "files:" + hashlib.sha256(listing.encode()).hexdigest()[:16]
-    return own
+_SAMPLES = 6
+_MANY = 0.1  # of the tokens, in examples that exceed the context
 
 
 def disk_needed(config: Config, vocabulary: int) -> dict[str, int]:
     """In bytes, the corpus aside. A third checkpoint exists while it is being written."""
-    weights, train = 4 * parameter_count(config.model.with_vocabulary(vocabulary)), config.train
-    saved = {step for step in schedule(config, train.snapshots) if step <= train.last_step} | {train.last_step}
-    rows = windows_used(train.curriculum, train.batch, train.steps)
+    train = config.train
+    weights = 4 * parameter_count(config.model.with_vocabulary(vocabulary))
+    snapshots = {step for step in schedule(config, train.snapshots) if step <= train.last_step} | {train.last_step}
+    rows = rows_used(train.curriculum, train.batch, train.steps)
     return {
-        "snapshots": weights * len(saved),
-        "checkpoints": 3 * 3 * weights,
+        "snapshots": weights * len(snapshots),
+        "checkpoints": min(3, 1 + train.last_step // train.checkpoint_every) * 3 * weights,
         "sources": int(2.5 * config.model.context * sum(rows[name] for name in config.used_sources)),
     }
+
+
+def earlier_run(folder: Path, identity: Mapping[str, Any]) -> Trained | None:
+    """The run that has begun to train in this folder, which must have this identity."""
+    info = read_run_info(folder / RUN) if (folder / RUN).exists() else Begun()
+    if isinstance(info, Scored):
+        raise InputError(f"{folder}: holds the scores of {info.model}. Choose another folder.")
+    if isinstance(info, Begun):
+        return None
+    if changed := differences(info.identity, identity):
+        raise InputError(f"{folder}: holds a run with another config: {'; '.join(changed)}. Choose another folder.")
+    return info
+
+
+def require_test_sets(probes: Iterable[Probe], eval_settings: Mapping[str, Any]) -> None:
+    for probe in probes:
+        if probe.family and not eval_settings.get(probe.family):
+            raise InputError(
+                f'The probe "{probe.name}" needs a corpus that was built with eval.{probe.family} above 0.'
+            )
 
 
 class Preparation:
     """Making one checks all that can be checked without writing anything."""
 
     def __init__(self, config: Config, out: Path, corpus: Path | None, asked: Mapping[str, Any]) -> None:
-        self.config, self.out, self.shared = config, out, corpus
-        if corpus:
-            given = Corpus(corpus)
-            self.recipe, vocabulary, needed = given.manifest["config"], given.manifest["vocabulary"], 0
-            _refuse_other_corpus(config, given, asked)
+        self.config = config
+        self.out = out
+        self.shared = Corpus(corpus) if corpus else None
+        corpus_bytes = 0
+        if self.shared:
+            _refuse_other_corpus(config, self.shared, asked)
+            self.recipe = self.shared.manifest["config"]
+            vocabulary = self.shared.manifest["vocabulary"]
         else:
-            self.ingredients = build.ingredients(config.corpus, config.eval)
-            self.recipe, vocabulary = build.recipe(config.corpus, config.eval), self.ingredients.codec.size
-            needed = 0 if (out / CORPUS / MANIFEST).exists() else self.ingredients.bytes_on_disk
-        self.identity = identity(config, self.recipe)
+            self.ingredients = building.ingredients(config.corpus, config.eval)
+            self.recipe = building.recipe(config.corpus, config.eval)
+            vocabulary = self.ingredients.codec.size
+            if not (out / CORPUS / MANIFEST).exists():
+                corpus_bytes = self.ingredients.bytes_on_disk
+        self.identity = config.identity(self.recipe)
         for source in config.used_sources.values():
-            if source.path and not any(text.strip() for text in sources.documents(source)):
-                raise InputError(f"{source.path}: there is no text in it.")
+            source.check()
         if config.train.tensorboard and not importlib.util.find_spec("tensorboard"):
             raise InputError('train.tensorboard needs the tensorboard extra: pip install ".[tensorboard]"')
         written = sum(path.stat().st_size for path in out.glob("*/[0-9]*.safetensors"))
-        build.require_space(out, needed + sum(disk_needed(config, vocabulary).values()) - written)
+        building.require_space(out, corpus_bytes + sum(disk_needed(config, vocabulary).values()) - written)
 
     def carry_out(self, world: World) -> None:
         """Needs the folder's lock."""
-        config, out = self.config, self.out
-        info = read_marker(out / RUN, "run") if (out / RUN).exists() else {}
-        if "model" in info:
-            raise InputError(f"{out}: holds the scores of {info['model']}. Choose another folder.")
-        if "corpus" in info and (changed := differences(info["identity"], self.identity)):
-            raise InputError(f"{out}: holds a run with another config: {'; '.join(changed)}. Choose another folder.")
-        if "corpus" not in info:
-            write_json(out / RUN, {"format": FORMAT})
-        corpus = Corpus(self.shared) if self.shared else build.build(self.ingredients, out / CORPUS)
+        info = earlier_run(self.out, self.identity)
+        if info is None:
+            write_json(self.out / RUN, Begun().model_dump())
+        corpus = self.shared or building.build(self.ingredients, self.out / CORPUS)
         corpus.verify()
-        if "corpus" not in info:
-            info = self._first_info(corpus)
-        elif info["corpus"]["fingerprint"] != corpus.fingerprint:
+        link = CorpusLink(
+            fingerprint=corpus.fingerprint, path=os.path.relpath(corpus.folder.resolve(), self.out.resolve())
+        )
+        stored_config = StoredConfig(**self.config.model_dump(mode="json") | (self.recipe if self.shared else {}))
+        if info is None:
+            info = self._first_info(corpus, link, stored_config)
+        elif info.corpus.fingerprint != corpus.fingerprint:
             raise InputError(f"{corpus.folder}: not the corpus that this run began with: its checksums differ.")
-        info["corpus"]["path"] = os.path.relpath(corpus.folder.resolve(), out.resolve())
-        info["config"] = config.model_dump(mode="json") | (self.recipe if self.shared else {})
-        info["provenance"] += [own for own in [_provenance(world)] if own not in info["provenance"]]
-        write_json(out / RUN, info)
+        info.corpus = link
+        info.config = stored_config
+        info.claim_sets = list(filter(extensions.is_built_in, self.config.claims))
+        if (made_with := provenance(world)) not in info.provenance:
+            info.provenance.append(made_with)
+        RunFolder(self.out, info).save_info()
 
-    def _first_info(self, corpus: Corpus) -> dict[str, Any]:
-        config, out, codec = self.config, self.out, stored.codec_of(corpus)
-        train, notes = config.train, [line for _, line in reading.lines(corpus.folder / NOTES)]
-        rows = windows_used(train.curriculum, train.batch, train.steps)
+    def _first_info(self, corpus: Corpus, link: CorpusLink, stored_config: StoredConfig) -> Trained:
+        config, codec = self.config, stored.codec_of(corpus)
+        warnings: list[str] = []
+        info = Trained(
+            identity=self.identity,
+            config=stored_config,
+            corpus=link,
+            sources=self._store_sources(corpus, warnings),
+            curriculum=config.train.curriculum,
+            origin=config.origin,
+            tokens_per_step=config.train.batch * config.model.context,
+            parameters=parameter_count(config.model.with_vocabulary(codec.size)),
+            sets=corpus.sets,
+            samples=stored.samples(corpus, _SAMPLES),
+        )
+        streams = RunFolder(self.out, info).streams(corpus)
+        for name, stream in streams.items():
+            if name == CORPUS or not config.used_sources[name].is_prose:
+                warnings += _too_long(name, stream, config)
+        for warning in warnings:
+            say(warning)
+        info.notes = [line for _, line in reading.lines(corpus.folder / NOTES)] + warnings
+        write_text(self.out / TOKENIZER, reading.text(corpus.folder / TOKENIZER))
+        write_json(self.out / TRAINED_TOKENS, _tokens_in(streams.values(), codec.size))
+        return info
+
+    def _store_sources(self, corpus: Corpus, warnings: list[str]) -> dict[str, int]:
+        """Returns the tokens of each."""
+        config, train = self.config, self.config.train
+        rows = rows_used(train.curriculum, train.batch, train.steps)
         sizes = {CORPUS: corpus.manifest["tokens"]} if CORPUS in rows else {}
         for name, source in config.used_sources.items():
-            needed, folder = rows[name] * config.model.context + 1, out / "sources" / name
+            needed = rows[name] * config.model.context + 1
+            folder = self.out / "sources" / name
             shutil.rmtree(folder, ignore_errors=True)
-            sizes[name] = sources.store(name, source, corpus, codec, needed, config.corpus.seed or 0, folder)
+            supplies = Supplies(name, corpus, stored.codec_of(corpus), config.corpus.seed or 0)
+            sizes[name] = storing.store(source.chunks(supplies), needed, folder)
             if not sizes[name]:
-                raise InputError(f"sources.{name}: no example of the corpus matches it.")
-            if source.kind == "prose" and sizes[name] < needed:
-                notes.append(
-                    f"Warning: {source.path} has {sizes[name]:,} tokens and training takes {needed:,}, "
-                    "so the prose will repeat."
+                cause = "no example of the corpus matches it" if source.comes_from_corpus else "it has no text"
+                raise InputError(f"sources.{name}: {cause}.")
+            if sizes[name] < needed and not source.comes_from_corpus:
+                warnings.append(
+                    f'Warning: the source "{name}" has {sizes[name]:,} tokens and training takes {needed:,}, '
+                    "so it will repeat."
                 )
-                say(notes[-1])
-        info = {
-            "format": FORMAT,
-            "identity": self.identity,
-            "corpus": {
-                "fingerprint": corpus.fingerprint,
-                "path": os.path.relpath(corpus.folder.resolve(), out.resolve()),
-            },
-            "sources": sizes,
-            "curriculum": train.curriculum,
-            "priming_steps": config.priming_steps,
-            "tokens_per_step": train.batch * config.model.context,
-            "parameters": parameter_count(config.model.with_vocabulary(codec.size)),
-            "samples": stored.samples(corpus, 6),
-            "notes": notes,
-            "provenance": [],
-        }
-        write_text(out / TOKENIZER, reading.text(corpus.folder / TOKENIZER))
-        write_json(out / TRAINED_TOKENS, tokens_in(RunFolder(out, info).streams(corpus).values(), codec.size))
-        return info
+        return sizes
+
+
+def _too_long(name: str, stream: TokenStream, config: Config) -> list[str]:
+    """The first shard stands for all, as a source's examples are in random order."""
+    lengths = next(iter(stream)).lengths
+    share = lengths[lengths > config.model.context].sum() / lengths.sum()
+    if share < _MANY:
+        return []
+    return [
+        f'Warning: {share:.0%} of the tokens of "{name}" are in examples longer than model.context, which is '
+        f"{config.model.context}. The model never sees those whole."
+    ]
+
+
+def _tokens_in(streams: Iterable[TokenStream], vocabulary: int) -> list[int]:
+    present = np.full(vocabulary, False)
+    for shard in (shard for stream in streams for shard in stream):
+        present[shard.tokens] = True
+    return np.flatnonzero(present).tolist()
 
 
 def _refuse_other_corpus(config: Config, corpus: Corpus, asked: Mapping[str, Any]) -> None:
     """A given corpus overrules a preset's settings, but not those that the user spelt out."""
-    has, wants = dotted(corpus.manifest["config"]), dotted(build.recipe(config.corpus, config.eval))
+    has = dotted(corpus.manifest["config"])
+    wants = dotted(building.recipe(config.corpus, config.eval))
     for key in dotted(asked):
         if key.startswith(("corpus.", "eval.")) and wants.get(key) != has.get(key):
-            raise InputError(
-                f"{corpus.folder}: was built with {key} = {has.get(key)!r}. Drop that setting, or --corpus."
-            )
-
-
-def _provenance(world: World) -> dict[str, Any]:
-    root = Path(__file__).parents[3]
-    commit = None
-    if (root / ".git").exists() and shutil.which("git"):
-        command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40"]
-        commit = subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()
-    on_gpu = world.device.type == "cuda"
-    return {
-        "versions": {"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES},
-        "commit": commit,
-        "hardware": torch.cuda.get_device_name()
-        if on_gpu
-        else f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
-        "threads": torch.get_num_threads(),
-        "processes": world.size,
-    }
+            built = f"with {key} = {has[key]!r}" if has.get(key) is not None else f"without {key}"
+            raise InputError(f"{corpus.folder}: was built {built}. Drop that setting, or --corpus.")

@@ -1,91 +1,55 @@
-"""Probes on models that are already trained: a run's snapshots, or a Hugging Face model and its revisions."""
+"""Probes on models that are already trained."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from tokenizers import Tokenizer
-
-from folscope.corpus.check import statements_set
 from folscope.errors import InputError
-from folscope.experiment.measuring import measure, store_losses
-from folscope.model import hf, weights
-from folscope.probes import loss
-from folscope.probes.catalogue import BUILT_IN, SAMPLES, Probe, find
-from folscope.probes.subject import Material, Measure, Subject
+from folscope.experiment import measuring
+from folscope.experiment.model_series import ModelSeries, Snapshots, series_of
+from folscope.experiment.preparation import require_test_sets
+from folscope.probes import registry, samples
+from folscope.probes.interface import Probe
+from folscope.probes.isolation import measured
+from folscope.probes.subject import Subject
 from folscope.progress import say, track
 from folscope.settings import differences
-from folscope.store.corpus import TOKENIZER, Corpus
-from folscope.store.files import FORMAT, claim, read_json, read_marker, refuse_if_occupied, sha256, write_json
-from folscope.store.run import RUN, SWEEP, TRAINED_TOKENS, RunFolder
-from folscope.text.tokenizer import Codec
+from folscope.store.corpus_folder import Corpus
+from folscope.store.evalset import EvalSet
+from folscope.store.files import claim, refuse_if_occupied
+from folscope.store.run_folder import RUN, RunFolder
+from folscope.store.run_info import Scored, read_run_info
+from folscope.testsets.statements import statements_set
 from folscope.training.world import device_for
 
-
-class _Snapshots:
-    def __init__(self, run: RunFolder, steps: Sequence[int]) -> None:
-        self.run, self.name = run, run.name
-        self.steps = (
-            [int(run.snapshot(step).stem) for step in steps] or run.snapshots() or [int(run.snapshot(None).stem)]
-        )
-        self.about = {key: run.info[key] for key in ("tokens_per_step", "priming_steps", "parameters")}
-        self.identity: Any = run.info["identity"]
-
-    def load(self, step: int) -> Any:
-        return weights.load(self.run.snapshot(step))
-
-    def material(self, corpus: Corpus | None) -> Material:
-        own = corpus and corpus.fingerprint == self.run.info["corpus"]["fingerprint"]
-        streams = list(self.run.streams(corpus).values()) if corpus and own else []
-        trained = read_json(self.run.folder / TRAINED_TOKENS)
-        return Material(Codec.load(self.run.folder / TOKENIZER), corpus, None, trained, streams)
+_USUAL = ("loss", "dyck", "pairs", "circuits", "samples")
+_USUAL_ON_STATEMENTS = ("loss", "samples")
+_ADVICE = {
+    "statements": "--corpus DIR or --statements FILE",
+    "corpus": "--corpus DIR",
+    "training": "a run, with the corpus that it trained on",
+}
 
 
-class _Revisions:
-    """A revision's step is the number in its name, as in Pythia's step1000."""
+class _Available(NamedTuple):
+    corpus: Corpus | None
+    statements: EvalSet | None
+    training: bool
 
-    def __init__(self, name: str, revisions: Sequence[str]) -> None:
-        self.name = name
-        self.about: dict[str, Any] = {}
-        numbers = [
-            re.search(r"(?:step|checkpoint|ckpt)[-_]?(\d+)|^(\d{1,9})$", own, re.IGNORECASE) for own in revisions
-        ]
-        steps = [int(found[1] or found[2]) if found else 0 for found in numbers]
-        if len(revisions) > 1 and (not all(numbers) or len(set(steps)) < len(steps)):
-            raise InputError("--revision: each of a series needs a step of its own in its name, as in step1000.")
-        self.revisions: dict[int, str | None] = dict(zip(steps, revisions, strict=True)) or {0: None}
-        self.identity: Any = {"name": name} | ({} if all(numbers) and numbers else {"revision": self.revisions[0]})
-        if Path(name).is_dir() and not revisions:
-            self.identity = {"files": [sha256(file)[:16] for file in sorted(Path(name).glob("*.safetensors"))]}
-            if (Path(name) / "config.json").is_file():
-                self.revisions = {read_json(Path(name) / "config.json").get("folscope_step", 0): None}
-        self.steps = sorted(self.revisions)
+    def meets(self, need: str) -> bool:
+        has = {"statements": self.corpus or self.statements, "corpus": self.corpus, "training": self.training}
+        return need == "nothing" or bool(has[need])
 
-    def _folder(self, step: int) -> Path:
-        revision = self.revisions[step]
-        return Path(self.name, revision) if revision and Path(self.name).is_dir() else hf.fetch(self.name, revision)
-
-    def load(self, step: int) -> Any:
-        self.folder = self._folder(step)
-        model, self.tokenizer = hf.load(self.folder)
-        return model
-
-    def material(self, corpus: Corpus | None) -> Material:
-        """Of the model that was last loaded."""
-        theirs = self.tokenizer
-        start = theirs.eos_token_id if theirs.bos_token_id is None else theirs.bos_token_id
-        if start is None or not isinstance(getattr(theirs, "backend_tokenizer", None), Tokenizer):
-            raise InputError(f"{self.name}: scoring needs a tokenizer.json with a start or an end-of-text token.")
-        codec, trained = Codec.of(theirs.backend_tokenizer, start), self.folder / TRAINED_TOKENS
-        return Material(codec, corpus, None, read_json(trained) if trained.exists() else None)
+    def require(self, need: str, by: str) -> None:
+        if not self.meets(need):
+            raise InputError(f"{by} needs {_ADVICE[need]}.")
 
 
 def score(
     model: str,
     out: Path,
-    probes: Sequence[str | Measure] = (),
+    probes: Sequence[Any] = (),
     corpus: Path | None = None,
     statements: Path | None = None,
     steps: Sequence[int] = (),
@@ -95,57 +59,100 @@ def score(
 ) -> None:
     refuse_if_occupied(out, RUN)
     notes: list[str] = []
-    own = statements_set(statements, notes) if statements else None
-    models = _models(model, steps, revisions)
-    sets = Corpus(corpus) if corpus else models.run.corpus() if isinstance(models, _Snapshots) and not own else None
-    has = ["nothing", *["statements"] * bool(own or sets), *["corpus"] * bool(sets)]
-    chosen = _chosen(probes, has, per_token)
-    identity = {"model": models.identity, "corpus": sets and sets.fingerprint}
-    identity["statements"] = own and hashlib.sha256(repr(own.examples).encode()).hexdigest()
+    user_statements = statements_set(statements, notes) if statements else None
+    models = series_of(model, steps, revisions)
+    available = _available(models, corpus, user_statements)
+    chosen = _chosen(probes, available)
+    if per_token:
+        available.require("statements", "--per-token")
     for note in notes:
         say(note)
 
     with claim(out, RUN):
-        info = {"format": FORMAT, "model": models.name, "identity": identity, "notes": notes} | models.about
-        if (out / RUN).exists():
-            stored = read_marker(out / RUN, "run")
-            if "model" not in stored or differences(stored["identity"], identity):
-                raise InputError(
-                    f"{out}: holds a run, or scores of another model, corpus or statements. Choose another folder."
-                )
-        folder, material = RunFolder(out, info), None
+        folder = _opened(out, _described(models, available, notes))
+        for probe in chosen:
+            measuring.register(folder, probe)
+        material = None
         for step in track(models.steps, "Scoring", len(models.steps)):
-            due = [probe for probe in chosen if not folder.records_file(probe.name, step).exists()]
+            due = [probe for probe in chosen if not folder.has(probe.name, step)]
             if not due and not per_token:
                 say(f"Step {step:,} is already scored.")
                 continue
             loaded = models.load(step).to(device_for(device))
-            material = material or models.material(sets)
-            material.statements, subject = own, Subject(loaded, step, material)
+            material = material or models.material(available.corpus)
+            material.statements = user_statements
+            subject = Subject(loaded, step, material)
             if not _heads_readable(subject, due, models.name, required=bool(probes)):
                 due = [probe for probe in due if not probe.reads_heads]
-            write_json(out / RUN, info)
+            folder.save_info()
             for probe in due:
-                measure(folder, probe, subject)
-            for name in loss.set_names(material) if per_token else ():
-                store_losses(folder, subject, loss.prepared(subject, name))
+                measuring.measure(folder, probe, subject)
+            for details in measured(samples.of_every_set, subject) if per_token else ():
+                folder.store_details(step, details)
 
 
-def _models(model: str, steps: Sequence[int], revisions: Sequence[str]) -> _Snapshots | _Revisions:
-    is_run = Path(model, RUN).exists() or Path(model, SWEEP).exists()
-    if revisions if is_run else steps:
-        raise InputError(f"{model}: choose a run's snapshots with --step, and a Hugging Face model's with --revision.")
-    return _Snapshots(RunFolder(Path(model)), steps) if is_run else _Revisions(model, revisions)
+def measure_in_place(run: RunFolder, probes: Sequence[Any], steps: Sequence[int] = (), device: str = "auto") -> None:
+    """Add probes' records to a run's own, at its snapshots."""
+    snapshots = Snapshots(run, steps)
+    available = _available(snapshots, None, None)
+    chosen = _chosen(probes, available)
+    with claim(run.path, RUN):
+        material = snapshots.material(available.corpus)
+        for probe in chosen:
+            measuring.register(run, probe)
+            measuring.measure_snapshots(run, probe, material, snapshots.steps, device_for(device))
 
 
-def _chosen(probes: Sequence[str | Measure], has: list[str], per_token: bool) -> list[Probe]:
-    """By default: on statements alone, their loss; else each cheap probe that has its material, and the pairs."""
-    usual = ["loss", SAMPLES] if has[-1] == "statements" else ["loss", "dyck", "pairs", "circuits", SAMPLES]
-    chosen = list(map(find, probes)) or [probe for probe in BUILT_IN if probe.name in usual and probe.needs in has]
-    for name, needs in [(probe.name, probe.needs) for probe in chosen] + [("--per-token", "statements")] * per_token:
-        if needs not in has:
-            raise InputError(f"{name} needs --corpus DIR{' or --statements FILE' * (needs == 'statements')}.")
-    return chosen
+def _available(models: ModelSeries, corpus_folder: Path | None, statements: EvalSet | None) -> _Available:
+    corpus = Corpus(corpus_folder) if corpus_folder else None
+    if not isinstance(models, Snapshots):
+        return _Available(corpus, statements, training=False)
+    if corpus is None and statements is None:
+        corpus = models.run.corpus()
+    return _Available(
+        corpus, statements, corpus is not None and corpus.fingerprint == models.run.trained.corpus.fingerprint
+    )
+
+
+def _chosen(references: Sequence[Any], available: _Available) -> list[Probe]:
+    if not references:
+        names = _USUAL_ON_STATEMENTS if available.statements and not available.corpus else _USUAL
+        return [probe for probe in map(registry.find, names) if available.meets(probe.needs)]
+    probes = registry.distinct(map(registry.find, references))
+    for probe in probes:
+        available.require(probe.needs, probe.name)
+    if available.corpus:
+        require_test_sets(probes, available.corpus.manifest["config"]["eval"])
+    return probes
+
+
+def _described(models: ModelSeries, available: _Available, notes: list[str]) -> Scored:
+    corpus, statements = available.corpus, available.statements
+    identity = {"model": models.identity, "corpus": corpus and corpus.fingerprint, "statements": None}
+    sets = dict(corpus.sets) if corpus else {}
+    if statements:
+        identity["statements"] = _fingerprint(statements)
+        sets[statements.name] = statements.description
+    info = Scored(model=models.name, identity=identity, sets=sets, notes=notes)
+    if isinstance(models, Snapshots):
+        return info.model_copy(update=models.run.info.model_dump(include={"tokens_per_step", "origin", "parameters"}))
+    return info
+
+
+def _fingerprint(statements: EvalSet) -> str:
+    """As format 1 has it, whose examples had no alternatives."""
+    return hashlib.sha256(repr(statements.examples).replace(", alternatives=())", ")").encode()).hexdigest()
+
+
+def _opened(out: Path, info: Scored) -> RunFolder:
+    if not (out / RUN).exists():
+        return RunFolder(out, info)
+    stored = read_run_info(out / RUN)
+    if not isinstance(stored, Scored) or differences(stored.identity, info.identity):
+        raise InputError(
+            f"{out}: holds a run, or scores of another model, corpus or statements. Choose another folder."
+        )
+    return RunFolder(out, stored)
 
 
 def _heads_readable(subject: Subject, probes: list[Probe], name: str, required: bool) -> bool:

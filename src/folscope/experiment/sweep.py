@@ -2,60 +2,70 @@
 
 import hashlib
 import json
-import sys
 from pathlib import Path
+from typing import Any
 
-from folscope.corpus import build
-from folscope.errors import InputError
-from folscope.experiment import launch
-from folscope.experiment.arms import Sweep
+from folscope.experiment import building, cluster, launch
+from folscope.experiment.building import Ingredients
+from folscope.experiment.config import Config
 from folscope.experiment.journal import probes_of
-from folscope.experiment.preparation import disk_needed, identity
+from folscope.experiment.preparation import disk_needed, earlier_run, require_test_sets
+from folscope.experiment.sweep_config import PlannedRun, SweepPlan
+from folscope.extensions import is_built_in
 from folscope.progress import say
-from folscope.settings import differences
-from folscope.store.corpus import MANIFEST
-from folscope.store.files import FORMAT, claim, read_marker, refuse_if_occupied, write_json, write_text
-from folscope.store.run import RUN, SWEEP
+from folscope.store.corpus_folder import MANIFEST
+from folscope.store.files import claim, refuse_if_occupied
+from folscope.store.sweep_folder import SWEEP, SweepInfo
 
 
-def sweep(plan: Sweep, out: Path, jobs: int | None = None, on_slurm: bool = False) -> list[str]:
+def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = False) -> list[str]:
     """Returns a line for each run that failed."""
     refuse_if_occupied(out, SWEEP)
     if on_slurm:
-        launch.require_slurm()
-    corpora: dict[Path, build.Ingredients] = {}
-    arms: dict[str, list[str]] = {}
-    waiting, needed = [], 0
-    for arm, name, config in plan.runs:
-        probes_of(config)
-        given = next((own for own in corpora.values() if (own.config, own.tests) == (config.corpus, config.eval)), None)
-        given = given or build.ingredients(config.corpus, config.eval)
-        recipe = build.recipe(config.corpus, config.eval)
-        corpus = out / "corpora" / hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:12]
-        corpora[corpus], folder = given, out / "runs" / name
-        info = read_marker(folder / RUN, "run") if (folder / RUN).exists() else {}
-        wanted = identity(config, recipe)
-        if changed := differences(info.get("identity", wanted), wanted):
-            raise InputError(f"{folder}: holds a run with another config: {'; '.join(changed)}. Choose another folder.")
-        arms.setdefault(arm, []).append(f"runs/{name}")
-        if info.get("step", -1) < config.train.last_step:
-            file = out / "configs" / f"{name}.toml"
-            command = ["-m", "folscope", "run", str(file), "--out", str(folder), "--corpus", str(corpus), "--no-report"]
-            waiting.append(
-                (launch.Job(name, [sys.executable, *command], folder, out / "logs" / f"{name}.log"), file, config)
-            )
-            needed += 0 if info else sum(disk_needed(config, given.codec.size).values())
-    needed += sum(given.bytes_on_disk for corpus, given in corpora.items() if not (corpus / MANIFEST).exists())
-    build.require_space(out, needed)
+        cluster.require_slurm()
+    runs = [run for run in plan.runs if run.wanted or (out / "runs" / run.name).exists()]
+    corpora: dict[Path, Ingredients] = {}
+    waiting: list[tuple[PlannedRun, Path]] = []
+    needed = 0
+    for run in (run for run in runs if run.wanted):
+        config = run.config
+        recipe = building.recipe(config.corpus, config.eval)
+        corpus = out / "corpora" / _digest(recipe)
+        if corpus not in corpora:
+            corpora[corpus] = building.ingredients(config.corpus, config.eval)
+        probes = [probe for probe, _ in probes_of(config)]
+        require_test_sets(probes, recipe["eval"])
+        info = earlier_run(out / "runs" / run.name, config.identity(recipe))
+        if info is None:
+            needed += sum(disk_needed(config, corpora[corpus].codec.size).values())
+        recorded = {name: probe.code for name, probe in info.user_probes.items()} if info else {}
+        has_new_probe = any(probe.code and recorded.get(probe.name) != probe.code for probe in probes)
+        if info is None or info.step is None or info.step < config.train.last_step or has_new_probe:
+            waiting.append((run, corpus))
+    needed += sum(inputs.bytes_on_disk for corpus, inputs in corpora.items() if not (corpus / MANIFEST).exists())
+    building.require_space(out, needed)
 
     with claim(out, SWEEP):
-        write_json(out / SWEEP, {"format": FORMAT, "arms": arms, "notes": plan.notes})
-        for note in [*plan.notes, f"{len(plan.runs) - len(waiting)} of {len(plan.runs)} runs have finished."]:
+        arms: dict[str, list[str]] = {}
+        for run in runs:
+            arms.setdefault(run.arm, []).append(f"runs/{run.name}")
+        SweepInfo(arms=arms, notes=plan.notes).save(out)
+        wanted = sum(run.wanted for run in runs)
+        for note in [*plan.notes, f"{wanted - len(waiting)} of {wanted} runs have finished."]:
             say(note)
-        for corpus, given in corpora.items():
-            build.build(given, corpus)
-        for _, file, config in waiting:
-            write_text(file, config.as_toml())
-        todo = [job for job, _, _ in waiting]
-        on_gpu = any(config.train.device != "cpu" for _, _, config in waiting)
-        return launch.on_slurm(todo, plan.slurm, out / "slurm") if on_slurm else launch.here(todo, jobs, on_gpu)
+        for corpus, inputs in corpora.items():
+            building.build(inputs, corpus)
+        todo = [launch.job_for(run.name, _without_users_claims(run.config), out, corpus) for run, corpus in waiting]
+        if on_slurm:
+            return cluster.on_slurm(todo, plan.slurm, out / "slurm")
+        return launch.here(todo, jobs, on_gpu=any(run.config.train.device != "cpu" for run, _ in waiting))
+
+
+def _digest(recipe: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _without_users_claims(config: Config) -> Config:
+    """They are judged once, on all the runs together."""
+    built_in = tuple(filter(is_built_in, config.claims))
+    return config.model_copy(update={"claims": built_in})

@@ -94,19 +94,19 @@ def nodes(*formulas: Formula) -> Iterator[Formula]:
 
 def atoms(*formulas: Formula) -> list[Atom]:
     """Every occurrence of an atom, in reading order."""
-    found: list[Atom] = []
-    _collect(formulas, found)
-    return found
+    occurrences: list[Atom] = []
+    _collect(formulas, occurrences)
+    return occurrences
 
 
-def _collect(formulas: tuple[Formula, ...], found: list[Atom]) -> None:
+def _collect(formulas: tuple[Formula, ...], occurrences: list[Atom]) -> None:
     for node in formulas:
         if type(node) is Atom:
-            found.append(node)
+            occurrences.append(node)
         elif type(node) is Compound:
-            _collect(node.parts, found)
+            _collect(node.parts, occurrences)
         elif type(node) is Quantified:
-            _collect((node.body,), found)
+            _collect((node.body,), occurrences)
 
 
 def is_propositional(*formulas: Formula) -> bool:

@@ -26,7 +26,7 @@ def marks(text: str) -> list[tuple[int, int, str]]:
     The brackets and commas of an argument list are `arg(`, `arg,` and `arg)`. A predicate or a constant
     is a `first_mention` or a `later_mention`. A term that is bound, or is one of u to z, is a `variable`.
     """
-    found: list[tuple[int, int, str]] = []
+    spans: list[tuple[int, int, str]] = []
     mentioned: set[str] = set()
     bound: set[str] = set()
     in_arguments, previous = False, ""
@@ -37,20 +37,21 @@ def marks(text: str) -> list[tuple[int, int, str]]:
             sign, variable = quantifier_parts(token)
             bound.add(variable)
             at = start + len(token.rstrip(".:").rstrip()) - len(variable)
-            found += [(start, start + len(token[: at - start].rstrip()), sign)]
-            found += [(at, at + len(variable), "variable")]
+            spans += [(start, start + len(token[: at - start].rstrip()), sign)]
+            spans += [(at, at + len(variable), "variable")]
         elif token.type == "NAME":
             if token in bound or (in_arguments and _FREE_VARIABLE.fullmatch(token)):
-                found.append((start, end, "variable"))
+                spans.append((start, end, "variable"))
             else:
-                found.append((start, end, "later_mention" if token in mentioned else "first_mention"))
+                spans.append((start, end, "later_mention" if token in mentioned else "first_mention"))
                 mentioned.add(str(token))
         else:
             in_arguments |= token.type == "OPEN" and previous == "NAME"
-            found.append((start, end, "arg" * in_arguments + _SYMBOLS[token.type]))
+            symbol = _SYMBOLS[token.type]
+            spans.append((start, end, f"arg{symbol}" if in_arguments else symbol))
             in_arguments &= token.type != "CLOSE"
         previous = token.type
-    return found
+    return spans
 
 
 def links(text: str) -> list[int]:

@@ -94,12 +94,11 @@ def _diagnosis(text: str, place: int, token: Token | None) -> Malformed:
         return Malformed("the statement ends where an operand should follow", place + 1)
     if token in (")", "]") and not unclosed:
         return Malformed("this bracket closes nothing", place + 1)
-    hint = (
-        " (or is ∨ or |)"
-        if token in ("v", "V")
-        else " (quantify as in ∀x ∀y, or forall x)"
-        * bool(re.search(r"\b(forall|exists|all|some) \w*$|[∀∃]\w+$", text[:place]))
-    )
+    hint = ""
+    if token in ("v", "V"):
+        hint = " (or is ∨ or |)"
+    elif re.search(r"\b(forall|exists|all|some) \w*$|[∀∃]\w+$", text[:place]):
+        hint = " (quantify as in ∀x ∀y, or forall x)"
     return Malformed(f'unexpected "{token}"{hint}', place + 1)
 
 
@@ -179,13 +178,13 @@ def _formula(line: _Line) -> Formula:
 
 def _innermost_wide(prefixes: list[Token], free_later: set[str]) -> int | None:
     """Where the scope opens to the end of the line. Quantifiers side by side widen together."""
-    found = None
+    widest = None
     for position, prefix in enumerate(prefixes):
         if prefix.type != "NOT" and (
-            found == position - 1 or prefix[-1] in ".:" or quantifier_parts(prefix)[1] in free_later
+            widest == position - 1 or prefix[-1] in ".:" or quantifier_parts(prefix)[1] in free_later
         ):
-            found = position
-    return found
+            widest = position
+    return widest
 
 
 def _by_precedence(parts: list[Formula], signs: list[str]) -> Formula:

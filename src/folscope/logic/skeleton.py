@@ -41,10 +41,10 @@ class Ban:
         # Sizes are compared first, as few stretches of a chain have the right one.
         self._by_size: dict[tuple[str, int, bool], dict[int, str]] = defaultdict(dict)
         for name, statement in banned:
-            found = f.atoms(*statement.formulas)
-            abstract = not any(atom.terms for atom in found)
+            atoms_in = f.atoms(*statement.formulas)
+            abstract = not any(atom.terms for atom in atoms_in)
             sign, links = _chain(statement)
-            self._by_size[sign, len(found), abstract][_key(_tree(sign, links, abstract))] = name
+            self._by_size[sign, len(atoms_in), abstract][_key(_tree(sign, links, abstract))] = name
 
     def found_in(self, statement: Statement) -> str | None:
         sign, links = _chain(statement)
@@ -135,7 +135,7 @@ def _digest(tree: _Tree, colours: dict[str, int]) -> _Digest:
         return colours.get(tree, 3), _NONE
     label, ordered, children = tree
     below = [(colours.get(child, 3), _NONE) if type(child) is str else _digest(child, colours) for child in children]
-    digests = [own[0] for own in below]
+    digests = [head[0] for head in below]
     return hash((label, *(digests if ordered else sorted(digests)))), below
 
 
@@ -145,9 +145,9 @@ def _colour(tree: _Tree, digest: _Digest, way: int, colours: dict[str, int]) -> 
         colours[tree] += way
         return
     _, ordered, children = tree
-    own, below = digest
+    head, below = digest
     for position, child in enumerate(children):
-        further = hash((way, own, position * ordered))
+        further = hash((way, head, position * ordered))
         if type(child) is str:
             colours[child] += hash((further, below[position][0]))
         else:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from folscope.errors import InputError
-from folscope.model.config import Architecture
+from folscope.model.architecture import Architecture
 from folscope.model.gpt import GPT, with_weights
 
 # Our name for each module, with GPT-2's and GPT-NeoX's.
@@ -70,86 +70,92 @@ def load(folder: Path) -> tuple[Any, Any]:
     return model.eval(), tokenizer
 
 
-def _pairs(shape: Architecture, theirs: Any) -> Iterator[tuple[str, Tensor]]:
+def _pairs(config: Architecture, hf_model: Any) -> Iterator[tuple[str, Tensor]]:
     """Our name for each of their parameters, with a view of it in our layout."""
-    rotary = shape.positions == "rotary"
-    names = [(ours, other[rotary]) for ours, *other in _TOP if other[rotary]]
-    for layer in range(shape.layers):
+    rotary = config.positions == "rotary"
+    names = [(our_name, other[rotary]) for our_name, *other in _TOP if other[rotary]]
+    for layer in range(config.layers):
         names += [
-            (f"blocks.{layer}.{ours}", f"{'layers' if rotary else 'h'}.{layer}.{other[rotary]}")
-            for ours, *other in _BLOCK
+            (f"blocks.{layer}.{our_name}", f"{'layers' if rotary else 'h'}.{layer}.{other[rotary]}")
+            for our_name, *other in _BLOCK
         ]
-    for ours, other in names:
-        for kind, tensor in theirs.base_model.get_submodule(other).named_parameters():
+    for our_name, other in names:
+        for kind, tensor in hf_model.base_model.get_submodule(other).named_parameters():
             view = tensor.detach()
-            if rotary and "qkv" in ours:  # GPT-NeoX keeps each head's query, key and value together
-                view = view.unflatten(0, (shape.heads, 3, -1)).transpose(0, 1)
-            elif not rotary and view.dim() == 2 and "blocks" in ours:  # GPT-2 stores matrices transposed
+            if rotary and "qkv" in our_name:  # GPT-NeoX keeps each head's query, key and value together
+                view = view.unflatten(0, (config.heads, 3, -1)).transpose(0, 1)
+            elif not rotary and view.dim() == 2 and "blocks" in our_name:  # GPT-2 stores matrices transposed
                 view = view.T
-            yield f"{ours}.{kind}", view
-    if not shape.tied:
-        yield "output.weight", theirs.get_output_embeddings().weight.detach()
+            yield f"{our_name}.{kind}", view
+    if not config.tied:
+        yield "output.weight", hf_model.get_output_embeddings().weight.detach()
 
 
 def to_hf(model: GPT, end: int) -> Any:
-    transformers, shape = library(), model.shape
+    transformers, config = library(), model.config
     shared = {
-        "vocab_size": shape.vocabulary,
+        "vocab_size": config.vocabulary,
         "bos_token_id": end,
         "eos_token_id": end,
-        "tie_word_embeddings": shape.tied,
+        "tie_word_embeddings": config.tied,
     }
-    shared |= {"hidden_size": shape.width, "num_hidden_layers": shape.layers, "num_attention_heads": shape.heads}
-    shared |= {"max_position_embeddings": shape.context}
-    activation = "gelu" if shape.gelu == "none" else "gelu_new"
-    if shape.positions == "learned":
-        dropout = dict.fromkeys(["resid_pdrop", "embd_pdrop", "attn_pdrop"], shape.dropout)
-        config = transformers.GPT2Config(**shared, **dropout, n_inner=shape.hidden, activation_function=activation)
+    shared |= {"hidden_size": config.width, "num_hidden_layers": config.layers, "num_attention_heads": config.heads}
+    shared |= {"max_position_embeddings": config.context}
+    activation = "gelu" if config.gelu == "none" else "gelu_new"
+    if config.positions == "learned":
+        dropout = dict.fromkeys(["resid_pdrop", "embd_pdrop", "attn_pdrop"], config.dropout)
+        hf_config = transformers.GPT2Config(**shared, **dropout, n_inner=config.hidden, activation_function=activation)
     else:
-        rotation = {"rotary_pct": shape.rotary_share, "rotary_emb_base": shape.rotary_base}
-        config = transformers.GPTNeoXConfig(
+        rotation = {"rotary_pct": config.rotary_share, "rotary_emb_base": config.rotary_base}
+        hf_config = transformers.GPTNeoXConfig(
             **shared,
             **rotation,
-            **dict.fromkeys(["hidden_dropout", "attention_dropout"], shape.dropout),
-            intermediate_size=shape.hidden,
+            **dict.fromkeys(["hidden_dropout", "attention_dropout"], config.dropout),
+            intermediate_size=config.hidden,
             hidden_act=activation,
-            use_parallel_residual=shape.parallel,
+            use_parallel_residual=config.parallel,
         )
         # These are saved under new names. Without the old ones, transformers 5.0 and earlier rotate a quarter.
-        config.update(rotation)
-    theirs, weights = transformers.AutoModelForCausalLM.from_config(config), model.state_dict()
-    for name, view in _pairs(shape, theirs):
+        hf_config.update(rotation)
+    hf_model, weights = transformers.AutoModelForCausalLM.from_config(hf_config), model.state_dict()
+    for name, view in _pairs(config, hf_model):
         view.copy_(weights[name].reshape(view.shape) if name in weights else torch.zeros(()))  # absent biases are 0
-    return theirs.eval()
+    return hf_model.eval()
 
 
-def from_hf(theirs: Any) -> GPT:
+def from_hf(hf_model: Any) -> GPT:
     """Raises `InputError`, with the cause, for a model that ours cannot be."""
-    shape = _architecture(theirs)
+    config = _architecture(hf_model)
     with torch.device("meta"):
-        expected = GPT(shape).state_dict()
-    found = {name: view.reshape(expected[name].shape).float() for name, view in _pairs(shape, theirs)}
-    zeros = {name: torch.zeros(expected[name].shape, device=theirs.device) for name in expected.keys() - found.keys()}
-    return with_weights(shape, found | zeros)
+        expected = GPT(config).state_dict()
+    weights = {name: view.reshape(expected[name].shape).float() for name, view in _pairs(config, hf_model)}
+    zeros = {
+        name: torch.zeros(expected[name].shape, device=hf_model.device) for name in expected.keys() - weights.keys()
+    }
+    return with_weights(config, weights | zeros)
 
 
-def _architecture(theirs: Any) -> Architecture:
-    config = theirs.config
-    if config.model_type == "gpt2":
-        activation = config.activation_function
-        own = {"hidden": config.n_inner or 4 * config.n_embd, "epsilon": config.layer_norm_epsilon}
-        unusual = config.scale_attn_by_inverse_layer_idx or not config.scale_attn_weights
-    elif config.model_type == "gpt_neox":
-        activation, rope = config.hidden_act, config.rope_parameters
-        own = {"hidden": config.intermediate_size, "epsilon": config.layer_norm_eps, "positions": "rotary"}
-        own |= {"rotary_share": rope["partial_rotary_factor"], "rotary_base": rope["rope_theta"]}
-        own |= {"parallel": config.use_parallel_residual}
+def _architecture(hf_model: Any) -> Architecture:
+    hf_config = hf_model.config
+    if hf_config.model_type == "gpt2":
+        activation = hf_config.activation_function
+        particular = {"hidden": hf_config.n_inner or 4 * hf_config.n_embd, "epsilon": hf_config.layer_norm_epsilon}
+        unusual = hf_config.scale_attn_by_inverse_layer_idx or not hf_config.scale_attn_weights
+    elif hf_config.model_type == "gpt_neox":
+        activation, rope = hf_config.hidden_act, hf_config.rope_parameters
+        particular = {"hidden": hf_config.intermediate_size, "epsilon": hf_config.layer_norm_eps, "positions": "rotary"}
+        particular |= {"rotary_share": rope["partial_rotary_factor"], "rotary_base": rope["rope_theta"]}
+        particular |= {"parallel": hf_config.use_parallel_residual}
         unusual = rope["rope_type"] != "default"
     else:
-        raise InputError(f'circuits are read from GPT-2 and GPT-NeoX models, and this one is "{config.model_type}"')
+        raise InputError(f'circuits are read from GPT-2 and GPT-NeoX models, and this one is "{hf_config.model_type}"')
     if unusual or activation not in _GELU:
         raise InputError("circuits need a GELU model with the usual attention scaling and rotation")
-    sizes = {"layers": config.num_hidden_layers, "heads": config.num_attention_heads, "width": config.hidden_size}
-    sizes |= {"context": config.max_position_embeddings, "vocabulary": config.vocab_size}
-    tied = theirs.get_output_embeddings().weight is theirs.get_input_embeddings().weight
-    return Architecture.model_validate(own | sizes | {"bias": True, "tied": tied, "gelu": _GELU[activation]})
+    sizes = {
+        "layers": hf_config.num_hidden_layers,
+        "heads": hf_config.num_attention_heads,
+        "width": hf_config.hidden_size,
+    }
+    sizes |= {"context": hf_config.max_position_embeddings, "vocabulary": hf_config.vocab_size}
+    tied = hf_model.get_output_embeddings().weight is hf_model.get_input_embeddings().weight
+    return Architecture.model_validate(particular | sizes | {"bias": True, "tied": tied, "gelu": _GELU[activation]})

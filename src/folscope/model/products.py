@@ -5,9 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-_CPU = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+CPU_FEATURES = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
 ONEDNN = (
-    "AMD" in _CPU.get("cpu_name", "") and _CPU.get("avx512_f", False) and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    "AMD" in CPU_FEATURES.get("cpu_name", "")
+    and CPU_FEATURES.get("avx512_f", False)
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
 _FEWEST_ROWS = 64  # below this, oneDNN's set-up costs more than it saves
 

@@ -7,24 +7,24 @@ from safetensors.torch import save
 from torch import Tensor
 
 from folscope.errors import InputError
-from folscope.model.config import Architecture
+from folscope.model.architecture import Architecture
 from folscope.model.gpt import GPT, with_weights
 
 
-def write(path: Path, tensors: dict[str, Tensor], shape: Architecture) -> None:
+def write(path: Path, tensors: dict[str, Tensor], config: Architecture) -> None:
     """Not by `save_file`, which makes the file private and leaves a temporary one behind when it is killed."""
-    path.write_bytes(save(tensors, {"architecture": shape.model_dump_json()}))
+    path.write_bytes(save(tensors, {"architecture": config.model_dump_json()}))
 
 
 def read(path: Path) -> tuple[dict[str, Tensor], Architecture]:
     try:
         with safe_open(path, "pt") as file:
-            shape = Architecture.model_validate_json(file.metadata()["architecture"])
-            return {name: file.get_tensor(name) for name in file.offset_keys()}, shape
+            config = Architecture.model_validate_json(file.metadata()["architecture"])
+            return {name: file.get_tensor(name) for name in file.offset_keys()}, config
     except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path}: the file is damaged ({error}).") from None
 
 
 def load(path: Path) -> GPT:
-    tensors, shape = read(path)
-    return with_weights(shape, tensors)
+    tensors, config = read(path)
+    return with_weights(config, tensors)

@@ -3,15 +3,16 @@
 Matrices act on row vectors. LayerNorms are folded in and weights centred, as TransformerLens does by default.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from folscope.model.gpt import GPT, initialised
+from folscope.model.gpt import GPT, Block, initialised, trace
 from folscope.probes.subject import Material, Subject
 from folscope.store.records import Record
 
@@ -29,12 +30,19 @@ def _centred(matrix: Tensor, axis: int = -1) -> Tensor:
     return matrix - matrix.mean(axis, keepdim=True)
 
 
-def _head_weights(block: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """W_Q, W_K and W_V as [head, width, head width], and W_O as [head, head width, width]."""
+class _HeadWeights(NamedTuple):
+    q: Tensor  # W_Q, W_K and W_V are [head, width, head width]
+    k: Tensor
+    v: Tensor
+    o: Tensor  # [head, head width, width]
+
+
+def _head_weights(block: Block) -> _HeadWeights:
     heads = block.attention.heads
     reading = _centred(block.attention.qkv.weight.double() * block.attention_norm.weight.double())
     w_q, w_k, w_v = reading.unflatten(0, (3, heads, -1)).mT
-    return w_q, w_k, w_v, _centred(block.attention.out.weight.double().T).unflatten(0, (heads, -1))
+    w_o = _centred(block.attention.out.weight.double().T).unflatten(0, (heads, -1))
+    return _HeadWeights(w_q, w_k, w_v, w_o)
 
 
 def _unembedding(model: GPT, tokens: Tensor) -> Tensor:
@@ -44,10 +52,13 @@ def _unembedding(model: GPT, tokens: Tensor) -> Tensor:
 def _round_trips(model: GPT, tokens: Tensor) -> tuple[Tensor, Tensor]:
     """W_U W_E and W_Eᵀ W_E over these tokens, each [width, width], with W_U centred over them."""
     unembed_embed = embed_embed = unembed_sum = embed_sum = torch.zeros((), dtype=torch.float64)
-    for own in tokens.split(_ROWS_AT_ONCE):
-        embed, unembed = _centred(model.tokens.weight[own].double()), _unembedding(model, own)
-        unembed_embed, embed_embed = unembed_embed + unembed.T @ embed, embed_embed + embed.T @ embed
-        unembed_sum, embed_sum = unembed_sum + unembed.sum(0), embed_sum + embed.sum(0)
+    for part in tokens.split(_ROWS_AT_ONCE):
+        embed = _centred(model.tokens.weight[part].double())  # [token, width]
+        unembed = _unembedding(model, part)
+        unembed_embed = unembed_embed + unembed.T @ embed
+        embed_embed = embed_embed + embed.T @ embed
+        unembed_sum = unembed_sum + unembed.sum(0)
+        embed_sum = embed_sum + embed.sum(0)
     return unembed_embed - unembed_sum.outer(embed_sum) / len(tokens), embed_embed
 
 
@@ -57,56 +68,59 @@ def _eigenvalues(matrices: Tensor) -> Tensor:
 
 def from_weights(model: GPT, previous_token: Tensor, trained: Sequence[int] | None) -> dict[str, Tensor]:
     """[layer, head] for each measure. AB and BA share their non-zero eigenvalues, so we solve head-sized products."""
-    device, found = model.unembedding.device, defaultdict(list)
-    unembed_embed, embed_embed = _round_trips(model, torch.arange(model.shape.vocabulary, device=device))
+    unembed_embed, embed_embed = _round_trips(model, torch.arange(model.config.vocabulary, device=model.device))
     round_trips = {"ov_positivity": unembed_embed}
     if trained is not None:
-        round_trips["ov_positivity_trained"] = _round_trips(model, torch.tensor(trained, device=device))[0]
+        round_trips["ov_positivity_trained"], _ = _round_trips(model, torch.tensor(trained, device=model.device))
+    by_layer = defaultdict(list)
     earlier = torch.zeros_like(embed_embed)  # Σ p W_V W_O over the heads of earlier layers
-    for layer, block in enumerate(model.blocks):
-        w_q, w_k, w_v, w_o = _head_weights(block)
+    for layer, block in enumerate(model.layers):
+        w = _head_weights(block)
         for metric, round_trip in round_trips.items():
-            found[metric].append(positivity(_eigenvalues(w_o @ round_trip @ w_v)))
-        qk = _eigenvalues((earlier @ w_k).mT @ embed_embed @ w_q)
-        found["qk_trace"].append(qk.sum(-1).real + (0 if layer else torch.nan))
-        found["qk_positivity"].append(positivity(qk))  # 0 / 0 in layer 0, which has none
-        earlier = earlier + torch.einsum("h,hak,hkb->ab", previous_token[layer].to(earlier), w_v, w_o)
-    return {metric: torch.stack(layers) for metric, layers in found.items()}
+            by_layer[metric].append(positivity(_eigenvalues(w.o @ round_trip @ w.v)))
+        qk = _eigenvalues((earlier @ w.k).mT @ embed_embed @ w.q)  # [head, head width]
+        qk_trace = qk.sum(-1).real
+        by_layer["qk_trace"].append(qk_trace if layer else torch.full_like(qk_trace, torch.nan))
+        by_layer["qk_positivity"].append(positivity(qk))  # 0 / 0 in layer 0, which has none
+        earlier = earlier + torch.einsum("h,hak,hkb->ab", previous_token[layer].to(earlier), w.v, w.o)
+    return {metric: torch.stack(layers) for metric, layers in by_layer.items()}
 
 
 def random_sequences(material: Material, context: int) -> Tensor:
     """A start token, then distinct random tokens four times over: 25 of them, or as many as fit."""
     pool = np.setdiff1d(material.trained_tokens or np.arange(material.codec.size), [material.codec.end])
-    rng, length = np.random.default_rng(0), min(LENGTH, (context - 1) // REPEATS, len(pool))
+    length = min(LENGTH, (context - 1) // REPEATS, len(pool))
+    rng = np.random.default_rng(0)
     drawn = [np.tile(rng.choice(pool, length, replace=False), REPEATS) for _ in range(SEQUENCES)]
     return torch.tensor([[material.codec.end, *row] for row in drawn])
 
 
 def from_attention(model: GPT, ids: Tensor) -> dict[str, Tensor]:
     """[layer, head, sequence] for each measure."""
-    ids, found = ids.to(model.unembedding.device), defaultdict(list)
-    time = ids.shape[1]
-    once = slice(1, 1 + time // REPEATS)
-    causal = torch.ones(time, time, dtype=torch.bool, device=ids.device).tril()
-    follows_copy = (ids[:, :, None] == ids.roll(1, 1)[:, None, :]) & causal
+    ids = ids.to(model.device)
+    once = slice(1, 1 + ids.shape[1] // REPEATS)  # the tokens before any repeat
+    follows_copy = (ids[:, :, None] == ids.roll(1, 1)[:, None, :]).tril()  # [sequence, query, key]
     follows_copy[:, :, 0] = False
-    unembed = _unembedding(model, ids[:, once])
-    x, rotation = model.embed(ids)
-    block: Any
-    for block in model.blocks:
-        q, k, v = (part.double() for part in block.attention.split(block.attention_norm(x), rotation))
-        attention = (q @ k.mT / q.shape[-1] ** 0.5).masked_fill(~causal, -torch.inf).softmax(-1)
-        found["previous_token"].append(attention.diagonal(-1, -2, -1).mean(-1))
-        found["prefix_matching"].append((attention * follows_copy[:, None]).sum(-1)[..., once.stop :].mean(-1))
-        raised = _centred((attention @ v)[:, :, once] @ _head_weights(block)[3] @ unembed[:, None].mT).relu()
-        share = (attention[..., once, once] * raised).sum((-2, -1)) / raised.sum((-2, -1)).clamp(min=1e-300)
-        found["copying"].append(4 * share - 1)
-        x = block(x, rotation)
-    return {metric: torch.stack(layers).mT.cpu() for metric, layers in found.items()}
+    unembed = _unembedding(model, ids[:, once])  # [sequence, token, width]
+    by_layer = defaultdict(list)
+    for layer in trace(model, ids):
+        attention = layer.attention  # [sequence, head, query, key]
+        by_layer["previous_token"].append(attention.diagonal(-1, -2, -1).mean(-1))
+        on_followers = (attention * follows_copy[:, None]).sum(-1)
+        by_layer["prefix_matching"].append(on_followers[..., once.stop :].mean(-1))
+
+        written = (attention @ layer.values)[:, :, once] @ _head_weights(
+            layer.block
+        ).o  # [sequence, head, query, width]
+        raised = _centred(written @ unembed[:, None].mT).relu()  # [sequence, head, query, token]
+        on_attended = (attention[..., once, once] * raised).sum((-2, -1))
+        share = on_attended / raised.sum((-2, -1)).clamp(min=1e-300)
+        by_layer["copying"].append(4 * share - 1)
+    return {metric: torch.stack(layers).mT.cpu() for metric, layers in by_layer.items()}
 
 
 def _records(model: GPT, material: Material) -> Iterator[Record]:
-    attended = from_attention(model, random_sequences(material, model.shape.context))
+    attended = from_attention(model, random_sequences(material, model.config.context))
     for metric, values in attended.items():
         errors = values.std(-1) / SEQUENCES**0.5
         for (layer, head), mean in np.ndenumerate(values.mean(-1).numpy()):
@@ -123,10 +137,14 @@ def measure(subject: Subject) -> Iterator[Record]:
 
 def baseline(subject: Subject) -> Iterator[Record]:
     """The band that holds 90% of the heads of untrained models with the same architecture."""
-    shape, values = subject.gpt.shape, defaultdict(list)
-    for seed in range(-(-_UNTRAINED_HEADS // (shape.layers * shape.heads))):
-        for record in _records(initialised(shape, 2**62 + seed).to(subject.predictor.device).eval(), subject.material):
-            values[record.metric].append(record.value)
-    for metric, own in values.items():
-        for name, edge in zip(("untrained_low", "untrained_high"), np.quantile(own, [0.05, 0.95]), strict=True):
-            yield Record(name, edge, symbol=metric, n=len(own))
+    config = subject.gpt.config
+    models = math.ceil(_UNTRAINED_HEADS / (config.layers * config.heads))
+    by_metric = defaultdict(list)
+    for number in range(models):
+        untrained = initialised(config, 2**62 + number).to(subject.predictor.device).eval()
+        for record in _records(untrained, subject.material):
+            by_metric[record.metric].append(record.value)
+    for metric, values in by_metric.items():
+        low, high = np.quantile(values, [0.05, 0.95])
+        yield Record("untrained_low", low, symbol=metric, n=len(values))
+        yield Record("untrained_high", high, symbol=metric, n=len(values))

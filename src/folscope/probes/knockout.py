@@ -1,4 +1,4 @@
-"""What later mentions of a name cost when the top heads are silenced, against as many other heads."""
+"""What repeated names cost when heads are silenced."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -8,9 +8,10 @@ import torch
 
 from folscope.model.gpt import GPT
 from folscope.probes import circuits
-from folscope.probes.loss import Prepared
+from folscope.probes.loss import EncodedSet
 from folscope.probes.means import Means
-from folscope.probes.predictors import Ours
+from folscope.probes.predictors import GPTPredictor
+from folscope.probes.roles import REPEATED_PREDICATE, name_roles
 from folscope.probes.subject import Subject
 from folscope.store.records import Record
 
@@ -18,35 +19,57 @@ _EXAMPLES, _CONTROLS = 100, 3
 _ONE_HEAD_IN = 24
 
 
-def _losses(model: GPT, own: Prepared, silenced: Sequence[int] | np.ndarray) -> np.ndarray:
-    """Each symbol's loss, with these heads' outputs set to zero. Heads are numbered across layers."""
-    shape = model.shape
-    kept = torch.ones(shape.layers * shape.heads, shape.width // shape.heads, device=model.unembedding.device)
+def _symbol_losses(model: GPT, test_set: EncodedSet, silenced: Sequence[int] | np.ndarray) -> np.ndarray:
+    """With these heads' outputs set to zero. Heads are numbered across layers."""
+    config = model.config
+    kept = torch.ones(config.layers * config.heads, config.head_width, device=model.device)
     kept[list(silenced)] = 0
     with ExitStack() as hooks:
-        for layer, mask in enumerate(kept.reshape(shape.layers, -1)):
-            out = model.get_submodule(f"blocks.{layer}.attention.out")
-            hooks.enter_context(out.register_forward_pre_hook(lambda _, inputs, mask=mask: (inputs[0] * mask,)))
-        return own.shares.weights @ -own.scorer.read(Ours(model))[:, 0]
+        for block, mask in zip(model.layers, kept.reshape(config.layers, config.width), strict=True):
+            hook = block.attention.out.register_forward_pre_hook(lambda _, inputs, mask=mask: (inputs[0] * mask,))
+            hooks.enter_context(hook)
+        return test_set.per_symbol(test_set.scorer.losses(GPTPredictor(model)))
+
+
+def _test_set(subject: Subject) -> EncodedSet:
+    material, name = subject.material, subject.material.main_set
+    return material.once("knockout", lambda: EncodedSet(name, material.examples(name)[:_EXAMPLES], subject))
 
 
 def measure(subject: Subject) -> Iterator[Record]:
-    model, material = subject.gpt, subject.material
-    name = "validation" if "validation" in material.set_names else "statements"
-    own = material.once("knockout", lambda: Prepared(name, material.examples(name)[:_EXAMPLES], subject))
-    later = own.shares.symbol == "later_mention"
-    means, intact = Means(own.shares.owner[later]), _losses(model, own, [])
-    scores = circuits.from_attention(model, circuits.random_sequences(material, model.shape.context))
-    heads = model.shape.layers * model.shape.heads
+    """The top heads by each measure of attention, against as many other heads."""
+    model, test_set = subject.gpt, _test_set(subject)
+    later = test_set.shares.symbol == "later_mention"
+    means = Means(test_set.shares.owner[later])
+    intact = _symbol_losses(model, test_set, [])
+
+    def rise(losses: np.ndarray, cause: str) -> Iterator[Record]:
+        return means.records("later_mention_rise", (losses - intact)[later], set=test_set.name, symbol=cause)
+
+    scores = circuits.from_attention(model, circuits.random_sequences(subject.material, model.config.context))
+    heads = model.config.layers * model.config.heads
     count = max(1, heads // _ONE_HEAD_IN)
     tops = {metric: values.mean(-1).flatten().topk(count).indices.numpy() for metric, values in scores.items()}
     for metric, top in tops.items():
-        yield from means.records(
-            "later_mention_rise", (_losses(model, own, top) - intact)[later], set=name, symbol=metric
-        )
-        for layer, head in (divmod(int(number), model.shape.heads) for number in top):
-            yield Record("knocked_out", 1, name, symbol=metric, layer=layer, head=head)
-    others, rng = np.setdiff1d(np.arange(heads), list(tops.values())), np.random.default_rng(0)
+        yield from rise(_symbol_losses(model, test_set, top), metric)
+        for number in top:
+            layer, head = divmod(int(number), model.config.heads)
+            yield Record("knocked_out", 1, test_set.name, symbol=metric, layer=layer, head=head)
+
+    others = np.setdiff1d(np.arange(heads), list(tops.values()))
     if len(others) >= count:
-        control = np.mean([_losses(model, own, rng.choice(others, count, replace=False)) for _ in range(_CONTROLS)], 0)
-        yield from means.records("later_mention_rise", (control - intact)[later], set=name, symbol="other heads")
+        rng = np.random.default_rng(0)
+        controls = [_symbol_losses(model, test_set, rng.choice(others, count, replace=False)) for _ in range(_CONTROLS)]
+        yield from rise(np.mean(controls, 0), "other heads")
+
+
+def measure_each_head(subject: Subject) -> Iterator[Record]:
+    """Every head alone, on repeated predicates."""
+    model, test_set = subject.gpt, _test_set(subject)
+    repeated = name_roles(test_set) == REPEATED_PREDICATE
+    means = Means(test_set.shares.owner[repeated])
+    intact = _symbol_losses(model, test_set, [])
+    for number in range(model.config.layers * model.config.heads):
+        layer, head = divmod(number, model.config.heads)
+        rises = (_symbol_losses(model, test_set, [number]) - intact)[repeated]
+        yield from means.records("repeated_predicate_rise", rises, set=test_set.name, layer=layer, head=head)

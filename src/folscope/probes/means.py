@@ -10,29 +10,47 @@ from folscope.store.records import Record
 
 
 class Means:
-    """Items, each of one example, grouped by fields of a record. Items with a field of None are left out."""
+    """Items, each of one example, grouped by fields of a record. Items with a field of None are left out.
+
+    An item stands for `sizes` things, such as an example's tokens, and its value is their sum.
+    """
 
     def __init__(
-        self, owner: np.ndarray, fields: Mapping[str, Any] | None = None, sizes: np.ndarray | None = None
+        self, example: np.ndarray, fields: Mapping[str, Any] | None = None, sizes: np.ndarray | None = None
     ) -> None:
-        labels = pd.DataFrame(dict(fields or {}), index=range(len(owner)))
+        labels = pd.DataFrame(dict(fields or {}), index=range(len(example)))
         self._kept = labels.notna().all(axis=1).to_numpy()
         labels = labels[self._kept]
-        self._fields = labels.drop_duplicates().to_dict("records") if fields else [{}]
-        group = labels.groupby(list(labels), sort=False).ngroup().to_numpy() if fields else np.zeros(len(owner), int)
-        span = int(owner.max(initial=0)) + 1
-        cells, self._cell = np.unique(group * span + owner[self._kept], return_inverse=True)
-        self._group = cells // span
-        self._sizes = np.bincount(self._cell, None if sizes is None else sizes[self._kept])
+        if fields:
+            self._groups = labels.drop_duplicates().to_dict("records")
+            group = labels.groupby(list(labels), sort=False).ngroup().to_numpy()
+        else:
+            self._groups = [{}]
+            group = np.zeros(len(example), int)
+        # A cell is one example's items in one group.
+        examples = int(example.max(initial=0)) + 1
+        cells, self._cell_of_item = np.unique(group * examples + example[self._kept], return_inverse=True)
+        self._group_of_cell = cells // examples
+        self._cell_sizes = np.bincount(self._cell_of_item, None if sizes is None else sizes[self._kept])
 
     def records(self, metric: str, values: np.ndarray, **fields: Any) -> Iterator[Record]:
-        if not len(self._cell):
+        if not len(self._cell_of_item):
             return
-        sums = np.bincount(self._cell, values[self._kept])
-        counts, examples = np.bincount(self._group, self._sizes), np.bincount(self._group)
-        means = np.bincount(self._group, sums) / counts
+        group = self._group_of_cell
+        cell_sums = np.bincount(self._cell_of_item, values[self._kept])
+        counts = np.bincount(group, self._cell_sizes)
+        examples = np.bincount(group)
+        means = np.bincount(group, cell_sums) / counts
         with np.errstate(invalid="ignore"):
-            squares = np.bincount(self._group, (sums - means[self._group] * self._sizes) ** 2)
+            squares = np.bincount(group, (cell_sums - means[group] * self._cell_sizes) ** 2)
         errors = np.sqrt(squares * examples / np.maximum(1, examples - 1)) / counts
-        for own, mean, error, count, many in zip(self._fields, means, errors, counts, examples > 1, strict=True):
-            yield Record(metric, float(mean), stderr=float(error) if many else None, n=int(count), **own, **fields)
+        for number, labels in enumerate(self._groups):
+            error = float(errors[number]) if examples[number] > 1 else None
+            yield Record(metric, float(means[number]), stderr=error, n=int(counts[number]), **labels, **fields)
+
+
+def example_means(metric: str, values: Any, test_set: str, **groupings: Any) -> Iterator[Record]:
+    """Of one value an example: overall, and then by each of the given fields in turn."""
+    examples = np.arange(len(values))
+    for fields in [{}, *({field: labels} for field, labels in groupings.items())]:
+        yield from Means(examples, fields).records(metric, np.asarray(values, float), set=test_set)

@@ -29,7 +29,6 @@ def _squared_norm(tensors: list[Tensor]) -> float:
     return float(sum(tensor.double().square().sum() for tensor in tensors))
 
 
-@torch.enable_grad()
 def _squared_gradient_norms(subject: Subject, rows: Tensor) -> tuple[float, float]:
     """The mean over rows of a row's squared gradient norm, and the squared norm of their mean gradient."""
     weights = list(subject.model.parameters())
@@ -46,8 +45,6 @@ def _squared_gradient_norms(subject: Subject, rows: Tensor) -> tuple[float, floa
 
 def measure(subject: Subject) -> Iterator[Record]:
     """A batch of b rows has the expected squared norm signal + noise / b. Two batch sizes give both terms."""
-    if not subject.material.training:
-        return
     of_row, of_mean = _squared_gradient_norms(subject, training_rows(subject))
     signal = (ROWS * of_mean - of_row) / (ROWS - 1)
     noise = of_row - signal

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from folscope.probes.loss import Prepared, prepared
-from folscope.probes.means import Means
+from folscope.probes.loss import EncodedSet, encoded_set
+from folscope.probes.means import example_means
 from folscope.probes.subject import Subject
 from folscope.probes.trigram import trigram
 from folscope.store.records import Record
@@ -13,24 +13,26 @@ from folscope.store.records import Record
 _TIE = 1e-9
 
 
-def _sets(subject: Subject) -> list[Prepared]:
-    return [prepared(subject, name) for name in subject.material.set_names if name.startswith("pairs")]
+def wins(test_set: EncodedSet, losses: np.ndarray) -> np.ndarray:
+    """For each pair, from each token's loss."""
+    valid, invalid = test_set.per_example(losses).reshape(-1, 2).T
+    return np.where(abs(valid - invalid) < _TIE, 0.5, valid < invalid)
 
 
-def _accuracy(metric: str, own: Prepared, losses: np.ndarray) -> Iterator[Record]:
-    valid, invalid = own.per_example(losses).reshape(-1, 2).T
-    right = np.where(abs(valid - invalid) < _TIE, 0.5, valid < invalid)
-    edited = own.examples[1::2]
-    for fields in ({}, {"rule": [e.rule for e in edited]}, {"symbol": [e.edit for e in edited]}):
-        yield from Means(np.arange(len(right)), fields).records(metric, right, set=own.name)
+def _accuracy(metric: str, test_set: EncodedSet, losses: np.ndarray) -> Iterator[Record]:
+    edited = test_set.examples[1::2]
+    rules, edits = [example.rule for example in edited], [example.edit for example in edited]
+    return example_means(metric, wins(test_set, losses), test_set.name, rule=rules, symbol=edits)
 
 
 def measure(subject: Subject) -> Iterator[Record]:
-    for own in _sets(subject):
-        yield from _accuracy("accuracy", own, -own.scorer.read(subject.predictor)[:, 0])
+    for name in subject.material.sets_of("pairs"):
+        test_set = encoded_set(subject, name)
+        yield from _accuracy("accuracy", test_set, test_set.scorer.losses(subject.predictor))
 
 
 def baseline(subject: Subject) -> Iterator[Record]:
     if model := trigram(subject.material):
-        for own in _sets(subject):
-            yield from _accuracy("trigram_accuracy", own, model.losses(own.encoded))
+        for name in subject.material.sets_of("pairs"):
+            test_set = encoded_set(subject, name)
+            yield from _accuracy("trigram_accuracy", test_set, model.losses(test_set.encoded))

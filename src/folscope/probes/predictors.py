@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from folscope.model.gpt import GPT, Memory
+from folscope.model.gpt import GPT, KVCache
 from folscope.model.products import product
 
 _LONGEST = 2048  # no test example comes near it, and some models state no limit
@@ -31,31 +31,33 @@ class Predictor(Protocol):
 
 
 @dataclass(frozen=True)
-class Ours:
+class GPTPredictor:
     model: GPT
 
     @property
     def context(self) -> int:
-        return self.model.shape.context
+        return self.model.config.context
 
     @property
     def vocabulary(self) -> int:
-        return self.model.shape.vocabulary
+        return self.model.config.vocabulary
 
     @property
     def device(self) -> torch.device:
-        return self.model.unembedding.device
+        return self.model.device
 
     def logits(self, ids: Tensor, wanted: Tensor) -> Tensor:
-        return product(self.model.hidden(ids).flatten(0, 1)[wanted], self.model.unembedding.T)
+        hidden = self.model.hidden(ids).flatten(0, 1)[wanted]  # [place, width]
+        output = self.model.unembedding.T
+        return hidden @ output if torch.is_grad_enabled() else product(hidden, output)
 
     def reader(self) -> Callable[[Tensor], Tensor]:
-        memories: list[Memory] = [[] for _ in self.model.blocks]
-        return lambda ids: self.model.hidden(ids, memories)[:, -1] @ self.model.unembedding.T
+        caches: list[KVCache] = [KVCache() for _ in self.model.blocks]
+        return lambda ids: self.model.hidden(ids, caches)[:, -1] @ self.model.unembedding.T
 
 
 @dataclass(frozen=True)
-class Theirs:
+class HFPredictor:
     model: Any
 
     @property

@@ -12,10 +12,17 @@ from folscope.probes.predictors import Predictor
 from folscope.text.alignment import Encoded
 
 
+class _Window(NamedTuple):
+    """As much of an example as fits in the context, and the places whose next token is scored."""
+
+    ids: tuple[int, ...]
+    scored: tuple[int, ...]
+
+
 class _Batch(NamedTuple):
-    ids: Tensor
-    wanted: Tensor
-    targets: Tensor
+    ids: Tensor  # [batch, time]
+    places: Tensor  # in the flattened batch
+    targets: Tensor  # the token after each of those
 
 
 class Scorer:
@@ -23,30 +30,40 @@ class Scorer:
 
     def __init__(self, encoded: Encoded, end: int, predictor: Predictor, scored: np.ndarray | None = None) -> None:
         scored = np.full(len(encoded.ids), True) if scored is None else scored
-        windows: dict[tuple[tuple[int, ...], tuple[int, ...]], list[np.ndarray]] = {}
+        tokens_of: dict[_Window, list[np.ndarray]] = {}  # where in `encoded` each copy of a window is scored
         for low, high in pairwise(encoded.bounds.tolist()):
             sequence = (end, *encoded.ids[low:high].tolist())
             for start, first, stop in _windows(high - low, predictor.context):
-                own = np.flatnonzero(scored[low + first : low + stop]) + first
-                windows.setdefault((sequence[start : stop + 1], tuple((own - start).tolist())), []).append(low + own)
+                places = np.flatnonzero(scored[low + first : low + stop]) + first
+                window = _Window(sequence[start : stop + 1], tuple((places - start).tolist()))
+                tokens_of.setdefault(window, []).append(low + places)
 
-        order = sorted(windows, key=lambda window: -len(window[0]))
-        rows, count = np.zeros(len(encoded.ids), np.int64), 0
-        for window in order:
-            for places in windows[window]:
-                rows[places] = count + np.arange(len(places))
-            count += len(window[1])
-        self._rows = rows[scored]
-        self._batches = list(_batches(order, end, _tokens_at_once(predictor)))
+        longest_first = sorted(tokens_of, key=lambda window: -len(window.ids))
+        row_of_token = np.zeros(len(encoded.ids), np.int64)
+        rows = 0
+        for window in longest_first:
+            for tokens in tokens_of[window]:
+                row_of_token[tokens] = rows + np.arange(len(tokens))
+            rows += len(window.scored)
+        self._rows = torch.from_numpy(row_of_token[scored])
+        self._batches = list(_batches(longest_first, end, tokens_at_once(predictor)))
 
-    def read(self, predictor: Predictor, columns: Callable[[Tensor], Tensor] | None = None) -> np.ndarray:
-        """[scored tokens, 1 + columns]: each one's log-probability, then `columns` of the log-probabilities there."""
+    def log_probabilities(self, predictor: Predictor, more: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """[scored token, 1 + columns]: each one's log-probability, then what `more` makes of all of them there."""
         parts = []
         for batch in self._batches:
-            ids, wanted, targets = (tensor.to(predictor.device) for tensor in batch)
-            log_p = predictor.logits(ids, wanted).float().log_softmax(-1)
-            parts.append(torch.cat([log_p.gather(1, targets[:, None]), *([columns(log_p)] if columns else [])], 1))
-        return torch.cat(parts).cpu().double().numpy()[self._rows]
+            ids, places, targets = (tensor.to(predictor.device) for tensor in batch)
+            log_p = predictor.logits(ids, places).float().log_softmax(-1)  # [place, vocabulary]
+            of_target = log_p.gather(1, targets[:, None])
+            parts.append(torch.cat([of_target, more(log_p)], 1) if more else of_target)
+        return torch.cat(parts).cpu()[self._rows]
+
+    @torch.no_grad()
+    def read(self, predictor: Predictor, more: Callable[[Tensor], Tensor] | None = None) -> np.ndarray:
+        return self.log_probabilities(predictor, more).double().numpy()
+
+    def losses(self, predictor: Predictor) -> np.ndarray:
+        return -self.read(predictor)[:, 0]
 
 
 def _windows(length: int, context: int) -> Iterator[tuple[int, int, int]]:
@@ -58,18 +75,19 @@ def _windows(length: int, context: int) -> Iterator[tuple[int, int, int]]:
         done = stop
 
 
-def _tokens_at_once(predictor: Predictor) -> int:
+def tokens_at_once(predictor: Predictor) -> int:
     if predictor.device.type == "cuda":
         return min(1 << 15, (1 << 28) // predictor.vocabulary)
     return max(512, min(2048, (1 << 22) // predictor.vocabulary))
 
 
-def _batches(windows: list[tuple[tuple[int, ...], tuple[int, ...]]], end: int, tokens: int) -> Iterator[_Batch]:
+def _batches(longest_first: list[_Window], end: int, tokens: int) -> Iterator[_Batch]:
     first = 0
-    while first < len(windows):
-        width = len(windows[first][0])
-        own = windows[first : first + max(1, tokens // width)]
-        first += len(own)
-        rows = torch.tensor([sequence + (end,) * (width - len(sequence)) for sequence, _ in own])
-        wanted = torch.tensor([row * (width - 1) + at for row, (_, places) in enumerate(own) for at in places]).long()
-        yield _Batch(rows[:, :-1], wanted, rows[:, 1:].flatten()[wanted])
+    while first < len(longest_first):
+        width = len(longest_first[first].ids)
+        windows = longest_first[first : first + max(1, tokens // width)]
+        first += len(windows)
+        rows = torch.tensor([window.ids + (end,) * (width - len(window.ids)) for window in windows])
+        places = [row * (width - 1) + place for row, window in enumerate(windows) for place in window.scored]
+        flat_places = torch.tensor(places, dtype=torch.long)
+        yield _Batch(rows[:, :-1], flat_places, rows[:, 1:].flatten()[flat_places])

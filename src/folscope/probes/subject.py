@@ -1,20 +1,22 @@
 """What a probe is given: one model at one step, and the material that stays the same for the whole run."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from tokenizers import Tokenizer
 
+from folscope.errors import InputError
 from folscope.model import hf
 from folscope.model.gpt import GPT
-from folscope.probes.predictors import Ours, Predictor, Theirs
+from folscope.probes.predictors import GPTPredictor, HFPredictor, Predictor
 from folscope.probes.scoring import Scorer
-from folscope.store.corpus import Corpus
-from folscope.store.evalset import EvalSet, Example
-from folscope.store.records import Record
+from folscope.settings import suggestion
+from folscope.store.corpus_folder import Corpus
+from folscope.store.evalset import EvalSet, Example, Family, SetDescription
 from folscope.store.shards import TokenStream
 from folscope.text.alignment import encode
 from folscope.text.tokenizer import Codec
@@ -34,14 +36,26 @@ class Material:
     _kept: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
-    def set_names(self) -> list[str]:
-        return (self.corpus.set_names if self.corpus else []) + ([self.statements.name] if self.statements else [])
+    def sets(self) -> dict[str, SetDescription]:
+        sets = dict(self.corpus.sets) if self.corpus else {}
+        if self.statements:
+            sets[self.statements.name] = self.statements.description
+        return sets
+
+    def sets_of(self, family: Family) -> list[str]:
+        return [name for name, description in self.sets.items() if description.family == family]
+
+    @property
+    def main_set(self) -> str:
+        return "validation" if self.corpus else "statements"
 
     def examples(self, name: str) -> list[Example]:
+        if name not in self.sets:
+            raise InputError(f'there is no test set "{name}". {suggestion(name, self.sets)}')
         if self.statements and name == self.statements.name:
             return self.statements.examples
-        assert self.corpus is not None
         corpus = self.corpus
+        assert corpus is not None
         return self.once(("set", name), lambda: corpus.eval_set(name).examples)
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -52,7 +66,11 @@ class Material:
 
 @dataclass
 class Subject:
-    """`model` is a `GPT`, or a model of `transformers`."""
+    """What a probe is called with: `model` is the network after `step` updates.
+
+    The model is a copy, so a probe may do anything to it. A run's maps ids [batch, time] to logits; someone else's is
+    a model of `transformers`.
+    """
 
     model: Any
     step: int
@@ -60,25 +78,34 @@ class Subject:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Ours(self.model) if isinstance(self.model, GPT) else Theirs(self.model)
+        return GPTPredictor(self.model) if isinstance(self.model, GPT) else HFPredictor(self.model)
 
     @cached_property
     def gpt(self) -> GPT:
         return self.model if isinstance(self.model, GPT) else hf.from_hf(self.model)
 
+    @property
+    def tokenizer(self) -> Tokenizer:
+        """The model's tokenizer."""
+        return Tokenizer.from_str(self.material.codec.tokenizer.to_str())
+
+    def texts(self, test_set: str = "validation") -> list[str]:
+        """The examples of a test set."""
+        return [example.text for example in self.material.examples(test_set)]
+
     def token_losses(self, texts: Sequence[str]) -> list[np.ndarray]:
-        """The loss of each token of each text, in nats."""
-        encoded = encode(self.material.codec, texts)
-        losses = -Scorer(encoded, self.material.codec.end, self.predictor).read(self.predictor)[:, 0]
+        """The loss of each token of each text, in nats. A text is read alone, after one end-of-text token."""
+        encoded = encode(self.material.codec, _as_list(texts))
+        losses = Scorer(encoded, self.material.codec.end, self.predictor).losses(self.predictor)
         return np.split(losses, encoded.bounds[1:-1])
 
+    def loss(self, texts: Sequence[str]) -> torch.Tensor:
+        """The mean of those losses, as a tensor. In a probe that asks for gradients, it has `backward()`."""
+        encoded = encode(self.material.codec, _as_list(texts))
+        return -Scorer(encoded, self.material.codec.end, self.predictor).log_probabilities(self.predictor).mean()
 
-Measure = Callable[[Subject], Iterable[Record]]
 
-
-def measured(measure: Callable[[Subject], Iterable[T]], subject: Subject) -> list[T]:
-    """Without gradients or dropout. Whatever a probe draws, the random state is put back."""
-    device = subject.predictor.device
-    subject.model.eval()
-    with torch.no_grad(), torch.random.fork_rng([device] if device.type == "cuda" else []):
-        return list(measure(subject))
+def _as_list(texts: Sequence[str]) -> list[str]:
+    if isinstance(texts, str) or not any(texts):
+        raise InputError("give a list of texts, not one text or none")
+    return list(texts)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from folscope.probes.subject import Material
-from folscope.store.corpus import TOKENIZER
+from folscope.store.corpus_folder import TOKENIZER
 from folscope.text.alignment import Encoded
 from folscope.text.tokenizer import Codec
 
@@ -33,8 +33,8 @@ class Trigram:
                 np.searchsorted(keys, context * self.size + token)
                 for token in (0, encoded.ids, encoded.ids + 1, self.size)
             )
-            own = np.maximum(totals[after] - totals[at] - _DISCOUNT, 0) + _DISCOUNT * (high - low) * chance
-            chance = np.where(high > low, own / np.maximum(1, totals[high] - totals[low]), chance)
+            discounted = np.maximum(totals[after] - totals[at] - _DISCOUNT, 0) + _DISCOUNT * (high - low) * chance
+            chance = np.where(high > low, discounted / np.maximum(1, totals[high] - totals[low]), chance)
         return -np.log(chance)
 
 

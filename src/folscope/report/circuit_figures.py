@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from folscope.analysis.arms import Arm
-from folscope.report.figure import Figure, Heat, Lines, grid, labels, level, line, over_seeds
+from folscope.report.figure import Figure, Heat, Lines, grid, labels, line
 
 TITLES = {
     "ov_positivity": "OV positivity",
@@ -14,60 +14,46 @@ TITLES = {
     "qk_positivity": "QK positivity",
     "qk_trace": "QK trace",
 }
-_ROTARY = " With rotary positions, the two QK measures leave the rotation out."
 
 
-def _by_layer(arm: Arm, metric: str) -> Lines:
-    heads = [run.rows(probe="circuits", metric=metric) for run in arm.runs]
-    lines = {
-        f"layer {layer}": over_seeds(own[own.layer == layer].groupby("step").value.max() for own in heads)
-        for layer in sorted(heads[0].layer.unique())
-    }
-    low, high = (level(arm, metric=f"untrained_{edge}", symbol=metric) for edge in ("low", "high"))
-    return Lines(TITLES[metric], lines, untrained=(low, high) if low < high else None, ordered=True)
+def rotary_note(arm: Arm) -> str:
+    if arm.first.is_trained and arm.first.config.model.positions == "learned":
+        return ""
+    return " With rotary positions, the two QK measures leave the rotation out."
 
 
 def figures(arm: Arm) -> Iterator[Figure]:
-    rotary = _ROTARY * (arm.runs[0].setting("model", "positions") != "learned")
+    yield _heads(Arm(arm.name, arm.runs[:1]))
     causes = labels(arm, "symbol", metric="later_mention_rise")
-    yield Figure(
-        "circuits",
-        "Circuits by layer",
-        "Our form of figure 7: the highest head of each layer. The hatched band holds 90% of untrained heads. Tied "
-        "embeddings and never-trained tokens both bias OV positivity, so it is also shown over trained tokens."
-        + rotary,
-        [_by_layer(arm, metric) for metric in TITLES],
-        "score",
-    )
-    first, bounded = Arm(arm.name, arm.runs[:1]), [metric for metric in TITLES if metric != "qk_trace"]
-    cells = {metric: grid(first, ["layer", "head"], probe="circuits", metric=metric) for metric in bounded}
-    every = cells["previous_token"].index
-    names = [f"{layer}.{head}" for layer, head in every]
-    moves = cells["previous_token"].shape[1] > 1
-    yield Figure(
-        "heads",
-        "Each head over training" if moves else "Each head",
-        "Red heads have the circuit; grey ones have no such measure. Heads do not correspond between seeds, so this "
-        "is one run." + rotary,
-        [
-            Heat(
-                TITLES[metric],
-                own.reindex(every).set_axis(names).rename_axis("layer.head")
-                if moves
-                else own.iloc[:, 0].unstack().reindex(every.unique(0)),
-                (-1, 1),
-            )
-            for metric, own in cells.items()
-            if own.size
-        ],
-        "score",
-        columns=6,
-    )
+    rises = {TITLES.get(cause, cause): line(arm, metric="later_mention_rise", symbol=cause) for cause in causes}
     yield Figure(
         "knockouts",
         "Head knock-outs",
         "What later mentions of a name lose when the top heads by each measure are silenced. Only a rise above "
         "that for as many other heads points to those heads.",
-        [Lines("later mentions", {TITLES.get(c, c): line(arm, metric="later_mention_rise", symbol=c) for c in causes})],
+        [Lines("later mentions", rises)],
         "rise in loss (nats a name)",
+    )
+
+
+def _heads(one_run: Arm) -> Figure:
+    bounded = [metric for metric in TITLES if metric != "qk_trace"]
+    grids = {metric: grid(one_run, ["layer", "head"], probe="circuits", metric=metric) for metric in bounded}
+    heads = grids["previous_token"].index
+    over_training = grids["previous_token"].shape[1] > 1
+    panels = []
+    for metric, cells in grids.items():
+        if cells.size and over_training:
+            names = [f"{layer}.{head}" for layer, head in heads]
+            panels.append(Heat(TITLES[metric], cells.reindex(heads).set_axis(names).rename_axis("layer.head"), (-1, 1)))
+        elif cells.size:
+            panels.append(Heat(TITLES[metric], cells.iloc[:, 0].unstack().reindex(heads.unique(0)), (-1, 1)))
+    return Figure(
+        "heads",
+        "Each head over training" if over_training else "Each head",
+        "Red heads have the circuit; grey ones have no such measure. Heads do not correspond between seeds, so this "
+        "is one run." + rotary_note(one_run),
+        panels,
+        "score",
+        columns=6,
     )

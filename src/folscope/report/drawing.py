@@ -14,14 +14,15 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocat
 
 from folscope.report.figure import Figure, Heat, Lines
 from folscope.store.files import atomic
-from folscope.store.records import write_csv
+from folscope.store.records import save_csv
 
-_OKABE_ITO = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933"]
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933"]  # Okabe and Ito's
 _DASHES = {"uniform": ":", "chance": ":", "trigram": "--", "floor": "-."}
 _STYLE: Any = {"font.size": 8.5, "axes.titlesize": 9.5, "text.parse_math": False, "svg.hashsalt": "folscope"}
 _STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "pdf.fonttype": 42, "axes.titley": 1.0}
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM, _ACROSS, _DOWN = 10.5, 0.75, 0.15, 0.3, 0.5, 0.62, 0.8  # inches
 _MOST_LABELS = 80
+_LATE_START = 10  # if nothing is measured before such a step, the axis begins there and leaves out step 0
 
 
 def save(figure: Figure, folder: Path) -> Path:
@@ -32,8 +33,7 @@ def save(figure: Figure, folder: Path) -> Path:
         for form, undated in [("svg", {"Date": None}), ("pdf", {"CreationDate": None})]:
             with atomic(folder / f"{figure.name}.{form}") as partial:
                 canvas.savefig(partial, format=form, metadata=undated)
-    with atomic(folder / f"{figure.name}.csv") as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        write_csv(figure.table(), file)
+    save_csv(figure.table(), folder / f"{figure.name}.csv")
     return folder / f"{figure.name}.svg"
 
 
@@ -59,13 +59,13 @@ def _drawn(figure: Figure) -> Canvas:
         axes.set_title(panel.title)
         if isinstance(panel, Lines):
             _lines(axes, panel, colours)
-            axes.set_ylabel(panel.unit or figure.unit * (column == 0))
+            axes.set_ylabel(panel.unit or (figure.unit if column == 0 else ""))
         else:
             image = _heat(axes, panel, scale, labelled=column == 0)
     if lines:
         canvas.text(0.995, 0.02 / height, figure.bands, ha="right", va="bottom", fontsize=7, color="0.4")
         handles = {
-            name: own for axes in canvas.axes for own, name in zip(*axes.get_legend_handles_labels(), strict=True)
+            name: handle for axes in canvas.axes for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
         }
         canvas.legend(
             handles.values(),
@@ -87,37 +87,51 @@ def _drawn(figure: Figure) -> Canvas:
 
 def _colours(panels: list[Lines]) -> dict[str, Any]:
     names = list(dict.fromkeys(name for panel in panels for name in panel.lines))
-    if len(names) > len(_OKABE_ITO) or (len(names) > 2 and any(panel.ordered for panel in panels)):
+    if len(names) > len(COLOURS) or (len(names) > 2 and any(panel.ordered for panel in panels)):
         return dict(zip(names, mpl.colormaps["viridis"](np.linspace(0, 0.92, len(names))), strict=True))
-    return dict(zip(names, _OKABE_ITO, strict=False))
+    return dict(zip(names, COLOURS, strict=False))
 
 
 def _lines(axes: Axes, panel: Lines, colours: dict[str, Any]) -> None:
     """Labels get a leading space, since matplotlib hides those that start with an underscore."""
-    low = min(own.index.min() for own in panel.lines.values())
-    high = max(own.index.max() for own in panel.lines.values())
-    axes.set_xscale("symlog", linthresh=1, linscale=0.3)
-    for name, own in panel.lines.items():
-        steps = own.index.to_numpy(float)
-        axes.plot(steps, own.value, color=colours[name], lw=1.3, marker="." * (len(own) < 15), label=f" {name}")
-        axes.fill_between(steps, own.low, own.high, color=colours[name], alpha=0.18, lw=0)
+    first_measured = min(band.index[band.index > 0].min() for band in panel.lines.values())
+    low = min(band.index.min() for band in panel.lines.values())
+    if first_measured >= _LATE_START and min(map(len, panel.lines.values())) > 2:
+        low = first_measured
+    high = max(band.index.max() for band in panel.lines.values())
+    for name, band in panel.lines.items():
+        band = band.loc[low:]
+        steps = band.index.to_numpy(float)
+        marker = "." if len(band) < 15 else ""
+        axes.plot(steps, band.value, color=colours[name], lw=1.3, marker=marker, label=f" {name}")
+        axes.fill_between(steps, band.low, band.high, color=colours[name], alpha=0.18, lw=0)
     for name, value in panel.baselines.items():
-        axes.axhline(value, color="0.25", ls=_DASHES[name.split(",")[0]], lw=0.9, label=f" {name}")
+        axes.axhline(value, color="0.25", ls=baseline_dashes(name), lw=0.9, label=f" {name}")
     edges = [*panel.transitions, high]
     for start, end in zip(edges[::2], edges[1::2], strict=False):
         axes.axvspan(start, end, color="0.91", lw=0, zorder=0, label=" every other phase")
-    if panel.priming > low:
-        axes.axvspan(low, panel.priming, color="#F0E442", alpha=0.3, lw=0, zorder=0, label=" priming")
-    if panel.untrained:
-        axes.axhspan(*panel.untrained, facecolor="none", edgecolor="0.65", hatch="////", lw=0, label=" untrained heads")
-    ticks = [0, *(10**power for power in range(10))]
-    if high <= 30 * max(1, low):
-        ticks = [0, *(tick * times for tick in ticks[1:] for times in (1, 2, 5))]
-    axes.xaxis.set(major_locator=FixedLocator(ticks), minor_locator=NullLocator())
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda step, _: _short(step)))
+    if panel.first_stage and panel.first_stage.end > low:
+        end, label = panel.first_stage
+        axes.axvspan(low, end, color="#F0E442", alpha=0.3, lw=0, zorder=0, label=f" {label}")
+    log_step_axis(axes, low, high)
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
-    axes.set(xlim=(low, high), xlabel=panel.x)
+    axes.set_xlabel(panel.x)
+
+
+def baseline_dashes(label: str) -> Any:
+    return _DASHES.get(label.split(",")[0], "--")
+
+
+def log_step_axis(axes: Axes, low: float, high: float) -> None:
+    """Logarithmic from step 1, with room for step 0."""
+    axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+    multiples = (1, 2, 5) if high <= 30 * max(1, low) else (1,)
+    ticks = [0, *(multiple * 10**power for power in range(10) for multiple in multiples)]
+    axes.xaxis.set(major_locator=FixedLocator(ticks), minor_locator=NullLocator())
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda step, _: _short(step)))
+    if low < high:
+        axes.set_xlim(low, high)
 
 
 def _short(value: float) -> str:
@@ -132,12 +146,12 @@ def _scale(panels: list[Heat]) -> Normalize:
 
 
 def _heat(axes: Axes, panel: Heat, scale: Normalize | None, labelled: bool) -> Any:
-    cells, diverging = panel.cells, bool(panel.limits)
+    cells, diverging = panel.cells, panel.diverging and panel.limits is not None
     colours = mpl.colormaps["RdBu_r" if diverging else "viridis"].with_extremes(bad="0.8")
     image = axes.imshow(cells.to_numpy(float), colours, scale, aspect="auto", interpolation="none")
     across = np.unique(np.linspace(0, cells.shape[1] - 1, 4).round().astype(int))
-    axes.set_xticks(across, [f"{cells.columns[at]:,}" for at in across], fontsize=7)
-    down = range(0, len(cells) * labelled, math.ceil(len(cells) / _MOST_LABELS))
+    axes.set_xticks(across, [f"{cells.columns[at]:,.0f}" for at in across], fontsize=7)
+    down = range(0, len(cells) if labelled else 0, math.ceil(len(cells) / _MOST_LABELS))
     axes.set_yticks(down, [str(cells.index[at]) for at in down], fontsize=7)
     axes.set(xlabel=cells.columns.name, ylabel=cells.index.name if labelled else "")
     return image

@@ -2,16 +2,23 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.seeds import matched
+from folscope.analysis.seeds import by_seed, matched
 
 NATS = "loss (nats a token)"
 _MOST_POINTS = 200
+
+
+class Stage(NamedTuple):
+    """The steps before the main stage of training, which are shaded."""
+
+    end: int
+    label: str = "first stage, of prose"
 
 
 @dataclass
@@ -22,14 +29,13 @@ class Lines:
     lines: dict[str, pd.DataFrame]
     baselines: dict[str, float] = field(default_factory=dict)
     transitions: list[float] = field(default_factory=list)
-    untrained: tuple[float, float] | None = None
-    priming: int = 0
+    first_stage: Stage | None = None
     ordered: bool = False
     x: str = "step"
     unit: str | None = None
 
     def __post_init__(self) -> None:
-        self.lines = {name: own for name, own in self.lines.items() if len(own) > 1}
+        self.lines = {name: band for name, band in self.lines.items() if len(band) > 1}
         self.baselines = {name: value for name, value in self.baselines.items() if np.isfinite(value)}
 
     def __bool__(self) -> bool:
@@ -47,6 +53,7 @@ class Heat:
     title: str
     cells: pd.DataFrame
     limits: tuple[float, float] | None = None
+    diverging: bool = True  # with limits: whether the middle is neutral
 
     def __bool__(self) -> bool:
         return bool(self.cells.size)
@@ -63,7 +70,7 @@ class Figure:
     panels: Sequence[Lines | Heat]
     unit: str = NATS
     columns: int = 4
-    bands: str = ""
+    bands: str = ""  # what they show, if it is not the main arm's seeds
 
     def table(self) -> pd.DataFrame:
         tables = pd.concat([panel.table().assign(panel=panel.title) for panel in self.panels])
@@ -80,16 +87,28 @@ def over_seeds(curves: Iterable[pd.Series]) -> pd.DataFrame:
     return pd.DataFrame({"value": seeds.mean(axis=1), "low": seeds.min(axis=1), "high": seeds.max(axis=1)})
 
 
+def _with_errors(values: pd.Series, errors: pd.Series) -> pd.DataFrame:
+    return pd.DataFrame({"value": values, "low": values - errors, "high": values + errors})
+
+
 def line(arm: Arm, **wanted: Any) -> pd.DataFrame:
     """The mean of the matching records. A lone run's band is one standard error, where it has one."""
-    if len(arm.runs) == 1 and (rows := arm.runs[0].rows(**wanted).set_index("step")).index.is_unique:
-        error = rows.stderr.fillna(0)
-        return pd.DataFrame({"value": rows.value, "low": rows.value - error, "high": rows.value + error})
+    if len(arm.runs) == 1 and (rows := arm.first.rows(**wanted).set_index("step")).index.is_unique:
+        return _with_errors(rows.value, rows.stderr.fillna(0))
     return over_seeds(run.series(**wanted) for run in arm.runs)
 
 
-def curve(arm: Arm, name: str) -> pd.DataFrame:
-    return over_seeds(run.curves.get(name, pd.Series()) for run in arm.runs)
+def named_line(arm: Arm, name: str) -> pd.DataFrame:
+    curves = arm.curves(name)
+    if len(curves) == 1 and curves[0].errors is not None:
+        return _with_errors(curves[0].values, curves[0].errors)
+    return over_seeds(curve.values for curve in curves)
+
+
+def panel_of(arm: Arm, name: str, title: str, label: str) -> Lines:
+    """One curve, with its baselines and its transitions."""
+    baselines = next((dict(curve.baselines) for curve in arm.curves(name)), {})
+    return Lines(title, {label: named_line(arm, name)}, baselines, transition_steps(arm, name))
 
 
 def level(arm: Arm, **wanted: Any) -> float:
@@ -103,9 +122,14 @@ def grid(arm: Arm, index: str | list[str], columns: str = "step", **wanted: Any)
     return rows.pivot_table("value", index, columns, observed=True, sort=False).sort_index(axis=1)
 
 
-def transitions(arm: Arm, name: str) -> list[float]:
-    return [own.step for own in matched(arm, name) if own.in_most]
+def transition_steps(arm: Arm, name: str) -> list[float]:
+    return [transition.step for transition in matched(by_seed(arm, name)) if transition.in_most]
 
 
 def labels(arm: Arm, column: str, **wanted: Any) -> list[Any]:
-    return list(arm.runs[0].rows(**wanted | {column: ...})[column].unique())
+    return list(arm.first.rows(**wanted | {column: ...})[column].unique())
+
+
+def main_set(arm: Arm) -> str:
+    """The test set whose symbols are shown."""
+    return "validation" if "validation" in arm.first.sets else "statements"

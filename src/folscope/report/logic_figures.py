@@ -1,45 +1,117 @@
-"""Figures of what the prover judges: minimal pairs and completions."""
+"""Figures of what the prover judges: conclusions, completions, minimal pairs and nesting."""
 
 from collections.abc import Iterator
 
 from folscope.analysis.arms import Arm
-from folscope.report.figure import Figure, Heat, Lines, grid, level, line
+from folscope.report.figure import (
+    Figure,
+    Heat,
+    Lines,
+    grid,
+    labels,
+    level,
+    line,
+    main_set,
+    named_line,
+    transition_steps,
+)
+
+_EDITS = ("add ¬", "remove ¬", "∧ to ∨", "∨ to ∧", "other name")
+
+
+def skills(arm: Arm) -> Figure:
+    copying = f"{main_set(arm)}/name_loss/repeated_predicate"
+    names = {
+        "repeated predicates": copying,
+        "repeated constants": f"{main_set(arm)}/name_loss/repeated_constant",
+        "new predicates": f"{main_set(arm)}/name_loss/first_predicate",
+    }
+    accuracies = {"trained rules": "conclusions/accuracy", "held-out rules": "conclusions-held-out/accuracy"}
+
+    def panel(title: str, curves: dict[str, str], unit: str) -> Lines:
+        lines = {label: named_line(arm, name) for label, name in curves.items()}
+        return Lines(title, lines, transitions=transition_steps(arm, next(iter(curves.values()))), unit=unit)
+
+    panels = [panel("copying names", names, "loss (nats a name)"), panel("drawing conclusions", accuracies, "accuracy")]
+    if any(panels):
+        panels.insert(1, panel("an induction head", {"top head": "circuits/prefix_matching"}, "prefix matching"))
+    return Figure(
+        "skills",
+        "Copying, induction and conclusions",
+        "A new predicate cannot be foreseen, so the gap to repeated ones is copying. An induction head attends to "
+        "what followed an earlier copy of the present token. A conclusion counts only if every token of it is right.",
+        panels,
+    )
 
 
 def figures(arm: Arm) -> Iterator[Figure]:
+    sets = {"conclusions": "trained rules", "conclusions-held-out": "held-out rules"}
+    yield Figure(
+        "conclusions-by-rule",
+        "Conclusions by rule",
+        "A row turns light when the model writes that rule's conclusion exactly. The held-out rules come last.",
+        [Heat("accuracy", grid(arm, "rule", probe="conclusions", set=list(sets), rule=...), (0, 1), diverging=False)],
+        "accuracy",
+    )
+    yield _contrasts_and_nesting(arm)
+    yield from _pairs(arm)
+    yield _generation(arm)
+
+
+def _contrasts_and_nesting(arm: Arm) -> Figure:
+    panels = []
+    for name, title in {
+        "contrasts": "contrasts, trained rules",
+        "contrasts-held-out": "contrasts, held-out rules",
+    }.items():
+        edits = sorted(labels(arm, "symbol", probe="contrasts", set=name))
+        lines = {edit: named_line(arm, f"{name}/accuracy/{edit}") for edit in edits}
+        panels.append(Lines(title, lines, {"chance": 0.5}))
+    depths = sorted(labels(arm, "symbol", probe="nesting", metric="accuracy"))
+    panels.append(Lines("closing brackets", {depth: named_line(arm, f"nesting/accuracy/{depth}") for depth in depths}))
+    deepest = level(arm, metric="trained_depth")
+    return Figure(
+        "contrasts",
+        "Contrasts and nesting",
+        "In a contrast, two valid statements swap conclusions, so a model that ignores the premises scores a half. "
+        "The last panel asks for exactly as many closing brackets as are open."
+        + (f" Training never closes more than {deepest:.0f} at once." if depths else ""),
+        panels,
+        "accuracy",
+    )
+
+
+def _pairs(arm: Arm) -> Iterator[Figure]:
     sets = {"pairs": "trained rules", "pairs-held-out": "held-out rules"}
+    panels = []
+    for name, title in sets.items():
+        lines = {"all": line(arm, set=name, metric="accuracy")}
+        lines |= {edit: line(arm, set=name, metric="accuracy", symbol=edit) for edit in _EDITS}
+        panels.append(Lines(title, lines, {"chance": 0.5, "trigram": level(arm, set=name, metric="trigram_accuracy")}))
     yield Figure(
         "pairs",
         "Minimal pairs",
         "How often a valid statement is more probable than its twin with one invalidating edit. Each kind of edit "
         "can be won by a surface cue, such as length, but then its opposite is lost.",
-        [
-            Lines(
-                title,
-                {"all": line(arm, set=name, metric="accuracy")}
-                | {
-                    edit: line(arm, set=name, metric="accuracy", symbol=edit)
-                    for edit in ("add ¬", "remove ¬", "∧ to ∨", "∨ to ∧", "other name")
-                },
-                {"chance": 0.5, "trigram": level(arm, set=name, metric="trigram_accuracy")},
-            )
-            for name, title in sets.items()
-        ],
+        panels,
         "accuracy",
     )
-    by_rule = [
-        grid(arm, "rule", set=list(sets), metric=metric, rule=...) for metric in ("accuracy", "trigram_accuracy")
-    ]
+    of_model = grid(arm, "rule", set=list(sets), metric="accuracy", rule=...)
+    of_trigram = grid(arm, "rule", set=list(sets), metric="trigram_accuracy", rule=...)
     yield Figure(
         "pairs-by-rule",
         "Minimal pairs by rule",
         "The held-out rules come last. Edits are balanced over a set, not within a rule, so read each row beside "
         "the trigram model's.",
-        [Heat("model", by_rule[0], (0, 1)), Heat("trigram", by_rule[1].reindex(by_rule[0].index), (0, 1))],
+        [Heat("model", of_model, (0, 1)), Heat("trigram", of_trigram.reindex(of_model.index), (0, 1))],
         "accuracy",
     )
+
+
+def _generation(arm: Arm) -> Figure:
     metrics = {"parses": "parses", "valid": "is valid", "valid_and_new": "is valid, and no mere repeat"}
-    yield Figure(
+    sets = {"by-rule": "trained rules", "held-out": "held-out rules", "statements": "your statements"}
+    return Figure(
         "generation",
         "Completions judged by the prover",
         "The model is given the premises or the left side, and writes the rest greedily.",
@@ -48,11 +120,7 @@ def figures(arm: Arm) -> Iterator[Figure]:
                 title,
                 {label: line(arm, probe="generation", set=name, metric=metric) for metric, label in metrics.items()},
             )
-            for name, title in {
-                "by-rule": "trained rules",
-                "held-out": "held-out rules",
-                "statements": "your statements",
-            }.items()
+            for name, title in sets.items()
         ],
         "share of completions",
     )

@@ -2,89 +2,129 @@
 
 import base64
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import jinja2
 
-from folscope.analysis import curves, seeds
-from folscope.analysis.arms import Arm, read_arms
-from folscope.analysis.verdicts import judge
+from folscope.analysis.arms import Arm
+from folscope.analysis.curves import Curve, transitions_as_json
+from folscope.analysis.verdicts import Judged
 from folscope.progress import track
-from folscope.report import arm_figures, circuit_figures, dyck_figures, logic_figures, loss_figures, tables
+from folscope.report import (
+    arm_figures,
+    circuit_figures,
+    findings,
+    logic_figures,
+    loss_figures,
+    onsets,
+    probe_figures,
+    tables,
+)
 from folscope.report.drawing import save
-from folscope.report.figure import Figure, Lines
+from folscope.report.figure import Figure, Lines, Stage
 from folscope.settings import dotted
-from folscope.store.files import atomic, refuse_if_occupied, write_json, write_text
-from folscope.store.records import write_csv
-from folscope.store.run import PHASES
-
-_OF_MAIN_ARM = (loss_figures, dyck_figures, logic_figures, circuit_figures)
+from folscope.store.files import write_json, write_text
+from folscope.store.records import save_csv
+from folscope.store.run_folder import PHASES
 
 
-def write_report(folders: Sequence[Path], out: Path | None = None) -> Path:
-    arms, notes = read_arms(folders)
-    main, out = arms[0], out or (folders[0] if len(folders) == 1 else folders[0] / "comparison")
-    if len(folders) > 1 or out.resolve() != folders[0].resolve():
-        refuse_if_occupied(out, PHASES)
-    write_json(out / PHASES, _phases(arms))
-    judged = judge(arms) if "config" in main.runs[0].info else []
-    found = {
-        "claims": tables.claims(judged),
+@dataclass(frozen=True)
+class ClaimSection:
+    """Its verdicts always go to tables/claims.csv. With `shown`, they are on the page too."""
+
+    title: str
+    claims: Sequence[Judged]
+    preface: str = ""
+    shown: bool = True
+
+
+@dataclass(frozen=True)
+class Additions:
+    """What a client of the engine puts in the report."""
+
+    sections: Sequence[ClaimSection] = ()
+    figures: Sequence[Figure] = ()
+    notes: Sequence[str] = field(default_factory=list)
+
+
+def write_report(arms: Sequence[Arm], title: str, out: Path, additions: Additions) -> Path:
+    main = arms[0]
+    write_json(out / PHASES, transitions_as_json(_searched_curves(arms)))
+    frames = {
+        "claims": tables.claims([claim for section in additions.sections for claim in section.claims]),
         "transitions": tables.transitions(arms),
         "controls": tables.controls(arms),
+        "order": onsets.order(main),
+        "scores": tables.final_scores(arms),
+        "completions": tables.completion_shares(main),
     }
-    found |= {"order": seeds.order(main), "scores": tables.final_scores(arms)}
-    for name, table in found.items():
-        with atomic(out / "tables" / f"{name}.csv") as partial, partial.open("w", encoding="utf-8", newline="") as file:
-            write_csv(table, file)
-    figures = _figures(arms)
-    images = [
-        base64.b64encode(save(own, out / "figures").read_bytes()).decode()
-        for own in track(figures, "Figures", len(figures))
-    ]
+    for name, frame in frames.items():
+        save_csv(frame, out / "tables" / f"{name}.csv")
+    figures = _figures(arms, additions.figures)
+    images = [save(figure, out / "figures").read_bytes() for figure in track(figures, "Figures", len(figures))]
 
-    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
-    templates.filters["number"] = lambda value, form=".2f": format(value, form) if value == value else "–"
-    templates.tests["of_a_control"] = lambda reading: reading.startswith("control ")
-    info = main.runs[0].info
-    page = templates.get_template("page.html.jinja").render(
-        title=", ".join(folder.resolve().name for folder in folders),
+    page = _template().render(
+        title=title,
         arms=arms,
-        info=info,
-        config=dotted(info.get("config", {})),
-        notes=notes,
-        left_out=list(dict.fromkeys(note for arm in arms for note in arm.runs[0].info.get("notes", []))),
-        story=list(tables.story(main)),
-        ending=list(tables.ending(main)),
-        claims=judged,
-        tables={name: table.to_dict("records") for name, table in found.items()},
-        curve_names=tables.CURVES,
-        figures=list(zip(figures, images, strict=True)),
-        coloured=list(tables.coloured(main.runs[0])),
+        info=main.first.info,
+        config=dotted(main.first.config.model_dump()) if main.first.is_trained else {},
+        notes=additions.notes,
+        left_out=list(dict.fromkeys(note for arm in arms for note in arm.first.info.notes)),
+        story=list(findings.story(main)),
+        copying={run.name: " ".join(findings.copying_story(run)) for run in main.runs},
+        ending=list(findings.ending(main)),
+        sections=[section for section in additions.sections if section.shown and section.claims],
+        tables={name: frame.to_dict("records") for name, frame in frames.items()},
+        figures=[(figure, base64.b64encode(image).decode()) for figure, image in zip(figures, images, strict=True)],
+        completions=tables.sample_completions(main.first),
+        coloured=list(tables.coloured(main.first)),
     )
     write_text(out / "report.html", page)
     return out / "report.html"
 
 
-def _phases(arms: Sequence[Arm]) -> dict[str, list[dict[str, float]]]:
-    """A lone run's has every curve. One of several runs has the curves that the page speaks of."""
-    runs = [run for arm in arms for run in arm.runs]
-    if len(runs) == 1:
-        return curves.as_json({name: runs[0].transitions(name) for name in runs[0].curves})
-    return curves.as_json(
-        {f"{run.name}: {n}": run.transitions(n) for run in runs for n in tables.CURVES if n in run.curves}
-    )
+def _template() -> jinja2.Template:
+    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
+    templates.filters["number"] = lambda value, form=".2f": format(value, form) if value == value else "–"
+    templates.tests["of_a_control"] = lambda reading: reading.startswith("control ")
+    return templates.get_template("page.html.jinja")
 
 
-def _figures(arms: Sequence[Arm]) -> list[Figure]:
+def _searched_curves(arms: Sequence[Arm]) -> dict[str, Curve]:
+    """A lone run's are all that are analysed. Several runs have those that the page speaks of."""
+    if len(arms) == 1 and len(arms[0].runs) == 1:
+        return {curve.name: curve for curve in arms[0].first.analysed}
+    return {
+        f"{run.name}: {name}": curve
+        for arm in arms
+        for run in arm.runs
+        for name in findings.reported_curves(arm)
+        if (curve := run.find(name))
+    }
+
+
+def _figures(arms: Sequence[Arm], added: Sequence[Figure]) -> list[Figure]:
     """Those that the records have something for."""
-    own = [figure for module in _OF_MAIN_ARM for figure in module.figures(arms[0])]
-    for panel in (panel for figure in own for panel in figure.panels if isinstance(panel, Lines)):
-        panel.priming = arms[0].runs[0].priming
-    count = len(arms[0].runs)
-    bands = f"Mean and range of {count} seeds" if count > 1 else "One seed; any band is one standard error"
-    own = [replace(figure, bands=bands) for figure in own]
-    compared = [replace(figure, bands="Mean and range of each arm's seeds") for figure in arm_figures.figures(arms)]
-    figures = [own[0], *compared, *own[1:]]
-    return [replace(figure, panels=kept) for figure in figures if (kept := list(filter(None, figure.panels)))]
+    main = arms[0]
+    figures = [
+        logic_figures.skills(main),
+        *probe_figures.figures(arms),
+        loss_figures.overview(main),
+        arm_figures.side_by_side(arms),
+        *logic_figures.figures(main),
+        *circuit_figures.figures(main),
+        *loss_figures.figures(main),
+        *added,
+    ]
+    seeds = len(main.runs)
+    bands = f"Mean and range of {seeds} seeds" if seeds > 1 else "One seed; any band is one standard error"
+    kept = []
+    for figure in figures:
+        panels = [panel for panel in figure.panels if panel]
+        for panel in panels:
+            if isinstance(panel, Lines) and panel.first_stage is None:
+                panel.first_stage = Stage(main.first.info.origin)
+        if panels:
+            kept.append(replace(figure, panels=panels, bands=figure.bands or bands))
+    return kept

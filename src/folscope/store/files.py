@@ -8,12 +8,13 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from folscope import reading
 from folscope.errors import InputError
 
-FORMAT = 1
 _PARTIAL = ".partial"
 _LOCK = ".lock"
 
@@ -48,18 +49,24 @@ def read_json(path: Path) -> Any:
     return reading.json_value(reading.text(path), path)
 
 
-def read_marker(path: Path, kind: str) -> dict[str, Any]:
+def read_table(path: Path) -> pa.Table:
+    try:
+        return pq.ParquetFile(path).read(use_threads=False)
+    except (pa.ArrowInvalid, OSError) as error:
+        raise InputError(f"{path}: the file is missing or damaged ({error}).") from None
+
+
+def read_marker(path: Path, kind: str, newest_format: int) -> dict[str, Any]:
     """The JSON file that makes its folder a corpus, a run or a sweep."""
     if not path.is_file():
         cause = f"it has no {path.name}" if path.parent.is_dir() else "there is no such folder"
-        inside = [
-            found.parent for pattern in ("*", "*/*") for found in sorted(path.parent.glob(f"{pattern}/{path.name}"))
-        ]
-        raise InputError(f"{path.parent}: not a {kind}: {cause}." + (f" Did you mean {inside[0]}?" if inside else ""))
+        deeper = sorted(path.parent.glob(f"*/{path.name}")) or sorted(path.parent.glob(f"*/*/{path.name}"))
+        hint = f" Did you mean {deeper[0].parent}?" if deeper else ""
+        raise InputError(f"{path.parent}: not a {kind}: {cause}.{hint}")
     marker = read_json(path)
     if not isinstance(marker, dict) or not isinstance(marker.get("format"), int):
         raise InputError(f"{path}: not written by folscope: it has no format number.")
-    if marker["format"] > FORMAT:
+    if marker["format"] > newest_format:
         raise InputError(f"{path}: format {marker['format']} is newer than this folscope reads. Upgrade it.")
     return marker
 
@@ -87,7 +94,10 @@ def claim(folder: Path, marker: str) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(blocking=False)
     except Timeout:
-        raise InputError(f"{folder}: another folscope process is writing here. Wait for it, or stop it.") from None
+        raise InputError(
+            f"{folder}: another folscope process is writing here. Wait for it, or stop it. "
+            f"If none is running, as after a crash on a file system without flock, delete {folder / _LOCK}."
+        ) from None
     except OSError as error:
         raise InputError(f"{folder}: {error.strerror}.") from None
     try:

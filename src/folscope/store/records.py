@@ -1,14 +1,21 @@
 """One row of the long table, which is all that analysis and reports read."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import IO, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 
+from folscope.store.files import atomic
+
 
 class Record(NamedTuple):
-    """A measurement. The step, the tokens seen and the probe's name are added when it is stored."""
+    """One measurement, as a probe yields it. The step, the tokens seen and the probe's name are added to it.
+
+    `set`, `rule`, `symbol`, `layer` and `head` say what it is of, and each combination of them becomes a curve.
+    `stderr` is the standard error of `value`, and `n` the number of things that were averaged.
+    """
 
     metric: str
     value: float
@@ -19,6 +26,17 @@ class Record(NamedTuple):
     head: int | None = None
     stderr: float | None = None
     n: int | None = None
+
+
+DETAIL_KINDS = ("tokens", "examples", "completions")
+
+
+class Details(NamedTuple):
+    """What a built-in probe keeps beside its records: a row for each token, example or completion of a set."""
+
+    kind: str
+    set: str
+    table: pa.Table
 
 
 SCHEMA = pa.schema(
@@ -47,6 +65,11 @@ def as_table(probe: str, records: Iterable[tuple[int, Record]], tokens_per_step:
         for step, record in records
     ]
     return pa.Table.from_pylist(rows, SCHEMA)
+
+
+def save_csv(frame: pd.DataFrame, path: Path) -> None:
+    with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        write_csv(frame, file)
 
 
 def write_csv(frame: pd.DataFrame, file: IO[str]) -> None:

@@ -37,17 +37,17 @@ def encode(codec: Codec, texts: Sequence[str], apart: Sequence[Sequence[Span]] |
         sorted({0, len(text), *(edge for span in (apart[number] if apart else ()) for edge in span[:2])})
         for number, text in enumerate(texts)
     ]
-    pieces = {text[start:end] for text, own in zip(texts, cuts, strict=True) for start, end in pairwise(own)}
-    found = {
+    pieces = {text[start:end] for text, edges in zip(texts, cuts, strict=True) for start, end in pairwise(edges)}
+    encodings = {
         piece: (encoding.ids, encoding.offsets)
         for piece, encoding in zip(pieces, codec.encode_with_offsets(list(pieces)), strict=True)
     }
     ids: list[int] = []
     offsets: list[tuple[int, int]] = []
     bounds = [0]
-    for text, own in zip(texts, cuts, strict=True):
-        for start, end in pairwise(own):
-            piece_ids, piece_offsets = found[text[start:end]]
+    for text, edges in zip(texts, cuts, strict=True):
+        for start, end in pairwise(edges):
+            piece_ids, piece_offsets = encodings[text[start:end]]
             ids += piece_ids
             offsets += [(start + low, start + high) for low, high in piece_offsets]
         bounds.append(len(ids))
@@ -71,16 +71,16 @@ def shares(encoded: Encoded, spans: Sequence[Sequence[Span]]) -> Shares:
     weights: list[float] = []
     symbols: list[str] = []
     owners: list[int] = []
-    for example, own in enumerate(spans):
+    for example, example_spans in enumerate(spans):
         low, high = encoded.bounds[example : example + 2]
-        firsts = np.searchsorted([end for _, end, _ in own], encoded.offsets[low:high, 0], side="right")
-        lasts = np.searchsorted([start for start, _, _ in own], encoded.offsets[low:high, 1], side="left")
+        firsts = np.searchsorted([end for _, end, _ in example_spans], encoded.offsets[low:high, 0], side="right")
+        lasts = np.searchsorted([start for start, _, _ in example_spans], encoded.offsets[low:high, 1], side="left")
         for token, first, last in zip(range(low, high), firsts.tolist(), lasts.tolist(), strict=True):
-            touched = range(first, last) or [len(own)]
+            touched = range(first, last) or [len(example_spans)]
             rows += [len(symbols) + span for span in touched]
             columns += [token] * len(touched)
             weights += [1 / len(touched)] * len(touched)
-        symbols += [symbol for _, _, symbol in own] + [REST] * bool((firsts >= lasts).any())
+        symbols += [symbol for _, _, symbol in example_spans] + ([REST] if (firsts >= lasts).any() else [])
         owners += [example] * (len(symbols) - len(owners))
     matrix = sparse.csr_array((weights, (rows, columns)), shape=(len(symbols), len(encoded.ids)))
     return Shares(matrix, np.array(symbols), np.array(owners))

@@ -54,7 +54,11 @@ class Codec:
         return splitter is None or len(splitter.pre_tokenize_str("a b")) == 2
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        return [found.ids for found in self.tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)]
+        return [encoding.ids for encoding in self.tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)]
+
+    def as_prompt(self, text: str) -> str:
+        """Text that ends in a sign, with the space after it if training has that space in the sign's token."""
+        return text.rstrip() if self.space_joins_word else text.rstrip() + " "
 
     def encode_with_offsets(self, texts: Sequence[str]) -> list[Encoding]:
         return list(self.tokenizer.encode_batch(list(texts), add_special_tokens=False))

@@ -1,7 +1,14 @@
-"""Two rolling checkpoints. Each is one file, named by its step and its checksum."""
+"""Two rolling checkpoints. Each is one file, named by its step and its checksum.
 
+A weight is stored under its name, and what an optimiser keeps for it under NAME/KEY.
+"""
+
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+
+import torch
+from torch import Tensor
 
 from folscope.errors import InputError
 from folscope.model import weights
@@ -10,7 +17,6 @@ from folscope.store.files import atomic, sha256
 from folscope.training.loop import TrainState
 
 _KEPT = 2
-_ADAM = ("step", "exp_avg", "exp_avg_sq")
 
 
 def step_of(path: Path) -> int:
@@ -21,13 +27,22 @@ def _newest_first(folder: Path) -> list[Path]:
     return sorted(folder.glob("[0-9]*-*.safetensors"), key=step_of, reverse=True)
 
 
+def _optimised(state: TrainState) -> Iterator[tuple[str, Tensor, torch.optim.Optimizer]]:
+    """Each weight with its name and its optimiser."""
+    names = {weight: name for name, weight in state.model.named_parameters()}
+    for optimizer, _ in state.optimizers:
+        for group in optimizer.param_groups:
+            yield from ((names[weight], weight, optimizer) for weight in group["params"])
+
+
 def save(state: TrainState, folder: Path) -> None:
     tensors = dict(state.model.state_dict())
-    for name, weight in state.model.named_parameters():
-        tensors |= {f"{name}/{key}": value for key, value in state.optimizer.state.get(weight, {}).items()}
+    for name, weight, optimizer in _optimised(state):
+        for key, value in optimizer.state.get(weight, {}).items():
+            tensors[f"{name}/{key}"] = value
     unnamed = folder / "newest"
     with atomic(unnamed) as partial:
-        weights.write(partial, tensors, state.model.shape)
+        weights.write(partial, tensors, state.model.config)
     unnamed.replace(folder / f"{state.step:08}-{sha256(unnamed)[:16]}.safetensors")
     for old in _newest_first(folder)[_KEPT:]:
         old.unlink()
@@ -35,16 +50,16 @@ def save(state: TrainState, folder: Path) -> None:
 
 def latest(folder: Path) -> Path | None:
     """The newest whole checkpoint. Damaged ones that are newer are removed."""
-    found = _newest_first(folder)
-    for place, path in enumerate(found):
+    paths = _newest_first(folder)
+    for place, path in enumerate(paths):
         if path.stem.endswith(sha256(path)[:16]):
-            for damaged in found[:place]:
+            for damaged in paths[:place]:
                 say(f"{damaged}: damaged. Going on from step {step_of(path):,}.")
                 damaged.unlink()
             return path
-    if found and step_of(found[-1]) > 0:
+    if paths and step_of(paths[-1]) > 0:
         raise InputError(f"{folder}: every checkpoint is damaged. Restore one, or train again in a new folder.")
-    for damaged in found:
+    for damaged in paths:
         damaged.unlink()
     return None
 
@@ -52,9 +67,8 @@ def latest(folder: Path) -> Path | None:
 def restored(state: TrainState, path: Path) -> TrainState:
     tensors, _ = weights.read(path)
     state.model.load_state_dict({name: tensor for name, tensor in tensors.items() if "/" not in name})
-    for name, weight in state.model.named_parameters():
-        if f"{name}/step" in tensors:
-            state.optimizer.state[weight] = {
-                key: tensors[f"{name}/{key}"].to(weight.device, copy=True) for key in _ADAM
-            }
+    for name, weight, optimizer in _optimised(state):
+        for stored_name, tensor in tensors.items():
+            if stored_name.startswith(f"{name}/"):
+                optimizer.state[weight][stored_name.removeprefix(f"{name}/")] = tensor.to(weight.device, copy=True)
     return replace(state, step=step_of(path))

@@ -3,25 +3,23 @@
 import math
 import time
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
-from folscope.errors import Diverged
-from folscope.model.config import Architecture
+from folscope.errors import Diverged, InputError
 from folscope.model.gpt import GPT
-from folscope.store.shards import TokenStream
-from folscope.training.config import TrainConfig
-from folscope.training.loss import Loss, keep_freed_memory
-from folscope.training.plan import BatchPlan, Window
+from folscope.training import machine
+from folscope.training.hyperparameters import TrainConfig
+from folscope.training.objective import Loss
+from folscope.training.optimizers import Scheduled, optimizers_for
+from folscope.training.packing import Batches
 from folscope.training.world import World
-
-_CPU_TOKENS = 2048
 
 
 @dataclass(frozen=True)
@@ -30,101 +28,102 @@ class TrainState:
 
     step: int
     model: GPT
-    optimizer: torch.optim.AdamW
+    optimizers: list[Scheduled]
     measured: dict[str, float] = field(default_factory=dict)
     interrupted: bool = False
 
 
+class _Batch(NamedTuple):
+    rows: Tensor  # this process's share: [row, context + 1]
+    targets: int  # in the whole batch, padding aside
+
+
 def first_state(model: GPT, config: TrainConfig) -> TrainState:
-    """As in nanoGPT, matrices decay and vectors do not."""
-    groups = [
-        {"params": [weight for weight in model.parameters() if (weight.dim() > 1) == decays], "weight_decay": decay}
-        for decays, decay in ((True, config.weight_decay), (False, 0.0))
-    ]
-    return TrainState(0, model, torch.optim.AdamW(groups, config.rate, config.betas, fused=True))
-
-
-def uses_bf16(config: TrainConfig, device: torch.device) -> bool:
-    if config.precision == "auto":
-        return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return config.precision == "bf16"
-
-
-def bytes_per_row(shape: Architecture, config: TrainConfig, device: torch.device) -> int:
-    """Roughly what the backward pass keeps of one sequence. On a GPU or in bf16, that includes the logits."""
-    narrow = uses_bf16(config, device)
-    numbers = 20 * shape.layers * shape.width + 3 * shape.vocabulary * (narrow or device.type == "cuda")
-    return shape.context * numbers * (2 if narrow else 4)
-
-
-def micro_batch(shape: Architecture, config: TrainConfig, world: World) -> int:
-    """Unless it is set: the process's rows in equal parts that fit in half a GPU, or are quick on a CPU."""
-    rows = -(-config.batch // world.size)
-    if config.micro_batch:
-        return min(rows, config.micro_batch)
-    fitting = _CPU_TOKENS // shape.context
-    if world.device.type == "cuda":
-        memory = torch.cuda.get_device_properties(world.device).total_memory
-        fitting = memory // 2 // bytes_per_row(shape, config, world.device)
-    return next(size for size in range(max(1, min(rows, fitting)), 0, -1) if rows % size == 0)
+    return TrainState(0, model, optimizers_for(model, config))
 
 
 def train(
     state: TrainState,
-    plan: BatchPlan,
-    streams: Mapping[str, TokenStream],
+    batches: Batches,
     config: TrainConfig,
     world: World,
     interrupted: Callable[[], bool] = lambda: False,
 ) -> Iterator[TrainState]:
     """Yields `state`, then each later one. When one process is interrupted, all learn of it at the same step."""
     yield state
-    model, optimizer, tokens = state.model, state.optimizer, plan.batch * plan.context
-    loss_of, size = _prepared(model, config, world), micro_batch(model.shape, config, world)
-    precision = torch.autocast(world.device.type, torch.bfloat16, enabled=uses_bf16(config, world.device))
+    model = state.model.train()
+    backward = _Backward(model, config, world)
+    upcoming = _load(batches, state.step + 1, world)
     for step in range(state.step + 1, config.last_step + 1):
         began = time.perf_counter()
-        if model.shape.dropout:
-            torch.manual_seed(zlib.crc32(f"{plan.seed}/{step}/{world.rank}".encode()))
-        if not model.training:
-            model.train()
-        windows = plan.windows(step)[world.rank :: world.size]
-        totals = torch.zeros(2, dtype=torch.float64, device=world.device)
-        for first in range(0, len(windows), size):
-            rows = _rows(windows[first : first + size], streams, plan.context, world.device)
-            with loss_of.no_sync() if world.size > 1 and first + size < len(windows) else nullcontext():
-                with precision:
-                    loss = loss_of(rows)
-                (loss * (world.size / tokens)).backward()  # DDP takes the mean over processes
-            totals[0] += loss.detach()
-        totals[1] = interrupted()
-        norm = float(torch.nn.utils.clip_grad_norm_(model.parameters(), config.clip, foreach=True))
-        summed, stops = world.total(totals).tolist()
-        if not math.isfinite(summed + norm):
-            raise Diverged(f"The {'gradient' if math.isfinite(summed) else 'loss'} is not finite at step {step:,}.")
-        for group in optimizer.param_groups:
-            group["lr"] = config.rate_at(step)
-        optimizer.step()
-        optimizer.zero_grad()
+        if model.config.dropout:
+            torch.manual_seed(zlib.crc32(f"{batches.plan.seed}/{step}/{world.rank}".encode()))
+        batch = upcoming
+        totals = torch.tensor([0, interrupted()], dtype=torch.float64, device=world.device)
+        totals[0] += backward(batch)
+        norm = torch.nn.utils.clip_grad_norm_(model.parameters(), config.clip, foreach=True)
+        upcoming = _load(batches, step + 1, world)  # while a GPU is still at work on this step
+
+        summed_loss, interruptions = world.total(totals).tolist()
+        for name, value in [("loss", summed_loss), ("gradient", float(norm))]:
+            if not math.isfinite(value):
+                raise Diverged(f"The {name} is not finite at step {step:,}.")
+        rate = config.rate_at(step)
+        for optimizer in state.optimizers:
+            optimizer.step(rate)
         if world.device.type == "cuda":
             torch.cuda.synchronize()
-        measured = {"loss": summed / tokens, "gradient_norm": norm, "learning_rate": config.rate_at(step)}
-        measured["tokens_per_second"] = tokens / (time.perf_counter() - began)
-        yield TrainState(step, model, optimizer, measured, stops > 0)
+
+        measured = {
+            "loss": summed_loss / batch.targets,
+            "gradient_norm": float(norm),
+            "learning_rate": rate,
+            "tokens_per_second": config.batch * batches.context / (time.perf_counter() - began),
+        }
+        yield TrainState(step, model, state.optimizers, measured, interruptions > 0)
 
 
-def _prepared(model: GPT, config: TrainConfig, world: World) -> Any:
-    """The wrappers share the model's weights, so what is saved never carries their names."""
-    loss: Any = Loss(model)
-    if world.device.type == "cpu":
-        keep_freed_memory()
-    if world.device.type == "cuda" if config.compile is None else config.compile:
-        loss = torch.compile(loss, dynamic=False)
-    return DistributedDataParallel(loss) if world.size > 1 else loss
+def _load(batches: Batches, step: int, world: World) -> _Batch:
+    rows = batches.plan.rows(step)
+    tokens = torch.from_numpy(batches.tokens(rows[world.rank :: world.size]))
+    if world.device.type == "cuda":
+        tokens = tokens.pin_memory().to(world.device, non_blocking=True)
+    return _Batch(tokens, batches.targets_in(rows))
 
 
-def _rows(
-    windows: list[Window], streams: Mapping[str, TokenStream], context: int, device: torch.device
-) -> torch.Tensor:
-    rows = torch.from_numpy(np.array([streams[source].read(start, context + 1) for source, start in windows], np.int64))
-    return rows.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else rows
+class _Backward:
+    """The gradient of a batch's mean loss, one micro-batch at a time.
+
+    The compiler's and DDP's wrappers share the model's weights, so what is saved never carries their names.
+    """
+
+    def __init__(self, model: GPT, config: TrainConfig, world: World) -> None:
+        self.world = world
+        self.rows_at_once = machine.micro_batch(model.config, config, world)
+        self.precision = torch.autocast(world.device.type, torch.bfloat16, machine.uses_bf16(config, world.device))
+        self.loss: Any = Loss(model)
+        if world.device.type == "cpu":
+            machine.keep_freed_memory()
+        if machine.uses_compiler(config, world.device):
+            self.loss = torch.compile(self.loss, dynamic=False)
+        if world.size > 1:
+            self.loss = DistributedDataParallel(self.loss)
+
+    def __call__(self, batch: _Batch) -> Tensor:
+        """Returns the summed loss of this process's rows."""
+        summed = torch.zeros((), dtype=torch.float64, device=self.world.device)
+        micro_batches = batch.rows.split(self.rows_at_once)
+        try:
+            for number, rows in enumerate(micro_batches, 1):
+                postponed = self.world.size > 1 and number < len(micro_batches)
+                with self.loss.no_sync() if postponed else nullcontext():
+                    with self.precision:
+                        loss = self.loss(rows)
+                    (loss * (self.world.size / batch.targets)).backward()  # DDP takes the mean over processes
+                summed += loss.detach()
+        except torch.OutOfMemoryError:
+            raise InputError(
+                f"The GPU ran out of memory at {self.rows_at_once} rows at once. Go on from the last checkpoint "
+                f"with --set train.micro_batch={max(1, self.rows_at_once // 2)}, which keeps the batch as it is."
+            ) from None
+        return summed

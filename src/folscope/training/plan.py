@@ -1,31 +1,34 @@
-"""Which tokens each step sees: a pure function of the seed, the curriculum and the step."""
+"""Which rows each step sees: a pure function of the seed, the curriculum and the step."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
-Curriculum = Sequence[tuple[int, Mapping[str, float]]]
+from folscope.training.hyperparameters import Curriculum
+
+_FEISTEL_ROUNDS = 6
 
 
-class Window(NamedTuple):
-    """`context` + 1 tokens of a source, from `start`. The last window of a source wraps round to its beginning."""
+class Row(NamedTuple):
+    """One sequence of a batch. `packing` says which tokens a source's row of this number holds."""
 
     source: str
-    start: int
+    number: int
 
 
-def windows_used(curriculum: Curriculum, batch: int, steps: int) -> Counter[str]:
-    """How many windows the first `steps` steps take from each source."""
+def rows_used(curriculum: Curriculum, batch: int, steps: int) -> Counter[str]:
+    """How many rows the first `steps` steps take from each source."""
     used: Counter[str] = Counter()
     for length, mix in curriculum:
-        rows, weights = batch * min(length, steps), {source: Fraction(str(mix[source])) for source in sorted(mix)}
+        rows_left = batch * min(length, steps)
+        weights = {source: Fraction(str(mix[source])) for source in sorted(mix)}
         for source in sorted(mix):  # each takes its share of what is left, so no count ever goes down
-            taken = int(rows * weights[source] / sum(weights.values()))
+            taken = int(rows_left * weights[source] / sum(weights.values()))
             used[source] += taken
-            rows -= taken
+            rows_left -= taken
             del weights[source]
         steps = max(0, steps - length)
     return used
@@ -35,19 +38,18 @@ def windows_used(curriculum: Curriculum, batch: int, steps: int) -> Counter[str]
 class BatchPlan:
     seed: int
     batch: int
-    context: int
     curriculum: Curriculum
-    tokens: Mapping[str, int]  # in each source
+    sizes: Mapping[str, int]  # the number of rows in each source
 
-    def windows(self, step: int) -> list[Window]:
+    def rows(self, step: int) -> list[Row]:
         """The batch of the update that makes step `step`, from 1."""
-        before, after = (windows_used(self.curriculum, self.batch, done) for done in (step - 1, step))
-        return [self._window(source, turn) for source in after for turn in range(before[source], after[source])]
+        before = rows_used(self.curriculum, self.batch, step - 1)
+        after = rows_used(self.curriculum, self.batch, step)
+        return [self._row(source, turn) for source in after for turn in range(before[source], after[source])]
 
-    def _window(self, source: str, turn: int) -> Window:
-        count = -(-self.tokens[source] // self.context)
-        number, place = divmod(turn, count)
-        return Window(source, self.context * shuffled(place, count, f"{self.seed}/{source}/{number}"))
+    def _row(self, source: str, turn: int) -> Row:
+        epoch, place = divmod(turn, self.sizes[source])
+        return Row(source, shuffled(place, self.sizes[source], key=f"{self.seed}/{source}/{epoch}"))
 
 
 def shuffled(place: int, count: int, key: str) -> int:
@@ -56,7 +58,7 @@ def shuffled(place: int, count: int, key: str) -> int:
     mask = (1 << bits) - 1
     while True:
         left, right = place >> bits, place & mask
-        for turn in range(6):
+        for turn in range(_FEISTEL_ROUNDS):
             noise = hashlib.blake2s(f"{key}/{turn}/{right}".encode(), digest_size=8).digest()
             left, right = right, left ^ int.from_bytes(noise) & mask
         place = left << bits | right

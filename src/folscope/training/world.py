@@ -43,9 +43,13 @@ class World:
 
 
 def device_for(choice: str) -> torch.device:
-    if choice == "cuda" and not torch.cuda.is_available():
-        raise InputError("train.device is cuda, but PyTorch finds no GPU.")
-    if choice == "cpu" or not torch.cuda.is_available():
+    if choice == "cpu":
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        if choice == "cuda":
+            raise InputError(f"train.device is cuda, but {_why_no_gpu()}")
+        if os.environ.get("SLURM_JOB_GPUS") or os.environ.get("SLURM_GPUS_ON_NODE", "0") != "0":
+            raise InputError(f"This Slurm job has GPUs, but {_why_no_gpu()} To use the CPU, set train.device=cpu.")
         return torch.device("cpu")
     number = int(os.environ.get("LOCAL_RANK", 0))
     if number >= torch.cuda.device_count():
@@ -54,14 +58,22 @@ def device_for(choice: str) -> torch.device:
     return torch.device("cuda", number)
 
 
+def _why_no_gpu() -> str:
+    if torch.version.cuda is None:
+        return "this PyTorch was built without CUDA. Install a CUDA build."
+    return (
+        f"PyTorch finds no GPU. It was built for CUDA {torch.version.cuda}; "
+        "if nvidia-smi shows an older version, install a build for that one."
+    )
+
+
 @contextmanager
 def joined(choice: str) -> Iterator[World]:
+    """After an error the group is not closed: NCCL would wait for the others, which are waiting for this one."""
     device = device_for(choice)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield World(device)
         return
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
-    try:
-        yield World(device, distributed.get_rank(), distributed.get_world_size())
-    finally:
-        distributed.destroy_process_group()
+    yield World(device, distributed.get_rank(), distributed.get_world_size())
+    distributed.destroy_process_group()

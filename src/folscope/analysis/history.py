@@ -1,0 +1,156 @@
+"""What one run recorded, as named curves."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from folscope.analysis.curves import ANY, BASELINE, Curve, Entry, catalogue_of
+from folscope.errors import InputError
+from folscope.settings import suggestion
+from folscope.store.declarations import Declaration
+from folscope.store.evalset import SetDescription
+from folscope.store.run_folder import RunFolder
+from folscope.store.run_info import RunInfo, StoredConfig, Trained
+from folscope.store.standard_sets import STANDARD_SETS
+
+LABELS = ["probe", "set", "rule", "metric", "symbol"]
+TRAINING = "train"  # the training loop's own records
+Declare = Callable[[Mapping[str, SetDescription]], dict[str, Declaration]]  # gives those of the built-in probes
+
+
+class History:
+    """One run's records. A claim reads them through `curve`."""
+
+    def __init__(
+        self, name: str, info: RunInfo, frame: pd.DataFrame, declare: Declare, folder: RunFolder | None = None
+    ) -> None:
+        self.name = name
+        self.info = info
+        self.folder = folder
+        self.frame = frame.astype(dict.fromkeys(LABELS, "category"))
+        self._declare = declare
+        self._curves: dict[str, Curve | None] = {}
+        self._beginnings: dict[int, History] = {}
+
+    @classmethod
+    def read(cls, path: Path, declare: Declare) -> "History":
+        folder = RunFolder(path)
+        return cls(folder.name, folder.info, folder.metrics(), declare, folder)
+
+    def until(self, step: int) -> "History":
+        """As if the run had stopped there."""
+        if step < self.last_step and step not in self._beginnings:
+            frame = self.frame[self.frame.step <= step]
+            self._beginnings[step] = History(self.name, self.info, frame, self._declare, self.folder)
+        return self._beginnings.get(step, self)
+
+    @property
+    def is_trained(self) -> bool:
+        return isinstance(self.info, Trained)
+
+    @property
+    def config(self) -> StoredConfig:
+        if not isinstance(self.info, Trained):
+            raise InputError(f"{self.name}: holds scores, and so has no config.")
+        return self.info.config
+
+    @property
+    def seed(self) -> int | None:
+        """Runs of different arms that share it are a pair."""
+        return self.info.identity.get("seed")
+
+    @cached_property
+    def last_step(self) -> int:
+        """A step's training record is written after its probes', so that step is whole."""
+        steps = self.frame.step[self.frame.probe == TRAINING] if self.is_trained else self.frame.step
+        return int(steps.max()) if len(steps) else 0
+
+    @property
+    def planned_step(self) -> int:
+        train = self.config.train
+        return train.steps if train.stop_at is None else min(train.steps, train.stop_at)
+
+    @property
+    def finished(self) -> bool:
+        return self.is_trained and self.last_step >= self.planned_step
+
+    @cached_property
+    def sets(self) -> dict[str, SetDescription]:
+        """Those that it has records of."""
+        described = STANDARD_SETS | self.info.sets
+        return {name: described[name] for name in self.frame["set"].dropna().unique() if name in described}
+
+    def rows(self, **wanted: Any) -> pd.DataFrame:
+        """A value may be a list, None for an empty cell, ... for a filled one, or ANY. `rule` and `symbol` are None
+        unless they are given."""
+        kept = np.arange(len(self.frame))
+        for column, value in (wanted | {key: wanted.get(key) for key in ("rule", "symbol")}).items():
+            if value is not ANY:
+                cells = self.frame[column].iloc[kept]
+                if value is None or value is ...:
+                    matches = cells.isna() if value is None else cells.notna()
+                else:
+                    matches = cells.isin([value] if isinstance(value, str | int | np.number) else value)
+                kept = kept[matches.to_numpy(bool)]
+        return self.frame.iloc[kept]
+
+    def series(self, **wanted: Any) -> pd.Series:
+        """The mean of the matching records at each step."""
+        return self.rows(**wanted).groupby("step").value.mean()
+
+    @cached_property
+    def catalogue(self) -> dict[str, Entry]:
+        declarations = self._declare(self.sets)
+        for probe, about in self.info.user_probes.items():
+            declarations.pop(probe, None)
+            declarations[probe] = Declaration(about.metrics)
+        return catalogue_of(self.frame, declarations, self.sets)
+
+    @property
+    def analysed(self) -> list[Curve]:
+        """The curves that are searched for transitions unasked."""
+        curves = (self.get(name) for name, entry in self.catalogue.items() if entry.analysed)
+        return [curve for curve in curves if curve]
+
+    def curve(self, name: str) -> Curve:
+        """The curve of this name. It is an error if there is none."""
+        if curve := self.get(name):
+            return curve
+        raise InputError(f'{self.name}: the curve "{name}" was not measured.')
+
+    def get(self, name: str) -> Curve | None:
+        """None for a curve that a built-in probe declares, but that was not measured. An unknown name is an error."""
+        if name not in self.catalogue:
+            names = [name for name, entry in self.catalogue.items() if entry.analysed or not entry.part_of]
+            raise InputError(
+                f'{self.name}: there is no curve "{name}". {suggestion(name, self.catalogue, shown=names)}'
+            )
+        if name not in self._curves:
+            self._curves[name] = self._built(self.catalogue[name])
+        return self._curves[name]
+
+    def find(self, name: str) -> Curve | None:
+        """For a name that came from another run, which need not be known here."""
+        return self.get(name) if name in self.catalogue else None
+
+    def _built(self, entry: Entry) -> Curve | None:
+        spec, metric = entry.spec, entry.metric
+        rows = self.rows(probe=entry.probe, metric=spec.metric, **spec.where)
+        if rows.empty:
+            return None
+        by_step = rows.groupby("step")
+        errors = None
+        if rows.step.is_unique and rows.stderr.notna().all():
+            errors = by_step.stderr.first()
+        baselines = {}
+        for label, level in metric.baselines.items():
+            if isinstance(level, str):
+                level = self.rows(probe=entry.probe + BASELINE, metric=level, **spec.where).value.mean()
+            if np.isfinite(level):
+                baselines[label] = float(level)
+        values = by_step.value.agg(metric.combine).rename(spec.name)
+        return Curve(spec.name, spec.label, values, metric.unit, metric.better, baselines, errors, self.info.origin)

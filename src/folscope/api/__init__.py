@@ -1,0 +1,1 @@
+"""The Python interface. Like the command line, it joins the engine and the study."""

@@ -1,0 +1,79 @@
+"""The functions that start work, or open its results."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from folscope.api.runs import Code, Run, Sweep
+from folscope.errors import InputError
+
+
+def run(
+    config: str | Path,
+    out: str | Path,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    corpus: str | Path | None = None,
+    report: bool = True,
+) -> Run:
+    """As `folscope run`: build a corpus, train, measure and report. The same call resumes.
+
+    `config` is a preset's name or a TOML file, and `settings` go on top, as in {"train.steps": 40}. Where a config
+    names a probe, a source or a claim, a setting may hold the function itself.
+    """
+    from folscope.api import commands
+
+    commands.run(config, Path(out), settings or {}, Path(corpus) if corpus else None, report)
+    return Run(out)
+
+
+def sweep(
+    config: str | Path,
+    out: str | Path,
+    settings: Mapping[str, Any] | None = None,
+    *,
+    arms: Sequence[str] = (),
+    jobs: int | None = None,
+    slurm: bool = False,
+    report: bool = True,
+) -> Sweep:
+    """As `folscope sweep`: seeds × arms, and one report. A run that fails is listed in the result's `failures`."""
+    from folscope.api import commands
+
+    outcome = commands.sweep(config, Path(out), settings or {}, _listed(arms), jobs, slurm, report)
+    if len(outcome.failures) >= outcome.runs:
+        raise InputError(f"Every run failed. {outcome.failures[0]}")
+    return Sweep(out, outcome.failures)
+
+
+def score(
+    model: str | Path,
+    out: str | Path,
+    probes: Sequence[Code] = (),
+    *,
+    corpus: str | Path | None = None,
+    statements: str | Path | None = None,
+    steps: Sequence[int] = (),
+    revisions: Sequence[str] = (),
+    per_token: bool = False,
+) -> Run:
+    """As `folscope score`: probe a run's snapshots or a Hugging Face model, into a new folder."""
+    from folscope.experiment import score as scoring
+
+    corpus, statements = (Path(path) if path else None for path in (corpus, statements))
+    scoring.score(str(model), Path(out), _listed(probes), corpus, statements, steps, revisions, per_token)
+    return Run(out)
+
+
+def open_run(folder: str | Path) -> Run:
+    """The run, or the scores, in a folder."""
+    return Run(folder)
+
+
+def open_sweep(folder: str | Path) -> Sweep:
+    """The sweep in a folder."""
+    return Sweep(folder)
+
+
+def _listed(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str) or callable(given) else list(given)

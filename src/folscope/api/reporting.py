@@ -1,0 +1,106 @@
+"""A report, with the study's part and the user's claims in it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from folscope import extensions
+from folscope.analysis.arms import Arm, read_arms
+from folscope.analysis.verdicts import Judged, judge
+from folscope.errors import InputError
+from folscope.extensions import UserFunction
+from folscope.probes import declared
+from folscope.report.page import Additions, ClaimSection, write_report
+from folscope.store.files import read_json, refuse_if_occupied, write_json
+from folscope.store.run_folder import PHASES
+from folscope.store.run_info import Trained
+from folscope.study import claims as study_claims
+from folscope.study import figures as study_figures
+
+STUDY = "study"  # in a config's `claims`
+_USERS_VERDICTS = "claims.json"
+_SCALE = (
+    "The study had 124M parameters, 4.9B tokens, GPT-2's tokenizer and one seed. "
+    "A verdict at one scale is not a verdict at another."
+)
+
+
+def users_claims(references: Sequence[Any]) -> list[UserFunction]:
+    """Loaded before any training, so that a mistake in naming one costs nothing."""
+    claims = [extensions.load(reference) for reference in references if reference != STUDY]
+    names = [claim.name for claim in claims]
+    for name in names:
+        if names.count(name) > 1 or not name.isidentifier():
+            raise InputError(f'A claim is named after its function, and "{name}" is taken or not a name. Rename it.')
+    return claims
+
+
+def report(
+    folders: Sequence[Path], out: Path | None = None, study: bool = False, claims: Sequence[UserFunction] = ()
+) -> Path:
+    """`study` shows the study's claims, as a config can also ask. Earlier verdicts on a user's claims are kept."""
+    arms, notes = read_arms(folders, declared.built_in)
+    out = out or (folders[0] if len(folders) == 1 else folders[0] / "comparison")
+    if len(folders) > 1 or out.resolve() != folders[0].resolve():
+        refuse_if_occupied(out, PHASES)
+        write_json(out / PHASES, {})  # which marks the folder as a report's
+    if claims:
+        judge_and_store(claims, arms, out)
+    sections = [ClaimSection("Your claims", _stored_verdicts(arms, out, notes))]
+    if isinstance(info := arms[0].first.info, Trained):
+        judged = [judge(claim, arms) for claim in study_claims.CLAIMS]
+        sections.append(ClaimSection("The study's claims", judged, _SCALE, shown=study or STUDY in info.claim_sets))
+    elif study:
+        notes.append("The study's claims are about training, so they are not judged on a folder of scores.")
+    title = ", ".join(folder.resolve().name for folder in folders)
+    return write_report(arms, title, out, Additions(sections, list(study_figures.figures(arms)), notes))
+
+
+def conclude(folder: Path, claims: Sequence[UserFunction], with_report: bool) -> Path | None:
+    """At the end of a run or a sweep."""
+    if with_report:
+        return report([folder], claims=claims)
+    if claims:
+        judge_and_store(claims, read_arms([folder], declared.built_in)[0], folder)
+    return None
+
+
+def judge_users_claim(claim: UserFunction, arms: Sequence[Arm]) -> Judged:
+    with extensions.blamed(f'The claim "{claim.name}" failed'):
+        return judge(claim.function, arms)
+
+
+def judge_and_store(claims: Sequence[UserFunction], arms: Sequence[Arm], out: Path) -> None:
+    """The verdicts are stored, so that drawing a folder's report never runs code that the folder names."""
+    stored = read_json(out / _USERS_VERDICTS) if (out / _USERS_VERDICTS).exists() else {}
+    for claim in claims:
+        judged = judge_users_claim(claim, arms)
+        stored[judged.name] = {"code": claim.code, "runs": _extent(arms), "judged": judged}
+    write_json(out / _USERS_VERDICTS, stored)
+
+
+def _extent(arms: Sequence[Arm]) -> list[list[Any]]:
+    """It changes when the records do."""
+    return [
+        [run.seed, run.last_step, len(run.frame), sorted(probe.code for probe in run.info.user_probes.values())]
+        for arm in arms
+        for run in arm.runs
+    ]
+
+
+def _stored_verdicts(arms: Sequence[Arm], out: Path, notes: list[str]) -> list[Judged]:
+    path = out / _USERS_VERDICTS
+    verdicts = []
+    try:
+        for name, stored in read_json(path).items() if path.exists() else ():
+            if stored["runs"] == _extent(arms):
+                verdicts.append(TypeAdapter(Judged).validate_python(stored["judged"]))
+            else:
+                notes.append(
+                    f"The records have changed since your claim {name} was judged. Give it again, with --claim."
+                )
+    except (AttributeError, KeyError, TypeError, ValidationError):
+        raise InputError(f"{path}: the file is damaged. Delete it, and give your claims again with --claim.") from None
+    return verdicts

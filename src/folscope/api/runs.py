@@ -1,0 +1,224 @@
+"""A run's folder and a sweep's, as objects to go on with."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from tokenizers import Tokenizer
+
+from folscope import extensions
+from folscope.analysis.arms import Arm, read_arms
+from folscope.analysis.curves import Curve
+from folscope.analysis.history import History
+from folscope.analysis.phases import FEWEST_POINTS, Transition
+from folscope.errors import InputError
+from folscope.probes import declared
+from folscope.store.corpus_folder import TOKENIZER
+from folscope.store.run_folder import RunFolder, has_begun_training
+from folscope.store.run_info import Trained
+from folscope.store.sweep_folder import read_sweep_info
+from folscope.text.tokenizer import Codec
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from torch import Tensor, nn
+
+    from folscope.experiment.asking import Answer
+    from folscope.model.gpt import LayerTrace
+
+Code = str | Callable[..., Any]  # a function, or "FILE.py:function"
+
+
+class _Results:
+    """What a run and a sweep both offer."""
+
+    path: Path
+
+    def _arms(self) -> list[Arm]:
+        return read_arms([self.path], declared.built_in)[0]
+
+    def plot(self, *names: str, ax: "Axes | None" = None) -> "Figure":
+        """A matplotlib figure of these curves, with their transitions marked. Seeds are drawn as bands."""
+        from folscope.report.plot import plot_curves
+
+        return plot_curves(self._arms(), names, ax)
+
+    def report(self, *, claims: bool | Sequence[Code] = False) -> Path:
+        """Draw report.html again, and return its path. `claims` is True for the study's, or a list of your own."""
+        from folscope.api import reporting
+
+        if isinstance(claims, bool):
+            return reporting.report([self.path], study=claims)
+        return reporting.report([self.path], study=reporting.STUDY in claims, claims=reporting.users_claims(claims))
+
+    def judge(self, claim: Code) -> pd.DataFrame:
+        """A claim's verdict, effect and interval, with a row for each of its readings."""
+        from folscope.api import reporting
+        from folscope.report import tables
+
+        return tables.claims([reporting.judge_users_claim(extensions.load(claim), self._arms())])
+
+
+class Run(_Results):
+    """A folder that `folscope run` or `folscope score` wrote. It always shows what is on disk now."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.path = Path(folder)
+        self._read: tuple[object, History] | None = None
+        RunFolder(self.path)  # refuses anything else
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    @property
+    def _folder(self) -> RunFolder:
+        return RunFolder(self.path)
+
+    @property
+    def _history(self) -> History:
+        """Read again only when a file has come or gone."""
+        stamp = [
+            (path, path.stat().st_mtime_ns) for path in [*self.path.glob("records/*/[0-9]*"), self.path / "run.json"]
+        ]
+        if self._read is None or self._read[0] != stamp:
+            self._read = stamp, History.read(self.path, declared.built_in)
+        return self._read[1]
+
+    def _arms(self) -> list[Arm]:
+        return [Arm(self._history.name, [self._history])]
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The resolved config. A key that is newer than the first release is left out while it has its default."""
+        info = self._folder.info
+        return info.config.model_dump() if isinstance(info, Trained) else {}
+
+    @property
+    def steps(self) -> list[int]:
+        """The steps that have a snapshot."""
+        return self._folder.snapshots()
+
+    def metrics(self) -> pd.DataFrame:
+        """The long table, as `folscope metrics` prints it."""
+        return self._folder.metrics()
+
+    @property
+    def curves(self) -> dict[str, Curve]:
+        """The main curves and those of your probes, by name. `curve` also gives any rule's, symbol's or head's."""
+        return {curve.name: curve for curve in self._history.analysed}
+
+    def curve(self, name: str) -> Curve:
+        """A curve by its name, such as "validation/loss". A mistyped name raises `InputError`, with the nearest."""
+        return self._history.curve(name)
+
+    def transitions(self, name: str) -> list[Transition]:
+        """The sudden changes in a curve."""
+        transitions = self.curve(name).transitions
+        if transitions is None:
+            raise InputError(f'The curve "{name}" has too few points: the detector needs {FEWEST_POINTS} after step 0.')
+        return transitions
+
+    def measure(self, *probes: Code, steps: Sequence[int] = ()) -> "Run":
+        """Apply probes to the snapshots, by default all, and add their records to this run's. Returns the run."""
+        from folscope.experiment.score import measure_in_place
+
+        if not probes:
+            raise InputError("Give at least one probe to measure.")
+        measure_in_place(self._folder, probes, steps)
+        return self
+
+    def model(self, step: int | None = None) -> "nn.Module":
+        """The model after `step` updates, by default the last. It maps ids [batch, time] to logits."""
+        from folscope.model.weights import load
+
+        return load(self._folder.snapshot(step))
+
+    def tokenizer(self) -> Tokenizer:
+        """The run's `tokenizers.Tokenizer`."""
+        return self._codec.tokenizer
+
+    def tokens(self, text: str) -> list[str]:
+        """A label for each position of `attention` and `residual_stream`: end-of-text, then the text's tokens."""
+        return ["<|endoftext|>", *self._codec.decode([token] for token in self._codec.encode([text])[0])]
+
+    def attention(self, text: str, step: int | None = None) -> "Tensor":
+        """[layer, head, position, position]: how much each position attends to each. Position 0 is end-of-text."""
+        import torch
+
+        return torch.stack([layer.attention[0] for layer in self._trace(text, step)]).float()
+
+    def residual_stream(self, text: str, step: int | None = None) -> "Tensor":
+        """[1 + layer, position, width]: the embeddings, then what leaves each block, before the final norm."""
+        import torch
+
+        layers = self._trace(text, step)
+        return torch.stack([layers[0].before[0], *(layer.after[0] for layer in layers)])
+
+    def ask(self, question: str, step: int | None = None) -> "Answer":
+        """The model's conclusion from some premises, such as "∀x Bird(x) ⊨", with the prover's verdict on it."""
+        from folscope.experiment.asking import ask
+
+        return ask(self._folder, question, step)
+
+    def completions(self) -> pd.DataFrame:
+        """Each completion that the probe `completions` kept, with its kind, verdict and counter-example."""
+        return self._folder.details("completions")
+
+    def seen(self, step: int) -> pd.DataFrame:
+        """The examples in the batch that made this step: row, source, rule, text and cut."""
+        from folscope.experiment.seen import seen
+
+        return pd.DataFrame(seen(self._folder, step))
+
+    @property
+    def _codec(self) -> Codec:
+        return Codec.load(self.path / TOKENIZER)
+
+    def _trace(self, text: str, step: int | None) -> "list[LayerTrace]":
+        import torch
+
+        from folscope.model.gpt import trace
+        from folscope.model.weights import load
+
+        model, codec = load(self._folder.snapshot(step)), self._codec
+        ids = [codec.end, *codec.encode([text])[0]]
+        if len(ids) > model.config.context:
+            raise InputError(
+                f"The text takes {len(ids):,} positions, and the model's context holds {model.config.context:,}."
+            )
+        with torch.no_grad():
+            return list(trace(model, torch.tensor([ids])))
+
+
+class Sweep(_Results):
+    """A folder that `folscope sweep` wrote. `failures` has a line for each run that failed just now."""
+
+    def __init__(self, folder: str | Path, failures: Sequence[str] = ()) -> None:
+        self.path = Path(folder)
+        self.failures = list(failures)
+        read_sweep_info(self.path)  # refuses anything else
+
+    def __repr__(self) -> str:
+        return f"Sweep({str(self.path)!r})"
+
+    @property
+    def arms(self) -> dict[str, list[Run]]:
+        """Each arm's runs that have started, the main arm first."""
+        return {
+            arm: [Run(self.path / run) for run in runs if has_begun_training(self.path / run)]
+            for arm, runs in read_sweep_info(self.path).arms.items()
+        }
+
+    @property
+    def runs(self) -> list[Run]:
+        """Those of all the arms."""
+        return [run for runs in self.arms.values() for run in runs]
+
+    def metrics(self) -> pd.DataFrame:
+        """The long tables of all its runs, with the columns `arm` and `seed`."""
+        tables = (
+            run.metrics().assign(arm=arm, seed=run.config["seed"]) for arm, runs in self.arms.items() for run in runs
+        )
+        return pd.concat(tables, ignore_index=True)

@@ -1,0 +1,189 @@
+"""The commands that make and check logic."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from folscope.cli.options import AsJson, ConfigName, Folder, Out, Settings, print_json
+from folscope.errors import InputError
+
+_FAULTS_SHOWN = 20
+
+
+def build(config: ConfigName, out: Out, settings: Settings = None) -> None:
+    """Build a corpus and its test sets. The same command resumes."""
+    from folscope.experiment import building
+    from folscope.experiment.config import load
+
+    loaded = load(config, settings or ())
+    manifest = building.build(building.ingredients(loaded.corpus, loaded.eval), out).manifest
+    print(f"{out}: {manifest['examples']:,} examples, {manifest['tokens']:,} tokens")
+
+
+def show(
+    folder: Folder,
+    count: Annotated[int, Option(min=0, help="Samples to print.")] = 10,
+    rule: Annotated[str | None, Option(help="Print samples of this rule only.")] = None,
+) -> None:
+    """Print a corpus's statistics and samples."""
+    from folscope.corpus.mixture import rule_named
+    from folscope.corpus.stored import samples
+    from folscope.store.corpus_folder import Corpus
+
+    corpus = Corpus(folder)
+    about = corpus.manifest
+    if rule:
+        rule = rule_named(rule, about["rules"] | about["held_out"], "--rule")
+    else:
+        print(f"{about['examples']:,} examples, {about['tokens']:,} tokens, a vocabulary of {about['vocabulary']:,}")
+        print(f"\n{'rule':8}{'share':>10}{'schemas':>10}{'examples':>12}{'in the study':>14}")
+        for name, counts in about["rules"].items():
+            print(
+                f"{name:8}{counts['tokens'] / about['tokens']:10.4%}"
+                + "{schemas:10,}{examples:12,}{study_examples:14,}".format(**counts)
+            )
+        sets = [f"{name} ({size:,})" for name, size in about["sets"].items() if corpus.sets[name].family != "dyck"]
+        print(f"\nHeld out: {', '.join(about['held_out']) or 'nothing'}")
+        print(f"Test sets: {', '.join(sets)}, and {len(about['sets']) - len(sets)} of Dyck strings\n")
+    for sample in samples(corpus, count, rule):
+        print(f"{sample['rule']:8}{sample['text']}")
+
+
+def audit(
+    folder: Folder,
+    sample: Annotated[int, Option(min=0, help="Statements to prove again with z3.")] = 10_000,
+    as_json: AsJson = False,
+) -> None:
+    """Check a corpus's proofs, mixture and overlap from its tokens."""
+    from folscope.corpus import audit as auditing
+    from folscope.store.corpus_folder import Corpus
+
+    findings = auditing.audit(Corpus(folder), sample)
+    faults = findings["faults"]
+    if as_json:
+        print_json(findings)
+    else:
+        if "mixture" in findings:
+            print(f"{'rule':8}{'share':>10}{'target':>10}{'examples':>12}{'in the study':>14}")
+            for name, counts in findings["mixture"].items():
+                print(f"{name:8}" + "{share:10.4%}{target:10.4%}{examples:12,}{study_examples:14,}".format(**counts))
+            overlap = ", ".join(f"{name} {count}" for name, count in findings["overlap"].items() if count)
+            print("\n{examples:,} examples, {tokens:,} tokens, {duplicates:,} duplicates".format(**findings))
+            print(f"{findings['proved']:,} statements put to z3 and searched for held-out skeletons")
+            print(f"Test examples in training: {overlap or 'none'}, in {len(findings['overlap'])} sets")
+            neighbours, chance = findings["neighbours_sharing_a_schema"], findings["neighbours_by_chance"]
+            print(f"Neighbours that share a schema: {neighbours:.4%}; by chance {chance:.4%}")
+        for fault in faults[:_FAULTS_SHOWN]:
+            print(fault)
+        print(f"The audit failed. Faults: {len(faults):,}." if faults else "The audit passed.")
+    raise Exit(int(bool(faults)))
+
+
+def export(
+    folder: Folder,
+    form: Annotated[Literal["jsonl", "parquet", "bin"], Option("--format", help="bin is nanoGPT's.")] = "jsonl",
+    out: Annotated[
+        Path | None, Option(help="A folder, which gets a data card, or one .jsonl or .parquet file.")
+    ] = None,
+) -> None:
+    """Write a corpus as JSON Lines, Parquet or .bin files."""
+    from folscope.corpus import export as exporting
+    from folscope.corpus.stored import batches
+    from folscope.store.corpus_folder import Corpus
+
+    if out is None and form != "jsonl":
+        raise InputError(f"--format {form} needs --out.")
+    corpus = Corpus(folder)
+    corpus.verify()
+    if out is None:
+        sys.stdout.writelines(exporting.json_lines(batches(corpus)))
+    else:
+        exporting.export(corpus, form, out)
+        print(out)
+
+
+def rules() -> None:
+    """List the named rules, with their forms."""
+    from folscope.logic import printer
+    from folscope.logic.catalogue import catalogue
+
+    for name, rule in catalogue().items():
+        role = "held out" if rule.held_out else "trained" if rule.tokens else "no share"
+        for form in map(printer.show, rule.forms) if rule.forms else ["(generated)"]:
+            print(f"{name:8}{role:10}{form}")
+
+
+def check(
+    file: Annotated[
+        Path, Argument(help="One statement a line, a table with a statement column, or FOLIO's JSON Lines.")
+    ],
+    seconds: Annotated[float, Option(min=0.001, max=86_400, help="The time allowed for each proof.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Prove or refute your own statements, or FOLIO's."""
+    from folscope.logic import check as checking
+    from folscope.progress import say
+
+    verdicts: Counter[str] = Counter()
+    passed = True
+    for result in checking.check(file, seconds):
+        verdicts[result["verdict"]] += 1
+        passed &= result["ok"]
+        if as_json:
+            print_json(result)
+        else:
+            cause = f": {result['cause']}" if "cause" in result else ""
+            world = (
+                ", read as {read_as}. Counter-example: {counter_example}".format(**result)
+                if result["verdict"] == "invalid"
+                else ""
+            )
+            print(f"{file}:{result['line']}: {result['verdict']}{cause}{world}")
+    if not verdicts:
+        raise InputError(f"{file}: there are no statements in it.")
+    say(", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.items()))
+    raise Exit(int(not passed))
+
+
+def write(
+    url: Annotated[str, Option(help="An OpenAI-compatible endpoint, up to /v1. The key is read from OPENAI_API_KEY.")],
+    model: Annotated[str, Option(help="The model's name there.")],
+    out: Out,
+    rule: Annotated[
+        list[str] | None, Option(help="A rule to ask for. Repeatable. By default every trained one.")
+    ] = None,
+    rules: Annotated[Path | None, Option(help="A file of your own rules.")] = None,
+    predicates: Annotated[bool, Option("--predicates", help="Ask for predicates instead.")] = False,
+    count: Annotated[int, Option(help="Answers to keep for each rule.")] = 100,
+    budget: Annotated[int, Option(help="Requests in all, with those already in the log.")] = 100,
+    per_request: Annotated[int, Option(help="Answers to ask for at once.")] = 10,
+    max_tokens: Annotated[int, Option(help="The longest reply.")] = 1000,
+    concurrency: Annotated[int, Option(help="Requests at once.")] = 4,
+    retries: Annotated[int, Option(help="Further tries of a request that fails.")] = 3,
+    timeout: Annotated[float, Option(help="Seconds for each try.")] = 120,
+    temperature: float = 1.0,
+    folio: Annotated[Path | None, Option(help="FOLIO, for examples in the prompts: a path or 'download'.")] = None,
+    logicbench: Annotated[Path | None, Option(help="LogicBench, likewise.")] = None,
+) -> None:
+    """Get rule instances or predicates from a language model.
+
+    Only answers that parse, fit the rule, are proved and are new are kept. The same command resumes.
+    """
+    given = {key: value for key, value in locals().items() if key != "out"} | {"rule": rule or ()}
+    from folscope.settings import validated
+    from folscope.writer import requests as writer
+
+    tally = writer.write(validated(writer.Job, given, "folscope write"), out)
+    kept, requests = (sum(counts[key] for counts in tally.values()) for key in (writer.KEPT, writer.REQUESTS))
+    for topic, counts in tally.items():
+        causes = {cause: n for cause, n in counts.most_common() if cause not in (writer.KEPT, writer.REQUESTS)}
+        share = counts[writer.KEPT] / max(1, counts[writer.KEPT] + sum(causes.values()))
+        lost = ", ".join(f"{n} {cause}" for cause, n in causes.items()) or "nothing"
+        print(f"{topic}: kept {counts[writer.KEPT]} ({share:.0%}) from {counts[writer.REQUESTS]} requests; lost {lost}")
+    short = any(counts[writer.KEPT] < count for counts in tally.values())
+    advice = " The budget is spent; raise --budget to go on." if short else ""
+    print(f"Kept {kept} from {requests} requests, in {out}.{advice}")
+    raise Exit(int(not kept))

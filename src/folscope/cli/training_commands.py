@@ -1,0 +1,146 @@
+"""The commands that train, or read a run's training."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from folscope.cli.options import AsJson, ConfigName, Folder, Out, Settings, print_json
+
+Report = Annotated[bool, Option(help="Write report.html at the end.")]
+Arms = Annotated[list[str] | None, Option("--arm", help="Only this arm, even one that runs on request. Repeatable.")]
+Snapshot = Annotated[int | None, Option(help="The snapshot. By default the last.")]
+
+
+def run(
+    config: ConfigName,
+    out: Out,
+    settings: Settings = None,
+    corpus: Annotated[Path | None, Option(metavar="DIR", help="Use this corpus instead of building one.")] = None,
+    report: Report = True,
+) -> None:
+    """Build a corpus, train, measure and report.
+
+    The same command resumes. The presets are laptop, smoke, demo, paper and paper-primed.
+    """
+    from folscope.api import commands
+
+    if page := commands.run(config, out, settings or (), corpus, report):
+        print(page)
+
+
+def plan(config: ConfigName, settings: Settings = None, arms: Arms = None, as_json: AsJson = False) -> None:
+    """Estimate the size, disk, memory and time of a run or a sweep."""
+    from folscope.experiment import config_files
+    from folscope.experiment.config import is_sweep_table, load
+    from folscope.experiment.estimate import estimate, estimate_sweep
+    from folscope.experiment.sweep_config import load_sweep
+
+    if arms or is_sweep_table(config_files.read(config, settings or ())):
+        cost = estimate_sweep(load_sweep(config, settings or (), arms or ()))
+    else:
+        cost = estimate(load(config, settings or ()))
+    if as_json:
+        return print_json(cost)
+    if "arms" in cost:
+        for name, of_run in cost["arms"].items():
+            print(f"The arm {name}, {of_run['runs']} × this:")
+            _print_cost(of_run)
+            print()
+        print(f"In all      {_duration(cost['seconds'])} of training, one run after another")
+    else:
+        _print_cost(cost)
+    print("            The corpus and the probes come on top.")
+
+
+def _print_cost(cost: dict[str, Any]) -> None:
+    disk, speed = cost["disk_bytes"], cost["tokens_per_second"]
+    duration = _duration(cost["seconds"])
+    parts = ", ".join(f"{name} {size / 1e9:,.2f}" for name, size in disk.items() if size)
+    print(f"Parameters  {cost['parameters']:,}")
+    print(f"Tokens      {cost['tokens']:,} in {cost['steps']:,} steps")
+    print(f"Passes      {cost['passes']:.2f} over a corpus of {cost['corpus_tokens']:,} tokens")
+    print(f"Disk        {sum(disk.values()) / 1e9:,.2f} GB ({parts})")
+    print(f"Memory      about {cost['memory_bytes'] / 1e9:,.2f} GB of tensors, at micro-batch {cost['micro_batch']}")
+    print(f"Time        {duration} of training, at a measured {speed:,.0f} tokens/s on one {cost['device']}")
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds / 3600:,.1f} hours" if seconds > 7200 else f"{seconds / 60:,.1f} minutes"
+
+
+def sweep(
+    config: ConfigName,
+    out: Out,
+    settings: Settings = None,
+    arms: Arms = None,
+    jobs: Annotated[int | None, Option(min=1, help="Runs at once. By default one a GPU, or one a core.")] = None,
+    slurm: Annotated[bool, Option("--slurm", help="Submit the runs to Slurm, and wait for them.")] = False,
+    report: Report = True,
+) -> None:
+    """Run seeds × arms, then one comparison report.
+
+    The same command resumes. The presets are paper-start, replicate and replicate-paper; any run's config gives three
+    seeds.
+    """
+    from folscope.api import commands
+    from folscope.progress import say
+
+    outcome = commands.sweep(config, out, settings or (), arms or (), jobs, slurm, report)
+    if outcome.report:
+        print(outcome.report)
+    if outcome.failures:
+        say(f"{len(outcome.failures)} of {outcome.runs} runs failed. The same command tries them again.")
+        raise Exit(1)
+
+
+def ask(
+    folder: Folder,
+    question: Annotated[str, Argument(help='Premises and ⊨, or a left side and ↔, as in "forall x Bird(x) |=".')],
+    step: Snapshot = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let a run's model draw a conclusion, and have the prover judge it.
+
+    The exit code is 1 unless the conclusion is valid.
+    """
+    from folscope.experiment import asking
+    from folscope.store.run_folder import RunFolder
+
+    answer = asking.ask(RunFolder(folder), question, step)
+    if as_json:
+        print_json(answer._asdict())
+    else:
+        print(answer.prompt, answer.conclusion)
+        kind = f" ({answer.kind})" if answer.kind in ("trivial", "wrong name", "wrong logic") else ""
+        print(
+            answer.verdict + kind + (f". Counter-example: {answer.counter_example}" if answer.counter_example else "")
+        )
+    raise Exit(0 if answer.verdict == "valid" else 1)
+
+
+def seen(
+    folder: Folder,
+    step: Annotated[int, Option(help="The update, from 1.")],
+    corpus: Annotated[Path | None, Option(metavar="DIR", help="The run's corpus, if it has moved.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the examples that one step saw."""
+    from folscope.experiment import seen as seeing
+    from folscope.store.run_folder import RunFolder
+
+    for example in seeing.seen(RunFolder(folder), step, corpus):
+        if as_json:
+            print_json(example)
+        else:
+            text = example["text"] + (" [cut]" if example["cut"] else "")
+            print(example["row"], example["rule"] or example["source"], text, sep="\t")
+
+
+def export(folder: Folder, out: Out, step: Snapshot = None) -> None:
+    """Save a snapshot as a Hugging Face model."""
+    from folscope.experiment import hf_export
+    from folscope.store.run_folder import RunFolder
+
+    hf_export.export(RunFolder(folder), step, out)
+    print(out)

@@ -1,0 +1,222 @@
+"""Build a corpus folder. Every file is a function of the recipe, so a killed build goes on where it stopped."""
+
+import hashlib
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+import pyarrow.parquet as pq
+from rich.filesize import decimal
+
+from folscope.corpus.filling import Filler
+from folscope.corpus.inventory import inventory
+from folscope.corpus.lexicon import Lexicon, files, lexicon
+from folscope.corpus.mixture import Mixture, mixture, rule_named
+from folscope.corpus.quotas import Quota, quotas
+from folscope.corpus.recipe import CorpusConfig
+from folscope.corpus.schema import Schema
+from folscope.corpus.written import statements_file, written_schemas
+from folscope.errors import InputError
+from folscope.logic.printer import show
+from folscope.progress import say, track
+from folscope.settings import differences
+from folscope.store.corpus_folder import (
+    CORPUS_FORMAT,
+    DESCRIPTIONS,
+    MANIFEST,
+    NOTES,
+    RECIPE,
+    SCHEMAS,
+    SETS,
+    SHARDS,
+    TOKENIZER,
+    Corpus,
+)
+from folscope.store.evalset import EvalSet
+from folscope.store.files import atomic, claim, read_marker, refuse_if_occupied, sha256, write_json, write_text
+from folscope.store.shards import read_shard, shard_files, token_type, write_shard
+from folscope.testsets import outside
+from folscope.testsets.dyck_sets import dyck_sets
+from folscope.testsets.generated import generated_sets, test_schemas
+from folscope.testsets.sizes import DOWNLOAD, EvalConfig
+from folscope.text.tokenizer import Codec, gpt2_codec, logic_codec
+
+_SCHEMAS_FOR_WORKERS = 5000  # below this, starting processes costs more than it saves
+_NOTES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Ingredients:
+    """Everything that a build reads from the user, checked before any work starts."""
+
+    config: CorpusConfig
+    tests: EvalConfig
+    mixture: Mixture
+    lexicon: Lexicon
+    codec: Codec
+    written: list[Schema]
+    outside: list[EvalSet]
+    notes: list[str]
+
+    @property
+    def bytes_on_disk(self) -> int:
+        """Tokens, an index entry for about every 50 of them, and the schemas."""
+        return int(self.config.tokens * (token_type(self.codec.size).itemsize + 0.16)) + 60 * self.config.random_schemas
+
+
+def ingredients(config: CorpusConfig, tests: EvalConfig) -> Ingredients:
+    rules, words = mixture(config), lexicon(config)
+    notes = list(words.notes)
+    sets = [outside.folio_set(tests.folio, notes)] if tests.folio else []
+    if tests.folio and tests.conclusions:
+        sets.append(outside.folio_conclusions(tests.folio, config.notation))
+    if tests.logicbench:
+        sets.append(outside.logicbench_set(tests.logicbench, tests.sizes(config.tokens).examples, config.seed))
+    written = written_schemas(config.written, rules, config.notation, notes) if config.written else []
+    if config.tokenizer_file:
+        codec = Codec.load(config.tokenizer_file)
+    else:
+        codec = gpt2_codec() if config.tokenizer == "gpt2" else logic_codec(words.words, config.vocabulary)
+    return Ingredients(config, tests, rules, words, codec, written, sets, notes)
+
+
+def recipe(config: CorpusConfig, tests: EvalConfig) -> dict[str, Any]:
+    """What decides the corpus's bytes. A file counts by its content, wherever it lies."""
+    listed = {"lexicon": files, "folio": outside.folio_files, "logicbench": outside.logicbench_files}
+    listed["written"] = lambda path: [statements_file(path)]
+    sections = {"corpus": config.model_dump(mode="json", exclude={"workers"}), "eval": tests.model_dump(mode="json")}
+    if config.held_out is not None or config.mixture:  # as the catalogue spells them, and in its order
+        rules = mixture(config)
+        sections["corpus"]["held_out"] = None if config.held_out is None else list(rules.held_out)
+        sections["corpus"]["mixture"] = {
+            rule_named(name, rules.rules, ""): share for name, share in config.mixture.items()
+        }
+    for section, values in zip((config, tests), sections.values(), strict=True):
+        for key, path in section:
+            if isinstance(path, Path) and path != DOWNLOAD:
+                values[key] = "sha256:" + ",".join(sha256(file)[:16] for file in listed.get(key, lambda p: [p])(path))
+    return sections
+
+
+def build(given: Ingredients, folder: Path) -> Corpus:
+    wanted = recipe(given.config, given.tests)
+    refuse_if_occupied(folder, RECIPE)
+    if not (folder / RECIPE).exists():
+        require_space(folder, given.bytes_on_disk)
+    with claim(folder, RECIPE):
+        if not (folder / SCHEMAS).exists() and not (folder / MANIFEST).exists():  # nothing depends on it yet
+            write_json(folder / RECIPE, {"format": CORPUS_FORMAT, "config": wanted, "generator": _generator(given)})
+        begun = read_marker(folder / RECIPE, "corpus", CORPUS_FORMAT)
+        if changed := differences(begun["config"], wanted):
+            raise InputError(f"{folder}: holds a different corpus: {'; '.join(changed)}. Choose another folder.")
+        if not (folder / MANIFEST).exists():
+            if begun["generator"] != _generator(given):
+                raise InputError(f"{folder}: another version of folscope began this build. Choose another folder.")
+            _write(given, folder, wanted)
+    return Corpus(folder)
+
+
+def _generator(given: Ingredients) -> str:
+    """What a half-built corpus also depends on: the release, and the words, rules and tokenizer that it has."""
+    parts = metadata.version("folscope"), given.lexicon.words, given.mixture, given.codec.tokenizer.to_str()
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def require_space(folder: Path, needed: int) -> None:
+    free = shutil.disk_usage(next(path for path in (folder.absolute() / "_").parents if path.exists())).free
+    if needed > free:
+        raise InputError(f"{folder}: this needs {decimal(needed)}, and the disk has {decimal(free)} free.")
+
+
+def _write(given: Ingredients, folder: Path, wanted: dict[str, Any]) -> None:
+    config, tests, seed = given.config, given.tests, given.config.seed or 0
+    sizes = tests.sizes(config.tokens)
+    for note in given.notes[:_NOTES_SHOWN]:
+        say(note)
+    if len(given.notes) > _NOTES_SHOWN:
+        say(f"… and {len(given.notes) - _NOTES_SHOWN:,} more, in {folder / NOTES}")
+    write_text(folder / NOTES, "".join(note + "\n" for note in given.notes))
+    write_text(folder / TOKENIZER, given.codec.tokenizer.to_str())
+
+    workers = config.workers or (joblib.cpu_count() if config.random_schemas >= _SCHEMAS_FOR_WORKERS else 1)
+    if not (folder / SCHEMAS).exists():
+        table = inventory(config, given.mixture, given.written, test_schemas(config, tests), workers)
+        with atomic(folder / SCHEMAS) as partial:
+            pq.write_table(table, partial, compression="zstd")
+    filler = Filler(pq.ParquetFile(folder / SCHEMAS).read().combine_chunks(), given.lexicon, given.codec)
+    plan = quotas(filler.schemas, filler.expected_lengths(), given.mixture.shares, config.tokens)
+    _check_pieces(filler, config)
+
+    shards = -(-config.tokens // config.shard_tokens)
+    examples, tokens = np.zeros((2, len(filler.schemas)), np.int64)
+    checksums: dict[str, str] = {}
+    with ThreadPoolExecutor(min(workers, 8)) as pool:
+        try:
+            made = pool.map(lambda number: _shard(filler, plan, seed, folder, number, shards), range(shards))
+            sets = [*generated_sets(filler, plan, config, tests), *given.outside]  # while the threads fill shards
+            for number, shard_checksums in enumerate(track(made, "Shards", shards)):
+                shard = read_shard(folder / SHARDS, number)
+                examples += np.bincount(shard.schemas, minlength=len(examples))
+                tokens += np.bincount(shard.schemas, shard.lengths, len(tokens)).astype(np.int64)
+                checksums |= shard_checksums
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    sets += dyck_sets(seed, sizes.dyck_strings, tests.dyck_types, tests.dyck_depths, given.lexicon.trained[0])
+    sets = [eval_set for eval_set in sets if eval_set.examples]
+    for eval_set in sets:
+        eval_set.save(folder / SETS)
+    descriptions = {eval_set.name: eval_set.description.model_dump(exclude_defaults=True) for eval_set in sets}
+    write_json(folder / DESCRIPTIONS, descriptions)
+    others = [TOKENIZER, SCHEMAS, *(f"{SETS}/{eval_set.name}.parquet" for eval_set in sets)]
+    manifest = {
+        "format": CORPUS_FORMAT,
+        "config": wanted,
+        "tokens": int(tokens.sum()),
+        "examples": int(examples.sum()),
+        "vocabulary": given.codec.size,
+        "shards": shards,
+        "rules": _rule_counts(given.mixture, filler, examples, tokens),
+        "held_out": {name: [show(form) for form in forms] for name, forms in given.mixture.held_out.items()},
+        "sets": {eval_set.name: len(eval_set.examples) for eval_set in sets},
+        "files": checksums | {name: sha256(folder / name) for name in others},
+    }
+    write_json(folder / MANIFEST, manifest)
+
+
+def _check_pieces(filler: Filler, config: CorpusConfig) -> None:
+    rng = np.random.default_rng(0)
+    draw = filler.draw(rng, rng.integers(len(filler.schemas), size=200), withheld=None)
+    whole = [token for ids in filler.codec.encode(filler.texts(draw)) for token in (*ids, filler.codec.end)]
+    if filler.tokens(draw)[0].tolist() != whole:
+        raise InputError(f"{config.tokenizer_file}: it merges names with their neighbours. Use a byte-level BPE.")
+
+
+def _shard(filler: Filler, plan: list[Quota], seed: int, folder: Path, number: int, shards: int) -> dict[str, str]:
+    paths = shard_files(folder / SHARDS, number)
+    if not paths[-1].exists():
+        rng = np.random.default_rng([seed, 1, number])
+        schemas = rng.permutation(np.concatenate([quota.in_shard(number, shards) for quota in plan]))
+        draw = filler.draw(rng, schemas, withheld=False)
+        write_shard(folder / SHARDS, number, *filler.tokens(draw), draw.schemas)
+    return {f"{SHARDS}/{path.name}": sha256(path) for path in paths}
+
+
+def _rule_counts(rules: Mixture, filler: Filler, examples: np.ndarray, tokens: np.ndarray) -> dict[str, Any]:
+    owner = filler.schemas["rule"].to_numpy()
+    counts = {}
+    for name, share in rules.shares.items():
+        of_rule = owner == name
+        counts[name] = {
+            "share": share,
+            "tokens": int(tokens[of_rule].sum()),
+            "examples": int(examples[of_rule].sum()),
+            "schemas": int(np.count_nonzero(examples[of_rule])),
+            "study_examples": rules.rules[name].examples,
+        }
+    return counts

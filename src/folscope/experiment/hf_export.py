@@ -1,0 +1,31 @@
+"""A snapshot as a Hugging Face model."""
+
+import json
+import shutil
+from pathlib import Path
+
+from safetensors import SafetensorError
+
+from folscope.errors import InputError
+from folscope.model import hf, weights
+from folscope.store.corpus_folder import TOKENIZER
+from folscope.store.files import refuse_if_occupied, write_text
+from folscope.store.run_folder import TRAINED_TOKENS, RunFolder
+from folscope.text.tokenizer import END_OF_TEXT, Codec
+
+
+def export(run: RunFolder, step: int | None, out: Path) -> None:
+    """It carries the list of trained tokens, so that its circuits are measured as the run's were."""
+    snapshot = run.snapshot(step)
+    refuse_if_occupied(out, marker=None)
+    model = weights.load(snapshot)
+    hf_model = hf.to_hf(model, Codec.load(run.path / TOKENIZER).end)
+    hf_model.config.folscope_step = int(snapshot.stem)
+    try:
+        hf_model.save_pretrained(out)
+        for name in (TOKENIZER, TRAINED_TOKENS):
+            shutil.copyfile(run.path / name, out / name)
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{out}: could not be written: {error}.") from None
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "bos_token": END_OF_TEXT, "eos_token": END_OF_TEXT}
+    write_text(out / "tokenizer_config.json", json.dumps(settings | {"model_max_length": model.config.context}))

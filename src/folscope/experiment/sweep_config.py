@@ -1,0 +1,113 @@
+"""A sweep's config, and the runs that it stands for."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BeforeValidator, Field
+
+from folscope.errors import InputError
+from folscope.experiment import compatibility
+from folscope.experiment.config import Config, FolderName
+from folscope.experiment.config_files import Settings, Table, merged, read
+from folscope.settings import Count, Natural, Section, suggestion, validated
+
+MAIN = "main"
+_MOST_SEEDS = 1000
+
+
+def _counted(given: Any) -> Any:
+    """3 means the seeds 0, 1 and 2."""
+    if isinstance(given, str):
+        return given.strip("[]").split(",")
+    return list(range(min(given, _MOST_SEEDS + 1))) if isinstance(given, int) else given
+
+
+SeedList = Annotated[tuple[Natural, ...], BeforeValidator(_counted), Field(min_length=1, max_length=_MOST_SEEDS)]
+
+
+class Repeats(Section):
+    """With `vary`, the other of the two seeds stays that of the base config."""
+
+    seeds: SeedList = (0, 1, 2)
+    vary: Literal["both", "weights", "order"] = "both"
+
+
+class ArmOptions(Repeats):
+    on_request: bool = False
+
+
+class Slurm(Section):
+    """What each run asks the cluster for."""
+
+    partition: str | None = None
+    account: str | None = None
+    minutes: Count = 1440
+    gpus: Natural = 0
+    cpus: Count = 1
+    memory_gb: Count | None = None
+
+
+class SweepConfig(Repeats):
+    arms: dict[FolderName, dict[str, Any]] = Field(default_factory=dict)
+    prose: Path | None = None
+    slurm: Slurm = Slurm()
+
+
+class PlannedRun(NamedTuple):
+    arm: str
+    name: str
+    config: Config
+    wanted: bool = True  # by this command. A run that is not is still reported, if it is there
+
+
+class SweepPlan(NamedTuple):
+    runs: list[PlannedRun]
+    slurm: Slurm
+    notes: list[str]
+    claims: Sequence[Any]
+
+
+def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[str] = ()) -> SweepPlan:
+    """All runs share the base config's corpus seed, so arms with the same corpus settings share a corpus."""
+    table = read(source, settings)
+    sweep = validated(
+        SweepConfig, {key: table.pop(key) for key in SweepConfig.model_fields if key in table}, str(source)
+    )
+    base = validated(Config, table, str(source)).seeded()
+    table = merged(table, {"corpus": {"seed": base.corpus.seed}})
+    arms = sweep.arms or {MAIN: {}}
+    for arm in only_arms:
+        if arm not in arms:
+            raise InputError(f'{source}: there is no arm "{arm}". {suggestion(arm, arms)}')
+
+    runs, notes = [], []
+    for arm in sorted(arms, key=lambda name: name != MAIN):
+        where = f"{source}, arm {arm}"
+        arm_table = merged(table, arms[arm])
+        stated = {key: arm_table.pop(key) for key in ArmOptions.model_fields if key in arm_table}
+        options = validated(ArmOptions, {"seeds": sweep.seeds, "vary": sweep.vary} | stated, where)
+        if note := compatibility.supply_prose(arm, arms[arm], arm_table, base.train, sweep.prose):
+            notes.append(note)
+            continue
+        wanted = arm in only_arms if only_arms else not options.on_request
+        for config in _repeated(arm_table, options, base, where):
+            runs.append(PlannedRun(arm, f"{arm}-seed{config.seed}", config, wanted))
+    if not any(run.wanted for run in runs):
+        raise InputError(notes[0] if notes else f"{source}: every arm runs on request. Name one with --arm.")
+    return SweepPlan(runs, sweep.slurm, notes, base.claims)
+
+
+def _repeated(table: Table, options: Repeats, base: Config, where: str) -> list[Config]:
+    held_fixed = {
+        "both": {},
+        "weights": {"order_seed": base.train.order_seed},
+        "order": {"weights_seed": base.train.weights_seed},
+    }[options.vary]
+    configs = [
+        validated(Config, merged(table, {"seed": seed, "train": held_fixed}), where).seeded()
+        for seed in dict.fromkeys(options.seeds)
+    ]
+    if len({(config.train.weights_seed, config.train.order_seed) for config in configs}) < len(configs):
+        raise InputError(f"{where}: its seeds would give one run. Remove train.weights_seed and train.order_seed.")
+    return configs

@@ -1,0 +1,69 @@
+"""Verdicts on a user's statements, and on FOLIO's rows."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from folscope.logic.formula import Statement, negation
+from folscope.logic.parser import Malformed, parse, parse_formula
+from folscope.logic.printer import show
+from folscope.logic.prover import SECONDS, prove
+from folscope.logic.statement_files import Entry, FolioRow, entries
+
+
+def check(path: Path, seconds: float = SECONDS) -> Iterator[dict[str, Any]]:
+    """One result for each statement. `ok` is false for those that need the user's attention."""
+    for entry in entries(path):
+        if isinstance(entry, Entry):
+            yield _of_statement(entry.line, entry.text, seconds)
+        elif entry[1].conclusion:
+            yield _of_folio_row(*entry, seconds)
+        else:  # premises alone claim nothing, so only their syntax can be at fault
+            results = (_of_statement(entry[0], text, seconds) for text in entry[1].premises)
+            yield from (result | {"ok": result["verdict"] != "malformed"} for result in results)
+
+
+def _of_statement(line: int, text: str, seconds: float) -> dict[str, Any]:
+    try:
+        statement = parse(text)
+    except Malformed as error:
+        return _malformed(line, text, error)
+    verdict, counter_example = prove(statement, seconds)
+    result = {"line": line, "verdict": verdict, "ok": verdict == "valid", "text": text.strip()}
+    result["read_as"] = show(statement)
+    if verdict == "unknown":
+        return result | {"cause": f"no verdict within {seconds:g} seconds"}
+    return result | ({"counter_example": counter_example} if counter_example else {})
+
+
+def _malformed(line: int, text: str, error: Malformed) -> dict[str, Any]:
+    shown = text.strip()[:500]
+    return {
+        "line": line,
+        "verdict": "malformed",
+        "ok": False,
+        "text": shown,
+        "column": error.column,
+        "cause": str(error),
+    }
+
+
+def _of_folio_row(line: int, row: FolioRow, seconds: float) -> dict[str, Any]:
+    formulas = []
+    for text in [*row.premises, row.conclusion or ""]:
+        try:
+            formulas.append(parse_formula(text))
+        except Malformed as error:
+            return _malformed(line, text, error) | {"label": row.label}
+    *premises, conclusion = formulas
+    follows, refuted = (prove(Statement(tuple(premises), (c,)), seconds) for c in (conclusion, negation(conclusion)))
+    outcomes = {("valid", "invalid"): "True", ("invalid", "valid"): "False", ("invalid", "invalid"): "Uncertain"}
+    verdict = outcomes.get((follows.verdict, refuted.verdict), "unknown")
+    result = {"line": line, "verdict": verdict, "ok": True, "text": row.conclusion, "label": row.label}
+    if verdict == "unknown":
+        clash = follows.verdict == refuted.verdict == "valid"
+        cause = "the premises contradict each other" if clash else f"no verdict within {seconds:g} seconds"
+        return result | {"ok": False, "cause": cause}
+    if row.label not in (None, verdict):
+        result |= {"ok": False, "cause": f"disagrees with the label {row.label}"}
+    return result | ({"counter_example": follows.counter_example} if follows.counter_example else {})

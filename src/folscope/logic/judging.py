@@ -1,0 +1,107 @@
+"""What a model wrote after some premises or a left side, judged by the prover."""
+
+import re
+from typing import Literal, NamedTuple, get_args
+
+from folscope.logic import formula as f
+from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
+from folscope.logic.marks import links, marks
+from folscope.logic.parser import Malformed, parse
+from folscope.logic.prover import is_valid, prove
+
+Kind = Literal["exact", "other valid", "trivial", "wrong name", "wrong logic", "malformed", "too long"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+CORRECT = ("exact", "other valid")
+_SECONDS = 2.0  # to find a counter-example that can be shown. The verdict does not depend on the clock
+
+
+class Reading(NamedTuple):
+    """A completed statement, in its two parts. With `is_equivalence`, the one given formula is a left side."""
+
+    given: tuple[Formula, ...]
+    written: tuple[Formula, ...]
+    is_equivalence: bool
+
+    @property
+    def statement(self) -> Statement:
+        return f.equivalence(*self.given, *self.written) if self.is_equivalence else Statement(self.given, self.written)
+
+
+class Judgement(NamedTuple):
+    kind: Kind
+    verdict: Literal["valid", "invalid", "unknown", "malformed"]
+    counter_example: str = ""
+
+
+def read_completion(prompt: str, text: str) -> Reading | None:
+    """`prompt` ends in its sign, and `text` begins with it. None if the rest is no conclusion of that prompt."""
+    ends = links(text)
+    if ends[:1] != [len(prompt)]:  # a looser sign came later
+        return None
+    try:
+        parse(text)
+        given = parse(prompt[:-1] + ", True ⊨ True").premises[:-1]
+        stops = [*(end - 1 for end in ends[1:]), len(text)]
+        parts = [parse(text[start:stop]) for start, stop in zip(ends, stops, strict=True)]
+    except Malformed:
+        return None
+    return Reading(given, tuple(f.joined(f.AND, *part.formulas) for part in parts), prompt.endswith(f.IFF))
+
+
+def judge(prompt: str, text: str, reference: str | None = None) -> Judgement:
+    """`reference` is the whole statement as the test set has it."""
+    if text == reference:
+        return Judgement("exact", "valid")
+    reading = read_completion(prompt, text)
+    if reading is None:
+        return Judgement("malformed", "malformed")
+    valid = is_valid(reading.statement)
+    if valid:
+        return Judgement("trivial" if _is_trivial(reading) else "other valid", "valid")
+    kind: Kind = "wrong name" if _has_wrong_name(reading, text, reference) else "wrong logic"
+    if valid is None:
+        verdict, counter_example = prove(reading.statement, _SECONDS)
+        return Judgement(kind, "invalid" if verdict == "invalid" else "unknown", counter_example)
+    return Judgement(kind, "invalid", prove(reading.statement, _SECONDS).counter_example)
+
+
+def _is_trivial(reading: Reading) -> bool:
+    """Whether it could have been written with no grasp of what was given: it ends in a repeat, or in a conclusion
+    that holds whatever the premises. A side of an equivalence that always holds is a true answer."""
+    last = reading.written[-1]
+    if reading.is_equivalence:
+        return _unordered(last) == _unordered(reading.given[0])
+    premises = {_unordered(part) for premise in reading.given for part in [premise, *f.conjuncts(premise)]}
+
+    def adds_nothing(part: Formula) -> bool:
+        repeats = any(_unordered(option) in premises for option in [part, *f.operands(part, f.OR)])
+        return repeats or bool(is_valid(Statement((), (part,))))
+
+    return all(map(adds_nothing, f.conjuncts(last)))
+
+
+def _unordered(formula: Formula) -> object:
+    """Equal for formulas that differ only in the order of the operands of ∧ and ∨."""
+    if isinstance(formula, Compound):
+        parts = [_unordered(part) for part in formula.parts]
+        return formula.op, tuple(sorted(parts, key=repr) if formula.op in (f.AND, f.OR) else parts)
+    if isinstance(formula, Quantified):
+        return formula.quantifier, formula.variable, _unordered(formula.body)
+    return formula
+
+
+def _has_wrong_name(reading: Reading, text: str, reference: str | None) -> bool:
+    """It has a name that was not given, or it is the reference but for its names."""
+    if _names(*reading.written) - _names(*reading.given):
+        return True
+    return reference is not None and _without_names(text) == _without_names(reference)
+
+
+def _names(*formulas: Formula) -> set[str]:
+    atoms: list[Atom] = f.atoms(*formulas)
+    constants = set().union(*map(f.free_terms, formulas))
+    return {atom.name for atom in atoms} | {term for term in constants if not re.fullmatch(r"[u-z]\d*", term)}
+
+
+def _without_names(text: str) -> list[str]:
+    return ["name" if symbol.endswith("_mention") else symbol for _, _, symbol in marks(text)]

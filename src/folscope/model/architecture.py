@@ -1,0 +1,51 @@
+"""The `model` section of a config, and the fuller description that a network is built from."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from folscope.settings import Count, Section, added
+
+GPT2_SCALE = 0.02  # the standard deviation of GPT-2's initial weights
+_VOCABULARY_MULTIPLE = 64
+
+
+class ModelConfig(Section):
+    layers: Annotated[Count, Field(le=1000)] = 2
+    heads: Count = 4
+    width: Annotated[Count, Field(le=65_536)] = 64
+    context: Annotated[Count, Field(ge=16, le=10_000_000)] = 128
+    positions: Literal["learned", "rotary"] = "learned"
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    bias: bool = False
+    tied: bool = True
+    embedding_scale: Annotated[float, Field(gt=0, le=100)] = added(GPT2_SCALE)
+
+    @model_validator(mode="after")
+    def _heads_fit(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width {self.width} does not divide among {self.heads} heads.")
+        if self.positions == "rotary" and self.head_width % 2:
+            raise ValueError("rotary positions need an even width for each head.")
+        return self
+
+    @property
+    def head_width(self) -> int:
+        return self.width // self.heads
+
+    def with_vocabulary(self, tokens: int) -> "Architecture":
+        """Padded to a multiple of 64, as nanoGPT's is."""
+        padded = tokens + -tokens % _VOCABULARY_MULTIPLE
+        return Architecture(**self.model_dump(), vocabulary=padded, hidden=4 * self.width)
+
+
+class Architecture(ModelConfig):
+    """The fields with defaults differ only in models that others trained."""
+
+    vocabulary: int
+    hidden: int
+    gelu: Literal["none", "tanh"] = "none"
+    epsilon: float = 1e-5
+    rotary_share: float = 1.0
+    rotary_base: float = 10_000.0
+    parallel: bool = False

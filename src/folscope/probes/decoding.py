@@ -1,0 +1,31 @@
+"""Greedy decoding."""
+
+from collections.abc import Sequence
+
+import torch
+
+from folscope.probes.predictors import Predictor
+
+_UNWRITTEN = -1
+
+
+def complete(predictor: Predictor, prompts: Sequence[list[int]], limits: Sequence[int], end: int) -> list[list[int]]:
+    """Each prompt with its continuation, up to end-of-text or to its limit of tokens in all.
+
+    Rows go in step, so that they need no mask: a longer prompt is still being read while others write.
+    """
+    width = max(limits)
+    padded = [[end, *prompt] + [_UNWRITTEN] * (width - len(prompt)) for prompt in prompts]
+    rows = torch.tensor(padded, device=predictor.device)  # [prompt, 1 + width]
+    stops = torch.tensor(limits, device=predictor.device)
+    done = torch.zeros_like(stops, dtype=torch.bool)
+    next_logits = predictor.reader()
+    read = 0
+    for place in range(min(map(len, prompts)) + 1, width + 1):
+        chosen = next_logits(rows[:, read:place]).argmax(-1).masked_fill(done, end)
+        rows[:, place] = torch.where(rows[:, place] == _UNWRITTEN, chosen, rows[:, place])
+        done |= (rows[:, place] == end) | (place >= stops)
+        read = place
+        if done.all():
+            break
+    return [[token for token in row[1:] if token not in (end, _UNWRITTEN)] for row in rows.tolist()]

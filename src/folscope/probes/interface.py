@@ -1,0 +1,43 @@
+"""What a probe is. Built-in ones and a user's are the same thing."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from folscope.store.declarations import Metric
+from folscope.store.records import Details, Record
+
+if TYPE_CHECKING:
+    from folscope.probes.subject import Subject
+
+Measure = Callable[["Subject"], Iterable[Record | Details]]
+F = TypeVar("F", bound=Callable[..., Any])
+OPTIONS = "folscope_probe"  # the attribute that `probe` sets
+
+
+@dataclass(frozen=True)
+class Probe:
+    name: str
+    measure: Measure
+    baseline: Measure | None = None  # measured once, and stored as the probe NAME-baseline
+    needs: Literal["nothing", "statements", "corpus", "training"] = "nothing"  # the least material that will do
+    family: str | None = None  # of test sets that a corpus has only on request, through the key eval.FAMILY
+    reads_heads: bool = False
+    gradients: bool = False
+    metrics: Mapping[str, Metric] = field(default_factory=dict)  # a user's; the built-in ones are in `declared`
+    code: str | None = None  # the hash of a user's definition
+
+
+def probe(*, gradients: bool = False, metrics: Mapping[str, Metric] | None = None) -> Callable[[F], F]:
+    """A decorator with a probe's options. A plain function is a probe without it.
+
+    With `gradients`, autograd is on, and the weights' `grad` start empty. `metrics` says how to label and read
+    the records of each metric.
+    """
+
+    def with_options(function: F) -> F:
+        checked = {name: Metric.model_validate(metric) for name, metric in (metrics or {}).items()}
+        setattr(function, OPTIONS, {"gradients": gradients, "metrics": checked})
+        return function
+
+    return with_options

@@ -1,0 +1,68 @@
+"""The probes by name, and a user's own."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from folscope import extensions
+from folscope.errors import InputError
+from folscope.probes import (
+    circuits,
+    completions,
+    conclusions,
+    contrasts,
+    dyck_loss,
+    generation,
+    knockout,
+    loss,
+    nesting,
+    noise,
+    pairs,
+    roles,
+    samples,
+)
+from folscope.probes.interface import OPTIONS, Probe
+from folscope.settings import suggestion
+
+BUILT_IN = {
+    probe.name: probe
+    for probe in [
+        Probe("loss", loss.measure, loss.baseline, needs="statements"),
+        Probe("roles", roles.measure, needs="statements"),
+        Probe("conclusions", conclusions.measure, needs="corpus", family="conclusions"),
+        Probe("completions", completions.measure, needs="corpus", family="conclusions"),
+        Probe("contrasts", contrasts.measure, needs="corpus", family="contrasts"),
+        Probe("nesting", nesting.measure, nesting.baseline, needs="corpus", family="nesting"),
+        Probe("dyck", dyck_loss.measure, dyck_loss.baseline, needs="corpus"),
+        Probe("dyck-controls", dyck_loss.measure_controls, dyck_loss.baseline_controls, needs="corpus"),
+        Probe("pairs", pairs.measure, pairs.baseline, needs="corpus"),
+        Probe("generation", generation.measure, needs="statements"),
+        Probe("circuits", circuits.measure, circuits.baseline, reads_heads=True),
+        Probe("knockout", knockout.measure, needs="statements", reads_heads=True),
+        Probe("ablation", knockout.measure_each_head, needs="statements", reads_heads=True),
+        Probe("noise", noise.measure, needs="training", gradients=True),
+        Probe("samples", samples.measure, needs="statements"),
+    ]
+}
+# A user's probe may be named after a later built-in one, but not after these.
+_TAKEN = ("train", "loss", "dyck", "pairs", "generation", "circuits", "knockout", "samples")
+
+
+def find(reference: Any) -> Probe:
+    """A built-in probe's name, "FILE.py:function", or a function."""
+    if extensions.is_built_in(reference):
+        if reference not in BUILT_IN:
+            raise InputError(f'There is no probe "{reference}". {suggestion(reference, BUILT_IN)}')
+        return BUILT_IN[reference]
+    user = extensions.load(reference)
+    if user.name in _TAKEN or not user.name.isidentifier():
+        raise InputError(f'A probe is named after its function, and "{user.name}" is taken or not a name. Rename it.')
+    return Probe(user.name, user.function, code=user.code, **getattr(user.function, OPTIONS, {}))
+
+
+def distinct(probes: Iterable[Probe]) -> list[Probe]:
+    """One probe may be listed twice, but two may not share a name."""
+    by_name: dict[str, Probe] = {}
+    for probe in probes:
+        if by_name.setdefault(probe.name, probe).code != probe.code:
+            raise InputError(f'Two different probes are named "{probe.name}", and would share a curve. Rename one.')
+    return list(by_name.values())

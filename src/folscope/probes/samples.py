@@ -1,0 +1,61 @@
+"""Each token's and each example's loss, as tables."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from folscope.probes.loss import EncodedSet, encoded_set
+from folscope.probes.subject import Subject
+from folscope.store.records import Details
+
+_SHOWN, _CANDIDATES, _GOOD_LENGTH = 4, 9, 70
+
+
+def _tables(subject: Subject, test_set: EncodedSet) -> Iterator[Details]:
+    raw, normalised = test_set.losses(subject)
+    encoded = test_set.encoded
+    texts = [example.text for example in test_set.examples]
+    tokens = {
+        "step": np.full(len(raw), subject.step),
+        "example": encoded.owner,
+        "token": encoded.ids,
+        "start": encoded.offsets[:, 0],
+        "end": encoded.offsets[:, 1],
+        "text": [texts[owner][start:end] for owner, (start, end) in zip(encoded.owner, encoded.offsets, strict=True)],
+        "loss": raw,
+        "normalised_loss": normalised,
+    }
+    examples = {
+        "step": np.full(len(texts), subject.step),
+        "example": np.arange(len(texts)),
+        "rule": pa.array([example.rule for example in test_set.examples], pa.string()),
+        "text": texts,
+        "tokens": encoded.lengths,
+        "loss_per_statement": test_set.per_example(raw),
+        "loss": test_set.per_example(raw) / encoded.lengths,
+    }
+    yield Details("tokens", test_set.name, pa.table(tokens))
+    yield Details("examples", test_set.name, pa.table(examples))
+
+
+def _short_statements(subject: Subject) -> EncodedSet:
+    material = subject.material
+    names = (
+        ["statements"] if material.statements else [name for name in ("by-rule", "held-out") if name in material.sets]
+    )
+    chosen = []
+    for name in names:
+        candidates = material.examples(name)[:_CANDIDATES]
+        chosen += sorted(candidates, key=lambda example: abs(len(example.text) - _GOOD_LENGTH))[: _SHOWN // len(names)]
+    return EncodedSet("samples", chosen, subject)
+
+
+def measure(subject: Subject) -> Iterator[Details]:
+    """A few statements for the report to show token by token: the user's, or else trained and held-out ones."""
+    return _tables(subject, subject.material.once("samples", lambda: _short_statements(subject)))
+
+
+def of_every_set(subject: Subject) -> Iterator[Details]:
+    for name in subject.material.sets_of("text"):
+        yield from _tables(subject, encoded_set(subject, name))

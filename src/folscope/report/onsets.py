@@ -1,0 +1,72 @@
+"""When circuits appear, and when rules are learned."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from folscope.analysis.arms import Arm
+from folscope.analysis.history import History
+from folscope.analysis.learning_steps import half_way, learning_step
+from folscope.report.figure import main_set
+
+# A head has a circuit once it is above both this and every untrained head.
+CIRCUITS = {
+    "ov_positivity": 0.5,
+    "ov_positivity_trained": 0.5,
+    "qk_positivity": 0.5,
+    "prefix_matching": 0.2,
+    "previous_token": 0.3,
+    "copying": 0.0,
+}
+
+
+def untrained_maximum(run: History, metric: str) -> float:
+    """The top head's score before training. A maximum over heads is fairly compared only with another."""
+    if not run.is_trained:
+        return math.nan
+    return float(run.rows(probe="circuits", metric=metric, step=0).value.max())
+
+
+def heads_with(run: History, metric: str) -> pd.DataFrame:
+    one_in_twenty = run.rows(probe="circuits-baseline", metric="untrained_high", symbol=metric).value
+    threshold = np.nanmax([CIRCUITS[metric], untrained_maximum(run, metric), *one_in_twenty])
+    heads = run.rows(probe="circuits", metric=metric)
+    return heads[(heads.value > threshold) & (heads.step > 0)]
+
+
+def onset(run: History, metric: str) -> float | None:
+    """The first step from which some head has the circuit at three measurements in a row, or to the end."""
+    steps = np.unique(run.rows(probe="circuits", metric=metric).step)
+    present = np.isin(steps, heads_with(run, metric).step)
+    return next((float(step) for place, step in enumerate(steps) if present[place : place + 3].all()), None)
+
+
+def order(arm: Arm) -> pd.DataFrame:
+    """Rules by their learning steps, symbols by their half-way steps and circuits by their onsets.
+
+    `step` is the median over the seeds that have one, and `seeds` counts those. `low` to `high` is a lone seed's
+    90% interval for a rule, and else the range over seeds.
+    """
+    rows = []
+    for run in arm.runs:
+        accuracies = run.rows(probe="conclusions", metric="accuracy", rule=...)
+        for (test_set, rule), records in accuracies.groupby(["set", "rule"], observed=True, sort=False):
+            learned = learning_step(records.set_index("step").value, int(records.n.iloc[0]))
+            kind = "held-out rule" if run.sets[str(test_set)].held_out else "rule"
+            step = learned.step if learned else None
+            rows.append((kind, rule, *(learned if learned and len(arm.runs) == 1 else (step, step, step))))
+        losses = run.rows(probe="loss", set=main_set(arm), metric="loss", symbol=...)
+        for symbol, records in losses.groupby("symbol", observed=True):
+            step = half_way(records.set_index("step").value)
+            rows.append(("symbol", symbol, step, step, step))
+        for metric in CIRCUITS:
+            if run.find(f"circuits/{metric}"):
+                step = onset(run, metric)
+                rows.append(("circuit", metric, step, step, step))
+    steps = pd.DataFrame(rows, columns=["kind", "name", "step", "low", "high"])
+    steps = steps.astype({"step": float, "low": float, "high": float})
+    table = steps.groupby(["kind", "name"]).agg(
+        step=("step", "median"), low=("low", "min"), high=("high", "max"), seeds=("step", "count")
+    )
+    return table.reset_index().sort_values(["kind", "step"])

@@ -1,0 +1,1 @@
+"""What a curriculum can train on besides the whole corpus."""

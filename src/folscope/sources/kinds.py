@@ -1,0 +1,187 @@
+"""The kinds of source. Each is a section of a config that makes its own tokens. To add one, add a class to `_KINDS`."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+from pydantic import BeforeValidator, Field, SerializeAsAny
+
+from folscope import extensions
+from folscope.corpus.mixture import rule_named
+from folscope.corpus.schema import COMPLEXITY
+from folscope.errors import InputError
+from folscope.logic import dyck_language
+from folscope.settings import Count, Names, Range, Section, suggestion
+from folscope.sources import prose
+from folscope.sources.storing import Chunk
+from folscope.store.corpus_folder import Corpus
+from folscope.text.tokenizer import Codec
+
+_CHARACTERS_AT_ONCE = 1_000_000
+_MOST_BLANK_TEXTS = 100_000  # in a row
+
+
+class Supplies(NamedTuple):
+    """What a source may draw on. `name` is its own, in the config."""
+
+    name: str
+    corpus: Corpus
+    codec: Codec
+    seed: int
+
+
+class Source(Section):
+    kind: str
+    is_prose: ClassVar[bool] = False
+    comes_from_corpus: ClassVar[bool] = False
+
+    def chunks(self, supplies: Supplies) -> Iterator[Chunk]:
+        raise NotImplementedError
+
+    def check(self) -> None:
+        """Refuse what can be seen to be wrong before anything is written."""
+
+    def identity(self) -> dict[str, Any]:
+        """What decides its tokens."""
+        return self.model_dump(mode="json")
+
+
+class Selection(Source):
+    """The corpus's examples of some rules, or within some ranges of complexity."""
+
+    kind: Literal["corpus", "shuffled"] = "corpus"
+    rules: Names | None = None
+    variables: Range | None = None
+    depth: Range | None = None
+    operators: Range | None = None
+    steps: Range | None = None
+    comes_from_corpus: ClassVar[bool] = True
+
+    def chunks(self, supplies: Supplies) -> Iterator[Chunk]:
+        wanted = self._wanted_schemas(supplies)
+        for shard in supplies.corpus.stream:
+            kept = wanted[shard.schemas]
+            yield Chunk(shard.tokens[np.repeat(kept, shard.lengths)], shard.lengths[kept], shard.schemas[kept])
+
+    def _wanted_schemas(self, supplies: Supplies) -> np.ndarray:
+        corpus = supplies.corpus
+        wanted = np.full(len(corpus.schemas), True)
+        if self.rules is not None:
+            where = f"sources.{supplies.name}.rules"
+            rules = [rule_named(rule, corpus.manifest["rules"], where) for rule in self.rules]
+            wanted &= np.isin(corpus.schemas["rule"].to_numpy(), rules)
+        for measure in COMPLEXITY:
+            if span := getattr(self, measure):
+                values = corpus.schemas[measure].to_numpy()
+                wanted &= (span[0] <= values) & (values <= span[1])
+        return wanted
+
+
+class Shuffled(Selection):
+    """Those examples, each with its tokens in random order."""
+
+    def chunks(self, supplies: Supplies) -> Iterator[Chunk]:
+        for number, chunk in enumerate(super().chunks(supplies)):
+            example_of_token = np.repeat(np.arange(len(chunk.lengths)), chunk.lengths)
+            keys = np.random.default_rng([supplies.seed, 3, number]).random(len(chunk.tokens)) / 2
+            keys[np.cumsum(chunk.lengths) - 1] = 0.75  # end-of-text stays last
+            yield chunk._replace(tokens=chunk.tokens[np.argsort(example_of_token + keys, kind="stable")])
+
+
+class Prose(Source):
+    kind: Literal["prose"] = "prose"
+    path: Path
+    column: str = "text"
+    is_prose: ClassVar[bool] = True
+
+    def chunks(self, supplies: Supplies) -> Iterator[Chunk]:
+        for texts in prose.batched(self._documents(), _CHARACTERS_AT_ONCE):
+            yield Chunk.of(supplies.codec.encode(texts), supplies.codec)
+
+    def _documents(self) -> Iterator[str]:
+        return filter(None, map(str.strip, prose.documents(self.path, self.column)))
+
+    def check(self) -> None:
+        if not any(self._documents()):
+            raise InputError(f"{self.path}: there is no text in it.")
+
+    def identity(self) -> dict[str, Any]:
+        """Prose may be vast, so it counts by its files' names and sizes."""
+        listing = repr([(file.name, file.stat().st_size) for file in prose.prose_files(self.path)])
+        return super().identity() | {"path": "files:" + hashlib.sha256(listing.encode()).hexdigest()[:16]}
+
+
+class Dyck(Source):
+    kind: Literal["dyck"] = "dyck"
+    types: Annotated[Count, Field(le=4)] = 4
+    max_depth: Annotated[Count, Field(le=100)] = 7
+
+    def chunks(self, supplies: Supplies) -> Iterator[Chunk]:
+        rng = Random(f"{supplies.seed}/source/{supplies.name}")
+        brackets = dyck_language.OPENERS + dyck_language.CLOSERS
+        ids = dict(zip(brackets, supplies.codec.encode(list(brackets)), strict=True))
+        while True:
+            strings = (dyck_language.sample(rng, self.types, rng.randint(1, self.max_depth)) for _ in range(2000))
+            yield Chunk.of([[token for bracket in text for token in ids[bracket]] for text in strings], supplies.codec)
+
+
+class Generated(Source):
+    """A user's function. It takes a seeded `random.Random` and yields texts, for as long as it likes."""
+
+    kind: Literal["function"] = "function"
+    function: extensions.Reference
+
+    def chunks(self, supplies: Supplies) -> Iterator[Chunk]:
+        for texts in prose.batched(self._texts(supplies), _CHARACTERS_AT_ONCE // 10):
+            yield Chunk.of(supplies.codec.encode(texts), supplies.codec)
+
+    def _texts(self, supplies: Supplies) -> Iterator[str]:
+        function = extensions.load(self.function).function
+        with extensions.blamed(f'The source "{supplies.name}" failed'):
+            texts = function(Random(f"{supplies.seed}/source/{supplies.name}"))
+            if isinstance(texts, str) or texts is None:
+                raise InputError("it must yield its texts one by one, or return a list of them")
+            blanks = 0
+            for text in texts:
+                if not isinstance(text, str):
+                    raise InputError(f"it must yield strings, not {type(text).__name__}")
+                blanks = 0 if text else blanks + 1
+                if blanks > _MOST_BLANK_TEXTS:
+                    raise InputError("it yields only empty strings")
+                if text:
+                    yield text.encode(errors="replace").decode()
+
+    def identity(self) -> dict[str, Any]:
+        return {"kind": self.kind, "code": extensions.load(self.function).code}
+
+
+_KINDS: dict[str, type[Source]] = {
+    "corpus": Selection,
+    "shuffled": Shuffled,
+    "prose": Prose,
+    "dyck": Dyck,
+    "function": Generated,
+}
+
+
+def _of_its_kind(given: Any) -> Source:
+    """A function, or FILE.py:function, is short for a source of that kind."""
+    if isinstance(given, Source):
+        return given
+    if not isinstance(given, dict):
+        given = {"function": given}
+    kind = str(given.get("kind", "function" if "function" in given else "corpus"))
+    if kind not in _KINDS:
+        raise ValueError(f'there is no kind "{kind}". {suggestion(kind, _KINDS)}')
+    fields = {key: field for other in _KINDS.values() for key, field in other.model_fields.items()}
+    foreign = fields.keys() & given.keys() - _KINDS[kind].model_fields.keys()
+    # Another kind's key may stand at its default, as in the configs that earlier sweeps wrote.
+    if stray := [key for key in sorted(foreign) if given[key] not in (None, fields[key].default)]:
+        raise ValueError(f'"{stray[0]}" does not apply to a source of kind "{kind}".')
+    return _KINDS[kind].model_validate({key: value for key, value in given.items() if key not in foreign})
+
+
+AnySource = Annotated[SerializeAsAny[Source], BeforeValidator(_of_its_kind)]

@@ -1,0 +1,53 @@
+"""A source's tokens, written in shards like the corpus's own."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from folscope.store.shards import NO_SCHEMA, token_type, write_shard
+from folscope.text.tokenizer import Codec
+
+_SHARD_TOKENS = 4_000_000
+
+
+class Chunk(NamedTuple):
+    """Some examples, end to end, each followed by end-of-text."""
+
+    tokens: np.ndarray
+    lengths: np.ndarray
+    schemas: np.ndarray
+
+    @classmethod
+    def of(cls, encoded: list[list[int]], codec: Codec) -> "Chunk":
+        tokens = np.array([token for ids in encoded for token in (*ids, codec.end)], token_type(codec.size))
+        return cls(tokens, np.array([len(ids) + 1 for ids in encoded]), np.full(len(encoded), NO_SCHEMA))
+
+    def first(self, tokens: int) -> "Chunk":
+        """The fewest whole examples that have so many tokens."""
+        examples = np.searchsorted(np.cumsum(self.lengths), tokens) + 1
+        lengths = self.lengths[:examples]
+        return Chunk(self.tokens[: lengths.sum()], lengths, self.schemas[:examples])
+
+
+def store(chunks: Iterable[Chunk], needed: int, folder: Path) -> int:
+    """Write about `needed` tokens, or all that there are. Returns how many."""
+    waiting: list[Chunk] = []
+    total = written = shards = 0
+    for chunk in chunks:
+        waiting.append(chunk.first(needed - total))
+        total += len(waiting[-1].tokens)
+        if total >= needed:
+            break
+        if total - written >= _SHARD_TOKENS:
+            _write(folder, shards, waiting)
+            waiting, written, shards = [], total, shards + 1
+    if total > written:
+        _write(folder, shards, waiting)
+    return total
+
+
+def _write(folder: Path, number: int, chunks: list[Chunk]) -> None:
+    tokens, lengths, schemas = map(np.concatenate, zip(*chunks, strict=True))
+    write_shard(folder, number, tokens, lengths, schemas)

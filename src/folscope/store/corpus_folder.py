@@ -1,0 +1,61 @@
+"""A corpus folder, read."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from folscope.errors import InputError
+from folscope.settings import validated
+from folscope.store.evalset import EvalSet, SetDescription
+from folscope.store.files import read_json, read_marker, read_table, sha256
+from folscope.store.shards import TokenStream
+from folscope.store.standard_sets import STANDARD_SETS
+
+CORPUS_FORMAT = 1
+MANIFEST, RECIPE, NOTES, DESCRIPTIONS = "manifest.json", "recipe.json", "left_out.txt", "sets.json"
+TOKENIZER, SCHEMAS, SHARDS, SETS = "tokenizer.json", "schemas.parquet", "shards", "sets"
+
+
+class Corpus:
+    def __init__(self, folder: Path) -> None:
+        if (folder / RECIPE).exists() and not (folder / MANIFEST).exists():
+            raise InputError(f"{folder}: the build has not finished. Run the same command again to continue it.")
+        self.folder = folder
+        self.manifest: dict[str, Any] = read_marker(folder / MANIFEST, "corpus", CORPUS_FORMAT)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The manifest holds every file's checksum, so its own stands for the whole corpus."""
+        return sha256(self.folder / MANIFEST)
+
+    @cached_property
+    def stream(self) -> TokenStream:
+        return TokenStream(self.folder / SHARDS, self.manifest["shards"])
+
+    @cached_property
+    def schemas(self) -> pa.Table:
+        return read_table(self.folder / SCHEMAS)
+
+    @cached_property
+    def sets(self) -> dict[str, SetDescription]:
+        """They stand outside the manifest, so that a corpus which is built again keeps its fingerprint."""
+        path = self.folder / DESCRIPTIONS
+        if not path.exists():  # the first release did not write them
+            return {name: STANDARD_SETS[name] for name in self.manifest["sets"]}
+        return {name: validated(SetDescription, stored, str(path)) for name, stored in read_json(path).items()}
+
+    def eval_set(self, name: str) -> EvalSet:
+        return EvalSet.load(self.folder / SETS / f"{name}.parquet", self.sets[name])
+
+    def damaged_files(self) -> list[str]:
+        return [
+            name
+            for name, checksum in self.manifest["files"].items()
+            if not (self.folder / name).is_file() or sha256(self.folder / name) != checksum
+        ]
+
+    def verify(self) -> None:
+        if damaged := self.damaged_files():
+            raise InputError(f"{self.folder / damaged[0]}: missing or changed since the corpus was built.")

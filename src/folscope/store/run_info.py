@@ -1,0 +1,110 @@
+"""What run.json holds, for each kind of run folder."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from folscope.errors import InputError
+from folscope.store import migrations
+from folscope.store.declarations import Metric
+from folscope.store.evalset import SetDescription
+from folscope.store.files import read_marker
+
+RUN_FORMAT = 2
+
+
+class _Open(BaseModel):
+    """A part of a stored config. The keys that readers use are typed, and the rest is kept as it is."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class StoredModel(_Open):
+    layers: int
+    heads: int
+    context: int
+    positions: str
+
+
+class StoredTraining(_Open):
+    steps: int
+    stop_at: int | None = None
+    warmup: int
+
+
+class StoredConfig(_Open):
+    model: StoredModel
+    train: StoredTraining
+
+
+class CorpusLink(BaseModel):
+    fingerprint: str
+    path: str  # relative to the run's folder
+
+
+class UserProbe(BaseModel):
+    """`code` is the hash of the definition that made the probe's records."""
+
+    code: str
+    metrics: dict[str, Metric] = Field(default_factory=dict)
+
+
+class Timing(BaseModel):
+    """In seconds. The first time is kept apart, as it includes a probe's preparation and its baseline."""
+
+    first: float = 0.0
+    later: float = 0.0
+    count: int = 0
+
+
+class Begun(BaseModel):
+    """A run whose corpus and sources are still being made."""
+
+    format: int = RUN_FORMAT
+    kind: Literal["begun"] = "begun"
+
+
+class _Measured(BaseModel):
+    format: int = RUN_FORMAT
+    identity: dict[str, Any]  # what decides the numbers. Work goes on in a folder only if this is unchanged
+    parameters: int | None = None
+    tokens_per_step: int | None = None
+    origin: int = 0  # the step at which the main stage of training began. Log axes start again there
+    sets: dict[str, SetDescription] = Field(default_factory=dict)
+    user_probes: dict[str, UserProbe] = Field(default_factory=dict)
+    notes: list[str] = Field(default_factory=list)
+
+
+class Scored(_Measured):
+    kind: Literal["scored"] = "scored"
+    model: str
+
+
+class Trained(_Measured):
+    kind: Literal["trained"] = "trained"
+    config: StoredConfig
+    corpus: CorpusLink
+    sources: dict[str, int]  # the stored tokens of each
+    curriculum: list[tuple[int, dict[str, float]]]
+    claim_sets: list[str] = Field(default_factory=list)  # built-in ones that its page shows
+    samples: list[dict[str, str]] = Field(default_factory=list)
+    provenance: list[dict[str, Any]] = Field(default_factory=list)
+    seconds: dict[str, Timing] = Field(default_factory=dict)
+    step: int | None = None  # the last at which it ended in good order
+
+
+RunInfo = Trained | Scored
+_ANY_KIND: TypeAdapter[Begun | RunInfo] = TypeAdapter(Annotated[Begun | RunInfo, Field(discriminator="kind")])
+
+
+def read_run_info(path: Path) -> Begun | RunInfo:
+    stored = read_marker(path, "run", RUN_FORMAT)
+    try:
+        return _ANY_KIND.validate_python(migrations.run_from_format_1(stored) if stored["format"] == 1 else stored)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(map(str, fault["loc"][1:])) or "kind"
+        raise InputError(f"{path}: the file is damaged: {key}: {fault['msg']}. Restore it from a copy.") from None
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path}: the file is damaged: it lacks {error}. Restore it from a copy.") from None

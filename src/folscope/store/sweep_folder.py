@@ -1,0 +1,30 @@
+"""What sweep.json holds."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, Field, ValidationError
+
+from folscope.errors import InputError
+from folscope.store.files import read_marker, write_json
+
+SWEEP, SWEEP_FORMAT = "sweep.json", 1
+
+
+class SweepInfo(BaseModel):
+    format: int = SWEEP_FORMAT
+    arms: dict[str, list[str]]  # the runs' folders, relative to the sweep's. The main arm comes first
+    notes: list[str] = Field(default_factory=list)
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / SWEEP, self.model_dump())
+
+
+def is_sweep(folder: Path) -> bool:
+    return (folder / SWEEP).exists()
+
+
+def read_sweep_info(folder: Path) -> SweepInfo:
+    try:
+        return SweepInfo.model_validate(read_marker(folder / SWEEP, "sweep", SWEEP_FORMAT))
+    except ValidationError:
+        raise InputError(f"{folder / SWEEP}: the file is damaged. The sweep's command writes it again.") from None

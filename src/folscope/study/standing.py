@@ -1,0 +1,87 @@
+"""Whether a run can speak to a claim at all. Not seeing an effect counts against it only if it could have been seen."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from folscope.analysis.curves import Curve
+from folscope.analysis.history import History
+from folscope.analysis.phases import Transition
+from folscope.errors import Untestable
+
+T = TypeVar("T")
+STUDYS_BATCH = 491_520  # tokens a step
+EARLY_SHARE = 0.1  # of the warm-up: the study's step 100
+LEAST_LEARNING = 0.1  # the share of its first value by which training loss must fall
+CLAIMED_SIZE = 0.2  # of a curve's range. The study's steps were seen by eye, a handful to a curve
+FEWEST_POINTS = 8
+
+
+def trusted_step(run: History) -> int:
+    """A run that stops early at a smaller batch stands in for the study's only until the gradient's noise scale first
+    exceeds its batch. Any other run is an experiment in its own right."""
+    batch = run.info.tokens_per_step or 0
+    signal, noise = run.find("noise/gradient_signal"), run.find("noise/gradient_noise")
+    if not (signal and noise) or batch >= STUDYS_BATCH or run.planned_step == run.config.train.steps:
+        return run.last_step
+    too_noisy = run.config.model.context * noise.values > batch * signal.values
+    return int(too_noisy.index[~too_noisy.cummax()].to_numpy().max(initial=0)) if too_noisy.any() else run.last_step
+
+
+def on_sound_steps(test: Callable[[History], T]) -> Callable[[History], T]:
+    """The test, on the steps that can be trusted of a run that learned something."""
+
+    def guarded(run: History) -> T:
+        trusted = run.until(trusted_step(run))
+        loss = measured(trusted, "train/loss").values
+        if loss.tail(max(1, len(loss) // 10)).mean() > (1 - LEAST_LEARNING) * loss.iloc[0]:
+            raise Untestable("The model has learned next to nothing: its training loss fell by under a tenth.")
+        return test(trusted)
+
+    return guarded
+
+
+def measured(run: History, name: str, points: int = 1) -> Curve:
+    curve = run.get(name)
+    if curve is None:
+        raise Untestable(f"The curve {name} was not measured.")
+    if len(curve.values) < points:
+        raise Untestable(f"The curve {name} has too few points.")
+    return curve
+
+
+def transitions_of(run: History, name: str) -> list[Transition]:
+    transitions = measured(run, name).transitions
+    if transitions is None:
+        raise Untestable(f"The curve {name} has too few points.")
+    return transitions
+
+
+def falls_of(run: History, name: str) -> list[Transition]:
+    return [transition for transition in transitions_of(run, name) if transition.change < 0]
+
+
+def early_step(run: History) -> float:
+    return EARLY_SHARE * run.config.train.warmup
+
+
+def require_step(run: History, step: float | None = None) -> None:
+    """By default, the end of its schedule."""
+    needed = run.config.train.steps if step is None else step
+    if run.last_step < needed:
+        raise Untestable(f"The run counts only up to step {run.last_step:,}, and this needs step {needed:,.0f}.")
+
+
+def require_power(run: History, name: str) -> None:
+    curve = run.curve(name)
+    if not curve.smallest_step <= CLAIMED_SIZE * np.ptp(curve.values):
+        raise Untestable(f"The curve {name} is too noisy or too sparse to show a step of a fifth of its range.")
+
+
+def require_trained_tokens(run: History, name: str) -> None:
+    baselines = measured(run, name).baselines
+    if baselines.get("trigram", 0) > baselines.get("uniform", np.inf):
+        raise Untestable(
+            f"The tokens of {name} were hardly trained: a trigram model does worse there than a blind guess."
+        )

@@ -1,0 +1,40 @@
+"""The `eval` section of a config."""
+
+import math
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from folscope.settings import Count, Natural, Section, added
+from folscope.store.standard_sets import DEEPEST_DYCK, MOST_BRACKET_TYPES
+
+DOWNLOAD = Path("download")
+
+
+class Sizes(NamedTuple):
+    examples: int
+    per_rule: int
+    dyck_strings: int
+
+
+class EvalConfig(Section):
+    folio: Path | None = None
+    logicbench: Path | None = None
+    examples: Annotated[Count, Field(ge=8, le=100_000)] | None = None
+    per_rule: Annotated[Count, Field(ge=2, le=2000)] | None = None
+    dyck_strings: Annotated[Count, Field(ge=2, le=10_000)] | None = None
+    dyck_types: Annotated[Count, Field(le=MOST_BRACKET_TYPES)] = 4
+    dyck_depths: Annotated[Count, Field(le=DEEPEST_DYCK)] = 7
+    conclusions: Annotated[Natural, Field(le=2000)] = added(0)
+    contrasts: Annotated[Natural, Field(le=2000)] = added(0)
+    nesting: Annotated[Natural, Field(le=2000)] = added(0)
+
+    def sizes(self, tokens: int) -> Sizes:
+        """Those that are not set grow with the square root of the corpus, so that a small trial stays quick."""
+        examples = self.examples or min(1000, max(16, math.isqrt(tokens) // 40))
+        return Sizes(
+            examples,
+            self.per_rule or min(16, max(2, examples // 60)),
+            self.dyck_strings or min(200, max(4, examples // 5)),
+        )

@@ -1,0 +1,36 @@
+"""A user's statements as a test set."""
+
+import re
+from pathlib import Path
+
+from folscope.errors import InputError
+from folscope.logic.marks import links, marks
+from folscope.logic.parser import Malformed, parse
+from folscope.logic.statement_files import Entry, entries
+from folscope.store.evalset import EvalSet, Example
+from folscope.store.standard_sets import standard_set
+
+
+def statements_set(path: Path, notes: list[str]) -> EvalSet:
+    """Malformed ones go to `notes`."""
+    examples = []
+    for entry in entries(path):
+        if isinstance(entry, Entry):
+            lines = [entry]
+        else:
+            lines = [Entry(entry[0], text) for text in [*entry[1].premises, entry[1].conclusion] if text]
+        for line, text, rule in lines:
+            try:
+                parse(text)
+            except Malformed as error:
+                notes.append(f"{path}:{line}: left out a malformed statement, {error}.")
+                continue
+            text = text.strip()
+            if re.search(r"[-=]>|\|[=-]|[~&|!]|\b(forall|exists|not|and|or)\b", text):
+                notes.append(
+                    f"{path}:{line}: scored as typed. The corpus has only the signs ¬ ∧ ∨ → ↔ ⊨ ∀ ∃ for these."
+                )
+            examples.append(Example(text, rule, tuple(marks(text)), (links(text) or [0])[0]))
+    if not examples:
+        raise InputError("\n".join([*notes[:5], f"{path}: there are no well-formed statements."]))
+    return standard_set("statements", examples)

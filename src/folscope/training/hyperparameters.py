@@ -1,0 +1,87 @@
+"""The `train` section of a config."""
+
+import math
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from folscope.settings import Count, Natural, Section, added
+
+CORPUS = "corpus"
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Positive = Annotated[float, Field(gt=0)]
+Curriculum = list[tuple[int, dict[str, float]]]  # each stage's number of steps, and its weight for each source
+
+
+class Stage(Section):
+    """`mix` weighs the sources by name. The last stage may leave out `steps`."""
+
+    steps: Count | None = None
+    mix: Annotated[dict[str, Positive], Field(min_length=1)]
+
+
+class TrainConfig(Section):
+    steps: Annotated[Count, Field(le=10**9)] = 1000
+    stop_at: Natural | None = None
+    batch: Annotated[Count, Field(le=10**6)] = 8
+    micro_batch: Count | None = None
+    rows: Literal["windows", "examples"] = added("windows")
+    optimizer: Literal["adamw", "muon"] = added("adamw")
+    rate: Positive = 3e-3
+    muon_rate: Positive = added(0.01)
+    final_rate: Annotated[float, Field(ge=0)] | None = None
+    warmup: Natural = 100
+    schedule: Literal["cosine", "constant"] = added("cosine")
+    decay_share: Annotated[float, Field(ge=0, le=1)] = added(0.5)
+    weight_decay: Annotated[float, Field(ge=0)] = 0.1
+    betas: tuple[Fraction, Fraction] = (0.9, 0.95)
+    clip: Positive = 1.0
+    weights_seed: Natural | None = None
+    order_seed: Natural | None = None
+    stages: tuple[Stage, ...] = ()
+    snapshots: Annotated[Natural, Field(le=100_000)] = 12
+    checkpoint_every: Count = 250
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["auto", "fp32", "bf16", "native"] = "auto"
+    compile: bool | None = None
+    tensorboard: bool = False
+
+    @model_validator(mode="after")
+    def _curriculum_fits(self) -> Self:
+        *earlier, last = self.stated_stages()
+        if any(stage.steps is None for stage in earlier):
+            raise ValueError("every stage but the last needs its steps.")
+        stated = sum(stage.steps or 0 for stage in (*earlier, last))
+        fits = stated == self.steps if last.steps else stated < self.steps
+        if not fits:
+            raise ValueError(f"the stages take {stated:,} steps, which does not fit train.steps = {self.steps:,}.")
+        return self
+
+    def stated_stages(self) -> tuple[Stage, ...]:
+        return self.stages or (Stage(mix={CORPUS: 1}),)
+
+    @property
+    def curriculum(self) -> Curriculum:
+        *earlier, last = self.stated_stages()
+        stages = [(stage.steps or 0, stage.mix) for stage in earlier]
+        steps_left = self.steps - sum(steps for steps, _ in stages)
+        return [*stages, (steps_left, last.mix)]
+
+    @property
+    def last_step(self) -> int:
+        return self.steps if self.stop_at is None else min(self.stop_at, self.steps)
+
+    def rate_at(self, step: int) -> float:
+        """The rate of the update that makes step `step`, from 1: a linear warm-up, and then the schedule."""
+        if step <= self.warmup:
+            return self.rate * step / self.warmup
+        final = self.rate / 10 if self.final_rate is None else self.final_rate
+        height = {"cosine": self._cosine, "constant": self._constant_then_linear}[self.schedule]
+        return final + (self.rate - final) * height(step)
+
+    def _cosine(self, step: int) -> float:
+        return (1 + math.cos(math.pi * (step - self.warmup) / (self.steps - self.warmup))) / 2
+
+    def _constant_then_linear(self, step: int) -> float:
+        decay_start = max(self.warmup, self.steps * (1 - self.decay_share))
+        return 1.0 if step <= decay_start else (self.steps - step) / (self.steps - decay_start)

@@ -1,0 +1,76 @@
+"""What depends on the hardware: the precision, the micro-batch, the compiler and the allocator."""
+
+import ctypes
+import os
+import platform
+import shutil
+
+import torch
+
+from folscope.errors import InputError
+from folscope.model.architecture import Architecture
+from folscope.model.products import CPU_FEATURES
+from folscope.training.hyperparameters import TrainConfig
+from folscope.training.world import World
+
+_CPU_TOKENS = 2048  # in a micro-batch. More would only spill out of the cache
+_GPU_SHARE = 0.6  # of the free memory, for activations
+_BF16_INSTRUCTIONS = ("avx512_bf16", "amx_bf16", "bf16")
+
+
+def uses_bf16(config: TrainConfig, device: torch.device) -> bool:
+    if config.precision in ("fp32", "bf16"):
+        return config.precision == "bf16"
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return config.precision == "native" and any(CPU_FEATURES.get(name) for name in _BF16_INSTRUCTIONS)
+
+
+def uses_compiler(config: TrainConfig, device: torch.device) -> bool:
+    return device.type == "cuda" if config.compile is None else config.compile
+
+
+def require_compiler(config: TrainConfig, device: torch.device) -> None:
+    """Triton builds its launchers with the first of $CC, gcc and clang. On a CPU, Inductor needs $CXX."""
+    if device.type == "cuda":
+        variable, usual = "CC", ["gcc", "clang"]
+    else:
+        variable, usual = "CXX", ["clang++" if platform.system() == "Darwin" else "g++"]
+    names = [os.environ[variable]] if variable in os.environ else usual
+    if uses_compiler(config, device) and not any(map(shutil.which, names)):
+        raise InputError(
+            f"torch.compile needs a compiler, and {' or '.join(names)} was not found. "
+            f"Install one, name it in {variable}, or add --set train.compile=false."
+        )
+
+
+def bytes_per_row(model: Architecture, config: TrainConfig, device: torch.device) -> int:
+    """Roughly what the backward pass keeps of one sequence. On a GPU or in bf16, that includes the logits."""
+    narrow = uses_bf16(config, device)
+    numbers = 20 * model.layers * model.width
+    if narrow or device.type == "cuda":
+        numbers += 3 * model.vocabulary
+    return model.context * numbers * (2 if narrow else 4)
+
+
+def micro_batch(model: Architecture, config: TrainConfig, world: World) -> int:
+    """Unless it is set: the process's rows in equal parts that fit in a GPU's free memory, or are quick on a CPU."""
+    rows = -(-config.batch // world.size)
+    if config.micro_batch:
+        return min(rows, config.micro_batch)
+    if world.device.type == "cuda":
+        free, _ = torch.cuda.mem_get_info(world.device)
+        fitting = int(free * _GPU_SHARE) // bytes_per_row(model, config, world.device)
+    else:
+        fitting = _CPU_TOKENS // model.context
+    largest = max(1, min(rows, fitting))
+    return next(size for size in range(largest, 0, -1) if rows % size == 0)
+
+
+def keep_freed_memory() -> None:
+    """glibc gives each large buffer back to the system, which then has to zero it again on the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**31 - 1)
+        mallopt(mmap_max, 0)

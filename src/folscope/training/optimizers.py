@@ -1,0 +1,50 @@
+"""The optimisers that a config asks for, behind one schedule."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from folscope.model.gpt import GPT
+from folscope.training.hyperparameters import TrainConfig
+from folscope.training.machine import uses_bf16
+from folscope.training.muon import Muon
+
+
+class Scheduled(NamedTuple):
+    """An optimiser for some of the weights. Its rate is the schedule's times `rate_factor`."""
+
+    optimizer: torch.optim.Optimizer
+    rate_factor: float = 1.0
+
+    def step(self, rate: float) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate * self.rate_factor
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+
+
+def optimizers_for(model: GPT, config: TrainConfig) -> list[Scheduled]:
+    """Muon takes the matrices inside the blocks, and leaves the embeddings, norms and biases to AdamW."""
+    if config.optimizer == "adamw":
+        return [_adamw(model.parameters(), config)]
+    inner_matrices, others = [], []
+    for name, weight in model.named_parameters():
+        if name.startswith("blocks.") and weight.dim() > 1:
+            inner_matrices.append(weight)
+        else:
+            others.append(weight)
+    dtype = torch.bfloat16 if uses_bf16(config, model.device) else torch.float32
+    muon = Muon(inner_matrices, config.muon_rate, config.weight_decay, dtype)
+    return [Scheduled(muon, config.muon_rate / config.rate), _adamw(others, config)]
+
+
+def _adamw(weights: Iterable[Tensor], config: TrainConfig) -> Scheduled:
+    """As in nanoGPT, matrices decay and vectors do not."""
+    weights = list(weights)
+    groups = [
+        {"params": [weight for weight in weights if weight.dim() > 1], "weight_decay": config.weight_decay},
+        {"params": [weight for weight in weights if weight.dim() == 1], "weight_decay": 0.0},
+    ]
+    return Scheduled(torch.optim.AdamW(groups, config.rate, config.betas, fused=True))

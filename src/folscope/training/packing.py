@@ -1,0 +1,119 @@
+"""The two ways to cut a source into rows. A row has `context` + 1 tokens: the inputs, and one more target."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from folscope.store.shards import TokenStream
+from folscope.training.hyperparameters import TrainConfig
+from folscope.training.plan import BatchPlan, Row
+
+PADDING = -1
+
+
+class Piece(NamedTuple):
+    """A stretch of a source's tokens."""
+
+    start: int
+    length: int
+
+
+class Packing(Protocol):
+    leading_pieces: ClassVar[int]  # of each row, that come before its examples
+
+    @property
+    def stream(self) -> TokenStream: ...
+
+    def __len__(self) -> int:
+        """The number of rows."""
+
+    def pieces(self, number: int) -> list[Piece]:
+        """What a row holds, in order."""
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Rows follow one another through the stream, wherever examples begin. The last wraps round to the start."""
+
+    stream: TokenStream
+    context: int
+    leading_pieces: ClassVar[int] = 0
+
+    def __len__(self) -> int:
+        return -(-len(self.stream) // self.context)
+
+    def pieces(self, number: int) -> list[Piece]:
+        return [Piece(number * self.context, self.context + 1)]
+
+
+class WholeExamples:
+    """A row is end-of-text, whole examples, and a little padding. Only an example that overfills a row is cut."""
+
+    leading_pieces: ClassVar[int] = 1
+
+    def __init__(self, stream: TokenStream, context: int) -> None:
+        self.stream = stream
+        lengths = np.concatenate([shard.lengths for shard in stream])
+        starts = np.cumsum(lengths) - lengths
+        lengths = np.minimum(lengths, context)
+        row_of_example = best_fit(lengths.tolist(), context)
+        # Short examples fill the last gaps. Without a shuffle, none of them would ever begin a row.
+        by_row = np.lexsort((np.random.default_rng(0).random(len(lengths)), row_of_example))
+        self._starts, self._lengths = starts[by_row], lengths[by_row]
+        self._bounds = np.append(0, np.cumsum(np.bincount(row_of_example)))
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def pieces(self, number: int) -> list[Piece]:
+        end_of_text = Piece(len(self.stream) - 1, 1)  # every stream ends with one
+        inside = slice(self._bounds[number], self._bounds[number + 1])
+        return [end_of_text, *map(Piece, self._starts[inside].tolist(), self._lengths[inside].tolist())]
+
+
+def best_fit(lengths: Iterable[int], capacity: int) -> np.ndarray:
+    """The row of each example: the fullest one that still has room for it, or else a new one."""
+    rows_with_room: dict[int, list[int]] = {}
+    rooms = 0  # bit n is set while some row has room for exactly n tokens
+    chosen, rows = [], 0
+    for length in lengths:
+        if enough := rooms >> length:
+            room = length + (enough & -enough).bit_length() - 1
+            row = rows_with_room[room].pop()
+            if not rows_with_room[room]:
+                rooms ^= 1 << room
+        else:
+            room, row = capacity, rows
+            rows += 1
+        chosen.append(row)
+        rows_with_room.setdefault(room - length, []).append(row)
+        rooms |= 1 << (room - length)
+    return np.array(chosen)
+
+
+class Batches:
+    """A run's training data, by step."""
+
+    def __init__(self, streams: Mapping[str, TokenStream], config: TrainConfig, context: int) -> None:
+        kind = WholeExamples if config.rows == "examples" else Windows
+        self.context = context
+        self.packings: dict[str, Packing] = {name: kind(stream, context) for name, stream in streams.items()}
+        sizes = {name: len(packing) for name, packing in self.packings.items()}
+        self.plan = BatchPlan(config.order_seed or 0, config.batch, config.curriculum, sizes)
+
+    def pieces(self, row: Row) -> list[Piece]:
+        return self.packings[row.source].pieces(row.number)
+
+    def targets_in(self, rows: list[Row]) -> int:
+        return sum(piece.length for row in rows for piece in self.pieces(row)) - len(rows)
+
+    def tokens(self, rows: list[Row]) -> np.ndarray:
+        """[row, context + 1]"""
+        batch = np.full((len(rows), self.context + 1), PADDING, np.int64)
+        for line, row in zip(batch, rows, strict=True):
+            stream = self.packings[row.source].stream
+            tokens = np.concatenate([stream.read(*piece) for piece in self.pieces(row)])
+            line[: len(tokens)] = tokens
+        return batch

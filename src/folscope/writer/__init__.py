@@ -1,0 +1,1 @@
+"""Statements and predicates asked of a language model."""

@@ -1,0 +1,199 @@
+"""Rule instances or predicates from a language model. Every reply is logged, and the rest follows from the log."""
+
+import json
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from random import Random
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from folscope import reading
+from folscope.corpus.lexicon import lexicon, words_in
+from folscope.corpus.mixture import mixture, rule_named
+from folscope.corpus.recipe import CorpusConfig
+from folscope.corpus.written import STATEMENTS, Rejected, accepted
+from folscope.errors import InputError
+from folscope.logic.catalogue import Rule
+from folscope.logic.printer import show
+from folscope.progress import Bar
+from folscope.settings import Count, Names, Natural, Section
+from folscope.store.files import claim, write_json, write_text
+from folscope.testsets import outside
+from folscope.writer import prompts
+
+MARKER, LOG, PREDICATES = "writer.json", "log.jsonl", "predicates"
+_FORMAT = 1
+KEPT, REQUESTS = "kept", "requests"
+
+
+class Job(Section):
+    url: Annotated[str, Field(pattern=r"^https?://")]
+    model: str
+    rule: Names
+    rules: Path | None
+    predicates: bool
+    count: Count
+    budget: Count
+    per_request: Count
+    max_tokens: Count
+    concurrency: Annotated[Count, Field(le=256)]
+    retries: Natural
+    timeout: Annotated[float, Field(gt=0)]
+    temperature: Annotated[float, Field(ge=0, le=2)]
+    folio: Path | None
+    logicbench: Path | None
+
+
+class _Ledger:
+    """What the replies so far have yielded."""
+
+    def __init__(self, rules: dict[str, Rule], shown: set[str]) -> None:
+        self.rules, self.seen = rules, set(shown)
+        self.kept: list[tuple[str, str]] = []
+        self.tally: dict[str, Counter[str]] = defaultdict(Counter)
+
+    @property
+    def requests(self) -> int:
+        return sum(counts[REQUESTS] for counts in self.tally.values())
+
+    def enter(self, entry: dict[str, Any]) -> None:
+        topic, counts = entry["topic"], self.tally[entry["topic"]]
+        counts[REQUESTS] += 1
+        reply = entry.get("reply", "")
+        if entry.get("cut_off"):  # the last line may be half a statement that still parses
+            reply = reply.rpartition("\n")[0]
+            counts["cut off"] += 1
+        elif not reply.strip():
+            counts[entry.get("failure", "empty reply")] += 1
+        for text in prompts.candidates(reply):
+            try:
+                text, identity = self._judged(topic, text)
+                if identity in self.seen or text in entry["prompt"].splitlines():
+                    raise Rejected("not new")
+                self.seen.add(identity)
+                self.kept.append((topic, text))
+                counts[KEPT] += 1
+            except Rejected as cause:
+                counts[str(cause)] += 1
+
+    def _judged(self, topic: str, text: str) -> tuple[str, str]:
+        if topic != PREDICATES:
+            statement = show(accepted(text, self.rules[topic]))
+            return statement, statement
+        try:
+            word, kind = next(words_in(text))
+        except ValueError:
+            raise Rejected("malformed") from None
+        return word + ("(x)", "(x, y)")[kind], word
+
+
+def write(job: Job, out: Path) -> dict[str, Counter[str]]:
+    """Ask until each topic has `count` kept answers or the log holds `budget` requests. Returns the tally."""
+    mix, words = mixture(CorpusConfig(rules=job.rules)), lexicon(CorpusConfig())
+    named = {name: rule for name, rule in mix.rules.items() if rule.forms}
+    topics = [rule_named(name, named, "--rule") for name in job.rule] or [name for name in mix.shares if name in named]
+    topics = [PREDICATES] if job.predicates else topics
+    formulas = [example.text for example in outside.folio_set(job.folio, []).examples] if job.folio else []
+    passages = [example.text for example in outside.logicbench_passages(job.logicbench)] if job.logicbench else []
+    client = _client(job)
+
+    def prompt(topic: str, number: int) -> str:
+        ideas = (words.trained, formulas, passages, job.per_request)
+        rng = Random(f"{topic}/{number}")
+        return prompts.for_predicates(rng, *ideas) if job.predicates else prompts.for_rule(rng, named[topic], *ideas)
+
+    with claim(out, MARKER):
+        write_json(out / MARKER, {"format": _FORMAT})
+        ledger = _Ledger(named, set(words.words))
+        for number, entry in _logged(out / LOG):
+            if entry.get("topic") not in (*named, PREDICATES) or "prompt" not in entry:
+                raise InputError(
+                    f"{out / LOG}:{number}: not a reply for a known rule. Give the same --rules as before."
+                )
+            ledger.enter(entry)
+        asked = Counter({topic: ledger.tally[topic][REQUESTS] for topic in topics})
+        flying: set[Future[dict[str, Any]]] = set()
+        refusal = None
+        try:
+            with ThreadPoolExecutor(job.concurrency) as pool, Bar("Requests", job.budget) as bar:
+                while True:
+                    wanting = [topic for topic in topics if ledger.tally[topic][KEPT] < job.count and not refusal]
+                    while wanting and len(flying) < min(job.concurrency, job.budget - ledger.requests):
+                        topic = min(wanting, key=asked.__getitem__)
+                        flying.add(pool.submit(_ask, client, job, topic, prompt(topic, asked[topic])))
+                        asked[topic] += 1
+                    if not flying:
+                        break
+                    done, flying = wait(flying, return_when=FIRST_COMPLETED)
+                    for future in done:
+                        refusal = future.exception() or refusal
+                        if not future.exception():
+                            _append(out / LOG, future.result())
+                            ledger.enter(future.result())
+                    bar.update(ledger.requests, f"{len(ledger.kept)} kept")
+        finally:
+            _save(ledger, out)
+    if refusal:
+        raise refusal
+    return {topic: ledger.tally[topic] for topic in topics}
+
+
+def _client(job: Job) -> Any:
+    try:
+        import openai
+    except ImportError:
+        raise InputError('`folscope write` needs the llm extra: pip install ".[llm]"') from None
+    key = os.environ.get("OPENAI_API_KEY") or "none"  # local servers want none, but the client wants one
+    return openai.OpenAI(base_url=job.url, api_key=key, max_retries=job.retries, timeout=job.timeout)
+
+
+def _ask(client: Any, job: Job, topic: str, prompt: str) -> dict[str, Any]:
+    """A server's own error text is never stored or shown: it can quote the key."""
+    import openai
+
+    entry = {"topic": topic, "model": job.model, "prompt": prompt}
+    try:
+        choice = client.chat.completions.create(
+            model=job.model,
+            messages=[{"role": "user", "content": prompt}],
+            max_tokens=job.max_tokens,
+            temperature=job.temperature,
+        ).choices[0]
+        reply = (choice.message.content or "").encode(errors="replace").decode()
+        return entry | {"reply": reply, "cut_off": choice.finish_reason == "length"}
+    except openai.APITimeoutError:
+        return entry | {"failure": "timed out"}
+    except openai.APIConnectionError as error:
+        if "Connect" in type(error.__cause__).__name__:
+            raise InputError(f"{job.url}: could not connect. Check --url; the same command continues.") from None
+        return entry | {"failure": "connection lost"}
+    except openai.APIStatusError as error:
+        if error.status_code in (408, 409, 429) or error.status_code >= 500:
+            return entry | {"failure": f"HTTP {error.status_code}"}
+        advice = "OPENAI_API_KEY" if error.status_code in (401, 403) else "--url and --model"
+        raise InputError(f"{job.url}: the server refused with HTTP {error.status_code}. Check {advice}.") from None
+    except (AttributeError, IndexError, TypeError, ValueError):
+        return entry | {"failure": "unreadable reply"}
+
+
+def _logged(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    if path.exists():
+        os.truncate(path, path.read_bytes().rfind(b"\n") + 1)  # a kill can leave half a line
+        yield from reading.json_rows(path)
+
+
+def _append(path: Path, entry: dict[str, Any]) -> None:
+    with path.open("ab") as file:
+        file.write(json.dumps(entry).encode() + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _save(ledger: _Ledger, out: Path) -> None:
+    rows = [{"rule": topic, "text": text} for topic, text in ledger.kept if topic != PREDICATES]
+    write_text(out / STATEMENTS, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+    write_text(out / "predicates.txt", "".join(text + "\n" for topic, text in ledger.kept if topic == PREDICATES))
