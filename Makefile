@@ -5,7 +5,10 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Little of the test packages is ever imported, so they are compiled on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test install gpu-check
+.PHONY: run demo test install gpu-check
+
+run: install
+	@$(BIN)/folscope run laptop --out runs/laptop
 
 demo: install
 	@$(BIN)/folscope run demo --out runs/demo

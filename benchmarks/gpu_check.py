@@ -26,7 +26,7 @@ TINY = [
     "train.batch=2",
     "corpus.tokenizer=logic",
 ]
-TINY += ["corpus.vocabulary=400", "eval.dyck_types=1", "probes.cheap_points=2", "probes.dear_points=0"]
+TINY += ["corpus.vocabulary=400", "eval.dyck_types=1", "probes.cheap_points=2", "probes.expensive_points=0"]
 
 
 def run(preset, out, settings, *more):
@@ -39,7 +39,7 @@ def agreement(preset, out, device):
     here = [f"train.device={device.type}", "train.precision=bf16"]
     run(preset, out / preset, [*here, f"train.stop_at={steps // 2}"], "--no-report")
     resumed = run(preset, out / preset, here, "--no-report")
-    on_cpu = ["train.device=cpu", f"train.stop_at={steps}", "probes.cheap_points=0", "probes.dear_points=0"]
+    on_cpu = ["train.device=cpu", f"train.stop_at={steps}", "probes.cheap_points=0", "probes.expensive_points=0"]
     gap = abs(resumed[:steps] - run(preset, out / f"{preset}-cpu", on_cpu, "--no-report")).max()
     print(f"{preset}: resumed in bf16, it is within {gap:.4f} nats of fp32 on the CPU over {steps} steps")
     return gap < AGREES_WITHIN
@@ -65,7 +65,9 @@ def speed(config, device, tiny):
 def overhead(config, out, tokens_per_second):
     """The whole run's time on probes and snapshots, from their times so far, as a share of its training time."""
     spent = json.loads((out / "run.json").read_bytes())["seconds"]
-    points = dict.fromkeys(config.probes.dear, config.probes.dear_points) | {"snapshot": config.train.snapshots}
+    points = dict.fromkeys(config.probes.expensive, config.probes.expensive_points) | {
+        "snapshot": config.train.snapshots
+    }
     counts = {name: len(schedule(config, points.get(name, config.probes.cheap_points))) for name in spent}
     whole = sum(
         own["first"] + (counts[name] - 1) * own["later"] / max(1, own["count"] - 1) for name, own in spent.items()

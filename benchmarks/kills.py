@@ -16,7 +16,7 @@ STEPS_A_KILL = 30
 def command(out, steps):
     """With a checkpoint at every other step, much of the time goes on saving."""
     settings = [f"train.steps={steps}", "train.checkpoint_every=2", "model.dropout=0.1", "probes.cheap_points=12"]
-    settings += ["probes.dear=samples", "eval.dyck_types=1"]
+    settings += ["probes.expensive=samples", "eval.dyck_types=1"]
     return [
         sys.executable,
         "-m",

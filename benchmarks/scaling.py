@@ -14,7 +14,7 @@ def measured(folder, times):
         "--no-report",
         "--set=train.steps=200",
         "--set=probes.cheap_points=2",
-        "--set=probes.dear_points=0",
+        "--set=probes.expensive_points=0",
     ]
     found = {
         "build, 20M and 200M tokens": usage(

@@ -6,7 +6,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # before torch loads: the tests r
 import pytest
 from filelock import FileLock
 from hypothesis import settings
-from running import folscope
+from running import SMALL_LAPTOP, folscope
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -38,6 +38,12 @@ def made_once(tmp_path_factory):
 @pytest.fixture(scope="session")
 def smoke(made_once):
     return made_once("smoke", "run", "smoke")
+
+
+@pytest.fixture(scope="session")
+def small_laptop(made_once):
+    """Every ingredient and probe of `laptop`, at a size that learns next to nothing."""
+    return made_once("laptop", "run", "laptop", *SMALL_LAPTOP)
 
 
 @pytest.fixture(scope="session")

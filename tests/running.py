@@ -30,6 +30,14 @@ def sets(**settings):
     return [part for key, value in settings.items() for part in ("--set", f"{key.replace('__', '.')}={value}")]
 
 
+SMALL_LAPTOP = [
+    *sets(corpus__tokens=100_000, corpus__schemas=60, corpus__zipf=1),
+    *sets(eval__examples=16, eval__dyck_strings=4, eval__conclusions=2, eval__contrasts=2, eval__nesting=2),
+    *sets(model__layers=2, model__heads=2, model__width=32, train__steps=20, train__batch=3, train__warmup=5),
+    *sets(train__snapshots=2, probes__cheap_points=3, probes__expensive_points=1, probes__first_step=5),
+]
+
+
 def started(*arguments, **options):
     return subprocess.Popen(
         [*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options

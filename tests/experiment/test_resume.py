@@ -8,12 +8,12 @@ import sys
 
 import kills
 import pytest
-from running import COMMAND, folscope, sets, started, wait_for
+from running import COMMAND, SMALL_LAPTOP, folscope, sets, started, wait_for
 
 from folscope import open_run
 from folscope.store.files import claim
 
-NO_PROBES = sets(probes__cheap_points=0, probes__dear_points=0)
+NO_PROBES = sets(probes__cheap_points=0, probes__expensive_points=0)
 
 
 def losses(folder):
@@ -54,14 +54,27 @@ def test_weights_are_as_readable_as_the_rest_of_the_run(smoke):
     assert {path.stat().st_mode for path in smoke.glob("*/*.safetensors")} == {(smoke / "run.json").stat().st_mode}
 
 
-def test_probes_do_not_change_the_training_loss(arguments, tmp_path):
-    (tmp_path / "own.py").write_text(
-        "import torch, folscope\ndef draws(subject):\n    yield folscope.Record('x', torch.rand(1))"
-    )
+VANDAL = """
+import torch, folscope
+def draws(subject):
+    with torch.enable_grad():
+        subject.model(torch.tensor([[1, 2, 3]])).sum().backward()
+    subject.model.blocks[0].register_forward_hook(lambda *_: 1 / 0)
+    for weight in subject.model.requires_grad_(False).parameters():
+        weight.data.zero_()
+    torch.set_default_dtype(torch.float64)
+    torch.set_grad_enabled(False)
+    yield folscope.Record('x', torch.rand(1))
+"""
+
+
+def test_no_probe_can_change_training_or_another_probe(arguments, tmp_path):
+    (tmp_path / "own.py").write_text(VANDAL)
     folscope(*arguments, *sets(model__dropout=0.2, probes__dear=f"{tmp_path}/own.py:draws"))
     folscope(*arguments[:-1], tmp_path / "bare", *sets(model__dropout=0.2), *NO_PROBES)
     assert losses(tmp_path / "run") == losses(tmp_path / "bare")
-    assert "draws" in set(open_run(tmp_path / "run").metrics().probe)
+    run = open_run(tmp_path / "run")
+    assert len(run.curve("draws/x").values) == 2 and run.curve("validation/loss").last < 6
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
@@ -124,7 +137,7 @@ LOOPBACK = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
 
 def test_two_processes_match_one_and_one_can_take_over(arguments, tmp_path):
     """Five rows divide neither among the processes nor into micro-batches, and nor do the test sets."""
-    odd = sets(train__batch=5, train__micro_batch=2, eval__examples=16, probes__dear_points=0)
+    odd = sets(train__batch=5, train__micro_batch=2, eval__examples=16, probes__expensive_points=0)
     two = torchrun("--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port())
     subprocess.run([*two, *arguments, *odd, *sets(train__stop_at=20)], check=True, timeout=300, env=LOOPBACK)
     folscope(*arguments, *odd)
@@ -149,3 +162,25 @@ def test_two_nodes_finish_a_run(arguments, tmp_path, smoke):
     ]
     assert [node.wait(300) for node in nodes] == [0, 0]
     assert losses(tmp_path / "run") == pytest.approx(losses(smoke), abs=1e-5)
+
+
+def test_two_processes_match_one_with_muon_and_whole_examples(small_laptop, tmp_path):
+    """The processes' rows hold different numbers of targets, as each has its own padding."""
+    two = torchrun("--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port())
+    arguments = ["run", "laptop", *SMALL_LAPTOP, *NO_PROBES, "--no-report", "--corpus", small_laptop / "corpus"]
+    subprocess.run([*two, *arguments, "--out", tmp_path], check=True, timeout=300, env=LOOPBACK)
+    assert losses(tmp_path) == pytest.approx(losses(small_laptop), abs=1e-4)
+
+
+def test_an_error_in_one_process_ends_the_job_without_closing_the_group(arguments, tmp_path):
+    """Closing it is what would hang under NCCL, so here it is made to."""
+    (tmp_path / "own.py").write_text(
+        "import time, torch.distributed\n"
+        "torch.distributed.destroy_process_group = lambda: time.sleep(3600)\n"
+        "def fails(subject):\n"
+        "    return [] if subject.step < 3 else 1 / 0\n"
+    )
+    two = torchrun("--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port())
+    probe = sets(probes__cheap=f"{tmp_path}/own.py:fails", probes__expensive_points=0)
+    job = subprocess.run([*two, *arguments, *probe], timeout=300, env=LOOPBACK, capture_output=True, text=True)
+    assert job.returncode and 'The probe "fails" failed at step 3' in job.stderr

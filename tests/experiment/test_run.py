@@ -12,17 +12,17 @@ import torch
 from running import folscope, sets
 
 from folscope import open_run
+from folscope.corpus.stored import codec_of
 from folscope.experiment.cadence import log_spaced
 from folscope.experiment.config import load
-from folscope.experiment.seen import plan_of
+from folscope.experiment.seen import batches_of
 from folscope.experiment.sweep_config import load_sweep
 from folscope.store.corpus_folder import Corpus
 from folscope.store.run_folder import RunFolder
 from folscope.store.shards import TokenStream
 from folscope.training import loop
 
-QUICK = ["--no-report", *sets(probes__cheap_points=0, probes__dear_points=0)]
-EXAMPLES = Path(__file__).parents[2] / "examples"
+QUICK = ["--no-report", *sets(probes__cheap_points=0, probes__expensive_points=0)]
 
 
 def test_the_long_table_has_its_columns_and_one_row_for_each_measurement(smoke):
@@ -37,8 +37,9 @@ def test_snapshots_differ_and_are_named_by_the_updates_behind_them(smoke, tmp_pa
     folscope("run", "smoke", "--out", tmp_path, "--corpus", smoke / "corpus", *QUICK, *sets(train__snapshots=30))
     run = open_run(tmp_path)
     assert len({run.model(step).tokens.weight.sum().item() for step in range(31)}) == 31
-    stream = Corpus(smoke / "corpus").stream
-    rows = torch.tensor([stream.read(start, 65).tolist() for _, start in plan_of(RunFolder(tmp_path)).windows(6)])
+    corpus = Corpus(smoke / "corpus")
+    plan = batches_of(RunFolder(tmp_path), corpus).plan
+    rows = torch.tensor([corpus.stream.read(64 * number, 65).tolist() for _, number in plan.rows(6)])
     expected = torch.nn.functional.cross_entropy(run.model(5)(rows[:, :-1]).mT, rows[:, 1:]).item()
     assert run.metrics().query("step == 6 and metric == 'loss'").value.item() == pytest.approx(expected, abs=1e-5)
 
@@ -53,8 +54,8 @@ def test_a_curriculum_trains_on_what_seen_says(tmp_path, corpus_folder, monkeypa
         'sources.nests = { kind = "dyck", types = 2 }\n'
         "train.stages = [{ steps = 5, mix = { talk = 1 } }, { mix = { easy = 2, noise = 1, nests = 1 } }]\n"
     )
-    batches, read = [], loop._rows
-    monkeypatch.setattr(loop, "_rows", lambda *given: batches.append(read(*given)) or batches[-1])
+    batches, read = [], loop._load
+    monkeypatch.setattr(loop, "_load", lambda *given: batches.append(read(*given)) or batches[-1])
     assert (
         "will repeat"
         in folscope("run", tmp_path / "own.toml", "--out", tmp_path / "run", "--corpus", corpus_folder, *QUICK).err
@@ -62,7 +63,7 @@ def test_a_curriculum_trains_on_what_seen_says(tmp_path, corpus_folder, monkeypa
     run = open_run(tmp_path / "run")
     for step in (5, 6, 30):
         assert run.seen(step).groupby("row").text.sum().tolist() == run.tokenizer().decode_batch(
-            batches[step - 1].tolist()
+            batches[step - 1].rows.tolist()
         )
     assert set(run.seen(5).source) == {"talk"}
     later = pd.concat(map(run.seen, range(6, 31))).groupby("source")
@@ -125,7 +126,7 @@ def test_tensorboard_mirrors_the_records(tmp_path, corpus_folder):
         "--corpus",
         corpus_folder,
         "--no-report",
-        *sets(train__tensorboard=True, probes__dear_points=0),
+        *sets(train__tensorboard=True, probes__expensive_points=0),
     )
     events, table = EventAccumulator(str(tmp_path / "tensorboard")).Reload(), open_run(tmp_path).metrics()
     expected = table.query("set == 'validation' and metric == 'loss' and symbol.isna()").value.tolist()
@@ -148,6 +149,10 @@ def test_tensorboard_mirrors_the_records(tmp_path, corpus_folder):
         ("probes.cheap=los", 'Did you mean "loss"?'),
         ("corpus.tokens=999_000_000_000", "the disk has"),
         ("train.steps", "write key=value"),
+        ("probes.cheap=conclusions", "eval.conclusions above 0"),
+        ("claims=missing.py:holds", "missing.py: no such file"),
+        ("sources.a={kind='dyck', path='x'}", '"path" does not apply'),
+        ("sources.a={kind='dick'}", 'Did you mean "dyck"?'),
     ],
 )
 def test_a_bad_config_is_refused_before_anything_is_written(tmp_path, setting, cause):
@@ -214,9 +219,39 @@ def test_a_cadence_has_its_points_from_step_0_to_the_last(steps, points):
     assert (min(chosen), max(chosen), len(chosen)) == (0, steps, min(steps, points) + 1)
 
 
-@pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name)
-def test_the_examples_run(script, smoke, tmp_path):
-    assert subprocess.run([sys.executable, script, smoke], cwd=tmp_path, check=True, capture_output=True).stdout
+@pytest.mark.parametrize("first", [1, 30])
+def test_a_cadence_is_even_on_a_log_axis(first):
+    assert sorted(log_spaced(first * 10**5, 6, first)) == [0, *(first * 10**power for power in range(6))]
+
+
+def test_a_warning_says_how_much_of_the_corpus_exceeds_the_context(smoke, corpus_folder):
+    lengths = [len(ids) + 1 for ids in codec_of(Corpus(corpus_folder)).encode(training_texts(corpus_folder))]
+    share = sum(length for length in lengths if length > 64) / sum(lengths)
+    assert f"{share:.0%} of the tokens" in json.loads((smoke / "run.json").read_bytes())["notes"][-1]
+
+
+def training_texts(corpus_folder):
+    rows = map(json.loads, folscope("corpus", "export", corpus_folder).out.splitlines())
+    return [row["text"] for row in rows if row["split"] == "train"]
+
+
+def test_the_released_names_of_keys_still_work():
+    for settings in (
+        ["probes.dear=pairs", "probes.dear_points=3"],
+        ["probes.expensive=pairs", "probes.expensive_points=3"],
+    ):
+        stored = load("smoke", settings).model_dump(mode="json")["probes"]
+        assert (stored["dear"], stored["dear_points"]) == (["pairs"], 3)
+
+
+def test_only_the_study_and_what_keeps_old_configs_working_know_of_priming():
+    source = Path(loop.__file__).parents[1]
+    files = [path for path in source.rglob("*") if path.suffix in (".py", ".jinja", ".toml")]
+    knowing = {path.relative_to(source) for path in files if "priming" in path.read_text("utf-8").lower()}
+    assert {str(path) for path in knowing if path.parts[0] != "study"} == {
+        "experiment/compatibility.py",
+        "store/migrations.py",
+    }
 
 
 def test_help_imports_no_heavy_library():

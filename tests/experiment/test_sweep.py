@@ -6,6 +6,7 @@ from running import folscope, sets, started, wait_for
 from folscope import open_run
 from folscope.analysis.arms import read_arms
 from folscope.experiment.sweep_config import load_sweep
+from folscope.probes.declared import built_in
 
 SWEEP = """
 extends = "smoke"
@@ -19,7 +20,7 @@ seeds = 2
 
 
 def finished(folder):
-    return [path.parent for path in sorted(folder.glob("runs/*/run.json")) if "step" in json.loads(path.read_bytes())]
+    return [path.parent for path in sorted(folder.glob("runs/*/run.json")) if json.loads(path.read_bytes()).get("step")]
 
 
 def test_a_killed_sweep_finishes_without_repeating_a_run_and_survives_a_failure(tmp_path):
@@ -73,5 +74,5 @@ def test_seeds_that_would_give_one_run_are_refused(tmp_path):
 
 def test_a_run_that_stopped_early_is_not_averaged_with_finished_ones(smoke, tmp_path):
     folscope("run", "smoke", "--out", tmp_path, "--no-report", *sets(seed=1, train__stop_at=1))
-    (arm,), notes = read_arms([smoke, tmp_path])
+    (arm,), notes = read_arms([smoke, tmp_path], built_in)
     assert [run.name for run in arm.runs] == ["smoke"] and "furthest" in notes[-1]

@@ -7,7 +7,8 @@ from folscope.model import hf
 from folscope.model.architecture import ModelConfig
 from folscope.model.gpt import initialised
 from folscope.probes import circuits
-from folscope.probes.subject import Material, Subject, measured
+from folscope.probes.isolation import measured
+from folscope.probes.subject import Material, Subject
 from folscope.text.tokenizer import Codec, logic_codec
 
 

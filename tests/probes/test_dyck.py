@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from folscope.corpus.stored import codec_of
-from folscope.probes import dyck
+from folscope.probes import dyck_loss as dyck
 from folscope.probes.subject import Material, Subject
 from folscope.store.corpus_folder import Corpus
 from folscope.store.run_folder import RunFolder

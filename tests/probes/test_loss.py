@@ -11,12 +11,15 @@ from folscope.logic.marks import marks
 from folscope.model.architecture import ModelConfig
 from folscope.model.gpt import initialised
 from folscope.probes import generation, knockout, loss, pairs
+from folscope.probes.decoding import complete
+from folscope.probes.isolation import measured
 from folscope.probes.means import Means
-from folscope.probes.predictors import Ours
-from folscope.probes.subject import Material, Subject, measured
+from folscope.probes.predictors import GPTPredictor
+from folscope.probes.subject import Material, Subject
 from folscope.probes.trigram import Trigram
 from folscope.store.corpus_folder import Corpus
-from folscope.store.evalset import EvalSet, Example
+from folscope.store.evalset import Example
+from folscope.store.standard_sets import standard_set
 from folscope.text.alignment import Encoded, encode, shares
 from folscope.text.tokenizer import Codec, gpt2_codec, logic_codec
 
@@ -32,7 +35,7 @@ def subject_of(codec, context=64, corpus=None):
     model = initialised(ModelConfig(layers=2, heads=2, width=16, context=context).with_vocabulary(codec.size), 0)
     for weight in model.parameters():
         weight.data *= 20 if weight.dim() > 1 else 1
-    statements = EvalSet("statements", [Example(text, "own", tuple(marks(text))) for text in TEXTS])
+    statements = standard_set("statements", [Example(text, "own", tuple(marks(text))) for text in TEXTS])
     return Subject(model.eval().requires_grad_(False), 0, Material(codec, corpus, None if corpus else statements))
 
 
@@ -148,7 +151,7 @@ def test_completions_in_a_batch_are_each_prompts_greedy_one(positions):
     for weight in model.parameters():
         weight.data *= 30 if weight.dim() > 1 else 1
     prompts, limits = [[5, 6], [9, 8, 7, 6, 5], [1]], [12, 9, 20]
-    for prompt, limit, found in zip(prompts, limits, generation.complete(Ours(model), prompts, limits, 0), strict=True):
+    for prompt, limit, found in zip(prompts, limits, complete(GPTPredictor(model), prompts, limits, 0), strict=True):
         ids = list(prompt)
         while len(ids) < limit and (token := int(model(torch.tensor([[0, *ids]]))[0, -1].argmax())):
             ids.append(token)

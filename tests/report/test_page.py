@@ -66,7 +66,9 @@ def test_the_page_works_offline_on_a_narrow_screen_with_a_run_named_script(smoke
         assert all(link.startswith("#") or (tmp_path / "both" / link).is_file() for link in links)
 
 
-@pytest.mark.parametrize("settings", [{"probes__cheap_points": 0, "probes__dear_points": 0}, {"train__stop_at": 0}])
+@pytest.mark.parametrize(
+    "settings", [{"probes__cheap_points": 0, "probes__expensive_points": 0}, {"train__stop_at": 0}]
+)
 def test_a_run_with_no_probes_or_no_steps_has_a_report(settings, corpus_folder, tmp_path):
     folscope("run", "smoke", "--out", tmp_path, "--corpus", corpus_folder, *sets(**settings))
     assert "What was learned when" in (tmp_path / "report.html").read_text("utf-8")

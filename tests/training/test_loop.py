@@ -5,10 +5,11 @@ from folscope.model import hf, products
 from folscope.model.architecture import ModelConfig
 from folscope.model.gpt import initialised
 from folscope.store.corpus_folder import Corpus
-from folscope.training import checkpoints, loss
+from folscope.training import checkpoints
+from folscope.training import objective as loss
 from folscope.training.hyperparameters import TrainConfig
 from folscope.training.loop import first_state, train
-from folscope.training.plan import BatchPlan
+from folscope.training.packing import PADDING, Batches
 from folscope.training.world import World
 
 
@@ -19,15 +20,14 @@ class Setup:
             corpus.manifest["vocabulary"]
         )
         self.config = TrainConfig(**{"steps": 20, "batch": 6, "warmup": 5, "rate": 1e-3} | settings)
-        self.stream, self.model = corpus.stream, initialised(self.shape, 0)
-        self.plan = BatchPlan(0, 6, 32, self.config.curriculum, {"corpus": len(self.stream)})
+        self.model = initialised(self.shape, 0)
+        self.batches = Batches({"corpus": corpus.stream}, self.config, 32)
 
     def states(self):
         return list(
             train(
                 first_state(self.model, self.config),
-                self.plan,
-                {"corpus": self.stream},
+                self.batches,
                 self.config,
                 World(torch.device("cpu")),
             )
@@ -37,9 +37,9 @@ class Setup:
         return [state.measured["loss"] for state in self.states()[1:]]
 
 
-@pytest.mark.parametrize("positions", ["learned", "rotary"])
-def test_twenty_steps_match_transformers_with_plain_adamw(corpus_folder, positions):
-    setup, expected = Setup(corpus_folder, positions), []
+@pytest.mark.parametrize(("positions", "packing"), [("learned", "windows"), ("rotary", "examples")])
+def test_twenty_steps_match_transformers_with_plain_adamw(corpus_folder, positions, packing):
+    setup, expected = Setup(corpus_folder, positions, rows=packing), []
     theirs = hf.to_hf(setup.model, 0).train()
     groups = [
         {"params": [w for w in theirs.parameters() if w.dim() == dim], "weight_decay": decay}
@@ -47,8 +47,10 @@ def test_twenty_steps_match_transformers_with_plain_adamw(corpus_folder, positio
     ]
     optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.95))
     for step in range(1, 21):
-        rows = torch.tensor([setup.stream.read(start, 33).tolist() for _, start in setup.plan.windows(step)])
-        value = torch.nn.functional.cross_entropy(theirs(rows[:, :-1]).logits.mT, rows[:, 1:])
+        rows = torch.from_numpy(setup.batches.tokens(setup.batches.plan.rows(step)))
+        value = torch.nn.functional.cross_entropy(
+            theirs(rows[:, :-1].abs()).logits.mT, rows[:, 1:], ignore_index=PADDING
+        )
         value.backward()
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1.0)
         for group in optimizer.param_groups:
@@ -73,14 +75,15 @@ def test_bf16_follows_fp32(corpus_folder):
 @pytest.mark.parametrize("onednn", [False, True][: 1 + hasattr(torch.ops.mkldnn, "_linear_pointwise")])
 @pytest.mark.parametrize(("tied", "sharpness"), [(True, 1), (False, 1), (False, 500)])
 def test_the_tiled_loss_gives_the_plain_loss_and_gradients(monkeypatch, tied, sharpness, onednn):
-    monkeypatch.setattr(loss, "_ROWS", 256)
-    monkeypatch.setattr(loss, "_COLUMNS", 400)
+    monkeypatch.setattr(loss, "_TILE_ROWS", 256)
+    monkeypatch.setattr(loss, "_TILE_COLUMNS", 400)
     monkeypatch.setattr(products, "ONEDNN", onednn)
     model = initialised(ModelConfig(tied=tied).with_vocabulary(900), 0)
     model.unembedding.data *= sharpness  # at 500, the logits would overflow a bare exp
     rows = torch.randint(900, (7, 101), generator=torch.Generator().manual_seed(0))
-    fast = loss.Loss(model)(rows) / 700
-    plain = torch.nn.functional.cross_entropy(model.eval()(rows[:, :-1]).mT, rows[:, 1:])
+    rows[3, -20:] = PADDING
+    fast = loss.Loss(model)(rows) / 680
+    plain = torch.nn.functional.cross_entropy(model.eval()(rows[:, :-1].abs()).mT, rows[:, 1:], ignore_index=PADDING)
     assert fast.item() == pytest.approx(plain.item(), rel=1e-6)
     for ours, theirs in zip(
         *(torch.autograd.grad(own, list(model.parameters())) for own in (fast, plain)), strict=True

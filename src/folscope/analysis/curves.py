@@ -76,7 +76,7 @@ def catalogue_of(
     entries = {}
     for probe, declaration in declarations.items():
         for spec in declaration.curves:
-            entries[spec.name] = Entry(probe, spec, declaration.metrics.get(spec.metric, Metric()), analysed=True)
+            entries[spec.name] = Entry(probe, spec, declaration.metric_of(spec), analysed=True)
 
     keys = frame[["probe", "set", "metric", *PARTS]].drop_duplicates().astype(object)
     parts_of: dict[tuple[str, str | None, str], list[dict[str, Any]]] = {}
@@ -101,7 +101,7 @@ def catalogue_of(
 def _default_entries(
     probe: str, spec: CurveSpec, of_set: str | None, parts: list[dict[str, Any]], declaration: Declaration
 ) -> Iterator[Entry]:
-    metric = declaration.metrics.get(spec.metric, Metric())
+    metric = declaration.metric_of(spec)
     label = metric.label or spec.metric.replace("_", " ")
     label += f" on {of_set}" if of_set else ""
     overall = dict.fromkeys(PARTS)
@@ -117,7 +117,7 @@ def _default_entries(
         if part != overall:
             name = part_name(**part)
             part_spec = CurveSpec(f"{spec.name}/{name}", f"{label}, {name}", spec.metric, dict(spec.where) | part)
-            yield Entry(probe, part_spec, metric, every_curve, part_of=spec.name)
+            yield Entry(probe, part_spec, declaration.metric_of(part_spec), every_curve, part_of=spec.name)
 
 
 def part_name(rule: str | None, symbol: str | None, layer: int | None, head: int | None) -> str:

@@ -40,7 +40,7 @@ class Transition(NamedTuple):
 
 
 def transitions(steps: Sequence[float] | np.ndarray, values: Sequence[float] | np.ndarray) -> list[Transition]:
-    """Step 0 and values that are not finite are left out. Raises `TooFewPoints`."""
+    """The sudden changes in a curve. Step 0 and values that are not finite are left out."""
     x, y, counts = _points(np.asarray(steps, float), np.asarray(values, float))
     lowest, height, length = y.min(), np.ptp(y), x[-1] - x[0]
     if height <= 1e-9 * abs(y).max():

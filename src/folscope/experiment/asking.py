@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-import torch
+from lark import Token, UnexpectedInput
 
 from folscope.errors import InputError
 from folscope.logic import formula as f
@@ -46,8 +46,7 @@ def ask(run: RunFolder, question: str, step: int | None = None) -> Answer:
         raise InputError(
             f"The question takes {len(ids):,} tokens, and the model's context holds {predictor.context:,}."
         )
-    with torch.no_grad():
-        (text,) = codec.decode(complete(predictor, [ids], [predictor.context], codec.end))
+    (text,) = codec.decode(complete(predictor, [ids], [predictor.context], codec.end))
     text = text.partition("\n")[0].strip()
     first_sign = links(prompt)[0]
     kind, verdict, counter_example = judge(prompt[:first_sign], text, reference)
@@ -62,9 +61,8 @@ def read_question(question: str, notation: Notation) -> tuple[str, str | None]:
     try:
         statement = parse(question)
     except Malformed:
-        parse(question + " True")  # so that a fault before the end is reported as such
-        sign = lex(question)[-1]
-        if sign.type not in ("ENTAILS", "IFF", "IMPLIES"):
+        sign = _last_sign(question)
+        if sign is None:
             raise
         given = question[: sign.start_pos]
         return _prompt(parse(f"{given} {f.IFF if sign.type == 'IFF' else f.ENTAILS} True"), notation), None
@@ -75,6 +73,15 @@ def read_question(question: str, notation: Notation) -> tuple[str, str | None]:
     if not links(whole):
         raise Malformed("there are no premises")
     return whole[: links(whole)[0]], whole
+
+
+def _last_sign(question: str) -> Token | None:
+    """The sign that a conclusion would follow, if the question ends in one."""
+    try:
+        *_, sign, _ = lex(question + " True")
+    except (UnexpectedInput, ValueError):
+        return None
+    return sign if sign.type in ("ENTAILS", "IFF", "IMPLIES") else None
 
 
 def _prompt(statement: Statement, notation: Notation) -> str:

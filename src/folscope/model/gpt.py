@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from folscope.model import small_attention
 from folscope.model.architecture import GPT2_SCALE, Architecture
 from folscope.model.products import Linear
 
@@ -27,23 +27,30 @@ class Rotation(NamedTuple):
         return torch.addcmul(x * self.cos, partners, self.sin).to(x.dtype)
 
 
-@dataclass
 class KVCache:
-    """One layer's keys and values so far, each [batch, head, time, head width]."""
+    """One layer's keys and values so far, with room for `capacity` positions."""
 
-    keys: Tensor | None = None
-    values: Tensor | None = None
-
-    @property
-    def length(self) -> int:
-        return 0 if self.keys is None else self.keys.shape[2]
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.length = 0
+        self._stored: Tensor | None = None  # [2, batch, head, capacity, head width]
 
     def extended(self, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
-        if self.keys is not None and self.values is not None:
-            k = torch.cat([self.keys, k], 2)
-            v = torch.cat([self.values, v], 2)
-        self.keys, self.values = k, v
-        return k, v
+        batch, heads, time, width = k.shape
+        if self._stored is None:
+            self._stored = k.new_empty(2, batch, heads, self.capacity, width)
+        keys, values = self._stored[..., : self.length + time, :]
+        keys[:, :, self.length :] = k
+        values[:, :, self.length :] = v
+        self.length += time
+        return keys, values
+
+
+def _split(qkv: Tensor, rotation: Rotation | None) -> tuple[Tensor, Tensor, Tensor]:
+    q, k, v = (part.transpose(1, 2) for part in qkv.unbind(2))  # each [batch, head, time, head width]
+    if rotation is not None:
+        q, k = rotation.apply(q), rotation.apply(k)
+    return q, k, v
 
 
 class Attention(nn.Module):
@@ -55,14 +62,16 @@ class Attention(nn.Module):
         self.out = Linear(config.width, config.width, config.bias)
 
     def project(self, x: Tensor, rotation: Rotation | None) -> tuple[Tensor, Tensor, Tensor]:
-        qkv = self.qkv(x).unflatten(-1, (3, self.heads, -1))  # [batch, time, 3, head, head width]
-        q, k, v = (part.transpose(1, 2) for part in qkv.unbind(2))  # each [batch, head, time, head width]
-        if rotation is not None:
-            q, k = rotation.apply(q), rotation.apply(k)
-        return q, k, v
+        return _split(self._qkv(x), rotation)
+
+    def _qkv(self, x: Tensor) -> Tensor:
+        return self.qkv(x).unflatten(-1, (3, self.heads, -1))  # [batch, time, 3, head, head width]
 
     def forward(self, x: Tensor, rotation: Rotation | None, cache: KVCache | None = None) -> Tensor:
-        q, k, v = self.project(x, rotation)
+        qkv = self._qkv(x)
+        if self.training and not self.dropout and rotation and small_attention.suits(qkv, rotation.cos):
+            return self.out(small_attention.SmallAttention.apply(qkv, *rotation).flatten(2))
+        q, k, v = _split(qkv, rotation)
         from_start = cache is None or cache.length == 0  # later, the one new token may see every key
         if cache is not None:
             k, v = cache.extended(k, v)

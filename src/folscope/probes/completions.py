@@ -12,7 +12,7 @@ from folscope.probes.means import Means, example_means
 from folscope.probes.subject import Subject
 from folscope.store.records import Details, Record
 
-_AT_ONCE = 48
+_AT_ONCE = 96
 _COLUMNS = pa.schema(
     {"step": pa.int64()}
     | dict.fromkeys(["set", "rule", "prompt", "completion", "reference", *Judgement._fields], pa.string())

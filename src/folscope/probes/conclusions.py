@@ -4,6 +4,7 @@ That is whether greedy decoding would write it, at the cost of one forward pass.
 from the same left side, each of their tokens is right at the fork.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from folscope.probes.means import example_means
 from folscope.probes.scoring import Scorer
 from folscope.probes.subject import Subject
+from folscope.store.evalset import Example
 from folscope.store.records import Record
 from folscope.text.alignment import Encoded, encode
 
@@ -19,7 +21,7 @@ _SETS = ("conclusions", "conclusions-held-out")
 
 class _Conclusions:
     def __init__(self, name: str, subject: Subject) -> None:
-        codec, examples = subject.material.codec, subject.material.examples(name)
+        codec, examples = subject.material.codec, _first_half(subject.material.examples(name))
         self.rules = [example.rule for example in examples]
         self.encoded = _with_end(encode(codec, [example.text for example in examples]), codec.end)
         owner = self.encoded.owner
@@ -43,6 +45,17 @@ class _Conclusions:
         for place, token in self.forks:
             wrong[place] &= chosen[place] != token
         return self.fits & (np.bincount(self.encoded.owner, wrong) == 0)
+
+
+def _first_half(examples: list[Example]) -> list[Example]:
+    """Of each rule's, since this runs at many more steps than the probe `completions`, which takes them all."""
+    left = Counter(example.rule for example in examples)
+    chosen = []
+    for example in examples:
+        if left[example.rule] > 0:
+            chosen.append(example)
+        left[example.rule] -= 2
+    return chosen
 
 
 def _with_end(encoded: Encoded, end: int) -> Encoded:

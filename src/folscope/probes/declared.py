@@ -22,6 +22,15 @@ _ROLES = {
     "side_loss/premises": "loss on premises",
     "side_loss/conclusion": "loss on conclusions",
 }
+# A head has a circuit once it is above both this and every untrained head.
+CIRCUITS = {
+    "ov_positivity": 0.5,
+    "ov_positivity_trained": 0.5,
+    "qk_positivity": 0.5,
+    "prefix_matching": 0.2,
+    "previous_token": 0.3,
+    "copying": 0.0,
+}
 HEAD_MEASURES = {
     "ov_positivity": "OV positivity",
     "ov_positivity_trained": "OV positivity over trained tokens",
@@ -104,7 +113,7 @@ def built_in(sets: Mapping[str, SetDescription]) -> dict[str, Declaration]:
             analysed="named",
         ),
         "knockout": Declaration({"later_mention_rise": rise}, analysed="named"),
-        "ablation": Declaration({"repeated_predicate_rise": rise}, analysed="named"),
+        "ablation": Declaration({"repeated_predicate_rise": rise, "induction_heads_rise": rise}, analysed="named"),
         "noise": Declaration({"noise_scale": Metric(label="gradient noise scale", unit="tokens")}, analysed="overall"),
     }
 
@@ -126,7 +135,13 @@ def _loss_probe(main_set: str) -> Declaration:
     for name, (symbols, label) in _SYMBOLS.items():
         where = {"set": main_set, "symbol": symbols}
         curves.append(CurveSpec(f"{main_set}/normalised_loss/{name}", label, "normalised_loss", where))
-    return Declaration(metrics, curves, "overall", unanalysed_metrics=["loss_per_statement", "loss_per_byte"])
+    return Declaration(
+        metrics,
+        curves,
+        "overall",
+        unanalysed_metrics=["loss_per_statement", "loss_per_byte"],
+        symbol_unit="nats a symbol",
+    )
 
 
 def dyck_sets(

@@ -9,6 +9,7 @@ from folscope.probes.predictors import Predictor
 _UNWRITTEN = -1
 
 
+@torch.no_grad()
 def complete(predictor: Predictor, prompts: Sequence[list[int]], limits: Sequence[int], end: int) -> list[list[int]]:
     """Each prompt with its continuation, up to end-of-text or to its limit of tokens in all.
 
@@ -19,7 +20,7 @@ def complete(predictor: Predictor, prompts: Sequence[list[int]], limits: Sequenc
     rows = torch.tensor(padded, device=predictor.device)  # [prompt, 1 + width]
     stops = torch.tensor(limits, device=predictor.device)
     done = torch.zeros_like(stops, dtype=torch.bool)
-    next_logits = predictor.reader()
+    next_logits = predictor.reader(width)
     read = 0
     for place in range(min(map(len, prompts)) + 1, width + 1):
         chosen = next_logits(rows[:, read:place]).argmax(-1).masked_fill(done, end)

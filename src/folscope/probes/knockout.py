@@ -8,6 +8,7 @@ import torch
 
 from folscope.model.gpt import GPT
 from folscope.probes import circuits
+from folscope.probes.declared import CIRCUITS
 from folscope.probes.loss import EncodedSet
 from folscope.probes.means import Means
 from folscope.probes.predictors import GPTPredictor
@@ -64,7 +65,7 @@ def measure(subject: Subject) -> Iterator[Record]:
 
 
 def measure_each_head(subject: Subject) -> Iterator[Record]:
-    """Every head alone, on repeated predicates."""
+    """On repeated predicates: every head alone, and the induction heads together, as one may stand in for another."""
     model, test_set = subject.gpt, _test_set(subject)
     repeated = name_roles(test_set) == REPEATED_PREDICATE
     means = Means(test_set.shares.owner[repeated])
@@ -73,3 +74,9 @@ def measure_each_head(subject: Subject) -> Iterator[Record]:
         layer, head = divmod(number, model.config.heads)
         rises = (_symbol_losses(model, test_set, [number]) - intact)[repeated]
         yield from means.records("repeated_predicate_rise", rises, set=test_set.name, layer=layer, head=head)
+
+    scores = circuits.from_attention(model, circuits.random_sequences(subject.material, model.config.context))
+    induction_heads = np.flatnonzero(scores["prefix_matching"].mean(-1).flatten() > CIRCUITS["prefix_matching"])
+    if len(induction_heads):
+        rises = (_symbol_losses(model, test_set, induction_heads) - intact)[repeated]
+        yield from means.records("induction_heads_rise", rises, set=test_set.name)

@@ -26,8 +26,8 @@ class Predictor(Protocol):
     def logits(self, ids: Tensor, wanted: Tensor) -> Tensor:
         """[batch, time] ids give [len(wanted), vocabulary], at these places of the flattened batch."""
 
-    def reader(self) -> Callable[[Tensor], Tensor]:
-        """A function that reads [batch, time] ids, and later one at a time, and gives the next logits."""
+    def reader(self, capacity: int) -> Callable[[Tensor], Tensor]:
+        """A function from [batch, time] ids, later one at a time, to the next logits. It reads `capacity` at most."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,8 @@ class GPTPredictor:
         output = self.model.unembedding.T
         return hidden @ output if torch.is_grad_enabled() else product(hidden, output)
 
-    def reader(self) -> Callable[[Tensor], Tensor]:
-        caches: list[KVCache] = [KVCache() for _ in self.model.blocks]
+    def reader(self, capacity: int) -> Callable[[Tensor], Tensor]:
+        caches: list[KVCache] = [KVCache(capacity) for _ in self.model.blocks]
         return lambda ids: self.model.hidden(ids, caches)[:, -1] @ self.model.unembedding.T
 
 
@@ -76,7 +76,7 @@ class HFPredictor:
         """Padding comes after each example, where a causal model cannot see it, so it needs no mask."""
         return self.model(ids, use_cache=False).logits.flatten(0, 1)[wanted]
 
-    def reader(self) -> Callable[[Tensor], Tensor]:
+    def reader(self, capacity: int) -> Callable[[Tensor], Tensor]:
         read: list[Tensor] = []
         cache = None
 

@@ -8,21 +8,18 @@ import pandas as pd
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.evidence import FEWEST_SEEDS
-from folscope.analysis.history import History
 from folscope.analysis.seeds import Matched, by_seed, matched
 from folscope.report.figure import level, main_set
-from folscope.report.onsets import CIRCUITS, untrained_maximum
 from folscope.report.probe_figures import entries_of, other_probes
 
 _WORTH_A_SENTENCE = 0.1
-_COPYING = "validation/name_loss/repeated_predicate"
 _HEADLINES = (
     "validation/loss",
     "statements/loss",
     "validation/normalised_loss/brackets",
     "validation/normalised_loss/connectives",
     "validation/normalised_loss/later_mention",
-    _COPYING,
+    "validation/name_loss/repeated_predicate",
     "validation/name_loss/repeated_constant",
     "conclusions/accuracy",
     "conclusions-held-out/accuracy",
@@ -74,42 +71,6 @@ def story(arm: Arm) -> Iterator[str]:
             yield "Too few steps were measured to find transitions."
         else:
             yield "No transition was found in most seeds." if len(arm.runs) > 1 else "No transition was found."
-
-
-def copying_story(run: History) -> Iterator[str]:
-    """When predicates come to be copied, and by which head. The head is chosen before its knock-out is looked at."""
-    curve = run.find(_COPYING)
-    falls = [transition for transition in (curve and curve.transitions) or [] if transition.change < 0]
-    heads = run.rows(probe="circuits", metric="prefix_matching", step=run.last_step)
-    if not falls or heads.empty:
-        return
-    top = heads.loc[heads.value.idxmax()]
-    untrained = untrained_maximum(run, "prefix_matching")
-    # Learning which words exist makes new predicates cheaper too. Copying is the fall that opens a gap to them.
-    gap = run.curve("validation/name_loss/first_predicate").values - run.curve(_COPYING).values
-    opened = pd.Series([gap.asof(fall.end) - gap.asof(fall.start) for fall in falls])
-    if not opened.max() >= _WORTH_A_SENTENCE:
-        return
-    fall = falls[int(opened.idxmax())]
-    yield f"Predicates come to be copied around step {fall.step:,.0f} ({fall.low:,.0f} to {fall.high:,.0f})."
-    if not top.value > max(CIRCUITS["prefix_matching"], untrained):
-        yield f"No head is an induction head: the highest prefix matching is {top.value:.2f}."
-        return
-    name = f"{top.layer}.{top['head']}"
-    yield (
-        f"The top induction head is {name}: its prefix matching is {top.value:.2f}, "
-        f"against {untrained:.2f} before training."
-    )
-    rises = run.rows(probe="ablation", step=run.last_step)
-    is_top = (rises.layer == top.layer) & (rises["head"] == top["head"])
-    if is_top.any() and not is_top.all():
-        of_top, others = rises[is_top].iloc[0], rises[~is_top]
-        worst = others.loc[others.value.idxmax()]
-        yield (
-            f"Knocking it out costs {of_top.value:.2f} ± {of_top.stderr:.2f} nats a repeated predicate. "
-            f"The other heads cost {others.value.median():.2f} at the median, and {worst.value:.2f} at most "
-            f"(head {worst.layer}.{worst['head']})."
-        )
 
 
 def ending(arm: Arm) -> Iterator[str]:

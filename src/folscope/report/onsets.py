@@ -8,17 +8,8 @@ import pandas as pd
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.analysis.learning_steps import half_way, learning_step
+from folscope.probes.declared import CIRCUITS
 from folscope.report.figure import main_set
-
-# A head has a circuit once it is above both this and every untrained head.
-CIRCUITS = {
-    "ov_positivity": 0.5,
-    "ov_positivity_trained": 0.5,
-    "qk_positivity": 0.5,
-    "prefix_matching": 0.2,
-    "previous_token": 0.3,
-    "copying": 0.0,
-}
 
 
 def untrained_maximum(run: History, metric: str) -> float:

@@ -21,6 +21,7 @@ from folscope.report import (
     probe_figures,
     tables,
 )
+from folscope.report.copying_story import copying_story
 from folscope.report.drawing import save
 from folscope.report.figure import Figure, Lines, Stage
 from folscope.settings import dotted
@@ -72,7 +73,7 @@ def write_report(arms: Sequence[Arm], title: str, out: Path, additions: Addition
         notes=additions.notes,
         left_out=list(dict.fromkeys(note for arm in arms for note in arm.first.info.notes)),
         story=list(findings.story(main)),
-        copying={run.name: " ".join(findings.copying_story(run)) for run in main.runs},
+        copying={run.name: " ".join(copying_story(run)) for run in main.runs},
         ending=list(findings.ending(main)),
         sections=[section for section in additions.sections if section.shown and section.claims],
         tables={name: frame.to_dict("records") for name, frame in frames.items()},

@@ -43,3 +43,10 @@ class Declaration:
     curves: Sequence[CurveSpec] = ()
     analysed: Literal["all", "overall", "named"] = "all"
     unanalysed_metrics: Sequence[str] = ()
+    symbol_unit: str | None = None  # of a curve for one symbol, if that is not its metric's
+
+    def metric_of(self, spec: CurveSpec) -> Metric:
+        metric = self.metrics.get(spec.metric, Metric())
+        if self.symbol_unit and spec.where.get("symbol") and spec.metric in self.metrics:
+            return metric.model_copy(update={"unit": self.symbol_unit})
+        return metric

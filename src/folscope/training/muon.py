@@ -1,7 +1,7 @@
 """Muon (Jordan et al. 2024): momentum, with each matrix's update made nearly orthogonal.
 
-The update is that of `torch.optim.Muon`. That one iterates on one matrix at a time and always in bf16, which is
-very slow on a CPU without bf16 instructions. Ours takes all matrices of a shape together, in training's precision.
+The update is that of `torch.optim.Muon`. That one always iterates in bf16, which is very slow on a CPU without bf16
+instructions. Ours iterates in training's precision, and in fp32 on all layers at once.
 """
 
 import math
@@ -18,34 +18,55 @@ _ITERATIONS = 5
 _SMALLEST_NORM = 1e-7
 
 
-def orthogonalised(updates: Tensor) -> Tensor:
-    """Newton-Schulz iterations on [matrix, rows, columns]. They move every singular value to about 1."""
-    tall = updates.shape[1] > updates.shape[2]
-    x = updates.mT if tall else updates
-    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=_SMALLEST_NORM)
+def orthogonalised(updates: list[Tensor]) -> list[Tensor]:
+    """Newton-Schulz iterations, which move every singular value to about 1. The matrices share their shorter side."""
+    tall = [update.shape[0] > update.shape[1] for update in updates]
+    wide = [update.T if is_tall else update for update, is_tall in zip(updates, tall, strict=True)]
+    wide = [x / x.norm().clamp(min=_SMALLEST_NORM) for x in wide]
+    results = _on_gram_matrices(wide) if wide[0].dtype == torch.float32 else list(map(_directly, wide))
+    return [x.T if is_tall else x for x, is_tall in zip(results, tall, strict=True)]
+
+
+def _polynomial(gram: Tensor) -> Tensor:
+    """[matrix, short side, short side]: what one iteration multiplies x by, from x xᵀ."""
+    polynomial = torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C)
+    polynomial.diagonal(dim1=1, dim2=2).add_(_A)
+    return polynomial
+
+
+def _directly(x: Tensor) -> Tensor:
     for _ in range(_ITERATIONS):
-        gram = x @ x.mT  # [matrix, short side, short side]
-        polynomial = torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C)
-        polynomial.diagonal(dim1=1, dim2=2).add_(_A)
-        x = polynomial @ x
-    return x.mT if tall else x
+        x = _polynomial((x @ x.T)[None])[0] @ x
+    return x
+
+
+def _on_gram_matrices(wide: list[Tensor]) -> list[Tensor]:
+    """The same on small square matrices, which all go in one batch. It squares the rounding, so bf16 cannot use it."""
+    gram = torch.stack([x @ x.T for x in wide])
+    product = factor = _polynomial(gram)
+    for _ in range(_ITERATIONS - 1):
+        gram = factor @ gram @ factor
+        factor = _polynomial(gram)
+        product = factor @ product
+    return [of_x @ x for of_x, x in zip(product, wide, strict=True)]
 
 
 class Muon(torch.optim.Optimizer):
     def __init__(self, weights: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype) -> None:
-        by_shape = defaultdict(list)
+        by_short_side = defaultdict(list)
         for weight in weights:
-            by_shape[weight.shape].append(weight)
-        super().__init__([{"params": alike} for alike in by_shape.values()], {"lr": lr, "weight_decay": weight_decay})
+            by_short_side[min(weight.shape)].append(weight)
+        groups = [{"params": alike} for alike in by_short_side.values()]
+        super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
         self.dtype = dtype
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             weights, rate = group["params"], group["lr"]
-            rows, columns = weights[0].shape
-            updates = torch.stack([self._nesterov(weight) for weight in weights])
-            for weight, update in zip(weights, orthogonalised(updates.to(self.dtype)), strict=True):
+            updates = orthogonalised([self._nesterov(weight).to(self.dtype) for weight in weights])
+            for weight, update in zip(weights, updates, strict=True):
+                rows, columns = weight.shape
                 weight.mul_(1 - rate * group["weight_decay"])
                 weight.add_(update, alpha=-rate * math.sqrt(max(1, rows / columns)))
 

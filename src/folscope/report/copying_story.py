@@ -1,0 +1,80 @@
+"""When predicates come to be copied, and which heads do it.
+
+Heads are named by where they attend, on random tokens. Only then is the cost of knocking them out looked at.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from folscope.analysis.history import History
+from folscope.analysis.phases import Transition
+from folscope.report.onsets import heads_with, untrained_maximum
+
+_REPEATED, _NEW = "validation/name_loss/repeated_predicate", "validation/name_loss/first_predicate"
+_LEAST_GAP = 0.5  # nats a predicate
+
+
+def copying_transition(run: History) -> Transition | None:
+    """Learning which words exist makes new predicates cheaper too. Copying is the fall that opens a gap to them."""
+    repeated, new = run.get(_REPEATED), run.get(_NEW)
+    if not (repeated and new):
+        return None
+
+    def gap_opened(fall: Transition) -> float:
+        return new.at(fall.end) - repeated.at(fall.end) - (new.at(fall.start) - repeated.at(fall.start))
+
+    falls = [fall for fall in repeated.transitions or [] if fall.change < 0 and gap_opened(fall) > _LEAST_GAP]
+    return max(falls, key=gap_opened, default=None)
+
+
+def copying_story(run: History) -> Iterator[str]:
+    fall = copying_transition(run) if run.find(_REPEATED) else None
+    if fall is None:
+        return
+    yield f"Predicates come to be copied around step {fall.step:,.0f} ({fall.low:,.0f} to {fall.high:,.0f})."
+    if not run.get("circuits/prefix_matching"):
+        return
+    induction, previous = (_final_heads(run, metric) for metric in ("prefix_matching", "previous_token"))
+    if induction.empty:
+        highest = run.curve("circuits/prefix_matching").last
+        yield f"No head is an induction head: the highest prefix matching is {highest:.2f}."
+        return
+    scores = ", ".join(f"{_name(head)} ({head.value:.2f})" for head in induction.itertuples())
+    untrained = untrained_maximum(run, "prefix_matching")
+    yield f"The induction heads, by prefix matching, are {scores}; the highest untrained head has {untrained:.2f}."
+    for head in previous.head(1).itertuples():
+        yield f"Head {_name(head)} attends most to the previous token ({head.value:.2f})."
+    yield from _knock_outs(
+        run, [_name(head) for head in induction.itertuples()], [_name(head) for head in previous.head(1).itertuples()]
+    )
+
+
+def _knock_outs(run: History, induction: list[str], previous: list[str]) -> Iterator[str]:
+    rows = run.rows(probe="ablation", step=run.last_step)
+    together = rows[rows.metric == "induction_heads_rise"]
+    alone = {_name(head): head for head in rows[rows.metric == "repeated_predicate_rise"].itertuples()}
+    if together.empty:
+        return
+    costs = [f"{_cost(alone[name])} for head {name}" for name in dict.fromkeys([induction[0], *previous])]
+    if len(induction) > 1:
+        costs.insert(1, f"{_cost(next(together.itertuples()))} for the induction heads together")
+    yield f"A knock-out costs, in nats a repeated predicate, {', '.join(costs)}."
+    if others := [head for name, head in alone.items() if name not in (*induction, *previous)]:
+        worst = max(others, key=lambda head: head.value)
+        median = pd.Series([head.value for head in others]).median()
+        yield f"The other heads cost {median:.2f} at the median, and {_cost(worst)} at most (head {_name(worst)})."
+
+
+def _final_heads(run: History, metric: str) -> pd.DataFrame:
+    heads = heads_with(run, metric)
+    return heads[heads.step == run.last_step].sort_values("value", ascending=False)
+
+
+def _name(head: Any) -> str:
+    return f"{head.layer}.{head.head}"
+
+
+def _cost(record: Any) -> str:
+    return f"{record.value:.2f} ± {record.stderr:.2f}"

@@ -1,0 +1,60 @@
+import pytest
+
+from folscope.experiment.asking import read_question
+from folscope.logic.judging import judge
+from folscope.logic.parser import Malformed
+
+MP = "(P(a) → Q(a)) ∧ P(a) ⊨"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reference", "completion", "kind"),
+    [
+        (MP, "Q(a)", "Q(a)", "exact"),
+        (MP, "Q(a)", "Q(a) ∧ P(a)", "other valid"),
+        (MP, "Q(a)", "∃x Q(x)", "other valid"),
+        (MP, "Q(a)", "P(a)", "trivial"),
+        (MP, "Q(a)", "P(a) ∧ (P(a) → Q(a))", "trivial"),
+        (MP, "Q(a)", "Q(a) → Q(a)", "trivial"),
+        (MP, "Q(a)", "P(a) ∨ Octopus(a)", "trivial"),
+        (MP, "Q(a)", "Q(a) ⊨ True", "trivial"),
+        (MP, "Q(a)", "Octopus(a)", "wrong name"),
+        (MP, "Q(a)", "Q(b)", "wrong name"),
+        (MP, "Q(a)", "¬Q(a)", "wrong logic"),
+        (MP, "Q(a)", "(Q(a)", "malformed"),
+        (MP, "Q(a)", "", "malformed"),
+        ("(p ∨ q) ∧ ¬p ⊨", "q", "p", "wrong name"),
+        ("∀x P(x) ⊨", "P(a)", "P(b)", "other valid"),
+        ("p ∧ (p ∨ q) ↔", "p", "p ∧ p", "other valid"),
+        ("p ∧ (p ∨ q) ↔", "p", "(q ∨ p) ∧ p", "trivial"),
+        ("p ∧ (p ∨ q) ↔", "p", "p ⊨ True", "malformed"),
+        ("p ∨ ¬(p ∧ q) ↔", "True ∨ ¬q ↔ True", "True", "other valid"),
+        ("p ∨ ¬(p ∧ q) ↔", "True ∨ ¬q ↔ True", "¬q ↔ True", "wrong logic"),
+        ("(p → q), p →", "q", "q ∧ q", "other valid"),
+    ],
+)
+def test_a_completion_is_sorted_into_its_kind(prompt, reference, completion, kind):
+    judgement = judge(prompt, f"{prompt} {completion}".strip(), f"{prompt} {reference}")
+    assert judgement.kind == kind and bool(judgement.counter_example) == kind.startswith("wrong")
+
+
+@pytest.mark.parametrize(
+    ("question", "notation", "prompt", "reference"),
+    [
+        ("(P(a)->Q(a)) & P(a) |=", "plain", MP, None),
+        (f"  {MP}  ", "plain", MP, None),
+        ("(P(a) → Q(a)) ∧ P(a)", "plain", MP, None),
+        (f"{MP} Q(a)", "plain", MP, f"{MP} Q(a)"),
+        ("not (p and q) <->", "plain", "¬(p ∧ q) ↔", None),
+        ("p → q, p ⊨", "study", "(p → q), p →", None),
+        ("p ∧ q →", "study", "(p ∧ q) →", None),
+    ],
+)
+def test_a_question_is_read_however_it_is_typed(question, notation, prompt, reference):
+    assert read_question(question, notation) == (prompt, reference)
+
+
+@pytest.mark.parametrize("question", ["", "⊨", "p ∧", "(p ⊨", "p q ⊨"])
+def test_a_malformed_question_is_refused(question):
+    with pytest.raises(Malformed):
+        read_question(question, "plain")

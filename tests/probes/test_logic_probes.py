@@ -1,0 +1,192 @@
+"""The probes of conclusions, on stand-in models whose skill is known."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from running import folscope
+
+from folscope import open_run
+from folscope.corpus.stored import codec_of
+from folscope.logic.parser import parse
+from folscope.logic.prover import is_valid_by_z3
+from folscope.probes import completions, conclusions, contrasts, knockout, nesting, noise, roles
+from folscope.probes.isolation import measured
+from folscope.probes.subject import Material, Subject
+from folscope.store.corpus_folder import Corpus
+from folscope.store.records import Record
+
+
+class Reciter:
+    """A stand-in model that continues any beginning of the given texts, and else says end-of-text."""
+
+    context, device = 256, torch.device("cpu")
+
+    def __init__(self, codec, texts):
+        self.vocabulary, self.end, self.following = codec.size, codec.end, {}
+        for ids in codec.encode(texts):
+            for place, token in enumerate(ids):
+                self.following.setdefault((codec.end, *ids[:place]), token)
+
+    def _logits(self, beginnings):
+        tokens = [self.following.get(tuple(beginning), self.end) for beginning in beginnings]
+        return 20 * torch.nn.functional.one_hot(torch.tensor(tokens, dtype=int), self.vocabulary).float()
+
+    def logits(self, ids, wanted):
+        rows, width = ids.tolist(), ids.shape[1]
+        return self._logits(rows[at // width][: at % width + 1] for at in wanted.tolist())
+
+    def reader(self, capacity):
+        read = []
+        return lambda ids: read.append(ids) or self._logits(torch.cat(read, 1).tolist())
+
+
+@pytest.fixture
+def corpus(small_laptop):
+    return Corpus(small_laptop / "corpus")
+
+
+def reciting(corpus, texts):
+    subject = Subject(None, 0, Material(codec_of(corpus), corpus))
+    subject.predictor = Reciter(subject.material.codec, texts)
+    return subject
+
+
+def table(results):
+    return pd.DataFrame([result for result in results if isinstance(result, Record)])
+
+
+def trained(small_laptop):
+    corpus = Corpus(small_laptop / "corpus")
+    return Subject(open_run(small_laptop).model(), 20, Material(codec_of(corpus), corpus, training=[corpus.stream]))
+
+
+def test_each_named_rule_that_demo_trains_has_equally_many_fresh_conclusions(corpus, corpus_folder):
+    rules = pd.Series([example.rule for example in corpus.eval_set("conclusions").examples]).value_counts()
+    assert rules.to_dict() == dict.fromkeys(Corpus(corpus_folder).manifest["rules"].keys() - {"random", "proof"}, 2)
+    assert folscope("corpus", "audit", corpus.folder, "--sample", 50).out.endswith("The audit passed.\n")
+
+
+def test_a_conclusion_counts_only_if_it_is_whole_and_stops(corpus):
+    spoilt = {"MP": lambda text: text + " ∧ True", "MT": lambda text: text[:-1], "HS": lambda text: ""}
+    examples = corpus.eval_set("conclusions").examples
+    subject = reciting(corpus, [spoilt.get(example.rule, str)(example.text) for example in examples])
+    accuracy = table(conclusions.measure(subject)).query("set == 'conclusions'").dropna(subset="rule")
+    assert set(accuracy.query("value < 1").rule) == set(spoilt) == set(accuracy.query("value == 0").rule)
+
+    results = list(completions.measure(subject))
+    kinds = results[0].table.to_pandas().groupby("rule").kind.agg(set)
+    assert ({"other valid"}, {"malformed"}, {"exact"}) == (kinds.MP, kinds.MT, kinds.DS)
+    shares = table(results).query("set == 'conclusions' and rule.isna()")
+    assert shares.query("metric == 'correct'").value.item() == pytest.approx(1 - 4 / len(examples))
+    assert shares.query("metric == 'share'").value.sum() == pytest.approx(1)
+
+
+def test_a_siblings_token_is_right_at_the_fork_only(corpus):
+    example = next(example for example in corpus.eval_set("conclusions").examples if example.rule == "E16")
+    others = [other.text for other in corpus.eval_set("conclusions").examples if other != example]
+    assert len(example.alternatives) == 2
+
+    def accuracy(*texts):
+        return table(conclusions.measure(reciting(corpus, [*texts, *others]))).query("rule == 'E16'").value.item()
+
+    assert accuracy(example.alternatives[0], example.text) == 1
+    assert accuracy(example.alternatives[0]) == accuracy(example.text[: example.prompt] + " True", example.text) == 0
+
+
+def test_a_statement_that_is_too_long_counts_as_wrong(corpus):
+    examples = corpus.eval_set("conclusions").examples
+    subject = reciting(corpus, [example.text for example in examples])
+    subject.predictor.context = 40
+    fits = [len(ids) < 40 for ids in subject.material.codec.encode([example.text for example in examples])]
+    assert 0 < np.mean(fits) < 1
+    for probe, metric, used in [(conclusions, "accuracy", fits[: len(fits) // 2]), (completions, "correct", fits)]:
+        overall = table(probe.measure(subject)).query(f"set == 'conclusions' and rule.isna() and metric == '{metric}'")
+        assert overall.value.item() == pytest.approx(np.mean(used))
+
+
+def test_a_model_that_ignores_the_premises_scores_a_half_on_every_rule_and_edit(corpus):
+    subject = reciting(corpus, [])
+    likings = torch.randn(subject.material.codec.size, generator=torch.Generator().manual_seed(0))
+    subject.predictor.logits = lambda ids, wanted: likings.double().expand(len(wanted), -1)
+    scores = table(contrasts.measure(subject))
+    assert (scores.value == 0.5).all() and scores.rule.nunique() > 55 and scores.symbol.nunique() == 3
+
+
+def test_contrasts_alternate_valid_and_invalid_and_a_model_that_knows_which_wins_them(corpus):
+    texts = [example.text for example in corpus.eval_set("contrasts-held-out").examples]
+    assert [is_valid_by_z3(parse(text)) for text in texts] == [True, False] * (len(texts) // 2)
+    scores = table(contrasts.measure(reciting(corpus, texts[::2]))).query("set == 'contrasts-held-out'")
+    assert (scores.value == 1).all()
+
+
+def test_nesting_is_won_only_at_the_depths_that_are_closed_exactly(corpus):
+    examples = corpus.eval_set("nesting").examples
+    for example in examples:
+        assert len(re.findall(r"\(x\)", example.text)) == example.variables and parse(example.text + " True").sides
+        assert example.text.endswith("(x)" + ")" * example.depth + " ↔")
+    known = [(example.text if example.depth <= 2 else example.alternatives[0]) + " " for example in examples]
+    by_depth = table(nesting.measure(reciting(corpus, known))).query("metric == 'accuracy'").dropna(subset="symbol")
+    assert dict(zip(by_depth.symbol, by_depth.value, strict=True)) == {f"{n} open": n <= 2 for n in range(1, 7)}
+
+
+def test_deep_and_flat_schemas_differ_in_depth_and_not_in_variables(corpus):
+    deep, flat = (corpus.eval_set(name).examples for name in ("harder-deep", "harder-flat"))
+    assert min(example.depth for example in deep) >= 5 and {example.depth for example in flat} == {2}
+    assert {example.variables for example in deep + flat} == {6}
+
+
+def test_roles_part_the_losses_on_names_and_on_tokens(small_laptop):
+    table = open_run(small_laptop).metrics().query("step == 20 and set == 'validation'")
+    totals = (table.value * table.n).groupby([table.metric, table.symbol.fillna("")]).sum()
+    repeated = totals["name_loss"][["repeated_predicate", "repeated_constant"]].sum()
+    assert repeated == pytest.approx(totals["loss"]["later_mention"])
+    assert totals["side_loss"].sum() == pytest.approx(totals["loss"][""])
+    mentions = [re.findall(r"([A-Z]\w*)\(", text) for text in trained(small_laptop).texts()]
+    counts = table.query("metric == 'name_loss'").set_index("symbol").n
+    assert counts["repeated_predicate"] == sum(len(names) - len(set(names)) for names in mentions)
+
+
+def test_ablating_a_head_equals_zeroing_its_output_weights(small_laptop):
+    subject = trained(small_laptop)
+
+    def repeated():
+        return table(measured(roles.measure, subject)).query("symbol == 'repeated_predicate'").value.item()
+
+    rise = table(measured(knockout.measure_each_head, subject)).query("layer == 1 and head == 0").value.item()
+    before = repeated()
+    subject.model.blocks[1].attention.out.weight.data[:, :16] = 0
+    assert rise == pytest.approx(repeated() - before, abs=1e-4) and abs(rise) > 1e-3
+
+
+def test_the_noise_scale_is_the_gradients_variance_over_its_squared_mean(small_laptop):
+    subject = trained(small_laptop)
+    gradients = []
+    for row in noise.training_rows(subject):
+        loss = torch.nn.functional.cross_entropy(subject.model(row[None, :-1])[0], row[1:])
+        gradients.append(torch.cat([part.flatten() for part in torch.autograd.grad(loss, subject.model.parameters())]))
+    gradients = torch.stack(gradients).double()
+    products = gradients @ gradients.T
+    signal = products[~torch.eye(len(products), dtype=bool)].mean()
+    values = {record.metric: record.value for record in measured(noise.measure, subject, gradients=True)}
+    assert values["noise_scale"] == pytest.approx(float(192 * gradients.var(0).sum() / signal), rel=1e-4)
+
+
+def test_ask_gives_the_stored_completion_with_or_without_a_trailing_space(small_laptop):
+    stored = open_run(small_laptop).completions().query("step == 20 and rule == 'MT'").iloc[0]
+    for question in (stored.prompt, stored.prompt.replace("⊨", "|=") + " "):
+        answer = json.loads(folscope("ask", small_laptop, question, "--json", code=1).out)
+        assert (answer["prompt"], answer["verdict"]) == (stored.prompt, stored.verdict)
+        assert answer["conclusion"].startswith(stored.completion)
+    assert "never closed" in folscope("ask", small_laptop, "(p ∧ q", code=2).err
+
+
+def test_word_frequencies_follow_zipfs_law(corpus):
+    rows = map(json.loads, folscope("corpus", "export", corpus.folder).out.splitlines())
+    words = [word for row in rows if row["split"] == "train" for word in re.findall(r"([A-Z]\w*)\(", row["text"])[:1]]
+    counts = pd.Series(words).value_counts()
+    harmonic = sum(1 / rank for rank in range(1, 2000))
+    assert counts.iloc[:3].tolist() == pytest.approx([len(words) / harmonic / rank for rank in (1, 2, 3)], rel=0.25)
