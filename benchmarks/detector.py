@@ -1,87 +1,115 @@
-"""How often the phase detector is right on made-up curves.
-
-The `development` shapes and seed are those that the detector was built on. The `fresh` ones were not looked at.
-"""
+"""How often the detector is right on made-up curves, and how well it agrees with itself on a run's real ones."""
 
 import argparse
-from collections import defaultdict
+from functools import partial
 
+import made_up_curves as curves
 import numpy as np
+import pandas as pd
 from joblib import Parallel, delayed
-from scipy import signal, special
+from scipy.special import expit
 
-from folscope.analysis.phases import transitions
+import folscope
+from folscope.detector import sensitivity
+from folscope.detector.phases import Detection
+from folscope.detector.points import points_of
 
-LAST_STEP = 10_000
-# Each rises from 0 to 1, fastest at 0, with about the logistic's speed there.
-SHAPES = {
-    "development": {"logistic": special.expit, "normal": lambda z: special.ndtr(z / 1.6)},
-    "fresh": {
-        "smoothstep": lambda z: (u := np.clip(z / 6 + 0.5, 0, 1)) ** 2 * (3 - 2 * u),
-        "ramp": lambda z: np.clip(z / 4 + 0.5, 0, 1),
-        "algebraic": lambda z: 0.5 + z / 2 / np.sqrt(4 + z**2),
-    },
-}
 SEEDS = {"development": 1, "fresh": 2}
+NEAR = np.log(1.25)
 
 
-def grid(rng):
-    """Log-spaced steps, sometimes uneven or with gaps."""
-    steps = np.geomspace(1, LAST_STEP, rng.integers(70, 300))
-    steps *= np.exp(rng.choice([0, 0.03]) * rng.standard_normal(len(steps)))
-    return np.unique(np.rint(steps[rng.random(len(steps)) >= rng.choice([0, 0.15])]).clip(1))
+def trial(make, suite, name, number):
+    curve = make(np.random.default_rng([SEEDS[suite], number, *name.encode()]), suite)
+    found = folscope.transitions(curve.steps, curve.values)
+    known = curve.truth[np.isfinite(curve.truth)]
+    nearest = [min(found, key=lambda one: abs(np.log(one.step / step))) for step in known] if found else []
+    misses = [abs(np.log(one.step / step)) for one, step in zip(nearest, known, strict=False)]
+    # Where two steps were taken for one, neither was found.
+    pairs = [(one, step) for one, step in zip(nearest, known, strict=False) if len(found) >= len(known)]
+    return {
+        "right": len(found) == len(curve.truth) and all(miss < NEAR for miss in misses),
+        "right number": len(found) == len(curve.truth),
+        "invented": len(found) > len(curve.truth),
+        "covered": [one.low <= step <= one.high for one, step in pairs],
+        "width": [one.high / one.low for one, _ in pairs],
+    }
 
 
-def noise(rng, count, size):
-    """AR(1), with a correlation of up to 0.8 from point to point. A quarter of the curves start calm."""
-    rho = rng.uniform(0, 0.8)
-    if rng.random() < 0.25:
-        size *= np.clip((np.linspace(0, 1, count) - rng.uniform(0.1, 0.6)) * 6, 0.05, 1)
-    return size * signal.lfilter([np.sqrt(1 - rho**2)], [1, -rho], rng.standard_normal(count + 50))[50:]
+def summary(make, suite, name, count, workers):
+    trials = pd.DataFrame(Parallel(workers)(delayed(trial)(make, suite, name, number) for number in range(count)))
+    covered, widths = (trials[column].explode().dropna().astype(float) for column in ("covered", "width"))
+    return trials[["right", "right number", "invented"]].mean().to_dict() | {
+        "covered": covered.mean(),
+        "width": widths.median(),
+    }
 
 
-def planted(rng, shape):
-    """One to four transitions of 0.5 to 1.5, a fifth of them rises, under noise of 0.01 to 0.05."""
-    steps, count = grid(rng), rng.integers(1, 5)
-    while np.diff(places := np.sort(rng.uniform(2.3, 8.4, count))).min(initial=9) < 1.3:
-        pass
-    x = np.log(steps)
-    values = 8 - rng.choice([0, 0.05]) * x + noise(rng, len(x), rng.uniform(0.01, 0.05))
-    for place in places:
-        values += rng.choice([-1, -1, -1, -1, 1]) * rng.uniform(0.5, 1.5) * shape((x - place) / rng.uniform(0.06, 0.2))
-    return steps, values, np.exp(places)
+def rates(suite, count, workers=1):
+    """`right`: the right number, each within 25% of its step. `invented`: more than there are. `width`: high / low."""
+    rows = {name: summary(make, suite, name, count, workers) for name, make in curves.families(suite).items()}
+    return pd.DataFrame(rows).T
 
 
-def trial(suite, kind, number):
-    rng = np.random.default_rng([SEEDS[suite], number, *kind.encode()])
-    if kind in SHAPES[suite]:
-        steps, values, truth = planted(rng, SHAPES[suite][kind])
-        found = transitions(steps, values)
-        right = len(found) == len(truth) and all(abs(np.log([t.step for t in found] / truth)) < np.log(1.25))
-        nearest = [min(found, key=lambda t: abs(np.log(t.step / step)), default=None) for step in truth]
-        covered = [t is not None and t.low <= step <= t.high for t, step in zip(nearest, truth, strict=True)]
-        return {f"{kind}: right number, each within 25%": [right], f"{kind}: intervals that cover": covered}
-    steps = grid(rng) if rng.random() < 0.7 else np.arange(10, LAST_STEP, 10)
-    values = 2 + noise(rng, len(steps), rng.uniform(0.005, 0.05))
-    if kind == "flat":
-        return {"flat: any transition": [bool(transitions(steps, values))]}
-    values += 6 * (1 + steps / rng.choice([0.01, 1, 10, 100])) ** -rng.uniform(0.1, 0.8)
-    return {"power law: a staircase": [len(transitions(steps, values)) > 1]}
+def found_at_its_smallest_step(suite, number):
+    """The stated size is planted in a new draw of the same noise, somewhere that the statement covers."""
+    rng = np.random.default_rng([SEEDS[suite], number])
+    steps, rho, trend = curves.grid(rng), rng.uniform(0, 0.8), rng.choice([0.02, 0.1])
+
+    def draw():
+        white = np.sqrt(1 - rho**2) * rng.standard_normal(len(steps) + 50)
+        return 0.03 * curves.signal.lfilter([1], [1, -rho], white)[50:] - trend * np.log(steps)
+
+    size = Detection(steps, draw()).smallest_step
+    place = rng.choice(sensitivity.places_for(points_of(steps, steps), []))
+    found = folscope.transitions(steps, draw() - min(size, 1e3) * expit((np.log(steps) - place) / sensitivity.WIDTH))
+    return any(one.change < 0 and one.start <= np.exp(place) <= one.end for one in found)
 
 
-def rates(suite, curves, workers=1):
-    outcomes = defaultdict(list)
-    jobs = (delayed(trial)(suite, kind, n) for kind in [*SHAPES[suite], "flat", "power law"] for n in range(curves))
-    for found in Parallel(workers)(jobs):
-        for name, own in found.items():
-            outcomes[name] += own
-    return {name: float(np.mean(own)) for name, own in outcomes.items()}
+def agreement(run):
+    """For each curve with enough points: whether its odd and its even measurements give as many transitions."""
+    outcomes = {}
+    for name, curve in folscope.open_run(run).curves.items():
+        values = curve.values[curve.values.index > 0]
+        if len(values) >= 24:
+            errors = [None if curve.errors is None else curve.errors[values.index][half::2] for half in (0, 1)]
+            halves = (
+                folscope.transitions(values.index[half::2], values.iloc[half::2], errors[half]) for half in (0, 1)
+            )
+            outcomes[name] = tuple(map(len, halves))
+    return outcomes
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--suite", choices=SEEDS, default="fresh")
+    parser.add_argument("--curves", type=int, default=300, help="of each family")
+    parser.add_argument("--workers", type=int, default=-1)
+    parser.add_argument(
+        "--run", nargs="*", default=[], help="only compare the odd and even points of these runs' curves"
+    )
+    given = parser.parse_args()
+    if given.run:
+        counts = [pair for run in given.run for pair in agreement(run).values()]
+        return print(
+            f"The halves agree on {np.mean([odd == even for odd, even in counts]):.1%} of {len(counts)} curves"
+        )
+
+    print(rates(given.suite, given.curves, given.workers).round(3).to_string())
+    for title, family, key, levels in [
+        ("a fall of so many times the noise", curves.faint, "size", [2, 4, 6, 8, 12]),
+        ("two falls, so many times apart in step", curves.close, "factor", [1.5, 2, 2.5, 3, 4]),
+    ]:
+        shares = (
+            summary(partial(family, **{key: level}), given.suite, title, given.curves // 4, given.workers)
+            for level in levels
+        )
+        print(
+            f"Found, {title}:",
+            *(f"{level}: {share['right number']:.0%}" for level, share in zip(levels, shares, strict=True)),
+        )
+    found = Parallel(given.workers)(delayed(found_at_its_smallest_step)(given.suite, n) for n in range(given.curves))
+    print(f"Found, a step of the size that the detector states as its smallest: {np.mean(found):.0%}")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--suite", choices=SHAPES, default="fresh")
-    parser.add_argument("--curves", type=int, default=400, help="of each kind")
-    parser.add_argument("--workers", type=int, default=-1)
-    for name, rate in rates(**vars(parser.parse_args())).items():
-        print(f"{name:45}{rate:7.1%}")
+    main()

@@ -35,8 +35,8 @@ def run(preset, out, settings, *more):
 
 
 def agreement(preset, out, device):
-    steps = min(100, load(preset).train.steps)
-    here = [f"train.device={device.type}", "train.precision=bf16"]
+    steps = min(40, load(preset).train.steps)
+    here = [f"train.device={device.type}", "train.precision=bf16", f"train.stop_at={steps}"]
     run(preset, out / preset, [*here, f"train.stop_at={steps // 2}"], "--no-report")
     resumed = run(preset, out / preset, here, "--no-report")
     on_cpu = ["train.device=cpu", f"train.stop_at={steps}", "probes.cheap_points=0", "probes.expensive_points=0"]
@@ -56,7 +56,7 @@ def speed(config, device, tiny):
     )
     card = torch.cuda.get_device_name() if device.type == "cuda" else "CPU"
     flops = ours * (6 * parameter_count(shape) + 12 * shape.layers * shape.width * shape.context)
-    peak = next((own for name, own in PEAK_FLOPS.items() if name in card), None)
+    peak = next((rate for name, rate in PEAK_FLOPS.items() if name in card), None)
     print(f"  {card}: {flops / 1e12:.1f} TFLOP/s" + (f", {flops / peak:.0%} of its peak" if peak else ""))
     torch.cuda.empty_cache()
     return ours
@@ -69,9 +69,7 @@ def overhead(config, out, tokens_per_second):
         "snapshot": config.train.snapshots
     }
     counts = {name: len(schedule(config, points.get(name, config.probes.cheap_points))) for name in spent}
-    whole = sum(
-        own["first"] + (counts[name] - 1) * own["later"] / max(1, own["count"] - 1) for name, own in spent.items()
-    )
+    whole = sum(t["first"] + (counts[name] - 1) * t["later"] / max(1, t["count"] - 1) for name, t in spent.items())
     return whole * tokens_per_second / (config.train.steps * config.train.batch * config.model.context)
 
 
@@ -85,8 +83,8 @@ def main():
     if device.type == "cpu" and not given.tiny:
         sys.exit("PyTorch finds no GPU. To try the script itself, add --tiny.")
 
-    agrees = [agreement(preset, given.out, device) for preset in ["smoke", "demo"][: 1 if given.tiny else 2]]
-    settings = [f"corpus.tokenizer_file={given.tokenizer}"] * bool(given.tokenizer)
+    agrees = [agreement(preset, given.out, device) for preset in (["smoke"] if given.tiny else ["demo", "laptop"])]
+    settings = [f"corpus.tokenizer_file={given.tokenizer}"] if given.tokenizer else []
     settings += [*TINY, "corpus.tokens=20000", "train.stop_at=3"] if given.tiny else [f"train.stop_at={given.steps}"]
     config = load("paper", settings)
     tokens_per_second = speed(config, device, given.tiny)

@@ -61,7 +61,7 @@ def differences(one, other):
         for run in (one, other)
     ]
     unequal = [str(name) for name in files[0].keys() | files[1].keys() if files[0].get(name) != files[1].get(name)]
-    return unequal + ["records"] * (not tables[0].equals(tables[1]))
+    return unequal if tables[0].equals(tables[1]) else [*unequal, "records"]
 
 
 def trial(folder, kills):

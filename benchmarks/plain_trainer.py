@@ -39,11 +39,21 @@ class Plain(nn.Module):
         return F.cross_entropy(logits.flatten(0, 1), rows[:, 1:].flatten())
 
 
-def speed(shape, rows, micro_batch, steps, device):
+def optimizers(model, muon, on_gpu):
+    """With `muon`, PyTorch's takes the layers' matrices. As "fp32" it iterates in that, where PyTorch uses bf16."""
+    matrices = [weight for weight in model.body.parameters() if muon and weight.dim() > 1]
+    others = [weight for weight in model.parameters() if not any(weight is matrix for matrix in matrices)]
+    adamw = torch.optim.AdamW(others, 1e-4, (0.9, 0.95), weight_decay=0.1, fused=on_gpu or None)
+    if muon == "fp32":
+        torch.Tensor.bfloat16 = torch.Tensor.clone  # its one cast. Each turn has a process of its own
+    return [adamw, torch.optim.Muon(matrices, 1e-3)] if muon else [adamw]
+
+
+def speed(shape, rows, micro_batch, steps, device, muon=None):
     """Tokens a second after one step of warming up. On a GPU it is compiled, in bf16, with fused AdamW."""
     on_gpu = device.type == "cuda"
     model = Plain(shape).to(device)
-    optimizer = torch.optim.AdamW(model.parameters(), 1e-4, (0.9, 0.95), weight_decay=0.1, fused=on_gpu or None)
+    stepping = optimizers(model, muon, on_gpu)
     loss_of, times = torch.compile(model) if on_gpu else model, []
     for _ in range(steps + 1):
         began = time.perf_counter()
@@ -52,8 +62,9 @@ def speed(shape, rows, micro_batch, steps, device):
                 loss = loss_of(part) * len(part) / rows
             loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
-        optimizer.zero_grad()
+        for optimizer in stepping:
+            optimizer.step()
+            optimizer.zero_grad()
         loss.item()
         times.append(time.perf_counter() - began)
     return rows * shape.context / statistics.median(times[1:])

@@ -7,6 +7,7 @@ import tempfile
 from timing import compare, spread, usage
 
 SIZES = {
+    "laptop": None,  # the preset's model, batch and optimiser, on one core
     "small": ({"layers": 4, "heads": 4, "width": 128, "context": 256}, 8),
     "124M": ({"layers": 12, "heads": 12, "width": 768, "context": 1024}, 2),
 }
@@ -16,12 +17,21 @@ def turn(who, size):
     import plain_trainer
     import torch
 
+    from folscope.experiment.config import load
     from folscope.experiment.estimate import measured_speed
     from folscope.model.architecture import ModelConfig
     from folscope.training.hyperparameters import TrainConfig
     from folscope.training.world import World
 
-    (sizes, rows), cpu = SIZES[size], torch.device("cpu")
+    cpu = torch.device("cpu")
+    if size == "laptop":
+        torch.set_num_threads(1)
+        config = load("laptop")
+        shape, rows = config.model.with_vocabulary(config.corpus.vocabulary), config.train.batch
+        if who == "ours":
+            return measured_speed(shape, config.train, rows, World(cpu))
+        return plain_trainer.speed(shape, rows, rows, 15, cpu, muon=who)
+    sizes, rows = SIZES[size]
     shape = ModelConfig(**sizes).with_vocabulary(50_257)
     if who == "ours":
         return measured_speed(shape, TrainConfig(rate=1e-4), rows, World(cpu))
@@ -29,7 +39,7 @@ def turn(who, size):
 
 
 def report(size, rounds):
-    peaks = {"ours": [], "plain": []}
+    peaks = {"ours": [], "plain": [], "fp32": []}
 
     def speed(who):
         with tempfile.TemporaryFile("w+") as printed:
@@ -40,6 +50,9 @@ def report(size, rounds):
 
     compare(f"Training, {size}", lambda: speed("ours"), lambda: speed("plain"), "tokens a second", rounds)
     print(f"  ours {spread(peaks['ours'])}, baseline {spread(peaks['plain'])} GB")
+    if size == "laptop":
+        title = "The same, with PyTorch's Muon made to iterate in fp32"
+        compare(title, lambda: speed("ours"), lambda: speed("fp32"), "tokens a second", rounds)
 
 
 if __name__ == "__main__":

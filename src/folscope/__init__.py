@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from folscope.analysis.curves import Curve
-    from folscope.analysis.phases import transitions
     from folscope.analysis.verdicts import Experiment
     from folscope.api.functions import open_run, open_sweep, run, score, sweep
     from folscope.api.runs import Run, Sweep
+    from folscope.detector.phases import transitions
     from folscope.errors import InputError, Untestable
     from folscope.probes.interface import probe
     from folscope.probes.subject import Subject
@@ -47,7 +47,7 @@ _HOMES = {
     "Sweep": "api.runs",
     "Untestable": "errors",
     "probe": "probes.interface",
-    "transitions": "analysis.phases",
+    "transitions": "detector.phases",
 }
 
 

@@ -1,6 +1,7 @@
 """A curve, and the names under which records become curves."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -8,12 +9,15 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from folscope.analysis.phases import TooFewPoints, Transition, transitions
+from folscope.analysis.events import Event
+from folscope.detector.phases import Detection, Transition
+from folscope.detector.points import TooFewPoints
 from folscope.store.declarations import CurveSpec, Declaration, Metric
 from folscope.store.evalset import SetDescription
 
 PARTS = ["rule", "symbol", "layer", "head"]
 BASELINE = "-baseline"  # after the name of a probe
+LOGGED = "another tool"  # stands for the probe in the records of a log, whose curves keep their own names
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,19 +36,31 @@ class Curve:
     baselines: Mapping[str, float] = field(default_factory=dict)
     errors: pd.Series | None = field(default=None, repr=False)
     origin: int = field(default=0, repr=False)  # the log axis starts again at this step
+    events: Sequence[Event] = field(default=(), repr=False)
+
+    @cached_property
+    def _detection(self) -> Detection | None:
+        try:
+            errors = None if self.errors is None else self.errors.to_numpy(float)
+            return Detection(self.values.index.to_numpy(float) - self.origin, self.values.to_numpy(float), errors)
+        except TooFewPoints:
+            return None
 
     @cached_property
     def transitions(self) -> list[Transition] | None:
         """Its sudden changes, in order. None if it has too few points to tell."""
-        try:
-            shifted = transitions(self.values.index.to_numpy(float) - self.origin, self.values.to_numpy(float))
-        except TooFewPoints:
+        if self._detection is None:
             return None
-        return [transition.later_by(self.origin) for transition in shifted]
+        placed = [transition.later_by(self.origin) for transition in self._detection.transitions]
+        return [transition.changed(coincides=self._events_within(transition)) for transition in placed]
+
+    def _events_within(self, transition: Transition) -> tuple[str, ...]:
+        return tuple(event.label for event in self.events if transition.start <= event.step <= transition.end)
 
     @property
     def smallest_step(self) -> float:
-        return 0.0
+        """The smallest further step that would have been found nine times in ten. "None" means none above this."""
+        return math.inf if self._detection is None else self._detection.smallest_step
 
     @property
     def last(self) -> float:
@@ -86,7 +102,7 @@ def catalogue_of(
     # The built-in probes come first, so that a user's never takes one of their names.
     rank = {probe: place for place, probe in enumerate(declarations)}
     for probe, test_set, metric in sorted(parts_of, key=lambda key: rank.get(key[0], len(rank))):
-        name = f"{test_set or probe}/{metric}"
+        name = metric if probe == LOGGED else f"{test_set or probe}/{metric}"
         if name in entries and entries[name].probe != probe:
             name = f"{probe}/{name}"
         of_set = f"{sets[test_set].label if test_set in sets else test_set}" if test_set else None
@@ -102,7 +118,7 @@ def _default_entries(
     probe: str, spec: CurveSpec, of_set: str | None, parts: list[dict[str, Any]], declaration: Declaration
 ) -> Iterator[Entry]:
     metric = declaration.metric_of(spec)
-    label = metric.label or spec.metric.replace("_", " ")
+    label = metric.label or (spec.metric if probe == LOGGED else spec.metric.replace("_", " "))
     label += f" on {of_set}" if of_set else ""
     overall = dict.fromkeys(PARTS)
     has_overall = overall in parts
@@ -138,10 +154,10 @@ ANY = _Any()
 
 
 def transitions_as_json(curves: Mapping[str, Curve]) -> dict[str, list[dict[str, Any]]]:
-    return {
-        name: [
-            {key: float(f"{value:.6g}") for key, value in transition._asdict().items()}
-            for transition in curve.transitions or []
-        ]
-        for name, curve in curves.items()
-    }
+    return {name: [_as_json(transition) for transition in curve.transitions or []] for name, curve in curves.items()}
+
+
+def _as_json(transition: Transition) -> dict[str, Any]:
+    numbers = transition._asdict() | {"size": transition.size}
+    rounded = {key: float(f"{value:.6g}") for key, value in numbers.items()}
+    return rounded | {"under_way": transition.under_way, "coincides": list(transition.coincides)}

@@ -1,14 +1,17 @@
 """What one run recorded, as named curves."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from folscope.analysis.curves import ANY, BASELINE, Curve, Entry, catalogue_of
+from folscope.analysis.curves import ANY, BASELINE, LOGGED, Curve, Entry, catalogue_of
+from folscope.analysis.events import Event, changes_of_rate
 from folscope.errors import InputError
 from folscope.settings import suggestion
 from folscope.store.declarations import Declaration
@@ -19,6 +22,7 @@ from folscope.store.standard_sets import STANDARD_SETS
 
 LABELS = ["probe", "set", "rule", "metric", "symbol"]
 TRAINING = "train"  # the training loop's own records
+_RATE = re.compile(r"(^|[/_ -])(lr|learning[_ ]rate)($|-)", re.IGNORECASE)
 Declare = Callable[[Mapping[str, SetDescription]], dict[str, Declaration]]  # gives those of the built-in probes
 
 
@@ -83,6 +87,16 @@ class History:
         """Those that it has records of."""
         described = STANDARD_SETS | self.info.sets
         return {name: described[name] for name in self.frame["set"].dropna().unique() if name in described}
+
+    @cached_property
+    def events(self) -> list[Event]:
+        """The changes of learning rate and of data."""
+        names = [name for name in self.frame.metric.cat.categories if _RATE.search(name)]
+        events = changes_of_rate(self.series(probe=[TRAINING, LOGGED], metric=names[:1]))
+        if isinstance(self.info, Trained):
+            ends = accumulate(steps for steps, _ in self.info.curriculum[:-1])
+            events += [Event(step, "a change of data") for step in ends]
+        return events
 
     def rows(self, **wanted: Any) -> pd.DataFrame:
         """A value may be a list, None for an empty cell, ... for a filled one, or ANY. `rule` and `symbol` are None
@@ -153,4 +167,6 @@ class History:
             if np.isfinite(level):
                 baselines[label] = float(level)
         values = by_step.value.agg(metric.combine).rename(spec.name)
-        return Curve(spec.name, spec.label, values, metric.unit, metric.better, baselines, errors, self.info.origin)
+        return Curve(
+            spec.name, spec.label, values, metric.unit, metric.better, baselines, errors, self.info.origin, self.events
+        )

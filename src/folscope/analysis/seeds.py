@@ -1,6 +1,7 @@
 """Transitions matched between seeds and between arms."""
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from statistics import fmean, geometric_mean
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
 from folscope.analysis.evidence import CONFIDENCE, FEWEST_SEEDS, Evidence, of_difference, of_share
-from folscope.analysis.phases import Transition
+from folscope.detector.phases import Transition
 
 SAME_WITHIN = 2.0  # a factor in step
 _UNMOVED_WITHIN = 1.25
@@ -47,6 +48,12 @@ class Matched:
     @property
     def robust(self) -> bool:
         return self.in_most and self.seeds >= FEWEST_SEEDS
+
+    @property
+    def remarks(self) -> list[str]:
+        """What most of its seeds have to say of it."""
+        counts = Counter(remark for member in self.members for remark in member.remarks)
+        return [remark for remark, count in counts.items() if count > len(self.members) / 2]
 
     @property
     def log_steps(self) -> dict[Hashable, float]:

@@ -11,6 +11,7 @@ from folscope.analysis.arms import Arm, read_arms
 from folscope.analysis.verdicts import Judged, judge
 from folscope.errors import InputError
 from folscope.extensions import UserFunction
+from folscope.logs.opening import arms_in, is_folscopes
 from folscope.probes import declared
 from folscope.report.page import Additions, ClaimSection, write_report
 from folscope.store.files import read_json, refuse_if_occupied, write_json
@@ -38,12 +39,18 @@ def users_claims(references: Sequence[Any]) -> list[UserFunction]:
 
 
 def report(
-    folders: Sequence[Path], out: Path | None = None, study: bool = False, claims: Sequence[UserFunction] = ()
+    folders: Sequence[Path],
+    out: Path | None = None,
+    study: bool = False,
+    claims: Sequence[UserFunction] = (),
+    step_column: str | None = None,
 ) -> Path:
     """`study` shows the study's claims, as a config can also ask. Earlier verdicts on a user's claims are kept."""
-    arms, notes = read_arms(folders, declared.built_in)
+    arms, notes = arms_in(folders, declared.built_in, step_column)
+    if out is None and not is_folscopes(folders[0]):
+        out = Path(f"{folders[0].resolve().stem}-report")
     out = out or (folders[0] if len(folders) == 1 else folders[0] / "comparison")
-    if len(folders) > 1 or out.resolve() != folders[0].resolve():
+    if len(folders) > 1 or out.resolve() != folders[0].resolve() or not is_folscopes(out):
         refuse_if_occupied(out, PHASES)
         write_json(out / PHASES, {})  # which marks the folder as a report's
     if claims:
@@ -53,7 +60,7 @@ def report(
         judged = [judge(claim, arms) for claim in study_claims.CLAIMS]
         sections.append(ClaimSection("The study's claims", judged, _SCALE, shown=study or STUDY in info.claim_sets))
     elif study:
-        notes.append("The study's claims are about training, so they are not judged on a folder of scores.")
+        notes.append("The study's claims are about training, so they are not judged on scores or logs.")
     title = ", ".join(folder.resolve().name for folder in folders)
     return write_report(arms, title, out, Additions(sections, list(study_figures.figures(arms)), notes))
 

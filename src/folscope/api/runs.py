@@ -11,7 +11,8 @@ from folscope import extensions
 from folscope.analysis.arms import Arm, read_arms
 from folscope.analysis.curves import Curve
 from folscope.analysis.history import History
-from folscope.analysis.phases import FEWEST_POINTS, Transition
+from folscope.detector.phases import Transition
+from folscope.detector.points import FEWEST_POINTS
 from folscope.errors import InputError
 from folscope.probes import declared
 from folscope.store.corpus_folder import TOKENIZER

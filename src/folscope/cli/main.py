@@ -28,6 +28,7 @@ _COMMANDS: list[Callable[..., None]] = [
     results.score,
     results.metrics,
     results.phases,
+    results.plot,
     results.report,
 ]
 

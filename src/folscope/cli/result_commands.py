@@ -8,7 +8,8 @@ from typer import Argument, Option
 
 from folscope.cli.options import AsJson, Folder, Out, print_json
 
-Folders = Annotated[list[Path], Argument(metavar="DIR...")]
+Sources = Annotated[list[Path], Argument(metavar="SOURCE...", help="Runs, sweeps, or the logs of other tools.")]
+StepColumn = Annotated[str | None, Option(help="A log's column of steps, if it has an unusual name.")]
 
 
 def score(
@@ -45,42 +46,71 @@ def metrics(folder: Folder) -> None:
     write_csv(RunFolder(folder).metrics(), sys.stdout)
 
 
-def phases(
-    paths: Annotated[list[Path], Argument(metavar="DIR...", help="Runs, sweeps, or CSV files with a step column.")],
-    step_column: Annotated[str | None, Option(help="The CSV's column of steps, if it has another name.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Find the transitions in runs or in any CSV of curves."""
+def phases(sources: Sources, step_column: StepColumn = None, as_json: AsJson = False) -> None:
+    """Find the transitions in runs, or in any tool's logs."""
     from folscope.analysis.curves import transitions_as_json
-    from folscope.analysis.logs import curves_in
-    from folscope.analysis.phases import FEWEST_POINTS
+    from folscope.detector.points import FEWEST_POINTS
+    from folscope.logs.opening import is_folscopes, runs_in
     from folscope.probes import declared
-    from folscope.progress import say
+    from folscope.progress import say, track
+    from folscope.report import transition_listing
 
-    curves = curves_in(paths, declared.built_in, step_column)
-    if short := [name for name, curve in curves.items() if curve.transitions is None]:
+    runs = runs_in(sources, declared.built_in, step_column)
+    curves = {
+        f"{path}: {curve.name}" if len(runs) > 1 else curve.name: curve
+        for path, run in runs.items()
+        for curve in run.analysed
+    }
+    short = [name for name, curve in track(curves.items(), "Curves", len(curves)) if curve.transitions is None]
+    if short:
         more = f" and {len(short) - 5:,} more" if len(short) > 5 else ""
         say(f"Too few points (the detector needs {FEWEST_POINTS} after step 0): {', '.join(short[:5])}{more}")
     if as_json:
         return print_json(transitions_as_json(curves))
     for name, curve in curves.items():
-        if curve.transitions is not None:
-            print(f"{name}: {len(curve.transitions) or 'none'}")
-        for t in curve.transitions or ():
-            print(f"  step {t.step:,.1f} (90% interval {t.low:,.1f} to {t.high:,.1f}), change {t.change:+.3g}")
+        sys.stdout.writelines(transition_listing.of_curve(name, curve))
+    if len(runs) > 1 and not any(map(is_folscopes, sources)):
+        sys.stdout.writelines(transition_listing.across_seeds(list(runs.values())))
+
+
+def plot(
+    sources: Sources,
+    curve: Annotated[list[str], Option(metavar="NAME", help="As `folscope phases` names it. Repeatable.")],
+    out: Annotated[Path, Option(metavar="FILE", help="A .pdf, .svg or .png file.")],
+    first: Annotated[float | None, Option("--from", min=0, help="The first step to show.")] = None,
+    last: Annotated[float | None, Option("--to", min=0, help="The last step to show.")] = None,
+    x: Annotated[Literal["log", "linear"], Option(help="The axis of steps.")] = "log",
+    y: Annotated[Literal["log", "linear"], Option(help="The axis of values.")] = "linear",
+    width: Annotated[float, Option(min=1, max=100, help="In inches. The default is a column's.")] = 3.25,
+    height: Annotated[float | None, Option(min=1, max=100, help="In inches.")] = None,
+    y_label: Annotated[str | None, Option(help="In place of the curve's own.")] = None,
+    step_column: StepColumn = None,
+) -> None:
+    """Draw curves for a paper, with their transitions marked. Seeds, or several logs, become a band."""
+    from folscope.logs.opening import arms_in
+    from folscope.probes import declared
+    from folscope.report.plot import View, save_plot
+
+    arms, _ = arms_in(sources, declared.built_in, step_column)
+    save_plot(arms, curve, View(first, last, x, y, y_label), (width, height or 0.7 * width), out)
+    print(out)
 
 
 def report(
-    folders: Folders,
+    sources: Sources,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="By default the folder, or for several, comparison/ in the first.")
+        Path | None,
+        Option(
+            metavar="DIR", help="By default the run's; for several, comparison/ in the first; for a log, NAME-report."
+        ),
     ] = None,
     study: Annotated[bool, Option("--claims", help="Show the verdicts on the study's thirteen claims.")] = False,
     claim: Annotated[
         list[str] | None, Option(metavar="FILE.py:function", help="Judge your own claim. Repeatable.")
     ] = None,
+    step_column: StepColumn = None,
 ) -> None:
-    """Draw the report of runs, scores or a sweep again."""
+    """Draw the report of runs, scores, a sweep or logs."""
     from folscope.api import reporting
 
-    print(reporting.report(folders, out, study, reporting.users_claims(claim or ())))
+    print(reporting.report(sources, out, study, reporting.users_claims(claim or ()), step_column))

@@ -34,7 +34,7 @@ def probes_of(config: Config) -> list[ScheduledProbe]:
         for probe in map(registry.find, references):
             if points:
                 probes.append(probe)
-                steps[probe.name] = schedule(config, points)
+                steps[probe.name] = schedule(config, points) - ({0} if probe.skips_step_0 else set())
     return [ScheduledProbe(probe, steps[probe.name]) for probe in registry.distinct(probes)]
 
 

@@ -22,9 +22,8 @@ _COLUMNS = pa.schema(
 def _texts(subject: Subject, test_set: EncodedSet) -> dict[int, str]:
     """For each example that fits in the context, with its end-of-text. Like lengths go together."""
     lengths = test_set.encoded.lengths
-    prompt_lengths = test_set.per_example(~test_set.in_conclusion)
     fitting = np.flatnonzero(lengths < subject.predictor.context)
-    numbers = fitting[np.argsort(prompt_lengths[fitting], kind="stable")].tolist()
+    numbers = fitting[np.argsort(lengths[fitting], kind="stable")].tolist()
     texts = []
     for first in range(0, len(numbers), _AT_ONCE):
         texts += completed(subject, test_set, numbers[first : first + _AT_ONCE])

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from folscope.store.declarations import CurveSpec, Declaration, Metric
 from folscope.store.evalset import SetDescription
+from folscope.store.records import ORIGIN_PROBE
 
 _A_TOKEN, _A_NAME, _A_BRACKET = "nats a token", "nats a name", "nats a bracket"
 _SYMBOLS = {
@@ -72,6 +73,7 @@ def built_in(sets: Mapping[str, SetDescription]) -> dict[str, Declaration]:
             [CurveSpec("train/loss", "training loss", "loss")],
             analysed="named",
         ),
+        ORIGIN_PROBE: Declaration(analysed="named"),
         "loss": _loss_probe(main_set),
         "roles": Declaration(
             {"name_loss": _loss("loss on names", _A_NAME), "side_loss": _loss("loss")},

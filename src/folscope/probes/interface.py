@@ -24,6 +24,7 @@ class Probe:
     family: str | None = None  # of test sets that a corpus has only on request, through the key eval.FAMILY
     reads_heads: bool = False
     gradients: bool = False
+    skips_step_0: bool = False  # in training, where it would cost most and say nothing
     metrics: Mapping[str, Metric] = field(default_factory=dict)  # a user's; the built-in ones are in `declared`
     code: str | None = None  # the hash of a user's definition
 

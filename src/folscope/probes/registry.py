@@ -29,7 +29,7 @@ BUILT_IN = {
         Probe("loss", loss.measure, loss.baseline, needs="statements"),
         Probe("roles", roles.measure, needs="statements"),
         Probe("conclusions", conclusions.measure, needs="corpus", family="conclusions"),
-        Probe("completions", completions.measure, needs="corpus", family="conclusions"),
+        Probe("completions", completions.measure, needs="corpus", family="conclusions", skips_step_0=True),
         Probe("contrasts", contrasts.measure, needs="corpus", family="contrasts"),
         Probe("nesting", nesting.measure, nesting.baseline, needs="corpus", family="nesting"),
         Probe("dyck", dyck_loss.measure, dyck_loss.baseline, needs="corpus"),

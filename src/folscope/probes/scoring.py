@@ -36,7 +36,8 @@ class Scorer:
             for start, first, stop in _windows(high - low, predictor.context):
                 places = np.flatnonzero(scored[low + first : low + stop]) + first
                 window = _Window(sequence[start : stop + 1], tuple((places - start).tolist()))
-                tokens_of.setdefault(window, []).append(low + places)
+                if len(places) or not tokens_of:  # one is kept in any case, so that there is a batch
+                    tokens_of.setdefault(window, []).append(low + places)
 
         longest_first = sorted(tokens_of, key=lambda window: -len(window.ids))
         row_of_token = np.zeros(len(encoded.ids), np.int64)

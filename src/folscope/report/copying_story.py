@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from folscope.analysis.history import History
-from folscope.analysis.phases import Transition
+from folscope.detector.phases import Transition
 from folscope.report.onsets import heads_with, untrained_maximum
 
 _REPEATED, _NEW = "validation/name_loss/repeated_predicate", "validation/name_loss/first_predicate"

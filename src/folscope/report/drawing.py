@@ -18,8 +18,8 @@ from folscope.store.records import save_csv
 
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933"]  # Okabe and Ito's
 _DASHES = {"uniform": ":", "chance": ":", "trigram": "--", "floor": "-."}
-_STYLE: Any = {"font.size": 8.5, "axes.titlesize": 9.5, "text.parse_math": False, "svg.hashsalt": "folscope"}
-_STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "pdf.fonttype": 42, "axes.titley": 1.0}
+STYLE: Any = {"font.size": 8.5, "axes.titlesize": 9.5, "text.parse_math": False, "svg.hashsalt": "folscope"}
+STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "pdf.fonttype": 42, "axes.titley": 1.0}
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM, _ACROSS, _DOWN = 10.5, 0.75, 0.15, 0.3, 0.5, 0.62, 0.8  # inches
 _MOST_LABELS = 80
 _LATE_START = 10  # if nothing is measured before such a step, the axis begins there and leaves out step 0
@@ -27,7 +27,7 @@ _LATE_START = 10  # if nothing is measured before such a step, the axis begins t
 
 def save(figure: Figure, folder: Path) -> Path:
     """Returns the SVG file."""
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+    with mpl.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         canvas = _drawn(figure)
         for form, undated in [("svg", {"Date": None}), ("pdf", {"CreationDate": None})]:

@@ -77,12 +77,15 @@ class Figure:
         return tables[["panel", *tables.columns.drop("panel")]]
 
 
-def over_seeds(curves: Iterable[pd.Series]) -> pd.DataFrame:
-    """Their mean and range, at the steps that all have. A dense curve is averaged in log-spaced bins."""
-    seeds = pd.DataFrame(dict(enumerate(curve for curve in curves if len(curve)))).dropna()
+def over_seeds(curves: Iterable[pd.Series], axis: str = "log") -> pd.DataFrame:
+    """Their mean and range, over the steps that all span. A dense curve is averaged in bins of equal width."""
+    seeds = pd.DataFrame(dict(enumerate(curve for curve in curves if len(curve)))).sort_index()
+    if seeds.size:
+        seeds = seeds.interpolate("index", limit_area="inside").dropna()
     if len(seeds) > _MOST_POINTS:
         steps = seeds.index.to_numpy(float)
-        bins = (np.log1p(steps) / np.log1p(steps.max()) * _MOST_POINTS).astype(int)
+        places = np.log1p(steps) if axis == "log" else steps
+        bins = ((places - places[0]) / np.ptp(places) * _MOST_POINTS).astype(int)
         seeds = seeds.groupby(bins).mean().set_axis(pd.Series(steps).groupby(bins).mean())
     return pd.DataFrame({"value": seeds.mean(axis=1), "low": seeds.min(axis=1), "high": seeds.max(axis=1)})
 
@@ -98,11 +101,14 @@ def line(arm: Arm, **wanted: Any) -> pd.DataFrame:
     return over_seeds(run.series(**wanted) for run in arm.runs)
 
 
-def named_line(arm: Arm, name: str) -> pd.DataFrame:
-    curves = arm.curves(name)
-    if len(curves) == 1 and curves[0].errors is not None:
-        return _with_errors(curves[0].values, curves[0].errors)
-    return over_seeds(curve.values for curve in curves)
+def named_line(
+    arm: Arm, name: str, span: tuple[float | None, float | None] = (None, None), axis: str = "log"
+) -> pd.DataFrame:
+    curves, shown = arm.curves(name), slice(*span)
+    values = [curve.values.loc[shown] for curve in curves]
+    if len(curves) == 1 and curves[0].errors is not None and len(values[0]) <= _MOST_POINTS:
+        return _with_errors(values[0], curves[0].errors.loc[shown])
+    return over_seeds(values, axis)
 
 
 def panel_of(arm: Arm, name: str, title: str, label: str) -> Lines:

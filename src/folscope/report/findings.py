@@ -61,16 +61,18 @@ def story(arm: Arm) -> Iterator[str]:
         change, (low, high) = transition.mean("change"), transition.span
         basis = f", in {len(transition.members)} of {transition.seeds} seeds" if transition.seeds > 1 else ""
         unit = "" if transition.curve.unit in ("score", "share") else f" {transition.curve.unit}".rstrip()
+        remarks = f" ({'; '.join(transition.remarks)})" if transition.remarks else ""
         yield (
             f"Around step {transition.step:,.0f} ({low:,.0f} to {high:,.0f}{basis}), {transition.curve.label} "
-            f"{'falls' if change < 0 else 'rises'} by {abs(change):.3g}{unit}."
+            f"{'falls' if change < 0 else 'rises'} by {abs(change):.3g}{unit}{remarks}."
         )
     if not transitions:
         curves = (curve for name in reported_curves(arm) for curve in arm.curves(name))
         if all(curve.transitions is None for curve in curves):
             yield "Too few steps were measured to find transitions."
         else:
-            yield "No transition was found in most seeds." if len(arm.runs) > 1 else "No transition was found."
+            where = " in most seeds" if len(arm.runs) > 1 else ""
+            yield f'No transition was found{where}. The table "What could have been seen" says down to which size.'
 
 
 def ending(arm: Arm) -> Iterator[str]:

@@ -55,6 +55,7 @@ def write_report(arms: Sequence[Arm], title: str, out: Path, additions: Addition
     frames = {
         "claims": tables.claims([claim for section in additions.sections for claim in section.claims]),
         "transitions": tables.transitions(arms),
+        "sensitivity": tables.sensitivity(main),
         "controls": tables.controls(arms),
         "order": onsets.order(main),
         "scores": tables.final_scores(arms),

@@ -1,59 +1,118 @@
-"""Curves as a matplotlib figure that the user goes on with."""
+"""Curves as one plain matplotlib figure, for a notebook or a paper."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import math
+from collections.abc import Sequence
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import matplotlib as mpl
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 
 from folscope.analysis.arms import Arm
+from folscope.analysis.curves import Curve
 from folscope.errors import InputError
-from folscope.report.drawing import COLOURS, baseline_dashes, log_step_axis
+from folscope.report.drawing import COLOURS, STYLE, baseline_dashes, log_step_axis
 from folscope.report.figure import named_line, transition_steps
+from folscope.store.files import atomic
 
-_SIZE = (5.5, 3.2)  # inches
+_NOTEBOOK_SIZE = (5.5, 3.2)  # inches
+_FORMS = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
+_LABEL_ROOM = 0.1  # of the axis: transitions that are closer have their steps on different lines
+
+
+class View(NamedTuple):
+    first: float | None = None
+    last: float | None = None
+    x: str = "log"
+    y: str = "linear"
+    y_label: str | None = None
 
 
 class NotebookCanvas(Canvas):
     """It shows itself in a notebook without pyplot, whose global state is left alone."""
 
     def _repr_png_(self) -> bytes:
-        from io import BytesIO
-
         image = BytesIO()
         self.savefig(image, format="png", dpi=130)
         return image.getvalue()
 
 
-def plot_curves(arms: Sequence[Arm], names: Sequence[str], axes: Axes | None = None) -> Any:
+def save_plot(arms: Sequence[Arm], names: Sequence[str], view: View, size: tuple[float, float], out: Path) -> None:
+    form = out.suffix.lower().removeprefix(".")
+    if form not in _FORMS:
+        raise InputError(f"{out}: name a .pdf, .svg or .png file.")
+    with mpl.rc_context(STYLE | {"font.size": 8, "svg.fonttype": "none"}):
+        canvas = plot_curves(arms, names, Canvas(size, layout="constrained").subplots(), view)
+        with atomic(out) as partial:
+            canvas.savefig(partial, format=form, dpi=300, metadata=_FORMS[form])
+
+
+def plot_curves(arms: Sequence[Arm], names: Sequence[str], axes: Axes | None = None, view: View = View()) -> Any:  # noqa: B008
     """Seeds are bands, and each transition that most of them have is a dotted line with its step."""
     if not names:
         raise InputError("Name at least one curve to plot.")
-    curves = [arms[0].first.curve(name) for name in names]
-    if axes is None:
-        axes = NotebookCanvas(_SIZE, layout="constrained").subplots()
-    steps: list[float] = []
+    curves = [_first_with(arms, name) for name in names]
+    axes = axes or NotebookCanvas(_NOTEBOOK_SIZE, layout="constrained").subplots()
     drawn = [(arm, curve) for curve in curves for arm in arms if arm.curves(curve.name)]
-    for number, (arm, curve) in enumerate(drawn):
-        band, colour = named_line(arm, curve.name), COLOURS[number % len(COLOURS)]
-        label = _label({curve.label: len(curves) > 1 or len(arms) == 1, arm.name: len(arms) > 1})
-        axes.plot(band.index, band.value, color=colour, marker="." if len(band) < 15 else "", label=label)
-        axes.fill_between(band.index, band.low, band.high, color=colour, alpha=0.18, lw=0)
-        steps += list(band.index)
-        for step in transition_steps(arm, curve.name):
-            axes.axvline(step, color=colour, ls=":", lw=1)
-            axes.text(step, 1.01, f"{step:,.0f}", color=colour, ha="center", transform=axes.get_xaxis_transform())
+    bands = [named_line(arm, curve.name, (view.first, view.last), view.x) for arm, curve in drawn]
+    steps = pd.concat(bands).index
+    if steps.empty:
+        raise InputError("No step in that range was measured.")
+
+    marks = []
+    for number, ((arm, curve), band) in enumerate(zip(drawn, bands, strict=True)):
+        colour = COLOURS[number % len(COLOURS)]
+        parts = [curve.label if len(curves) > 1 else "", arm.name if len(arms) > 1 else ""]
+        label = ": ".join(filter(None, parts))
+        # A leading space, since matplotlib hides a label that starts with an underscore.
+        axes.plot(
+            band.index,
+            band.value,
+            color=colour,
+            lw=1.2,
+            marker="." if len(band) < 15 else "",
+            label=label and f" {label}",
+        )
+        axes.fill_between(band.index, band.low, band.high, color=colour, alpha=0.2, lw=0)
+        marks += [(step, colour) for step in transition_steps(arm, curve.name) if steps.min() <= step <= steps.max()]
     for label, value in curves[0].baselines.items() if len(curves) == 1 else ():
-        axes.axhline(value, color="0.25", ls=baseline_dashes(label), lw=0.9, label=label)
-    log_step_axis(axes, min(steps), max(steps))
-    axes.set_xlabel("step")
-    axes.set_ylabel(", ".join(dict.fromkeys(curve.unit for curve in curves if curve.unit)) or "value", parse_math=False)
-    axes.spines[["top", "right"]].set_visible(False)
-    for text in axes.legend(frameon=False).get_texts():
-        text.set_parse_math(False)
+        axes.axhline(value, color="0.25", ls=baseline_dashes(label), lw=0.8, label=f" {label}")
+    _frame(axes, view, curves, steps)
+    _mark(axes, marks)
     return axes.figure
 
 
-def _label(parts: Mapping[str, bool]) -> str:
-    """With a leading space, since matplotlib hides a label that starts with an underscore."""
-    return " " + ": ".join(part for part, wanted in parts.items() if wanted)
+def _first_with(arms: Sequence[Arm], name: str) -> Curve:
+    return next((curve for arm in arms for curve in arm.curves(name)), None) or arms[0].first.curve(name)
+
+
+def _frame(axes: Axes, view: View, curves: list[Curve], steps: pd.Index) -> None:
+    if view.x == "log":
+        log_step_axis(axes, steps.min(), steps.max())
+    elif steps.min() < steps.max():
+        axes.set_xlim(steps.min(), steps.max())
+    axes.set_yscale(view.y)
+    axes.set_xlabel("step")
+    units = ", ".join(dict.fromkeys(curve.unit for curve in curves if curve.unit))
+    if len(curves) == 1:
+        units = f"{curves[0].label}\n({units})" if units else curves[0].label
+    axes.set_ylabel(view.y_label or units or "value", parse_math=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    if axes.get_legend_handles_labels()[0]:
+        for text in axes.legend(frameon=False).get_texts():
+            text.set_parse_math(False)
+
+
+def _mark(axes: Axes, marks: list[tuple[float, str]]) -> None:
+    last_on_line: list[float] = []
+    for step, colour in sorted(marks):
+        place = (axes.transScale + axes.transLimits).transform((step, 1))[0]
+        line = next((n for n, last in enumerate(last_on_line) if place - last > _LABEL_ROOM), len(last_on_line))
+        last_on_line[line : line + 1] = [place]
+        axes.axvline(step, color=colour, ls=":", lw=0.9)
+        text = f"{step:,.0f}" if step >= 10 else f"{step:.2g}"
+        offset = (0, 2 + line * math.ceil(mpl.rcParams["font.size"]))
+        axes.annotate(text, (step, 1), offset, ("data", "axes fraction"), "offset points", color=colour, ha="center")

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.curves import BASELINE, Entry
+from folscope.analysis.curves import BASELINE, LOGGED, Entry
 from folscope.report.figure import Figure, Heat, Lines, named_line, panel_of
+from folscope.store.records import ORIGIN_PROBE
 
 # These have figures or tables of their own.
 _PRESENTED = [
@@ -26,7 +27,9 @@ _PRESENTED = [
     "knockout",
     "ablation",
     "samples",
+    ORIGIN_PROBE,
 ]
+_MOST_PANELS = 60
 _MOST_LINES = 8  # of a curve's parts. More become a heat map
 
 
@@ -58,7 +61,11 @@ def figures(arms: Sequence[Arm]) -> Iterator[Figure]:
                 else:
                     maps.append((title, parts, _unit(entry)))
         caption = f"What the probe {probe} recorded. The shading changes at each transition of an overall curve."
-        yield Figure(f"probe-{probe}", f"The probe {probe}", caption, panels, "value", columns=3)
+        if probe == LOGGED:
+            caption = "The shading changes at each transition."
+            yield Figure("curves", "The log's curves", caption, panels[:_MOST_PANELS], "value", columns=3)
+        else:
+            yield Figure(f"probe-{probe}", f"The probe {probe}", caption, panels[:_MOST_PANELS], "value", columns=3)
         for number, (title, parts, unit) in enumerate(maps, 1):
             caption = f"Each row is one part of what the probe {probe} recorded."
             yield Figure(

@@ -11,7 +11,7 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.evidence import CONFIDENCE
 from folscope.analysis.history import History
 from folscope.analysis.verdicts import Judged
-from folscope.report.findings import all_transitions, notable_transitions
+from folscope.report.findings import all_transitions, notable_transitions, reported_curves
 from folscope.report.probe_figures import entries_of, other_probes
 
 _SCORES = {
@@ -55,10 +55,23 @@ def transitions(arms: Sequence[Arm]) -> pd.DataFrame:
             "seeds": transition.seeds,
             "robust": transition.robust,
             "label": transition.curve.label,
+            "size": transition.mean("size"),
+            "remarks": "; ".join(transition.remarks),
         }
         for arm in arms
         for transition in all_transitions(arm)
     )
+
+
+def sensitivity(arm: Arm) -> pd.DataFrame:
+    rows = []
+    for name in reported_curves(arm):
+        curves = arm.curves(name)
+        row: dict[str, Any] = {"curve": name, "label": curves[0].label, "unit": curves[0].unit}
+        row["smallest_step"] = max(curve.smallest_step for curve in curves)
+        row["range"] = max(curve.values.max() - curve.values.min() for curve in curves)
+        rows.append(row)
+    return pd.DataFrame(rows)
 
 
 def controls(arms: Sequence[Arm]) -> pd.DataFrame:

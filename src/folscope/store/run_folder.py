@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from folscope.errors import InputError
 from folscope.store.corpus_folder import Corpus
 from folscope.store.files import atomic, read_table, write_json
-from folscope.store.records import DETAIL_KINDS, SCHEMA, Details, Record, as_table
+from folscope.store.records import DETAIL_KINDS, ORIGIN_PROBE, Details, Record, as_table
 from folscope.store.run_info import Begun, RunInfo, Trained, read_run_info
 from folscope.store.shards import TokenStream
 
@@ -96,7 +96,9 @@ class RunFolder:
 
     def metrics(self) -> pd.DataFrame:
         """The long table, by step and then by probe."""
-        table = pa.concat_tables([SCHEMA.empty_table(), *map(read_table, self._files("records/*"))])
+        origin = [(self.info.origin, Record("begins", 1))] if self.info.origin else []
+        marker = as_table(ORIGIN_PROBE, origin, self.info.tokens_per_step)
+        table = pa.concat_tables([marker, *map(read_table, self._files("records/*"))])
         table = table.sort_by([("step", "ascending"), ("probe", "ascending")])
         frame: pd.DataFrame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
         return frame.astype({"step": "int64"})

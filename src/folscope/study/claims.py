@@ -12,9 +12,9 @@ import numpy as np
 from folscope.analysis.arms import Arm
 from folscope.analysis.evidence import Evidence, untestable
 from folscope.analysis.history import History
-from folscope.analysis.phases import Transition
 from folscope.analysis.seeds import SAME_WITHIN
 from folscope.analysis.verdicts import Experiment
+from folscope.detector.phases import Transition
 from folscope.errors import Untestable
 from folscope.report.onsets import heads_with, onset
 from folscope.study import inversion as inversions

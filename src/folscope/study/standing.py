@@ -7,7 +7,7 @@ import numpy as np
 
 from folscope.analysis.curves import Curve
 from folscope.analysis.history import History
-from folscope.analysis.phases import Transition
+from folscope.detector.phases import Transition
 from folscope.errors import Untestable
 
 T = TypeVar("T")
@@ -59,7 +59,9 @@ def transitions_of(run: History, name: str) -> list[Transition]:
 
 
 def falls_of(run: History, name: str) -> list[Transition]:
-    return [transition for transition in transitions_of(run, name) if transition.change < 0]
+    return [
+        transition for transition in transitions_of(run, name) if transition.change < 0 and not transition.under_way
+    ]
 
 
 def early_step(run: History) -> float:

@@ -7,6 +7,7 @@ is right once and wrong once, so a model that ignores the premises scores exactl
 from collections.abc import Iterator
 from functools import cache
 from itertools import combinations
+from random import Random
 from typing import NamedTuple
 
 from folscope.logic import formula as f
@@ -26,17 +27,31 @@ class Contrast(NamedTuple):
     twin_with_first_conclusion: str
 
 
+def contrast_of(schema: str, notation: Notation, rng: Random) -> tuple[str, Contrast] | None:
+    """A random kind of edit, and a random edit of that kind after which the prover finds both swaps invalid."""
+    by_edit = _candidates(schema, notation)
+    for edit in rng.sample(list(by_edit), len(by_edit)):
+        for contrast in rng.sample(by_edit[edit], len(by_edit[edit])):
+            if _is_sound(contrast):
+                return edit, contrast
+    return None
+
+
 @cache
-def contrasts_of(schema: str, notation: Notation) -> dict[str, list[Contrast]]:
-    """By kind of edit, those in which the prover confirms that both swaps are invalid."""
+def _candidates(schema: str, notation: Notation) -> dict[str, list[Contrast]]:
     by_edit: dict[str, list[Contrast]] = {}
     for edit, edited in _twins(parse(schema)) if links(schema) else ():
         twin = show(edited, notation)
         cut, twin_cut = links(schema)[0], links(twin)[0]
         contrast = Contrast(schema, schema[:cut] + twin[twin_cut:], twin, twin[:twin_cut] + schema[cut:])
-        if [is_valid(parse(text)) for text in contrast] == [True, False, True, False]:
-            by_edit.setdefault(edit, []).append(contrast)
+        by_edit.setdefault(edit, []).append(contrast)
     return by_edit
+
+
+@cache
+def _is_sound(contrast: Contrast) -> bool:
+    swaps = contrast.with_twins_conclusion, contrast.twin_with_first_conclusion
+    return all(is_valid(parse(text)) is False for text in swaps) and bool(is_valid(parse(contrast.twin)))
 
 
 def _twins(statement: Statement) -> Iterator[tuple[str, Statement]]:

@@ -16,7 +16,7 @@ from folscope.logic.catalogue import PROOF, RANDOM
 from folscope.logic.marks import links, marks
 from folscope.store.evalset import EvalSet, Example, Span
 from folscope.store.standard_sets import standard_set
-from folscope.testsets.contrast_sets import contrasts_of
+from folscope.testsets.contrast_sets import contrast_of
 from folscope.testsets.minimal_pairs import balanced_edits
 from folscope.testsets.nesting_sets import nested_formulas
 from folscope.testsets.sizes import EvalConfig
@@ -184,8 +184,8 @@ def _pairs(filler: Filler, draw: Draw, rng: Random) -> list[Example]:
 
 def _contrasts(filler: Filler, draw: Draw, config: CorpusConfig, rng: Random) -> Iterator[Example]:
     for row, words in zip(filler.schemas.take(draw.schemas).to_pylist(), draw.words, strict=True):
-        if by_edit := contrasts_of(row["text"], config.notation):
-            edit = rng.choice(list(by_edit))
-            for schema in rng.choice(by_edit[edit]):
+        if chosen := contrast_of(row["text"], config.notation, rng):
+            edit, contrast = chosen
+            for schema in contrast:
                 text = filler.fill(schema, words)
                 yield Example(text, row["rule"], prompt=_prompt_length(text), edit=edit)

@@ -1,0 +1,217 @@
+"""How noisy a curve is, from what a flexible fit leaves of it.
+
+The fit is a trend plus sigmoids. It serves only to tell noise from shape: no transition is read from it. Here x runs
+from 0 to 1 and y has a range of 1. The parameters are the level, the trend's size and bend, and then each sigmoid's
+size, centre and log width.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.optimize import leastsq
+from scipy.special import expit
+
+from folscope.detector.points import Points
+
+_MOST_SIGMOIDS = 8
+_PENALTY = 7.0  # for each sigmoid, on top of BIC's 3 ln n, since its place is searched for
+_FAINTEST_NOISE = 2e-3  # without it, a smooth curve would take any number of sigmoids
+_WIDEST, _MOST_BEND = 0.15, 30.0
+_CORRELATIONS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.58, 0.66, 0.73, 0.8, 0.85, 0.9, 0.94, 0.97])
+_UNEVEN_PENALTY = 6.0
+_FEWEST_SPANS = 5  # a wander that lasts over a fifth of the curve is its shape, not noise
+
+
+@dataclass(frozen=True)
+class Noise:
+    """AR(1), with a standard deviation of `scale` at each point, or in proportion to it."""
+
+    correlation: float
+    scale: np.ndarray
+
+    def whiten(self, values: np.ndarray) -> np.ndarray:
+        scaled = values / self.scale
+        white = scaled.copy()
+        white[..., 1:] -= self.correlation * scaled[..., :-1]
+        white[..., 1:] /= math.sqrt(1 - self.correlation**2)
+        return white
+
+    def covariance(self) -> np.ndarray:
+        places = np.arange(len(self.scale))
+        return self.correlation ** abs(places[:, None] - places) * np.outer(self.scale, self.scale)
+
+    def within(self, part: slice) -> "Noise":
+        return Noise(self.correlation, self.scale[part])
+
+
+@dataclass(frozen=True)
+class _Fit:
+    parameters: np.ndarray
+    noise: Noise
+    score: float  # −2 ln likelihood, with the penalties
+
+    @property
+    def sigmoids(self) -> int:
+        return len(self.parameters) // 3 - 1
+
+
+def noise_of(points: Points) -> Noise:
+    """In the units of the curve's values."""
+    height = np.ptp(points.y)
+    x = (points.x - points.x[0]) / np.ptp(points.x)
+    y = (points.y - points.y.min()) / height
+    fitter = _Fitter(x, y, _profiles(x, y, points))
+    noise = fitter.unbiased_noise(fitter.best())
+    return Noise(noise.correlation, noise.scale * height)
+
+
+def _profiles(x: np.ndarray, y: np.ndarray, points: Points) -> np.ndarray:
+    """[profile, point]: the ways in which the noise's size may vary along the curve. The first is not at all."""
+    profiles = [np.exp(growth * x) for growth in (0, -4, -3, -2, -1, 1, 2, 3, 4)]
+    # A model's loss on a fixed set is smooth at first, and turns rough once the learning rate is high.
+    profiles += [calm + expit((x - at) / 0.04) for at in np.linspace(0.2, 0.9, 8) for calm in (0.02, 0.06, 0.2)]
+    level = ndimage.gaussian_filter1d(y, max(1, len(y) / 50), mode="nearest")
+    signals = [level, 1 - level]
+    if points.errors is not None and points.errors.max() > 0:
+        signals.append(points.errors / points.errors.max())
+    profiles += [(calm + signal.clip(0)) ** power for signal in signals for calm in (0.01, 0.1) for power in (0.5, 1)]
+    profiles += [_roughness(x, y, reach) for reach in (len(y) / 40, len(y) / 16) if reach >= 2]
+    if points.counts.max() > 1:  # a mean of more measurements is steadier
+        averaging = [np.maximum(points.counts, least) ** -power for power in (0.25, 0.5) for least in (1, 4, 16)]
+        profiles += [*averaging, *(profile * points.counts**-0.5 for profile in profiles[1:])]
+    return np.array(profiles)
+
+
+def _roughness(x: np.ndarray, y: np.ndarray, reach: float) -> np.ndarray:
+    """How far the points nearby lie from the line through their neighbours."""
+    between = y[:-2] + (y[2:] - y[:-2]) * (x[1:-1] - x[:-2]) / (x[2:] - x[:-2])
+    squares = np.pad((y[1:-1] - between) ** 2, 1, mode="edge")
+    return np.sqrt(ndimage.gaussian_filter1d(squares, reach) + _FAINTEST_NOISE**2)
+
+
+def _trend(x: np.ndarray, bend: float) -> np.ndarray:
+    """From 0 to 1. It is a straight line with no bend, and a power law of the step with any other."""
+    bend = min(_MOST_BEND, max(-_MOST_BEND, bend)) or 1e-9
+    return np.expm1(-bend * x) / math.expm1(-bend)
+
+
+class _Fitter:
+    def __init__(self, x: np.ndarray, y: np.ndarray, profiles: np.ndarray) -> None:
+        self.x, self.y, self.profiles = x, y, profiles
+        self.narrowest = 0.15 * np.diff(x).min()
+        self.penalty = 3 * math.log(len(x)) + _PENALTY
+        places = np.union1d(np.linspace(0, 1, 41)[1:-1], (x[1:] + x[:-1])[:: max(1, len(x) // 60)] / 2)
+        self.starts = np.array([(place, math.log(width)) for place in places for width in (0.004, 0.01, 0.025, 0.06)])
+        self.shapes = expit((x - self.starts[:, :1]) / np.exp(self.starts[:, 1:]))  # [start, point]
+
+    def _widths(self, parameters: np.ndarray) -> np.ndarray:
+        return np.exp(np.clip(parameters[5::3, None], math.log(self.narrowest), math.log(_WIDEST)))
+
+    def _residuals(self, parameters: np.ndarray) -> np.ndarray:
+        sigmoids = expit((self.x - parameters[4::3, None]) / self._widths(parameters))
+        return parameters[0] + parameters[1] * _trend(self.x, parameters[2]) + parameters[3::3] @ sigmoids - self.y
+
+    def _gradient(self, parameters: np.ndarray) -> np.ndarray:
+        """[parameter, point]"""
+        rows = np.ones((len(parameters), len(self.x)))
+        rows[1] = _trend(self.x, parameters[2])
+        rows[2] = parameters[1] * (_trend(self.x, parameters[2] + 1e-5) - rows[1]) / 1e-5
+        widths = self._widths(parameters)
+        z = (self.x - parameters[4::3, None]) / widths
+        rows[3::3] = sigmoids = expit(z)
+        steepness = parameters[3::3, None] * sigmoids * (1 - sigmoids)
+        rows[4::3] = -steepness / widths
+        rows[5::3] = np.where(abs(np.log(widths) - parameters[5::3, None]) < 1e-8, -steepness * z, 0)
+        return rows
+
+    def _pull(self, parameters: np.ndarray) -> np.ndarray:
+        """Weights of a faint pull towards the present values, which keeps unseen parameters from drifting."""
+        return 1 / np.array([10, 3, 10, *[1, 0.3, 1] * (len(parameters) // 3 - 1)])
+
+    def _descended(self, start: np.ndarray, noise: Noise) -> np.ndarray:
+        pull = self._pull(start)
+        parameters = leastsq(
+            lambda p: np.concatenate([noise.whiten(self._residuals(p)), pull * (p - start)]),
+            start,
+            Dfun=lambda p: np.hstack([noise.whiten(self._gradient(p)), np.diag(pull)]),
+            col_deriv=True,
+            full_output=True,
+            ftol=1e-4,
+            maxfev=25,
+        )[0]
+        parameters[5::3] = np.log(self._widths(parameters)[:, 0])
+        return parameters
+
+    def _scored(self, parameters: np.ndarray) -> _Fit:
+        """With the noise that best explains what the curve leaves."""
+        count, left = len(self.x), self._residuals(parameters)
+        sizes = np.sqrt(((left / self.profiles) ** 2).mean(1, keepdims=True))
+        scales = np.hypot(sizes * self.profiles, _FAINTEST_NOISE)  # [profile, point]
+        standard, rho = left / scales, _CORRELATIONS[:, None]
+        neighbours = (standard[:, 1:] * standard[:, :-1]).sum(1)
+        squares = (standard**2).sum(1) - 2 * rho * neighbours + rho**2 * (standard[:, 1:-1] ** 2).sum(1)
+        free = max(1, count - len(parameters) // 3)  # on a short curve, a sigmoid can pass through noisy points
+        innovations = squares / free + ((_FAINTEST_NOISE / scales) ** 2).mean(1)  # [correlation, profile]
+        scores = count * np.log(innovations) + 2 * np.log(scales).sum(1) - np.log(1 - rho**2)
+        scores[:, 1:] += _UNEVEN_PENALTY
+        scores[count * (1 - _CORRELATIONS) < _FEWEST_SPANS] = np.inf
+        row, column = np.unravel_index(scores.argmin(), scores.shape)
+        score = scores[row, column] + self.penalty * (len(parameters) // 3 - 1)
+        return _Fit(parameters, Noise(_CORRELATIONS[row], scales[column]), score)
+
+    def _settled(self, start: np.ndarray, noise: Noise) -> _Fit:
+        fit = self._scored(self._descended(start, noise))
+        return self._scored(self._descended(fit.parameters, fit.noise))
+
+    def _grown(self, fit: _Fit, noise: Noise) -> _Fit:
+        """With the one more sigmoid that explains most of what is left."""
+        linear = [0, 1, *range(3, len(fit.parameters), 3)]
+        basis = noise.whiten(self._gradient(fit.parameters)[linear])
+        shapes, y = noise.whiten(self.shapes), noise.whiten(self.y)
+        span = np.linalg.qr(basis.T)[0]
+        unexplained = shapes - shapes @ span @ span.T
+        lengths = (unexplained**2).sum(1) + 1e-3 * (shapes**2).sum(1).mean() / len(y)
+        best = int(((unexplained @ y) ** 2 / lengths).argmax())
+        start = np.concatenate([fit.parameters, [0], self.starts[best]])
+        start[[*linear, -3]] = np.linalg.lstsq(np.vstack([basis, shapes[best]]).T, y, rcond=1e-4)[0]
+        return self._settled(start, noise)
+
+    def best(self) -> _Fit:
+        """Sigmoids are added until two in a row do not pay their penalty."""
+
+        def lowest(*fits: _Fit) -> _Fit:
+            return min(fits, key=lambda fit: fit.score)
+
+        def plain(fit: _Fit) -> Noise:
+            return Noise(0.0, np.full(len(self.x), np.sqrt((fit.noise.scale**2).mean())))
+
+        trends = [np.array([self.y[0], self.y[-1] - self.y[0], bend]) for bend in (0.1, 5.0)]
+        best = fit = lowest(*(self._settled(start, Noise(0.0, np.full(len(self.x), 0.1))) for start in trends))
+        for _ in range(min(_MOST_SIGMOIDS, (len(self.x) - 4) // 5)):
+            # Steps that are not yet fitted look like noise, so each is also sought as if the noise were plain.
+            fit = lowest(self._grown(fit, plain(fit)), self._grown(fit, fit.noise))
+            best = lowest(best, fit)
+            if fit.sigmoids >= best.sigmoids + 3:
+                break
+        return best
+
+    def unbiased_noise(self, fit: _Fit) -> Noise:
+        """Averaged over the correlation by its restricted likelihood: the fit has used up some of the noise."""
+        gradient, left = self._gradient(fit.parameters), self._residuals(fit.parameters)
+        free = max(1, len(self.x) - len(gradient))
+        scores, variances = [], []
+        for rho in _CORRELATIONS:
+            noise = Noise(rho, fit.noise.scale)
+            rows, white = noise.whiten(gradient), noise.whiten(left)
+            inverse = np.linalg.inv(rows @ rows.T + np.diag(self._pull(fit.parameters) ** 2))
+            variance = max(1e-6, white @ white - rows @ white @ inverse @ rows @ white) / free
+            log_determinant = (len(self.x) - 1) * math.log(1 - rho**2) - np.linalg.slogdet(inverse)[1]
+            scores.append(free * math.log(variance) + log_determinant)
+            variances.append(variance * (1 - rho**2))
+        prior = np.gradient(_CORRELATIONS) * (1 - _CORRELATIONS)
+        weights = np.exp((min(scores) - np.array(scores)) / 2) * prior
+        correlation = float(np.average(_CORRELATIONS, weights=weights))
+        deviation = math.sqrt(np.average(variances, weights=weights) / (1 - correlation**2))
+        return Noise(correlation, np.maximum(deviation * fit.noise.scale, _FAINTEST_NOISE))

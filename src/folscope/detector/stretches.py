@@ -1,0 +1,106 @@
+"""Which stretches of a curve are clearly faster than which, by the measurements alone.
+
+A stretch's slope is a weighted mean of the curve's speeds inside it. So if the speed has a single peak, of whatever
+shape, no stretch is slower than both an earlier and a later one. A staircase needs such a stretch: its plateau.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from folscope.detector.noise_model import Noise
+from folscope.detector.points import Points
+
+CLEAR = 4.0  # standard errors. It allows for the many stretches that are compared, and was set on the benchmark
+FASTER = 2.0  # than a stretch on either side
+SMALLEST = 0.05  # of the curve's range
+_UNFINISHED_WITHIN = 2  # points from the end
+
+
+class Stretch(NamedTuple):
+    first: int
+    last: int
+
+
+class Burst(NamedTuple):
+    """A fast stretch, between the slow ones that show it to be so. One that is still under way has none after it."""
+
+    sign: int
+    before: Stretch
+    fast: Stretch
+    after: Stretch | None
+    core: Stretch  # the part that is surely fastest
+
+
+class Stretches:
+    """Runs of points of every length, overlapping, with their least-squares slopes."""
+
+    def __init__(self, points: Points, noise: Noise) -> None:
+        count = len(points.x)
+        lengths = np.unique(np.rint(np.geomspace(1, count - 1, 14)).astype(int))
+        runs = [
+            (first, first + length)
+            for length in lengths
+            for first in sorted({*range(0, count - length, max(1, length // 4)), count - length - 1})
+        ]
+        self.first, self.last = np.array(runs).T
+        self.span = points.x[self.last] - points.x[self.first]
+        self.height = np.ptp(points.y)
+
+        places = np.arange(count)
+        weights = ((self.first[:, None] <= places) & (places <= self.last[:, None])) / noise.scale**2
+        centred = points.x - (weights @ points.x / weights.sum(1))[:, None]
+        self.contrasts = weights * centred / (weights * centred**2).sum(1, keepdims=True)  # [stretch, point]
+        self.slope = self.contrasts @ points.y
+        covariance = self.contrasts @ noise.covariance() @ self.contrasts.T
+        variance = covariance.diagonal()
+        self.error = np.sqrt(variance)
+        self.error_between = np.sqrt((variance[:, None] + variance - 2 * covariance).clip(1e-300))
+        self.precedes = self.last[:, None] <= self.first  # [earlier, later]
+
+    def evidence(self, slope: np.ndarray, fast: np.ndarray) -> np.ndarray:
+        """[fast stretch, any stretch]: by how many standard errors the one is faster, or 0 if that is not clear."""
+        speed, errors = slope[fast, None], self.error_between[fast]
+        excess = (speed - slope) / errors
+        moves = (speed * self.span[fast, None] >= SMALLEST * self.height) & (speed >= CLEAR * self.error[fast, None])
+        return np.where(moves & (excess >= CLEAR) & (speed - FASTER * slope >= errors), excess, 0)
+
+    def bursts(self, sign: int) -> list[Burst]:
+        """The longest chain of slow and fast stretches in turn. Of equally long ones, the clearest."""
+        slope = sign * self.slope
+        fast = np.flatnonzero(slope >= CLEAR * self.error)
+        evidence = self.evidence(slope, fast)
+        with np.errstate(divide="ignore"):
+            clarity = np.log(evidence)
+        into_fast = np.where(self.precedes.T[fast], clarity, -np.inf)
+        out_of_fast = np.where(self.precedes[fast], clarity, -np.inf)
+
+        chains: dict[int, list[int]] = {stretch: [stretch] for stretch in range(len(slope))}  # by their last stretch
+        scores, chain = np.zeros(len(slope)), []
+        reaches_end = self.last[fast] > self.last.max() - _UNFINISHED_WITHIN
+        while len(fast):
+            arriving = into_fast + scores
+            came_from, at_fast = arriving.argmax(1), arriving.max(1)
+            leaving = out_of_fast + at_fast[:, None]
+            through, scores = leaving.argmax(0), leaving.max(0)
+            if not np.isfinite(scores).any():
+                unfinished = np.where(reaches_end, at_fast, -np.inf)
+                if np.isfinite(unfinished).any():
+                    chain = [*chains[came_from[unfinished.argmax()]], fast[unfinished.argmax()]]
+                break
+            chains = {
+                slow: [*chains[came_from[through[slow]]], fast[through[slow]], slow]
+                for slow in np.flatnonzero(np.isfinite(scores)).tolist()
+            }
+            chain = chains[int(scores.argmax())]
+        stretches = [Stretch(int(self.first[number]), int(self.last[number])) for number in chain]
+        afters: list[Stretch | None] = [*stretches[2::2], None]
+        return [
+            Burst(sign, before, middle, after, self._core(slope, middle))
+            for before, middle, after in zip(stretches[::2], stretches[1::2], afters, strict=False)
+        ]
+
+    def _core(self, slope: np.ndarray, fast: Stretch) -> Stretch:
+        inside = (self.first >= fast.first) & (self.last <= fast.last)
+        surest = int(np.where(inside, slope - CLEAR * self.error, -np.inf).argmax())
+        return Stretch(int(self.first[surest]), int(self.last[surest]))

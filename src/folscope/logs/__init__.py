@@ -1,0 +1,1 @@
+"""Curves from the logs of other tools, as those tools save them."""

@@ -1,0 +1,70 @@
+"""Columns of a log as numbers, however a spreadsheet or a person wrote them."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from folscope.errors import InputError
+
+_BLANKS = ["", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "-", "#num!", "#div/0!"]
+_THOUSANDS = "-?[1-9][0-9]{0,2}(?:[, '\u00a0\u202f][0-9]{3})+"
+_DOTTED_THOUSANDS = r"[1-9][0-9]{0,2}(?:\.[0-9]{3})+"
+
+
+class OddColumn(InputError):
+    """One column cannot be read. The others still can."""
+
+
+def _parsed(texts: pd.Series) -> pd.Series:
+    try:
+        return texts.astype(float)
+    except ValueError:
+        return pd.to_numeric(texts, errors="coerce").astype(float)
+
+
+def steps_in(path: Path, cells: pd.Series) -> pd.Series:
+    """Of the rows that have one."""
+    cells = cells.dropna()
+    if not pd.api.types.is_numeric_dtype(cells):
+        cells = cells.astype(str).str.strip()
+        dotted = cells[cells.str.fullmatch(_DOTTED_THOUSANDS)]
+        if len(dotted) and not cells.str.endswith(".000").all() and not cells.str.match(r"0[.]").any():
+            raise InputError(
+                f'{path}:{dotted.index[0]}: is the step "{dotted.iloc[0]}" in thousands? Save steps without marks.'
+            )
+        plain = cells.mask(cells.str.fullmatch(_THOUSANDS), cells.str.replace("[^0-9-]", "", regex=True))
+        steps = _parsed(plain.str.replace(",", "."))
+    else:
+        steps = cells.astype(float)
+    if len(wrong := cells[~((steps >= 0) & np.isfinite(steps))]):
+        raise InputError(f'{path}:{wrong.index[0]}: "{wrong.iloc[0]}" is not a step.')
+    return steps
+
+
+def numbers_in(path: Path, name: str, cells: pd.Series) -> pd.Series | None:
+    """Of the rows that have one. None for text. A comma is a decimal mark, unless it could mark thousands."""
+    cells = cells.dropna()
+    if pd.api.types.is_numeric_dtype(cells):
+        return cells.astype(float) if len(cells) else None
+    cells = cells.astype(str).str.strip()
+    cells = cells[~cells.str.lower().isin(_BLANKS)]
+    values = _parsed(cells.str.replace(",", ".").str.replace("−", "-").str.removesuffix("%"))
+    with_commas = cells[cells.str.contains(",", regex=False)]
+    if len(with_commas) and with_commas.str.fullmatch(_THOUSANDS).all():
+        where = f"{path}:{with_commas.index[0]}"
+        raise OddColumn(
+            f'{where}: is the comma in "{with_commas.iloc[0]}" a decimal mark? Save "{name}" with points only.'
+        )
+    if not np.isfinite(values).any():
+        return None
+    if len(wrong := cells[values.isna()]):
+        raise OddColumn(f'{path}:{wrong.index[0]}: "{wrong.iloc[0]}" in the column "{name}" is not a number.')
+    return values
+
+
+def is_clock(name: str) -> bool:
+    """Times, and the bands that Weights & Biases exports beside a curve."""
+    pattern = r"wall[ _]?time|_?timestamp|_runtime|relative time.*|.*__(min|max)|.* - _step"
+    return bool(re.fullmatch(pattern, name, re.IGNORECASE))

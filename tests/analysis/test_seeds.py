@@ -1,0 +1,73 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit
+from worlds import World, arm, made_up
+
+from folscope.analysis import evidence, seeds
+from folscope.analysis.arms import Arm
+from folscope.analysis.learning_steps import half_way, learning_step
+from folscope.report import onsets, tables
+
+HELD_OUT = "held-out/normalised_loss"
+
+
+def test_the_intervals_are_the_textbooks():
+    these, those = [1.0, 1.4, 0.7, 1.2], [0.2, 0.9, 0.1]
+    assert evidence.of_mean(these, 0)[1:3] == pytest.approx(tuple(stats.ttest_1samp(these, 0).confidence_interval(0.9)))
+    welch = stats.ttest_ind(these, those, equal_var=False).confidence_interval(0.9)
+    assert evidence.of_difference(dict(enumerate(these)), dict(enumerate(those, 9)))[1:3] == pytest.approx(tuple(welch))
+    paired = stats.ttest_rel(these[:3], those).confidence_interval(0.9)
+    assert evidence.of_difference(dict(enumerate(these)), dict(enumerate(those)))[1:3] == pytest.approx(tuple(paired))
+    assert evidence.of_share([True] * 4 + [False])[1:3] == pytest.approx(
+        tuple(stats.binomtest(4, 5).proportion_ci(0.9))
+    )
+    worst, best = (stats.binomtest(hits, 6).proportion_ci(0.9) for hits in (4, 5))
+    assert evidence.of_share([True] * 4 + [False, None])[1:3] == pytest.approx((worst.low, best.high))
+
+
+def test_transitions_are_matched_between_seeds_and_followed_across_arms():
+    without = World(held_out_rises=())
+    main = Arm("main", [made_up(World(), seed) for seed in range(4)] + [made_up(without, 4)])
+    found = seeds.matched(seeds.by_seed(main, HELD_OUT))
+    assert [one.step for one in found] == pytest.approx([15, 60, 500], rel=0.08)
+    assert [len(one.members) for one in found] == [5, 5, 4]
+    slower = seeds.shift(found[0], arm(World(slower=4), range(3)))
+    assert slower.verdict == "later" and np.exp(slower.log_ratio.effect) == pytest.approx(4, rel=0.03)
+    assert seeds.shift(found[1], arm(World(source="prose"), range(3))).verdict == "unmoved"
+    assert [seeds.shift(found[2], arm(without, range(count))).verdict for count in (4, 5)] == ["unclear", "absent"]
+
+
+def test_a_row_of_controls_is_adjusted_for_its_arms():
+    main, slower = arm(World(), range(3)), arm(World(slower=4), range(3, 6), "slower")
+    alone, among_four = (tables.controls([main, *[slower] * count]).iloc[0] for count in (1, 4))
+    assert alone.ratio == among_four.ratio and np.log(among_four.high / among_four.low) > 1.4 * np.log(
+        alone.high / alone.low
+    )
+
+
+def test_half_way_and_onset_are_where_they_were_planted():
+    run = made_up(World())
+    assert half_way(run.curve("validation/normalised_loss/∧").values) == pytest.approx(200, rel=0.08)
+    assert onsets.onset(run, "ov_positivity") == pytest.approx(55, rel=0.15)
+
+
+def test_a_top_head_that_was_as_high_untrained_is_no_circuit():
+    run = made_up(World(copying=(1e-12, 0)))
+    assert run.curve("circuits/ov_positivity").values.min() > 0.8
+    assert len(onsets.heads_with(run, "ov_positivity")) < len(
+        onsets.heads_with(made_up(World(copying=(1, 0))), "ov_positivity")
+    )
+
+
+def test_a_learning_steps_interval_covers_the_truth_and_a_rule_can_be_not_learned():
+    rng, steps = np.random.default_rng(0), np.geomspace(20, 2800, 26)
+    covered = []
+    for truth in np.exp(rng.uniform(5, 7, 300)):
+        accuracy = rng.binomial(10, expit(np.log(steps / truth) / 0.3)) / 10
+        learned = learning_step(pd.Series(accuracy, steps), 10)
+        covered.append(learned.low <= truth <= learned.high)
+        assert learned.low <= learned.step <= learned.high < 12 * learned.low
+    assert np.mean(covered) >= 0.9
+    assert learning_step(pd.Series(np.linspace(0, 0.5, 26), steps), 10) is None

@@ -1,0 +1,110 @@
+"""Faults of GPUs and clusters, as far as a CPU can show them."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+from running import folscope, sets, wait_for
+
+from folscope.errors import InputError
+from folscope.experiment import cluster
+from folscope.experiment.config import load
+from folscope.experiment.launch import Job
+from folscope.experiment.sweep_config import Slurm, load_sweep
+from folscope.training import machine
+from folscope.training.objective import Loss
+from folscope.training.world import World, device_for
+
+
+def test_a_slurm_job_that_was_given_gpus_does_not_train_on_the_cpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    monkeypatch.setenv("SLURM_JOB_GPUS", "0")
+    with pytest.raises(InputError, match=r"job has GPUs.*built for CUDA 13\.0"):
+        device_for("auto")
+    assert device_for("cpu").type == "cpu"
+
+
+def test_a_missing_compiler_is_one_line(monkeypatch, tmp_path):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    message = folscope("run", "smoke", "--out", tmp_path, *sets(train__compile=True, train__device="cpu"), code=2).err
+    assert "no-such-compiler was not found" in message and message.count("\n") == 1
+
+
+def test_the_micro_batch_follows_the_free_memory(monkeypatch):
+    config, sizes = load("paper", ["train.precision=bf16"]), []
+    for free in (80e9, 20e9):
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _, free=free: (free, 80e9))
+        sizes.append(
+            machine.micro_batch(config.model.with_vocabulary(50_257), config.train, World(torch.device("cuda")))
+        )
+    assert sizes[0] >= 3 * sizes[1] and all(480 % size == 0 for size in sizes)
+
+
+def test_running_out_of_memory_names_a_smaller_micro_batch(monkeypatch, tmp_path, corpus_folder):
+    def full(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(Loss, "forward", full)
+    quick = sets(probes__cheap_points=0, probes__expensive_points=0)
+    assert (
+        "train.micro_batch=2"
+        in folscope("run", "smoke", "--out", tmp_path, "--corpus", corpus_folder, *quick, code=2).err
+    )
+
+
+def test_jobs_that_are_still_queued_are_waited_for_and_not_submitted_again(monkeypatch, tmp_path):
+    import submitit
+
+    submitted = []
+
+    def handle(job_id):
+        return SimpleNamespace(job_id=job_id, result=lambda: 0)
+
+    def submit(jobs, *_):
+        submitted.append([job.name for job in jobs])
+        return [handle(f"{len(submitted)}_{number}") for number in range(len(jobs))]
+
+    monkeypatch.setattr(cluster, "_submit", submit)
+    monkeypatch.setattr(cluster, "_queued", lambda: {"1_1"})
+    monkeypatch.setattr(submitit, "SlurmJob", lambda _, job_id: handle(job_id))
+    jobs = [Job(name, [], tmp_path, tmp_path / "log") for name in "ab"]
+    assert cluster.on_slurm(jobs, Slurm(), tmp_path) == cluster.on_slurm(jobs, Slurm(), tmp_path) == []
+    assert submitted == [["a", "b"], ["a"]]
+
+
+def test_sigterm_on_a_node_reaches_the_run(tmp_path):
+    run = (
+        "import signal, sys, time; signal.signal(15, lambda *_: sys.exit(7)); print('up', flush=True); time.sleep(200)"
+    )
+    node = (
+        "import pathlib, signal, sys; from folscope.experiment import cluster\n"
+        "signal.signal(15, lambda *_: None)\n"  # as submitit does
+        f"job = cluster.Job('a', ['-c', {run!r}], None, pathlib.Path({str(tmp_path / 'log')!r}))\n"
+        "sys.exit(cluster.on_node(job, 0))"
+    )
+    process = subprocess.Popen([sys.executable, "-c", node])
+    wait_for(lambda: (tmp_path / "log").exists() and os.path.getsize(tmp_path / "log"), process)
+    process.send_signal(signal.SIGTERM)
+    assert process.wait(100) == 7
+
+
+def test_paper_start_is_the_papers_run_in_all_but_its_batch():
+    paper, runs = load("paper"), load_sweep("paper-start").runs
+    main = runs[0].config
+    assert (main.model, main.corpus) == (paper.model, paper.corpus)
+    assert [main.train.rate_at(step) for step in range(1, 121)] == [paper.train.rate_at(step) for step in range(1, 121)]
+    assert [run.config.train.batch for run in runs if run.wanted] == [2] * 5 + [8]
+    assert [run.config.train.batch for run in load_sweep("paper-start", (), ["true-batch"]).runs if run.wanted] == [
+        480
+    ] * 5
+
+
+def test_plan_takes_a_sweep():
+    cost = json.loads(folscope("plan", "smoke", "--json", *sets(seeds=4)).out)
+    assert cost["arms"]["main"]["runs"] == 4 and cost["seconds"] == pytest.approx(4 * cost["arms"]["main"]["seconds"])
