@@ -3,18 +3,21 @@
 import ast
 import hashlib
 import inspect
+import re
 import runpy
 import site
 import sys
 import sysconfig
 import textwrap
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Annotated, Any
+from weakref import WeakKeyDictionary
 
 from pydantic import BeforeValidator, PlainSerializer
 
@@ -22,6 +25,7 @@ from folscope.errors import InputError
 from folscope.settings import listed
 
 FROM_PYTHON = "<python>"  # stands for the file of a function that was passed as such
+_CACHES: WeakKeyDictionary[FunctionType, set[int]] = WeakKeyDictionary()
 _LIBRARIES = (
     sysconfig.get_path("stdlib"),
     *site.getsitepackages(),
@@ -73,7 +77,7 @@ def load(reference: "str | UserFunction | Callable[..., Any]") -> UserFunction:
     sys.path.insert(0, str(Path(file).parent.resolve()))  # as for a script, so that it can import its neighbours
     try:
         with blamed("The file could not be run"):
-            function = runpy.run_path(file).get(name)
+            function = runpy.run_path(str(Path(file).absolute())).get(name)
     finally:
         del sys.path[0]
     if not callable(function):
@@ -102,41 +106,76 @@ def _is_users(file: str) -> bool:
 
 def definition_hash(function: Callable[..., Any]) -> str:
     """Of its code, and of the user's functions and values that it names. Comments and other functions do not count."""
-    parts = _definition(inspect.unwrap(function), seen=set(), is_root=True)
+    caches = _CACHES.setdefault(function, set()) if isinstance(function, FunctionType) else set()
+    parts = _Definition(caches).of(function)
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
 
 
-def _definition(thing: Any, seen: set[int], is_root: bool = False) -> Iterator[str]:
-    import joblib
+class _Definition:
+    """A container that is empty when it is first met is taken for a cache, and does not count once it has filled."""
 
-    if isinstance(thing, FunctionType):
-        if id(thing) not in seen and (is_root or _is_users(thing.__code__.co_filename)):
-            seen.add(id(thing))
+    def __init__(self, caches: set[int]) -> None:
+        self.caches = caches
+        self.seen: dict[int, Any] = {}
+
+    def of(self, thing: Any) -> Iterator[str]:
+        if thing is None or isinstance(thing, str | bytes | int | float | complex | re.Pattern | range):
+            yield repr(thing)
+        elif isinstance(thing, Path):
+            yield thing.name  # the folders above it differ from one machine to the next
+        elif id(thing) not in self.seen:
+            self.seen[id(thing)] = thing
+            yield from self._own_text(thing)
+            for part in self._parts(thing):
+                yield from self.of(part)
+
+    def _own_text(self, thing: Any) -> Iterator[str]:
+        if isinstance(thing, FunctionType) and _is_users(thing.__code__.co_filename):
             yield _source(thing)
-            for used in _used_by(thing):
-                yield from _definition(inspect.unwrap(used) if callable(used) else used, seen)
-    elif isinstance(thing, ModuleType | type):
-        with suppress(OSError, TypeError):  # it has no source
-            if _is_users(inspect.getfile(thing)):
+        elif isinstance(thing, ModuleType) and _is_users(getattr(thing, "__file__", None) or "<frozen>"):
+            with suppress(OSError, TypeError):  # it has no source
                 yield inspect.getsource(thing)
-        for method in vars(thing).values() if isinstance(thing, type) else ():
-            if isinstance(method, FunctionType):
-                yield from _definition(method, seen)
-    elif isinstance(thing, list | tuple | dict) and id(thing) not in seen:
-        seen.add(id(thing))
-        for item in [*thing, *thing.values()] if isinstance(thing, dict) else thing:
-            yield from _definition(item, seen)
-    elif isinstance(thing, str | bytes | int | float | Path | set | frozenset) or hasattr(thing, "__array__"):
-        with suppress(Exception):  # a tensor on a GPU, say
-            yield joblib.hash(thing.__array__() if hasattr(thing, "__array__") else thing)
+        elif hasattr(thing, "__array__") and not isinstance(thing, type):
+            import joblib
+
+            with suppress(Exception):  # a tensor on a GPU, say
+                yield joblib.hash(thing.__array__())
+
+    def _parts(self, thing: Any) -> Iterable[Any]:
+        if isinstance(thing, list | dict | set):
+            if not thing:
+                self.caches.add(id(thing))
+            if id(thing) in self.caches:
+                return ()
+        if isinstance(thing, set | frozenset):
+            return sorted(thing, key=repr)
+        if isinstance(thing, list | tuple | dict):
+            return [*thing, *thing.values()] if isinstance(thing, dict) else thing
+        if isinstance(thing, partial):
+            return thing.func, thing.args, thing.keywords
+        if isinstance(thing, FunctionType) and _is_users(thing.__code__.co_filename):
+            return _used_by(thing)
+        if hasattr(thing, "__wrapped__"):
+            return [thing.__wrapped__]
+        kind = thing if isinstance(thing, type) else type(thing)
+        if isinstance(thing, SimpleNamespace) or _is_users_class(kind):
+            attributes = getattr(thing, "__dict__", {}).items()
+            return [kind, *(value for name, value in attributes if not name.startswith("_") or callable(value))]
+        return ()
+
+
+def _is_users_class(kind: type) -> bool:
+    module = sys.modules.get(kind.__module__)  # a file that was run by its path leaves none
+    return module is None or kind.__module__ == "__main__" or _is_users(getattr(module, "__file__", None) or "<frozen>")
 
 
 def _used_by(function: FunctionType) -> Iterator[Any]:
     yield from function.__defaults__ or ()
+    yield from (function.__kwdefaults__ or {}).values()
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # it is not filled yet
             yield cell.cell_contents
-    names = {name for code in _codes(function.__code__) for name in code.co_names}
+    names = {name for code in _codes(function.__code__) for name in code.co_names} - {"__file__", "__name__"}
     yield from (function.__globals__[name] for name in sorted(names) if name in function.__globals__)
 
 
@@ -150,7 +189,7 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
 def _source(function: FunctionType) -> str:
     """Without comments, layout and decorators. A function typed at a prompt has only its compiled form."""
     with suppress(OSError, SyntaxError):
-        (node,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body[:1]
+        (node,) = ast.parse(textwrap.dedent(inspect.getsource(function.__code__))).body[:1]
         if isinstance(node, ast.FunctionDef):
             node.decorator_list = []
             return ast.unparse(node)

@@ -61,18 +61,43 @@ def test_an_edited_probe_starts_its_curve_again_and_the_old_records_are_kept(pro
         (("return 2", "return 3"), True),
         (('["p"]', '["q"]'), True),
         (("n=1", "n=2"), True),
+        (("k=1", "k=2"), True),
+        (("size = 1", "size = 2"), True),
+        (("a+", "b+"), True),
+        (("base=2", "base=3"), True),
         (("return 7", "return 8"), False),
         (("# why", "# because"), False),
     ],
 )
 def test_a_definition_is_what_the_function_uses(tmp_path, edit, changes):
     source = 'TEXTS = ["p"]\ndef used():\n    return 2\ndef unused():\n    return 7\n'
-    source += "def probe(subject, n=1):  # why\n    return [used() for _ in TEXTS]\n"
+    source += "import re, functools\nclass Options:\n    size = 1\n"
+    source += "MORE = re.compile('a+'), functools.partial(int, base=2)\n"
+    source += "def probe(subject, n=1, *, k=1):  # why\n    return [used() for _ in TEXTS], Options, MORE, __file__\n"
     hashes = []
     for name, text in [("before.py", source), ("after.py", source.replace(*edit))]:
         (tmp_path / name).write_text(text)
         hashes.append(extensions.load(f"{tmp_path / name}:probe").code)
     assert (hashes[0] != hashes[1]) == changes
+
+
+def test_a_cache_that_fills_is_no_edit():
+    cache = {}
+
+    def cached(subject):
+        return cache.setdefault("records", [])
+
+    before = extensions.load(cached).code
+    cached(None)
+    assert extensions.load(cached).code == before
+
+
+def test_a_probes_records_come_back_with_its_definition(probed, tmp_path):
+    probed(1)
+    before = folscope.open_run(tmp_path / "run").curve("size/value").values
+    assert "NameError" in probed("typo", code=2)
+    probed(1)
+    assert folscope.open_run(tmp_path / "run").curve("size/value").values.equals(before)
 
 
 def test_two_probes_of_one_name_are_refused(tmp_path, smoke):

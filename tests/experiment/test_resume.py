@@ -8,6 +8,7 @@ import sys
 
 import kills
 import pytest
+import torch
 from running import COMMAND, SMALL_LAPTOP, folscope, sets, started, wait_for
 
 from folscope import open_run
@@ -64,6 +65,7 @@ def draws(subject):
         weight.data.zero_()
     torch.set_default_dtype(torch.float64)
     torch.set_grad_enabled(False)
+    torch.backends.mkldnn.matmul.fp32_precision = "bf16"
     yield folscope.Record('x', torch.rand(1))
 """
 
@@ -73,6 +75,7 @@ def test_no_probe_can_change_training_or_another_probe(arguments, tmp_path):
     folscope(*arguments, *sets(model__dropout=0.2, probes__dear=f"{tmp_path}/own.py:draws"))
     folscope(*arguments[:-1], tmp_path / "bare", *sets(model__dropout=0.2), *NO_PROBES)
     assert losses(tmp_path / "run") == losses(tmp_path / "bare")
+    assert torch.get_float32_matmul_precision() == "highest"
     run = open_run(tmp_path / "run")
     assert len(run.curve("draws/x").values) == 2 and run.curve("validation/loss").last < 6
 

@@ -36,6 +36,8 @@ FILES = {
     + ";;\r\n",
     "text": "starting on 4 GPUs\n" + "".join(f"step:{s}/10000 Value:{v} time:{s}ms\n" for s, v in ROWS),
     "printed": "".join(f"12:30:01 iter {s}: Value {v}, time 3.50ms\n" for s, v in ROWS),
+    "thousands": "".join(f"step={s:,} Value={v}\n" for s, v in ROWS),
+    "phases": "step,phase,Value\n" + "".join(f"{s},{'warm-up' if s < 40 else 'main'},{v}\n" for s, v in ROWS),
     "json lines": "".join(f'{{"step": {s}, "Value": {v}, "note": "ok", "done": false}}\n' for s, v in ROWS),
     "long": "Step,Tag,value\n" + "".join(f"{s},Value,{v}\n" for s, v in ROWS),
     "odd columns": "step,Value,tokens,mixed\n" + "".join(f'{s},{v},"10,240",{s if s % 2 else "x"}\n' for s, v in ROWS),
@@ -67,6 +69,7 @@ def test_too_few_points_are_said_to_be_so(tmp_path):
         ("step,loss\n1,2\n2,oops\n", ':3: "oops"'),
         ("step,loss\n1,2\nlast,1\n", ':3: "last" is not a step'),
         ("step,loss\n1,2\n2,1\n1,3\n2,2\n", ":4: steps repeat"),
+        ("step,loss\n" + "".join(f"{step},1\n" for step in [*range(9), 0]), ":11: steps repeat"),
         ("step;loss\n1;2,345\n2;1,234\n", "a decimal mark?"),
         ("step,loss\n1,2,5\n", ":2: 3 cells"),
     ],
@@ -92,6 +95,20 @@ def test_a_column_of_tags_or_runs_parts_the_curves(name, by, value):
         rows.set_index("step")[value].to_dict() for _, rows in pd.read_csv(CASES / name).groupby(by, sort=False)
     ]
     assert list(curves_of(CASES / name).values()) == expected
+
+
+def test_measurements_keep_their_column_whatever_it_is_called(tmp_path):
+    (tmp_path / "log.csv").write_text("step,model,metric\n1,0.5,3\n2,0.25,4\n")
+    assert list(curves_of(tmp_path / "log.csv").values()) == [{1: 0.5, 2: 0.25}, {1: 3, 2: 4}]
+
+
+def test_nanogpts_lines_and_abbreviated_numbers_are_read_whole(tmp_path):
+    (tmp_path / "log").write_text("step 250: train loss 3.98, val loss 4.08, tokens 950K\nstep 500: tokens 1.5M\n")
+    assert {name: values for (_, name), values in curves_of(tmp_path / "log").items()} == {
+        "train loss": {250: 3.98},
+        "val loss": {250: 4.08},
+        "tokens": {250: 950e3, 500: 1.5e6},
+    }
 
 
 def test_a_log_by_epoch_is_read_by_it():

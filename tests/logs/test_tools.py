@@ -41,6 +41,13 @@ def test_tensorboard_events_as_a_file_or_a_folder(tmp_path, new_style):
     )
 
 
+def test_what_a_restart_disowns_is_dropped(tmp_path):
+    write_events(tmp_path)
+    with SummaryWriter(tmp_path, purge_step=100, filename_suffix="z") as writer:
+        writer.add_scalar("train/loss", 4, 100)
+    assert steps_found(tmp_path) == {"train/loss": []}
+
+
 def test_a_folder_of_tensorboard_runs_is_several_seeds(tmp_path):
     for name in ("a", "b"):
         write_events(tmp_path / name)

@@ -119,6 +119,8 @@ class History:
     @cached_property
     def catalogue(self) -> dict[str, Entry]:
         declarations = self._declare(self.sets)
+        if (self.frame.probe == LOGGED).any():  # its names are its own, even if a probe has them too
+            declarations = {}
         for probe, about in self.info.user_probes.items():
             declarations.pop(probe, None)
             declarations[probe] = Declaration(about.metrics)

@@ -13,8 +13,8 @@ _HALF_SPEED = 1.763  # widths from a logistic's centre, where it has half of its
 _EDGE = 4.86  # and where it has 3%
 _LOPSIDED = 0.35  # the prior's deviation of half the log ratio of the two sides' widths
 _BAD_FIT, _FEWEST_TO_NARROW = 1.5, 16
-_SHAPE_ERROR = 0.3  # of the difference between the widths: other lopsided shapes would put the middle elsewhere
-_WIDER = 1.1  # the delta method takes the fitted shape for the true one; set on the benchmark's development curves
+# Other shapes would put the middle elsewhere, by these shares of the two widths' difference and of the gap there.
+_SHAPE_ERROR, _GAP_ERROR = 0.09, 0.08
 
 
 class Located(NamedTuple):
@@ -118,8 +118,9 @@ def _fitted(x: np.ndarray, y: np.ndarray, noise: Noise, fast: Stretch, window: s
     error = math.sqrt(np.linalg.pinv(fit.jac.T @ fit.jac)[3, 3]) * max(1, misfit / assumed)
     shape = _Shape(*parameters)
     left, right = shape.widths
-    error = math.hypot(error, _SHAPE_ERROR * (right - left))
-    return _LocalFit(shape, _WIDER * special.stdtrit(max(3, len(x) - 4), 0.95) * error, misfit)
+    gap = np.interp(shape.middle, (x[1:] + x[:-1]) / 2, np.diff(x))
+    error = math.hypot(error, _SHAPE_ERROR * (right - left), _GAP_ERROR * gap)
+    return _LocalFit(shape, special.ndtri(0.95) * error, misfit)
 
 
 def _under_way(x: np.ndarray, y: np.ndarray, noise: Noise) -> Located:

@@ -7,6 +7,7 @@ size, centre and log width.
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -18,9 +19,14 @@ from folscope.detector.points import Points
 _MOST_SIGMOIDS = 8
 _PENALTY = 7.0  # for each sigmoid, on top of BIC's 3 ln n, since its place is searched for
 _FAINTEST_NOISE = 2e-3  # without it, a smooth curve would take any number of sigmoids
+_ENOUGH_POINTS = 66
+_ZIGZAG = 1.3  # about what makes it the deviation of independent noise
+_REACH = 2.0  # in points, at least
 _WIDEST, _MOST_BEND = 0.15, 30.0
 _CORRELATIONS = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.58, 0.66, 0.73, 0.8, 0.85, 0.9, 0.94, 0.97])
 _UNEVEN_PENALTY = 6.0
+# Noise that both follows the curve's level and wanders slowly could pass for the curve itself.
+_MOST_WHEN_FOLLOWING = 0.7
 _FEWEST_SPANS = 5  # a wander that lasts over a fifth of the curve is its shape, not noise
 
 
@@ -64,24 +70,40 @@ def noise_of(points: Points) -> Noise:
     y = (points.y - points.y.min()) / height
     fitter = _Fitter(x, y, _profiles(x, y, points))
     noise = fitter.unbiased_noise(fitter.best())
-    return Noise(noise.correlation, noise.scale * height)
+    # On a short curve the fit can pass through noisy points. Its noise is no less than the points' own zigzag,
+    # nor than a floor that rises as they thin out.
+    floor = _FAINTEST_NOISE * max(1, (_ENOUGH_POINTS / len(x)) ** 2)
+    return Noise(noise.correlation, height * np.maximum(noise.scale, _ZIGZAG * _zigzag(y)).clip(floor))
 
 
-def _profiles(x: np.ndarray, y: np.ndarray, points: Points) -> np.ndarray:
-    """[profile, point]: the ways in which the noise's size may vary along the curve. The first is not at all."""
-    profiles = [np.exp(growth * x) for growth in (0, -4, -3, -2, -1, 1, 2, 3, 4)]
+def _zigzag(y: np.ndarray) -> np.ndarray:
+    """How far the points nearby stand out from both their neighbours. A steady rise or fall has none."""
+    squares = (y - ndimage.median_filter(y, 3, mode="nearest")) ** 2
+    return np.sqrt(ndimage.gaussian_filter1d(squares, max(_REACH, len(y) / 16)))
+
+
+class _Profiles(NamedTuple):
+    """The ways in which the noise's size may vary along the curve. The first is not at all."""
+
+    sizes: np.ndarray  # [profile, point]
+    follows_values: np.ndarray  # [profile]
+
+
+def _profiles(x: np.ndarray, y: np.ndarray, points: Points) -> _Profiles:
+    by_step = [np.exp(growth * x) for growth in (0, -4, -3, -2, -1, 1, 2, 3, 4)]
     # A model's loss on a fixed set is smooth at first, and turns rough once the learning rate is high.
-    profiles += [calm + expit((x - at) / 0.04) for at in np.linspace(0.2, 0.9, 8) for calm in (0.02, 0.06, 0.2)]
+    by_step += [calm + expit((x - at) / 0.04) for at in np.linspace(0.2, 0.9, 8) for calm in (0.02, 0.06, 0.2)]
     level = ndimage.gaussian_filter1d(y, max(1, len(y) / 50), mode="nearest")
     signals = [level, 1 - level]
     if points.errors is not None and points.errors.max() > 0:
         signals.append(points.errors / points.errors.max())
-    profiles += [(calm + signal.clip(0)) ** power for signal in signals for calm in (0.01, 0.1) for power in (0.5, 1)]
-    profiles += [_roughness(x, y, reach) for reach in (len(y) / 40, len(y) / 16) if reach >= 2]
+    by_value = [(calm + signal.clip(0)) ** power for signal in signals for calm in (0.01, 0.1) for power in (0.5, 1)]
     if points.counts.max() > 1:  # a mean of more measurements is steadier
-        averaging = [np.maximum(points.counts, least) ** -power for power in (0.25, 0.5) for least in (1, 4, 16)]
-        profiles += [*averaging, *(profile * points.counts**-0.5 for profile in profiles[1:])]
-    return np.array(profiles)
+        by_step += [profile / np.sqrt(points.counts) for profile in by_step]
+        by_step += [np.maximum(points.counts, least) ** -power for power in (0.25, 0.5) for least in (1, 4, 16)]
+        by_value += [profile / np.sqrt(points.counts) for profile in by_value]
+    by_value += [_roughness(x, y, reach) for reach in (len(y) / 40, len(y) / 16) if reach >= 2]
+    return _Profiles(np.array(by_step + by_value), np.arange(len(by_step + by_value)) >= len(by_step))
 
 
 def _roughness(x: np.ndarray, y: np.ndarray, reach: float) -> np.ndarray:
@@ -98,7 +120,7 @@ def _trend(x: np.ndarray, bend: float) -> np.ndarray:
 
 
 class _Fitter:
-    def __init__(self, x: np.ndarray, y: np.ndarray, profiles: np.ndarray) -> None:
+    def __init__(self, x: np.ndarray, y: np.ndarray, profiles: _Profiles) -> None:
         self.x, self.y, self.profiles = x, y, profiles
         self.narrowest = 0.15 * np.diff(x).min()
         self.penalty = 3 * math.log(len(x)) + _PENALTY
@@ -147,8 +169,8 @@ class _Fitter:
     def _scored(self, parameters: np.ndarray) -> _Fit:
         """With the noise that best explains what the curve leaves."""
         count, left = len(self.x), self._residuals(parameters)
-        sizes = np.sqrt(((left / self.profiles) ** 2).mean(1, keepdims=True))
-        scales = np.hypot(sizes * self.profiles, _FAINTEST_NOISE)  # [profile, point]
+        sizes = np.sqrt(((left / self.profiles.sizes) ** 2).mean(1, keepdims=True))
+        scales = np.hypot(sizes * self.profiles.sizes, _FAINTEST_NOISE)  # [profile, point]
         standard, rho = left / scales, _CORRELATIONS[:, None]
         neighbours = (standard[:, 1:] * standard[:, :-1]).sum(1)
         squares = (standard**2).sum(1) - 2 * rho * neighbours + rho**2 * (standard[:, 1:-1] ** 2).sum(1)
@@ -157,6 +179,7 @@ class _Fitter:
         scores = count * np.log(innovations) + 2 * np.log(scales).sum(1) - np.log(1 - rho**2)
         scores[:, 1:] += _UNEVEN_PENALTY
         scores[count * (1 - _CORRELATIONS) < _FEWEST_SPANS] = np.inf
+        scores[(rho > _MOST_WHEN_FOLLOWING) & self.profiles.follows_values] = np.inf
         row, column = np.unravel_index(scores.argmin(), scores.shape)
         score = scores[row, column] + self.penalty * (len(parameters) // 3 - 1)
         return _Fit(parameters, Noise(_CORRELATIONS[row], scales[column]), score)

@@ -99,7 +99,7 @@ def transitions(steps: Numbers, values: Numbers, errors: Numbers | None = None) 
 
 
 def _lasts(points: Points, burst: Burst) -> bool:
-    x, y, (first, last) = points.x, points.y, burst.fast
+    x, y, (first, last) = points.x, points.y, burst.core
     before = np.median(y[np.searchsorted(x, x[first] - _LASTS) : first + 1])
     after = np.median(y[last : np.searchsorted(x, x[last] + _LASTS, side="right")])
     return bool(burst.sign * (after - before) >= 0.5 * burst.sign * (y[last] - y[first]))

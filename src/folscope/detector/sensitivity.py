@@ -10,9 +10,9 @@ from folscope.detector.stretches import CLEAR, FASTER, SMALLEST, Stretches
 
 WIDTH = 0.12  # of the planted logistic, in log steps: it makes 80% of its change within a factor of 1.7 in step
 _PLACES = 24
-_SIZES = np.geomspace(SMALLEST, 8, 45)  # as shares of the curve's range
+_SIZES = np.geomspace(SMALLEST, 8, 100)  # as shares of the curve's range
+_CANDIDATES = 32  # the shortest stretches around a place, which are tried as the fast one
 _APART = 0.7  # in log steps, from the middle of a transition that is already there
-_CAUTION = 1.15  # a real step would also be mistaken for noise in part; set on the benchmark's development curves
 
 
 def places_for(points: Points, taken: list[tuple[float, float]]) -> np.ndarray:
@@ -28,7 +28,7 @@ def smallest_step(points: Points, stretches: Stretches, taken: list[tuple[float,
     """A step is planted in the curve's own data, at each place in turn, in the direction in which the curve goes."""
     sign = 1 if points.y[-1] > points.y[0] else -1
     needed = [_needed(points, stretches, sign, place, taken) for place in places_for(points, taken)]
-    return float(_CAUTION * np.quantile(needed, 0.9, method="higher")) if needed else np.inf
+    return float(np.quantile(needed, 0.9, method="higher")) if needed else np.inf
 
 
 def _needed(points: Points, stretches: Stretches, sign: int, place: float, taken: list[tuple[float, float]]) -> float:
@@ -40,8 +40,8 @@ def _needed(points: Points, stretches: Stretches, sign: int, place: float, taken
     )
     unit = stretches.contrasts @ expit((points.x - place) / WIDTH)  # each stretch's slope for a step of 1
     around = np.flatnonzero(free & (starts < place) & (place < ends))
-    fast = around[np.argsort(-(unit / stretches.error)[around])[:6]]
-    fast = np.union1d(fast, around[np.argsort(stretches.span[around])[:6]])
+    fast = around[np.argsort(stretches.span[around])[:_CANDIDATES]]
+    unfinished = stretches.reaches_end[fast]
     slow = np.flatnonzero(free)
     errors = stretches.error_between[np.ix_(fast, slow)]
     earlier, later = stretches.precedes.T[np.ix_(fast, slow)], stretches.precedes[np.ix_(fast, slow)]
@@ -52,7 +52,7 @@ def _needed(points: Points, stretches: Stretches, sign: int, place: float, taken
         clear = (speed - slope[slow] >= CLEAR * errors) & (speed - FASTER * slope[slow] >= errors)
         moves = slope[fast] * stretches.span[fast] >= SMALLEST * (stretches.height + size)
         moves &= slope[fast] >= CLEAR * stretches.error[fast]
-        return bool((moves & (clear & earlier).any(1) & (clear & later).any(1)).any())
+        return bool((moves & (clear & earlier).any(1) & ((clear & later).any(1) | unfinished)).any())
 
     sizes = _SIZES * stretches.height
     place_in_sizes = bisect.bisect_left(sizes, True, key=is_found)

@@ -45,6 +45,7 @@ class Stretches:
         ]
         self.first, self.last = np.array(runs).T
         self.span = points.x[self.last] - points.x[self.first]
+        self.reaches_end = self.last >= count - _UNFINISHED_WITHIN
         self.height = np.ptp(points.y)
 
         places = np.arange(count)
@@ -77,14 +78,13 @@ class Stretches:
 
         chains: dict[int, list[int]] = {stretch: [stretch] for stretch in range(len(slope))}  # by their last stretch
         scores, chain = np.zeros(len(slope)), []
-        reaches_end = self.last[fast] > self.last.max() - _UNFINISHED_WITHIN
         while len(fast):
             arriving = into_fast + scores
             came_from, at_fast = arriving.argmax(1), arriving.max(1)
             leaving = out_of_fast + at_fast[:, None]
             through, scores = leaving.argmax(0), leaving.max(0)
             if not np.isfinite(scores).any():
-                unfinished = np.where(reaches_end, at_fast, -np.inf)
+                unfinished = np.where(self.reaches_end[fast], at_fast, -np.inf)
                 if np.isfinite(unfinished).any():
                     chain = [*chains[came_from[unfinished.argmax()]], fast[unfinished.argmax()]]
                 break

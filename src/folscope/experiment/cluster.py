@@ -27,6 +27,7 @@ def require_slurm() -> None:
 def on_node(job: Job, gpus: int) -> int:
     """submitit ignores SIGTERM, so it is passed on to the run, which then saves."""
     torchrun = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={gpus}"]
+    torchrun += ["--signals-to-handle=SIGTERM,SIGINT,SIGHUP,SIGQUIT,SIGUSR2"]  # the last is submitit's warning
     process = job.start({}, torchrun if gpus > 1 else ())
     handler = signal.signal(signal.SIGTERM, lambda *_: process.terminate())
     try:

@@ -11,7 +11,7 @@ from folscope.errors import InputError
 from folscope.model import weights
 from folscope.probes.interface import Probe
 from folscope.probes.isolation import measured
-from folscope.probes.registry import BUILT_IN
+from folscope.probes.registry import FIRST_RELEASED
 from folscope.probes.subject import Material, Subject
 from folscope.progress import say, track
 from folscope.store.corpus_folder import TOKENIZER, Corpus
@@ -36,7 +36,7 @@ def measure(folder: RunFolder, probe: Probe, subject: Subject) -> None:
         return
     if probe.code:
         with extensions.blamed(f'The probe "{probe.name}" failed at step {subject.step:,}'):
-            results = _checked(measured(probe.measure, subject, probe.gradients))
+            results = _checked(measured(probe.measure, subject, probe.gradients, is_users=True))
     else:
         results = measured(probe.measure, subject, probe.gradients)
     for details in results:
@@ -66,21 +66,28 @@ def _number(value: float | torch.Tensor) -> float:
 
 
 def register(folder: RunFolder, probe: Probe) -> bool:
-    """Note a probe's definition, and set aside what an earlier one recorded. Returns whether this one is new here."""
-    known = folder.info.user_probes.get(probe.name)
-    has_records = any(folder.path.glob(f"records/{probe.name}/*.parquet"))
-    built_in_has_it = probe.name in BUILT_IN and has_records and not known and bool(folder.info.sets)
-    if built_in_has_it if probe.code else known:
-        raise InputError(
-            f'{folder.path}: a built-in probe and one of yours are both named "{probe.name}". Rename yours.'
-        )
+    """Note who records under a name, and set aside what an earlier definition did. Returns whether it is a new one."""
+    info, name = folder.info, probe.name
+    has_records = any(folder.path.glob(f"records/{name}/*.parquet"))
+    of_built_in = name in FIRST_RELEASED or name in info.built_in_probes
+    if has_records and of_built_in == bool(probe.code):
+        raise InputError(f'{folder.path}: a built-in probe and one of yours are both named "{name}". Rename yours.')
     if not probe.code:
+        if not of_built_in:
+            info.built_in_probes.append(name)
+            folder.save_info()
         return False
+
+    known = info.user_probes.get(name)
     changed = known is not None and known.code != probe.code
-    if known and changed and has_records:
-        kept = folder.set_aside(probe.name, known.code)
-        say(f'The probe "{probe.name}" has changed, so its curve starts again. The earlier records are in {kept}.')
-    folder.info.user_probes[probe.name] = UserProbe(code=probe.code, metrics=dict(probe.metrics))
+    if known and changed:
+        if has_records:
+            kept = folder.set_aside(name, known.code)
+            say(f'The probe "{name}" has changed, so its curve starts again. The earlier records are in {kept}.')
+        folder.take_back(name, probe.code)
+    elif has_records and not known:
+        say(f'Warning: the version of "{name}" that made these records is unknown. If it has changed, rename it.')
+    info.user_probes[name] = UserProbe(code=probe.code, metrics=dict(probe.metrics))
     folder.save_info()
     return changed or not has_records
 

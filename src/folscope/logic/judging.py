@@ -1,6 +1,7 @@
 """What a model wrote after some premises or a left side, judged by the prover."""
 
 import re
+from collections import Counter
 from typing import Literal, NamedTuple, get_args
 
 from folscope.logic import formula as f
@@ -66,18 +67,34 @@ def judge(prompt: str, text: str, reference: str | None = None) -> Judgement:
 
 
 def _is_trivial(reading: Reading) -> bool:
-    """Whether it could have been written with no grasp of what was given: it ends in a repeat, or in a conclusion
-    that holds whatever the premises. A side of an equivalence that always holds is a true answer."""
+    """Whether it could have been written with no grasp of what was given. A side of an equivalence that always holds
+    is a true answer, and is not trivial."""
     last = reading.written[-1]
     if reading.is_equivalence:
-        return _unordered(last) == _unordered(reading.given[0])
-    premises = {_unordered(part) for premise in reading.given for part in [premise, *f.conjuncts(premise)]}
+        return _holds_whole(last, reading.given[0])
+    premises = [part for premise in reading.given for part in f.conjuncts(premise)]
+
+    def follows(conclusion: Formula, *given: Formula) -> bool:
+        return bool(is_valid(Statement(given, (conclusion,))))
 
     def adds_nothing(part: Formula) -> bool:
-        repeats = any(_unordered(option) in premises for option in [part, *f.operands(part, f.OR)])
-        return repeats or bool(is_valid(Statement((), (part,))))
+        if len(premises) > 1:  # it does not put any two together
+            return any(follows(part, premise) for premise in premises)
+        options = f.operands(part, f.OR) + f.operands(part, f.IMPLIES)[1:]
+        return follows(part) or any(follows(premises[0], option) and follows(option, premises[0]) for option in options)
 
     return all(map(adds_nothing, f.conjuncts(last)))
+
+
+def _holds_whole(side: Formula, left: Formula) -> bool:
+    """Whether the left side stands in it again, perhaps with padding such as `∨ False`."""
+    while isinstance(side, Quantified) and isinstance(left, Quantified) and side[:2] == left[:2]:
+        side, left = side.body, left.body
+    if isinstance(left, Compound) and left.op in (f.AND, f.OR) and f.has_op(side, left.op):
+        operands = Counter(map(_unordered, f.operands(side, left.op)))
+        if Counter(map(_unordered, left.parts)) <= operands:
+            return True
+    return _unordered(left) in map(_unordered, f.nodes(side))
 
 
 def _unordered(formula: Formula) -> object:

@@ -17,14 +17,15 @@ from folscope.progress import Bar
 _EVENTS = "*tfevents*"
 _TRAINER_STATE = "trainer_state.json"
 _HEADER_WITHIN = 1000  # lines
-_NUMBER = r"[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|\.\d+|nan|inf)"
+_NUMBER = r"[-+]?(?:\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+\.?\d*(?:e[-+]?\d+)?|\.\d+|nan|inf)"
 # "loss:3.2", "loss=3.2", "'loss': 3.2" and nanoGPT's "val loss 3.2". A unit may follow, or a total as in "12/6200".
 _PAIR = re.compile(
     rf"(?<![\w/.-])((?:(?:train|val|test|eval) )?[A-Za-z][\w/.-]*)"
-    rf"['\"]?(?: ?[:=] ?['\"]?| +)({_NUMBER})(?![\d.:])([a-z%]*)",
+    rf"['\"]?(?: ?[:=] ?['\"]?| +)({_NUMBER})(?![\d.]|[:,]\d)([a-z%]*)",
     re.IGNORECASE,
 )
 _UNITS_OF_TIME = ("ms", "s")
+_MULTIPLES = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "G": 1e9, "T": 1e12}
 MOST_COLUMNS = 5000
 
 
@@ -77,13 +78,15 @@ def _of_events(files: list[Path]) -> pd.DataFrame:
         raise InputError(
             f'{files[0]}: reading TensorBoard events needs an extra: pip install ".[tensorboard]"'
         ) from None
-    rows = []
+    rows: list[tuple[str, int, float]] = []
     with Bar("Events", sum(file.stat().st_size for file in files)) as bar:
         read = 0
         for file in files:
             try:
                 for count, event in enumerate(LegacyEventFileLoader(str(file)).Load()):
                     read += event.ByteSize() + 16  # each is framed by its length and two checksums
+                    if event.HasField("session_log") and event.session_log.status == event.session_log.START:
+                        rows = [row for row in rows if row[1] < event.step]  # a restart disowns what came after
                     for value in event.summary.value:
                         if value.HasField("simple_value"):
                             rows.append((value.tag, event.step, value.simple_value))
@@ -173,7 +176,11 @@ def _of_text(path: Path, step_columns: Iterable[str]) -> pd.DataFrame:
 
     def entries() -> Iterator[tuple[int, dict[str, Any]]]:
         for number, line in reading.lines(path):
-            pairs = {key: float(value) for key, value, unit in _PAIR.findall(line) if unit not in _UNITS_OF_TIME}
+            pairs = {
+                key: float(value.replace(",", "")) * _MULTIPLES.get(unit, 1)
+                for key, value, unit in _PAIR.findall(line)
+                if unit not in _UNITS_OF_TIME
+            }
             if len(pairs) > 1 and not steps.isdisjoint(map(str.lower, pairs)):
                 yield number, pairs
 

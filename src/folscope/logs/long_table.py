@@ -60,7 +60,10 @@ def runs_in(path: Path, table: pd.DataFrame, step_column: str | None) -> dict[st
     table = table.loc[steps.index]
     if table.empty:
         raise InputError(f"{path}: there are no rows under the header.")
-    runs, tags = _named(table, _RUN_COLUMNS), _named(table, _TAG_COLUMNS)
+    runs, tags = (
+        [name for name in _named(table, names) if _parts_rows(table, name, steps)]
+        for names in (_RUN_COLUMNS, _TAG_COLUMNS)
+    )
     ignored = {step_name, *runs, *tags, *_named(table, STEP_COLUMNS)}
 
     columns, faults = {}, []
@@ -84,14 +87,25 @@ def runs_in(path: Path, table: pd.DataFrame, step_column: str | None) -> dict[st
     }
     if all(frame.empty for frame in records.values()):
         raise faults[0]
-    for fault in faults:
-        say(f"{fault} It is left out.")
+    for odd_column in faults:
+        say(f"{odd_column} It is left out.")
     return records if len(records) > 1 else {"": next(iter(records.values()))}
 
 
 def _named(table: pd.DataFrame, names: tuple[str, ...]) -> list[str]:
     """The table's columns of these names, in any letter case, in the order of the names."""
     return [column for name in names for column in table.columns if column.lower() == name]
+
+
+def _parts_rows(table: pd.DataFrame, name: str, steps: pd.Series) -> bool:
+    """Whether a column tells curves apart. One of measurements does not, nor one that names the phases of one curve."""
+    labels = table[name].dropna()
+    numbers = pd.to_numeric(labels, errors="coerce")
+    if numbers.notna().all():
+        return bool((numbers % 1 == 0).all() and steps.duplicated().mean() > 1 / 3 and len(table.columns) > 2)
+    interleaved = (labels != labels.shift()).sum() > labels.nunique()
+    names_values = name.lower() in _TAG_COLUMNS and bool(_named(table, ("value",)))
+    return bool(steps.duplicated().any() or interleaved or names_values)
 
 
 def _step_name(path: Path, table: pd.DataFrame, step_column: str | None) -> str:
@@ -145,12 +159,15 @@ def _records(
 def _one_line_a_step(path: Path, name: str, steps: pd.Series, lines: pd.Index) -> pd.Index:
     """A resumed run logs a few steps twice, and the later value counts. More than that is several runs."""
     again = steps[lines].duplicated()
-    if again.sum() > len(lines) / 3:
+    restarts = again & (steps[lines] == steps[lines].min()) & (steps[lines].shift() > steps[lines])
+    if again.sum() > len(lines) / 3 or restarts.any():
         raise OddColumn(
             f'{path}:{again.idxmax()}: steps repeat in "{name}". Add a column "run" or "tag" to tell them apart.'
         )
     if name.endswith("_step") and _has_own_counter(steps, lines):
         raise OddColumn(f'{path}:{lines[0]}: "{name}" is logged against a counter of its own, not the training step.')
+    if again.any():
+        say(f'{path}:{again.idxmax()}: {again.sum():,} steps of "{name}" come twice. The later value counts.')
     return lines[~steps[lines].duplicated(keep="last").to_numpy()]
 
 

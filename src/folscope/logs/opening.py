@@ -23,7 +23,7 @@ def is_folscopes(path: Path) -> bool:
 
 def runs_in(paths: Sequence[Path], declare: Declare, step_column: str | None = None) -> dict[str, History]:
     """Every run, under a name that starts with its path."""
-    runs = {}
+    runs: dict[str, History] = {}
     for path in paths:
         if is_sweep(path):
             folders = [path / run for arm in read_sweep_info(path).arms.values() for run in arm]

@@ -2,8 +2,9 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,34 +13,48 @@ from folscope.model.gpt import GPT, with_weights
 from folscope.probes.interface import Measure
 from folscope.probes.subject import Subject
 
+_BACKEND_FLAGS = [
+    (torch.backends.mkldnn, "enabled"),
+    (torch.backends, "fp32_precision"),
+    (torch.backends.mkldnn.matmul, "fp32_precision"),  # type: ignore[attr-defined]
+    (torch.backends.cuda.matmul, "fp32_precision"),
+]
 # PyTorch's process-wide settings that change arithmetic, each as its getter and setter.
 _SETTINGS: list[tuple[Any, Any]] = [
     (torch.get_num_threads, torch.set_num_threads),
     (torch.get_default_dtype, torch.set_default_dtype),
-    (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
     (torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms),
+    (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
+    *((partial(getattr, backend, flag), partial(setattr, backend, flag)) for backend, flag in _BACKEND_FLAGS),
 ]
 
 
-def measured(measure: Measure, subject: Subject, gradients: bool = False) -> list[Any]:
-    """On a copy of the model, without dropout. Gradients are off unless they are asked for."""
-    with _restoring(subject.predictor.device), torch.set_grad_enabled(gradients):
-        return list(measure(replace(subject, model=_copy(subject.model))))
+def measured(measure: Measure, subject: Subject, gradients: bool = False, is_users: bool = False) -> list[Any]:
+    """On a copy of the model, without dropout. Gradients are off unless they are asked for.
 
-
-def _copy(model: Any) -> Any:
+    A model of `transformers` is not being trained, and may be large, so only a user's probe gets a copy of it.
+    """
+    model = subject.model
     if isinstance(model, GPT):
-        return with_weights(model.config, {name: weight.clone() for name, weight in model.state_dict().items()})
-    return copy.deepcopy(model).eval()
+        model = with_weights(model.config, {name: weight.clone() for name, weight in model.state_dict().items()})
+    elif is_users:
+        model = copy.deepcopy(model)
+    with _restoring(subject.predictor.device), torch.set_grad_enabled(gradients):
+        return list(measure(replace(subject, model=model)))
 
 
 @contextmanager
 def _restoring(device: torch.device) -> Iterator[None]:
-    before = [get() for get, _ in _SETTINGS]
+    before = [_read(get) for get, _ in _SETTINGS]
     try:
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
             yield
     finally:
         for (get, put), value in zip(_SETTINGS, before, strict=True):
-            if get() != value:
+            if value is not None and _read(get) != value:
                 put(value)
+
+
+def _read(get: Any) -> Any:
+    with suppress(RuntimeError):  # the old way to ask for the precision fails once the new way has set it
+        return get()

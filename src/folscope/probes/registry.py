@@ -44,7 +44,7 @@ BUILT_IN = {
     ]
 }
 # A user's probe may be named after a later built-in one, but not after these.
-_TAKEN = ("train", "loss", "dyck", "pairs", "generation", "circuits", "knockout", "samples")
+FIRST_RELEASED = ("train", "loss", "dyck", "dyck-controls", "pairs", "generation", "circuits", "knockout", "samples")
 
 
 def find(reference: Any) -> Probe:
@@ -54,7 +54,7 @@ def find(reference: Any) -> Probe:
             raise InputError(f'There is no probe "{reference}". {suggestion(reference, BUILT_IN)}')
         return BUILT_IN[reference]
     user = extensions.load(reference)
-    if user.name in _TAKEN or not user.name.isidentifier():
+    if user.name in FIRST_RELEASED or not user.name.isidentifier():
         raise InputError(f'A probe is named after its function, and "{user.name}" is taken or not a name. Rename it.')
     return Probe(user.name, user.function, code=user.code, **getattr(user.function, OPTIONS, {}))
 

@@ -106,6 +106,7 @@ class Subject:
 
 
 def _as_list(texts: Sequence[str]) -> list[str]:
-    if isinstance(texts, str) or not any(texts):
+    listed = list(texts)
+    if isinstance(texts, str) or not any(listed):
         raise InputError("give a list of texts, not one text or none")
-    return list(texts)
+    return listed

@@ -139,5 +139,11 @@ class RunFolder:
             shutil.move(path, kept / path.name)
         return kept
 
+    def take_back(self, probe: str, label: str) -> None:
+        """Undo `set_aside`, when that definition returns."""
+        for path in self._files(f"superseded/{probe}-{label}"):
+            (self.path / "records" / probe).mkdir(parents=True, exist_ok=True)
+            shutil.move(path, self.path / "records" / probe / path.name)
+
     def _files(self, pattern: str) -> list[Path]:
         return sorted(self.path.glob(f"{pattern}/[0-9]*.parquet"))

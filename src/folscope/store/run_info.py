@@ -72,6 +72,7 @@ class _Measured(BaseModel):
     tokens_per_step: int | None = None
     origin: int = 0  # the step at which the main stage of training began. Log axes start again there
     sets: dict[str, SetDescription] = Field(default_factory=dict)
+    built_in_probes: list[str] = Field(default_factory=list)  # those that are later than the first release
     user_probes: dict[str, UserProbe] = Field(default_factory=dict)
     notes: list[str] = Field(default_factory=list)
 

@@ -59,12 +59,14 @@ def micro_batch(model: Architecture, config: TrainConfig, world: World) -> int:
     if config.micro_batch:
         return min(rows, config.micro_batch)
     if world.device.type == "cuda":
+        torch.cuda.empty_cache()  # what the first probes used
         free, _ = torch.cuda.mem_get_info(world.device)
         fitting = int(free * _GPU_SHARE) // bytes_per_row(model, config, world.device)
     else:
         fitting = _CPU_TOKENS // model.context
     largest = max(1, min(rows, fitting))
-    return next(size for size in range(largest, 0, -1) if rows % size == 0)
+    equal = next(size for size in range(largest, 0, -1) if rows % size == 0)
+    return largest if world.device.type == "cuda" and 2 * equal < largest else equal
 
 
 def keep_freed_memory() -> None:
