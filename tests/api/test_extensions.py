@@ -133,6 +133,14 @@ def test_whatever_a_probe_records_is_analysed_and_drawn(tmp_path, corpus_folder)
     assert pd.read_csv(scores.path / "figures/probe-planted-parts-1.csv").part.nunique() == 12
 
 
+def test_a_probe_sees_the_attention_that_the_run_gives(smoke, tmp_path):
+    def looks_back(subject):
+        yield folscope.Record("first", subject.attention("p ∨ ¬p")[1, 0, -1, 0])
+
+    expected = folscope.open_run(smoke).attention("p ∨ ¬p")[1, 0, -1, 0].item()
+    assert folscope.score(smoke, tmp_path, [looks_back]).curve("looks_back/first").last == pytest.approx(expected)
+
+
 def test_a_probe_never_takes_the_name_of_a_built_in_curve(smoke, tmp_path):
     run = folscope.open_run(shutil.copytree(smoke, tmp_path / "run"))
     before = run.curve("validation/loss").last

@@ -103,7 +103,7 @@ def test_measurements_keep_their_column_whatever_it_is_called(tmp_path):
 
 
 def test_nanogpts_lines_and_abbreviated_numbers_are_read_whole(tmp_path):
-    (tmp_path / "log").write_text("step 250: train loss 3.98, val loss 4.08, tokens 950K\nstep 500: tokens 1.5M\n")
+    (tmp_path / "log").write_text("step 250: train loss 3.98, val loss 4.08, tokens 950K\niter 500: tokens 1.5M\n")
     assert {name: values for (_, name), values in curves_of(tmp_path / "log").items()} == {
         "train loss": {250: 3.98},
         "val loss": {250: 4.08},

@@ -15,6 +15,7 @@ from folscope.detector.points import TooFewPoints
 from folscope.store.declarations import CurveSpec, Declaration, Metric
 from folscope.store.evalset import SetDescription
 
+_NEAR = 1.25  # a factor in step
 PARTS = ["rule", "symbol", "layer", "head"]
 BASELINE = "-baseline"  # after the name of a probe
 LOGGED = "another tool"  # stands for the probe in the records of a log, whose curves keep their own names
@@ -52,10 +53,12 @@ class Curve:
         if self._detection is None:
             return None
         placed = [transition.later_by(self.origin) for transition in self._detection.transitions]
-        return [transition.changed(coincides=self._events_within(transition)) for transition in placed]
+        return [transition.changed(coincides=self._events_near(transition)) for transition in placed]
 
-    def _events_within(self, transition: Transition) -> tuple[str, ...]:
-        return tuple(event.label for event in self.events if transition.start <= event.step <= transition.end)
+    def _events_near(self, transition: Transition) -> tuple[str, ...]:
+        """Those near its interval, or near its start if it is under way."""
+        low, high = (transition.start, transition.start) if transition.under_way else (transition.low, transition.high)
+        return tuple(event.label for event in self.events if low / _NEAR <= event.step <= high * _NEAR)
 
     @property
     def smallest_step(self) -> float:

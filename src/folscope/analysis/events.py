@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-_MOST_POINTS = 2000
+_MOST_POINTS = 20_000
 _SHARP = 10  # times the usual bend nearby
 _FAINTEST = 0.2  # a change of slope that would move the rate by this share of its peak over the whole run
 

@@ -168,7 +168,8 @@ class History:
                 level = self.rows(probe=entry.probe + BASELINE, metric=level, **spec.where).value.mean()
             if np.isfinite(level):
                 baselines[label] = float(level)
+        events = [] if _RATE.search(spec.metric) else self.events
         values = by_step.value.agg(metric.combine).rename(spec.name)
         return Curve(
-            spec.name, spec.label, values, metric.unit, metric.better, baselines, errors, self.info.origin, self.events
+            spec.name, spec.label, values, metric.unit, metric.better, baselines, errors, self.info.origin, events
         )

@@ -180,17 +180,11 @@ class Run(_Results):
     def _trace(self, text: str, step: int | None) -> "list[LayerTrace]":
         import torch
 
-        from folscope.model.gpt import trace
         from folscope.model.weights import load
+        from folscope.probes.subject import trace_of
 
-        model, codec = load(self._folder.snapshot(step)), self._codec
-        ids = [codec.end, *codec.encode([text])[0]]
-        if len(ids) > model.config.context:
-            raise InputError(
-                f"The text takes {len(ids):,} positions, and the model's context holds {model.config.context:,}."
-            )
         with torch.no_grad():
-            return list(trace(model, torch.tensor([ids])))
+            return trace_of(load(self._folder.snapshot(step)), self._codec, text)
 
 
 class Sweep(_Results):

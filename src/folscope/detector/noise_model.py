@@ -20,6 +20,7 @@ _MOST_SIGMOIDS = 8
 _PENALTY = 7.0  # for each sigmoid, on top of BIC's 3 ln n, since its place is searched for
 _FAINTEST_NOISE = 2e-3  # without it, a smooth curve would take any number of sigmoids
 _ENOUGH_POINTS = 66
+_SHARE_OF_ERROR = 0.5  # points that share their test examples share the rest of their standard error too
 _ZIGZAG = 1.3  # about what makes it the deviation of independent noise
 _REACH = 2.0  # in points, at least
 _WIDEST, _MOST_BEND = 0.15, 30.0
@@ -73,7 +74,10 @@ def noise_of(points: Points) -> Noise:
     # On a short curve the fit can pass through noisy points. Its noise is no less than the points' own zigzag,
     # nor than a floor that rises as they thin out.
     floor = _FAINTEST_NOISE * max(1, (_ENOUGH_POINTS / len(x)) ** 2)
-    return Noise(noise.correlation, height * np.maximum(noise.scale, _ZIGZAG * _zigzag(y)).clip(floor))
+    scale = height * np.maximum(noise.scale, _ZIGZAG * _zigzag(y)).clip(floor)
+    if points.errors is not None:  # an accuracy of 0 or 1 has none, so its neighbours' count too
+        scale = np.maximum(scale, _SHARE_OF_ERROR * ndimage.maximum_filter1d(points.errors, 5))
+    return Noise(noise.correlation, scale)
 
 
 def _zigzag(y: np.ndarray) -> np.ndarray:

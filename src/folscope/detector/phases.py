@@ -34,12 +34,16 @@ class Transition(_Released):
     `level` half-way. These seven unpack as a tuple.
 
     `size` is the change less the background trend's. One that is `under_way` had not slowed by the last point.
-    `coincides` names the changes of learning rate or data that fall within it.
+    `coincides` names the changes of learning rate or data that come at about the same step.
     """
 
     size: float = math.nan
     under_way: bool = False
     coincides: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        numbers = [f"{name}={value:.4g}" for name, value in (self._asdict() | {"size": self.size}).items()]
+        return f"Transition({', '.join(numbers)}, under_way={self.under_way}, coincides={self.coincides})"
 
     @property
     def remarks(self) -> list[str]:
@@ -120,7 +124,8 @@ def _window(x: np.ndarray, burst: Burst, earlier: list[Burst], later: list[Burst
 
 
 def _least_change(points: Points, place: Located) -> float:
-    error = 0 if points.errors is None else np.interp(place.middle, points.x, points.errors)
+    along = np.linspace(place.start, place.end, 20)
+    error = 0 if points.errors is None else np.interp(along, points.x, points.errors).max()
     return float(max(SMALLEST * np.ptp(points.y), _ABOVE_ERROR * error))
 
 

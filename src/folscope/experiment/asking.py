@@ -14,6 +14,7 @@ from folscope.logic.printer import Notation, show
 from folscope.model import weights
 from folscope.probes.decoding import complete
 from folscope.probes.predictors import GPTPredictor
+from folscope.progress import say
 from folscope.store.corpus_folder import TOKENIZER
 from folscope.store.run_folder import RunFolder
 from folscope.text.tokenizer import Codec
@@ -38,7 +39,9 @@ def ask(run: RunFolder, question: str, step: int | None = None) -> Answer:
     try:
         prompt, reference = read_question(question, notation)
     except Malformed as error:
-        raise InputError(f'"{question[:200]}": {error}.') from None
+        raise InputError(f'"{question[:200]}": {error}. Write it like "~(Cat(x) & Dog(x)) <->".') from None
+    if bare := [atom.name for atom in f.atoms(*parse(prompt + " True").formulas) if not atom.terms]:
+        say(f'"{bare[0]}" is read as a statement. The corpus\'s predicates all have arguments, as in Cat(x).')
     snapshot = run.snapshot(step)
     predictor, codec = GPTPredictor(weights.load(snapshot)), Codec.load(run.path / TOKENIZER)
     (ids,) = codec.encode([codec.as_prompt(prompt)])

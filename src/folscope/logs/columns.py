@@ -66,5 +66,6 @@ def numbers_in(path: Path, name: str, cells: pd.Series) -> pd.Series | None:
 
 def is_clock(name: str) -> bool:
     """Times, and the bands that Weights & Biases exports beside a curve."""
-    pattern = r"wall[ _]?time|_?timestamp|_runtime|relative time.*|.*__(min|max)|.* - _step"
-    return bool(re.fullmatch(pattern, name, re.IGNORECASE))
+    times = r"wall[ _]?time|_?timestamp|.*_runtime|.*_(samples|steps)_per_second|total_flos|relative time.*"
+    bands = r".*__(min|max)|.* - _step"
+    return bool(re.fullmatch(f"{times}|{bands}", name, re.IGNORECASE))

@@ -182,6 +182,8 @@ def _of_text(path: Path, step_columns: Iterable[str]) -> pd.DataFrame:
                 if unit not in _UNITS_OF_TIME
             }
             if len(pairs) > 1 and not steps.isdisjoint(map(str.lower, pairs)):
+                if "iter" in pairs and "step" not in pairs and "step" in steps:  # nanoGPT calls its steps both
+                    pairs["step"] = pairs.pop("iter")
                 yield number, pairs
 
     table = _of_entries(path, entries())

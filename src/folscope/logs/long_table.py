@@ -57,6 +57,8 @@ def runs_in(path: Path, table: pd.DataFrame, step_column: str | None) -> dict[st
     """The records of each run that the table holds, by the run's name. A table of one run has the name ""."""
     step_name = _step_name(path, table, step_column)
     steps = steps_in(path, table[step_name])
+    if stepless := len(table) - len(steps):
+        say(f'{path}: left out {stepless:,} rows that have no "{step_name}".')
     table = table.loc[steps.index]
     if table.empty:
         raise InputError(f"{path}: there are no rows under the header.")

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 from folscope.errors import InputError
 from folscope.model import hf
-from folscope.model.gpt import GPT
+from folscope.model.gpt import GPT, LayerTrace, trace
 from folscope.probes.predictors import GPTPredictor, HFPredictor, Predictor
 from folscope.probes.scoring import Scorer
 from folscope.settings import suggestion
@@ -99,10 +99,21 @@ class Subject:
         losses = Scorer(encoded, self.material.codec.end, self.predictor).losses(self.predictor)
         return np.split(losses, encoded.bounds[1:-1])
 
+    def attention(self, text: str) -> torch.Tensor:
+        """[layer, head, position, position]: how much each position attends to each. Position 0 is end-of-text."""
+        return torch.stack([layer.attention[0] for layer in trace_of(self.gpt, self.material.codec, text)]).float()
+
     def loss(self, texts: Sequence[str]) -> torch.Tensor:
         """The mean of those losses, as a tensor. In a probe that asks for gradients, it has `backward()`."""
         encoded = encode(self.material.codec, _as_list(texts))
         return -Scorer(encoded, self.material.codec.end, self.predictor).log_probabilities(self.predictor).mean()
+
+
+def trace_of(model: GPT, codec: Codec, text: str) -> list[LayerTrace]:
+    ids = [codec.end, *codec.encode([text])[0]]
+    if len(ids) > model.config.context:
+        raise InputError(f"The text takes {len(ids):,} positions, and the context holds {model.config.context:,}.")
+    return list(trace(model, torch.tensor([ids], device=model.device)))
 
 
 def _as_list(texts: Sequence[str]) -> list[str]:

@@ -22,7 +22,7 @@ STYLE: Any = {"font.size": 8.5, "axes.titlesize": 9.5, "text.parse_math": False,
 STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "pdf.fonttype": 42, "axes.titley": 1.0}
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM, _ACROSS, _DOWN = 10.5, 0.75, 0.15, 0.3, 0.5, 0.62, 0.8  # inches
 _MOST_LABELS = 80
-_LATE_START = 10  # if nothing is measured before such a step, the axis begins there and leaves out step 0
+LATE_START = 10  # if nothing is measured before such a step, the axis begins there and leaves out step 0
 
 
 def save(figure: Figure, folder: Path) -> Path:
@@ -47,14 +47,17 @@ def _drawn(figure: Figure) -> Canvas:
     entries = len(colours) + len({name for panel in lines for name in panel.baselines}) + 2
     key = 0.22 * math.ceil(entries / 6) + 0.2 if lines else 0.7
     tall = 1.9 if isinstance(first, Lines) else max(1.7, min(_MOST_LABELS, len(first.cells)) * 0.115)
+    margin = _LEFT
     across = _ACROSS if lines or rows > 1 else 0.2
     width, height = _WIDTH if columns > 2 else 8.0, _TOP + rows * tall + (rows - 1) * _DOWN + _BOTTOM + key
-    wide = (width - _LEFT - _RIGHT - (columns - 1) * across) / columns
+    if isinstance(first, Heat):  # room for long names of rows
+        margin = max(_LEFT, 0.35 + 0.06 * max(len(str(name)) for name in first.cells.index))
+    wide = (width - margin - _RIGHT - (columns - 1) * across) / columns
     canvas = Canvas((width, height))
     scale = _scale([panel for panel in panels if isinstance(panel, Heat)]) if not lines else None
     for number, panel in enumerate(panels):
         row, column = divmod(number, columns)
-        left, top = _LEFT + column * (wide + across), height - _TOP - row * (tall + _DOWN)
+        left, top = margin + column * (wide + across), height - _TOP - row * (tall + _DOWN)
         axes = canvas.add_axes((left / width, (top - tall) / height, wide / width, tall / height))
         axes.set_title(panel.title)
         if isinstance(panel, Lines):
@@ -96,15 +99,19 @@ def _lines(axes: Axes, panel: Lines, colours: dict[str, Any]) -> None:
     """Labels get a leading space, since matplotlib hides those that start with an underscore."""
     first_measured = min(band.index[band.index > 0].min() for band in panel.lines.values())
     low = min(band.index.min() for band in panel.lines.values())
-    if first_measured >= _LATE_START and min(map(len, panel.lines.values())) > 2:
+    if first_measured >= LATE_START and min(map(len, panel.lines.values())) > 2:
         low = first_measured
     high = max(band.index.max() for band in panel.lines.values())
     for name, band in panel.lines.items():
         band = band.loc[low:]
         steps = band.index.to_numpy(float)
         marker = "." if len(band) < 15 else ""
-        axes.plot(steps, band.value, color=colours[name], lw=1.3, marker=marker, label=f" {name}")
-        axes.fill_between(steps, band.low, band.high, color=colours[name], alpha=0.18, lw=0)
+        if len(band) > 2:
+            axes.plot(steps, band.value, color=colours[name], lw=1.3, marker=marker, label=f" {name}")
+            axes.fill_between(steps, band.low, band.high, color=colours[name], alpha=0.18, lw=0)
+        else:  # a line would suggest that something is known of the steps between
+            axes.plot(steps, band.value, "o", color=colours[name], ms=4, clip_on=False, label=f" {name}")
+            axes.vlines(steps, band.low, band.high, color=colours[name], lw=1, clip_on=False)
     for name, value in panel.baselines.items():
         axes.axhline(value, color="0.25", ls=baseline_dashes(name), lw=0.9, label=f" {name}")
     edges = [*panel.transitions, high]
@@ -126,7 +133,7 @@ def baseline_dashes(label: str) -> Any:
 def log_step_axis(axes: Axes, low: float, high: float) -> None:
     """Logarithmic from step 1, with room for step 0."""
     axes.set_xscale("symlog", linthresh=1, linscale=0.3)
-    multiples = (1, 2, 5) if high <= 30 * max(1, low) else (1,)
+    multiples = (1, 2, 5) if high <= 30 * max(1, low) else (1, 3) if high <= 300 * max(1, low) else (1,)
     ticks = [0, *(multiple * 10**power for power in range(10) for multiple in multiples)]
     axes.xaxis.set(major_locator=FixedLocator(ticks), minor_locator=NullLocator())
     axes.xaxis.set_major_formatter(FuncFormatter(lambda step, _: _short(step)))

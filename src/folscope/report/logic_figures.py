@@ -53,12 +53,13 @@ def figures(arm: Arm) -> Iterator[Figure]:
         [Heat("accuracy", grid(arm, "rule", probe="conclusions", set=list(sets), rule=...), (0, 1), diverging=False)],
         "accuracy",
     )
-    yield _contrasts_and_nesting(arm)
+    yield _contrasts(arm)
+    yield _nesting(arm)
     yield from _pairs(arm)
     yield _generation(arm)
 
 
-def _contrasts_and_nesting(arm: Arm) -> Figure:
+def _contrasts(arm: Arm) -> Figure:
     panels = []
     for name, title in {
         "contrasts": "contrasts, trained rules",
@@ -67,16 +68,19 @@ def _contrasts_and_nesting(arm: Arm) -> Figure:
         edits = sorted(labels(arm, "symbol", probe="contrasts", set=name))
         lines = {edit: named_line(arm, f"{name}/accuracy/{edit}") for edit in edits}
         panels.append(Lines(title, lines, {"chance": 0.5}))
-    depths = sorted(labels(arm, "symbol", probe="nesting", metric="accuracy"))
-    panels.append(Lines("closing brackets", {depth: named_line(arm, f"nesting/accuracy/{depth}") for depth in depths}))
-    deepest = level(arm, metric="trained_depth")
+    caption = "Two valid statements swap conclusions, so a model that ignores the premises scores a half."
+    return Figure("contrasts", "Contrasts", caption, panels, "accuracy")
+
+
+def _nesting(arm: Arm) -> Figure:
+    cells = grid(arm, "symbol", probe="nesting", metric="accuracy_by_length", symbol=...)
+    cells = cells.set_axis(cells.index.astype(str)).sort_index().rename_axis("brackets open, and length")
     return Figure(
-        "contrasts",
-        "Contrasts and nesting",
-        "In a contrast, two valid statements swap conclusions, so a model that ignores the premises scores a half. "
-        "The last panel asks for exactly as many closing brackets as are open."
-        + (f" Training never closes more than {deepest:.0f} at once." if depths else ""),
-        panels,
+        "nesting",
+        "Closing brackets",
+        "Whether the model closes exactly as many brackets as are open. "
+        f"Training never closes more than {level(arm, metric='trained_depth'):.0f} at once.",
+        [Heat("accuracy", cells, (0, 1), diverging=False)],
         "accuracy",
     )
 

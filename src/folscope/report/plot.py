@@ -1,7 +1,8 @@
 """Curves as one plain matplotlib figure, for a notebook or a paper."""
 
 import math
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
 from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,17 +10,21 @@ from typing import Any, NamedTuple
 import matplotlib as mpl
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure as Canvas
+from matplotlib.ticker import LogFormatter
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
+from folscope.analysis.seeds import by_seed, matched
 from folscope.errors import InputError
-from folscope.report.drawing import COLOURS, STYLE, baseline_dashes, log_step_axis
-from folscope.report.figure import named_line, transition_steps
+from folscope.report.drawing import COLOURS, LATE_START, STYLE, baseline_dashes, log_step_axis
+from folscope.report.figure import named_line
 from folscope.store.files import atomic
 
 _NOTEBOOK_SIZE = (5.5, 3.2)  # inches
 _FORMS = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
+_CHARACTERS_AN_INCH = 12
 _LABEL_ROOM = 0.1  # of the axis: transitions that are closer have their steps on different lines
 
 
@@ -64,7 +69,7 @@ def plot_curves(arms: Sequence[Arm], names: Sequence[str], axes: Axes | None = N
 
     marks = []
     for number, ((arm, curve), band) in enumerate(zip(drawn, bands, strict=True)):
-        colour = COLOURS[number % len(COLOURS)]
+        colour = COLOURS[number] if len(drawn) <= len(COLOURS) else to_hex(mpl.colormaps["turbo"](number / len(drawn)))
         parts = [curve.label if len(curves) > 1 else "", arm.name if len(arms) > 1 else ""]
         label = ": ".join(filter(None, parts))
         # A leading space, since matplotlib hides a label that starts with an underscore.
@@ -77,12 +82,19 @@ def plot_curves(arms: Sequence[Arm], names: Sequence[str], axes: Axes | None = N
             label=label and f" {label}",
         )
         axes.fill_between(band.index, band.low, band.high, color=colour, alpha=0.2, lw=0)
-        marks += [(step, colour) for step in transition_steps(arm, curve.name) if steps.min() <= step <= steps.max()]
+        marks += [(step, ending, colour) for step, ending in _marks(arm, curve) if steps.min() <= step <= steps.max()]
     for label, value in curves[0].baselines.items() if len(curves) == 1 else ():
         axes.axhline(value, color="0.25", ls=baseline_dashes(label), lw=0.8, label=f" {label}")
     _frame(axes, view, curves, steps)
     _mark(axes, marks)
     return axes.figure
+
+
+def _marks(arm: Arm, curve: Curve) -> Iterator[tuple[float, str]]:
+    """A transition that is under way has no middle yet, so it is marked where it starts, with an arrow."""
+    for transition in matched(by_seed(arm, curve.name)):
+        if transition.in_most:
+            yield (transition.mean("start"), "→") if transition.mean("under_way") > 0.5 else (transition.step, "")
 
 
 def _first_with(arms: Sequence[Arm], name: str) -> Curve:
@@ -91,28 +103,35 @@ def _first_with(arms: Sequence[Arm], name: str) -> Curve:
 
 def _frame(axes: Axes, view: View, curves: list[Curve], steps: pd.Index) -> None:
     if view.x == "log":
-        log_step_axis(axes, steps.min(), steps.max())
+        first = steps[steps > 0].min()
+        log_step_axis(axes, first if first >= LATE_START and steps.nunique() > 2 else steps.min(), steps.max())
     elif steps.min() < steps.max():
         axes.set_xlim(steps.min(), steps.max())
-    axes.set_yscale(view.y)
+    if view.y == "log":
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
     axes.set_xlabel("step")
     units = ", ".join(dict.fromkeys(curve.unit for curve in curves if curve.unit))
     if len(curves) == 1:
-        units = f"{curves[0].label}\n({units})" if units else curves[0].label
-    axes.set_ylabel(view.y_label or units or "value", parse_math=False)
+        units = f"{curves[0].label} ({units})" if units else curves[0].label
+    characters = int(axes.figure.bbox.height / axes.figure.dpi * _CHARACTERS_AN_INCH)
+    axes.set_ylabel(textwrap.fill(view.y_label or units or "value", characters), parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
     if axes.get_legend_handles_labels()[0]:
-        for text in axes.legend(frameon=False).get_texts():
+        for text in axes.legend(edgecolor="none", framealpha=0.85).get_texts():
             text.set_parse_math(False)
 
 
-def _mark(axes: Axes, marks: list[tuple[float, str]]) -> None:
+def _mark(axes: Axes, marks: list[tuple[float, str, str]]) -> None:
     last_on_line: list[float] = []
-    for step, colour in sorted(marks):
+    for step, ending, colour in sorted(marks):
         place = (axes.transScale + axes.transLimits).transform((step, 1))[0]
         line = next((n for n, last in enumerate(last_on_line) if place - last > _LABEL_ROOM), len(last_on_line))
         last_on_line[line : line + 1] = [place]
         axes.axvline(step, color=colour, ls=":", lw=0.9)
         text = f"{step:,.0f}" if step >= 10 else f"{step:.2g}"
         offset = (0, 2 + line * math.ceil(mpl.rcParams["font.size"]))
-        axes.annotate(text, (step, 1), offset, ("data", "axes fraction"), "offset points", color=colour, ha="center")
+        axes.annotate(
+            text + ending, (step, 1), offset, ("data", "axes fraction"), "offset points", color=colour, ha="center"
+        )
