@@ -39,6 +39,7 @@ def test_each_claim_is_supported_where_it_holds_and_inconclusive_on_two_seeds(na
         ("dyck", {"normalised_dyck": 0.85}),
         ("staircase", {"dyck_falls": (300,)}),
         ("early", {"dyck_falls": (15, 130, 500)}),
+        ("early", {"dyck_falls": (300, 1200)}),
         ("inversion", {"inverts": (NEVER, NEVER)}),
         ("inversion", {"inverts": (20, 100)}),
         ("inversion", {"inverts": (500, 600)}),  # two measurements

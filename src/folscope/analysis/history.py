@@ -94,9 +94,10 @@ class History:
         names = [name for name in self.frame.metric.cat.categories if _RATE.search(name)]
         events = changes_of_rate(self.series(probe=[TRAINING, LOGGED], metric=names[:1]))
         if isinstance(self.info, Trained):
-            ends = accumulate(steps for steps, _ in self.info.curriculum[:-1])
-            events += [Event(step, "a change of data") for step in ends]
-        return events
+            ends = list(accumulate(steps for steps, _ in self.info.curriculum[:-1]))
+        else:  # of a curriculum, a long table keeps only where the main stage starts
+            ends = [self.info.origin] if self.info.origin else []
+        return events + [Event(step, "a change of data") for step in ends]
 
     def rows(self, **wanted: Any) -> pd.DataFrame:
         """A value may be a list, None for an empty cell, ... for a filled one, or ANY. `rule` and `symbol` are None

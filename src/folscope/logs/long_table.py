@@ -25,7 +25,8 @@ STEP_COLUMNS = (
     "s",
     "epoch",
 )
-_TAG_COLUMNS = ("tag", "metric", "key", "name", "split", "phase", "mode")
+_NAME_COLUMNS = ("tag", "metric", "key", "name")
+_TAG_COLUMNS = (*_NAME_COLUMNS, "split", "phase", "mode")
 _RUN_COLUMNS = ("run", "run_id", "run_name", "dir_name", "seed", "model", "experiment", "arm")
 _ERROR = re.compile(r"(.+?)[_ /](?:stderr|std_err|sem|se)(,.*)?", re.IGNORECASE)
 
@@ -106,7 +107,7 @@ def _parts_rows(table: pd.DataFrame, name: str, steps: pd.Series) -> bool:
     if numbers.notna().all():
         return bool((numbers % 1 == 0).all() and steps.duplicated().mean() > 1 / 3 and len(table.columns) > 2)
     interleaved = (labels != labels.shift()).sum() > labels.nunique()
-    names_values = name.lower() in _TAG_COLUMNS and bool(_named(table, ("value",)))
+    names_values = name.lower() in _NAME_COLUMNS and bool(_named(table, ("value",)))
     return bool(steps.duplicated().any() or interleaved or names_values)
 
 

@@ -150,7 +150,7 @@ def early(experiment: Experiment) -> Readings:
         require_step(run, early_step(run))
         beginning = run.until(math.ceil(early_step(run)))
         transitions_of(beginning, name)
-        require_power(beginning, name)
+        require_power(run, name, part=beginning)
         return False
 
     return _shares(experiment, holds)

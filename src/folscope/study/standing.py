@@ -75,9 +75,10 @@ def require_step(run: History, step: float | None = None) -> None:
         raise Untestable(f"The run counts only up to step {run.last_step:,}, and this needs step {needed:,.0f}.")
 
 
-def require_power(run: History, name: str) -> None:
-    curve = run.curve(name)
-    if not curve.smallest_step <= CLAIMED_SIZE * np.ptp(curve.values):
+def require_power(run: History, name: str, part: History | None = None) -> None:
+    """In a `part` of the run, the size is still a share of the whole range: a flat start has no range of its own."""
+    smallest = (run if part is None else part).curve(name).smallest_step
+    if not smallest <= CLAIMED_SIZE * np.ptp(run.curve(name).values):
         raise Untestable(f"The curve {name} is too noisy or too sparse to show a step of a fifth of its range.")
 
 
