@@ -55,6 +55,7 @@ def _of_log(path: Path, declare: Declare, step_column: str | None) -> dict[str, 
             origin = long_table.origin_in(records[""])
         else:
             records = long_table.runs_in(source, table, step_column)
+        del table  # its cells are text, which takes more memory than the records
         is_part = source != path and source.name in _KERAS_PARTS
         for run, frame in records.items():
             name = str(source.parent if is_part else source) + (f", {run}" if run else "")
@@ -68,7 +69,7 @@ def _of_log(path: Path, declare: Declare, step_column: str | None) -> dict[str, 
         name: History(
             Path(name).name,
             Scored(model=name, identity={}, origin=origin),
-            pd.concat(parts, ignore_index=True),
+            parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True),
             declare,
         )
         for name, parts in frames.items()
