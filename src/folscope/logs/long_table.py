@@ -156,7 +156,10 @@ def _records(
         frames.append(frame.assign(stderr=errors[name].reindex(lines) if name in errors else float("nan")))
     if not frames:
         return pd.DataFrame()
-    return pd.concat(frames, ignore_index=True).assign(probe=LOGGED).reindex(columns=SCHEMA.names)
+    records = pd.concat(frames, ignore_index=True)
+    frames.clear()  # a long log would be held twice
+    records["probe"] = pd.Series(LOGGED, records.index, dtype="category")
+    return records.reindex(columns=SCHEMA.names)
 
 
 def _one_line_a_step(path: Path, name: str, steps: pd.Series, lines: pd.Index) -> pd.Index:
