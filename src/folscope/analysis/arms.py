@@ -25,6 +25,10 @@ class Arm:
         return self.runs[0]
 
     @property
+    def finished_runs(self) -> list[History]:
+        return [run for run in self.runs if run.finished]
+
+    @property
     def settings(self) -> dict[str, Any]:
         return _settings(self.first)
 

@@ -99,6 +99,10 @@ def matched(curves: Mapping[Hashable, Curve]) -> list[Matched]:
     return sorted(groups, key=lambda group: group.step)
 
 
+def in_most_seeds(arm: Arm, name: str) -> list[Matched]:
+    return [transition for transition in matched(by_seed(arm, name)) if transition.in_most]
+
+
 class Shift(NamedTuple):
     """A transition in another arm: `earlier`, `later`, `unmoved`, `absent` or `unclear`."""
 

@@ -43,7 +43,7 @@ class Experiment:
         if arm not in arms:
             raise InputError(f'there is no arm "{arm}" beside the main one. There are: {", ".join(arms) or "none"}')
         sides, reasons = [], []
-        for runs in ([run for run in arms[arm].runs if run.finished], self.runs):
+        for runs in (arms[arm].finished_runs, self.runs):
             values, reason = Experiment(runs)._each(value)
             sides.append({run.seed: result for run, result in zip(runs, values, strict=True) if result is not None})
             reasons.append(reason)
@@ -86,7 +86,7 @@ class Judged(NamedTuple):
 
 def judge(claim: Claim, arms: Sequence[Arm]) -> Judged:
     """A run that has not reached its planned end could still show anything, so it does not count."""
-    experiment = Experiment([run for run in arms[0].runs if run.finished], arms[1:])
+    experiment = Experiment(arms[0].finished_runs, arms[1:])
     try:
         result = claim(experiment)
         readings = (

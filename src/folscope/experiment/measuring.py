@@ -24,8 +24,7 @@ from folscope.text.tokenizer import Codec
 
 def material_of(run: RunFolder, corpus: Corpus | None) -> Material:
     """For a trained run, with the test sets of any corpus."""
-    trained_on_it = corpus is not None and corpus.fingerprint == run.trained.corpus.fingerprint
-    streams = list(run.streams(corpus).values()) if corpus and trained_on_it else []
+    streams = list(run.streams(corpus).values()) if corpus and run.trained_on(corpus) else []
     return Material(Codec.load(run.path / TOKENIZER), corpus, None, read_json(run.path / TRAINED_TOKENS), streams)
 
 

@@ -109,9 +109,7 @@ def _available(models: ModelSeries, corpus_folder: Path | None, statements: Eval
         return _Available(corpus, statements, training=False)
     if corpus is None and statements is None:
         corpus = models.run.corpus()
-    return _Available(
-        corpus, statements, corpus is not None and corpus.fingerprint == models.run.trained.corpus.fingerprint
-    )
+    return _Available(corpus, statements, models.run.trained_on(corpus))
 
 
 def _chosen(references: Sequence[Any], available: _Available) -> list[Probe]:

@@ -63,3 +63,8 @@ def links(text: str) -> list[int]:
             outside.append((character, end))
     loosest = min((sign for sign, _ in outside), key="⊨↔→".index, default=None)
     return [end for sign, end in outside if sign == loosest]
+
+
+def prompt_length(text: str) -> int:
+    """Of the text before its conclusion, or 0 if it has none."""
+    return next(iter(links(text)), 0)

@@ -83,9 +83,9 @@ def runs_in(path: Path, table: pd.DataFrame, step_column: str | None) -> dict[st
     if not columns:
         raise faults[0] if faults else InputError(f"{path}: there is no column of numbers beside the steps.")
 
-    run_of_row = _joined(table, runs)
+    run_of_row, tag_of_row = _joined(table, runs), _joined(table, tags)
     records = {
-        str(run): _records(path, steps, _tagged(columns, _joined(table, tags), rows.index), faults)
+        str(run): _records(path, steps, _tagged(columns, tag_of_row, rows.index), faults)
         for run, rows in run_of_row.groupby(run_of_row, sort=False)
     }
     if all(frame.empty for frame in records.values()):

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from folscope.logic.judging import CORRECT, KINDS, Judgement, judge
 from folscope.probes.generation import completed
-from folscope.probes.loss import EncodedSet, encoded_set
+from folscope.probes.loss import encoded_set
 from folscope.probes.means import Means, example_means
 from folscope.probes.subject import Subject
 from folscope.store.records import Details, Record
@@ -19,21 +19,11 @@ _COLUMNS = pa.schema(
 )
 
 
-def _texts(subject: Subject, test_set: EncodedSet) -> dict[int, str]:
-    """For each example that fits in the context, with its end-of-text. Like lengths go together."""
-    lengths = test_set.encoded.lengths
-    fitting = np.flatnonzero(lengths < subject.predictor.context)
-    numbers = fitting[np.argsort(lengths[fitting], kind="stable")].tolist()
-    texts = []
-    for first in range(0, len(numbers), _AT_ONCE):
-        texts += completed(subject, test_set, numbers[first : first + _AT_ONCE])
-    return dict(zip(numbers, texts, strict=True))
-
-
 def measure(subject: Subject) -> Iterator[Record | Details]:
     for name in subject.material.sets_of("conclusions"):
         test_set = encoded_set(subject, name)
-        texts = _texts(subject, test_set)
+        fitting = np.flatnonzero(test_set.encoded.lengths < subject.predictor.context)  # with their end-of-text
+        texts = completed(subject, test_set, fitting.tolist(), _AT_ONCE)
         rows = []
         for number, example in enumerate(test_set.examples):
             prompt = example.text[: example.prompt]

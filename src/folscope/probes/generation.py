@@ -38,8 +38,17 @@ def _repeats(formula: Formula, reading: Reading) -> bool:
     return set(f.conjuncts(formula)) <= {part for premise in reading.given for part in f.conjuncts(premise)}
 
 
-def completed(subject: Subject, test_set: EncodedSet, numbers: list[int]) -> list[str]:
-    """These examples, each with what the model writes in place of its conclusion. It may take twice the room."""
+def completed(subject: Subject, test_set: EncodedSet, numbers: list[int], at_once: int) -> dict[int, str]:
+    """These examples, shortest first, each with what the model writes in place of its conclusion."""
+    numbers = sorted(numbers, key=test_set.encoded.lengths.__getitem__)  # so that like lengths go together
+    texts = []
+    for first in range(0, len(numbers), at_once):
+        texts += _completed_batch(subject, test_set, numbers[first : first + at_once])
+    return dict(zip(numbers, texts, strict=True))
+
+
+def _completed_batch(subject: Subject, test_set: EncodedSet, numbers: list[int]) -> list[str]:
+    """Each may take twice the room of its example."""
     codec, encoded, context = subject.material.codec, test_set.encoded, subject.predictor.context
     prompts, limits = [], []
     for number in numbers:
@@ -57,12 +66,9 @@ def measure(subject: Subject) -> Iterator[Record]:
         examples, lengths = test_set.examples, test_set.encoded.lengths
         fits = lengths < subject.predictor.context
         fitting = [number for number, example in enumerate(examples) if example.prompt and fits[number]]
-        numbers = sorted(fitting[:_MOST], key=lengths.__getitem__)
-        verdicts = []
-        for first in range(0, len(numbers), _AT_ONCE):
-            batch = numbers[first : first + _AT_ONCE]
-            for number, text in zip(batch, completed(subject, test_set, batch), strict=True):
-                verdicts.append(judged(examples[number].text[: examples[number].prompt], text))
+        texts = completed(subject, test_set, fitting[:_MOST], _AT_ONCE)
+        numbers = list(texts)
+        verdicts = [judged(examples[number].text[: examples[number].prompt], texts[number]) for number in numbers]
         if not numbers:
             continue
         for fields in ({}, {"rule": [examples[number].rule for number in numbers]}):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.seeds import by_seed, matched
+from folscope.analysis.seeds import in_most_seeds
 
 NATS = "loss (nats a token)"
 _MOST_POINTS = 200
@@ -129,7 +129,7 @@ def grid(arm: Arm, index: str | list[str], columns: str = "step", **wanted: Any)
 
 
 def transition_steps(arm: Arm, name: str) -> list[float]:
-    return [transition.step for transition in matched(by_seed(arm, name)) if transition.in_most]
+    return [transition.step for transition in in_most_seeds(arm, name)]
 
 
 def labels(arm: Arm, column: str, **wanted: Any) -> list[Any]:

@@ -16,7 +16,7 @@ from matplotlib.ticker import LogFormatter
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
-from folscope.analysis.seeds import by_seed, matched
+from folscope.analysis.seeds import in_most_seeds
 from folscope.errors import InputError
 from folscope.report.drawing import COLOURS, LATE_START, STYLE, baseline_dashes, log_step_axis
 from folscope.report.figure import named_line
@@ -92,9 +92,8 @@ def plot_curves(arms: Sequence[Arm], names: Sequence[str], axes: Axes | None = N
 
 def _marks(arm: Arm, curve: Curve) -> Iterator[tuple[float, str]]:
     """A transition that is under way has no middle yet, so it is marked where it starts, with an arrow."""
-    for transition in matched(by_seed(arm, curve.name)):
-        if transition.in_most:
-            yield (transition.mean("start"), "→") if transition.mean("under_way") > 0.5 else (transition.step, "")
+    for transition in in_most_seeds(arm, curve.name):
+        yield (transition.mean("start"), "→") if transition.mean("under_way") > 0.5 else (transition.step, "")
 
 
 def _first_with(arms: Sequence[Arm], name: str) -> Curve:

@@ -44,6 +44,9 @@ class RunFolder:
     def save_info(self) -> None:
         write_json(self.path / RUN, self.info.model_dump(mode="json"))
 
+    def trained_on(self, corpus: Corpus | None) -> bool:
+        return corpus is not None and corpus.fingerprint == self.trained.corpus.fingerprint
+
     def corpus(self, moved_to: Path | None = None) -> Corpus:
         """The corpus that it trained on."""
         link = self.trained.corpus
@@ -51,7 +54,7 @@ class RunFolder:
         if not folder.exists():
             raise InputError(f"{folder}: the run's corpus is not there. Give its folder with --corpus.")
         corpus = Corpus(folder)
-        if corpus.fingerprint != link.fingerprint:
+        if not self.trained_on(corpus):
             raise InputError(f"{folder}: not the corpus that {self.path} trained on.")
         return corpus
 

@@ -113,7 +113,7 @@ def dyck(experiment: Experiment) -> Readings:
     for family, label in _families(experiment):
         yield label, experiment.mean(on_sound_steps(partial(margin, family=family)))
     for arm in [*_arm_of_kind(experiment, "shuffled"), *_arm_of_kind(experiment, "dyck")]:
-        control = Experiment([run for run in arm.runs if run.finished])
+        control = Experiment(arm.finished_runs)
         for family in ("dyck-1", "dyck-2+"):
             yield (
                 f"control {arm.name}, {FAMILIES[family]}",
@@ -163,7 +163,7 @@ def inversion(experiment: Experiment) -> Readings:
     by two standard errors, at three measurements in a row. That gap must also beat the one after training on shuffled
     tokens, which can teach no nesting.
     """
-    shuffled = [run for arm in _arm_of_kind(experiment, "shuffled") for run in arm.runs if run.finished]
+    shuffled = [run for arm in _arm_of_kind(experiment, "shuffled") for run in arm.finished_runs]
 
     def holds(run: History, sets: inversions.Sets) -> bool:
         if not inversions.starts(run, sets, shuffled):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.seeds import by_seed, matched
+from folscope.analysis.seeds import in_most_seeds
 from folscope.probes.declared import dyck_sets
 from folscope.report.figure import Figure, Lines, level, line, transition_steps
 
@@ -26,7 +26,7 @@ def _by_depth(arm: Arm, metric: str, variant: str = "bare") -> list[Lines]:
 
 
 def _zoomed(arm: Arm, panels: list[Lines]) -> list[Lines]:
-    transitions = [transition for transition in matched(by_seed(arm, "dyck-1/loss")) if transition.in_most]
+    transitions = in_most_seeds(arm, "dyck-1/loss")
     if not transitions:
         return []
     around = slice(transitions[-1].mean("start") / 2, transitions[-1].mean("end") * 2)

@@ -13,7 +13,7 @@ from folscope.corpus.quotas import Quota, rows_where
 from folscope.corpus.recipe import CorpusConfig
 from folscope.corpus.schema import COMPLEXITY, HARDER, HELD_OUT, NEW_SCHEMAS, PLACEHOLDER, TRAIN
 from folscope.logic.catalogue import PROOF, RANDOM
-from folscope.logic.marks import links, marks
+from folscope.logic.marks import marks, prompt_length
 from folscope.store.evalset import EvalSet, Example, Span
 from folscope.store.standard_sets import standard_set
 from folscope.testsets.contrast_sets import contrast_of
@@ -139,19 +139,15 @@ def _conclusion_sets(sampler: _Sampler, each: int) -> Iterator[tuple[str, list[E
         yield name, examples
 
 
-def _prompt_length(text: str) -> int:
-    return next(iter(links(text)), 0)
-
-
 def _before_conclusion(text: str) -> str:
-    return text[: _prompt_length(text)]
+    return text[: prompt_length(text)]
 
 
 def _examples(filler: Filler, draw: Draw) -> list[Example]:
     examples = []
     for row, text in zip(filler.schemas.take(draw.schemas).to_pylist(), filler.texts(draw), strict=True):
         complexity = {measure: row[measure] for measure in COMPLEXITY}
-        examples.append(Example(text, row["rule"], _spans(row["text"], text), _prompt_length(text), **complexity))
+        examples.append(Example(text, row["rule"], _spans(row["text"], text), prompt_length(text), **complexity))
     return examples
 
 
@@ -188,4 +184,4 @@ def _contrasts(filler: Filler, draw: Draw, config: CorpusConfig, rng: Random) ->
             edit, contrast = chosen
             for schema in contrast:
                 text = filler.fill(schema, words)
-                yield Example(text, row["rule"], prompt=_prompt_length(text), edit=edit)
+                yield Example(text, row["rule"], prompt=prompt_length(text), edit=edit)

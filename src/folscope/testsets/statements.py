@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from folscope.errors import InputError
-from folscope.logic.marks import links, marks
+from folscope.logic.marks import marks, prompt_length
 from folscope.logic.parser import Malformed, parse
 from folscope.logic.statement_files import Entry, entries
 from folscope.store.evalset import EvalSet, Example
@@ -30,7 +30,7 @@ def statements_set(path: Path, notes: list[str]) -> EvalSet:
                 notes.append(
                     f"{path}:{line}: scored as typed. The corpus has only the signs ¬ ∧ ∨ → ↔ ⊨ ∀ ∃ for these."
                 )
-            examples.append(Example(text, rule, tuple(marks(text)), (links(text) or [0])[0]))
+            examples.append(Example(text, rule, tuple(marks(text)), prompt_length(text)))
     if not examples:
         raise InputError("\n".join([*notes[:5], f"{path}: there are no well-formed statements."]))
     return standard_set("statements", examples)
