@@ -9,6 +9,7 @@ from folscope import extensions
 from folscope.analysis.curves import BASELINE
 from folscope.errors import InputError
 from folscope.model import weights
+from folscope.model.products import CPU_HAS_BF16
 from folscope.probes.interface import Probe
 from folscope.probes.isolation import measured
 from folscope.probes.registry import FIRST_RELEASED
@@ -25,7 +26,9 @@ from folscope.text.tokenizer import Codec
 def material_of(run: RunFolder, corpus: Corpus | None) -> Material:
     """For a trained run, with the test sets of any corpus."""
     streams = list(run.streams(corpus).values()) if corpus and run.trained_on(corpus) else []
-    return Material(Codec.load(run.path / TOKENIZER), corpus, None, read_json(run.path / TRAINED_TOKENS), streams)
+    cpu_bf16 = CPU_HAS_BF16 and run.trained.identity["probes"].get("precision") == "native"
+    codec = Codec.load(run.path / TOKENIZER)
+    return Material(codec, corpus, None, read_json(run.path / TRAINED_TOKENS), streams, cpu_bf16)
 
 
 def measure(folder: RunFolder, probe: Probe, subject: Subject) -> None:

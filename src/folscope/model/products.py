@@ -11,6 +11,7 @@ ONEDNN = (
     and CPU_FEATURES.get("avx512_f", False)
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
+CPU_HAS_BF16 = any(CPU_FEATURES.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
 _FEWEST_ROWS = 64  # below this, oneDNN's set-up costs more than it saves
 
 

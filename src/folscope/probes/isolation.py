@@ -39,7 +39,8 @@ def measured(measure: Measure, subject: Subject, gradients: bool = False, is_use
         model = with_weights(model.config, {name: weight.clone() for name, weight in model.state_dict().items()})
     elif is_users:
         model = copy.deepcopy(model)
-    with _restoring(subject.predictor.device), torch.set_grad_enabled(gradients):
+    precision = torch.autocast("cpu", torch.bfloat16, enabled=subject.material.cpu_bf16 and not is_users)
+    with _restoring(subject.predictor.device), torch.set_grad_enabled(gradients), precision:
         return list(measure(replace(subject, model=model)))
 
 

@@ -1,6 +1,6 @@
 """The `probes` section of a config."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -21,3 +21,4 @@ class ProbesConfig(Section):
     cheap_points: Points = 60
     expensive_points: Points = Field(default=12, alias="dear_points")
     first_step: Count = added(1)
+    precision: Literal["fp32", "native"] = added("fp32")  # native is bf16 on a CPU that has it

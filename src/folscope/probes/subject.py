@@ -33,6 +33,7 @@ class Material:
     statements: EvalSet | None = None
     trained_tokens: Sequence[int] | None = None
     training: Sequence[TokenStream] = ()
+    cpu_bf16: bool = False  # whether the built-in probes run the model in bf16, where it is on a CPU
     _kept: dict[Hashable, Any] = field(default_factory=dict)
 
     @property

@@ -9,13 +9,12 @@ import torch
 
 from folscope.errors import InputError
 from folscope.model.architecture import Architecture
-from folscope.model.products import CPU_FEATURES
+from folscope.model.products import CPU_HAS_BF16
 from folscope.training.hyperparameters import TrainConfig
 from folscope.training.world import World
 
 _CPU_TOKENS = 2048  # in a micro-batch. More would only spill out of the cache
 _GPU_SHARE = 0.6  # of the free memory, for activations
-_BF16_INSTRUCTIONS = ("avx512_bf16", "amx_bf16", "bf16")
 
 
 def uses_bf16(config: TrainConfig, device: torch.device) -> bool:
@@ -23,7 +22,7 @@ def uses_bf16(config: TrainConfig, device: torch.device) -> bool:
         return config.precision == "bf16"
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return config.precision == "native" and any(CPU_FEATURES.get(name) for name in _BF16_INSTRUCTIONS)
+    return config.precision == "native" and CPU_HAS_BF16
 
 
 def uses_compiler(config: TrainConfig, device: torch.device) -> bool:
