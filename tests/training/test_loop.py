@@ -47,7 +47,7 @@ def test_twenty_steps_match_transformers_with_plain_adamw(corpus_folder, positio
     ]
     optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.95))
     for step in range(1, 21):
-        rows = torch.from_numpy(setup.batches.tokens(setup.batches.plan.rows(step)))
+        rows = torch.from_numpy(setup.batches.tokens(setup.batches.rows(step)))
         value = torch.nn.functional.cross_entropy(
             theirs(rows[:, :-1].abs()).logits.mT, rows[:, 1:], ignore_index=PADDING
         )

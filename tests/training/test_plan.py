@@ -62,7 +62,7 @@ def test_a_pass_trains_on_every_token_that_fits(tmp_path_factory, sizes, rows):
     folder, lengths = tmp_path_factory.mktemp("shards"), np.array(sizes) + 1
     write_shard(folder, 0, np.concatenate(examples).astype("<u2"), lengths, np.zeros(len(sizes)))
     batches = Batches({"corpus": TokenStream(folder)}, TrainConfig(rows=rows, batch=1), 16)
-    one_pass = [batches.plan.rows(step + 1)[0] for step in range(batches.plan.sizes["corpus"])]
+    one_pass = [batches.rows(step + 1)[0] for step in range(batches.plan.sizes["corpus"])]
     tokens = batches.tokens(one_pass)
     targets = Counter(tokens[:, 1:].flatten().tolist())
     assert batches.targets_in(one_pass) == targets.total() - targets[PADDING]

@@ -54,7 +54,13 @@ def read_arms(folders: Sequence[Path], declare: Declare) -> tuple[list[Arm], lis
     notes: list[str] = []
     distinct = {folder.resolve(): folder for folder in folders}.values()
     arms = [arm for folder in distinct if is_sweep(folder) for arm in _of_sweep(folder, declare, notes)]
-    arms += _grouped([History.read(folder, declare) for folder in distinct if not is_sweep(folder)], notes)
+    runs = [History.read(folder, declare) for folder in distinct if not is_sweep(folder)]
+    if len(distinct) == len(runs) == 1 and runs[0].lineage and runs[0].folder:  # a branch is shown with its parent
+        if parent := runs[0].folder.parent():
+            runs.append(History.read(parent.path, declare))
+        else:
+            notes.append(f"The parent of {runs[0].name} is no longer at {runs[0].lineage.parent}, so it is not shown.")
+    arms += _grouped(runs, notes)
     if not arms:
         raise InputError(f"{folders[0]}: nothing has been recorded yet.")
 

@@ -16,12 +16,12 @@ from folscope.errors import InputError
 from folscope.settings import suggestion
 from folscope.store.declarations import Declaration
 from folscope.store.evalset import SetDescription
+from folscope.store.records import TRAINING
 from folscope.store.run_folder import RunFolder
-from folscope.store.run_info import RunInfo, StoredConfig, Trained
+from folscope.store.run_info import Lineage, RunInfo, StoredConfig, Trained
 from folscope.store.standard_sets import STANDARD_SETS
 
 LABELS = ["probe", "set", "rule", "metric", "symbol"]
-TRAINING = "train"  # the training loop's own records
 _RATE = re.compile(r"(^|[/_ -])(lr|learning[_ ]rate)($|-)", re.IGNORECASE)
 Declare = Callable[[Mapping[str, SetDescription]], dict[str, Declaration]]  # gives those of the built-in probes
 
@@ -63,6 +63,11 @@ class History:
         return self.info.config
 
     @property
+    def lineage(self) -> Lineage | None:
+        """Of a branch."""
+        return self.info.lineage if isinstance(self.info, Trained) else None
+
+    @property
     def seed(self) -> int | None:
         """Runs of different arms that share it are a pair."""
         return self.info.identity.get("seed")
@@ -97,6 +102,8 @@ class History:
             ends = list(accumulate(steps for steps, _ in self.info.curriculum[:-1]))
         else:  # of a curriculum, a long table keeps only where the main stage starts
             ends = [self.info.origin] if self.info.origin else []
+        if self.lineage:
+            events += [Event(fork.step, f"the branching at step {fork.step:,}") for fork in self.lineage.forks]
         return events + [Event(step, "a change of data") for step in ends]
 
     def rows(self, **wanted: Any) -> pd.DataFrame:

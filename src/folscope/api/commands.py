@@ -1,14 +1,25 @@
-"""A run and a sweep from start to report, as both the command line and Python carry them out."""
+"""A run, a sweep, a branch and a `why` from start to report, as both the command line and Python carry them out."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from folscope.analysis.causes import Explanation, explanation_in
+from folscope.analysis.history import History
 from folscope.api import reporting
 from folscope.experiment import config_files
+from folscope.experiment.branch_config import branch_request
 from folscope.experiment.config import load
 from folscope.experiment.config_files import Settings
 from folscope.experiment.sweep_config import load_sweep
+from folscope.probes import declared
+from folscope.progress import say
+from folscope.report.why_answers import Answers
+from folscope.report.why_page import write_page
+from folscope.store.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from folscope.experiment.why.planning import Request
 
 
 class SweepOutcome(NamedTuple):
@@ -44,3 +55,42 @@ def sweep(
     failures = sweeping.sweep(plan, out, jobs, on_slurm)
     runs = sum(run.wanted for run in plan.runs)
     return SweepOutcome(runs, failures, reporting.conclude(out, claims, with_report) if len(failures) < runs else None)
+
+
+def branch(
+    parent: Path, at: int, out: Path, without: Sequence[str], settings: Settings, corpus: Path | None, with_report: bool
+) -> Path | None:
+    """Returns the report's path, in the one process that writes it."""
+    folder = RunFolder(parent)
+    request = branch_request(folder, at, list(dict.fromkeys(without)), settings)
+    claims = reporting.users_claims(request.config.claims)
+    from folscope.experiment import branching
+
+    if branching.branch(folder, request, out, corpus):
+        return reporting.conclude(out, claims, with_report)
+    return None
+
+
+def why(
+    run_folder: Path,
+    request: "Request",
+    out: Path,
+    settings: Settings,
+    corpus: Path | None,
+    jobs: int | None,
+    on_slurm: bool,
+    dry_run: bool = False,
+) -> tuple[Explanation, Answers] | None:
+    """The cost is said first. A dry run ends there."""
+    from folscope.experiment.why.inquiry import Inquiry
+
+    history = History.read(run_folder, declared.built_in)
+    inquiry = Inquiry(history, request, out, settings, corpus)
+    cost = inquiry.cost(jobs, on_slurm)
+    if dry_run:
+        print(cost)
+        return None
+    say(cost)
+    inquiry.carry_out(jobs, on_slurm)
+    found = explanation_in(inquiry.folder, inquiry.info)
+    return found, write_page(history.name, inquiry.gauge.curve, inquiry.info, found)

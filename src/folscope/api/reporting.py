@@ -8,15 +8,18 @@ from pydantic import TypeAdapter, ValidationError
 
 from folscope import extensions
 from folscope.analysis.arms import Arm, read_arms
+from folscope.analysis.laws import Law, law_of
 from folscope.analysis.verdicts import Judged, judge
 from folscope.errors import InputError
 from folscope.extensions import UserFunction
 from folscope.logs.opening import arms_in, is_folscopes
 from folscope.probes import declared
+from folscope.progress import say
 from folscope.report.page import Additions, ClaimSection, write_report
 from folscope.store.files import read_json, refuse_if_occupied, write_json
 from folscope.store.run_folder import PHASES
 from folscope.store.run_info import Trained
+from folscope.store.sweep_folder import is_sweep, read_sweep_info
 from folscope.study import claims as study_claims
 from folscope.study import figures as study_figures
 
@@ -62,7 +65,21 @@ def report(
     elif study:
         notes.append("The study's claims are about training, so they are not judged on scores or logs.")
     title = ", ".join(folder.resolve().name for folder in folders)
-    return write_report(arms, title, out, Additions(sections, list(study_figures.figures(arms)), notes))
+    law = _law(folders[0], arms, notes) if len(folders) == 1 and is_sweep(folders[0]) else None
+    return write_report(arms, title, out, Additions(sections, list(study_figures.figures(arms)), notes, law))
+
+
+def _law(folder: Path, arms: Sequence[Arm], notes: list[str]) -> Law | None:
+    """A law that cannot be made does not cost the rest of the page."""
+    sweep = read_sweep_info(folder)
+    if sweep.grid and not sweep.law:
+        notes.append("To fit a law to this grid, run the sweep's command again with --set law.curve=NAME.")
+    try:
+        return law_of(arms, sweep.grid, sweep.law) if sweep.law else None
+    except InputError as error:
+        notes.append(f"There is no law. {error}")
+        say(notes[-1])
+        return None
 
 
 def conclude(folder: Path, claims: Sequence[UserFunction], with_report: bool) -> Path | None:

@@ -1,6 +1,6 @@
 """A run's folder and a sweep's, as objects to go on with."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,10 +15,11 @@ from folscope.detector.phases import Transition
 from folscope.detector.points import FEWEST_POINTS
 from folscope.errors import InputError
 from folscope.probes import declared
+from folscope.settings import validated
 from folscope.store.corpus_folder import TOKENIZER
 from folscope.store.run_folder import RunFolder, has_begun_training
 from folscope.store.run_info import Trained
-from folscope.store.sweep_folder import read_sweep_info
+from folscope.store.sweep_folder import LawChoice, read_sweep_info
 from folscope.text.tokenizer import Codec
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from torch import Tensor, nn
 
+    from folscope.analysis.causes import Explanation
+    from folscope.analysis.laws import Law
     from folscope.experiment.asking import Answer
     from folscope.model.gpt import LayerTrace
 
@@ -88,7 +91,7 @@ class Run(_Results):
         return self._read[1]
 
     def _arms(self) -> list[Arm]:
-        return [Arm(self._history.name, [self._history])]
+        return super()._arms() if self._history.lineage else [Arm(self._history.name, [self._history])]
 
     @property
     def config(self) -> dict[str, Any]:
@@ -174,6 +177,51 @@ class Run(_Results):
         return pd.DataFrame(seen(self._folder, step))
 
     @property
+    def parent(self) -> "Run | None":
+        """The run that this one branched from, if there is one and it has not moved."""
+        parent = self._folder.parent()
+        return Run(parent.path) if parent else None
+
+    def branch(
+        self,
+        at: int,
+        out: str | Path,
+        without: str | Sequence[str] = (),
+        settings: Mapping[str, Any] | None = None,
+        *,
+        report: bool = True,
+    ) -> "Run":
+        """As `folscope branch`: train on from step `at`, without some rules, families, sources or ranges."""
+        from folscope.api import commands
+
+        commands.branch(self.path, at, Path(out), _names(without), settings or {}, None, report)
+        return Run(out)
+
+    def why(
+        self,
+        curve: str,
+        out: str | Path,
+        *,
+        near: float | None = None,
+        groups: str | Sequence[str] = (),
+        orders: int = 5,
+        at: int | None = None,
+        until: int | None = None,
+        probe: Code | None = None,
+        settings: Mapping[str, Any] | None = None,
+        jobs: int | None = None,
+        slurm: bool = False,
+    ) -> "Explanation":
+        """As `folscope why`: what changed in a transition, where, and from which data. The same call resumes."""
+        from folscope.api import commands
+        from folscope.experiment.why.planning import Request
+
+        request = Request(curve, near, _names(groups), orders, at, until, probe)
+        answered = commands.why(self.path, request, Path(out), settings or {}, None, jobs, slurm)
+        assert answered is not None
+        return answered[0]
+
+    @property
     def _codec(self) -> Codec:
         return Codec.load(self.path / TOKENIZER)
 
@@ -217,3 +265,14 @@ class Sweep(_Results):
             run.metrics().assign(arm=arm, seed=run.config["seed"]) for arm, runs in self.arms.items() for run in runs
         )
         return pd.concat(tables, ignore_index=True)
+
+    def law(self, curve: str, near: float | None = None, level: float | None = None) -> "Law":
+        """A grid's power law for the curve's largest transition, the one `near` a step, or its passing a `level`."""
+        from folscope.analysis.laws import law_of
+
+        choice = validated(LawChoice, {"curve": curve, "near": near, "level": level}, "law")
+        return law_of(self._arms(), read_sweep_info(self.path).grid, choice)
+
+
+def _names(given: str | Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)

@@ -10,6 +10,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
+from folscope.cli import cause_commands as causes
 from folscope.cli import logic_commands as logic
 from folscope.cli import result_commands as results
 from folscope.cli import training_commands as training
@@ -20,6 +21,8 @@ _COMMANDS: list[Callable[..., None]] = [
     training.ask,
     training.plan,
     training.sweep,
+    causes.branch,
+    causes.why,
     training.seen,
     training.export,
     logic.rules,

@@ -5,9 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from folscope.cli.options import AsJson, ConfigName, Folder, Out, Settings, print_json
+from folscope.cli.options import AsJson, ConfigName, Folder, Jobs, MovedCorpus, Out, Report, Settings, print_json
 
-Report = Annotated[bool, Option(help="Write report.html at the end.")]
 Arms = Annotated[list[str] | None, Option("--arm", help="Only this arm, even one that runs on request. Repeatable.")]
 Snapshot = Annotated[int | None, Option(help="The snapshot. By default the last.")]
 
@@ -74,11 +73,11 @@ def sweep(
     out: Out,
     settings: Settings = None,
     arms: Arms = None,
-    jobs: Annotated[int | None, Option(min=1, help="Runs at once. By default one a GPU, or one a core.")] = None,
+    jobs: Jobs = None,
     slurm: Annotated[bool, Option("--slurm", help="Submit the runs to Slurm, and wait for them.")] = False,
     report: Report = True,
 ) -> None:
-    """Run seeds × arms, then one comparison report.
+    """Run seeds × arms or a grid, then one comparison report.
 
     The same command resumes. The presets are paper-start, replicate and replicate-paper; any run's config gives three
     seeds.
@@ -122,7 +121,7 @@ def ask(
 def seen(
     folder: Folder,
     step: Annotated[int, Option(help="The update, from 1.")],
-    corpus: Annotated[Path | None, Option(metavar="DIR", help="The run's corpus, if it has moved.")] = None,
+    corpus: MovedCorpus = None,
     as_json: AsJson = False,
 ) -> None:
     """Print the examples that one step saw."""

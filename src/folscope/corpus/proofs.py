@@ -10,7 +10,7 @@ from folscope.logic.catalogue import PROOF
 from folscope.logic.formula import EXISTS, FORALL, Atom, Compound, Formula, Quantified, Statement
 from folscope.logic.printer import Notation
 from folscope.logic.prover import is_consistent, is_valid
-from folscope.logic.skeleton import Ban, key
+from folscope.logic.skeleton import Ban, chain, key
 
 STEPS = (2, 6)
 
@@ -102,3 +102,33 @@ def proof_schemas(
         statement = Statement(tuple(derivation.premises), (f.joined(f.AND, *facts), facts[-1]))
         if not ban.found_in(statement) and is_valid(statement) and _is_tight(statement):
             yield key(statement), schema(statement, PROOF, TRAIN, notation, steps)
+
+
+def rules_of_proof(statement: Statement) -> set[str]:
+    """The named rules of a derivation's moves, read back from it.
+
+    Each law brings in one new predicate. It stands in the consequent for MP, and in the antecedent for MT.
+    """
+    given, derived, *_ = chain(statement)[1]
+    premises, facts = f.conjuncts(given), f.conjuncts(derived)
+    laws = [body for body in map(_body, premises) if f.has_op(body, f.IMPLIES) or f.has_op(body, f.OR)]
+    known_since = {atom.name: 0 for premise in premises if _body(premise) not in laws for atom in f.atoms(premise)}
+    rules = set()
+    for number, fact in enumerate(facts, 1):
+        (atom,) = f.atoms(fact)
+        if atom.name in known_since:  # only the subject has changed
+            rules.add("EG" if isinstance(fact, Quantified) and fact[:2] == (EXISTS, "x") else "UI")
+        known_since.setdefault(atom.name, number)
+    for law in laws:
+        if f.has_op(law, f.OR):
+            rules.add("DS")
+        else:
+            before, after = (
+                max(known_since[atom.name] for atom in f.atoms(side)) for side in f.operands(law, f.IMPLIES)
+            )
+            rules.add("MP" if after > before else "MT")
+    return rules
+
+
+def _body(formula: Formula) -> Formula:
+    return _body(formula.body) if isinstance(formula, Quantified) else formula

@@ -24,3 +24,12 @@ def schedule(config: Config, points: int) -> set[int]:
     main_steps = config.train.steps - origin
     steps = {origin + step for step in log_spaced(main_steps, points, first)}
     return steps | log_spaced(origin, points // 6) | {0, main_steps} if steps else steps
+
+
+def window_steps(config: Config) -> set[int]:
+    return set(config.window.points) if config.window else set()
+
+
+def snapshot_steps(config: Config) -> set[int]:
+    wanted_in_window = config.window and config.window.snapshots
+    return schedule(config, config.train.snapshots) | (window_steps(config) if wanted_in_window else set())

@@ -14,14 +14,33 @@ from folscope.experiment.compatibility import TrainSection
 from folscope.experiment.config_files import Settings
 from folscope.model.architecture import ModelConfig
 from folscope.probes.selection import ProbesConfig
-from folscope.settings import Natural, Section, added, suggestion, validated
+from folscope.settings import Count, Natural, Range, Section, added, suggestion, validated
 from folscope.sources.kinds import AnySource, Source
 from folscope.testsets.sizes import EvalConfig
 from folscope.training.hyperparameters import CORPUS
 
 FolderName = Annotated[str, Field(pattern=r"^\w[\w.+-]{0,63}$")]
 # These change how a run is carried out, and may differ when it is resumed.
-_FREE_KEYS = {"stop_at", "micro_batch", "checkpoint_every", "device", "compile", "tensorboard"}
+FREE_KEYS = {"stop_at", "micro_batch", "checkpoint_every", "device", "compile", "tensorboard"}
+_MOST_POINTS = 100_000
+
+
+class Window(Section):
+    """A stretch of steps in which the cheap probes run at even spacing, beside their log-spaced steps."""
+
+    steps: Range
+    every: Count = 1
+    snapshots: bool = False
+
+    @model_validator(mode="after")
+    def _is_bounded(self) -> Self:
+        if len(self.points) > _MOST_POINTS:
+            raise ValueError(f"this makes over {_MOST_POINTS:,} points. Raise window.every.")
+        return self
+
+    @property
+    def points(self) -> range:
+        return range(self.steps[0], self.steps[1] + 1, self.every)
 
 
 class Config(Section):
@@ -31,6 +50,7 @@ class Config(Section):
     model: ModelConfig = ModelConfig()
     train: TrainSection = TrainSection()
     probes: ProbesConfig = ProbesConfig()
+    window: Window | None = added(None)
     sources: dict[FolderName, AnySource] = Field(default_factory=dict)
     claims: extensions.References = added(())
 
@@ -44,6 +64,12 @@ class Config(Section):
         for name in (name for _, mix in self.train.curriculum for name in mix):
             if name not in known:
                 raise ValueError(f'train.stages: there is no source "{name}". {suggestion(name, known)}')
+        return self
+
+    @model_validator(mode="after")
+    def _window_is_reached(self) -> Self:
+        if self.window and self.window.steps[0] > self.train.steps:
+            raise ValueError(f"window.steps: the run ends at step {self.train.steps:,}, before the window.")
         return self
 
     @property
@@ -70,7 +96,7 @@ class Config(Section):
 
     def identity(self, recipe: dict[str, Any]) -> dict[str, Any]:
         """What decides a run's numbers, given its corpus's recipe. A user's probes and claims cannot change them."""
-        identity = self.model_dump(mode="json", exclude={"train": _FREE_KEYS | {"prose"}, "claims": True}) | recipe
+        identity = self.model_dump(mode="json", exclude={"train": FREE_KEYS | {"prose"}, "claims": True}) | recipe
         identity["sources"] = {name: source.identity() for name, source in self.used_sources.items()}
         for key, names in identity["probes"].items():
             if isinstance(names, list):
@@ -83,11 +109,11 @@ class Config(Section):
 
 
 def is_sweep_table(table: config_files.Table) -> bool:
-    return "arms" in table or "seeds" in table
+    return any(key in table for key in ("arms", "seeds", "grid"))
 
 
 def load(source: str | Path, settings: Settings = ()) -> Config:
     table = config_files.read(source, settings)
     if is_sweep_table(table):
-        raise InputError(f"{source}: this has arms or seeds, so it is a sweep. Use `folscope sweep`.")
+        raise InputError(f"{source}: this has arms, seeds or a grid, so it is a sweep. Use `folscope sweep`.")
     return validated(Config, table, str(source)).seeded()

@@ -25,13 +25,25 @@ def presets() -> dict[str, Path]:
 
 def read(source: str | Path, settings: Settings = (), with_presets: bool = True) -> Table:
     table = _file(str(source), Path(), (), with_presets)
+    for change in _changes(settings):
+        table = merged(table, change)
+    return table
+
+
+def settings_table(settings: Settings) -> Table:
+    """The settings alone. A None stays in it, to restore a default wherever the table is merged."""
+    table: Table = {}
+    for change in _changes(settings):
+        table = merged(table, change, keep_none=True)
+    return table
+
+
+def _changes(settings: Settings) -> list[Table]:
     if isinstance(settings, Mapping):
-        changes = [_nested(key, value) for key, value in settings.items()]
+        changes = [nested(key, value) for key, value in settings.items()]
     else:
         changes = [parse_setting(setting) for setting in settings]
-    for change in changes:
-        table = merged(table, with_paths(with_todays_keys(change), Path()))
-    return table
+    return [with_paths(with_todays_keys(change), Path()) for change in changes]
 
 
 def _file(name: str, beside: Path, within: tuple[Path, ...], with_presets: bool) -> Table:
@@ -67,24 +79,24 @@ def parse_setting(setting: str) -> Table:
         value = None if text.lower() == "none" else text
     if key.rpartition(".")[2] in _PATH_KEYS and isinstance(value, int | float):  # a folder named 2024
         value = text
-    return _nested(key, value)
+    return nested(key, value)
 
 
-def _nested(dotted_key: str, value: Any) -> Table:
+def nested(dotted_key: str, value: Any) -> Table:
     """As {"train": {"steps": 3}}, for "train.steps" and 3."""
     for key in reversed(dotted_key.split(".")):
         value = {key: value}
     return dict(value)
 
 
-def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> Table:
+def merged(under: Mapping[str, Any], over: Mapping[str, Any], keep_none: bool = False) -> Table:
     """None removes a key."""
     both = dict(under)
     for key, value in over.items():
         if isinstance(value, dict):
-            value = merged(both[key] if isinstance(both.get(key), dict) else {}, value)
+            value = merged(both[key] if isinstance(both.get(key), dict) else {}, value, keep_none)
         both[key] = value
-    return {key: value for key, value in both.items() if value is not None}
+    return {key: value for key, value in both.items() if keep_none or value is not None}
 
 
 def with_paths(table: Mapping[str, Any], folder: Path, parents: tuple[str, ...] = ()) -> Table:

@@ -5,16 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from folscope.analysis.history import TRAINING
 from folscope.experiment import measuring
-from folscope.experiment.cadence import schedule
+from folscope.experiment.cadence import schedule, snapshot_steps, window_steps
 from folscope.experiment.config import Config
 from folscope.model import weights
 from folscope.probes import registry
 from folscope.probes.interface import Probe
 from folscope.probes.subject import Material, Subject
 from folscope.store.files import atomic
-from folscope.store.records import Record
+from folscope.store.records import TRAINING, Record
 from folscope.store.run_folder import RunFolder
 from folscope.store.run_info import Timing
 from folscope.training import checkpoints
@@ -30,11 +29,14 @@ def probes_of(config: Config) -> list[ScheduledProbe]:
     """A probe that is in both lists runs at the cheap steps."""
     chosen = config.probes
     probes, steps = [], {}
-    for references, points in [(chosen.expensive, chosen.expensive_points), (chosen.cheap, chosen.cheap_points)]:
+    for references, due in [
+        (chosen.expensive, schedule(config, chosen.expensive_points)),
+        (chosen.cheap, schedule(config, chosen.cheap_points) | window_steps(config)),
+    ]:
         for probe in map(registry.find, references):
-            if points:
+            if due:
                 probes.append(probe)
-                steps[probe.name] = schedule(config, points) - ({0} if probe.skips_step_0 else set())
+                steps[probe.name] = due - ({0} if probe.skips_step_0 else set())
     return [ScheduledProbe(probe, steps[probe.name]) for probe in registry.distinct(probes)]
 
 
@@ -48,7 +50,7 @@ class Journal:
         self.train = config.train
         self.probes = probes
         self.material = material
-        self.snapshot_steps = schedule(config, config.train.snapshots)
+        self.snapshot_steps = snapshot_steps(config)
         self.saved_step = start.step
         self.waiting: list[tuple[int, Record]] = []
         self.board: Any = None

@@ -7,8 +7,9 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,8 +19,9 @@ import torch
 
 from folscope.errors import InputError
 from folscope.experiment.config import Config
+from folscope.experiment.run import run
 from folscope.extensions import FROM_PYTHON
-from folscope.progress import say
+from folscope.progress import Bar, say
 from folscope.store.files import is_claimed, write_text
 
 
@@ -53,31 +55,50 @@ def job_for(name: str, config: Config, sweep: Path, corpus: Path) -> Job:
     if FROM_PYTHON not in text:
         options = ["--out", str(folder), "--corpus", str(corpus), "--no-report"]
         return Job(name, ["-m", "folscope", "run", str(file), *options], folder, log)
+    return python_job(name, partial(run, config, folder, corpus), folder, log)
+
+
+def python_job(name: str, work: Callable[[], object], folder: Path, log: Path) -> Job:
     try:
-        payload = cloudpickle.dumps(sys.path) + cloudpickle.dumps((config, folder, corpus))
+        payload = cloudpickle.dumps(sys.path) + cloudpickle.dumps(work)
     except Exception as error:  # each thing that cannot be pickled raises an error of its own
-        raise InputError(f"A function could not be sent to the sweep's runs ({error}). Put it in a file.") from None
+        raise InputError(f"A function could not be sent to another process ({error}). Put it in a file.") from None
     return Job(name, ["-m", "folscope.experiment.worker"], folder, log, payload)
 
 
-def here(jobs: Sequence[Job], at_once: int | None, on_gpu: bool) -> list[str]:
-    """One run for each GPU, or else for each core. A run that a killed sweep left going is waited for."""
-    gpus = _gpu_names() if on_gpu else []
-    slots = at_once or len(gpus) or joblib.cpu_count()
+class Progress(NamedTuple):
+    """Of work that the jobs share."""
+
+    title: str
+    total: int
+    done: Callable[[], int]
+
+
+def slots(at_once: int | None, on_gpu: bool) -> int:
+    """By default one for each GPU, or else for each core."""
+    return at_once or (len(_gpu_names()) if on_gpu else 0) or joblib.cpu_count()
+
+
+def here(jobs: Sequence[Job], at_once: int | None, on_gpu: bool, progress: Progress | None = None) -> list[str]:
+    """Returns a line for each job that failed. A run that a killed sweep left going is waited for."""
+    gpus, at_once = _gpu_names() if on_gpu else [], slots(at_once, on_gpu)
     waiting, failures = list(jobs), []
-    with _stopped_with_us() as running:
+    title, total, done = progress or Progress("", 0, int)
+    with _stopped_with_us() as running, Bar(title, total, done(), shown=bool(progress)) as bar:
         while waiting or running:
-            for slot in set(range(slots)) - set(running):
+            bar.update(done())
+            for slot in set(range(at_once)) - set(running):
                 if job := next((job for job in waiting if not is_claimed(job.folder)), None):
                     waiting.remove(job)
-                    running[slot] = job, job.start(_environment(slot, slots, gpus))
+                    running[slot] = job, job.start(_environment(slot, at_once, gpus))
             time.sleep(0.2)
             for slot, (job, process) in list(running.items()):
                 if process.poll() is None:
                     continue
                 del running[slot]
                 if not process.returncode:
-                    say(f"{job.name} finished; {len(waiting) + len(running)} to go.")
+                    if not progress:
+                        say(f"{job.name} finished; {len(waiting) + len(running)} to go.")
                 elif is_claimed(job.folder):
                     waiting.append(job)
                 else:

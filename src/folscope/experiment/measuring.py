@@ -36,15 +36,18 @@ def measure(folder: RunFolder, probe: Probe, subject: Subject) -> None:
         folder.record(probe.name + BASELINE, 0, measured(probe.baseline, subject))
     if folder.has(probe.name, subject.step):
         return
-    if probe.code:
-        with extensions.blamed(f'The probe "{probe.name}" failed at step {subject.step:,}'):
-            results = _checked(measured(probe.measure, subject, probe.gradients, is_users=True))
-    else:
-        results = measured(probe.measure, subject, probe.gradients)
+    results = results_of(probe, subject)
     for details in results:
         if isinstance(details, Details):
             folder.store_details(subject.step, details)
     folder.record(probe.name, subject.step, [record for record in results if isinstance(record, Record)])
+
+
+def results_of(probe: Probe, subject: Subject) -> list[Record | Details]:
+    if not probe.code:
+        return measured(probe.measure, subject, probe.gradients)
+    with extensions.blamed(f'The probe "{probe.name}" failed at step {subject.step:,}'):
+        return _checked(measured(probe.measure, subject, probe.gradients, is_users=True))
 
 
 def _checked(results: Iterable[object]) -> list[Record | Details]:

@@ -13,7 +13,7 @@ from folscope import extensions, reading
 from folscope.corpus import stored
 from folscope.errors import InputError
 from folscope.experiment import building
-from folscope.experiment.cadence import schedule
+from folscope.experiment.cadence import snapshot_steps
 from folscope.experiment.config import Config
 from folscope.experiment.provenance import provenance
 from folscope.model.gpt import parameter_count
@@ -39,7 +39,7 @@ def disk_needed(config: Config, vocabulary: int) -> dict[str, int]:
     """In bytes, the corpus aside. A third checkpoint exists while it is being written."""
     train = config.train
     weights = 4 * parameter_count(config.model.with_vocabulary(vocabulary))
-    snapshots = {step for step in schedule(config, train.snapshots) if step <= train.last_step} | {train.last_step}
+    snapshots = {step for step in snapshot_steps(config) if step <= train.last_step} | {train.last_step}
     rows = rows_used(train.curriculum, train.batch, train.steps)
     return {
         "snapshots": weights * len(snapshots),
@@ -123,7 +123,7 @@ class Preparation:
             identity=self.identity,
             config=stored_config,
             corpus=link,
-            sources=self._store_sources(corpus, warnings),
+            sources=store_sources(config, corpus, self.out, warnings),
             curriculum=config.train.curriculum,
             origin=config.origin,
             tokens_per_step=config.train.batch * config.model.context,
@@ -139,29 +139,33 @@ class Preparation:
             say(warning)
         info.notes = [line for _, line in reading.lines(corpus.folder / NOTES)] + warnings
         write_text(self.out / TOKENIZER, reading.text(corpus.folder / TOKENIZER))
-        write_json(self.out / TRAINED_TOKENS, _tokens_in(streams.values(), codec.size))
+        write_json(self.out / TRAINED_TOKENS, tokens_in(streams.values(), codec.size))
         return info
 
-    def _store_sources(self, corpus: Corpus, warnings: list[str]) -> dict[str, int]:
-        """Returns the tokens of each."""
-        config, train = self.config, self.config.train
-        rows = rows_used(train.curriculum, train.batch, train.steps)
-        sizes = {CORPUS: corpus.manifest["tokens"]} if CORPUS in rows else {}
-        for name, source in config.used_sources.items():
-            needed = rows[name] * config.model.context + 1
-            folder = self.out / "sources" / name
+
+def store_sources(
+    config: Config, corpus: Corpus, out: Path, warnings: list[str], stored_already: Mapping[str, int] | None = None
+) -> dict[str, int]:
+    """Returns the tokens of each."""
+    rows = rows_used(config.train.curriculum, config.train.batch, config.train.steps)
+    sizes = ({CORPUS: corpus.manifest["tokens"]} if CORPUS in rows else {}) | dict(stored_already or {})
+    for name, source in config.used_sources.items():
+        needed = rows[name] * config.model.context + 1
+        is_new = name not in sizes
+        if is_new:
+            folder = out / "sources" / name
             shutil.rmtree(folder, ignore_errors=True)
             supplies = Supplies(name, corpus, stored.codec_of(corpus), config.corpus.seed or 0)
             sizes[name] = storing.store(source.chunks(supplies), needed, folder)
-            if not sizes[name]:
-                cause = "no example of the corpus matches it" if source.comes_from_corpus else "it has no text"
-                raise InputError(f"sources.{name}: {cause}.")
-            if sizes[name] < needed and not source.comes_from_corpus:
-                warnings.append(
-                    f'Warning: the source "{name}" has {sizes[name]:,} tokens and training takes {needed:,}, '
-                    "so it will repeat."
-                )
-        return sizes
+        if not sizes[name]:
+            cause = "no example of the corpus matches it" if source.comes_from_corpus else "it has no text"
+            raise InputError(f"sources.{name}: {cause}.")
+        if sizes[name] < needed and not (is_new and source.comes_from_corpus):
+            warnings.append(
+                f'Warning: the source "{name}" has {sizes[name]:,} tokens and training takes {needed:,}, '
+                "so it will repeat."
+            )
+    return sizes
 
 
 def _too_long(name: str, stream: TokenStream, config: Config) -> list[str]:
@@ -176,7 +180,7 @@ def _too_long(name: str, stream: TokenStream, config: Config) -> list[str]:
     ]
 
 
-def _tokens_in(streams: Iterable[TokenStream], vocabulary: int) -> list[int]:
+def tokens_in(streams: Iterable[TokenStream], vocabulary: int) -> list[int]:
     present = np.full(vocabulary, False)
     for shard in (shard for stream in streams for shard in stream):
         present[shard.tokens] = True

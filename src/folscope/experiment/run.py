@@ -12,13 +12,14 @@ from folscope.experiment.config import Config
 from folscope.experiment.journal import Journal, ScheduledProbe, probes_of
 from folscope.experiment.measuring import material_of
 from folscope.experiment.preparation import Preparation, require_test_sets
+from folscope.experiment.replay import start_of
+from folscope.experiment.seen import batches_of
 from folscope.model.gpt import initialised
 from folscope.progress import Bar, say
 from folscope.store.files import claim, refuse_if_occupied
 from folscope.store.run_folder import RUN, RunFolder
 from folscope.training import checkpoints, machine
 from folscope.training.loop import TrainState, first_state, train
-from folscope.training.packing import Batches
 from folscope.training.world import World, joined
 
 
@@ -39,13 +40,14 @@ def run(config: Config, out: Path, corpus: Path | None = None, asked: Mapping[st
             preparation.carry_out(world)
 
         world.from_first(prepare)
-        _train(config, RunFolder(out), probes, world)
+        train_in(config, RunFolder(out), probes, world)
         return world.rank == 0
 
 
-def _train(config: Config, folder: RunFolder, probes: list[ScheduledProbe], world: World) -> None:
+def train_in(config: Config, folder: RunFolder, probes: list[ScheduledProbe], world: World) -> None:
+    """In a folder that is prepared and locked."""
     corpus = folder.corpus()
-    batches = Batches(folder.streams(corpus), config.train, config.model.context)
+    batches = batches_of(folder, corpus)
     state = _starting_state(config, folder, corpus.manifest["vocabulary"], world)
     journal = None
     if world.rank == 0:
@@ -83,9 +85,10 @@ def _starting_state(config: Config, folder: RunFolder, vocabulary: int, world: W
     state = first_state(model.to(world.device), config.train)
     if checkpoint := world.from_first(lambda: checkpoints.latest(folder.checkpoints)):
         return checkpoints.restored(state, checkpoint)
-    if folder.trained.step:
+    lineage = folder.trained.lineage
+    if (folder.trained.step or 0) > (lineage.step if lineage else 0):
         raise InputError(f"{folder.checkpoints}: the run's checkpoints are gone. To train again, choose a new folder.")
-    return state
+    return checkpoints.restored(state, start_of(folder)) if lineage else state
 
 
 def _note(journal: Journal, state: TrainState) -> None:

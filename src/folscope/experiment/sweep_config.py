@@ -9,8 +9,10 @@ from pydantic import BeforeValidator, Field
 from folscope.errors import InputError
 from folscope.experiment import compatibility
 from folscope.experiment.config import Config, FolderName
-from folscope.experiment.config_files import Settings, Table, merged, read
+from folscope.experiment.config_files import Settings, Table, merged, read, settings_table
+from folscope.experiment.grid import cells_of
 from folscope.settings import Count, Natural, Section, suggestion, validated
+from folscope.store.sweep_folder import LawChoice
 
 MAIN = "main"
 _MOST_SEEDS = 1000
@@ -50,6 +52,8 @@ class Slurm(Section):
 
 class SweepConfig(Repeats):
     arms: dict[FolderName, dict[str, Any]] = Field(default_factory=dict)
+    grid: dict[str, Any] = Field(default_factory=dict)
+    law: LawChoice | None = None
     prose: Path | None = None
     slurm: Slurm = Slurm()
 
@@ -66,6 +70,8 @@ class SweepPlan(NamedTuple):
     slurm: Slurm
     notes: list[str]
     claims: Sequence[Any]
+    grid: dict[str, Table]  # each arm's settings, by their dotted keys
+    law: LawChoice | None
 
 
 def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[str] = ()) -> SweepPlan:
@@ -76,7 +82,12 @@ def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[
     )
     base = validated(Config, table, str(source)).seeded()
     table = merged(table, {"corpus": {"seed": base.corpus.seed}})
-    arms = sweep.arms or {MAIN: {}}
+    grid = cells_of(sweep.grid, str(source))
+    if grid and sweep.arms:
+        raise InputError(f"{source}: a grid makes its own arms. Remove [arms] or [grid].")
+    if sweep.law and not grid:
+        raise InputError(f"{source}: a law needs a [grid].")
+    arms = {name: settings_table(cell) for name, cell in grid.items()} or sweep.arms or {MAIN: {}}
     for arm in only_arms:
         if arm not in arms:
             raise InputError(f'{source}: there is no arm "{arm}". {suggestion(arm, arms)}')
@@ -95,7 +106,7 @@ def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[
             runs.append(PlannedRun(arm, f"{arm}-seed{config.seed}", config, wanted))
     if not any(run.wanted for run in runs):
         raise InputError(notes[0] if notes else f"{source}: every arm runs on request. Name one with --arm.")
-    return SweepPlan(runs, sweep.slurm, notes, base.claims)
+    return SweepPlan(runs, sweep.slurm, notes, base.claims, grid, sweep.law)
 
 
 def _repeated(table: Table, options: Repeats, base: Config, where: str) -> list[Config]:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from folscope import reading
@@ -25,6 +25,7 @@ class Rule:
     held_out: bool
     tokens: int
     examples: int
+    family: str = field(default="", repr=False)
 
 
 def catalogue(own: Path | None = None) -> dict[str, Rule]:
@@ -50,7 +51,8 @@ def _read(path: Path, taken: dict[str, Rule]) -> dict[str, Rule]:
             if split not in ("train", "held-out"):
                 raise InputError(f'{where}: the split is "{split}"; write "train" or "held-out".')
             tokens = _count(row.get("tokens") or str(_OWN_RULE_TOKENS), where)
-            rules[name] = Rule(name, (), split == "held-out", tokens, _count(row.get("examples") or "0", where))
+            examples = _count(row.get("examples") or "0", where)
+            rules[name] = Rule(name, (), split == "held-out", tokens, examples, row.get("family", ""))
         if name not in (RANDOM, PROOF):
             form = _proved(row.get("statement", ""), f'{where}: rule "{name}"')
             rules[name] = replace(rules[name], forms=(*rules[name].forms, form))

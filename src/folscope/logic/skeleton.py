@@ -20,7 +20,7 @@ _NONE: list[_Digest] = []
 
 def key(statement: Statement) -> int:
     """The skeleton, with quantifiers and terms."""
-    return _key(_tree(*_chain(statement), abstract=False))
+    return _key(_tree(*chain(statement), abstract=False))
 
 
 def formula_key(formula: Formula) -> int:
@@ -31,7 +31,7 @@ def formula_key(formula: Formula) -> int:
 def is_instance(statement: Statement, rule: Statement) -> bool:
     """Whether the statement is the rule under other names. A propositional rule may gain terms and ∀ or ∃."""
     abstract = not any(atom.terms for atom in f.atoms(*rule.formulas))
-    return _key(_tree(*_chain(statement), abstract)) == _key(_tree(*_chain(rule), abstract))
+    return _key(_tree(*chain(statement), abstract)) == _key(_tree(*chain(rule), abstract))
 
 
 class Ban:
@@ -43,11 +43,11 @@ class Ban:
         for name, statement in banned:
             atoms_in = f.atoms(*statement.formulas)
             abstract = not any(atom.terms for atom in atoms_in)
-            sign, links = _chain(statement)
+            sign, links = chain(statement)
             self._by_size[sign, len(atoms_in), abstract][_key(_tree(sign, links, abstract))] = name
 
     def found_in(self, statement: Statement) -> str | None:
-        sign, links = _chain(statement)
+        sign, links = chain(statement)
         for stretch, size in _stretches(links):
             for abstract in (True, False):
                 names = self._by_size.get((sign, size, abstract))
@@ -65,7 +65,7 @@ def _stretches(links: Sequence[Formula]) -> Iterator[tuple[Sequence[Formula], in
         yield (links[0], links[-1]), before[1] + before[-1] - before[-2]
 
 
-def _chain(statement: Statement) -> tuple[str, Sequence[Formula]]:
+def chain(statement: Statement) -> tuple[str, Sequence[Formula]]:
     """The statement's sign and links. A top-level → counts as ⊨, as the `study` notation writes it so."""
     if statement.sides:
         return f.IFF, statement.sides

@@ -1,9 +1,12 @@
 """Figures that set arms side by side."""
 
+import textwrap
 from collections.abc import Sequence
 
 from folscope.analysis.arms import Arm
+from folscope.analysis.history import History
 from folscope.report.figure import Figure, Lines, Stage, level, named_line
+from folscope.report.findings import reported_curves
 
 COMPARED = {
     "validation/loss": "validation",
@@ -47,3 +50,31 @@ def side_by_side(arms: Sequence[Arm]) -> Figure:
         panels,
         bands=EACH_ARMS_SEEDS,
     )
+
+
+def branch_and_parent(arms: Sequence[Arm]) -> Figure | None:
+    """If the first arm is a branch of the second."""
+    lineage = arms[0].first.lineage
+    if lineage is None or len(arms) < 2 or arms[1].first.info.identity != lineage.parent_identity:
+        return None
+    branch, parent = arms[:2]
+    panels = []
+    for name in reported_curves(branch):
+        curve = branch.first.curve(name)
+        lines = {f"parent: {parent.name}": named_line(parent, name), f"branch: {branch.name}": named_line(branch, name)}
+        shared = Stage(lineage.step, "before the branching")
+        panels.append(Lines(textwrap.fill(curve.label, 34), lines, first_stage=shared, unit=curve.unit))
+    caption = "The two share the shaded steps. One pair can differ by chance; folscope why tests that."
+    panels = [panel for panel in panels if panel]
+    return (
+        Figure("branch", "Each curve in both", caption, panels, bands="Any band is one standard error")
+        if panels
+        else None
+    )
+
+
+def branching_in_words(branch: History) -> str:
+    changed = branch.info.identity["branch"]
+    changes = [f"leaves out {name}" for name in changed["without"]]
+    changes += [f"sets {key} to {value}" for key, value in changed["set"].items()]
+    return f"From step {changed['at']:,} on, {branch.name} {', and '.join(changes) or 'changes nothing'}."

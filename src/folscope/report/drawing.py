@@ -12,7 +12,7 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from folscope.report.figure import Figure, Heat, Lines
+from folscope.report.figure import Figure, Heat, Lines, Sketch
 from folscope.store.files import atomic
 from folscope.store.records import save_csv
 
@@ -25,16 +25,22 @@ _MOST_LABELS = 80
 LATE_START = 10  # if nothing is measured before such a step, the axis begins there and leaves out step 0
 
 
-def save(figure: Figure, folder: Path) -> Path:
+def save(figure: Figure | Sketch, folder: Path) -> Path:
     """Returns the SVG file."""
     with mpl.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        canvas = _drawn(figure)
+        canvas = _drawn(figure) if isinstance(figure, Figure) else _sketched(figure)
         for form, undated in [("svg", {"Date": None}), ("pdf", {"CreationDate": None})]:
             with atomic(folder / f"{figure.name}.{form}") as partial:
                 canvas.savefig(partial, format=form, metadata=undated)
     save_csv(figure.table(), folder / f"{figure.name}.csv")
     return folder / f"{figure.name}.svg"
+
+
+def _sketched(sketch: Sketch) -> Canvas:
+    canvas = Canvas(sketch.size, layout="constrained")
+    sketch.draw(canvas)
+    return canvas
 
 
 def _drawn(figure: Figure) -> Canvas:

@@ -1,6 +1,6 @@
 """What a figure shows, apart from how it is drawn."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -75,6 +75,21 @@ class Figure:
     def table(self) -> pd.DataFrame:
         tables = pd.concat([panel.table().assign(panel=panel.title) for panel in self.panels])
         return tables[["panel", *tables.columns.drop("panel")]]
+
+
+@dataclass
+class Sketch:
+    """A figure that is not of curves against the step, and so draws itself. `size` is in inches."""
+
+    name: str
+    title: str
+    caption: str
+    size: tuple[float, float]
+    draw: Callable[[Any], None]  # on a matplotlib figure
+    frame: pd.DataFrame
+
+    def table(self) -> pd.DataFrame:
+        return self.frame
 
 
 def over_seeds(curves: Iterable[pd.Series], axis: str = "log") -> pd.DataFrame:

@@ -1,14 +1,13 @@
 """One offline page, with its figures and tables beside it as files."""
 
-import base64
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-
-import jinja2
+from typing import Any
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve, transitions_as_json
+from folscope.analysis.laws import Law
 from folscope.analysis.verdicts import Judged
 from folscope.progress import track
 from folscope.report import (
@@ -22,10 +21,11 @@ from folscope.report import (
     tables,
 )
 from folscope.report.copying_story import copying_story
-from folscope.report.drawing import save
 from folscope.report.figure import Figure, Lines, Stage
+from folscope.report.law_figures import law_figure, law_in_words
+from folscope.report.rendering import embedded, render
 from folscope.settings import dotted
-from folscope.store.files import write_json, write_text
+from folscope.store.files import write_json
 from folscope.store.records import save_csv
 from folscope.store.run_folder import PHASES
 
@@ -47,6 +47,7 @@ class Additions:
     sections: Sequence[ClaimSection] = ()
     figures: Sequence[Figure] = ()
     notes: Sequence[str] = field(default_factory=list)
+    law: Law | None = None
 
 
 def write_report(arms: Sequence[Arm], title: str, out: Path, additions: Additions) -> Path:
@@ -61,12 +62,17 @@ def write_report(arms: Sequence[Arm], title: str, out: Path, additions: Addition
         "scores": tables.final_scores(arms),
         "completions": tables.completion_shares(main),
     }
+    if additions.law:
+        frames |= {"exponents": additions.law.exponents, "predictions": additions.law.left_out}
     for name, frame in frames.items():
         save_csv(frame, out / "tables" / f"{name}.csv")
     figures = _figures(arms, additions.figures)
-    images = [save(figure, out / "figures").read_bytes() for figure in track(figures, "Figures", len(figures))]
 
-    page = _template().render(
+    render(
+        "page.html.jinja",
+        out / "report.html",
+        law=additions.law and _law_section(additions.law, out),
+        branch=_branch_section(arms, out),
         title=title,
         arms=arms,
         info=main.first.info,
@@ -78,19 +84,22 @@ def write_report(arms: Sequence[Arm], title: str, out: Path, additions: Addition
         ending=list(findings.ending(main)),
         sections=[section for section in additions.sections if section.shown and section.claims],
         tables={name: frame.to_dict("records") for name, frame in frames.items()},
-        figures=[(figure, base64.b64encode(image).decode()) for figure, image in zip(figures, images, strict=True)],
+        figures=[embedded(figure, out) for figure in track(figures, "Figures", len(figures))],
         completions=tables.sample_completions(main.first),
         coloured=list(tables.coloured(main.first)),
     )
-    write_text(out / "report.html", page)
     return out / "report.html"
 
 
-def _template() -> jinja2.Template:
-    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
-    templates.filters["number"] = lambda value, form=".2f": format(value, form) if value == value else "–"
-    templates.tests["of_a_control"] = lambda reading: reading.startswith("control ")
-    return templates.get_template("page.html.jinja")
+def _law_section(law: Law, out: Path) -> dict[str, Any]:
+    return {"sentences": law_in_words(law), "figure": embedded(law_figure(law), out)}
+
+
+def _branch_section(arms: Sequence[Arm], out: Path) -> dict[str, Any] | None:
+    figure = arm_figures.branch_and_parent(arms)
+    if figure is None:
+        return None
+    return {"sentence": arm_figures.branching_in_words(arms[0].first), "figure": embedded(figure, out)}
 
 
 def _searched_curves(arms: Sequence[Arm]) -> dict[str, Curve]:

@@ -8,6 +8,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
@@ -54,6 +55,18 @@ def read_table(path: Path) -> pa.Table:
         return pq.ParquetFile(path).read(use_threads=False)
     except (pa.ArrowInvalid, OSError) as error:
         raise InputError(f"{path}: the file is missing or damaged ({error}).") from None
+
+
+def write_array(path: Path, array: np.ndarray) -> None:
+    with atomic(path) as partial, partial.open("wb") as file:
+        np.save(file, array)
+
+
+def read_array(path: Path) -> np.ndarray:
+    try:
+        return np.asarray(np.load(path))
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"{path}: the file is missing or damaged ({error}). Restore it from a copy.") from None
 
 
 def read_marker(path: Path, kind: str, newest_format: int) -> dict[str, Any]:

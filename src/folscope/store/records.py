@@ -28,6 +28,7 @@ class Record(NamedTuple):
     n: int | None = None
 
 
+TRAINING = "train"  # the probe of the training loop's own records
 ORIGIN_PROBE = "main-stage"  # one row of the long table marks the step at which that began, if it is not 0
 DETAIL_KINDS = ("tokens", "examples", "completions")
 

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from folscope.errors import InputError
 from folscope.store.corpus_folder import Corpus
 from folscope.store.files import atomic, read_table, write_json
-from folscope.store.records import DETAIL_KINDS, ORIGIN_PROBE, Details, Record, as_table
+from folscope.store.records import DETAIL_KINDS, ORIGIN_PROBE, SCHEMA, TRAINING, Details, Record, as_table
 from folscope.store.run_info import Begun, RunInfo, Trained, read_run_info
 from folscope.store.shards import TokenStream
 
@@ -30,6 +31,7 @@ class RunFolder:
         self.path = path
         self.info: RunInfo = stored
         self.checkpoints = path / "checkpoints"
+        self.start = path / "start"  # a branch keeps the checkpoint of its first step here
 
     @property
     def name(self) -> str:
@@ -64,6 +66,17 @@ class RunFolder:
             name: corpus.stream if name == "corpus" else TokenStream(self.path / "sources" / name)
             for name in self.trained.sources
         }
+
+    def ratios_file(self, generation: int) -> Path:
+        return self.path / "changes" / f"{generation}.npy"
+
+    def parent(self) -> "RunFolder | None":
+        """A branch's parent, if that is still where it was."""
+        lineage = self.info.lineage if isinstance(self.info, Trained) else None
+        if lineage is None or not has_begun_training(self.path / lineage.parent):
+            return None
+        parent = RunFolder((self.path / lineage.parent).resolve())
+        return parent if parent.info.identity == lineage.parent_identity else None
 
     def snapshot_file(self, step: int) -> Path:
         return self.path / "snapshots" / f"{step:08}.safetensors"
@@ -133,6 +146,20 @@ class RunFolder:
         for path in [*tables, *map(self.snapshot_file, self.snapshots())]:
             if int(path.stem) > step:
                 path.unlink()
+
+    def copy_past(self, parent: "RunFolder", step: int) -> None:
+        """Take over what another run stored up to a step."""
+        tables = [path for kind in ("records", *DETAIL_KINDS) for path in parent._files(f"{kind}/*")]
+        for path in [*tables, *map(parent.snapshot_file, parent.snapshots())]:
+            if int(path.stem) <= step and path.parent != parent.path / "records" / TRAINING:
+                with atomic(self.path / path.relative_to(parent.path)) as partial:
+                    shutil.copyfile(path, partial)
+        if step:
+            with atomic(self.records_file(TRAINING, step)) as partial:
+                pq.write_table(parent.training_records().filter(pc.field("step") <= step), partial)
+
+    def training_records(self) -> pa.Table:
+        return pa.concat_tables([SCHEMA.empty_table(), *map(read_table, self._files(f"records/{TRAINING}"))])
 
     def set_aside(self, probe: str, label: str) -> Path:
         """Take a probe's records out of the long table, and keep them. Returns where."""

@@ -58,6 +58,33 @@ class Timing(BaseModel):
     count: int = 0
 
 
+class Fork(BaseModel):
+    """Where a branch left its parent, and what it changed in the data, as `training.changes.Change` reads it.
+
+    With `has_ratios`, the n-th fork of a folder's line has them in changes/n.npy.
+    """
+
+    step: int
+    without: list[str] = Field(default_factory=list)  # as the user named them
+    curriculum: list[tuple[int, dict[str, float]]]
+    remixes: bool = False
+    has_ratios: bool = False
+    order_seed: int | None = None
+
+
+class Lineage(BaseModel):
+    """A branch's descent. Its batches follow from this alone, so it outlives its parent."""
+
+    parent: str  # a path, relative to the branch's folder
+    parent_identity: dict[str, Any]
+    first_training: StoredTraining  # that of the ancestor which is no branch
+    forks: list[Fork] = Field(min_length=1)  # the oldest first, and its own last
+
+    @property
+    def step(self) -> int:
+        return self.forks[-1].step
+
+
 class Begun(BaseModel):
     """A run whose corpus and sources are still being made."""
 
@@ -83,7 +110,7 @@ class Scored(_Measured):
 
 
 class Trained(_Measured):
-    kind: Literal["trained"] = "trained"
+    kind: Literal["trained", "branched"] = "trained"
     config: StoredConfig
     corpus: CorpusLink
     sources: dict[str, int]  # the stored tokens of each
@@ -93,6 +120,7 @@ class Trained(_Measured):
     provenance: list[dict[str, Any]] = Field(default_factory=list)
     seconds: dict[str, Timing] = Field(default_factory=dict)
     step: int | None = None  # the last at which it ended in good order
+    lineage: Lineage | None = None  # of a branch
 
 
 RunInfo = Trained | Scored

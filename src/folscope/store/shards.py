@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from folscope.errors import InputError
-from folscope.store.files import atomic
+from folscope.store.files import write_array
 
 INDEX = np.dtype([("start", "<u4"), ("schema", "<i4")])
 NO_SCHEMA = -1
@@ -42,8 +42,7 @@ def write_shard(folder: Path, number: int, tokens: np.ndarray, lengths: np.ndarr
     index = np.empty(len(lengths), INDEX)
     index["start"], index["schema"] = np.cumsum(lengths) - lengths, schemas
     for path, array in zip(shard_files(folder, number), (index, tokens), strict=True):
-        with atomic(path) as partial, partial.open("wb") as file:
-            np.save(file, array)
+        write_array(path, array)
 
 
 def read_shard(folder: Path, number: int) -> Shard:

@@ -1,19 +1,31 @@
 """What sweep.json holds."""
 
 from pathlib import Path
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
 from folscope.errors import InputError
+from folscope.settings import Section
 from folscope.store.files import read_marker, write_json
 
 SWEEP, SWEEP_FORMAT = "sweep.json", 1
+
+
+class LawChoice(Section):
+    """The transition that a grid's report times: the curve's largest, the one `near` a step, or a `level` of it."""
+
+    curve: str
+    near: Annotated[float, Field(ge=0)] | None = None
+    level: float | None = None
 
 
 class SweepInfo(BaseModel):
     format: int = SWEEP_FORMAT
     arms: dict[str, list[str]]  # the runs' folders, relative to the sweep's. The main arm comes first
     notes: list[str] = Field(default_factory=list)
+    grid: dict[str, dict[str, Any]] = Field(default_factory=dict)  # each arm's settings
+    law: LawChoice | None = None
 
     def save(self, folder: Path) -> None:
         write_json(folder / SWEEP, self.model_dump())

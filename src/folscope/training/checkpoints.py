@@ -52,7 +52,7 @@ def latest(folder: Path) -> Path | None:
     """The newest whole checkpoint. Damaged ones that are newer are removed."""
     paths = _newest_first(folder)
     for place, path in enumerate(paths):
-        if path.stem.endswith(sha256(path)[:16]):
+        if _is_whole(path):
             for damaged in paths[:place]:
                 say(f"{damaged}: damaged. Going on from step {step_of(path):,}.")
                 damaged.unlink()
@@ -72,3 +72,12 @@ def restored(state: TrainState, path: Path) -> TrainState:
             if stored_name.startswith(f"{name}/"):
                 optimizer.state[weight][stored_name.removeprefix(f"{name}/")] = tensor.to(weight.device, copy=True)
     return replace(state, step=step_of(path))
+
+
+def nearest(folder: Path, step: int) -> Path | None:
+    """The newest whole checkpoint that is no later than a step. Nothing is removed."""
+    return next((path for path in _newest_first(folder) if step_of(path) <= step and _is_whole(path)), None)
+
+
+def _is_whole(path: Path) -> bool:
+    return path.stem.endswith(sha256(path)[:16])

@@ -57,7 +57,7 @@ def train(
     for step in range(state.step + 1, config.last_step + 1):
         began = time.perf_counter()
         if model.config.dropout:
-            torch.manual_seed(zlib.crc32(f"{batches.plan.seed}/{step}/{world.rank}".encode()))
+            torch.manual_seed(zlib.crc32(f"{batches.plan.seed_at(step)}/{step}/{world.rank}".encode()))
         batch = upcoming
         totals = torch.tensor([0, interrupted()], dtype=torch.float64, device=world.device)
         totals[0] += backward(batch)
@@ -84,7 +84,7 @@ def train(
 
 
 def _load(batches: Batches, step: int, world: World) -> _Batch:
-    rows = batches.plan.rows(step)
+    rows = batches.rows(step)
     tokens = torch.from_numpy(batches.tokens(rows[world.rank :: world.size]))
     if world.device.type == "cuda":
         tokens = tokens.pin_memory().to(world.device, non_blocking=True)

@@ -20,6 +20,14 @@ class Piece(NamedTuple):
     length: int
 
 
+class Packed(NamedTuple):
+    """What one row holds. The first `leading` pieces come before its examples."""
+
+    source: str
+    pieces: list[Piece]
+    leading: int
+
+
 class Packing(Protocol):
     leading_pieces: ClassVar[int]  # of each row, that come before its examples
 
@@ -103,17 +111,22 @@ class Batches:
         sizes = {name: len(packing) for name, packing in self.packings.items()}
         self.plan = BatchPlan(config.order_seed or 0, config.batch, config.curriculum, sizes)
 
-    def pieces(self, row: Row) -> list[Piece]:
-        return self.packings[row.source].pieces(row.number)
+    def rows(self, step: int) -> list[Packed]:
+        """The batch of the update that makes step `step`, from 1."""
+        return list(map(self.packed, self.plan.rows(step)))
 
-    def targets_in(self, rows: list[Row]) -> int:
-        return sum(piece.length for row in rows for piece in self.pieces(row)) - len(rows)
+    def packed(self, row: Row) -> Packed:
+        packing = self.packings[row.source]
+        return Packed(row.source, packing.pieces(row.number), packing.leading_pieces)
 
-    def tokens(self, rows: list[Row]) -> np.ndarray:
+    def targets_in(self, rows: list[Packed]) -> int:
+        return sum(piece.length for row in rows for piece in row.pieces) - len(rows)
+
+    def tokens(self, rows: list[Packed]) -> np.ndarray:
         """[row, context + 1]"""
         batch = np.full((len(rows), self.context + 1), PADDING, np.int64)
         for line, row in zip(batch, rows, strict=True):
             stream = self.packings[row.source].stream
-            tokens = np.concatenate([stream.read(*piece) for piece in self.pieces(row)])
+            tokens = np.concatenate([stream.read(*piece) for piece in row.pieces])
             line[: len(tokens)] = tokens
         return batch

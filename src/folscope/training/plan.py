@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from folscope.training.hyperparameters import Curriculum
 
 _FEISTEL_ROUNDS = 6
+_ENDLESS = 10**12  # steps
 
 
 class Row(NamedTuple):
@@ -34,12 +35,39 @@ def rows_used(curriculum: Curriculum, batch: int, steps: int) -> Counter[str]:
     return used
 
 
+def without_end(curriculum: Curriculum) -> Curriculum:
+    """With a last stage that goes on. No earlier step's rows depend on its length."""
+    return [*curriculum[:-1], (_ENDLESS, curriculum[-1][1])]
+
+
+def stretch_of(curriculum: Curriculum, after: int, last: int) -> Curriculum:
+    """The stages of the steps from `after` + 1 to `last`."""
+    stages, begins = [], 0
+    for length, mix in without_end(curriculum):
+        if (steps := min(last, begins + length) - max(after, begins)) > 0:
+            stages.append((steps, mix))
+        begins += length
+    return stages
+
+
+def mix_at(curriculum: Curriculum, step: int) -> dict[str, float]:
+    return stretch_of(curriculum, step - 1, step)[0][1]
+
+
+class Reordering(NamedTuple):
+    """The rows that have not been seen by step `after` come in another order."""
+
+    after: int
+    seed: int
+
+
 @dataclass(frozen=True)
 class BatchPlan:
     seed: int
     batch: int
     curriculum: Curriculum
     sizes: Mapping[str, int]  # the number of rows in each source
+    reorderings: Sequence[Reordering] = ()  # the earliest first
 
     def rows(self, step: int) -> list[Row]:
         """The batch of the update that makes step `step`, from 1."""
@@ -47,9 +75,17 @@ class BatchPlan:
         after = rows_used(self.curriculum, self.batch, step)
         return [self._row(source, turn) for source in after for turn in range(before[source], after[source])]
 
+    def seed_at(self, step: int) -> int:
+        return next((seed for after, seed in reversed(self.reorderings) if step > after), self.seed)
+
     def _row(self, source: str, turn: int) -> Row:
-        epoch, place = divmod(turn, self.sizes[source])
-        return Row(source, shuffled(place, self.sizes[source], key=f"{self.seed}/{source}/{epoch}"))
+        size = self.sizes[source]
+        epoch, place = divmod(turn, size)
+        for after, seed in reversed(self.reorderings):
+            seen = max(0, rows_used(self.curriculum, self.batch, after)[source] - epoch * size)  # of this pass
+            if place >= seen:
+                place = seen + shuffled(place - seen, size - seen, key=f"{seed}/{after}/{source}/{epoch}")
+        return Row(source, shuffled(place, size, key=f"{self.seed}/{source}/{epoch}"))
 
 
 def shuffled(place: int, count: int, key: str) -> int:

@@ -1,0 +1,109 @@
+"""When a transition comes: the step at which a curve passes the level that lies half-way through it.
+
+A level times a run that has few points, or that stops right after it, where the detector could not.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import optimize
+
+from folscope.analysis.curves import Curve
+from folscope.errors import InputError
+
+LASTING = 5  # measurements in a row beyond the level
+_NEAR = 2.0  # a factor in step
+
+
+class Arrival(NamedTuple):
+    """With `is_bound`, the curve had not arrived by `step`, its last."""
+
+    step: float
+    is_bound: bool = False
+
+
+class Target(NamedTuple):
+    """The curve moves by `change` from `start` to `end`, and passes `level` at `step`.
+
+    One that is not `detected` is the curve's whole change, which has no sudden part.
+    """
+
+    step: float
+    start: float
+    end: float
+    level: float
+    change: float
+    detected: bool = True
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.change > 0 else -1
+
+
+def has_arrived(values: pd.Series, level: float, sign: int) -> bool:
+    return len(values) > LASTING and bool((sign * (values.tail(LASTING) - level) > 0).all())
+
+
+def arrival(values: pd.Series, level: float, sign: int) -> Arrival | None:
+    """Where the best monotone fit passes the level, on the way to its first lasting stay beyond it.
+
+    None if the curve is never short of the level.
+    """
+    values = values.dropna()
+    steps, progress = values.index.to_numpy(float), sign * (values.to_numpy(float) - level)
+    if not (progress <= 0).any():
+        return None
+    first = int(np.argmax(progress <= 0))
+    steps, progress = steps[first:], progress[first:]
+    ends_of_stays = np.flatnonzero(pd.Series(progress > 0).rolling(LASTING).sum() == LASTING)
+    stop = ends_of_stays[0] + 1 if len(ends_of_stays) else len(steps)
+    fit = optimize.isotonic_regression(progress[:stop]).x
+    if fit[-1] <= 0:
+        return Arrival(float(steps[-1]), is_bound=True)
+    after = int(np.argmax(fit > 0))
+    return Arrival(float(np.interp(0, fit[after - 1 : after + 1], steps[after - 1 : after + 1])))
+
+
+def candidates(curve: Curve) -> list[Target]:
+    """Its transitions, or else its whole change, if it has one."""
+    found = [Target(one.step, one.start, one.end, one.level, one.change) for one in curve.transitions or []]
+    return found or _whole_change(curve)
+
+
+def nearest(targets: list[Target], near: float | None) -> Target | None:
+    """By default the largest."""
+    if near is None:
+        return max(targets, key=lambda target: abs(target.change), default=None)
+
+    def distance(target: Target) -> float:
+        return abs(math.log((1 + target.step) / (1 + near)))
+
+    close = [target for target in targets if distance(target) <= math.log(_NEAR) or target.start <= near <= target.end]
+    return min(close, key=distance, default=None)
+
+
+def target_of(curve: Curve, near: float | None) -> Target:
+    targets = candidates(curve)
+    if target := nearest(targets, near):
+        return target
+    if not targets:
+        raise InputError(f'The curve "{curve.name}" has no transition, and does not improve. There is nothing to time.')
+    steps = ", ".join(f"{target.step:,.0f}" for target in targets)
+    raise InputError(f'The curve "{curve.name}" has no transition near step {near:,.0f}. It moves at {steps}.')
+
+
+def _whole_change(curve: Curve) -> list[Target]:
+    values = curve.values.dropna()
+    if len(values) < 3:
+        return []
+    rises = curve.better == "higher" or (curve.better is None and values.iloc[-1] > values.iloc[0])
+    fit = optimize.isotonic_regression(values.to_numpy(float), increasing=rises).x
+    change = float(fit[-1] - fit[0])
+    if not change:
+        return []
+    smooth = pd.Series(fit, values.index)
+    passes = [arrival(smooth, fit[0] + share * change, 1 if rises else -1) for share in (0.5, 0.1, 0.9)]
+    step, start, end = (one.step for one in passes if one)
+    return [Target(step, start, end, float(fit[0] + change / 2), change, detected=False)]

@@ -1,0 +1,97 @@
+"""The results of `folscope why`, as tables."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from folscope.analysis.arrivals import Arrival, arrival
+from folscope.analysis.curves import part_name
+from folscope.analysis.delays import delay
+from folscope.store.why_folder import Share, Where, WhyFolder, WhyInfo
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """What `why` found about the transition of `curve` at `step`. `page` is its report, and the rest are DataFrames.
+
+    `kinds` and `rules` have the loss before and after it. `parts` has each head's and MLP's share of the gain.
+    `groups` has the delay in steps without each group of data, the greatest first. `trials` has each branch's arrival,
+    and `traces` its curve.
+    """
+
+    curve: str
+    step: float
+    page: Path
+    kinds: pd.DataFrame = field(repr=False)
+    rules: pd.DataFrame = field(repr=False)
+    parts: pd.DataFrame = field(repr=False)
+    groups: pd.DataFrame = field(repr=False)
+    trials: pd.DataFrame = field(repr=False)
+    traces: pd.DataFrame = field(repr=False)
+
+
+def explanation_in(folder: WhyFolder, info: WhyInfo) -> Explanation:
+    assert info.what and info.where
+    question, trials, traces = info.question, [], []
+    for trial in info.trials:
+        trace = folder.trace(trial)
+        values = pd.Series(trace.values, dtype=float)
+        when = arrival(values, question.level, question.sign) or Arrival(question.at)
+        labels = {"group": trial.group.name, "order": trial.order, "placebo": trial.placebo}
+        trials.append(labels | when._asdict() | {"diverged": trace.diverged})
+        traces.append(pd.DataFrame(labels | {"step": values.index, "value": values.to_numpy()}))
+    arrivals = pd.DataFrame(trials)
+    return Explanation(
+        curve=question.curve,
+        step=question.step,
+        page=folder.path / "report.html",
+        kinds=_shares(info.what.kinds, "kind"),
+        rules=_shares(info.what.rules, "rule").drop(columns="counted"),
+        parts=_parts(info.where),
+        groups=_groups(arrivals, info),
+        trials=arrivals,
+        traces=pd.concat(traces, ignore_index=True),
+    )
+
+
+def _shares(shares: list[Share], column: str) -> pd.DataFrame:
+    return pd.DataFrame([share.model_dump() for share in shares]).rename(columns={"name": column})
+
+
+def _parts(where: Where) -> pd.DataFrame:
+    """A share of 1 takes the curve back to where it was before the transition."""
+    gain = where.after - where.before or math.nan
+    rows = [
+        {
+            "part": f"MLP {part.layer}" if part.head is None else part_name(None, None, part.layer, part.head),
+            "weights_moved": part.moved,
+            "lost_when_put_back": (where.after - part.put_back) / gain,
+            "lost_when_knocked_out": (where.after - part.knocked_out) / gain,
+        }
+        | {
+            f"{measure}_{when}": score
+            for measure, scores in part.attention.items()
+            for when, score in zip(("before", "after"), scores, strict=True)
+        }
+        for part in where.parts
+    ]
+    return pd.DataFrame(rows).sort_values("lost_when_put_back", ascending=False, ignore_index=True)
+
+
+def _groups(trials: pd.DataFrame, info: WhyInfo) -> pd.DataFrame:
+    rows = []
+    for group in info.groups:
+        its_trials = trials[trials.group == group.name]
+        without, placebos = (
+            list(map(Arrival, side.step, side.is_bound))
+            for _, side in its_trials.sort_values("order").groupby("placebo")
+        )
+        moved = delay(without, placebos, len(info.groups), info.question.every)
+        rows.append(
+            {"group": group.name, "share_of_tokens": group.share, "verdict": moved.verdict, "delay": moved.steps}
+            | {"low": moved.low, "high": moved.high, "never": moved.never, "never_in_placebo": moved.never_in_placebo}
+            | {"placebo_step": its_trials.step[its_trials.placebo].mean(), "orders": info.orders}
+        )
+    return pd.DataFrame(rows).sort_values("delay", ascending=False, ignore_index=True)

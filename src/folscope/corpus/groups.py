@@ -1,0 +1,118 @@
+"""Groups of a corpus's schemas, as users name them: a rule, a family of rules, or a range of complexity."""
+
+import re
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+import joblib
+import numpy as np
+
+from folscope.corpus.mixture import ban
+from folscope.corpus.proofs import rules_of_proof
+from folscope.corpus.schema import COMPLEXITY, TRAIN
+from folscope.errors import InputError
+from folscope.logic import formula as f
+from folscope.logic.catalogue import PROOF, RANDOM, catalogue
+from folscope.logic.formula import Quantified, Statement
+from folscope.logic.parser import parse
+from folscope.logic.rewriter import simplify
+from folscope.logic.skeleton import Ban, chain
+from folscope.progress import track
+from folscope.settings import suggestion
+from folscope.store.corpus_folder import Corpus
+
+OWN_FAMILY = "own"  # of a user's rules
+_RANGE = re.compile(r"(\w+)\s*[=:]\s*\[?(\d{1,9})(?:\s*(?:[-–,]|\.\.)\s*(\d{1,9}))?\]?")
+_SCHEMAS_AT_ONCE = 2000
+
+
+def names_in(group: str) -> list[str]:
+    """A group may join several names with commas, as in "MT,DS" or "MT,depth=3-4"."""
+    return [part.strip() for part in re.split(r",(?!\s*\d+\]?\s*(?:,|$))", group) if part.strip()]
+
+
+class Groups:
+    """Each method that selects gives a flag for each of the corpus's schemas."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self.corpus = corpus
+        self.rules = corpus.schemas["rule"].to_numpy()
+        self.is_trained = corpus.schemas["split"].to_numpy() == TRAIN
+        self.shares: dict[str, float] = {rule: about["share"] for rule, about in corpus.manifest["rules"].items()}
+        self._catalogue = catalogue()
+
+    @cached_property
+    def families(self) -> dict[str, list[str]]:
+        """Those that have a trained rule."""
+        families: dict[str, list[str]] = {}
+        for rule in self.shares:
+            family = self._catalogue[rule].family if rule in self._catalogue else OWN_FAMILY
+            families.setdefault(family, []).append(rule)
+        return families
+
+    def select(self, name: str, where: str, other_names: Collection[str] = ()) -> np.ndarray:
+        """A rule also takes every statement that has it as a step. A family takes only its rules' own statements."""
+        if match := _RANGE.fullmatch(name):
+            return self._within(match[1].lower(), int(match[2]), int(match[3] or match[2]), where)
+        known = [*self.shares, *self.families]
+        spelt = name if name in known else {other.lower(): other for other in known}.get(name.lower())
+        if spelt in self.families:
+            return np.isin(self.rules, self.families[spelt])
+        if spelt is not None:
+            return self._using(spelt)
+        if name.lower() in map(str.lower, self._catalogue):
+            raise InputError(f'{where}: the run does not train on "{name}", so it cannot be left out.')
+        hint = suggestion(name, [*known, *other_names], shown=[*self.families, *other_names])
+        raise InputError(
+            f'{where}: "{name}" is no rule, family or source. {hint} `folscope rules` shows the rules, '
+            'and a range is written as "depth=3-4".'
+        )
+
+    def _within(self, measure: str, low: int, high: int, where: str) -> np.ndarray:
+        if measure not in COMPLEXITY:
+            raise InputError(
+                f'{where}: there is no measure of complexity "{measure}". {suggestion(measure, COMPLEXITY)}'
+            )
+        values = self.corpus.schemas[measure].to_numpy()
+        inside = (low <= values) & (values <= high)
+        if not (inside & self.is_trained).any():
+            trained = values[self.is_trained]
+            raise InputError(
+                f"{where}: no trained statement has {measure} from {low} to {high}. "
+                f"The corpus has {trained.min()} to {trained.max()}."
+            )
+        return inside
+
+    def _using(self, rule: str) -> np.ndarray:
+        """As in `corpus.held_out`: the rule's own statements, and those that have its form or use it in a step."""
+        own = self.rules == rule
+        texts = self.corpus.schemas["text"].to_numpy()
+        forms = self._catalogue[rule].forms if rule in self._catalogue else tuple(map(parse, texts[own]))
+        others = ~own & self.is_trained
+        if not any(chain(form)[0] == f.IFF for form in forms):  # random expressions are simplified by equivalences
+            others &= self.rules != RANDOM
+        numbers = np.flatnonzero(others)
+        parts = [numbers[first : first + _SCHEMAS_AT_ONCE] for first in range(0, len(numbers), _SCHEMAS_AT_ONCE)]
+        pool = joblib.Parallel(-1 if len(parts) > 5 else 1, return_as="generator", idle_worker_timeout=5)
+        banned = ban({rule: forms})
+        answers = pool(joblib.delayed(_have_step)(texts[part], self.rules[part], rule, banned) for part in parts)
+        for part, answer in zip(parts, track(answers, f"Finding {rule}", len(parts)), strict=True):
+            own[part] = answer
+        return own
+
+
+def _have_step(texts: Sequence[str], their_rules: Sequence[str], rule: str, banned: Ban) -> list[bool]:
+    return [
+        rule in _steps(statement, its_rule) or banned.found_in(statement) is not None
+        for statement, its_rule in zip(map(parse, texts), their_rules, strict=True)
+    ]
+
+
+def _steps(statement: Statement, rule: str) -> set[str]:
+    """The named rules by which a generated statement was derived."""
+    if rule == PROOF:
+        return rules_of_proof(statement)
+    if rule == RANDOM:
+        start = chain(statement)[1][0]
+        return {step.rule for step in simplify(start.body if isinstance(start, Quantified) else start)}
+    return set()

@@ -1,0 +1,77 @@
+"""One curve of a run, measured on any model as cheaply as it can be."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from folscope.analysis.history import History
+from folscope.errors import InputError
+from folscope.experiment import measuring
+from folscope.model.gpt import GPT
+from folscope.probes import declared, registry
+from folscope.probes.interface import Probe
+from folscope.probes.subject import Material, Subject
+from folscope.store.corpus_folder import Corpus
+from folscope.store.evalset import Example, SetDescription
+from folscope.store.records import ORIGIN_PROBE, TRAINING, Record, as_table
+
+
+@dataclass
+class _Narrowed(Material):
+    """With only some test sets, and perhaps only one rule's examples."""
+
+    only_sets: tuple[str, ...] = ()
+    only_rule: str | None = None
+
+    @property
+    def sets(self) -> dict[str, SetDescription]:
+        return {name: about for name, about in super().sets.items() if name in self.only_sets}
+
+    def examples(self, name: str) -> list[Example]:
+        return [example for example in super().examples(name) if self.only_rule in (None, example.rule)]
+
+
+class Gauge:
+    """`users_probe` is needed for a curve of the user's own, since a folder's code is never run unasked."""
+
+    def __init__(self, run: History, corpus: Corpus, name: str, users_probe: Any = None) -> None:
+        assert run.folder is not None
+        self.curve = run.curve(name)
+        self.entry = run.catalogue[name]
+        self.probe = _probe_of(run, self.entry.probe, name, users_probe)
+        self.whole_material = self.material = measuring.material_of(run.folder, corpus)
+        self._run = run
+        where = self.entry.spec.where
+        self.sets = (where["set"],) if isinstance(where.get("set"), str) else tuple(where.get("set") or ())
+        self.rule = where["rule"] if isinstance(where.get("rule"), str) else None
+        if self.sets and not self.probe.code:
+            # Normalised loss is among the tokens of the whole set, and only some probes treat each rule apart.
+            stands_alone = self.probe.name in ("loss", "conclusions") and "normalised" not in self.entry.spec.metric
+            only_rule = self.rule if stands_alone else None
+            self.material = _Narrowed(
+                **vars(measuring.material_of(run.folder, corpus)), only_sets=self.sets, only_rule=only_rule
+            )
+
+    def __call__(self, model: GPT, step: int) -> float:
+        results = measuring.results_of(self.probe, Subject(model, step, self.material))
+        records = [(step, record) for record in results if isinstance(record, Record)]
+        frame = as_table(self.probe.name, records, None).to_pandas()
+        rows = History("", self._run.info, frame, declared.built_in).rows(
+            metric=self.entry.spec.metric, **self.entry.spec.where
+        )
+        return float(rows.value.agg(self.entry.metric.combine))
+
+
+def _probe_of(run: History, name: str, curve: str, users_probe: Any) -> Probe:
+    if name in (TRAINING, ORIGIN_PROBE):
+        raise InputError(f'"{curve}" is measured on the training data, which each branch changes. Try validation/loss.')
+    is_built_in = name in registry.BUILT_IN and name not in run.info.user_probes
+    if users_probe is None:
+        if not is_built_in:
+            raise InputError(f'"{curve}" comes from your probe {name}. Give it with --probe FILE.py:{name}.')
+        return registry.BUILT_IN[name]
+    probe = registry.find(users_probe)
+    if probe.name != name:
+        raise InputError(f'"{curve}" comes from the probe {name}, not from {probe.name}.')
+    if name in run.info.user_probes and run.info.user_probes[name].code != probe.code:
+        raise InputError(f'The probe {name} has changed since it measured "{curve}". Resume the run with it first.')
+    return probe

@@ -1,0 +1,139 @@
+"""The work of `folscope why`, in order. What is already in the folder is not done again."""
+
+import copy
+from functools import partial
+from pathlib import Path
+
+from folscope import extensions
+from folscope.analysis.history import History
+from folscope.errors import InputError
+from folscope.experiment import cluster, launch, replay
+from folscope.experiment.config_files import Settings, settings_table
+from folscope.experiment.why import planning, trials
+from folscope.experiment.why.gauge import Gauge
+from folscope.experiment.why.planning import Machines, Request
+from folscope.experiment.why.what import what_changed
+from folscope.experiment.why.where import where_it_changed
+from folscope.model import weights
+from folscope.settings import differences, validated
+from folscope.store.corpus_folder import Corpus
+from folscope.store.files import claim, refuse_if_occupied, write_array
+from folscope.store.why_folder import WHY, Question, WhyFolder, WhyInfo
+from folscope.training import checkpoints, machine
+from folscope.training.world import World, device_for
+
+
+class Inquiry:
+    """Making one checks all that can be checked, and writes nothing."""
+
+    def __init__(
+        self, run: History, request: Request, out: Path, settings: Settings = (), moved_corpus: Path | None = None
+    ) -> None:
+        assert run.folder is not None
+        self.history, self.run = run, run.folder
+        self.corpus: Corpus = self.run.corpus(moved_corpus)
+        machines = validated(Machines, settings_table(settings), "--set")
+        self.slurm = machines.slurm
+        self.training = replay.training_of(self.run, machines.train.model_dump(exclude_none=True))
+        self.users_probe = extensions.load(request.probe) if callable(request.probe) else request.probe
+        self.gauge = Gauge(run, self.corpus, request.curve, self.users_probe)
+        question = planning.question_of(run, self.gauge, request)
+        self.folder = WhyFolder(out)
+        self.info = _earlier_info(self.folder, question) or WhyInfo(question=question)
+        self.groups = planning.groups_of(self.run, self.corpus, question, request.groups)
+        self.info.groups, self.info.orders = [group for group, _ in self.groups], request.orders
+
+    def cost(self, jobs: int | None, on_slurm: bool) -> str:
+        question, waiting = self.info.question, len(self.folder.waiting(self.info))
+        kind = "transition" if question.detected else "gradual change, half-way"
+        model = weights.load(self.run.snapshot(None)).to(self._world(on_slurm).device)
+        at_once = max(1, waiting if on_slurm else launch.slots(jobs, self.training.device != "cpu"))
+        return "\n".join(
+            [
+                f'The curve "{question.curve}" passes {question.level:.3g} at step {question.step:,.0f} ({kind}).',
+                "Groups: " + ", ".join(f"{group.name} ({group.share:.1%})" for group in self.info.groups) + ".",
+                planning.cost(self.history, self.gauge, model, question, waiting, self._must_replay(), at_once),
+            ]
+        )
+
+    def carry_out(self, jobs: int | None, on_slurm: bool) -> None:
+        if on_slurm:
+            cluster.require_slurm()
+            if self.slurm.gpus > 1:
+                raise InputError("slurm.gpus: a trial takes one GPU at most.")
+        self.corpus.verify()
+        with claim(self.folder.path, WHY):
+            self.folder.save(self.info)
+            if self._must_replay():
+                self._replay(self._world(on_slurm))
+                self.folder.save(self.info)
+            for group, ratios in self.groups:
+                if ratios is not None:
+                    write_array(self.folder.ratios_file(group), ratios)
+            failures = self._run_trials(jobs, on_slurm)
+        if waiting := self.folder.waiting(self.info):
+            raise InputError(
+                " ".join([f"{len(waiting)} trials did not end.", *failures[:1], "The same command goes on."])
+            )
+
+    def _world(self, on_slurm: bool) -> World:
+        return World(device_for("auto" if on_slurm else self.training.device))  # a login node may have no GPU
+
+    def _must_replay(self) -> bool:
+        return self.info.where is None or not checkpoints.nearest(self.folder.start, self.info.question.at)
+
+    def _replay(self, world: World) -> None:
+        """For the trials' first state, and for the models on either side of the transition."""
+        question, models = self.info.question, {}
+        machine.require_compiler(self.training, world.device)
+        steps = {question.at, question.before, question.after}
+        self.info.notes = []
+        for state in replay.replay(self.run, self.corpus, steps, self.training, world, self.info.notes):
+            models[state.step] = copy.deepcopy(state.model).eval()
+            if state.step == question.at:
+                if not question.sign * (self.gauge(state.model, state.step) - question.level) < 0:
+                    (self.folder.path / WHY).unlink()
+                    raise InputError(
+                        f"At step {question.at:,} the curve is beyond {question.level:.3g} already. Give another --at."
+                    )
+                checkpoints.save(state, self.folder.start)
+        before, after = models[question.before], models[question.after]
+        self.info.what = what_changed(self.gauge, before, after)
+        self.info.where = where_it_changed(self.gauge, before, after, question)
+
+    def _run_trials(self, jobs: int | None, on_slurm: bool) -> list[str]:
+        """Returns a line for each job that failed."""
+        out, waiting = self.folder.path.resolve(), self.folder.waiting(self.info)
+        errand = trials.Errand(
+            self.run.path.resolve(), self.corpus.folder.resolve(), out, self.training, self.users_probe
+        )
+        on_gpu = self.training.device != "cpu"
+        slots = min(launch.slots(jobs, on_gpu), len(waiting))
+        if not waiting:
+            return []
+        if on_slurm:
+            work = {trial.name: [trial] for trial in waiting}
+        elif slots == 1:
+            trials.carry_out(errand, waiting)
+            return []
+        else:
+            work = {f"worker-{number}": waiting for number in range(slots)}
+        todo = [
+            launch.python_job(name, partial(trials.carry_out, errand, its), out / name, out / "logs" / f"{name}.log")
+            for name, its in work.items()
+        ]
+        if on_slurm:
+            return cluster.on_slurm(todo, self.slurm, out / "slurm")
+        total = len(self.info.trials)
+        progress = launch.Progress("Trials", total, lambda: total - len(self.folder.waiting(self.info)))
+        return launch.here(todo, slots, on_gpu, progress)
+
+
+def _earlier_info(folder: WhyFolder, question: Question) -> WhyInfo | None:
+    refuse_if_occupied(folder.path, WHY)
+    if not (folder.path / WHY).exists():
+        return None
+    info = folder.info()
+    if changed := differences(info.question.model_dump(), question.model_dump()):
+        raise InputError(f"{folder.path}: holds another question: {'; '.join(changed[:3])}. Choose another folder.")
+    return info

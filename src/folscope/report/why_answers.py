@@ -1,0 +1,110 @@
+"""The three answers of `folscope why`, in words."""
+
+import math
+from typing import Any, NamedTuple
+
+from folscope.analysis.causes import Explanation
+from folscope.analysis.curves import Curve
+from folscope.store.why_folder import WhyInfo
+
+_LARGE = 0.2  # of the gain
+_MOST_NAMED = 3
+_KINDS = {
+    "first_predicate": "new predicates",
+    "repeated_predicate": "repeated predicates",
+    "first_constant": "new constants",
+    "repeated_constant": "repeated constants",
+    "variable": "variables",
+    "arg(": "( of an atom",
+    "arg)": ") of an atom",
+    "arg,": ", of an atom",
+    "rest": "spaces",
+}
+
+
+class Answers(NamedTuple):
+    transition: str
+    what: str
+    where: str
+    data: str
+
+
+def answers(curve: Curve, info: WhyInfo, found: Explanation) -> Answers:
+    return Answers(_transition(curve, info), _what(found), _where(found), _data(info, found))
+
+
+def kind_name(kind: str) -> str:
+    return _KINDS.get(kind, kind)
+
+
+def interval(low: float, high: float) -> str:
+    if math.isinf(low) and math.isinf(high):
+        return "no interval"
+    if math.isinf(high) or math.isinf(low):
+        return f"{low:+,.0f} or more" if math.isinf(high) else f"{high:+,.0f} or less"
+    return f"{low:+,.0f} to {high:+,.0f}"
+
+
+def _transition(curve: Curve, info: WhyInfo) -> str:
+    assert info.where is not None
+    question = info.question
+    unit = f" {curve.unit}" if curve.unit not in ("", "share", "score") else ""
+    sudden = "" if question.detected else " The detector finds no sudden step in it, so this is its whole change."
+    return (
+        f"From step {question.before:,} to {question.after:,}, {curve.label} goes from {info.where.before:.3g} to "
+        f"{info.where.after:.3g}{unit}. It passes {question.level:.3g} at step {question.step:,.0f}.{sudden}"
+    )
+
+
+def _what(found: Explanation) -> str:
+    kinds = found.kinds
+    named = kinds[kinds.counted].head(_MOST_NAMED).itertuples()
+    changes = [
+        f"{kind_name(str(row.kind))} goes from {row.before:.2f} to {row.after:.2f} nats ({row.share:.0%} of the change)"
+        for row in named
+    ]
+    sentence = f"Loss on {'; on '.join(changes)}."
+    if len(found.rules) > 1:
+        top = found.rules.iloc[0]
+        of_symbols = top["count"] / found.rules["count"].sum()
+        sentence += f" Among rules, {top.rule} leads with {top.share:.0%}, from {of_symbols:.0%} of the symbols."
+    return sentence
+
+
+def _where(found: Explanation) -> str:
+    parts = found.parts
+    if parts.lost_when_put_back.isna().all():
+        return "The curve has the same value on both sides, so there is no gain to place."
+    large = parts[parts.lost_when_put_back >= _LARGE].head(_MOST_NAMED + 1)
+    if large.empty:
+        return f"It is spread out: no head or MLP loses {_LARGE:.0%} of the gain when it is put back as it was before."
+    listed = [f"{row.lost_when_put_back:.0%} for {row.part}" for row in large.itertuples()]
+    return f"Putting one part's weights back as they were before loses this much of the gain: {', '.join(listed)}."
+
+
+def _data(info: WhyInfo, found: Explanation) -> str:
+    groups = found.groups
+    sentences = [_moved(row) for row in groups[groups.verdict != "unclear"].itertuples()]
+    unclear = groups[groups.verdict == "unclear"]
+    if len(unclear) == 1:
+        row = unclear.iloc[0]
+        sentences.append(
+            f"Leaving out {row.group} makes no clear difference: {row.delay:+,.0f} steps ({interval(row.low, row.high)})."
+        )
+    elif len(unclear):
+        span = interval(unclear.low.min(), unclear.high.max())
+        sentences.append(f"No {'other ' * bool(sentences)}group clearly moves it; their intervals span {span} steps.")
+    if groups.never_in_placebo.any():
+        sentences.append(
+            f"Some placebos had not arrived by step {info.question.until:,}. Ask again with a later --until."
+        )
+    return " ".join(sentences)
+
+
+def _moved(row: Any) -> str:
+    at_least = "at least " if row.never or row.never_in_placebo else ""
+    never = f" In {row.never} of {row.orders} orders it did not come." if row.never else ""
+    return (
+        f"Without {row.group}, it comes {at_least}{abs(row.delay):,.0f} steps {row.verdict} "
+        f"({interval(row.low, row.high)}).{never}"
+    )

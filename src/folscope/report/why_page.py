@@ -1,0 +1,36 @@
+"""The page of `folscope why`, with its figures and tables beside it as files."""
+
+from folscope.analysis.causes import Explanation
+from folscope.analysis.curves import Curve
+from folscope.report import why_figures
+from folscope.report.rendering import embedded, render
+from folscope.report.why_answers import Answers, answers, interval, kind_name
+from folscope.store.records import save_csv
+from folscope.store.why_folder import WhyInfo
+
+
+def write_page(run_name: str, curve: Curve, info: WhyInfo, found: Explanation) -> Answers:
+    out, question = found.page.parent, info.question
+    frames = {name: getattr(found, name) for name in ("kinds", "rules", "parts", "groups", "trials")}
+    for name, frame in frames.items():
+        save_csv(frame, out / "tables" / f"{name}.csv")
+    sketches = [
+        why_figures.transition(curve, question),
+        why_figures.parts(found),
+        why_figures.delays(found),
+        why_figures.traces(curve, question, found),
+    ]
+    in_words = answers(curve, info, found)
+    render(
+        "why.html.jinja",
+        found.page,
+        title=f"Why {curve.label} {'rises' if question.sign > 0 else 'falls'} at step {question.step:,.0f}",
+        run_name=run_name,
+        info=info,
+        answers=in_words,
+        tables={name: frame.to_dict("records") for name, frame in frames.items()},
+        figures={sketch.name: embedded(sketch, out) for sketch in sketches},
+        interval=interval,
+        kind_name=kind_name,
+    )
+    return in_words
