@@ -29,3 +29,13 @@ def test_a_released_run_opens_whole_and_goes_on(folder):
 
     assert "from step 2" in folscope("run", folder / "run.toml", "--out", folder / "run", "--no-report").err
     assert run.steps[-1] == 4
+
+
+def test_a_released_run_can_be_branched_at_a_step_with_no_checkpoint(folder):
+    stored = (folder / "run/run.json").read_bytes()
+    parent = open_run(folder / "run")
+    same = parent.branch(1, folder / "same", settings={"train.stop_at": 2}, report=False)
+    assert same.curve("validation/loss").last == pytest.approx(parent.curve("validation/loss").last, abs=1e-4)
+    without = parent.branch(1, folder / "without", "random", {"train.stop_at": 4})
+    assert "random" in set(parent.seen(2).rule) - set(without.seen(2).rule)
+    assert without.steps[-1] == 4 and (folder / "run/run.json").read_bytes() == stored

@@ -1,4 +1,4 @@
-"""When a transition comes: the step at which a curve passes the level that lies half-way through it.
+"""When a transition comes: the step at which a curve passes a level in the middle of it.
 
 A level times a run that has few points, or that stops right after it, where the detector could not.
 """
@@ -11,10 +11,12 @@ import pandas as pd
 from scipy import optimize
 
 from folscope.analysis.curves import Curve
+from folscope.detector.phases import Transition
 from folscope.errors import InputError
 
 LASTING = 5  # measurements in a row beyond the level
 _NEAR = 2.0  # a factor in step
+_OFF_CENTRE = 0.25  # of a transition's change: how far its level may lie from half-way
 
 
 class Arrival(NamedTuple):
@@ -68,8 +70,19 @@ def arrival(values: pd.Series, level: float, sign: int) -> Arrival | None:
 
 def candidates(curve: Curve) -> list[Target]:
     """Its transitions, or else its whole change, if it has one."""
-    found = [Target(one.step, one.start, one.end, one.level, one.change) for one in curve.transitions or []]
-    return found or _whole_change(curve)
+    return [_at_its_step(curve, transition) for transition in curve.transitions or []] or _whole_change(curve)
+
+
+def _at_its_step(curve: Curve, transition: Transition) -> Target:
+    """The level is the curve's own at the transition's step, as a lopsided one is not half-way through by then."""
+    steps = np.log1p(curve.values.index.to_numpy(float))
+    first = max(0, int(np.searchsorted(steps, math.log1p(transition.start))) - 1)
+    around = slice(first, int(np.searchsorted(steps, math.log1p(transition.end))) + 1)
+    fit = optimize.isotonic_regression(curve.values.to_numpy(float)[around], increasing=transition.change > 0).x
+    reach = _OFF_CENTRE * abs(transition.change)
+    at_step = np.interp(math.log1p(transition.step), steps[around], fit)
+    level = float(np.clip(at_step, transition.level - reach, transition.level + reach))
+    return Target(transition.step, transition.start, transition.end, level, transition.change)
 
 
 def nearest(targets: list[Target], near: float | None) -> Target | None:

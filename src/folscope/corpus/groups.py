@@ -54,14 +54,12 @@ class Groups:
         """A rule also takes every statement that has it as a step. A family takes only its rules' own statements."""
         if match := _RANGE.fullmatch(name):
             return self._within(match[1].lower(), int(match[2]), int(match[3] or match[2]), where)
-        known = [*self.shares, *self.families]
+        known = [*self._catalogue, *self.shares, *self.families]
         spelt = name if name in known else {other.lower(): other for other in known}.get(name.lower())
         if spelt in self.families:
             return np.isin(self.rules, self.families[spelt])
         if spelt is not None:
             return self._using(spelt)
-        if name.lower() in map(str.lower, self._catalogue):
-            raise InputError(f'{where}: the run does not train on "{name}", so it cannot be left out.')
         hint = suggestion(name, [*known, *other_names], shown=[*self.families, *other_names])
         raise InputError(
             f'{where}: "{name}" is no rule, family or source. {hint} `folscope rules` shows the rules, '

@@ -89,9 +89,8 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
     if any(CORPUS in mix for _, mix in omission.curriculum):
         sizes[CORPUS] = corpus.manifest["tokens"]
     if request.without:
-        notes.append(
-            f"Left out after step {request.at:,}: {', '.join(request.without)}, with {omission.share:.2%} of the tokens."
-        )
+        names = ", ".join(request.without)
+        notes.append(f"Left out after step {request.at:,}: {names}, with {omission.share:.2%} of the tokens.")
     for note in notes:
         say(note)
 

@@ -49,10 +49,14 @@ def _transition(curve: Curve, info: WhyInfo) -> str:
     assert info.where is not None
     question = info.question
     unit = f" {curve.unit}" if curve.unit not in ("", "share", "score") else ""
-    sudden = "" if question.detected else " The detector finds no sudden step in it, so this is its whole change."
+    sudden = (
+        ""
+        if question.detected
+        else " The detector finds no sudden step in it, so the middle of its whole change is timed."
+    )
     return (
         f"From step {question.before:,} to {question.after:,}, {curve.label} goes from {info.where.before:.3g} to "
-        f"{info.where.after:.3g}{unit}. It passes {question.level:.3g} at step {question.step:,.0f}.{sudden}"
+        f"{info.where.after:.3g}{unit}. It passes {question.level:.3g} at about step {question.step:,.0f}.{sudden}"
     )
 
 
@@ -88,9 +92,8 @@ def _data(info: WhyInfo, found: Explanation) -> str:
     unclear = groups[groups.verdict == "unclear"]
     if len(unclear) == 1:
         row = unclear.iloc[0]
-        sentences.append(
-            f"Leaving out {row.group} makes no clear difference: {row.delay:+,.0f} steps ({interval(row.low, row.high)})."
-        )
+        moved = f"{row.delay:+,.0f} steps ({interval(row.low, row.high)})"
+        sentences.append(f"Leaving out {row.group} makes no clear difference: {moved}.")
     elif len(unclear):
         span = interval(unclear.low.min(), unclear.high.max())
         sentences.append(f"No {'other ' * bool(sentences)}group clearly moves it; their intervals span {span} steps.")

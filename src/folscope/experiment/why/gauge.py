@@ -14,6 +14,8 @@ from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import Example, SetDescription
 from folscope.store.records import ORIGIN_PROBE, TRAINING, Record, as_table
 
+_SEPARABLE = ("loss", "conclusions", "completions")  # the probes that measure each example on its own
+
 
 @dataclass
 class _Narrowed(Material):
@@ -43,10 +45,9 @@ class Gauge:
         where = self.entry.spec.where
         self.sets = (where["set"],) if isinstance(where.get("set"), str) else tuple(where.get("set") or ())
         self.rule = where["rule"] if isinstance(where.get("rule"), str) else None
-        if self.sets and not self.probe.code:
-            # Normalised loss is among the tokens of the whole set, and only some probes treat each rule apart.
-            stands_alone = self.probe.name in ("loss", "conclusions") and "normalised" not in self.entry.spec.metric
-            only_rule = self.rule if stands_alone else None
+        if self.sets and self.probe.name in _SEPARABLE and not self.probe.code:
+            # Normalised loss is among the tokens of the whole set, so it needs every rule's examples.
+            only_rule = None if self.entry.spec.metric == "normalised_loss" else self.rule
             self.material = _Narrowed(
                 **vars(measuring.material_of(run.folder, corpus)), only_sets=self.sets, only_rule=only_rule
             )

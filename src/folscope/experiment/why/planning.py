@@ -71,7 +71,7 @@ def question_of(run: History, gauge: Gauge, request: Request) -> Question:
     if target.step <= earliest:
         raise InputError(f"The transition comes before this branch began, at step {earliest:,}. Ask its parent.")
     half_way = (target.step + origin) / 2 if target.step > origin else target.step / 2
-    at = max(earliest, math.floor(min(target.start, half_way))) if request.at is None else request.at
+    at = max(earliest, math.floor(half_way)) if request.at is None else request.at
     replay.require_step(run.folder, at, "--at")
     if at >= target.step:
         raise InputError(f"--at {at}: choose a step before the transition, which comes at {target.step:,.0f}.")
@@ -88,7 +88,7 @@ def question_of(run: History, gauge: Gauge, request: Request) -> Question:
         step=round(target.step, 1),
         level=float(f"{target.level:.4g}"),  # so that the last bits of a fit do not make it another question
         change=float(f"{target.change:.4g}"),
-        before=max(earliest, math.floor(target.start)),
+        before=max(earliest, math.floor(max(target.start, half_way))),
         after=min(run.last_step, math.ceil(target.end)),
         at=at,
         until=until,
