@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
+MADE_AGAIN = "The command that wrote it makes it again."  # of a stored file that is missing or damaged
+
 
 class InputError(Exception):
     """Something the user gave us cannot be used. The message says where, what, and what to do next."""

@@ -29,6 +29,7 @@ class Bar:
             transient=True,
             refresh_per_second=2,
             redirect_stdout=False,
+            speed_estimate_period=600,
             disable=not (shown and console.is_terminal),
         )
         self._task = self._progress.add_task("", total=total, completed=done)
@@ -44,7 +45,8 @@ class Bar:
             self._progress.stop()
 
     def update(self, done: int, note: str = "") -> None:
-        self._progress.update(self._task, completed=done, description=note)
+        if note or done != self._progress.tasks[0].completed:  # each call is a sample for the estimate of the time
+            self._progress.update(self._task, completed=done, description=note)
         if self._logs and time.monotonic() - self._said > _SECONDS_BETWEEN_LINES:
             self._said = time.monotonic()
             left = self._progress.tasks[0].time_remaining

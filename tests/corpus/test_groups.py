@@ -37,7 +37,7 @@ def test_a_rule_takes_the_statements_that_use_it_and_a_family_only_its_own(corpu
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("MTT", 'Did you mean "MT"'), ("deep=2", '"depth"'), ("depth=40", "The corpus has")],
+    [("inferense", 'Did you mean "inference"'), ("deep=2", '"depth"'), ("depth=40", "The corpus has")],
 )
 def test_a_name_that_selects_nothing_is_refused(corpus_folder, name, cause):
     with pytest.raises(InputError, match=cause):

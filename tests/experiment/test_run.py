@@ -13,13 +13,13 @@ from running import folscope, sets
 
 from folscope import open_run
 from folscope.corpus.stored import codec_of
-from folscope.experiment.cadence import log_spaced
 from folscope.experiment.config import load
 from folscope.experiment.seen import batches_of
 from folscope.experiment.sweep_config import load_sweep
 from folscope.store.corpus_folder import Corpus
 from folscope.store.run_folder import RunFolder
 from folscope.store.shards import TokenStream
+from folscope.store.spacing import log_spaced
 from folscope.training import loop
 
 QUICK = ["--no-report", *sets(probes__cheap_points=0, probes__expensive_points=0)]

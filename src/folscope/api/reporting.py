@@ -16,7 +16,7 @@ from folscope.logs.opening import arms_in, is_folscopes
 from folscope.probes import declared
 from folscope.progress import say
 from folscope.report.page import Additions, ClaimSection, write_report
-from folscope.store.files import read_json, refuse_if_occupied, write_json
+from folscope.store.files import in_turn, is_readable_json, read_json, refuse_if_occupied, write_json
 from folscope.store.run_folder import PHASES
 from folscope.store.run_info import Trained
 from folscope.store.sweep_folder import is_sweep, read_sweep_info
@@ -55,9 +55,11 @@ def report(
     out = out or (folders[0] if len(folders) == 1 else folders[0] / "comparison")
     if len(folders) > 1 or out.resolve() != folders[0].resolve() or not is_folscopes(out):
         refuse_if_occupied(out, PHASES)
-        write_json(out / PHASES, {})  # which marks the folder as a report's
+        with in_turn(out, "report"):
+            write_json(out / PHASES, {})  # which marks the folder as a report's
     if claims:
-        judge_and_store(claims, arms, out)
+        with in_turn(out, "report"):
+            judge_and_store(claims, arms, out)
     sections = [ClaimSection("Your claims", _stored_verdicts(arms, out, notes))]
     if isinstance(info := arms[0].first.info, Trained):
         judged = [judge(claim, arms) for claim in study_claims.CLAIMS]
@@ -66,7 +68,8 @@ def report(
         notes.append("The study's claims are about training, so they are not judged on scores or logs.")
     title = ", ".join(folder.resolve().name for folder in folders)
     law = _law(folders[0], arms, notes) if len(folders) == 1 and is_sweep(folders[0]) else None
-    return write_report(arms, title, out, Additions(sections, list(study_figures.figures(arms)), notes, law))
+    with in_turn(out, "report"):
+        return write_report(arms, title, out, Additions(sections, list(study_figures.figures(arms)), notes, law))
 
 
 def _law(folder: Path, arms: Sequence[Arm], notes: list[str]) -> Law | None:
@@ -98,7 +101,7 @@ def judge_users_claim(claim: UserFunction, arms: Sequence[Arm]) -> Judged:
 
 def judge_and_store(claims: Sequence[UserFunction], arms: Sequence[Arm], out: Path) -> None:
     """The verdicts are stored, so that drawing a folder's report never runs code that the folder names."""
-    stored = read_json(out / _USERS_VERDICTS) if (out / _USERS_VERDICTS).exists() else {}
+    stored = read_json(out / _USERS_VERDICTS) if is_readable_json(out / _USERS_VERDICTS) else {}
     for claim in claims:
         judged = judge_users_claim(claim, arms)
         stored[judged.name] = {"code": claim.code, "runs": _extent(arms), "judged": judged}

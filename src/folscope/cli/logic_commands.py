@@ -118,18 +118,25 @@ def rules() -> None:
 
 def check(
     file: Annotated[
-        Path, Argument(help="One statement a line, a table with a statement column, or FOLIO's JSON Lines.")
+        Path, Argument(help="One statement a line, a table, or JSON such as FOLIO's. Standard input is -.")
     ],
     seconds: Annotated[float, Option(min=0.001, max=86_400, help="The time allowed for each proof.")] = 10,
+    field: Annotated[
+        str | None, Option("--field", "--column", metavar="NAME", help="The field or column that has the logic.")
+    ] = None,
+    conclusion: Annotated[
+        str | None, Option(metavar="NAME", help="The field with a conclusion. --field then has its premises.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Prove or refute your own statements, or FOLIO's."""
     from folscope.logic import check as checking
+    from folscope.logic.statement_files import Fields
     from folscope.progress import say
 
     verdicts: Counter[str] = Counter()
     passed = True
-    for result in checking.check(file, seconds):
+    for result in checking.check(file, seconds, Fields(field, conclusion)):
         verdicts[result["verdict"]] += 1
         passed &= result["ok"]
         if as_json:
@@ -141,7 +148,9 @@ def check(
                 if result["verdict"] == "invalid"
                 else ""
             )
-            print(f"{file}:{result['line']}: {result['verdict']}{cause}{world}")
+            notes = [note for note in result.get("notes", []) if not (world and note.startswith("read as"))]
+            remark = f" (note: {'; '.join(notes)})" if notes else ""
+            print(f"{file}:{result['line']}: {result['verdict']}{cause}{world}{remark}", flush=True)
     if not verdicts:
         raise InputError(f"{file}: there are no statements in it.")
     say(", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.items()))

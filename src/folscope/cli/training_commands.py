@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+from rich.filesize import decimal
 from typer import Argument, Exit, Option
 
 from folscope.cli.options import AsJson, ConfigName, Folder, Jobs, MovedCorpus, Out, Report, Settings, print_json
@@ -46,7 +47,8 @@ def plan(config: ConfigName, settings: Settings = None, arms: Arms = None, as_js
             print(f"The arm {name}, {of_run['runs']} × this:")
             _print_cost(of_run)
             print()
-        print(f"In all      {_duration(cost['seconds'])} of training, one run after another")
+        if cost["seconds"] is not None:
+            print(f"In all      {_duration(cost['seconds'])} of training, one run after another")
     else:
         _print_cost(cost)
     print("            The corpus and the probes come on top.")
@@ -54,13 +56,15 @@ def plan(config: ConfigName, settings: Settings = None, arms: Arms = None, as_js
 
 def _print_cost(cost: dict[str, Any]) -> None:
     disk, speed = cost["disk_bytes"], cost["tokens_per_second"]
-    duration = _duration(cost["seconds"])
-    parts = ", ".join(f"{name} {size / 1e9:,.2f}" for name, size in disk.items() if size)
+    parts = ", ".join(f"{name} {decimal(size)}" for name, size in disk.items() if size)
     print(f"Parameters  {cost['parameters']:,}")
     print(f"Tokens      {cost['tokens']:,} in {cost['steps']:,} steps")
     print(f"Passes      {cost['passes']:.2f} over a corpus of {cost['corpus_tokens']:,} tokens")
-    print(f"Disk        {sum(disk.values()) / 1e9:,.2f} GB ({parts})")
-    print(f"Memory      about {cost['memory_bytes'] / 1e9:,.2f} GB of tensors, at micro-batch {cost['micro_batch']}")
+    print(f"Disk        {decimal(sum(disk.values()))} ({parts})")
+    print(f"Memory      about {decimal(cost['memory_bytes'])} of tensors, at micro-batch {cost['micro_batch']}")
+    if speed is None:
+        return print(f"Time        not measured: {cost['unmeasured']}")
+    duration = _duration(cost["seconds"])
     print(f"Time        {duration} of training, at a measured {speed:,.0f} tokens/s on one {cost['device']}")
 
 

@@ -9,6 +9,7 @@ import joblib
 import numpy as np
 import pyarrow as pa
 
+from folscope.corpus import workers
 from folscope.corpus.mixture import ban
 from folscope.corpus.stored import codec_of
 from folscope.errors import InputError
@@ -47,7 +48,7 @@ def audit(corpus: Corpus, sample: int, seed: int = 0) -> dict[str, Any]:
     faults += scan.faults
 
     banned = ban({name: map(parse, forms) for name, forms in corpus.manifest["held_out"].items()})
-    pool = joblib.Parallel(-1 if len(scan.sample) > 5 * _BATCH else 1, return_as="generator", idle_worker_timeout=5)
+    pool = workers.pool(-1 if len(scan.sample) > 5 * _BATCH else 1)
     starts = range(0, len(scan.sample), _BATCH)
     for batch_faults in track(
         pool(joblib.delayed(_faults)(scan.sample[s:][:_BATCH], banned) for s in starts), "Proofs", len(starts)

@@ -7,6 +7,7 @@ from functools import cached_property
 import joblib
 import numpy as np
 
+from folscope.corpus import workers
 from folscope.corpus.mixture import ban
 from folscope.corpus.proofs import rules_of_proof
 from folscope.corpus.schema import COMPLEXITY, TRAIN
@@ -91,7 +92,7 @@ class Groups:
             others &= self.rules != RANDOM
         numbers = np.flatnonzero(others)
         parts = [numbers[first : first + _SCHEMAS_AT_ONCE] for first in range(0, len(numbers), _SCHEMAS_AT_ONCE)]
-        pool = joblib.Parallel(-1 if len(parts) > 5 else 1, return_as="generator", idle_worker_timeout=5)
+        pool = workers.pool(-1 if len(parts) > 5 else 1)
         banned = ban({rule: forms})
         answers = pool(joblib.delayed(_have_step)(texts[part], self.rules[part], rule, banned) for part in parts)
         for part, answer in zip(parts, track(answers, f"Finding {rule}", len(parts)), strict=True):

@@ -6,13 +6,14 @@ from itertools import count, islice, pairwise
 from typing import NamedTuple
 
 import pyarrow as pa
-from joblib import Parallel, delayed
+from joblib import delayed
 
 from folscope.corpus.expressions import Spread, random_schemas
 from folscope.corpus.mixture import Mixture, ban
 from folscope.corpus.proofs import proof_schemas
 from folscope.corpus.recipe import CorpusConfig
 from folscope.corpus.schema import COMPLEXITY, HELD_OUT, TRAIN, Maker, Schema, batch, forms, schema
+from folscope.corpus.workers import pool
 from folscope.errors import InputError
 from folscope.logic.catalogue import PROOF, RANDOM
 from folscope.logic.parser import parse
@@ -84,10 +85,12 @@ def _distinct(make: Maker, seed: str, wanted: int, seen: set[int], workers: int)
     """Batches are seeded by number and read in order, so the workers do not matter. Fewer if they run out."""
     tables, kept, barren, numbers = [_as_table([])], 0, 0, count()
     gain = 250.0
-    with Bar("Schemas", wanted) as bar, Parallel(workers, return_as="generator", idle_worker_timeout=5) as pool:
+    with Bar("Schemas", wanted) as bar, pool(workers) as in_workers:
         while kept < wanted and barren < _BARREN_BATCHES:
             batches = workers * max(1, min(40, int((wanted - kept) / gain / workers)))
-            for made_there in pool(delayed(batch)(make, f"{seed}/{number}") for number in islice(numbers, batches)):
+            for made_there in in_workers(
+                delayed(batch)(make, f"{seed}/{number}") for number in islice(numbers, batches)
+            ):
                 if barren >= _BARREN_BATCHES:
                     continue
                 new: list[Schema] = []

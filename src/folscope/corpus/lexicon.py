@@ -21,6 +21,9 @@ FEWEST = (16, 16, 16)  # of each kind for training, and as many again for the se
 _SUFFIXES = (".txt", ".csv", ".tsv")
 _OF_LOGIC = {"not", "and", "or", "xor", "xnor", "implies", "iff", "forall", "exists", "true", "false"}
 _MAX_WORD = 100
+_HEADER_WITHIN = 5
+_WORD_COLUMNS = ("word", "name", "symbol", "constant", "term", "lemma")
+_ABOUT_WORDS = {"meaning", "description", "definition", "gloss", "arity", "note", "comment", "count", "frequency", "id"}
 _ENTRY = re.compile(r"(?:[^,;\t|()]|\([^()]*\)|[()])+")
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
 _VARIABLE = re.compile(r"[u-z]\d*")
@@ -93,7 +96,7 @@ def _read(path: Path, notes: list[str]) -> list[list[str]]:
     """Each kind in an order that is mixed, but does not depend on the files' own."""
     kinds: dict[str, int] = {}
     for file in files(path):
-        lines = [(number, line) for number, line in reading.lines(file) if not line.lstrip().startswith("#")]
+        lines = _lines_of(file)
         of_names = "names" in re.split(r"[\W_]", file.stem.lower())
         bare = not any(re.search(r"\w\([^()]+\)", line) for _, line in lines)
         for number, line in lines:
@@ -111,6 +114,45 @@ def _read(path: Path, notes: list[str]) -> list[list[str]]:
                     notes.append(f'{file}:{number}: left out "{entry[:60]}": {error}.')
     ordered = sorted(kinds, key=lambda word: (zlib.crc32(word.encode()), word))
     return [[word for word in ordered if kinds[word] == kind] for kind in range(3)]
+
+
+def _lines_of(file: Path) -> list[tuple[int, str]]:
+    """Of a table with a header, only the cells that hold words."""
+    lines = [(number, line) for number, line in reading.lines(file) if not line.lstrip().startswith("#")]
+    filled = [(number, line) for number, line in lines if line.strip(' \t,;"')]
+    for place, (number, line) in enumerate(filled[:_HEADER_WITHIN]):
+        cells = list(map(_singular, entries(line)))
+        if place == 0 and cells in (["predicate"], ["word"], ["name"]) and file.suffix.lower() != ".txt":
+            return filled[1:]
+        columns: list[str] = [name for name in ("predicate", "relation") if name in cells]
+        if not columns and set(cells) & _ABOUT_WORDS:
+            columns = [name for name in _WORD_COLUMNS if name in cells][:1]
+        is_plain_list = file.suffix.lower() == ".txt" and not set(cells) & _ABOUT_WORDS and cells[:1] != ["predicate"]
+        if columns and len(cells) > 1 and not is_plain_list:
+            return _cells_under(file, columns, iter([row for row in reading.lines(file) if row[0] >= number]))
+        if re.search(r"\w\([^()]+\)", line):
+            break
+    return lines
+
+
+def _singular(name: str) -> str:
+    return re.sub("(?<!s)s$", "", name.lower())
+
+
+def _cells_under(file: Path, columns: list[str], lines: reading.Lines) -> list[tuple[int, str]]:
+    """A bare word gets its arguments from an `arity` column, or from being under `relation`."""
+    names, rows = reading.table(file, *columns, *(f"{name}s" for name in columns), source=lines)
+    of_names = "names" in re.split(r"[\W_]", file.stem.lower())
+    cells = []
+    for number, row in rows:
+        by_name = dict(zip(map(_singular, names), row, strict=True))
+        for column in columns:
+            word = by_name.get(column, "")
+            arity = by_name.get("arity", "").removesuffix(".0") or ("2" if column == "relation" else "1")
+            arguments = {"1": "(x)", "2": "(x, y)"}.get(arity, "(x, y, z)")
+            if word and not word.startswith("#"):
+                cells.append((number, word if "(" in word or of_names else word + arguments))
+    return cells
 
 
 def entries(line: str) -> list[str]:

@@ -1,5 +1,6 @@
 """One question to a model: what follows from these premises?"""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from lark import Token, UnexpectedInput
@@ -11,6 +12,8 @@ from folscope.logic.judging import judge
 from folscope.logic.marks import links
 from folscope.logic.parser import Malformed, lex, parse
 from folscope.logic.printer import Notation, show
+from folscope.logic.reader import read
+from folscope.logic.spellings import respelt
 from folscope.model import weights
 from folscope.probes.decoding import complete
 from folscope.probes.predictors import GPTPredictor
@@ -61,6 +64,7 @@ def read_question(question: str, notation: Notation) -> tuple[str, str | None]:
 
     A question ends in any spelling of ⊨ or ↔. Without one, it is taken as premises.
     """
+    question = _in_our_signs(question)
     try:
         statement = parse(question)
     except Malformed:
@@ -76,6 +80,19 @@ def read_question(question: str, notation: Notation) -> tuple[str, str | None]:
     if not links(whole):
         raise Malformed("there are no premises")
     return whole[: links(whole)[0]], whole
+
+
+def _in_our_signs(question: str) -> str:
+    """Only if it needs respelling, as ⊨ is told from → by what was typed."""
+    for ending in ("", " True"):
+        with suppress(Malformed):
+            if read(question + ending).statement == parse(question + ending):
+                return question
+    text = respelt(question).text
+    if not text.strip().endswith(("⊨", "|=", "|-", "↔", "→", ">", "≡")):
+        statement = read(text).statement
+        return show(statement)
+    return show(read(f"{text} True").statement).removesuffix("True")
 
 
 def _last_sign(question: str) -> Token | None:

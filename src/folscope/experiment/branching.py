@@ -5,23 +5,23 @@ import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
-from folscope import extensions, reading
+from folscope import extensions
 from folscope.corpus.groups import Groups
-from folscope.errors import InputError
-from folscope.experiment import building, replay
+from folscope.errors import MADE_AGAIN, InputError
+from folscope.experiment import capacity, replay
 from folscope.experiment.branch_config import BranchRequest, with_curriculum
 from folscope.experiment.compatibility import with_todays_keys
 from folscope.experiment.config import Config
 from folscope.experiment.journal import probes_of
 from folscope.experiment.omissions import Data, Omission
-from folscope.experiment.preparation import disk_needed, earlier_run, require_test_sets, store_sources, tokens_in
+from folscope.experiment.preparation import disk_needed, earlier_run, require_test_sets, store_sources, store_tokenizer
 from folscope.experiment.provenance import provenance
 from folscope.experiment.run import train_in
 from folscope.experiment.seen import changes_of
 from folscope.progress import say
-from folscope.store.corpus_folder import TOKENIZER, Corpus
-from folscope.store.files import claim, refuse_if_occupied, write_array, write_json, write_text
-from folscope.store.run_folder import RUN, TRAINED_TOKENS, RunFolder
+from folscope.store.corpus_folder import Corpus
+from folscope.store.files import claim, refuse_if_occupied, write_array, write_json
+from folscope.store.run_folder import RUN, RunFolder
 from folscope.store.run_info import Begun, CorpusLink, Fork, Lineage, StoredConfig, Trained
 from folscope.store.shards import TokenStream
 from folscope.training import checkpoints, machine
@@ -67,10 +67,12 @@ def _identity(parent: RunFolder, request: BranchRequest) -> dict[str, object]:
 def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: Path, lock: ExitStack) -> Trained:
     config, inherited = request.config, parent.trained
     corpus.verify()
+    if lost := [path for path in parent.lost_files() if path.exists() or path.suffix == ".parquet"]:
+        raise InputError(f"{lost[0]}: the file is missing or damaged. {MADE_AGAIN}")
     for name, source in config.used_sources.items():
         if name not in inherited.sources:
             source.check()
-    building.require_space(out, sum(disk_needed(config, corpus.manifest["vocabulary"]).values()))
+    capacity.require_space(out, sum(disk_needed(config, corpus.manifest["vocabulary"]).values()))
     groups = Groups(corpus)
     streams = {CORPUS: corpus.stream} | parent.streams(corpus)
     has_new_sources = any(name not in streams for name in config.used_sources)
@@ -101,13 +103,12 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
     info.curriculum = config.train.curriculum
     if omission.curriculum != request.later_curriculum:
         info.curriculum = stretch_of(info.curriculum, 0, request.at) + omission.curriculum
-    info.step, info.seconds, info.provenance = None, {}, []
+    info.step, info.seconds, info.provenance, info.contents = None, {}, [], {}
     folder = RunFolder(out, info)
     folder.copy_past(parent, request.at)
     if omission.ratios is not None:
         write_array(folder.ratios_file(len(lineage.forks) - 1), omission.ratios)
-    write_text(out / TOKENIZER, reading.text(parent.path / TOKENIZER))
-    write_json(out / TRAINED_TOKENS, tokens_in(folder.streams(corpus).values(), corpus.manifest["vocabulary"]))
+    store_tokenizer(folder, corpus)
     return info
 
 

@@ -11,7 +11,6 @@ from typing import Any
 import joblib
 import numpy as np
 import pyarrow.parquet as pq
-from rich.filesize import decimal
 
 from folscope.corpus.filling import Filler
 from folscope.corpus.inventory import inventory
@@ -22,9 +21,11 @@ from folscope.corpus.recipe import CorpusConfig
 from folscope.corpus.schema import Schema
 from folscope.corpus.written import statements_file, written_schemas
 from folscope.errors import InputError
+from folscope.experiment.capacity import require_space
 from folscope.logic.printer import show
 from folscope.progress import say, track
 from folscope.settings import differences
+from folscope.store import contents
 from folscope.store.corpus_folder import (
     CORPUS_FORMAT,
     DESCRIPTIONS,
@@ -38,8 +39,17 @@ from folscope.store.corpus_folder import (
     Corpus,
 )
 from folscope.store.evalset import EvalSet
-from folscope.store.files import atomic, claim, read_marker, refuse_if_occupied, sha256, write_json, write_text
-from folscope.store.shards import read_shard, shard_files, token_type, write_shard
+from folscope.store.files import (
+    atomic,
+    claim,
+    is_readable_json,
+    read_marker,
+    refuse_if_occupied,
+    sha256,
+    write_json,
+    write_text,
+)
+from folscope.store.shards import has_shard, read_shard, shard_files, token_type, write_shard
 from folscope.testsets import outside
 from folscope.testsets.dyck_sets import dyck_sets
 from folscope.testsets.generated import generated_sets, test_schemas
@@ -48,6 +58,7 @@ from folscope.text.tokenizer import Codec, gpt2_codec, logic_codec
 
 _SCHEMAS_FOR_WORKERS = 5000  # below this, starting processes costs more than it saves
 _NOTES_SHOWN = 20
+_ELSEWHERE = "Restore it from a copy, or build in a new folder."
 
 
 @dataclass(frozen=True)
@@ -105,32 +116,56 @@ def recipe(config: CorpusConfig, tests: EvalConfig) -> dict[str, Any]:
 
 def build(given: Ingredients, folder: Path) -> Corpus:
     wanted = recipe(given.config, given.tests)
-    refuse_if_occupied(folder, RECIPE)
-    if not (folder / RECIPE).exists():
+    marker = MANIFEST if (folder / MANIFEST).exists() else RECIPE
+    refuse_if_occupied(folder, marker)
+    if not (folder / marker).exists():
         require_space(folder, given.bytes_on_disk)
-    with claim(folder, RECIPE):
-        if not (folder / SCHEMAS).exists() and not (folder / MANIFEST).exists():  # nothing depends on it yet
+    with claim(folder, marker):
+        is_built = is_readable_json(folder / MANIFEST)
+        if not (folder / SCHEMAS).exists() and not is_built:  # nothing depends on it yet
             write_json(folder / RECIPE, {"format": CORPUS_FORMAT, "config": wanted, "generator": _generator(given)})
-        begun = read_marker(folder / RECIPE, "corpus", CORPUS_FORMAT)
+        begun = read_marker(folder / (MANIFEST if is_built else RECIPE), "corpus", CORPUS_FORMAT, _ELSEWHERE)
         if changed := differences(begun["config"], wanted):
             raise InputError(f"{folder}: holds a different corpus: {'; '.join(changed)}. Choose another folder.")
-        if not (folder / MANIFEST).exists():
-            if begun["generator"] != _generator(given):
-                raise InputError(f"{folder}: another version of folscope began this build. Choose another folder.")
+        if is_built:
+            _mend(given, Corpus(folder), wanted)
+        elif begun["generator"] == _generator(given):
             _write(given, folder, wanted)
+        else:
+            raise InputError(f"{folder}: another version of folscope began this build. Choose another folder.")
     return Corpus(folder)
+
+
+def _mend(given: Ingredients, corpus: Corpus, wanted: dict[str, Any]) -> None:
+    """Damaged files are built again beside the corpus, and put back only if their checksums are the manifest's."""
+    folder, checksums = corpus.folder, corpus.manifest["files"]
+    damaged = corpus.damaged_files() + [NOTES] * (not (folder / NOTES).exists())
+    if (folder / DESCRIPTIONS).exists() and not is_readable_json(folder / DESCRIPTIONS):
+        damaged.append(DESCRIPTIONS)
+    if not damaged:
+        return
+    say(f"{folder / damaged[0]}: missing or damaged. Making it again.")
+    spare = folder / ".mending.partial"
+    shutil.rmtree(spare, ignore_errors=True)
+    try:
+        (spare / SHARDS).mkdir(parents=True)
+        for name in checksums.keys() - set(damaged):
+            if name == SCHEMAS or name.startswith(SHARDS):  # these take the time, and a build keeps those that it finds
+                (spare / name).symlink_to((folder / name).resolve())
+        _write(given, spare, wanted)
+        for name in damaged:
+            if name in checksums and not ((spare / name).exists() and sha256(spare / name) == checksums[name]):
+                raise InputError(f"{folder / name}: this version of folscope makes other bytes for it. {_ELSEWHERE}")
+            (folder / name).parent.mkdir(exist_ok=True)
+            (spare / name).replace(folder / name)
+    finally:
+        shutil.rmtree(spare, ignore_errors=True)
 
 
 def _generator(given: Ingredients) -> str:
     """What a half-built corpus also depends on: the release, and the words, rules and tokenizer that it has."""
     parts = metadata.version("folscope"), given.lexicon.words, given.mixture, given.codec.tokenizer.to_str()
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
-
-
-def require_space(folder: Path, needed: int) -> None:
-    free = shutil.disk_usage(next(path for path in (folder.absolute() / "_").parents if path.exists())).free
-    if needed > free:
-        raise InputError(f"{folder}: this needs {decimal(needed)}, and the disk has {decimal(free)} free.")
 
 
 def _write(given: Ingredients, folder: Path, wanted: dict[str, Any]) -> None:
@@ -144,7 +179,7 @@ def _write(given: Ingredients, folder: Path, wanted: dict[str, Any]) -> None:
     write_text(folder / TOKENIZER, given.codec.tokenizer.to_str())
 
     workers = config.workers or (joblib.cpu_count() if config.random_schemas >= _SCHEMAS_FOR_WORKERS else 1)
-    if not (folder / SCHEMAS).exists():
+    if not contents.is_whole(folder / SCHEMAS):
         table = inventory(config, given.mixture, given.written, test_schemas(config, tests), workers)
         with atomic(folder / SCHEMAS) as partial:
             pq.write_table(table, partial, compression="zstd")
@@ -199,7 +234,7 @@ def _check_pieces(filler: Filler, config: CorpusConfig) -> None:
 
 def _shard(filler: Filler, plan: list[Quota], seed: int, folder: Path, number: int, shards: int) -> dict[str, str]:
     paths = shard_files(folder / SHARDS, number)
-    if not paths[-1].exists():
+    if not has_shard(folder / SHARDS, number):
         rng = np.random.default_rng([seed, 1, number])
         schemas = rng.permutation(np.concatenate([quota.in_shard(number, shards) for quota in plan]))
         draw = filler.draw(rng, schemas, withheld=False)

@@ -59,6 +59,8 @@ def _file(name: str, beside: Path, within: tuple[Path, ...], with_presets: bool)
         table = with_paths(with_todays_keys(tomllib.loads(reading.text(path))), path.parent)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path}: not TOML: {error}.") from None
+    except ValueError:
+        raise InputError(f"{path}: {reading.TOO_MANY_DIGITS}.") from None
     if not table:
         raise InputError(f"{path}: the file sets nothing.")
     if "extends" not in table:
@@ -77,6 +79,8 @@ def parse_setting(setting: str) -> Table:
         value = tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         value = None if text.lower() == "none" else text
+    except (ValueError, RecursionError):
+        raise InputError(f"--set {key}: the value is too long a number, or is nested too deeply.") from None
     if key.rpartition(".")[2] in _PATH_KEYS and isinstance(value, int | float):  # a folder named 2024
         value = text
     return nested(key, value)

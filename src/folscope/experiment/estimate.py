@@ -9,7 +9,7 @@ import numpy as np
 
 from folscope.experiment.building import ingredients
 from folscope.experiment.config import Config
-from folscope.experiment.preparation import disk_needed
+from folscope.experiment.preparation import disk_needed, memory_needed
 from folscope.experiment.sweep_config import SweepPlan
 from folscope.model.architecture import Architecture
 from folscope.model.gpt import initialised, parameter_count
@@ -22,7 +22,6 @@ from folscope.training.plan import rows_used
 from folscope.training.world import World, device_for
 
 _SECONDS, _MOST_STEPS = 5, 50
-_BYTES_A_PARAMETER = 16  # the weight, its gradient, and AdamW's two means
 _MICRO_BATCHES_ON_A_GPU = 4  # in a trial step, so that the optimiser takes its true small share
 
 
@@ -33,13 +32,13 @@ def estimate(config: Config) -> dict[str, Any]:
     machine.require_compiler(training, world.device)
     parameters = parameter_count(model)
     micro_batch = machine.micro_batch(model, training, world)
-    activations = micro_batch * machine.bytes_per_row(model, training, world.device)
+    memory, shortage = memory_needed(config, inputs.codec.size, world)
     tokens = training.last_step * training.batch * model.context
     corpus_rows = rows_used(training.curriculum, training.batch, training.last_step)[CORPUS]
     trial_rows = min(
         training.batch, _MICRO_BATCHES_ON_A_GPU * micro_batch if world.device.type == "cuda" else micro_batch
     )
-    speed = measured_speed(model, training, trial_rows, world)
+    speed = None if shortage else measured_speed(model, training, trial_rows, world)
     return {
         "parameters": parameters,
         "steps": training.last_step,
@@ -47,12 +46,12 @@ def estimate(config: Config) -> dict[str, Any]:
         "corpus_tokens": config.corpus.tokens,
         "passes": corpus_rows * model.context / config.corpus.tokens,
         "disk_bytes": {"corpus": inputs.bytes_on_disk} | disk_needed(config, inputs.codec.size),
-        "memory_bytes": _BYTES_A_PARAMETER * parameters + activations,
+        "memory_bytes": memory,
         "micro_batch": micro_batch,
         "device": world.device.type,
         "tokens_per_second": speed,
-        "seconds": tokens / speed,
-    }
+        "seconds": speed and tokens / speed,
+    } | ({"unmeasured": shortage} if shortage else {})
 
 
 def estimate_sweep(plan: SweepPlan) -> dict[str, Any]:
@@ -62,6 +61,8 @@ def estimate_sweep(plan: SweepPlan) -> dict[str, Any]:
         if run.arm not in arms:
             arms[run.arm] = estimate(run.config) | {"runs": 0}
         arms[run.arm]["runs"] += 1
+    if any("unmeasured" in arm for arm in arms.values()):
+        return {"arms": arms, "seconds": None}
     return {"arms": arms, "seconds": sum(arm["runs"] * arm["seconds"] for arm in arms.values())}
 
 

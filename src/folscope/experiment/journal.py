@@ -91,6 +91,7 @@ class Journal:
         if state.step > self.saved_step and all(weight.isfinite().all() for weight in state.model.parameters()):
             checkpoints.save(state, self.folder.checkpoints)
             self.saved_step = state.step
+            self.folder.save_info()
 
     @contextmanager
     def _timed(self, work: str) -> Iterator[None]:

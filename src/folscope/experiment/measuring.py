@@ -31,10 +31,10 @@ def material_of(run: RunFolder, corpus: Corpus | None) -> Material:
     return Material(codec, corpus, None, read_json(run.path / TRAINED_TOKENS), streams, cpu_bf16)
 
 
-def measure(folder: RunFolder, probe: Probe, subject: Subject) -> None:
+def measure(folder: RunFolder, probe: Probe, subject: Subject, again: bool = False) -> None:
     if probe.baseline and not folder.has(probe.name + BASELINE, 0):
         folder.record(probe.name + BASELINE, 0, measured(probe.baseline, subject))
-    if folder.has(probe.name, subject.step):
+    if folder.has(probe.name, subject.step) and not again:
         return
     results = results_of(probe, subject)
     for details in results:

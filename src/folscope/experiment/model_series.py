@@ -11,6 +11,7 @@ from folscope.errors import InputError
 from folscope.experiment.measuring import material_of
 from folscope.model import hf, weights
 from folscope.probes.subject import Material
+from folscope.progress import say
 from folscope.store.corpus_folder import Corpus
 from folscope.store.files import read_json, sha256
 from folscope.store.run_folder import RUN, TRAINED_TOKENS, RunFolder
@@ -35,8 +36,10 @@ class Snapshots:
     def __init__(self, run: RunFolder, steps: Sequence[int]) -> None:
         self.run = run
         self.name = run.name
-        for step in steps or [None]:  # type: ignore[list-item]
+        for step in steps or run.snapshots() or [None]:  # type: ignore[list-item]
             run.snapshot(step)  # refuses one that is not there
+        for path in () if steps else run.missing_snapshots():
+            say(f"Warning: {path} is missing, so that step is left out.")
         self.steps = list(steps) or run.snapshots()
         self.identity = run.trained.identity
 

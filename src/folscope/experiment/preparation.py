@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from rich.filesize import decimal
 
 from folscope import extensions, reading
 from folscope.corpus import stored
-from folscope.errors import InputError
-from folscope.experiment import building
+from folscope.errors import MADE_AGAIN, InputError
+from folscope.experiment import building, capacity
 from folscope.experiment.cadence import snapshot_steps
 from folscope.experiment.config import Config
 from folscope.experiment.provenance import provenance
@@ -23,15 +25,17 @@ from folscope.settings import differences, dotted
 from folscope.sources import storing
 from folscope.sources.kinds import Supplies
 from folscope.store.corpus_folder import MANIFEST, NOTES, TOKENIZER, Corpus
-from folscope.store.files import write_json, write_text
+from folscope.store.files import is_readable_json, write_json, write_text
 from folscope.store.run_folder import RUN, TRAINED_TOKENS, RunFolder
 from folscope.store.run_info import Begun, CorpusLink, Scored, StoredConfig, Trained, read_run_info
 from folscope.store.shards import TokenStream
+from folscope.training import machine
 from folscope.training.hyperparameters import CORPUS
 from folscope.training.plan import rows_used
 from folscope.training.world import World
 
 _SAMPLES = 6
+_BYTES_A_PARAMETER = 16  # the weight, its gradient, and AdamW's two means
 _MANY = 0.1  # of the tokens, in examples that exceed the context
 
 
@@ -71,7 +75,7 @@ def require_test_sets(probes: Iterable[Probe], eval_settings: Mapping[str, Any])
 class Preparation:
     """Making one checks all that can be checked without writing anything."""
 
-    def __init__(self, config: Config, out: Path, corpus: Path | None, asked: Mapping[str, Any]) -> None:
+    def __init__(self, config: Config, out: Path, corpus: Path | None, asked: Mapping[str, Any], world: World) -> None:
         self.config = config
         self.out = out
         self.shared = Corpus(corpus) if corpus else None
@@ -91,8 +95,10 @@ class Preparation:
             source.check()
         if config.train.tensorboard and not importlib.util.find_spec("tensorboard"):
             raise InputError('train.tensorboard needs the tensorboard extra: pip install ".[tensorboard]"')
+        if shortage := memory_needed(config, vocabulary, world)[1]:
+            raise InputError(f"The model is too large: {shortage}. Lower its size, or train.micro_batch.")
         written = sum(path.stat().st_size for path in out.glob("*/[0-9]*.safetensors"))
-        building.require_space(out, corpus_bytes + sum(disk_needed(config, vocabulary).values()) - written)
+        capacity.require_space(out, corpus_bytes + sum(disk_needed(config, vocabulary).values()) - written)
 
     def carry_out(self, world: World) -> None:
         """Needs the folder's lock."""
@@ -109,12 +115,27 @@ class Preparation:
             info = self._first_info(corpus, link, stored_config)
         elif info.corpus.fingerprint != corpus.fingerprint:
             raise InputError(f"{corpus.folder}: not the corpus that this run began with: its checksums differ.")
+        else:
+            self._mend_inputs(RunFolder(self.out, info), corpus)
         info.corpus = link
         info.config = stored_config
         info.claim_sets = list(filter(extensions.is_built_in, self.config.claims))
         if (made_with := provenance(world)) not in info.provenance:
             info.provenance.append(made_with)
         RunFolder(self.out, info).save_info()
+
+    def _mend_inputs(self, folder: RunFolder, corpus: Corpus) -> None:
+        """The sources, and the run's copies of what it took from the corpus."""
+        sizes, whole = folder.trained.sources, {}
+        for name in sizes:
+            try:
+                whole[name] = sizes[name] if name == CORPUS else len(folder.source(name))
+            except InputError as error:
+                say(str(error).replace(MADE_AGAIN, "Making it again."))
+        if whole != sizes and store_sources(self.config, corpus, self.out, [], whole) != sizes:
+            raise InputError(f"{self.out / 'sources'}: they no longer come out as they were. Restore them from a copy.")
+        if not all(is_readable_json(self.out / name) for name in (TOKENIZER, TRAINED_TOKENS)):
+            store_tokenizer(folder, corpus)
 
     def _first_info(self, corpus: Corpus, link: CorpusLink, stored_config: StoredConfig) -> Trained:
         config, codec = self.config, stored.codec_of(corpus)
@@ -138,8 +159,7 @@ class Preparation:
         for warning in warnings:
             say(warning)
         info.notes = [line for _, line in reading.lines(corpus.folder / NOTES)] + warnings
-        write_text(self.out / TOKENIZER, reading.text(corpus.folder / TOKENIZER))
-        write_json(self.out / TRAINED_TOKENS, tokens_in(streams.values(), codec.size))
+        store_tokenizer(RunFolder(self.out, info), corpus)
         return info
 
 
@@ -180,11 +200,29 @@ def _too_long(name: str, stream: TokenStream, config: Config) -> list[str]:
     ]
 
 
-def tokens_in(streams: Iterable[TokenStream], vocabulary: int) -> list[int]:
-    present = np.full(vocabulary, False)
-    for shard in (shard for stream in streams for shard in stream):
+def store_tokenizer(folder: RunFolder, corpus: Corpus) -> None:
+    """With the list of the tokens that the run's sources have."""
+    present = np.full(corpus.manifest["vocabulary"], False)
+    for shard in (shard for stream in folder.streams(corpus).values() for shard in stream):
         present[shard.tokens] = True
-    return np.flatnonzero(present).tolist()
+    write_text(folder.path / TOKENIZER, reading.text(corpus.folder / TOKENIZER))
+    write_json(folder.path / TRAINED_TOKENS, np.flatnonzero(present).tolist())
+
+
+def memory_needed(config: Config, vocabulary: int, world: World) -> tuple[int, str | None]:
+    """The bytes of tensors in training, and the cause if the device has fewer."""
+    model = config.model.with_vocabulary(vocabulary)
+    rows = machine.micro_batch(model, config.train, world)
+    needed = _BYTES_A_PARAMETER * parameter_count(model) + rows * machine.bytes_per_row(
+        model, config.train, world.device
+    )
+    on_gpu = world.device.type == "cuda"
+    has = torch.cuda.mem_get_info(world.device)[1] if on_gpu else capacity.main_memory()
+    device = "the GPU" if on_gpu else "this machine"
+    return (
+        needed,
+        f"it needs about {decimal(needed)} of memory, and {device} has {decimal(has)}" if needed > has else None,
+    )
 
 
 def _refuse_other_corpus(config: Config, corpus: Corpus, asked: Mapping[str, Any]) -> None:

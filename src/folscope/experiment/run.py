@@ -11,6 +11,7 @@ from folscope.errors import Diverged, InputError, Stopped
 from folscope.experiment.config import Config
 from folscope.experiment.journal import Journal, ScheduledProbe, probes_of
 from folscope.experiment.measuring import material_of
+from folscope.experiment.mending import mend
 from folscope.experiment.preparation import Preparation, require_test_sets
 from folscope.experiment.replay import start_of
 from folscope.experiment.seen import batches_of
@@ -34,7 +35,7 @@ def run(config: Config, out: Path, corpus: Path | None = None, asked: Mapping[st
             refuse_if_occupied(out, RUN)
             if config.train.batch < world.size:
                 raise InputError(f"train.batch is {config.train.batch}, too few rows for {world.size} processes.")
-            preparation = Preparation(config, out, corpus, asked or {})
+            preparation = Preparation(config, out, corpus, asked or {}, world)
             require_test_sets([probe for probe, _ in probes], preparation.recipe["eval"])
             lock.enter_context(claim(out, RUN))
             preparation.carry_out(world)
@@ -48,6 +49,7 @@ def train_in(config: Config, folder: RunFolder, probes: list[ScheduledProbe], wo
     """In a folder that is prepared and locked."""
     corpus = folder.corpus()
     batches = batches_of(folder, corpus)
+    world.from_first(lambda: mend(folder, corpus, config.train, [probe for probe, _ in probes], World(world.device)))
     state = _starting_state(config, folder, corpus.manifest["vocabulary"], world)
     journal = None
     if world.rank == 0:

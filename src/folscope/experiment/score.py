@@ -70,11 +70,16 @@ def score(
 
     with claim(out, RUN):
         folder = _opened(out, _described(models, available, notes))
+        lost = folder.lost_files()
+        for path in lost:
+            say(f"{path}: missing or cut short. Scoring that step again.")
+        again = {int(path.stem) for path in lost}
+        folder.remove(lost)
         for probe in chosen:
             measuring.register(folder, probe)
         material = None
         for step in track(models.steps, "Scoring", len(models.steps)):
-            due = [probe for probe in chosen if not folder.has(probe.name, step)]
+            due = [probe for probe in chosen if step in again or not folder.has(probe.name, step)]
             if not due and not per_token:
                 say(f"Step {step:,} is already scored.")
                 continue
@@ -86,9 +91,10 @@ def score(
                 due = [probe for probe in due if not probe.reads_heads]
             folder.save_info()
             for probe in due:
-                measuring.measure(folder, probe, subject)
+                measuring.measure(folder, probe, subject, step in again)
             for details in measured(samples.of_every_set, subject) if per_token else ():
                 folder.store_details(step, details)
+            folder.save_info()
 
 
 def measure_in_place(run: RunFolder, probes: Sequence[Any], steps: Sequence[int] = (), device: str = "auto") -> None:
@@ -101,6 +107,7 @@ def measure_in_place(run: RunFolder, probes: Sequence[Any], steps: Sequence[int]
         for probe in chosen:
             measuring.register(run, probe)
             measuring.measure_snapshots(run, probe, material, snapshots.steps, device_for(device))
+        run.save_info()
 
 
 def _available(models: ModelSeries, corpus_folder: Path | None, statements: EvalSet | None) -> _Available:

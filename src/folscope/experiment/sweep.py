@@ -5,7 +5,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from folscope.experiment import building, cluster, launch
+from folscope.errors import InputError
+from folscope.experiment import building, capacity, cluster, launch
 from folscope.experiment.building import Ingredients
 from folscope.experiment.config import Config
 from folscope.experiment.journal import probes_of
@@ -13,14 +14,17 @@ from folscope.experiment.preparation import disk_needed, earlier_run, require_te
 from folscope.experiment.sweep_config import PlannedRun, SweepPlan
 from folscope.extensions import is_built_in
 from folscope.progress import say
-from folscope.store.corpus_folder import MANIFEST
-from folscope.store.files import claim, refuse_if_occupied
+from folscope.store.corpus_folder import MANIFEST, TOKENIZER
+from folscope.store.files import claim, is_readable_json, refuse_if_occupied
+from folscope.store.run_folder import TRAINED_TOKENS, RunFolder
 from folscope.store.sweep_folder import SWEEP, SweepInfo
+from folscope.training.hyperparameters import CORPUS
 
 
 def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = False) -> list[str]:
     """Returns a line for each run that failed."""
-    refuse_if_occupied(out, SWEEP)
+    marker = "corpora" if (out / "corpora").is_dir() and (out / "configs").is_dir() else SWEEP  # which may be lost
+    refuse_if_occupied(out, marker)
     if on_slurm:
         cluster.require_slurm()
     runs = [run for run in plan.runs if run.wanted or (out / "runs" / run.name).exists()]
@@ -40,12 +44,18 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
             needed += sum(disk_needed(config, corpora[corpus].codec.size).values())
         recorded = {name: probe.code for name, probe in info.user_probes.items()} if info else {}
         has_new_probe = any(probe.code and recorded.get(probe.name) != probe.code for probe in probes)
-        if info is None or info.step is None or info.step < config.train.last_step or has_new_probe:
+        if (
+            info is None
+            or info.step is None
+            or info.step < config.train.last_step
+            or has_new_probe
+            or _is_damaged(out / "runs" / run.name)
+        ):
             waiting.append((run, corpus))
     needed += sum(inputs.bytes_on_disk for corpus, inputs in corpora.items() if not (corpus / MANIFEST).exists())
-    building.require_space(out, needed)
+    capacity.require_space(out, needed)
 
-    with claim(out, SWEEP):
+    with claim(out, marker):
         arms: dict[str, list[str]] = {}
         for run in runs:
             arms.setdefault(run.arm, []).append(f"runs/{run.name}")
@@ -59,6 +69,17 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
         if on_slurm:
             return cluster.on_slurm(todo, plan.slurm, out / "slurm")
         return launch.here(todo, jobs, on_gpu=any(run.config.train.device != "cpu" for run, _ in waiting))
+
+
+def _is_damaged(path: Path) -> bool:
+    run = RunFolder(path)
+    try:
+        for name in run.trained.sources.keys() - {CORPUS}:
+            run.source(name)
+    except InputError:
+        return True
+    has_inputs = all(is_readable_json(path / name) for name in (TOKENIZER, TRAINED_TOKENS))
+    return not has_inputs or bool(run.lost_files() or run.unrecorded_steps())
 
 
 def _digest(recipe: dict[str, Any]) -> str:

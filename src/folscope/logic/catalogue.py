@@ -7,9 +7,11 @@ from pathlib import Path
 
 from folscope import reading
 from folscope.errors import InputError
-from folscope.logic.formula import Statement
-from folscope.logic.parser import Malformed, parse
+from folscope.logic.formula import Applied, Statement, atoms
+from folscope.logic.parser import Malformed
 from folscope.logic.prover import prove
+from folscope.logic.reader import read
+from folscope.progress import say
 
 RULES_FILE = Path(__file__).with_name("rules.tsv")
 RANDOM, PROOF = "random", "proof"
@@ -39,6 +41,7 @@ def _read(path: Path, taken: dict[str, Rule]) -> dict[str, Rule]:
     if "statement" not in map(str.lower, names):
         raise InputError(f'{path}: no "statement" column. The columns are {", ".join(names)}.')
     rules: dict[str, Rule] = {}
+    first_rows: dict[str, tuple[int, Rule]] = {}
     for number, cells in rows:
         row = dict(zip(map(str.lower, names), cells, strict=True))
         name, where = unicodedata.normalize("NFC", row["rule"]), f"{path}:{number}"
@@ -46,13 +49,23 @@ def _read(path: Path, taken: dict[str, Rule]) -> dict[str, Rule]:
             raise InputError(f'{where}: the name "{name}" is taken by a built-in rule. Choose another.')
         if not re.fullmatch(r"\w[\w -]*", name):
             raise InputError(f"{where}: a rule needs a name of letters, digits, hyphens and spaces.")
-        if name not in rules:
-            split = row.get("split", "").lower() or "train"
-            if split not in ("train", "held-out"):
-                raise InputError(f'{where}: the split is "{split}"; write "train" or "held-out".')
-            tokens = _count(row.get("tokens") or str(_OWN_RULE_TOKENS), where)
-            examples = _count(row.get("examples") or "0", where)
-            rules[name] = Rule(name, (), split == "held-out", tokens, examples, row.get("family", ""))
+        split = re.sub("[ _-]?out$", "-out", row.get("split", "").lower())
+        if split not in ("", "train", "held-out"):
+            raise InputError(f'{where}: the split is "{split}"; write "train" or "held-out".')
+        tokens = _count(row.get("tokens") or str(_OWN_RULE_TOKENS), where)
+        stated = Rule(
+            name, (), split == "held-out", tokens, _count(row.get("examples") or "0", where), row.get("family", "")
+        )
+        first_line, first = first_rows.setdefault(name.lower(), (number, stated))
+        if split and stated.held_out != first.held_out:
+            raise InputError(
+                f'{where}: the rule "{name}" has another split on line {first_line}. Give each its own name.'
+            )
+        if row.get("tokens") and name == first.name and tokens not in (0, first.tokens):
+            raise InputError(
+                f'{where}: the rule "{name}" has other tokens on line {first_line}. A rule has one weight.'
+            )
+        rules.setdefault(name, stated)
         if name not in (RANDOM, PROOF):
             form = _proved(row.get("statement", ""), f'{where}: rule "{name}"')
             rules[name] = replace(rules[name], forms=(*rules[name].forms, form))
@@ -62,18 +75,22 @@ def _read(path: Path, taken: dict[str, Rule]) -> dict[str, Rule]:
 
 
 def _count(cell: str, where: str) -> int:
-    if re.fullmatch(r"\d+\.0|\d(\.\d+)?[eE]\+?\d\d?", cell):  # as spreadsheets write whole numbers
+    if re.fullmatch(r"\d{1,18}\.0|\d(\.\d+)?[eE]\+?\d\d?", cell):  # as spreadsheets write whole numbers
         return round(float(cell))
-    if not re.fullmatch(r"\d+|\d{1,3}([, _]\d{3})+", cell):
-        raise InputError(f'{where}: "{cell}" is not a whole number.')
+    if not re.fullmatch(r"\d{1,18}|\d{1,3}([, _]\d{3}){1,5}", cell):
+        raise InputError(f'{where}: "{cell[:30]}" is not a whole number of up to 18 digits.')
     return int(re.sub(r"\D", "", cell))
 
 
 def _proved(text: str, where: str) -> Statement:
     try:
-        statement = parse(text)
+        statement, notes = read(text)
     except Malformed as error:
         raise InputError(f'{where}, "statement" cell, {error}.') from None
+    if any(isinstance(term, Applied) for atom in atoms(*statement.formulas) for term in atom.terms):
+        raise InputError(f"{where} has a function term, which a corpus cannot hold.")
+    for note in notes:
+        say(f"{where}: {note}.")
     verdict, counter_example = prove(statement)
     if verdict == "invalid":
         raise InputError(f"{where} is false. Counter-example: {counter_example}.")

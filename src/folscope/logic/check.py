@@ -5,15 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from folscope.logic.formula import Statement, negation
-from folscope.logic.parser import Malformed, parse, parse_formula
+from folscope.logic.parser import Malformed
 from folscope.logic.printer import show
-from folscope.logic.prover import SECONDS, prove
-from folscope.logic.statement_files import Entry, FolioRow, entries
+from folscope.logic.prover import prove
+from folscope.logic.reader import MalformedText, Read, read, read_together
+from folscope.logic.statement_files import Entry, Fields, FolioRow, entries
 
 
-def check(path: Path, seconds: float = SECONDS) -> Iterator[dict[str, Any]]:
+def check(path: Path, seconds: float, fields: Fields) -> Iterator[dict[str, Any]]:
     """One result for each statement. `ok` is false for those that need the user's attention."""
-    for entry in entries(path):
+    for entry in entries(path, fields):
         if isinstance(entry, Entry):
             yield _of_statement(entry.line, entry.text, seconds)
         elif entry[1].conclusion:
@@ -25,15 +26,20 @@ def check(path: Path, seconds: float = SECONDS) -> Iterator[dict[str, Any]]:
 
 def _of_statement(line: int, text: str, seconds: float) -> dict[str, Any]:
     try:
-        statement = parse(text)
+        reading = read(text)
     except Malformed as error:
         return _malformed(line, text, error)
-    verdict, counter_example = prove(statement, seconds)
+    verdict, counter_example = prove(reading.statement, seconds)
     result = {"line": line, "verdict": verdict, "ok": verdict == "valid", "text": text.strip()}
-    result["read_as"] = show(statement)
+    result |= {"read_as": show(reading.statement)} | _notes([reading])
     if verdict == "unknown":
         return result | {"cause": f"no verdict within {seconds:g} seconds"}
     return result | ({"counter_example": counter_example} if counter_example else {})
+
+
+def _notes(readings: list[Read]) -> dict[str, Any]:
+    notes = [note for reading in readings for note in reading.notes]
+    return {"notes": notes} if notes else {}
 
 
 def _malformed(line: int, text: str, error: Malformed) -> dict[str, Any]:
@@ -49,17 +55,22 @@ def _malformed(line: int, text: str, error: Malformed) -> dict[str, Any]:
 
 
 def _of_folio_row(line: int, row: FolioRow, seconds: float) -> dict[str, Any]:
-    formulas = []
-    for text in [*row.premises, row.conclusion or ""]:
-        try:
-            formulas.append(parse_formula(text))
-        except Malformed as error:
-            return _malformed(line, text, error) | {"label": row.label}
-    *premises, conclusion = formulas
+    texts = [*row.premises, row.conclusion or ""]
+    try:
+        readings = read_together(texts)
+    except MalformedText as error:
+        return _malformed(line, error.text, error) | {"label": row.label}
+    for text, reading in zip(texts, readings, strict=True):
+        if len(reading.statement.formulas) > 1:
+            fault = Malformed("expected one formula, found premises and a conclusion")
+            return _malformed(line, text, fault) | {"label": row.label}
+    *premises, conclusion = (reading.statement.conclusions[0] for reading in readings)
     follows, refuted = (prove(Statement(tuple(premises), (c,)), seconds) for c in (conclusion, negation(conclusion)))
     outcomes = {("valid", "invalid"): "True", ("invalid", "valid"): "False", ("invalid", "invalid"): "Uncertain"}
     verdict = outcomes.get((follows.verdict, refuted.verdict), "unknown")
-    result = {"line": line, "verdict": verdict, "ok": True, "text": row.conclusion, "label": row.label}
+    result = {"line": line, "verdict": verdict, "ok": True, "text": row.conclusion, "label": row.label} | _notes(
+        readings
+    )
     if verdict == "unknown":
         clash = follows.verdict == refuted.verdict == "valid"
         cause = "the premises contradict each other" if clash else f"no verdict within {seconds:g} seconds"

@@ -7,6 +7,21 @@ NOT, AND, OR, XOR, XNOR, IMPLIES, IFF, ENTAILS = "¬∧∨⊕⊙→↔⊨"
 FORALL, EXISTS, EQUALS = "∀∃="
 
 
+class Applied(str):
+    """A function term, such as keeper(x). Any other term is a plain name. No corpus has these."""
+
+    function: str
+    arguments: tuple[str, ...]
+    depth: int
+
+    @classmethod
+    def of(cls, function: str, arguments: tuple[str, ...]) -> "Applied":
+        term = cls(f"{function}({', '.join(arguments)})")
+        term.function, term.arguments = function, arguments
+        term.depth = 1 + max(getattr(argument, "depth", 0) for argument in arguments)
+        return term
+
+
 class Atom(NamedTuple):
     name: str
     terms: tuple[str, ...] = ()
@@ -116,9 +131,17 @@ def is_propositional(*formulas: Formula) -> bool:
     )
 
 
+def subterms(terms: tuple[str, ...]) -> Iterator[str]:
+    for term in terms:
+        yield term
+        if isinstance(term, Applied):
+            yield from subterms(term.arguments)
+
+
 def free_terms(formula: Formula) -> set[str]:
     if type(formula) is Atom:
-        return set(formula.terms)
+        terms = formula.terms
+        return set(terms) if Applied not in map(type, terms) else {t for t in subterms(terms) if type(t) is not Applied}
     if type(formula) is Compound:
         return set().union(*map(free_terms, formula.parts))
     if type(formula) is Quantified:

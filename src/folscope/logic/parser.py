@@ -1,24 +1,44 @@
-"""Text to statements, in the corpus's notations and as people type them."""
+"""Text to statements. `reader` takes other spellings too."""
 
 import re
 import unicodedata
+from enum import Enum
 from functools import cache
 from typing import Any, NamedTuple
 
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
 
 from folscope.logic import formula as f
-from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
+from folscope.logic.formula import Applied, Atom, Compound, Formula, Quantified, Statement
 
 MAX_LENGTH = 50_000
 MAX_NESTING = 100
 SIGNS = {"NOT": f.NOT, "AND": f.AND, "OR": f.OR, "XOR": f.XOR, "XNOR": f.XNOR, "IMPLIES": f.IMPLIES, "IFF": f.IFF}
 
+_TEXTBOOK_ATOM = re.compile(r"([A-Z]\d*)((?:[a-z]\d*){1,3})")
+_UNSUPPORTED = {
+    "<>≤≥+*/−": "arithmetic and comparisons are not supported. Write a predicate or a function, as in Less(x, y)",
+    "∈∉⊂⊆∪∩∅": "sets are not supported. Write a predicate, as in Member(x, s)",
+    "□◇◊⋄◻": "modal operators are not supported",
+    "←⇐⟵": "a backward arrow is not supported. Swap its sides",
+    "⊭⊬": '"does not follow" is not supported. Write ⊨, and expect the verdict invalid',
+    '"“”': "quoted names are not supported. Join the words, as in new_york",
+    "∀∃": "a quantifier needs a variable, as in ∀x",
+    ".:": "a dot or a colon can only follow a quantifier's variable",
+    "\\": "LaTeX is not read here",
+}
+
 
 class Malformed(ValueError):
     def __init__(self, cause: str, column: int = 1) -> None:
         super().__init__(f"column {column}: {cause}")
-        self.column = column
+        self.cause, self.column = cause, column
+
+
+class Dialect(Enum):
+    CORPUS = "what a corpus can hold"
+    FULL = "with function terms and ∃!"
+    TEXTBOOK = "the same, and Lxy is L(x, y)"
 
 
 class _Operand(NamedTuple):
@@ -26,15 +46,22 @@ class _Operand(NamedTuple):
     core: Formula
 
 
+class _Call(NamedTuple):
+    """An atom or a term: which one is known only from what stands around it."""
+
+    name: Token
+    arguments: tuple[str, ...]
+
+
 class _Line(NamedTuple):
     operands: list[_Operand]
     signs: list[str]
 
 
-def parse(text: str) -> Statement:
+def parse(text: str, dialect: Dialect = Dialect.CORPUS) -> Statement:
     """Read one statement, or raise `Malformed` with the column of the fault."""
     try:
-        statement = _statement(_items(text))
+        statement = _statement(_items(text, dialect))
         too_deep = max(map(_nesting, statement.formulas)) > MAX_NESTING
     except RecursionError:
         too_deep = True
@@ -52,27 +79,33 @@ def parse_formula(text: str) -> Formula:
 
 def lex(text: str) -> list[Token]:
     """The tokens of a well-formed statement."""
-    return list(_lark().parse_interactive(text).iter_parse())
+    return list(_lark(Dialect.CORPUS).parse_interactive(text).iter_parse())
 
 
 def quantifier_parts(token: str) -> tuple[str, str]:
     """The sign and the variable of a quantifier, however it is spelt."""
-    variable = re.sub(r"^([∀∃]|\w+)\s*", "", token).rstrip(".:").strip()
+    variable = re.sub(r"^(∃!|[∀∃]|\w+)\s*", "", token).rstrip(".:").strip()
     return f.FORALL if token[0] in "∀fF" else f.EXISTS, _name(variable)
 
 
+def textbook_atom(name: str) -> Atom:
+    """A capital and up to three small letters, as a predicate and its terms. Any other name is a proposition."""
+    match = _TEXTBOOK_ATOM.fullmatch(name)
+    return Atom(match[1], tuple(re.findall(r"[a-z]\d*", match[2]))) if match else Atom(name)
+
+
 @cache
-def _lark() -> Lark:
-    return Lark.open_from_package(__package__, "grammar.lark", parser="lalr", transformer=_Builder())
+def _lark(dialect: Dialect) -> Lark:
+    return Lark.open_from_package(__package__, "grammar.lark", parser="lalr", transformer=_Builder(dialect))
 
 
-def _items(text: str) -> Any:
+def _items(text: str, dialect: Dialect) -> Any:
     if len(text) > MAX_LENGTH:
         raise Malformed(f"longer than {MAX_LENGTH:,} characters", MAX_LENGTH)
     if not text.strip():
         raise Malformed("the formula is empty")
     try:
-        return _lark().parse(text)
+        return _lark(dialect).parse(text)
     except UnexpectedInput as error:
         ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
         place = len(text.rstrip()) if ended else error.pos_in_stream or 0
@@ -87,7 +120,9 @@ def _diagnosis(text: str, place: int, token: Token | None) -> Malformed:
         elif character in ")]":
             unclosed.pop()
     if token is None:
-        return Malformed(f'"{text[place]}" is not a sign of logic', place + 1)
+        sign = "←" if text.startswith("<-", place) else text[place]
+        cause = next((cause for signs, cause in _UNSUPPORTED.items() if sign in signs), None)
+        return Malformed(cause or f'"{sign}" is not a sign that folscope reads', place + 1)
     if token.type == "$END":
         if unclosed:
             return Malformed("this bracket is never closed", unclosed[-1])
@@ -95,11 +130,11 @@ def _diagnosis(text: str, place: int, token: Token | None) -> Malformed:
     if token in (")", "]") and not unclosed:
         return Malformed("this bracket closes nothing", place + 1)
     hint = ""
-    if token in ("v", "V"):
-        hint = " (or is ∨ or |)"
-    elif re.search(r"\b(forall|exists|all|some) \w*$|[∀∃]\w+$", text[:place]):
-        hint = " (quantify as in ∀x ∀y, or forall x)"
-    return Malformed(f'unexpected "{token}"{hint}', place + 1)
+    if token == "," and unclosed:
+        hint = " (inside a bracket, join formulas with ∧)"
+    elif token.type == "NAME":
+        hint = " (a connective is missing, or a name has a space in it)"
+    return Malformed(f'unexpected "{token[:50]}"{hint}', place + 1)
 
 
 def _name(token: str) -> str:
@@ -107,6 +142,10 @@ def _name(token: str) -> str:
 
 
 class _Builder(Transformer[Token, Any]):
+    def __init__(self, dialect: Dialect) -> None:
+        super().__init__()
+        self.dialect = dialect
+
     def start(self, items: list[Any]) -> list[Any]:
         return items
 
@@ -115,17 +154,37 @@ class _Builder(Transformer[Token, Any]):
 
     def operand(self, items: list[Any]) -> _Operand:
         *prefixes, core = items
+        for prefix in prefixes:
+            if prefix.startswith("∃!"):
+                self._require_full("∃!", prefix)
         return _Operand(prefixes, f.Truth(core.type == "TRUE") if isinstance(core, Token) else core)
 
     def group(self, items: list[Any]) -> Formula:
         return _formula(items[1])
 
-    def atom(self, items: list[Token]) -> Atom:
-        return Atom(_name(items[0]), tuple(map(_name, items[2::2])))
+    def term(self, items: list[Any]) -> _Call:
+        return _Call(items[0], tuple(map(self._as_term, items[2::2])))
 
-    def equality(self, items: list[Token]) -> Formula:
-        atom = Atom(f.EQUALS, (_name(items[0]), _name(items[2])))
+    def atom(self, items: list[_Call]) -> Atom:
+        name, terms = items[0]
+        return Atom(_name(name), terms) if terms or self.dialect != Dialect.TEXTBOOK else textbook_atom(_name(name))
+
+    def equality(self, items: list[Any]) -> Formula:
+        atom = Atom(f.EQUALS, (self._as_term(items[0]), self._as_term(items[2])))
         return atom if items[1].type == "EQUALS" else f.negation(atom)
+
+    def _as_term(self, call: _Call) -> str:
+        if not call.arguments:
+            return _name(call.name)
+        self._require_full("function terms", call.name)
+        term = Applied.of(_name(call.name), call.arguments)
+        if term.depth > MAX_NESTING:
+            raise Malformed(f"nested more than {MAX_NESTING} levels deep")
+        return term
+
+    def _require_full(self, what: str, token: Token) -> None:
+        if self.dialect == Dialect.CORPUS:
+            raise Malformed(f"only `folscope check` reads {what}", (token.start_pos or 0) + 1)
 
 
 def _statement(items: list[Any]) -> Statement:
@@ -169,11 +228,33 @@ def _formula(line: _Line) -> Formula:
                 core = _by_precedence([core, *later[::-1]], signs[::-1])
                 later, signs, free = [], [], set()
             prefix = prefixes[position]
-            core = f.negation(core) if prefix.type == "NOT" else Quantified(*quantifier_parts(prefix), core)
+            core = f.negation(core) if prefix.type == "NOT" else _quantified(prefix, core)
         later.append(core)
         if quantified:
             free |= f.free_terms(core)
     return _by_precedence(later[::-1], signs[::-1])
+
+
+def _quantified(prefix: Token, body: Formula) -> Formula:
+    """∃!x φ is ∃x' ∀x (φ ↔ x = x')."""
+    quantifier, variable = quantifier_parts(prefix)
+    if not prefix.startswith("∃!"):
+        return Quantified(quantifier, variable, body)
+    taken, other = f.free_terms(body), variable + "'"
+    while other in taken:
+        other += "'"
+    only_that = Compound(f.IFF, (body, Atom(f.EQUALS, (variable, other))))
+    return Quantified(f.EXISTS, other, Quantified(f.FORALL, variable, only_that))
+
+
+def uniquely(formula: Quantified) -> Quantified | None:
+    """∃x φ, if the formula is what ∃!x φ was read as."""
+    inner = formula.body
+    if formula.quantifier == f.EXISTS and isinstance(inner, Quantified) and formula.variable.endswith("'"):
+        body, *rest = f.operands(inner.body, f.IFF)
+        if rest == [Atom(f.EQUALS, (inner.variable, formula.variable))]:
+            return Quantified(f.EXISTS, inner.variable, body)
+    return None
 
 
 def _innermost_wide(prefixes: list[Token], free_later: set[str]) -> int | None:

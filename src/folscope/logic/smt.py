@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from itertools import islice, product
 
 import z3
 
 from folscope.logic import formula as f
-from folscope.logic.formula import Atom, Compound, Formula, Quantified
+from folscope.logic.formula import Applied, Atom, Compound, Formula, Quantified
 
 _OPS = {f.NOT: "not", f.AND: "and", f.OR: "or", f.XOR: "xor", f.IMPLIES: "=>", f.IFF: "="}
 _EFFORT = 2_000_000
@@ -21,9 +22,13 @@ class _Script:
 
     def __init__(self) -> None:
         self.predicates: dict[tuple[str, int], str] = {}
+        self.functions: dict[tuple[str, int], str] = {}
         self.constants: dict[str, str] = {}
 
     def term(self, name: str, bound: tuple[str, ...]) -> str:
+        if isinstance(name, Applied):
+            symbol = self.functions.setdefault((name.function, len(name.arguments)), f"f{len(self.functions)}")
+            return f"({symbol} {' '.join(self.term(argument, bound) for argument in name.arguments)})"
         if name in bound:
             return f"v{len(bound) - 1 - bound[::-1].index(name)}"
         return self.constants.setdefault(name, f"c{len(self.constants)}")
@@ -48,22 +53,31 @@ class _Script:
     def text(self, formulas: Sequence[Formula]) -> str:
         claims = "".join(f"(assert {self.formula(formula)})" for formula in formulas)
         constants = "".join(f"(declare-const {symbol} U)" for symbol in self.constants.values())
-        predicates = "".join(
-            f"(declare-fun {symbol} ({'U ' * arity}) Bool)" for (_, arity), symbol in self.predicates.items()
+        others = "".join(
+            f"(declare-fun {symbol} ({'U ' * arity}) {sort})"
+            for symbols, sort in [(self.predicates, "Bool"), (self.functions, "U")]
+            for (_, arity), symbol in symbols.items()
         )
-        return "(declare-sort U 0)" + constants + predicates + claims
+        return "(declare-sort U 0)" + constants + others + claims
 
 
 @cache
-def _context() -> z3.Context:
-    return z3.Context()
+def _solver() -> z3.Solver:
+    """Its limit is its own, and not the process's. With `ctrl_c`, z3 would take a Ctrl-C for a reason to give up."""
+    solver = z3.SimpleSolver(z3.Context())
+    solver.set(rlimit=_EFFORT, ctrl_c=False)
+    return solver
 
 
 def satisfiable(formulas: Sequence[Formula]) -> bool | None:
     """None if z3 gives up. Its effort is counted in steps, so the answer does not depend on the clock."""
-    commands = f"(set-option :rlimit {_EFFORT})(push){_Script().text(formulas)}(check-sat)(pop)"
-    answer = z3.Z3_eval_smtlib2_string(_context().ref(), commands).strip()
-    return {"sat": True, "unsat": False}.get(answer)
+    solver = _solver()
+    solver.push()
+    try:
+        solver.add(z3.parse_smt2_string(_Script().text(formulas), ctx=solver.ctx))
+        return {"sat": True, "unsat": False}.get(str(solver.check()))
+    finally:
+        solver.pop()
 
 
 def find_model(formulas: Sequence[Formula], seconds: float) -> tuple[bool | None, str]:
@@ -75,11 +89,23 @@ def find_model(formulas: Sequence[Formula], seconds: float) -> tuple[bool | None
     text, deadline = script.text(formulas), time.monotonic() + seconds
     for bound in [*map(_at_most, _SMALL_WORLDS), ""]:
         solver, left = z3.SimpleSolver(), deadline - time.monotonic()
-        solver.set(timeout=max(1, round(1000 * (seconds / 10 if bound else left))))
+        solver.set(timeout=max(1, round(1000 * (seconds / 10 if bound else left))), ctrl_c=False)
         solver.from_string(text + bound)
-        if (answer := solver.check()) == z3.sat:
+        if (answer := _interruptible_check(solver)) == z3.sat:
             return True, _describe(solver.model(), script)
     return (False if answer == z3.unsat else None), ""
+
+
+def _interruptible_check(solver: z3.Solver) -> z3.CheckSatResult:
+    """In a thread, since Python sees no signal while z3 works."""
+    with ThreadPoolExecutor(1) as pool:
+        answer = pool.submit(solver.check)
+        try:
+            return answer.result()
+        finally:
+            while not answer.done():
+                solver.interrupt()
+                wait([answer], timeout=0.05)
 
 
 def _at_most(things: int) -> str:
@@ -95,10 +121,16 @@ def _describe(model: z3.ModelRef, script: _Script) -> str:
     things = list(model.get_universe(sort) or [model.eval(z3.Const("any", sort), model_completion=True)])
     things = list({str(thing): thing for thing in [*things, *named.values()]}.values())
     label = {str(thing): f"#{number}" for number, thing in enumerate(things, 1)}
+
+    def fact(name: str, function: z3.FuncDeclRef, chosen: tuple[z3.ExprRef, ...]) -> str:
+        value = str(model.eval(function(*chosen), model_completion=True))
+        applied = f"{name}({', '.join(label[str(thing)] for thing in chosen)})".removesuffix("()")
+        return f"{applied} = {label.get(value, value)}"
+
     facts = (
-        f"{name}({', '.join(label[str(thing)] for thing in chosen)})".removesuffix("()")
-        + f" = {model.eval(z3.Function(symbol, *[sort] * arity, z3.BoolSort())(*chosen), model_completion=True)}"
-        for (name, arity), symbol in script.predicates.items()
+        fact(name, z3.Function(symbol, *[sort] * arity, result), chosen)
+        for symbols, result in [(script.functions, sort), (script.predicates, z3.BoolSort())]
+        for (name, arity), symbol in symbols.items()
         for chosen in product(things, repeat=arity)
     )
     shown = list(islice(facts, _FACTS_SHOWN)) + (["…"] if next(facts, None) else [])

@@ -1,15 +1,30 @@
-"""A user's file of statements, or of FOLIO's rows."""
+"""A user's file of statements, or of problems with premises and a conclusion, such as FOLIO's. It is read once."""
 
-from collections.abc import Iterator
-from itertools import islice
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from folscope import reading
 from folscope.errors import InputError
+from folscope.logic.parser import Malformed
+from folscope.logic.reader import read
+from folscope.settings import suggestion
 
-_TEXT_COLUMNS = ("statement", "text", "formula")
+_TEXT_FIELDS = ("statement", "text", "formula", "fol")
+_PREMISES, _CONCLUSION = "premisesfol", "conclusionfol"
 _HEADER_WITHIN = 20
+_TABLES = (".csv", ".tsv", ".psv", ".md")
+_SIGN = re.compile(r"[¬∧∨→↔⊨∀∃~]|[-=]>|\|[=-]\s|\\[a-z]")
+
+
+class Fields(NamedTuple):
+    """The fields or columns that a user names. With a `conclusion`, the other one holds the premises."""
+
+    statement: str | None = None
+    conclusion: str | None = None
 
 
 class Entry(NamedTuple):
@@ -24,44 +39,116 @@ class FolioRow(NamedTuple):
     label: str | None
 
 
-def folio_row(row: dict[str, Any], where: str) -> FolioRow:
-    fields = {key.lower(): value for key, value in row.items()}
-    premises, conclusion, label = (fields.get(key) for key in ("premises-fol", "conclusion-fol", "label"))
+def folio_row(row: dict[str, Any], where: str, names: tuple[str, str] = (_PREMISES, _CONCLUSION)) -> FolioRow:
+    fields = {_key(name): value for name, value in row.items()}
+    premises, conclusion, label = (fields.get(key) for key in (*names, "label"))
     if isinstance(premises, str):
         premises = [line for line in premises.splitlines() if line.strip()]
     if not isinstance(premises, list) or not all(isinstance(text, str) for text in [*premises, conclusion or ""]):
-        raise InputError(f'{where}: not a FOLIO row: "premises-FOL" must be a list of formulas.')
-    label = None if label is None else str(label).strip().capitalize().replace("Unknown", "Uncertain")
+        raise InputError(f'{where}: not a FOLIO row: the premises ("premises-FOL") must be a list of formulas.')
+    label = None if label in (None, "") else str(label).strip().capitalize().replace("Unknown", "Uncertain")
     return FolioRow([text.strip() for text in premises], conclusion.strip() if conclusion else None, label)
 
 
-def entries(path: Path) -> Iterator[Entry | tuple[int, FolioRow]]:
-    """From JSON Lines, from a table with a statement column, or from one statement a line."""
-    top = [line.strip() for _, line in islice((x for x in reading.lines(path) if x[1].strip()), _HEADER_WITHIN)]
-    if not top:
+def entries(path: Path, named: Fields = Fields()) -> Iterator[Entry | tuple[int, FolioRow]]:  # noqa: B008
+    """From JSON, from a table with a statement column, or from one statement a line. The path - is standard input."""
+    if named.conclusion and not named.statement:
+        raise InputError("--conclusion needs --field, for the premises.")
+    source = reading.lines(path, once=True)
+    top: list[tuple[int, str]] = []
+    filled = 0
+    while filled < _HEADER_WITHIN and (more := list(islice(source, 1))):
+        top += more
+        filled += bool(more[0][1].strip())
+    if not filled:
         raise InputError(f"{path}: the file is empty.")
-    if top[0].startswith("{") or path.suffix.lower() == ".jsonl":
-        for number, row in reading.json_rows(path):
-            fields = {key.lower(): value for key, value in row.items()}
-            if "premises-fol" in fields:
-                yield number, folio_row(row, f"{path}:{number}")
-            else:
-                yield _entry(fields, path, number)
-    elif any(reading.header(line, *_TEXT_COLUMNS) for line in top if not line.startswith("#")):
-        names, rows = reading.table(path, *_TEXT_COLUMNS)
-        yield from (
-            _entry(dict(zip(map(str.lower, names), cells, strict=True)), path, number) for number, cells in rows
-        )
+    lines = chain(top, source)
+
+    start = "".join(line.strip() for _, line in top)[:200]
+    if re.match(r'\[\s*[{"\]]|\{\s*["}]', start) or path.suffix.lower() in (".jsonl", ".json"):
+        for number, row in reading.json_items(path, lines):
+            yield from _of_row(row, path, number, named)
+    elif header := _header(top, path, named):
+        names, rows = reading.table(path, header[1], source=(line for line in lines if line[0] >= header[0]))
+        for number, cells in rows:
+            if not all(re.fullmatch(r":?-*:?", cell) for cell in cells):  # the rule under a Markdown header
+                yield from _of_row(dict(zip(names, cells, strict=True)), path, number, named)
     else:
-        for number, line in reading.lines(path):
-            text = line.rstrip()
-            if text and not text.lstrip().startswith("#") and text.strip().lower() not in _TEXT_COLUMNS:
-                # A spreadsheet quotes a cell that has a comma. Spaces keep the columns where they were.
-                yield Entry(number, f" {text[1:-1]}" if text[0] == text[-1] == '"' else text)
+        yield from _one_a_line(lines, named)
 
 
-def _entry(fields: dict[str, Any], path: Path, number: int) -> Entry:
-    text = next((fields[name] for name in _TEXT_COLUMNS if name in fields), None)
-    if not isinstance(text, str):
-        raise InputError(f'{path}:{number}: expected a "statement" or a "text", or FOLIO\'s "premises-FOL".')
-    return Entry(number, text, str(fields["rule"]) if fields.get("rule") else None)
+def _key(name: str) -> str:
+    """So that premises-FOL is premises_fol."""
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def _header(top: list[tuple[int, str]], path: Path, named: Fields) -> tuple[int, str] | None:
+    """The header's line and one of its names. It has no sign of logic, and no statement stands above it."""
+    wanted = [_key(named.statement)] if named.statement else [*_TEXT_FIELDS, _PREMISES]
+    for number, line in top:
+        if line.lstrip().startswith("#") or not line.strip():
+            continue
+        if _is_logic(line):
+            break
+        for name in re.split(r"[\t,;|]", line):
+            name = " ".join(name.split()).strip('"').lower()
+            if _key(name) in wanted and (head := reading.header(line, name)):
+                if head[0] == "|" and name == "text" and all(head[1]) and path.suffix.lower() not in _TABLES:
+                    _refuse_if_unnamed(named, f"{path}:{number}")
+                return number, name
+    if named.statement and not any(_key(line) == wanted[0] for _, line in top):
+        raise InputError(f'{path}: no header row has a column "{named.statement}".')
+    return None
+
+
+def _refuse_if_unnamed(named: Fields, where: str) -> None:
+    if not named.statement:
+        raise InputError(f"{where}: this could be a header or a statement. Add --field text, or put it in brackets.")
+
+
+def _is_logic(line: str) -> bool:
+    with suppress(Malformed):
+        return bool((_SIGN.search(line) or re.search(r"[&!^]|\|[=-]", line)) and read(line))
+    return bool(_SIGN.search(line)) and "|" in line
+
+
+def _one_a_line(lines: Iterable[tuple[int, str]], named: Fields) -> Iterator[Entry]:
+    headers = {_key(named.statement)} if named.statement else set(_TEXT_FIELDS)
+    for number, line in lines:
+        text = line.rstrip()
+        if not text or text.lstrip().startswith(("#", "%", "```")):
+            continue
+        if _key(text) in headers and not re.search(r"[^\w\s\"-]", text):  # that of a table with one column
+            headers = set()
+            continue
+        if _SIGN.search(text):
+            headers = set()
+        # A spreadsheet quotes a cell that has a comma. Spaces keep the columns where they were.
+        yield Entry(number, f" {text[1:-1]}" if text[0] == text[-1] == '"' else text)
+
+
+def _of_row(row: Any, path: Path, number: int, named: Fields) -> Iterator[Entry | tuple[int, FolioRow]]:
+    where = f"{path}:{number}"
+    if isinstance(row, str) and not named.statement:
+        yield Entry(number, row)
+        return
+    if not isinstance(row, dict):
+        raise InputError(f"{where}: expected a JSON object, or a statement in quotes.")
+    fields = {_key(name): value for name, value in row.items()}
+    for name in filter(None, named):
+        if _key(name) not in fields:
+            raise InputError(f'{where}: there is no field "{name}". {suggestion(name, row)}')
+    if named.statement and named.conclusion:
+        yield number, folio_row(row, where, (_key(named.statement), _key(named.conclusion)))
+    elif _PREMISES in fields and not named.statement:
+        yield number, folio_row(row, where)
+    else:
+        wanted = [_key(named.statement)] if named.statement else _TEXT_FIELDS
+        texts = next((fields[name] for name in wanted if name in fields), None)
+        texts = texts if isinstance(texts, list) else [texts]
+        if not all(isinstance(text, str) for text in texts):
+            has = ", ".join(list(row)[:20])
+            raise InputError(
+                f'{where}: expected text in "{wanted[0]}". Name another field with --field. It has: {has}.'
+            )
+        yield from (Entry(number, text, str(fields["rule"]) if fields.get("rule") else None) for text in texts)

@@ -6,7 +6,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from folscope.errors import InputError
+from folscope.errors import MADE_AGAIN, InputError
 from folscope.model.architecture import Architecture
 from folscope.model.gpt import GPT, with_weights
 
@@ -22,7 +22,7 @@ def read(path: Path) -> tuple[dict[str, Tensor], Architecture]:
             config = Architecture.model_validate_json(file.metadata()["architecture"])
             return {name: file.get_tensor(name) for name in file.offset_keys()}, config
     except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path}: the file is damaged ({error}).") from None
+        raise InputError(f"{path}: the file is damaged ({error}). {MADE_AGAIN}") from None
 
 
 def load(path: Path) -> GPT:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from folscope.errors import InputError
+from folscope.errors import MADE_AGAIN, InputError
 from folscope.settings import validated
 from folscope.store.evalset import EvalSet, SetDescription
 from folscope.store.files import read_json, read_marker, read_table, sha256
@@ -21,7 +21,7 @@ TOKENIZER, SCHEMAS, SHARDS, SETS = "tokenizer.json", "schemas.parquet", "shards"
 class Corpus:
     def __init__(self, folder: Path) -> None:
         if (folder / RECIPE).exists() and not (folder / MANIFEST).exists():
-            raise InputError(f"{folder}: the build has not finished. Run the same command again to continue it.")
+            raise InputError(f"{folder}: has no {MANIFEST}, so its build has not finished. The same command goes on.")
         self.folder = folder
         self.manifest: dict[str, Any] = read_marker(folder / MANIFEST, "corpus", CORPUS_FORMAT)
 
@@ -58,4 +58,4 @@ class Corpus:
 
     def verify(self) -> None:
         if damaged := self.damaged_files():
-            raise InputError(f"{self.folder / damaged[0]}: missing or changed since the corpus was built.")
+            raise InputError(f"{self.folder / damaged[0]}: missing or changed since it was built. {MADE_AGAIN}")

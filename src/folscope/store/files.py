@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from folscope import reading
-from folscope.errors import InputError
+from folscope.errors import MADE_AGAIN, InputError
 
 _PARTIAL = ".partial"
 _LOCK = ".lock"
@@ -46,15 +46,26 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, ensure_ascii=False, indent=1) + "\n")
 
 
-def read_json(path: Path) -> Any:
-    return reading.json_value(reading.text(path), path)
+def read_json(path: Path, advice: str = MADE_AGAIN) -> Any:
+    try:
+        return reading.json_value(reading.text(path), path)
+    except InputError as error:
+        raise InputError(f"{error} {advice}".strip()) from None
+
+
+def is_readable_json(path: Path) -> bool:
+    try:
+        read_json(path)
+    except InputError:
+        return False
+    return True
 
 
 def read_table(path: Path) -> pa.Table:
     try:
         return pq.ParquetFile(path).read(use_threads=False)
-    except (pa.ArrowInvalid, OSError) as error:
-        raise InputError(f"{path}: the file is missing or damaged ({error}).") from None
+    except (pa.ArrowException, OSError):
+        raise InputError(f"{path}: the file is missing or damaged. {MADE_AGAIN}") from None
 
 
 def write_array(path: Path, array: np.ndarray) -> None:
@@ -69,14 +80,14 @@ def read_array(path: Path) -> np.ndarray:
         raise InputError(f"{path}: the file is missing or damaged ({error}). Restore it from a copy.") from None
 
 
-def read_marker(path: Path, kind: str, newest_format: int) -> dict[str, Any]:
+def read_marker(path: Path, kind: str, newest_format: int, advice: str = MADE_AGAIN) -> dict[str, Any]:
     """The JSON file that makes its folder a corpus, a run or a sweep."""
     if not path.is_file():
         cause = f"it has no {path.name}" if path.parent.is_dir() else "there is no such folder"
         deeper = sorted(path.parent.glob(f"*/{path.name}")) or sorted(path.parent.glob(f"*/*/{path.name}"))
         hint = f" Did you mean {deeper[0].parent}?" if deeper else ""
         raise InputError(f"{path.parent}: not a {kind}: {cause}.{hint}")
-    marker = read_json(path)
+    marker = read_json(path, advice)
     if not isinstance(marker, dict) or not isinstance(marker.get("format"), int):
         raise InputError(f"{path}: not written by folscope: it has no format number.")
     if marker["format"] > newest_format:
@@ -94,8 +105,9 @@ def refuse_if_occupied(folder: Path, marker: str | None) -> None:
         raise InputError(f"{folder}: this is a file, and the output needs a folder.")
     if folder.is_dir() and not (marker and (folder / marker).exists()):
         for entry in folder.iterdir():
-            if entry.name not in (_LOCK, ".DS_Store") and not entry.name.endswith(_PARTIAL):
-                raise InputError(f"{folder}: holds something else ({entry.name}). Choose a new or empty folder.")
+            if entry.name != ".DS_Store" and not entry.name.endswith((_LOCK, _PARTIAL)):
+                lacks = f", and no {marker}" if marker else ""
+                raise InputError(f"{folder}: holds something else ({entry.name}){lacks}. Choose a new or empty folder.")
 
 
 @contextmanager
@@ -117,6 +129,13 @@ def claim(folder: Path, marker: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def in_turn(folder: Path, work: str) -> Iterator[None]:
+    """Wait for any other process that does this work in the folder."""
+    with FileLock(folder / f".{work}{_LOCK}"):
+        yield
 
 
 def is_claimed(folder: Path) -> bool:

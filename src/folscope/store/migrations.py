@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from folscope.store.spacing import spaced_over
+
 # Format 1 stored every key with every kind of source.
 _SELECTION = ("rules", "variables", "depth", "operators", "steps")
 _SOURCE_KEYS = {
@@ -23,7 +25,18 @@ def run_from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         return info | {"kind": "scored", "identity": identity}
     of_the_study = stored["config"]["corpus"]["notation"] == "study"  # as all of its presets have it
     claim_sets = ["study"] if of_the_study else []
-    return info | {"kind": "trained", "identity": _identity(stored["identity"]), "claim_sets": claim_sets}
+    identity = _identity(stored["identity"])
+    contents = _contents(identity, info["origin"], stored.get("step"))
+    return info | {"kind": "trained", "identity": identity, "claim_sets": claim_sets, "contents": contents}
+
+
+def _contents(identity: dict[str, Any], origin: int, reached: int | None) -> dict[str, list[int]]:
+    """Format 1 did not list its files, but they follow from its schedule."""
+    probes = identity["probes"]
+    points = {f"records/{name}": probes[f"{key}_points"] for key in ("dear", "cheap") for name in probes[key]}
+    points["snapshots"] = identity["train"]["snapshots"]
+    steps = {folder: spaced_over(identity["train"]["steps"], origin, count) for folder, count in points.items()}
+    return {folder: sorted(step for step in due if reached and step <= reached) for folder, due in steps.items()}
 
 
 def _identity(identity: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A run folder. The output of `folscope score` is one too, without snapshots or checkpoints."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -9,12 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from folscope.errors import InputError
+from folscope.errors import MADE_AGAIN, InputError
+from folscope.progress import say
+from folscope.store import contents
 from folscope.store.corpus_folder import Corpus
 from folscope.store.files import atomic, read_table, write_json
-from folscope.store.records import DETAIL_KINDS, ORIGIN_PROBE, SCHEMA, TRAINING, Details, Record, as_table
+from folscope.store.records import ORIGIN_PROBE, SCHEMA, TRAINING, Details, Record, as_table
 from folscope.store.run_info import Begun, RunInfo, Trained, read_run_info
-from folscope.store.shards import TokenStream
+from folscope.store.shards import TokenStream, shard_files
 
 RUN, TRAINED_TOKENS, PHASES = "run.json", "trained_tokens.json", "phases.json"
 
@@ -43,8 +45,47 @@ class RunFolder:
             raise InputError(f"{self.path}: nothing has been trained here. It holds the scores of {self.info.model}.")
         return self.info
 
-    def save_info(self) -> None:
+    def save_info(self, without: Collection[Path] = ()) -> None:
+        """With a list of the files that it has, or should have."""
+        files = self._expected_files()
+        self.info.contents = contents.of_files(self.path, files.difference(without))
         write_json(self.path / RUN, self.info.model_dump(mode="json"))
+
+    def remove(self, files: Collection[Path]) -> None:
+        """They leave the list first, so that a kill in between is not taken for damage."""
+        if files:
+            self.save_info(without=files)
+        for path in files:
+            path.unlink(missing_ok=True)
+
+    def lost_files(self) -> list[Path]:
+        """Those that are missing or cut short. All the snapshots together may be deleted, to save space."""
+        files = self._expected_files()
+        if not self.snapshots() and len(self.info.contents.get(contents.SNAPSHOTS, ())) > 1:
+            files = {path for path in files if path.parent.name != contents.SNAPSHOTS}
+        return sorted(path for path in files if not contents.is_whole(path))
+
+    def unrecorded_steps(self) -> set[int]:
+        """The steps of training that have no record, though it went beyond them."""
+        if not isinstance(self.info, Trained):
+            return set()
+        recorded = set(self.training_records()["step"].to_pylist())
+        return set(range(1, max([self.info.step or 0, *recorded]) + 1)) - recorded
+
+    def _expected_files(self) -> set[Path]:
+        return {*contents.listed(self.path, self.info.contents), *contents.on_disk(self.path)}
+
+    def _require(self, folders: str) -> None:
+        """A whole folder that is gone was deleted on purpose."""
+        missing = [
+            path
+            for path in contents.listed(self.path, self.info.contents)
+            if path.parent.relative_to(self.path).match(folders) and not path.exists()
+        ]
+        if lost := next((path for path in missing if path.parent.exists()), None):
+            raise InputError(f"{lost}: the file is missing. {MADE_AGAIN} To do without, delete its whole folder.")
+        for folder in dict.fromkeys(path.parent for path in missing):
+            say(f"Warning: {folder} has been deleted.")
 
     def trained_on(self, corpus: Corpus | None) -> bool:
         return corpus is not None and corpus.fingerprint == self.trained.corpus.fingerprint
@@ -62,10 +103,13 @@ class RunFolder:
 
     def streams(self, corpus: Corpus) -> dict[str, TokenStream]:
         """Each source of its curriculum."""
-        return {
-            name: corpus.stream if name == "corpus" else TokenStream(self.path / "sources" / name)
-            for name in self.trained.sources
-        }
+        return {name: corpus.stream if name == "corpus" else self.source(name) for name in self.trained.sources}
+
+    def source(self, name: str) -> TokenStream:
+        stream = TokenStream(self.path / "sources" / name)
+        if len(stream) != self.trained.sources[name]:
+            raise InputError(f"{shard_files(stream.folder, stream.count)[1]}: the file is missing. {MADE_AGAIN}")
+        return stream
 
     def ratios_file(self, generation: int) -> Path:
         return self.path / "changes" / f"{generation}.npy"
@@ -84,9 +128,20 @@ class RunFolder:
     def snapshots(self) -> list[int]:
         return sorted(int(path.stem) for path in self.path.glob("snapshots/[0-9]*.safetensors"))
 
+    def missing_snapshots(self) -> list[Path]:
+        return [
+            path
+            for path in map(self.snapshot_file, self.info.contents.get(contents.SNAPSHOTS, ()))
+            if not path.exists()
+        ]
+
     def snapshot(self, step: int | None) -> Path:
         """The weights after `step` updates, or the latest."""
         steps = self.snapshots()
+        expected = self.info.contents.get(contents.SNAPSHOTS, [])
+        wanted = max([*steps, *expected], default=None) if step is None else step
+        if wanted in expected and wanted not in steps:
+            raise InputError(f"{self.snapshot_file(wanted)}: the file is missing. {MADE_AGAIN}")
         if not steps:
             raise InputError(f"{self.path}: there are no snapshots.")
         if step is not None and step not in steps:
@@ -112,6 +167,12 @@ class RunFolder:
 
     def metrics(self) -> pd.DataFrame:
         """The long table, by step and then by probe."""
+        self._require("records/*")
+        if gap := self.unrecorded_steps():
+            steps = f"steps {min(gap):,} to {max(gap):,}"
+            raise InputError(
+                f"{self.records_file(TRAINING, max(gap))}: the records of {steps} are missing. {MADE_AGAIN}"
+            )
         origin = [(self.info.origin, Record("begins", 1))] if self.info.origin else []
         marker = as_table(ORIGIN_PROBE, origin, self.info.tokens_per_step)
         table = pa.concat_tables([marker, *map(read_table, self._files("records/*"))])
@@ -127,32 +188,28 @@ class RunFolder:
             pq.write_table(details.table, partial)
 
     def details(self, kind: str, eval_set: str = "*") -> pd.DataFrame:
+        self._require(f"{kind}/{eval_set}")
         tables = [read_table(path) for path in self._files(f"{kind}/{eval_set}")]
         return pa.concat_tables(tables).to_pandas() if tables else pd.DataFrame()
 
     def forget(self, step: int, probes: Iterable[str], snapshot: bool) -> None:
-        for probe in probes:
-            self.records_file(probe, step).unlink(missing_ok=True)
-            for kind in DETAIL_KINDS:  # a probe's details are filed under its own name, as their kind or their set
-                for path in self.path.glob(f"{kind}/*/{step:08}.parquet"):
-                    if probe in (kind, path.parent.name):
-                        path.unlink()
-        if snapshot:
-            self.snapshot_file(step).unlink(missing_ok=True)
+        names = {*probes, *([contents.SNAPSHOTS] if snapshot else [])}
+        of_step = (path for path in contents.on_disk(self.path) if int(path.stem) == step)
+        # A probe's details are filed under its own name, as their kind or their set.
+        self.remove([path for path in of_step if names.intersection(path.parent.relative_to(self.path).parts)])
 
     def forget_after(self, step: int) -> None:
         """Remove what was stored after the step that training goes on from. It will be made again."""
-        tables = [path for kind in ("records", *DETAIL_KINDS) for path in self._files(f"{kind}/*")]
-        for path in [*tables, *map(self.snapshot_file, self.snapshots())]:
-            if int(path.stem) > step:
-                path.unlink()
+        self.trained.step = self.trained.step and min(step, self.trained.step)
+        files = self._expected_files()
+        self.remove([path for path in files if int(path.stem) > step])
 
-    def copy_past(self, parent: "RunFolder", step: int) -> None:
-        """Take over what another run stored up to a step."""
-        tables = [path for kind in ("records", *DETAIL_KINDS) for path in parent._files(f"{kind}/*")]
-        for path in [*tables, *map(parent.snapshot_file, parent.snapshots())]:
-            if int(path.stem) <= step and path.parent != parent.path / "records" / TRAINING:
-                with atomic(self.path / path.relative_to(parent.path)) as partial:
+    def copy_past(self, parent: "RunFolder", step: int, only: Collection[Path] | None = None) -> None:
+        """Take over what another run stored up to a step, or `only` these files."""
+        for path in contents.on_disk(parent.path):
+            copy = self.path / path.relative_to(parent.path)
+            if int(path.stem) <= step and copy.parent != self.path / "records" / TRAINING and copy in (only or [copy]):
+                with atomic(copy) as partial:
                     shutil.copyfile(path, partial)
         if step:
             with atomic(self.records_file(TRAINING, step)) as partial:
@@ -165,6 +222,10 @@ class RunFolder:
         """Take a probe's records out of the long table, and keep them. Returns where."""
         kept = self.path / "superseded" / f"{probe}-{label}"
         kept.mkdir(parents=True, exist_ok=True)
+        listed = contents.listed(self.path, self.info.contents)
+        self.save_info(
+            without=[*self._files(f"records/{probe}"), *(path for path in listed if path.parent.name == probe)]
+        )
         for path in self._files(f"records/{probe}"):
             shutil.move(path, kept / path.name)
         return kept

@@ -102,6 +102,7 @@ class _Measured(BaseModel):
     built_in_probes: list[str] = Field(default_factory=list)  # those that are later than the first release
     user_probes: dict[str, UserProbe] = Field(default_factory=dict)
     notes: list[str] = Field(default_factory=list)
+    contents: dict[str, list[int]] = Field(default_factory=dict)  # the steps that each subfolder is known to have
 
 
 class Scored(_Measured):
@@ -128,7 +129,7 @@ _ANY_KIND: TypeAdapter[Begun | RunInfo] = TypeAdapter(Annotated[Begun | RunInfo,
 
 
 def read_run_info(path: Path) -> Begun | RunInfo:
-    stored = read_marker(path, "run", RUN_FORMAT)
+    stored = read_marker(path, "run", RUN_FORMAT, advice="Restore it from a copy, or train again in a new folder.")
     try:
         return _ANY_KIND.validate_python(migrations.run_from_format_1(stored) if stored["format"] == 1 else stored)
     except ValidationError as error:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from folscope.errors import InputError
+from folscope.errors import MADE_AGAIN, InputError
 from folscope.store.files import write_array
 
 INDEX = np.dtype([("start", "<u4"), ("schema", "<i4")])
@@ -50,11 +50,19 @@ def read_shard(folder: Path, number: int) -> Shard:
     return Shard(tokens, index["start"], index["schema"])
 
 
+def has_shard(folder: Path, number: int) -> bool:
+    try:
+        read_shard(folder, number)
+    except InputError:
+        return False
+    return True
+
+
 def _mapped(path: Path) -> np.ndarray:
     try:
         return np.asarray(np.load(path, mmap_mode="r"))
-    except (OSError, ValueError, EOFError) as error:
-        raise InputError(f"{path}: the shard is missing or damaged ({error}). Build it again.") from None
+    except (OSError, ValueError, EOFError):
+        raise InputError(f"{path}: the shard is missing or damaged. {MADE_AGAIN}") from None
 
 
 class TokenStream:
@@ -64,7 +72,7 @@ class TokenStream:
         self.folder = folder
         self.count = len(list(folder.glob("*.tokens.npy"))) if shards is None else shards
         if not self.count:
-            raise InputError(f"{folder}: the token shards are missing.")
+            raise InputError(f"{shard_files(folder, 0)[1]}: the file is missing. {MADE_AGAIN}")
         self._files = [shard_files(folder, number)[1] for number in range(self.count)]
         sizes = [(len(shard.tokens), shard.tokens.dtype) for shard in self]
         self._ends, self._dtype = np.cumsum([size for size, _ in sizes]), sizes[0][1]

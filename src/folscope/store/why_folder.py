@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from folscope.errors import InputError
-from folscope.store.files import read_json, read_marker, write_json
+from folscope.store.files import is_readable_json, read_json, read_marker, write_json
 
 WHY, WHY_FORMAT = "why.json", 1
+_NEW_FOLDER = "Ask again, in a new folder."
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -134,7 +135,9 @@ class WhyFolder:
         self.start = path / "start"  # the checkpoint that the trials go on from
 
     def info(self) -> WhyInfo:
-        return _parsed(WhyInfo, read_marker(self.path / WHY, "folder of `folscope why`", WHY_FORMAT), self.path / WHY)
+        return _parsed(
+            WhyInfo, read_marker(self.path / WHY, "folder of `folscope why`", WHY_FORMAT, _NEW_FOLDER), self.path / WHY
+        )
 
     def save(self, info: WhyInfo) -> None:
         write_json(self.path / WHY, info.model_dump(mode="json"))
@@ -149,11 +152,11 @@ class WhyFolder:
         return _parsed(Trace, read_json(self.trace_file(trial)), self.trace_file(trial))
 
     def waiting(self, info: WhyInfo) -> list[Trial]:
-        return [trial for trial in info.trials if not self.trace_file(trial).exists()]
+        return [trial for trial in info.trials if not is_readable_json(self.trace_file(trial))]
 
 
 def _parsed(model: type[M], stored: Any, path: Path) -> M:
     try:
         return model.model_validate(stored)
     except ValidationError:
-        raise InputError(f"{path}: the file is damaged. Delete it, and run the command again.") from None
+        raise InputError(f"{path}: the file is damaged. {_NEW_FOLDER}") from None

@@ -23,7 +23,7 @@ def statements_set(path: Path, notes: list[str]) -> EvalSet:
             try:
                 parse(text)
             except Malformed as error:
-                notes.append(f"{path}:{line}: left out a malformed statement, {error}.")
+                notes.append(f"{path}:{line}: left out a statement that is not in the corpus's notation, {error}.")
                 continue
             text = text.strip()
             if re.search(r"[-=]>|\|[=-]|[~&|!]|\b(forall|exists|not|and|or)\b", text):

@@ -24,6 +24,7 @@ from folscope.settings import Count, Names, Natural, Section
 from folscope.store.files import claim, write_json, write_text
 from folscope.testsets import outside
 from folscope.writer import prompts
+from folscope.writer.endpoint import Endpoint
 
 MARKER, LOG, PREDICATES = "writer.json", "log.jsonl", "predicates"
 _FORMAT = 1
@@ -99,7 +100,7 @@ def write(job: Job, out: Path) -> dict[str, Counter[str]]:
     topics = [PREDICATES] if job.predicates else topics
     formulas = [example.text for example in outside.folio_set(job.folio, []).examples] if job.folio else []
     passages = [example.text for example in outside.logicbench_passages(job.logicbench)] if job.logicbench else []
-    client = _client(job)
+    endpoint = Endpoint(job.url, job.model, job.max_tokens, job.temperature, job.retries, job.timeout)
 
     def prompt(topic: str, number: int) -> str:
         ideas = (words.trained, formulas, passages, job.per_request)
@@ -124,7 +125,7 @@ def write(job: Job, out: Path) -> dict[str, Counter[str]]:
                     wanting = [topic for topic in topics if ledger.tally[topic][KEPT] < job.count and not refusal]
                     while wanting and len(flying) < min(job.concurrency, job.budget - ledger.requests):
                         topic = min(wanting, key=asked.__getitem__)
-                        flying.add(pool.submit(_ask, client, job, topic, prompt(topic, asked[topic])))
+                        flying.add(pool.submit(endpoint.ask, topic, prompt(topic, asked[topic])))
                         asked[topic] += 1
                     if not flying:
                         break
@@ -140,44 +141,6 @@ def write(job: Job, out: Path) -> dict[str, Counter[str]]:
     if refusal:
         raise refusal
     return {topic: ledger.tally[topic] for topic in topics}
-
-
-def _client(job: Job) -> Any:
-    try:
-        import openai
-    except ImportError:
-        raise InputError('`folscope write` needs the llm extra: pip install ".[llm]"') from None
-    key = os.environ.get("OPENAI_API_KEY") or "none"  # local servers want none, but the client wants one
-    return openai.OpenAI(base_url=job.url, api_key=key, max_retries=job.retries, timeout=job.timeout)
-
-
-def _ask(client: Any, job: Job, topic: str, prompt: str) -> dict[str, Any]:
-    """A server's own error text is never stored or shown: it can quote the key."""
-    import openai
-
-    entry = {"topic": topic, "model": job.model, "prompt": prompt}
-    try:
-        choice = client.chat.completions.create(
-            model=job.model,
-            messages=[{"role": "user", "content": prompt}],
-            max_tokens=job.max_tokens,
-            temperature=job.temperature,
-        ).choices[0]
-        reply = (choice.message.content or "").encode(errors="replace").decode()
-        return entry | {"reply": reply, "cut_off": choice.finish_reason == "length"}
-    except openai.APITimeoutError:
-        return entry | {"failure": "timed out"}
-    except openai.APIConnectionError as error:
-        if "Connect" in type(error.__cause__).__name__:
-            raise InputError(f"{job.url}: could not connect. Check --url; the same command continues.") from None
-        return entry | {"failure": "connection lost"}
-    except openai.APIStatusError as error:
-        if error.status_code in (408, 409, 429) or error.status_code >= 500:
-            return entry | {"failure": f"HTTP {error.status_code}"}
-        advice = "OPENAI_API_KEY" if error.status_code in (401, 403) else "--url and --model"
-        raise InputError(f"{job.url}: the server refused with HTTP {error.status_code}. Check {advice}.") from None
-    except (AttributeError, IndexError, TypeError, ValueError):
-        return entry | {"failure": "unreadable reply"}
 
 
 def _logged(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -17,7 +17,7 @@ from folscope.experiment.seen import batches_of
 from folscope.experiment.why.gauge import Gauge
 from folscope.probes import declared
 from folscope.progress import track
-from folscope.store.files import read_array, write_json
+from folscope.store.files import is_readable_json, read_array, write_json
 from folscope.store.run_folder import RunFolder
 from folscope.store.why_folder import Trace, Trial, WhyFolder
 from folscope.training import checkpoints
@@ -48,7 +48,7 @@ def carry_out(errand: Errand, trials: Sequence[Trial]) -> None:
             path.parent.mkdir(exist_ok=True)
             try:
                 with FileLock(path.with_suffix(".lock"), blocking=blocking):
-                    if not path.exists():
+                    if not is_readable_json(path):
                         write_json(path, bench.trace(trial).model_dump())
             except Timeout:
                 continue

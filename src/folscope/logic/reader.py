@@ -1,0 +1,135 @@
+"""Logic as people and language models write it.
+
+`parser.parse` stays strict, since it judges what a trained model writes. Whatever it reads means the same here, unless
+a quantifier or a call shows that something else was meant. Each such reading comes with a note.
+"""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from folscope.logic import formula as f
+from folscope.logic.formula import Applied, Atom, Compound, Formula, Quantified, Statement
+from folscope.logic.parser import MAX_LENGTH, Dialect, Malformed, parse, textbook_atom, uniquely
+from folscope.logic.printer import show
+from folscope.logic.prover import as_formula, is_valid
+from folscope.logic.spellings import CALLS, Respelt, respelt
+
+_DOT = re.compile(r"((?:[∀∃]!?|\b(?:forall|exists|FORALL|EXISTS)\s)\s*+\w[\w'’]*+\s*+)[.:]")
+
+
+class Read(NamedTuple):
+    statement: Statement
+    notes: list[str]
+
+
+class MalformedText(Malformed):
+    """With the one of several texts that is at fault."""
+
+    def __init__(self, error: Malformed, text: str) -> None:
+        super().__init__(error.cause, error.column)
+        self.text = text
+
+
+def read(text: str) -> Read:
+    return read_together([text])[0]
+
+
+def read_together(texts: Sequence[str]) -> list[Read]:
+    """The parts of one problem. If one has a textbook's atoms, such as Lxy, then so have the others."""
+    spellings = list(map(_spelling, texts))
+    statements = [_parsed(text, spelling, Dialect.FULL) for text, spelling in zip(texts, spellings, strict=True)]
+    is_textbook = any(map(_has_textbook_atoms, statements))
+    dialect = Dialect.TEXTBOOK if is_textbook else Dialect.FULL
+    reads = []
+    for text, spelling, plain in zip(texts, spellings, statements, strict=True):
+        statement = _parsed(text, spelling, dialect) if is_textbook else plain
+        notes = [] if statement == plain else [f"read as {show(statement)}"]
+        notes += [f"{name} binds nothing" for name in dict.fromkeys(_vacuous(statement))]
+        notes += _two_uses(statement) + _dots_matter(spelling.text, statement, dialect)
+        reads.append(Read(statement, notes))
+    return reads
+
+
+def _spelling(text: str) -> Respelt:
+    as_typed = Respelt(text, list(range(1, min(len(text), MAX_LENGTH) + 1)))
+    if len(text) > MAX_LENGTH:
+        return as_typed
+    with suppress(Malformed):
+        statement = parse(text)
+        if not _calls_connective(statement) and not any(len(name) > 2 for name in _vacuous(statement)):
+            return as_typed
+    try:
+        return respelt(text)
+    except Malformed as error:
+        raise MalformedText(error, text) from None
+
+
+def _parsed(text: str, spelling: Respelt, dialect: Dialect) -> Statement:
+    try:
+        return parse(spelling.text, dialect)
+    except Malformed as error:
+        raise MalformedText(Malformed(error.cause, spelling.column(error.column)), text) from None
+
+
+def _quantifiers(statement: Statement) -> list[Quantified]:
+    return [node for node in f.nodes(*statement.formulas) if isinstance(node, Quantified)]
+
+
+def _vacuous(statement: Statement) -> list[str]:
+    """The quantifiers that bind nothing, as in ∀x."""
+    vacuous: list[str] = []
+
+    def free_terms(node: Formula) -> set[str]:
+        if isinstance(node, Compound):
+            return set().union(*map(free_terms, node.parts))
+        if not isinstance(node, Quantified):
+            return f.free_terms(node)
+        only_one = uniquely(node)
+        variable, inside = (only_one or node).variable, free_terms((only_one or node).body)
+        if variable not in inside:
+            vacuous.append(node.quantifier + variable)
+        return inside - {variable}
+
+    for formula in statement.formulas:
+        free_terms(formula)
+    return vacuous
+
+
+def _calls_connective(statement: Statement) -> bool:
+    """As in And(p, q), or Not(p) beside p. A call on a bound variable is a predicate's."""
+    atoms = f.atoms(*statement.formulas)
+    bound = {node.variable for node in _quantifiers(statement)}
+    propositions = {atom.name for atom in atoms if not atom.terms}
+    return any(
+        len(atom.terms) > 1 or propositions.intersection(atom.terms)
+        for atom in atoms
+        if atom.name.lower() in CALLS and bound.isdisjoint(atom.terms)
+    )
+
+
+def _has_textbook_atoms(statement: Statement) -> bool:
+    """Whether a bare name has the variable of a quantifier that would bind nothing, or has only bound variables."""
+    bound = {node.variable for node in _quantifiers(statement)}
+    unused = {name[1:] for name in _vacuous(statement)}
+    split = (textbook_atom(atom.name) for atom in f.atoms(*statement.formulas) if not atom.terms)
+    return any(atom.terms and (unused.intersection(atom.terms) or bound.issuperset(atom.terms)) for atom in split)
+
+
+def _two_uses(statement: Statement) -> list[str]:
+    atoms: list[Atom] = f.atoms(*statement.formulas)
+    functions = {term.function for atom in atoms for term in f.subterms(atom.terms) if isinstance(term, Applied)}
+    both = sorted(functions & {atom.name for atom in atoms})
+    return [f"{name} is a predicate in one place and a function in another, and the two are unrelated" for name in both]
+
+
+def _dots_matter(text: str, statement: Statement, dialect: Dialect) -> list[str]:
+    """Logicians let a dot open the scope to the end, and NLTK does not."""
+    if not _DOT.search(text):
+        return []
+    with suppress(Malformed):
+        narrow = parse(_DOT.sub(r"\1 ", text), dialect)
+        if narrow != statement and not is_valid(f.equivalence(as_formula(narrow), as_formula(statement))):
+            return [f"a dot opens its quantifier's scope to the end, so this is read as {show(statement)}"]
+    return []
