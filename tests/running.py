@@ -13,7 +13,7 @@ COMMAND = [sys.executable, "-m", "folscope"]
 
 
 def folscope(*arguments, code=0):
-    """In this process, which spares importing torch again."""
+    """In this process, which spares importing torch again. With `code=None`, any exit code will do."""
     out, err = io.StringIO(), io.StringIO()
     argv = mock.patch.object(sys, "argv", ["folscope", *map(str, arguments)])
     with argv, contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
@@ -21,8 +21,8 @@ def folscope(*arguments, code=0):
             main()
         except SystemExit as leaving:
             found = leaving.code or 0
-    assert found == code, err.getvalue()
-    return SimpleNamespace(out=out.getvalue(), err=err.getvalue())
+    assert code in (found, None), err.getvalue()
+    return SimpleNamespace(out=out.getvalue(), err=err.getvalue(), code=found)
 
 
 def sets(**settings):

@@ -1,8 +1,17 @@
 import csv
 import json
+import signal
+import subprocess
+from pathlib import Path
 
 import pytest
-from running import folscope
+import z3
+from running import COMMAND, folscope
+
+from folscope.logic.parser import parse
+from folscope.logic.prover import is_valid_by_z3
+
+CASES = Path(__file__).with_name("cases")
 
 
 def checked(path, code=1):
@@ -59,3 +68,86 @@ def test_an_unreadable_file_is_refused_with_its_cause(tmp_path, content, cause):
 def test_an_invalid_statement_is_shown_as_it_was_read(tmp_path):
     (tmp_path / "own.txt").write_text("P, P -> Q => Q")
     assert "invalid, read as P, P ⊨ Q ⊨ Q" in folscope("check", tmp_path / "own.txt", code=1).out
+
+
+@pytest.mark.parametrize(
+    ("name", "verdicts"),
+    [
+        ("textbook-atoms-without-brackets.txt", ["invalid", "invalid", "valid"]),
+        ("statement-taken-for-a-header.txt", ["invalid", "invalid", "valid"]),
+        ("nltk-prover9-spelling.txt", ["valid"] * 3),
+        ("misleading-refusals.txt", ["valid"] * 4),
+        ("folio-rows-as-json-array.json", ["True"]),
+    ],
+)
+def test_logic_as_people_write_it(name, verdicts):
+    assert [row["verdict"] for row in checked(CASES / name, int("invalid" in verdicts))] == verdicts
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdin"])
+def test_a_pipe_is_read_whole(name):
+    lines = "p |= q\n" + "".join(f"p{number} |= p{number}\n" for number in range(1999))
+    done = subprocess.run([*COMMAND, "check", name], input=lines, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (1, "1 invalid, 1,999 valid\n")
+
+
+def test_a_pipe_is_refused_where_a_file_is_read_twice():
+    done = subprocess.run([*COMMAND, "phases", "/dev/stdin"], input="step,loss\n1,2\n", capture_output=True, text=True)
+    assert done.returncode == 2 and "this is a pipe" in done.stderr
+
+
+def test_ctrl_c_in_a_long_proof_ends_the_command(tmp_path):
+    (tmp_path / "own.txt").write_text("∀x P(x) ⊨ P(a)\n" + (CASES / "only-infinite-counter-examples.txt").read_text())
+    with subprocess.Popen(
+        [*COMMAND, "check", tmp_path / "own.txt", "--seconds", "600"], stdout=subprocess.PIPE
+    ) as process:
+        assert b"valid" in process.stdout.readline()
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(1)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(100) == 130 and not process.stdout.read()
+
+
+def test_z3s_limit_is_not_set_for_the_whole_process():
+    assert is_valid_by_z3(parse("∀x P(x) ⊨ P(a)")) and z3.get_param("rlimit") == "0"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "found"),
+    [
+        ("a.json", '[\n "p |= p",\n\n {"FOL": "p |= q"}\n]', [], [(2, "valid"), (4, "invalid")]),
+        ("a.txt", '{"n": 1,\n "rows": [\n {"nl": "So.", "f": "p"}]}', ["--field", "F"], [(3, "invalid")]),
+        ("a.csv", "id;My Logic\n1;p |= q\n", ["--column", "my logic"], [(2, "invalid")]),
+        ("a.md", "| id | statement |\n|---|---|\n| 1 | p → q |\n", [], [(3, "invalid")]),
+        ("a.txt", "[p ∧ q] → r\ntext\n", [], [(1, "invalid"), (2, "invalid")]),
+        (
+            "a.jsonl",
+            '{"given": ["∀x (Bx ⊃ Wx)", "Bt"], "so": "Wt", "label": false}',
+            ["--field", "given", "--conclusion", "so"],
+            [(1, "True")],
+        ),
+    ],
+)
+def test_each_kind_of_file_gives_its_statements_with_their_lines(tmp_path, name, content, options, found):
+    (tmp_path / name).write_text(content)
+    results = map(json.loads, folscope("check", tmp_path / name, "--json", *options, code=1).out.splitlines())
+    assert [(row["line"], row["verdict"]) for row in results] == found
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("rain | text\np | q\n", ":1: this could be a header or a statement"),
+        ('{"text": "p"}\n{"text": "p", "n": ' + "9" * 5000 + "}", ":2: a number has over"),
+        ('[{"logic": "p"}]', "--field. It has: logic"),
+    ],
+    ids=range(3),
+)
+def test_a_file_that_is_ambiguous_or_past_a_limit_is_refused(tmp_path, content, cause):
+    (tmp_path / "own.txt").write_text(content)
+    assert cause in folscope("check", tmp_path / "own.txt", code=2).err
+
+
+def test_a_quantifier_that_binds_nothing_is_printed(tmp_path):
+    (tmp_path / "own.txt").write_text("∃x Sunny ⊨ ∀x Sunny")
+    assert "valid (note: ∃x binds nothing; ∀x binds nothing)" in folscope("check", tmp_path / "own.txt").out

@@ -15,19 +15,23 @@ def good(number):
 
 
 class Endpoint(BaseHTTPRequestHandler):
-    """Answers from the server's script: a status, None to hang, or a reply with its finish reason."""
+    """Answers from the server's script: a status, an error, None to hang, or a reply with its finish reason."""
 
     def do_POST(self):
-        self.server.prompts.append(
-            json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"]
-        )
+        self.server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        self.server.prompts.append(self.server.requests[-1]["messages"][0]["content"])
         answer = self.server.script.pop(0) if self.server.script else ("I like logic.", "stop")
         if answer is None:
             return time.sleep(1.5)
+        if isinstance(answer, dict):
+            return self.reply(answer["status"], {"error": answer})
         status, (text, reason) = (
             (answer, (self.headers["Authorization"], "")) if isinstance(answer, int) else (200, answer)
         )
-        body = json.dumps({"choices": [{"message": {"content": text}, "finish_reason": reason}]}).encode()
+        return self.reply(status, {"choices": [{"message": {"content": text}, "finish_reason": reason}]})
+
+    def reply(self, status, content):
+        body = json.dumps(content).encode()
         self.send_response(status)
         for name, value in {
             "Content-Type": "application/json",
@@ -46,7 +50,7 @@ class Endpoint(BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-secret")
     own = ThreadingHTTPServer(("127.0.0.1", 0), Endpoint)
-    own.script, own.prompts = [], []
+    own.script, own.prompts, own.requests = [], [], []
     threading.Thread(target=own.serve_forever, daemon=True).start()
     base = ["write", "--url", f"http://127.0.0.1:{own.server_port}/v1", "--model", "m", "--out", tmp_path / "written"]
     own.write = lambda *more, code=0: folscope(*base, "--concurrency", 1, "--timeout", 1, *more, code=code)
@@ -114,3 +118,23 @@ def test_what_is_written_goes_into_a_corpus(server, tmp_path):
     folscope("corpus", "build", "smoke", "--out", tmp_path / "corpus", *sets(corpus__written=tmp_path / "written"))
     texts = [text for table in batches(Corpus(tmp_path / "corpus")) for text in table["text"].to_pylist()]
     assert [texts.count(text) for text in server.kept()] == [1, 1]
+
+
+def test_a_reasoning_model_gets_the_limit_under_the_name_that_it_asks_for(server):
+    message = "Unsupported parameter: 'max_tokens' is not supported. Use 'max_completion_tokens' instead."
+    server.script = [{"status": 400, "message": message, "param": "max_tokens"}, (good(1), "stop"), (good(2), "stop")]
+    assert "from 2 requests" in server.write("--rule", "MP", "--count", 2, "--max-tokens", 77).out
+    limits = [{key: request[key] for key in request if "tokens" in key} for request in server.requests]
+    assert limits == [{"max_tokens": 77}, {"max_completion_tokens": 77}, {"max_completion_tokens": 77}]
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [
+        ({"status": 429, "code": "insufficient_quota"}, "no quota"),
+        ({"status": 400, "param": "temperature"}, "--temperature"),
+    ],
+)
+def test_a_refusal_that_would_repeat_ends_it_at_once_with_its_cause(server, error, cause):
+    server.script = [error] * 9
+    assert cause in server.write("--rule", "MP", code=2).err and len(server.requests) == 1

@@ -64,9 +64,7 @@ def read_arms(folders: Sequence[Path], declare: Declare) -> tuple[list[Arm], lis
     if not arms:
         raise InputError(f"{folders[0]}: nothing has been recorded yet.")
 
-    for run in (run for arm in arms for run in arm.runs):
-        if run.is_trained and run.last_step < run.config.train.steps:
-            notes.append(f"{run.name} has reached step {run.last_step:,} of {run.config.train.steps:,}.")
+    notes += _where_they_stopped([run for arm in arms for run in arm.runs])
     names = [arm.name for arm in arms]
     furthest = [
         Arm(f"{arm.name} ({number})" if names.count(arm.name) > 1 else arm.name, _furthest(arm.runs))
@@ -75,6 +73,16 @@ def read_arms(folders: Sequence[Path], declare: Declare) -> tuple[list[Arm], lis
     if any(len(kept.runs) < len(arm.runs) for kept, arm in zip(furthest, arms, strict=True)):
         notes.append("Of each arm, only the runs that have come furthest are used.")
     return furthest, notes
+
+
+def _where_they_stopped(runs: list[History]) -> list[str]:
+    stopped: dict[str, list[str]] = {}
+    for run in runs:
+        if run.is_trained and run.last_step < run.config.train.steps:
+            stopped.setdefault(f"step {run.last_step:,} of {run.config.train.steps:,}", []).append(run.name)
+    if len(runs) > 1 and [len(names) for names in stopped.values()] == [len(runs)]:
+        return [f"Every run has reached {place}." for place in stopped]
+    return [f"{', '.join(names)} {'have' if names[1:] else 'has'} reached {place}." for place, names in stopped.items()]
 
 
 def _of_sweep(folder: Path, declare: Declare, notes: list[str]) -> list[Arm]:

@@ -20,7 +20,7 @@ def law_in_words(law: Law) -> list[str]:
     never = int(law.runs.is_bound.sum())
     sentences = [f"Each run is timed by the step at which {law.label} passes {law.level:.3g}."]
     if never:
-        sentences.append(f"Of the {len(law.runs)} runs, {never} never did, and count as lower bounds.")
+        sentences.append(f"Of the {len(law.runs)} runs, {never} never did. Such a run counts as a lower bound.")
     if law.exponents.empty:
         return [*sentences, "Too few settings have a run that arrives, so no law is fitted."]
     for row in law.exponents[law.exponents.outcome == "step"].to_dict("records"):
