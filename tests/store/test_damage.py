@@ -45,7 +45,7 @@ READERS = {
     "snapshots/00000000.safetensors": [*MODEL_READERS[1:2], "branch RUN --at 1 --out OUT --no-report"],
     "records/train/00000004.parquet": RECORD_READERS,
     "records/train/00000006.parquet": RECORD_READERS,
-    "records/loss/00000002.parquet": RECORD_READERS,
+    "records/loss/00000001.parquet": RECORD_READERS,
     "records/loss-baseline/00000000.parquet": RECORD_READERS,
     "tokens/samples/00000006.parquet": ["report RUN"],
     "checkpoints/00000006-*": CORPUS_READERS[-1:],

@@ -10,6 +10,7 @@ from worlds import NEVER, World, arm, made_up
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.analysis.verdicts import judge
+from folscope.probes import declared
 from folscope.probes.declared import built_in
 from folscope.study.claims import CLAIMS
 from folscope.study.standing import trusted_step
@@ -115,6 +116,9 @@ def test_a_run_that_stops_early_can_still_support_a_claim():
 def test_a_small_batch_is_trusted_until_the_noise_exceeds_it_unless_the_run_is_whole():
     assert trusted_step(made_up(World(stop_at=130, noisy_from=40))) == 37
     assert trusted_step(made_up(World(noisy_from=40))) == 10_000
+    quiet = made_up(World(stop_at=130, noisy_from=1000))
+    measured_early = quiet.frame[(quiet.frame.probe != "noise") | (quiet.frame.step < 40)]
+    assert trusted_step(History(quiet.name, quiet.info, measured_early, declared.built_in)) == 37
 
 
 @pytest.mark.parametrize("name", BY_NAME)

@@ -33,6 +33,7 @@ def training_of(run: RunFolder, machine: Mapping[str, Any]) -> TrainSection:
 
 def require_step(run: RunFolder, step: int, option: str) -> None:
     lineage = run.trained.lineage
+    run.require_records()
     reached = max(run.training_records()["step"].to_pylist(), default=0)
     if not 0 <= step <= reached:
         raise InputError(f"{option} {step}: {run.path} has reached step {reached:,}.")

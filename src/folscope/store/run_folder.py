@@ -72,6 +72,14 @@ class RunFolder:
         recorded = set(self.training_records()["step"].to_pylist())
         return set(range(1, max([self.info.step or 0, *recorded]) + 1)) - recorded
 
+    def require_records(self) -> None:
+        self._require("records/*")
+        if gap := self.unrecorded_steps():
+            steps = f"steps {min(gap):,} to {max(gap):,}"
+            raise InputError(
+                f"{self.records_file(TRAINING, max(gap))}: the records of {steps} are missing. {MADE_AGAIN}"
+            )
+
     def _expected_files(self) -> set[Path]:
         return {*contents.listed(self.path, self.info.contents), *contents.on_disk(self.path)}
 
@@ -167,12 +175,7 @@ class RunFolder:
 
     def metrics(self) -> pd.DataFrame:
         """The long table, by step and then by probe."""
-        self._require("records/*")
-        if gap := self.unrecorded_steps():
-            steps = f"steps {min(gap):,} to {max(gap):,}"
-            raise InputError(
-                f"{self.records_file(TRAINING, max(gap))}: the records of {steps} are missing. {MADE_AGAIN}"
-            )
+        self.require_records()
         origin = [(self.info.origin, Record("begins", 1))] if self.info.origin else []
         marker = as_table(ORIGIN_PROBE, origin, self.info.tokens_per_step)
         table = pa.concat_tables([marker, *map(read_table, self._files("records/*"))])

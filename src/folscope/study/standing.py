@@ -19,14 +19,14 @@ FEWEST_POINTS = 8
 
 
 def trusted_step(run: History) -> int:
-    """A run that stops early at a smaller batch stands in for the study's only until the gradient's noise scale first
-    exceeds its batch. Any other run is an experiment in its own right."""
+    """A run that stops early at a smaller batch stands in for the study's only up to the last measurement before the
+    gradient's noise scale exceeds its batch. Any other run is an experiment in its own right."""
     batch = run.info.tokens_per_step or 0
     signal, noise = run.find("noise/gradient_signal"), run.find("noise/gradient_noise")
     if not (signal and noise) or batch >= STUDYS_BATCH or run.planned_step == run.config.train.steps:
         return run.last_step
     too_noisy = run.config.model.context * noise.values > batch * signal.values
-    return int(too_noisy.index[~too_noisy.cummax()].to_numpy().max(initial=0)) if too_noisy.any() else run.last_step
+    return int(too_noisy.index[~too_noisy.cummax()].to_numpy().max(initial=0))
 
 
 def on_sound_steps(test: Callable[[History], T]) -> Callable[[History], T]:

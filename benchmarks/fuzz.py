@@ -1,0 +1,75 @@
+"""Coverage-guided fuzzing of a reader. Any error but its own refusal, or an input that takes ten seconds, is a fault.
+
+pip install atheris
+python benchmarks/fuzz.py statements -max_total_time=600
+"""
+
+import contextlib
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["folscope"]):
+    from folscope.errors import InputError
+    from folscope.logic.parser import Malformed
+    from folscope.logic.printer import show
+    from folscope.logic.reader import read
+    from folscope.logic.statement_files import Entry, entries
+    from folscope.logs.opening import runs_in
+    from folscope.probes import declared
+
+TESTS = Path(__file__).parents[1] / "tests"
+FOLDER = Path(tempfile.mkdtemp())
+SUFFIXES = [".txt", ".csv", ".json", ".jsonl"]
+
+
+def as_file(data):
+    """The first byte chooses its suffix."""
+    path = (FOLDER / "input").with_suffix(SUFFIXES[sum(data[:1]) % len(SUFFIXES)])
+    path.write_text(data[1:].decode(errors="ignore"))
+    return path
+
+
+def statements(data):
+    with contextlib.suppress(InputError):
+        for entry in entries(as_file(data)):
+            for text in [entry.text] if isinstance(entry, Entry) else entry[1].premises:
+                with contextlib.suppress(Malformed):
+                    show(read(text).statement)
+
+
+def logs(data):
+    with contextlib.suppress(InputError):
+        for run in runs_in([as_file(data)], declared.built_in).values():
+            for name in run.catalogue:
+                run.get(name)
+
+
+SEEDS = {
+    statements: [
+        *(path.read_text() for path in (TESTS / "logic/cases").iterdir()),
+        r"$\forall x\,(\text{P}(x_{1}) \to \neg \phi)$",
+        "(x)(∃y)(Lxy ⊃ ∼Fx) · Ga v ∃!z f(z) = z ∴ ![X,Y]: Implies(And(p, q), Not(r))",
+        'id,statement\n1,"p, q |= p"\n',
+    ],
+    logs: [
+        *(path.read_text()[:300] for path in (TESTS / "logs/cases").iterdir() if path.is_file()),
+        "run,step,loss,loss_stderr\na,1,2.5,0.1\na,2,2,0.1\nb,1,nan,\n",
+        "tag;step;value\nloss;1;2,5\nloss;2k;1e3\n",
+        "step,tokens,probe,set,rule,metric,symbol,layer,head,value,stderr,n\n1,8,loss,validation,,loss,,,,2.5,0.1,3\n",
+        '{"step": 1, "eval": {"loss": 2.5}}\n{"step": 2, "lr": 1e-3}\n',
+        '{"log_history": [{"step": 1, "loss": 2.5}]}',
+        "step:1/10 val_loss:2.5 time:3ms\niter 2: train loss 2.1\n",
+    ],
+}
+
+if __name__ == "__main__":
+    target = {function.__name__: function for function in SEEDS}[sys.argv[1]]
+    (FOLDER / "seeds").mkdir()
+    for number, text in enumerate(SEEDS[target]):
+        for suffix in range(len(SUFFIXES)):
+            (FOLDER / "seeds" / f"{number}-{suffix}").write_bytes(bytes([suffix]) + text.encode())
+    atheris.Setup([sys.argv[0], str(FOLDER / "seeds"), "-timeout=10", "-max_len=1000", *sys.argv[2:]], target)
+    atheris.Fuzz()
