@@ -87,7 +87,7 @@ class Revisions:
 
 
 def series_of(model: str, steps: Sequence[int], revisions: Sequence[str]) -> ModelSeries:
-    is_run = Path(model, RUN).exists() or is_sweep(Path(model))
+    is_run = Path(model, RUN).exists() or Path(model, "records").is_dir() or is_sweep(Path(model))
     if revisions if is_run else steps:
         raise InputError(f"{model}: choose a run's snapshots with --step, and a Hugging Face model's with --revision.")
     return Snapshots(RunFolder(Path(model)), steps) if is_run else Revisions(model, revisions)
