@@ -7,7 +7,7 @@ from causes import made_up_grid
 from scipy import optimize, stats
 
 from folscope.analysis import power_law
-from folscope.analysis.arrivals import Arrival, arrival, target_of
+from folscope.analysis.arrivals import Arrival, arrival, lasting_arrival, target_of
 from folscope.analysis.curves import Curve
 from folscope.analysis.delays import delay
 from folscope.analysis.laws import exponents, left_out
@@ -81,3 +81,8 @@ def test_a_bound_counts_by_the_chance_of_coming_later(runs):
 def test_the_laws_interval_covers_the_truth_about_nine_times_in_ten():
     covered = pd.DataFrame(map(made_up_grid, range(100)))[["width", "batch"]].astype(float)
     assert 0.85 <= covered.mean().mean() <= 0.97
+
+
+def test_one_last_point_beyond_the_level_is_only_a_bound():
+    values = pd.Series([0, 0, 0, 0, 0, 0, 1], range(10, 80, 10), float)
+    assert lasting_arrival(values, 0.5, 1) == Arrival(60, is_bound=True)

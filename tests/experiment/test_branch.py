@@ -106,6 +106,7 @@ def test_a_branchs_figures_show_its_parent_and_it_outlives_that(smoke, tmp_path)
     [
         (31, ["--set", "train.steps=50"], "has reached step 30"),
         (30, [], "--set train.steps"),
+        (5, ["--set", "train.stop_at=50"], "set train.steps"),
         (5, ["--without", "corpus"], "nothing to train on"),
         (5, ["--without", "C1"], "trains on none of that"),
         (5, ["--without", "modus"], "is no rule, family or source"),

@@ -66,7 +66,7 @@ def test_an_unreadable_file_is_refused_with_its_cause(tmp_path, content, cause):
 
 
 def test_an_invalid_statement_is_shown_as_it_was_read(tmp_path):
-    (tmp_path / "own.txt").write_text("P, P -> Q => Q")
+    (tmp_path / "own.txt").write_text("P, P -> Q -> Q")
     assert "invalid, read as P, P ⊨ Q ⊨ Q" in folscope("check", tmp_path / "own.txt", code=1).out
 
 
@@ -121,6 +121,12 @@ def test_z3s_limit_is_not_set_for_the_whole_process():
         ("a.md", "| id | statement |\n|---|---|\n| 1 | p → q |\n", [], [(3, "invalid")]),
         ("a.txt", "[p ∧ q] → r\ntext\n", [], [(1, "invalid"), (2, "invalid")]),
         (
+            "a.csv",
+            'premises,conclusion,label\n"P -> Q, P",Q,valid\nP -> Q; Q,P,valid\n',
+            [],
+            [(2, "True"), (3, "Uncertain")],
+        ),
+        (
             "a.jsonl",
             '{"given": ["∀x (Bx ⊃ Wx)", "Bt"], "so": "Wt", "label": false}',
             ["--field", "given", "--conclusion", "so"],
@@ -139,7 +145,7 @@ def test_each_kind_of_file_gives_its_statements_with_their_lines(tmp_path, name,
     [
         ("rain | text\np | q\n", ":1: this could be a header or a statement"),
         ('{"text": "p"}\n{"text": "p", "n": ' + "9" * 5000 + "}", ":2: a number has over"),
-        ('[{"logic": "p"}]', "--field. It has: logic"),
+        ('[{"logic": "p"}]', "It has: logic. Name another field with --field"),
     ],
     ids=range(3),
 )

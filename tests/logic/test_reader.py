@@ -127,6 +127,14 @@ def test_any_text_is_read_or_is_malformed_at_one_of_its_columns(pieces):
         ("valid", "p -> q, p, therefore q"),
         ("valid", "∀x Bx → Wx, Bt ⊨ Wt"),
         ("invalid", "∀y (Out(y) → Sunny), Out(a) ⊨ Sunna"),
+        ("invalid", "P → Q ⇒ Q → P"),
+        ("invalid", r"P \to Q \implies Q \to P"),
+        ("valid", "P ↔ Q ≡ Q ↔ P"),
+        ("valid", "P ↔ Q ⇒ P → Q"),
+        ("valid", "p => q <=> ~q -> ~p"),
+        ("valid", "Fa, a = b ⊨ Fb"),
+        ("valid", "- P ⊨ P"),
+        ("valid", "2) **Modus ponens:** P → Q, P ⊨ Q"),
     ],
 )
 def test_verdicts(verdict, text):
@@ -140,6 +148,13 @@ def test_verdicts(verdict, text):
         ("∃!X P(x)", "∃X binds nothing"),
         ("∃x. P(x) → q", "a dot opens"),
         ("Says(a, Flies(b)) ⊨ Flies(b)", "a function in another"),
+        ("P ⇒ Q ↔ R", "two kinds of arrow"),
+        ("- P ∨ P", "bullet"),
+        ("P ∨ T", "write ⊤"),
+        ("PvQ", "write P ∨ Q"),
+        ("p ∧ q = q ∧ p", "write ↔"),
+        ("P → Q, P ⊨ Q (MP)", "with 0 and with 1 arguments"),
+        ("Therefore, Q", "no premises"),
     ],
 )
 def test_a_doubtful_reading_comes_with_a_note(text, note):
@@ -156,8 +171,10 @@ def test_a_doubtful_reading_comes_with_a_note(text, note):
         ("∃ → p", 1, "needs a variable"),
         ("All birds fly.", 5, "unexpected"),
         ("P(" + "f(" * 200 + "x" + ")" * 201, 1, "nested more"),
+        ("∀ p : Prop, p → p", 5, "types are not supported"),
+        ("And(p,q) == And(q,p)", 10, "write ↔"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_what_is_not_supported_is_named_at_the_column_that_was_typed(text, column, cause):
     with pytest.raises(Malformed) as caught:

@@ -107,6 +107,13 @@ def test_each_command_is_right_or_names_the_file_and_the_runs_command_mends_it(w
         assert sha256(file) == sha256(whole / file.relative_to(run))
 
 
+def test_snapshots_that_were_all_deleted_are_not_made_again(whole, tmp_path):
+    run = shutil.copytree(whole, tmp_path / "run")
+    shutil.rmtree(run / "snapshots")
+    for _ in range(2):
+        assert "Making it again" not in folscope("run", "smoke", "--no-report", *SETTINGS, "--out", run).err
+
+
 def test_corpus_build_mends_a_shard(whole, tmp_path):
     corpus = shutil.copytree(whole / "corpus", tmp_path / "corpus")
     DAMAGE["cut"](corpus / "shards/00001.tokens.npy")

@@ -101,6 +101,22 @@ def test_a_branch_of_a_branch_keeps_out_what_its_parent_left_out(streams):
     assert all(np.isin(old[old % SCHEMAS != 2], new).all() for old, new in zip(parent, child, strict=True))
 
 
+def test_a_branch_of_a_branch_keeps_its_parents_shares(streams):
+    raised = Change(AFTER, [(1, {"corpus": 1})], ratios=np.array([4.0] + [0.6 / 0.9] * 9))
+    child = seen(streams, "windows", raised, without(1, 2, 3, 4, 5, 6, after=10), steps=150)
+    assert np.mean(np.concatenate(child[10:]) % SCHEMAS == 0) == pytest.approx(0.4 / 0.6, abs=0.04)
+
+
+def test_a_placebo_counts_a_source_that_loses_all_its_schemas_once(streams, tmp_path):
+    numbers = np.arange(EXAMPLES + 1, 2 * EXAMPLES + 1)
+    tokens = np.concatenate([[number] * 6 + [0] for number in numbers])
+    write_shard(tmp_path, 0, tokens.astype("<u2"), np.full(EXAMPLES, 7), np.full(EXAMPLES, 1))
+    streams, mix = streams | {"a": TokenStream(tmp_path)}, {"corpus": 1, "a": 1}
+    parent = seen(streams, "examples", mix=mix, steps=300)
+    placebo = seen(streams, "examples", without(1, placebo=True), mix=mix, steps=300)
+    assert exchanged(parent, placebo) == pytest.approx(0.5 + 0.5 * 0.1, abs=0.03)
+
+
 @given(st.integers(1, 60), st.integers(1, 9), st.lists(st.integers(0, 12), min_size=1, max_size=2))
 def test_a_new_order_keeps_the_past_and_still_takes_every_row_once_in_a_pass(count, batch, steps):
     plain = BatchPlan(0, batch, [(10**6, {"a": 1})], {"a": count})

@@ -68,6 +68,14 @@ def arrival(values: pd.Series, level: float, sign: int) -> Arrival | None:
     return Arrival(float(np.interp(0, fit[after - 1 : after + 1], steps[after - 1 : after + 1])))
 
 
+def lasting_arrival(values: pd.Series, level: float, sign: int) -> Arrival | None:
+    """A curve that ends before it has stayed beyond the level gives only a bound: its last step short of it."""
+    if has_arrived(values, level, sign):
+        return arrival(values, level, sign)
+    short = values.index[sign * (values - level) <= 0]
+    return Arrival(float(short[-1]), is_bound=True) if len(short) else None
+
+
 def candidates(curve: Curve) -> list[Target]:
     """Its transitions, or else its whole change, if it has one."""
     return [_at_its_step(curve, transition) for transition in curve.transitions or []] or _whole_change(curve)

@@ -7,7 +7,7 @@ from typing import Any
 from folscope import extensions
 from folscope.errors import InputError
 from folscope.experiment import config_files
-from folscope.experiment.compatibility import PROSE, TrainSection, with_todays_keys
+from folscope.experiment.compatibility import TrainSection, with_curriculum, with_todays_keys
 from folscope.experiment.config import FREE_KEYS, Config
 from folscope.experiment.config_files import Settings, Table, merged
 from folscope.settings import dotted, validated
@@ -70,20 +70,18 @@ def branch_request(parent: RunFolder, at: int, without: list[str], settings: Set
     config = validated(Config, merged(table, asked), _WHERE).seeded()
     if config.train.last_step < at:
         raise InputError(f"train.stop_at is {config.train.stop_at:,}, before the branching at step {at:,}.")
+    if asked.get("train", {}).get("stop_at") and (config.train.stop_at or 0) > steps:
+        raise InputError(f"train.stop_at is beyond the schedule's end at step {steps:,}. To train on, set train.steps.")
+    if config.train.last_step < steps and "stop_at" not in asked.get("train", {}):
+        notes.append(
+            f"The branch stops at step {config.train.last_step:,}, as its parent did. train.stop_at changes that."
+        )
     shares = validated(Config, {"corpus": {"mixture": shares}}, _WHERE).corpus.mixture
 
     stated = _stated(config, dotted(asked), parent) | {f"corpus.mixture.{rule}": shares[rule] for rule in shares}
     if stages is not None:
         stated["train.stages"] = [list(stage) for stage in later.curriculum]
     return BranchRequest(at, without, config, shares, stages is not None, stated, notes)
-
-
-def with_curriculum(table: Table, curriculum: Curriculum) -> Table:
-    """Priming's short form is spelt out, as it cannot stand beside stages."""
-    if prose := table["train"].get("prose"):
-        table = merged(table, {"sources": {PROSE: {"kind": "prose", "path": prose}}})
-    stages = [{"steps": steps, "mix": mix} for steps, mix in curriculum]
-    return merged(table, {"train": {"stages": stages, "prose": None, "priming_steps": None}})
 
 
 def _refuse_fixed_keys(asked: Table, parent: RunFolder) -> None:

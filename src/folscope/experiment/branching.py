@@ -9,8 +9,8 @@ from folscope import extensions
 from folscope.corpus.groups import Groups
 from folscope.errors import MADE_AGAIN, InputError
 from folscope.experiment import capacity, replay
-from folscope.experiment.branch_config import BranchRequest, with_curriculum
-from folscope.experiment.compatibility import with_todays_keys
+from folscope.experiment.branch_config import BranchRequest
+from folscope.experiment.compatibility import with_curriculum, with_todays_keys
 from folscope.experiment.config import Config
 from folscope.experiment.journal import probes_of
 from folscope.experiment.omissions import Data, Omission
@@ -67,7 +67,8 @@ def _identity(parent: RunFolder, request: BranchRequest) -> dict[str, object]:
 def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: Path, lock: ExitStack) -> Trained:
     config, inherited = request.config, parent.trained
     corpus.verify()
-    if lost := [path for path in parent.lost_files() if path.exists() or path.suffix == ".parquet"]:
+    lost = [path for path in parent.lost_files() if path.parent.exists()]  # a whole folder is deleted on purpose
+    if lost := [path for path in lost if path.exists() or path.suffix == ".parquet"]:
         raise InputError(f"{lost[0]}: the file is missing or damaged. {MADE_AGAIN}")
     for name, source in config.used_sources.items():
         if name not in inherited.sources:
@@ -93,6 +94,11 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
     if request.without:
         names = ", ".join(request.without)
         notes.append(f"Left out after step {request.at:,}: {names}, with {omission.share:.2%} of the tokens.")
+    if request.stated:
+        changed = ", ".join(
+            f"{key} = {value}" for key, value in request.stated.items() if not key.startswith("sources.")
+        )
+        notes.append(f"Changed after step {request.at:,}: {changed}.")
     for note in notes:
         say(note)
 
@@ -113,7 +119,7 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
 
 
 def _omission(parent: RunFolder, request: BranchRequest, groups: Groups, streams: dict[str, TokenStream]) -> Omission:
-    data = Data(groups, streams, request.later_curriculum, changes_of(parent))
+    data = Data(groups, streams, request.later_curriculum, changes_of(parent), parent.trained.config)
     omission = data.without(request.without, "--without", request.shares)
     if request.without and not omission.share:
         raise InputError(f"--without: after step {request.at:,}, the run trains on none of that.")

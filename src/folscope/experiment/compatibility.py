@@ -11,7 +11,7 @@ from pydantic import model_validator
 from folscope.errors import InputError
 from folscope.settings import Count
 from folscope.sources.kinds import Prose, Source
-from folscope.training.hyperparameters import CORPUS, Stage, TrainConfig
+from folscope.training.hyperparameters import CORPUS, Curriculum, Stage, TrainConfig
 
 PROSE = "prose"
 _USUAL_PRIMING = 100
@@ -61,3 +61,15 @@ def supply_prose(
     if table["train"].setdefault("prose", prose):
         return ""
     return f"The arm {arm} is left out: it needs prose. Add --set prose=PATH."
+
+
+def with_curriculum(table: dict[str, Any], curriculum: Curriculum) -> dict[str, Any]:
+    """Priming's short form is spelt out, as it cannot stand beside stages."""
+    sources = dict(table.get("sources", {}))
+    if prose := table["train"].get("prose"):
+        sources[PROSE] = {"kind": "prose", "path": prose}
+    stages = [{"steps": steps, "mix": mix} for steps, mix in curriculum]
+    return table | {
+        "sources": sources,
+        "train": table["train"] | {"stages": stages, "prose": None, "priming_steps": None},
+    }

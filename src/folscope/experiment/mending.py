@@ -24,6 +24,7 @@ _NAMED = 10
 
 def mend(folder: RunFolder, corpus: Corpus, config: TrainConfig, probes: Iterable[Probe], world: World) -> None:
     """What cannot be made again is named, and is then no longer expected."""
+    folder.remove(folder.discarded_snapshots())
     lost = folder.lost_files()
     for path in lost:
         path.unlink(missing_ok=True)

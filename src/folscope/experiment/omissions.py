@@ -8,6 +8,7 @@ import numpy as np
 from folscope.corpus.groups import Groups, names_in
 from folscope.corpus.mixture import rule_named
 from folscope.errors import InputError
+from folscope.store.run_info import StoredConfig
 from folscope.store.shards import TokenStream
 from folscope.training.changes import Change
 from folscope.training.hyperparameters import CORPUS, Curriculum
@@ -30,13 +31,16 @@ class Data:
         streams: Mapping[str, TokenStream],
         curriculum: Curriculum,
         earlier: Iterable[Change],
+        config: StoredConfig,
     ) -> None:
         self.groups = groups
         self.curriculum = curriculum
         self.sources = list(dict.fromkeys(name for _, mix in curriculum for name in mix))
         schemas = len(groups.rules)
+        is_cut = config.train.model_dump().get("rows") == "examples"
+        longest = config.model.context if is_cut else None
         # Each source's tokens by schema, and last those of no schema.
-        self.tokens = {name: _tokens_by_schema(stream, schemas) for name, stream in streams.items()}
+        self.tokens = {name: _tokens_by_schema(stream, schemas, longest) for name, stream in streams.items()}
         for ratios in (change.ratios for change in earlier if change.ratios is not None):
             for name, tokens in self.tokens.items():
                 tokens[:-1] *= ratios if name == CORPUS else ratios > 0
@@ -85,8 +89,11 @@ class Data:
         return ratios * ~dropped
 
 
-def _tokens_by_schema(stream: TokenStream, schemas: int) -> np.ndarray:
-    return np.sum([np.bincount(shard.schemas % (schemas + 1), shard.lengths, schemas + 1) for shard in stream], axis=0)
+def _tokens_by_schema(stream: TokenStream, schemas: int, longest: int | None) -> np.ndarray:
+    tokens = np.zeros(schemas + 1)
+    for shard in stream:
+        tokens += np.bincount(shard.schemas % (schemas + 1), shard.lengths.clip(0, longest), schemas + 1)
+    return tokens
 
 
 def _rest_of(mix: dict[str, float], lost: Mapping[str, float], option: str) -> dict[str, float]:

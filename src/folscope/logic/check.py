@@ -11,6 +11,14 @@ from folscope.logic.prover import prove
 from folscope.logic.reader import MalformedText, Read, read, read_together
 from folscope.logic.statement_files import Entry, Fields, FolioRow, entries
 
+_AGREES_WITH = {  # the verdicts that agree with other data sets' labels
+    "Valid": ["True"],
+    "Invalid": ["False", "Uncertain"],
+    "Entailment": ["True"],
+    "Contradiction": ["False"],
+    "Neutral": ["Uncertain"],
+}
+
 
 def check(path: Path, seconds: float, fields: Fields) -> Iterator[dict[str, Any]]:
     """One result for each statement. `ok` is false for those that need the user's attention."""
@@ -54,17 +62,23 @@ def _malformed(line: int, text: str, error: Malformed) -> dict[str, Any]:
     }
 
 
+def _as_premises(text: str) -> str:
+    """One cell may list several, with commas."""
+    return f"{text.rstrip('. ')} ⊨ ⊤" if read(text).statement.premises else text
+
+
 def _of_folio_row(line: int, row: FolioRow, seconds: float) -> dict[str, Any]:
-    texts = [*row.premises, row.conclusion or ""]
     try:
-        readings = read_together(texts)
+        readings = read_together([*map(_as_premises, row.premises), row.conclusion or ""])
     except MalformedText as error:
         return _malformed(line, error.text, error) | {"label": row.label}
-    for text, reading in zip(texts, readings, strict=True):
-        if len(reading.statement.formulas) > 1:
+    *given, asked = (reading.statement for reading in readings)
+    for text, statement in zip([*row.premises, row.conclusion or ""], [*given, asked], strict=True):
+        if len(statement.conclusions) > 1 or (statement is asked and statement.premises):
             fault = Malformed("expected one formula, found premises and a conclusion")
             return _malformed(line, text, fault) | {"label": row.label}
-    *premises, conclusion = (reading.statement.conclusions[0] for reading in readings)
+    premises = [formula for statement in given for formula in statement.premises or statement.conclusions]
+    conclusion = asked.conclusions[0]
     follows, refuted = (prove(Statement(tuple(premises), (c,)), seconds) for c in (conclusion, negation(conclusion)))
     outcomes = {("valid", "invalid"): "True", ("invalid", "valid"): "False", ("invalid", "invalid"): "Uncertain"}
     verdict = outcomes.get((follows.verdict, refuted.verdict), "unknown")
@@ -75,6 +89,6 @@ def _of_folio_row(line: int, row: FolioRow, seconds: float) -> dict[str, Any]:
         clash = follows.verdict == refuted.verdict == "valid"
         cause = "the premises contradict each other" if clash else f"no verdict within {seconds:g} seconds"
         return result | {"ok": False, "cause": cause}
-    if row.label not in (None, verdict):
+    if row.label and verdict not in _AGREES_WITH.get(row.label, [row.label]):
         result |= {"ok": False, "cause": f"disagrees with the label {row.label}"}
     return result | ({"counter_example": follows.counter_example} if follows.counter_example else {})

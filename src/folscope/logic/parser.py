@@ -4,6 +4,7 @@ import re
 import unicodedata
 from enum import Enum
 from functools import cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
@@ -15,6 +16,7 @@ MAX_LENGTH = 50_000
 MAX_NESTING = 100
 SIGNS = {"NOT": f.NOT, "AND": f.AND, "OR": f.OR, "XOR": f.XOR, "XNOR": f.XNOR, "IMPLIES": f.IMPLIES, "IFF": f.IFF}
 
+_DOUBLE_ARROW, _DOUBLE_IFF = re.compile(r"[⇒⟹]|==?>"), re.compile(r"[⇔⟺]|<==?>")
 _TEXTBOOK_ATOM = re.compile(r"([A-Z]\d*)((?:[a-z]\d*){1,3})")
 _UNSUPPORTED = {
     "<>≤≥+*/−": "arithmetic and comparisons are not supported. Write a predicate or a function, as in Less(x, y)",
@@ -132,6 +134,8 @@ def _diagnosis(text: str, place: int, token: Token | None) -> Malformed:
     hint = ""
     if token == "," and unclosed:
         hint = " (inside a bracket, join formulas with ∧)"
+    elif token.type in ("EQUALS", "DIFFERS") or text[:place].rstrip().endswith("="):
+        hint = " (= compares things. Between formulas, write ↔)"
     elif token.type == "NAME":
         hint = " (a connective is missing, or a name has a space in it)"
     return Malformed(f'unexpected "{token[:50]}"{hint}', place + 1)
@@ -150,7 +154,12 @@ class _Builder(Transformer[Token, Any]):
         return items
 
     def line(self, items: list[Any]) -> _Line:
-        return _Line(items[::2], [SIGNS[sign.type] for sign in items[1::2]])
+        cuts = [] if self.dialect == Dialect.CORPUS else _between_formulas(items[1::2])
+        if not cuts:
+            return _Line(items[::2], [SIGNS[sign.type] for sign in items[1::2]])
+        ends = [-1, *(2 * cut + 1 for cut in cuts), len(items)]
+        sides = [_Operand([], _formula(self.line(items[start + 1 : end]))) for start, end in pairwise(ends)]
+        return _Line(sides, [SIGNS[items[end].type] for end in ends[1:-1]])
 
     def operand(self, items: list[Any]) -> _Operand:
         *prefixes, core = items
@@ -185,6 +194,17 @@ class _Builder(Transformer[Token, Any]):
     def _require_full(self, what: str, token: Token) -> None:
         if self.dialect == Dialect.CORPUS:
             raise Malformed(f"only `folscope check` reads {what}", (token.start_pos or 0) + 1)
+
+
+def _between_formulas(signs: list[Token]) -> list[int]:
+    """Where one connective is written in two ways, as in P → Q ⇒ ¬Q → ¬P, the heavier sign joins whole formulas."""
+    for kind, heavier in [("IFF", re.compile("≡")), ("IFF", _DOUBLE_IFF), ("IMPLIES", _DOUBLE_ARROW)]:
+        places = [place for place, sign in enumerate(signs) if sign.type == kind]
+        heavy = [place for place in places if heavier.fullmatch(signs[place])]
+        if 0 < len(heavy) < len(places):
+            looser = [place for place, sign in enumerate(signs) if sign == "≡" or _DOUBLE_IFF.fullmatch(sign)]
+            return looser if kind == "IMPLIES" and looser else heavy
+    return []
 
 
 def _statement(items: list[Any]) -> Statement:

@@ -1,22 +1,19 @@
 """Logic as people and language models write it.
 
 `parser.parse` stays strict, since it judges what a trained model writes. Whatever it reads means the same here, unless
-a quantifier or a call shows that something else was meant. Each such reading comes with a note.
+a quantifier, a call or a second kind of arrow shows that something else was meant. Each such reading comes with a note.
 """
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from folscope.logic import doubts
 from folscope.logic import formula as f
-from folscope.logic.formula import Applied, Atom, Compound, Formula, Quantified, Statement
+from folscope.logic.formula import Compound, Formula, Quantified, Statement
 from folscope.logic.parser import MAX_LENGTH, Dialect, Malformed, parse, textbook_atom, uniquely
 from folscope.logic.printer import show
-from folscope.logic.prover import as_formula, is_valid
-from folscope.logic.spellings import CALLS, Respelt, respelt
-
-_DOT = re.compile(r"((?:[∀∃]!?|\b(?:forall|exists|FORALL|EXISTS)\s)\s*+\w[\w'’]*+\s*+)[.:]")
+from folscope.logic.spellings import CALLS, LIST_DASH, TYPE, Respelt, respelt
 
 
 class Read(NamedTuple):
@@ -47,7 +44,8 @@ def read_together(texts: Sequence[str]) -> list[Read]:
         statement = _parsed(text, spelling, dialect) if is_textbook else plain
         notes = [] if statement == plain else [f"read as {show(statement)}"]
         notes += [f"{name} binds nothing" for name in dict.fromkeys(_vacuous(statement))]
-        notes += _two_uses(statement) + _dots_matter(spelling.text, statement, dialect)
+        notes += ["the first dash is read as a bullet. For a negation, write ¬"] * bool(LIST_DASH.match(text))
+        notes += doubts.of_names(statement) + doubts.of_signs(spelling.text, statement, dialect)
         reads.append(Read(statement, notes))
     return reads
 
@@ -58,7 +56,8 @@ def _spelling(text: str) -> Respelt:
         return as_typed
     with suppress(Malformed):
         statement = parse(text)
-        if not _calls_connective(statement) and not any(len(name) > 2 for name in _vacuous(statement)):
+        has_words = text.lstrip().lower().startswith("therefore,") or TYPE.search(text)
+        if not (has_words or _calls_connective(statement) or any(len(name) > 2 for name in _vacuous(statement))):
             return as_typed
     try:
         return respelt(text)
@@ -110,26 +109,9 @@ def _calls_connective(statement: Statement) -> bool:
 
 
 def _has_textbook_atoms(statement: Statement) -> bool:
-    """Whether a bare name has the variable of a quantifier that would bind nothing, or has only bound variables."""
-    bound = {node.variable for node in _quantifiers(statement)}
+    """Whether a bare name has the variable of a quantifier that would bind nothing, or has only known terms."""
+    known = {node.variable for node in _quantifiers(statement)}
+    known |= {term for atom in f.atoms(*statement.formulas) if atom.name == f.EQUALS for term in atom.terms}
     unused = {name[1:] for name in _vacuous(statement)}
     split = (textbook_atom(atom.name) for atom in f.atoms(*statement.formulas) if not atom.terms)
-    return any(atom.terms and (unused.intersection(atom.terms) or bound.issuperset(atom.terms)) for atom in split)
-
-
-def _two_uses(statement: Statement) -> list[str]:
-    atoms: list[Atom] = f.atoms(*statement.formulas)
-    functions = {term.function for atom in atoms for term in f.subterms(atom.terms) if isinstance(term, Applied)}
-    both = sorted(functions & {atom.name for atom in atoms})
-    return [f"{name} is a predicate in one place and a function in another, and the two are unrelated" for name in both]
-
-
-def _dots_matter(text: str, statement: Statement, dialect: Dialect) -> list[str]:
-    """Logicians let a dot open the scope to the end, and NLTK does not."""
-    if not _DOT.search(text):
-        return []
-    with suppress(Malformed):
-        narrow = parse(_DOT.sub(r"\1 ", text), dialect)
-        if narrow != statement and not is_valid(f.equivalence(as_formula(narrow), as_formula(statement))):
-            return [f"a dot opens its quantifier's scope to the end, so this is read as {show(statement)}"]
-    return []
+    return any(atom.terms and (unused.intersection(atom.terms) or known.issuperset(atom.terms)) for atom in split)

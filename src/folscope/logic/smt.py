@@ -12,7 +12,7 @@ from folscope.logic import formula as f
 from folscope.logic.formula import Applied, Atom, Compound, Formula, Quantified
 
 _OPS = {f.NOT: "not", f.AND: "and", f.OR: "or", f.XOR: "xor", f.IMPLIES: "=>", f.IFF: "="}
-_EFFORT = 2_000_000
+_EFFORT, _QUICK_EFFORT = 2_000_000, 200_000
 _FACTS_SHOWN = 60
 _SMALL_WORLDS = (1, 2, 3)
 
@@ -61,20 +61,30 @@ class _Script:
         return "(declare-sort U 0)" + constants + others + claims
 
 
-@cache
-def _solver() -> z3.Solver:
+def _solver(effort: int) -> z3.Solver:
     """Its limit is its own, and not the process's. With `ctrl_c`, z3 would take a Ctrl-C for a reason to give up."""
     solver = z3.SimpleSolver(z3.Context())
-    solver.set(rlimit=_EFFORT, ctrl_c=False)
+    solver.set(rlimit=effort, ctrl_c=False)
     return solver
 
 
+_shared_solver = cache(_solver)
+
+
 def satisfiable(formulas: Sequence[Formula]) -> bool | None:
-    """None if z3 gives up. Its effort is counted in steps, so the answer does not depend on the clock."""
-    solver = _solver()
+    """None if z3 gives up. Its effort is counted in steps, so the answer does not depend on the clock.
+
+    A shared solver is quicker, but its past shapes its search. So only a new one may give up.
+    """
+    text = _Script().text(formulas)
+    answer = _answer(_shared_solver(_QUICK_EFFORT), text)
+    return _answer(_solver(_EFFORT), text) if answer is None else answer
+
+
+def _answer(solver: z3.Solver, text: str) -> bool | None:
     solver.push()
     try:
-        solver.add(z3.parse_smt2_string(_Script().text(formulas), ctx=solver.ctx))
+        solver.add(z3.parse_smt2_string(text, ctx=solver.ctx))
         return {"sat": True, "unsat": False}.get(str(solver.check()))
     finally:
         solver.pop()

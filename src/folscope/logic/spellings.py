@@ -16,8 +16,11 @@ _LATEX = {
     "∨": "lor vee",
     "⊕": "oplus veebar",
     "⊙": "odot",
-    "→": "to rightarrow Rightarrow longrightarrow Longrightarrow implies supset",
-    "↔": "leftrightarrow Leftrightarrow longleftrightarrow Longleftrightarrow iff equiv",
+    "→": "to rightarrow longrightarrow supset",
+    "⇒": "Rightarrow Longrightarrow implies",
+    "↔": "leftrightarrow longleftrightarrow",
+    "⇔": "Leftrightarrow Longleftrightarrow iff",
+    "≡": "equiv",
     "⊨": "models vDash vdash therefore",
     "≠": "ne neq",
     "⊤": "top",
@@ -26,7 +29,7 @@ _LATEX = {
     "": "left right big Big bigl bigr Bigl Bigr bigg Bigg quad qquad displaystyle",
 }
 _COMMANDS = {name: sign for sign, names in _LATEX.items() for name in names.split()}
-_LOOK_ALIKES = dict(zip("−–⋀⋁·•⋅{};⟹⇾➔➝⇨", "--∧∨∧∧∧(),→→→→→", strict=True)) | {"∄": "¬∃"}
+_LOOK_ALIKES = dict(zip("−–⋀⋁·•⋅{};⟹⇾➔➝⇨", "--∧∨∧∧∧(),⇒→→→⇒", strict=True)) | {"∄": "¬∃"}
 _CALLS = {"not": "¬", "and": "∧", "or": "∨", "xor": "⊕", "implies": "→", "iff": "↔", "equivalent": "↔"}
 CALLS = frozenset(_CALLS)
 
@@ -34,6 +37,10 @@ _NAME = r"\w[\w'’]*+"
 _LETTER = r"[u-z]\d*+'*+(?![\w'’])"
 _QUANTIFIER = r"(∀|∃!?)\s*+"
 _WORD = r"(?i:(for ?all|all)|(?:there +)?exists?|some)"
+LIST_DASH = re.compile(r"^\s*+[-–] ++")
+_LIST_MARK = r"^\s*+(?:[*+•>]|\d{1,6}[.):]|\(\d{1,6}\)) ++"
+_BOLD_LABEL = r"^\s*+\*\*[^*:]{1,80}(?::\*\*|\*\*:)"
+TYPE = re.compile(r"(?<=[\w ]): ?(?:Prop|Type|Bool|Nat|Int|Real|[ℕℤℝα])\b(?!\()")
 _NLTK_NEGATION = re.compile(r"(?<![\w<|-])-++(?!>)|(?<=\w)-(?=[(\[])|(?<=\bv)-")
 
 
@@ -67,6 +74,12 @@ class Respelt:
 def respelt(text: str) -> Respelt:
     spelling = Respelt(text, list(range(1, len(text) + 1)))
     spelling.replace(r"[\u200b-\u200d\u2060\ufeff`]|:::.*", "")  # after ::: comes a gloss in English
+    for mark in (LIST_DASH, _LIST_MARK, _BOLD_LABEL, r"\*\*"):
+        spelling.replace(mark, "")
+    if typed := TYPE.search(spelling.text):
+        raise Malformed(
+            "types are not supported. Write a predicate, as in ∀x (Nat(x) → …)", spelling.columns[typed.start()]
+        )
     spelling.replace(r"[\uff01-\uff5e\uffe2\U0001d400-\U0001d7ff]", lambda one: unicodedata.normalize("NFKC", one[0]))
     _latex(spelling)
     spelling.replace(f"[{''.join(_LOOK_ALIKES)}]", lambda match: _LOOK_ALIKES[match[0]])

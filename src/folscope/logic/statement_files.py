@@ -15,6 +15,7 @@ from folscope.settings import suggestion
 
 _TEXT_FIELDS = ("statement", "text", "formula", "fol")
 _PREMISES, _CONCLUSION = "premisesfol", "conclusionfol"
+_PLAIN = ("premises", "conclusion")
 _HEADER_WITHIN = 20
 _TABLES = (".csv", ".tsv", ".psv", ".md")
 _SIGN = re.compile(r"[¬∧∨→↔⊨∀∃~]|[-=]>|\|[=-]\s|\\[a-z]")
@@ -84,7 +85,7 @@ def _key(name: str) -> str:
 
 def _header(top: list[tuple[int, str]], path: Path, named: Fields) -> tuple[int, str] | None:
     """The header's line and one of its names. It has no sign of logic, and no statement stands above it."""
-    wanted = [_key(named.statement)] if named.statement else [*_TEXT_FIELDS, _PREMISES]
+    wanted = [_key(named.statement)] if named.statement else [*_TEXT_FIELDS, _PREMISES, _PLAIN[0]]
     for number, line in top:
         if line.lstrip().startswith("#") or not line.strip():
             continue
@@ -142,6 +143,8 @@ def _of_row(row: Any, path: Path, number: int, named: Fields) -> Iterator[Entry 
         yield number, folio_row(row, where, (_key(named.statement), _key(named.conclusion)))
     elif _PREMISES in fields and not named.statement:
         yield number, folio_row(row, where)
+    elif not named.statement and fields.keys() >= {*_PLAIN} and fields.keys().isdisjoint(_TEXT_FIELDS):
+        yield number, folio_row(row, where, _PLAIN)
     else:
         wanted = [_key(named.statement)] if named.statement else _TEXT_FIELDS
         texts = next((fields[name] for name in wanted if name in fields), None)
@@ -149,6 +152,7 @@ def _of_row(row: Any, path: Path, number: int, named: Fields) -> Iterator[Entry 
         if not all(isinstance(text, str) for text in texts):
             has = ", ".join(list(row)[:20])
             raise InputError(
-                f'{where}: expected text in "{wanted[0]}". Name another field with --field. It has: {has}.'
+                f'{where}: expected text in "{wanted[0]}". It has: {has}. '
+                "Name another field with --field, or premises and a conclusion with --field and --conclusion."
             )
         yield from (Entry(number, text, str(fields["rule"]) if fields.get("rule") else None) for text in texts)

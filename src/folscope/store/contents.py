@@ -35,6 +35,10 @@ def of_files(run: Path, files: Iterable[Path]) -> Contents:
 
 def is_whole(path: Path) -> bool:
     """Both formats state their own length, so a file that is cut short does not open."""
+    if not path.exists():
+        return False
+    with path.open("rb") as file:  # a file that cannot be read just now is an error, and is not damaged
+        file.read(1)
     try:
         if path.suffix == ".parquet":
             pq.read_metadata(path)

@@ -59,11 +59,14 @@ class RunFolder:
             path.unlink(missing_ok=True)
 
     def lost_files(self) -> list[Path]:
-        """Those that are missing or cut short. All the snapshots together may be deleted, to save space."""
-        files = self._expected_files()
-        if not self.snapshots() and len(self.info.contents.get(contents.SNAPSHOTS, ())) > 1:
-            files = {path for path in files if path.parent.name != contents.SNAPSHOTS}
+        """Those that are missing or cut short."""
+        files = self._expected_files().difference(self.discarded_snapshots())
         return sorted(path for path in files if not contents.is_whole(path))
+
+    def discarded_snapshots(self) -> list[Path]:
+        """All the snapshots together may be deleted, to save space."""
+        missing = self.missing_snapshots()
+        return missing if len(missing) > 1 and not self.snapshots() else []
 
     def unrecorded_steps(self) -> set[int]:
         """The steps of training that have no record, though it went beyond them."""

@@ -119,8 +119,11 @@ class ChangedBatches(Batches):
         change = self.changes[generation]
         parts = list(map(self._parts, rows))
         kept_shares = [self._kept_shares(change, row.source, its) for row, its in zip(rows, parts, strict=True)]
-        lengths = np.array([part.piece.length for its in parts for part in its])
-        kept_overall = np.average(np.concatenate(kept_shares), weights=lengths) if len(lengths) else 1.0
+        sources = mix_at(without_end(change.curriculum), step - change.after)  # rows of others count as exchanged
+        tokens = [
+            part.piece.length * (row.source in sources) for row, its in zip(rows, parts, strict=True) for part in its
+        ]
+        kept_overall = np.average(np.concatenate(kept_shares), weights=tokens) if any(tokens) else 1.0
 
         thinned = []
         for slot, (row, its_parts, shares) in enumerate(zip(rows, parts, kept_shares, strict=True)):
@@ -186,7 +189,7 @@ class ChangedBatches(Batches):
         return fullest
 
     def _cumulative_chances(self, generation: int, source: str) -> np.ndarray:
-        """Of each example being drawn for a gap. What an ancestor left out stays out."""
+        """Of each example being drawn for a gap. An ancestor's changes of share stay in force."""
         if (generation, source) not in self._chances:
             change = self.changes[generation]
             ratios = change.by_schema
@@ -198,7 +201,7 @@ class ChangedBatches(Batches):
                 chances = (ratios > 0).astype(float)
             for earlier in self.changes[:generation]:
                 if earlier.ratios is not None:
-                    chances = chances * (earlier.by_schema > 0)
+                    chances = chances * (earlier.by_schema if source == CORPUS else earlier.by_schema > 0)
             self._chances[generation, source] = np.cumsum(chances[self._examples[source].schemas])
         return self._chances[generation, source]
 

@@ -102,7 +102,7 @@ def groups_of(
     """Each with its ratios. By default they are the families of rules, and the sources beside the corpus."""
     schemas = Groups(corpus)
     curriculum = stretch_of(run.trained.curriculum, question.at, question.until)
-    data = Data(schemas, {CORPUS: corpus.stream} | run.streams(corpus), curriculum, changes_of(run))
+    data = Data(schemas, {CORPUS: corpus.stream} | run.streams(corpus), curriculum, changes_of(run), run.trained.config)
     defaults = [*schemas.families, *(source for source in data.sources if source != CORPUS)]
     groups = []
     for name in {name.lower(): name for name in names or defaults}.values():
