@@ -105,6 +105,7 @@ def made_up(world, seed=0):
     info = Trained(
         identity=identity, config=config, corpus=corpus, sources={}, curriculum=[], origin=origin, tokens_per_step=2048
     )
+    info.parameters = 1000
     return History(f"seed{seed}", info, frame, built_in)
 
 

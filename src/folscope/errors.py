@@ -58,3 +58,7 @@ def _leave(message: str, code: int) -> NoReturn:
     if _is_one_of_several():  # an orderly exit would close the process group, and NCCL would wait for the others
         os._exit(code)
     sys.exit(code)
+
+
+def first_line(error: Exception) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)

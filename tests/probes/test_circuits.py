@@ -7,6 +7,7 @@ from folscope.model import hf
 from folscope.model.architecture import ModelConfig
 from folscope.model.gpt import initialised
 from folscope.probes import circuits
+from folscope.probes.heads import OurHeads
 from folscope.probes.isolation import measured
 from folscope.probes.subject import Material, Subject
 from folscope.text.tokenizer import Codec, logic_codec
@@ -23,7 +24,7 @@ def tiny(request):
 
 def test_weight_measures_equal_those_of_the_full_matrices(tiny):
     previous, trained = torch.rand(3, 2, generator=torch.Generator().manual_seed(0)), list(range(5, 200, 3))
-    found = circuits.from_weights(tiny, previous, trained)
+    found = circuits.from_weights(OurHeads(tiny), previous, trained)
     w = {name: value.double().numpy() for name, value in tiny.state_dict().items()}
     centre = np.eye(16) - 1 / 16
     embed = w["tokens.weight"] @ centre
@@ -53,7 +54,7 @@ def test_weight_measures_equal_those_of_the_full_matrices(tiny):
 
 def test_attention_measures_follow_their_definitions(tiny):
     ids = circuits.random_sequences(Material(logic_codec(["a"], 320)), 128)
-    found, theirs = circuits.from_attention(tiny, ids), hf.to_hf(tiny, 0)
+    found, theirs = circuits.from_attention(OurHeads(tiny), ids), hf.to_hf(tiny, 0)
     theirs.set_attn_implementation("eager")
     mixed = []
     theirs.transformer.h[1].attn.c_proj.register_forward_pre_hook(lambda _, inputs: mixed.append(inputs[0]))
@@ -74,9 +75,9 @@ def test_attention_measures_follow_their_definitions(tiny):
 
 
 def test_bf16_weights_are_solved_in_wider_numbers(tiny):
-    narrow = circuits.from_weights(tiny.bfloat16(), torch.ones(3, 2), None)["ov_positivity"]
+    narrow = circuits.from_weights(OurHeads(tiny.bfloat16()), torch.ones(3, 2), None)["ov_positivity"]
     assert torch.allclose(
-        narrow, circuits.from_weights(tiny.double(), torch.ones(3, 2), None)["ov_positivity"], atol=1e-9
+        narrow, circuits.from_weights(OurHeads(tiny.double()), torch.ones(3, 2), None)["ov_positivity"], atol=1e-9
     )
 
 

@@ -138,3 +138,14 @@ def test_a_reasoning_model_gets_the_limit_under_the_name_that_it_asks_for(server
 def test_a_refusal_that_would_repeat_ends_it_at_once_with_its_cause(server, error, cause):
     server.script = [error] * 9
     assert cause in server.write("--rule", "MP", code=2).err and len(server.requests) == 1
+
+
+def test_with_words_the_statements_are_built_from_a_list(server):
+    server.script = [
+        ("Here are some:\n1. **Tall**: of great height\n2. is green\nleafy, old, and not small, sha", "length")
+    ]
+    server.write("--words", "--rule", "MP", "--count", 2, "--budget", 1)
+    assert [[word in text for word in ("Tall", "Green", "Leafy", "Old")] for text in server.kept()] == [
+        [True, True, False, False],
+        [False, False, True, True],
+    ]

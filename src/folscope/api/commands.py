@@ -93,4 +93,4 @@ def why(
     say(cost)
     inquiry.carry_out(jobs, on_slurm)
     found = explanation_in(inquiry.folder, inquiry.info)
-    return found, write_page(history.name, inquiry.gauge.curve, inquiry.info, found)
+    return found, write_page(history.name, inquiry.gauge.curve, inquiry.info, found, reporting.rule_names())

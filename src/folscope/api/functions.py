@@ -56,12 +56,15 @@ def score(
     steps: Sequence[int] = (),
     revisions: Sequence[str] = (),
     per_token: bool = False,
+    tokenizer: str | None = None,
 ) -> Run:
     """As `folscope score`: probe a run's snapshots or a Hugging Face model, into a new folder."""
     from folscope.experiment import score as scoring
 
     corpus, statements = (Path(path) if path else None for path in (corpus, statements))
-    scoring.score(str(model), Path(out), _listed(probes), corpus, statements, steps, revisions, per_token)
+    scoring.score(
+        str(model), Path(out), _listed(probes), corpus, statements, steps, revisions, per_token, tokenizer=tokenizer
+    )
     return Run(out)
 
 

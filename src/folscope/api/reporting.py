@@ -8,20 +8,25 @@ from pydantic import TypeAdapter, ValidationError
 
 from folscope import extensions
 from folscope.analysis.arms import Arm, read_arms
+from folscope.analysis.goals import Costs, costs_of
 from folscope.analysis.laws import Law, law_of
 from folscope.analysis.verdicts import Judged, judge
 from folscope.errors import InputError
 from folscope.extensions import UserFunction
+from folscope.logic.catalogue import catalogue
+from folscope.logic.printer import show
 from folscope.logs.opening import arms_in, is_folscopes
 from folscope.probes import declared
 from folscope.progress import say
 from folscope.report.page import Additions, ClaimSection, write_report
+from folscope.report.rule_names import RuleName
 from folscope.store.files import in_turn, is_readable_json, read_json, refuse_if_occupied, write_json
 from folscope.store.run_folder import PHASES
 from folscope.store.run_info import Trained
 from folscope.store.sweep_folder import is_sweep, read_sweep_info
 from folscope.study import claims as study_claims
 from folscope.study import figures as study_figures
+from folscope.study.advice import advice
 
 STUDY = "study"  # in a config's `claims`
 _USERS_VERDICTS = "claims.json"
@@ -63,13 +68,21 @@ def report(
     sections = [ClaimSection("Your claims", _stored_verdicts(arms, out, notes))]
     if isinstance(info := arms[0].first.info, Trained):
         judged = [judge(claim, arms) for claim in study_claims.CLAIMS]
-        sections.append(ClaimSection("The study's claims", judged, _SCALE, shown=study or STUDY in info.claim_sets))
+        sections.append(ClaimSection("The study's claims", judged, _SCALE, study or STUDY in info.claim_sets, advice))
     elif study:
         notes.append("The study's claims are about training, so they are not judged on scores or logs.")
     title = ", ".join(folder.resolve().name for folder in folders)
-    law = _law(folders[0], arms, notes) if len(folders) == 1 and is_sweep(folders[0]) else None
+    is_one_sweep = len(folders) == 1 and is_sweep(folders[0])
+    law = _law(folders[0], arms, notes) if is_one_sweep else None
+    costs = _costs(folders[0], arms, notes) if is_one_sweep else None
     with in_turn(out, "report"):
-        return write_report(arms, title, out, Additions(sections, list(study_figures.figures(arms)), notes, law))
+        return write_report(
+            arms, title, out, Additions(sections, list(study_figures.figures(arms)), notes, law, rule_names(), costs)
+        )
+
+
+def rule_names() -> dict[str, RuleName]:
+    return {code: RuleName(rule.title, "; ".join(map(show, rule.forms))) for code, rule in catalogue().items()}
 
 
 def _law(folder: Path, arms: Sequence[Arm], notes: list[str]) -> Law | None:
@@ -81,6 +94,16 @@ def _law(folder: Path, arms: Sequence[Arm], notes: list[str]) -> Law | None:
         return law_of(arms, sweep.grid, sweep.law) if sweep.law else None
     except InputError as error:
         notes.append(f"There is no law. {error}")
+        say(notes[-1])
+        return None
+
+
+def _costs(folder: Path, arms: Sequence[Arm], notes: list[str]) -> Costs | None:
+    goal = read_sweep_info(folder).goal
+    try:
+        return costs_of(arms, goal) if goal else None
+    except InputError as error:
+        notes.append(f"The goal cannot be timed. {error}")
         say(notes[-1])
         return None
 

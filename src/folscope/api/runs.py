@@ -164,7 +164,7 @@ class Run(_Results):
         """The model's conclusion from some premises, such as "∀x Bird(x) ⊨", with the prover's verdict on it."""
         from folscope.experiment.asking import ask
 
-        return ask(self._folder, question, step)
+        return ask(self.path, question, step)
 
     def completions(self) -> pd.DataFrame:
         """Each completion that the probe `completions` kept, with its kind, verdict and counter-example."""

@@ -47,6 +47,9 @@ def show(
             )
         sets = [f"{name} ({size:,})" for name, size in about["sets"].items() if corpus.sets[name].family != "dyck"]
         print(f"\nHeld out: {', '.join(about['held_out']) or 'nothing'}")
+        if "too_deep" in about:
+            too_deep = ", ".join(f"{name} {count:,}" for name, count in about["too_deep"].items())
+            print(f"Schemas too deep to say in English: {too_deep or 'none'}")
         print(f"Test sets: {', '.join(sets)}, and {len(about['sets']) - len(sets)} of Dyck strings\n")
     for sample in samples(corpus, count, rule):
         print(f"{sample['rule']:8}{sample['text']}")
@@ -105,7 +108,7 @@ def export(
         print(out)
 
 
-def rules() -> None:
+def rules(names: Annotated[bool, Option("--names", help="With their names in words.")] = False) -> None:
     """List the named rules, with their forms."""
     from folscope.logic import printer
     from folscope.logic.catalogue import catalogue
@@ -113,7 +116,7 @@ def rules() -> None:
     for name, rule in catalogue().items():
         role = "held out" if rule.held_out else "trained" if rule.tokens else "no share"
         for form in map(printer.show, rule.forms) if rule.forms else ["(generated)"]:
-            print(f"{name:8}{role:10}{form}")
+            print(f"{name:8}{role:10}{f'{rule.title:30}' if names else ''}{form}")
 
 
 def check(
@@ -166,6 +169,9 @@ def write(
     ] = None,
     rules: Annotated[Path | None, Option(help="A file of your own rules.")] = None,
     predicates: Annotated[bool, Option("--predicates", help="Ask for predicates instead.")] = False,
+    words: Annotated[
+        bool, Option("--words", help="Ask only for words that belong together, and build the statements from them.")
+    ] = False,
     count: Annotated[int, Option(help="Answers to keep for each rule.")] = 100,
     budget: Annotated[int, Option(help="Requests in all, with those already in the log.")] = 100,
     per_request: Annotated[int, Option(help="Answers to ask for at once.")] = 10,

@@ -24,9 +24,12 @@ def score(
     ] = None,
     statements: Annotated[Path | None, Option(metavar="FILE", help="Score your own statements.")] = None,
     step: Annotated[list[int] | None, Option(help="A snapshot of the run. Repeatable. By default all.")] = None,
-    revision: Annotated[list[str] | None, Option(help="A revision of the model, such as step1000. Repeatable.")] = None,
+    revision: Annotated[
+        list[str] | None, Option(help="A revision of the model, such as step1000 or main=143000. Repeatable.")
+    ] = None,
     per_token: Annotated[bool, Option("--per-token", help="Write each example's and token's loss to Parquet.")] = False,
     device: Literal["auto", "cpu", "cuda"] = "auto",
+    tokenizer: Annotated[str | None, Option(help="A model or a folder to take the tokenizer from.")] = None,
 ) -> None:
     """Probe a run's snapshots or a Hugging Face model.
 
@@ -34,7 +37,7 @@ def score(
     """
     from folscope.experiment import score as scoring
 
-    scoring.score(model, out, probe or (), corpus, statements, step or (), revision or (), per_token, device)
+    scoring.score(model, out, probe or (), corpus, statements, step or (), revision or (), per_token, device, tokenizer)
     print(out)
 
 

@@ -1,7 +1,7 @@
 """The commands that train, or read a run's training."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from rich.filesize import decimal
 from typer import Argument, Exit, Option
@@ -98,19 +98,23 @@ def sweep(
 
 
 def ask(
-    folder: Folder,
-    question: Annotated[str, Argument(help='Premises and ⊨, or a left side and ↔, as in "forall x Bird(x) |=".')],
+    model: Annotated[str, Argument(help="A run's folder, or a Hugging Face model's name or folder.")],
+    question: Annotated[
+        str, Argument(help='Premises and ⊨, or a left side and ↔, as in "forall x Bird(x) |=". Or English.')
+    ],
     step: Snapshot = None,
+    notation: Annotated[
+        Literal["plain", "study", "english"] | None, Option(help="Put the question in this notation first.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Let a run's model draw a conclusion, and have the prover judge it.
+    """Let a model draw a conclusion, and have the prover judge it.
 
     The exit code is 1 unless the conclusion is valid.
     """
     from folscope.experiment import asking
-    from folscope.store.run_folder import RunFolder
 
-    answer = asking.ask(RunFolder(folder), question, step)
+    answer = asking.ask(model, question, step, notation)
     if as_json:
         print_json(answer._asdict())
     else:

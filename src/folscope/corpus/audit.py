@@ -13,11 +13,12 @@ from folscope.corpus import workers
 from folscope.corpus.mixture import ban
 from folscope.corpus.stored import codec_of
 from folscope.errors import InputError
+from folscope.logic.english import parsing
 from folscope.logic.parser import Malformed, parse
 from folscope.logic.prover import is_valid_by_z3
 from folscope.logic.skeleton import Ban
 from folscope.progress import track
-from folscope.store.corpus_folder import SHARDS, Corpus
+from folscope.store.corpus_folder import FORMULAS, SHARDS, Corpus
 from folscope.store.shards import Shard, read_shard, shard_files, token_type
 from folscope.text.tokenizer import Codec
 
@@ -33,7 +34,7 @@ class _Scan:
     tokens: np.ndarray  # by schema
     hashes: list[np.ndarray] = field(default_factory=lambda: [np.empty(0, np.int64)])
     same_neighbours: int = 0
-    sample: list[tuple[str, str]] = field(default_factory=list)  # where, and the text
+    sample: list[tuple[str, str, str]] = field(default_factory=list)  # where, the text, and its formula
     faults: list[str] = field(default_factory=list)
 
 
@@ -41,7 +42,7 @@ def audit(corpus: Corpus, sample: int, seed: int = 0) -> dict[str, Any]:
     """The corpus passes if `faults` is empty."""
     damaged = corpus.damaged_files()
     faults = [f"{name}: missing, or its checksum has changed" for name in damaged]
-    if any(not name.startswith(SHARDS) for name in damaged):
+    if any(name.startswith(FORMULAS) or not name.startswith(SHARDS) for name in damaged):
         return {"faults": faults}
     codec = codec_of(corpus)
     scan = _scan(corpus, codec, sample, np.random.default_rng(seed))
@@ -107,7 +108,11 @@ def _scan(corpus: Corpus, codec: Codec, sample: int, rng: np.random.Generator) -
         sampled |= {first for rule, first in zip(present, firsts.tolist(), strict=True) if rule not in sampled_rules}
         sampled_rules.update(present)
         texts = codec.decode(shard.example(at).tolist() for at in sorted(sampled))
-        scan.sample += [(f"{name}, example {at}", text) for at, text in zip(sorted(sampled), texts, strict=True)]
+        formulas = texts
+        if corpus.notation == "english":
+            twin = read_shard(corpus.folder / FORMULAS, number)
+            formulas = codec.decode(twin.example(at).tolist() for at in sorted(sampled))
+        scan.sample += zip((f"{name}, example {at}" for at in sorted(sampled)), texts, formulas, strict=True)
         passed += len(shard.starts)
     return scan
 
@@ -128,11 +133,13 @@ def _hashes(tokens: np.ndarray, lengths: Sequence[int] | np.ndarray) -> np.ndarr
     return np.fromiter(map(hash, examples.to_numpy(zero_copy_only=False)), np.int64, len(lengths))
 
 
-def _faults(sample: list[tuple[str, str]], banned: Ban) -> list[str]:
+def _faults(sample: list[tuple[str, str, str]], banned: Ban) -> list[str]:
     faults = []
-    for where, text in sample:
+    for where, text, formula in sample:
         try:
-            statement = parse(text)
+            statement = parse(formula)
+            if text != formula and parsing.read(text).statement != statement:
+                faults.append(f"{where}: does not read as {formula}: {text}")
         except Malformed as error:
             faults.append(f"{where}: malformed, {error}: {text}")
             continue

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from folscope.corpus.stored import COLUMNS, batches, codec_of
+from folscope.corpus.stored import batches, codec_of, columns_of
 from folscope.errors import InputError
 from folscope.store.corpus_folder import TOKENIZER, Corpus
 from folscope.store.files import atomic, refuse_if_occupied, write_text
@@ -26,7 +26,7 @@ def export(corpus: Corpus, form: str, out: Path) -> None:
     if form != "bin" and out.suffix == f".{form}":
         if out.exists():
             raise InputError(f"{out}: the file exists. Choose another name.")
-        return _write(batches(corpus), form, out)
+        return _write(batches(corpus), form, out, columns_of(corpus))
     refuse_if_occupied(out, marker=None)
     files = {}
     if form == "bin":
@@ -34,19 +34,19 @@ def export(corpus: Corpus, form: str, out: Path) -> None:
     else:
         for split, tables in groupby(batches(corpus), key=lambda table: table["split"][0].as_py()):
             files[split] = f"{split}.{form}"
-            _write(tables, form, out / files[split])
+            _write(tables, form, out / files[split], columns_of(corpus))
     card = jinja2.Template(Path(__file__).with_name("card.md.jinja").read_text("utf-8"), trim_blocks=True)
     write_text(out / "README.md", card.render(corpus.manifest, files=files, fingerprint=corpus.fingerprint) + "\n")
 
 
-def _write(tables: Iterable[pa.Table], form: str, path: Path) -> None:
+def _write(tables: Iterable[pa.Table], form: str, path: Path, columns: pa.Schema) -> None:
     with atomic(path) as partial, partial.open("wb") as file:
         if form == "jsonl":
             file.writelines(text.encode() for text in json_lines(tables))
         else:
-            with pq.ParquetWriter(file, COLUMNS, compression="zstd") as writer:
+            with pq.ParquetWriter(file, columns, compression="zstd") as writer:
                 for table in tables:
-                    writer.write_table(table.cast(COLUMNS))
+                    writer.write_table(table.cast(columns))
 
 
 def _write_tokens(corpus: Corpus, out: Path) -> None:

@@ -1,6 +1,5 @@
 """Schemas filled with words, as tokens or as text."""
 
-import re
 import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -106,8 +105,8 @@ class Filler:
         ]
 
     def fill(self, text: str, words: Sequence[int] | np.ndarray) -> str:
-        def word(placeholder: re.Match[str]) -> str:
-            kind, number = KINDS.index(placeholder[0][0]), int(placeholder[0][1:])
-            return self.words[words[self._first_column[kind] + number]]
+        return PLACEHOLDER.sub(lambda placeholder: self.word(placeholder[0], words), text)
 
-        return PLACEHOLDER.sub(word, text)
+    def word(self, placeholder: str, words: Sequence[int] | np.ndarray) -> str:
+        kind, number = KINDS.index(placeholder[0]), int(placeholder[1:])
+        return self.words[words[self._first_column[kind] + number]]

@@ -13,7 +13,7 @@ from folscope.corpus.proofs import rules_of_proof
 from folscope.corpus.schema import COMPLEXITY, TRAIN
 from folscope.errors import InputError
 from folscope.logic import formula as f
-from folscope.logic.catalogue import PROOF, RANDOM, catalogue
+from folscope.logic.catalogue import PROOF, RANDOM, catalogue, code_of_title
 from folscope.logic.formula import Quantified, Statement
 from folscope.logic.parser import parse
 from folscope.logic.rewriter import simplify
@@ -57,6 +57,7 @@ class Groups:
             return self._within(match[1].lower(), int(match[2]), int(match[3] or match[2]), where)
         known = [*self._catalogue, *self.shares, *self.families]
         spelt = name if name in known else {other.lower(): other for other in known}.get(name.lower())
+        spelt = spelt or code_of_title(name)
         if spelt in self.families:
             return np.isin(self.rules, self.families[spelt])
         if spelt is not None:

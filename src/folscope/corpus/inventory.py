@@ -46,7 +46,7 @@ def inventory(
     config: CorpusConfig, mixture: Mixture, written: list[Schema], tests: Sequence[TestSchemas], workers: int
 ) -> pa.Table:
     """The test schemas are drawn after the training ones, from the skeletons that are left."""
-    shared = {"notation": config.notation, "unused": set(mixture.held_out), "ban": ban(mixture.held_out)}
+    shared = {"notation": config.signs, "unused": set(mixture.held_out), "ban": ban(mixture.held_out)}
     expressions = partial(random_schemas, tries=_RANDOM_TRIES, chains=config.chains, **shared)  # type: ignore[arg-type]
     proofs = partial(proof_schemas, tries=_PROOF_TRIES, **shared)  # type: ignore[arg-type]
     spread = Spread(config.variables, config.depth, config.operands)
@@ -75,7 +75,7 @@ def _named(config: CorpusConfig, mixture: Mixture) -> Iterator[Schema]:
     for name, rule in mixture.rules.items():
         if name in mixture.shares or name in mixture.held_out:
             for statement in (form for shape in rule.forms for form in forms(shape)):
-                made = schema(statement, name, HELD_OUT if name in mixture.held_out else TRAIN, config.notation)
+                made = schema(statement, name, HELD_OUT if name in mixture.held_out else TRAIN, config.signs)
                 if not is_valid(parse(made.text)):
                     raise InputError(f'Rule "{name}" could not be proved in the form {made.text}.')
                 yield made

@@ -11,10 +11,10 @@ import numpy as np
 from folscope import reading
 from folscope.corpus.recipe import CorpusConfig
 from folscope.errors import InputError
+from folscope.logic.english.phrases import WORDS
 from folscope.logic.formula import Atom
 from folscope.logic.parser import Malformed, parse_formula
 
-WORDS = Path(__file__).with_name("words")
 KIND_NAMES = ("predicates", "relations", "names")
 PREDICATE, RELATION, NAME = range(3)
 FEWEST = (16, 16, 16)  # of each kind for training, and as many again for the set new-names

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from folscope.corpus.recipe import CorpusConfig
 from folscope.errors import InputError
-from folscope.logic.catalogue import Rule, catalogue
+from folscope.logic.catalogue import Rule, catalogue, code_of_title
 from folscope.logic.formula import Statement, atoms, equivalence
 from folscope.logic.skeleton import Ban
 from folscope.settings import suggestion
@@ -45,6 +45,8 @@ def mixture(config: CorpusConfig) -> Mixture:
 def rule_named(name: str, known: Iterable[str], where: str) -> str:
     known = list(known)
     alike = [other for other in known if other.lower() == name.lower()]
+    if not alike and (code := code_of_title(name)) in known:
+        alike = [code]
     if name not in known and len(alike) != 1:
         raise InputError(f'{where}: there is no rule "{name}". {suggestion(name, known)} `folscope rules` shows each.')
     return name if name in known else alike[0]

@@ -31,7 +31,7 @@ def rows_where(schemas: pa.Table, **wanted: object) -> np.ndarray:
 
 def quotas(schemas: pa.Table, lengths: np.ndarray, shares: Mapping[str, float], tokens: int) -> list[Quota]:
     """Each written statement comes once, out of its rule's share. Every rule gets at least one example."""
-    written = rows_where(schemas, written=True)
+    written = rows_where(schemas, written=True, split=TRAIN)
     written_rules = schemas["rule"].take(written).to_numpy()
     planned = [Quota("written", written, len(written))] if len(written) else []
     for rule, share in shares.items():

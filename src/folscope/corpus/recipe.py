@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from folscope.logic.printer import Notation
 from folscope.logic.truth_table import MAX_ATOMS
 from folscope.settings import Count, Names, Natural, Range, Section, added
 
@@ -17,7 +18,7 @@ class CorpusConfig(Section):
     tokenizer: Literal["logic", "gpt2"] = "logic"
     tokenizer_file: Path | None = None
     vocabulary: Annotated[Count, Field(ge=320, le=1_000_000)] = 8192
-    notation: Literal["plain", "study"] = "plain"
+    notation: Literal["plain", "study", "english"] = "plain"
     chains: bool = True
     lexicon: Path | None = None
     predicates: Count | None = None
@@ -45,6 +46,11 @@ class CorpusConfig(Section):
         if self.tokens > 100_000 * self.shard_tokens:
             raise ValueError("this makes over 100,000 shards. Raise shard_tokens.")
         return self
+
+    @property
+    def signs(self) -> Notation:
+        """The notation of the schemas. English is written from plain ones."""
+        return "plain" if self.notation == "english" else self.notation
 
     @property
     def random_schemas(self) -> int:

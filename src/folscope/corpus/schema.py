@@ -14,6 +14,7 @@ KINDS = "PRc"
 PLACEHOLDER = re.compile(r"\b[PRc]\d+\b")
 _AROUND_PLACEHOLDERS = re.compile(r"([PRc]\d+)")
 TRAIN, HELD_OUT, NEW_SCHEMAS, HARDER = "train", "held-out", "new-schemas", "harder"
+TOO_DEEP = "too-deep"  # the split of those that an English corpus cannot say
 COMPLEXITY = ["variables", "depth", "operators", "steps"]
 
 

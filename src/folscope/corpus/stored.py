@@ -8,11 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from folscope.corpus.schema import COMPLEXITY, HELD_OUT
+from folscope.logic.english import parsing
+from folscope.logic.printer import show
 from folscope.store.corpus_folder import TOKENIZER, Corpus
-from folscope.store.shards import read_shard
+from folscope.store.shards import Shard, read_shard
 from folscope.text.tokenizer import Codec
 
-COLUMNS = pa.schema(dict.fromkeys(["text", "rule", "split"], pa.string()) | dict.fromkeys(COMPLEXITY, pa.int32()))
+_COLUMNS = pa.schema(dict.fromkeys(["text", "rule", "split"], pa.string()) | dict.fromkeys(COMPLEXITY, pa.int32()))
 _BATCH = 20_000
 
 
@@ -23,15 +25,27 @@ def codec_of(corpus: Corpus) -> Codec:
 def batches(corpus: Corpus) -> Iterator[pa.Table]:
     """Every example of the splits train, validation and held-out, a few thousand at a time."""
     codec, about = codec_of(corpus), corpus.schemas.select(["rule", "split", *COMPLEXITY])
-    for shard in corpus.stream:
-        bounds = np.append(shard.starts, len(shard.tokens))
+    is_english = corpus.notation == "english"
+    for shard, formulas in zip(corpus.stream, corpus.formulas, strict=True):
         for first in range(0, len(shard.starts), _BATCH):
-            texts = codec.decode(shard.tokens[a:b].tolist() for a, b in pairwise(bounds[first : first + _BATCH + 1]))
-            yield about.take(np.array(shard.schemas[first : first + _BATCH])).add_column(0, "text", [texts])
+            table = about.take(np.array(shard.schemas[first : first + _BATCH]))
+            table = table.add_column(0, "text", [_texts(shard, first, codec)])
+            yield table.append_column("logic", [_texts(formulas, first, codec)]) if is_english else table
     for split in ("validation", HELD_OUT):
         if split in corpus.sets:
             rows = [example._asdict() | {"split": split} for example in corpus.eval_set(split).examples]
-            yield pa.Table.from_pylist(rows, COLUMNS)
+            for row in rows if is_english else ():
+                row["logic"] = show(parsing.read(row["text"]).statement)
+            yield pa.Table.from_pylist(rows, columns_of(corpus))
+
+
+def columns_of(corpus: Corpus) -> pa.Schema:
+    return _COLUMNS.append(pa.field("logic", pa.string())) if corpus.notation == "english" else _COLUMNS
+
+
+def _texts(shard: Shard, first: int, codec: Codec) -> list[str]:
+    bounds = np.append(shard.starts, len(shard.tokens))[first : first + _BATCH + 1]
+    return codec.decode(shard.tokens[start:end].tolist() for start, end in pairwise(bounds))
 
 
 def samples(corpus: Corpus, count: int, rule: str | None = None) -> list[dict[str, Any]]:

@@ -1,12 +1,16 @@
 """One question to a model: what follows from these premises?"""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from lark import Token, UnexpectedInput
 
 from folscope.errors import InputError
+from folscope.experiment.model_series import Snapshots, series_of
 from folscope.logic import formula as f
+from folscope.logic.english import parsing, saying
+from folscope.logic.english.wordings import fixed
 from folscope.logic.formula import Statement
 from folscope.logic.judging import judge
 from folscope.logic.marks import links
@@ -14,13 +18,11 @@ from folscope.logic.parser import Malformed, lex, parse
 from folscope.logic.printer import Notation, show
 from folscope.logic.reader import read
 from folscope.logic.spellings import respelt
-from folscope.model import weights
-from folscope.probes.decoding import complete
-from folscope.probes.predictors import GPTPredictor
+from folscope.probes.decoding import complete, first_statement
+from folscope.probes.subject import Subject
 from folscope.progress import say
-from folscope.store.corpus_folder import TOKENIZER
-from folscope.store.run_folder import RunFolder
-from folscope.text.tokenizer import Codec
+
+_ANYTHING = "a tautology holds."  # stands in for the conclusion, so that a question can be read
 
 
 class Answer(NamedTuple):
@@ -37,26 +39,67 @@ class Answer(NamedTuple):
     step: int
 
 
-def ask(run: RunFolder, question: str, step: int | None = None) -> Answer:
-    notation = run.trained.identity["corpus"]["notation"]
+def ask(model: str | Path, question: str, step: int | None = None, notation: str | None = None) -> Answer:
+    """By default a formula is put in a run's own notation, and English is left as it is."""
+    models = series_of(str(model), [] if step is None else [step], [])
+    if isinstance(models, Snapshots):
+        models.run.snapshot(step)  # refuses the latest, if that is lost
+        usual = models.run.trained.identity["corpus"]["notation"]
+    else:
+        usual = "plain"
+    notation = notation or ("english" if parsing.looks_english(question) else usual)
     try:
-        prompt, reference = read_question(question, notation)
+        prompt, given, reference = _prompts(question, notation)
     except Malformed as error:
-        raise InputError(f'"{question[:200]}": {error}. Write it like "~(Cat(x) & Dog(x)) <->".') from None
-    if bare := [atom.name for atom in f.atoms(*parse(prompt + " True").formulas) if not atom.terms]:
-        say(f'"{bare[0]}" is read as a statement. The corpus\'s predicates all have arguments, as in Cat(x).')
-    snapshot = run.snapshot(step)
-    predictor, codec = GPTPredictor(weights.load(snapshot)), Codec.load(run.path / TOKENIZER)
+        example = "Mira rents. So" if parsing.looks_english(question) else "~(Cat(x) & Dog(x)) <->"
+        raise InputError(f'"{question[:200]}": {error}. Write it like "{example}".') from None
+    except saying.TooDeep:
+        raise InputError(f'"{question[:200]}": it cannot be said in English. Add --notation plain.') from None
+    if usual != "english" and notation == "english" and isinstance(models, Snapshots):
+        say("This model was not trained on English. For the formula, add --notation plain.")
+
+    last = models.steps[-1]
+    subject = Subject(models.load(last), last, models.material(None))
+    predictor, codec = subject.predictor, subject.material.codec
     (ids,) = codec.encode([codec.as_prompt(prompt)])
     if len(ids) >= predictor.context:
         raise InputError(
             f"The question takes {len(ids):,} tokens, and the model's context holds {predictor.context:,}."
         )
-    (text,) = codec.decode(complete(predictor, [ids], [predictor.context], codec.end))
-    text = text.partition("\n")[0].strip()
-    first_sign = links(prompt)[0]
-    kind, verdict, counter_example = judge(prompt[:first_sign], text, reference)
-    return Answer(prompt, text[len(prompt) :].strip(), verdict, kind, counter_example, int(snapshot.stem))
+    room = predictor.context if isinstance(models, Snapshots) else min(predictor.context, 2 * len(ids) + 16)
+    (text,) = codec.decode(complete(predictor, [ids], [room], codec.end))
+    text = first_statement(text, prompt, rambles=not isinstance(models, Snapshots))
+    kind, verdict, counter_example = judge(given, text, reference)
+    return Answer(prompt, text[len(prompt) :].strip(), verdict, kind, counter_example, last)
+
+
+def _prompts(question: str, notation: str) -> tuple[str, str, str | None]:
+    """The prompt, its part before the first conclusion, and the whole statement if the question has one."""
+    if parsing.looks_english(question):
+        prompt, reference = _english_question(question.strip())
+        whole = parsing.read(f"{prompt} {_ANYTHING}")
+        if notation == "english":
+            return prompt, prompt[: whole.prompt], reference
+        question = show(parsing.read(reference).statement) if reference else show(whole.statement).removesuffix("True")
+    prompt, reference = read_question(question, "study" if notation == "study" else "plain")
+    statement = parse(f"{prompt} True")
+    if notation == "english":
+        return _prompts(
+            saying.say(parse(reference)) if reference else saying.say(statement).removesuffix(_ANYTHING), notation
+        )
+    if bare := [atom.name for atom in f.atoms(*statement.formulas) if not atom.terms]:
+        say(f'"{bare[0]}" is read as a statement. The corpus\'s predicates all have arguments, as in Cat(x).')
+    return prompt, prompt[: links(prompt)[0]], reference
+
+
+def _english_question(question: str) -> tuple[str, str | None]:
+    """It may end in "So" or the like, have a conclusion of its own, or be only premises."""
+    if question.lower().endswith(tuple(f". {link}" for link in (*fixed("therefore"), *fixed("equivalently")))):
+        return question, None
+    with suppress(Malformed):
+        if length := parsing.read(question).prompt:
+            return question[:length], question
+    return f"{question.rstrip('.')}. So", None
 
 
 def read_question(question: str, notation: Notation) -> tuple[str, str | None]:

@@ -21,6 +21,7 @@ from folscope.experiment.seen import changes_of
 from folscope.progress import say
 from folscope.store.corpus_folder import Corpus
 from folscope.store.files import claim, refuse_if_occupied, write_array, write_json
+from folscope.store.records import DETAIL_KINDS
 from folscope.store.run_folder import RUN, RunFolder
 from folscope.store.run_info import Begun, CorpusLink, Fork, Lineage, StoredConfig, Trained
 from folscope.store.shards import TokenStream
@@ -81,7 +82,7 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
 
     lock.enter_context(claim(out, RUN))
     write_json(out / RUN, Begun().model_dump())
-    for name in ("records", "snapshots", "tokens", "examples", "completions", "sources", "changes", "start"):
+    for name in ("records", "snapshots", *DETAIL_KINDS, "sources", "changes", "start"):
         shutil.rmtree(out / name, ignore_errors=True)  # what an earlier try left
         if name in ("sources", "changes") and (parent.path / name).exists():
             shutil.copytree(parent.path / name, out / name)

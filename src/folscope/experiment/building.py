@@ -12,6 +12,7 @@ import joblib
 import numpy as np
 import pyarrow.parquet as pq
 
+from folscope.corpus import translating
 from folscope.corpus.filling import Filler
 from folscope.corpus.inventory import inventory
 from folscope.corpus.lexicon import Lexicon, files, lexicon
@@ -29,6 +30,8 @@ from folscope.store import contents
 from folscope.store.corpus_folder import (
     CORPUS_FORMAT,
     DESCRIPTIONS,
+    FORMULAS,
+    FORMULAS_ONLY_FORMAT,
     MANIFEST,
     NOTES,
     RECIPE,
@@ -52,9 +55,10 @@ from folscope.store.files import (
 from folscope.store.shards import has_shard, read_shard, shard_files, token_type, write_shard
 from folscope.testsets import outside
 from folscope.testsets.dyck_sets import dyck_sets
+from folscope.testsets.english_sets import english_sets
 from folscope.testsets.generated import generated_sets, test_schemas
 from folscope.testsets.sizes import DOWNLOAD, EvalConfig
-from folscope.text.tokenizer import Codec, gpt2_codec, logic_codec
+from folscope.text.tokenizer import Codec, english_codec, gpt2_codec, logic_codec
 
 _SCHEMAS_FOR_WORKERS = 5000  # below this, starting processes costs more than it saves
 _NOTES_SHOWN = 20
@@ -77,7 +81,16 @@ class Ingredients:
     @property
     def bytes_on_disk(self) -> int:
         """Tokens, an index entry for about every 50 of them, and the schemas."""
-        return int(self.config.tokens * (token_type(self.codec.size).itemsize + 0.16)) + 60 * self.config.random_schemas
+        tokens = self.config.tokens * (2 if self.is_english else 1)  # English is stored as formulas too
+        return int(tokens * (token_type(self.codec.size).itemsize + 0.16)) + 60 * self.config.random_schemas
+
+    @property
+    def is_english(self) -> bool:
+        return self.config.notation == "english"
+
+    @property
+    def format(self) -> int:
+        return CORPUS_FORMAT if self.is_english else FORMULAS_ONLY_FORMAT
 
 
 def ingredients(config: CorpusConfig, tests: EvalConfig) -> Ingredients:
@@ -85,14 +98,18 @@ def ingredients(config: CorpusConfig, tests: EvalConfig) -> Ingredients:
     notes = list(words.notes)
     sets = [outside.folio_set(tests.folio, notes)] if tests.folio else []
     if tests.folio and tests.conclusions:
-        sets.append(outside.folio_conclusions(tests.folio, config.notation))
+        sets.append(outside.folio_conclusions(tests.folio, config.signs))
     if tests.logicbench:
         sets.append(outside.logicbench_set(tests.logicbench, tests.sizes(config.tokens).examples, config.seed))
-    written = written_schemas(config.written, rules, config.notation, notes) if config.written else []
+    written = written_schemas(config.written, rules, config.signs, notes) if config.written else []
     if config.tokenizer_file:
         codec = Codec.load(config.tokenizer_file)
+    elif config.tokenizer == "gpt2":
+        codec = gpt2_codec()
+    elif config.notation == "english":
+        codec = english_codec(*translating.english_words(words), config.vocabulary)
     else:
-        codec = gpt2_codec() if config.tokenizer == "gpt2" else logic_codec(words.words, config.vocabulary)
+        codec = logic_codec(words.words, config.vocabulary)
     return Ingredients(config, tests, rules, words, codec, written, sets, notes)
 
 
@@ -123,7 +140,7 @@ def build(given: Ingredients, folder: Path) -> Corpus:
     with claim(folder, marker):
         is_built = is_readable_json(folder / MANIFEST)
         if not (folder / SCHEMAS).exists() and not is_built:  # nothing depends on it yet
-            write_json(folder / RECIPE, {"format": CORPUS_FORMAT, "config": wanted, "generator": _generator(given)})
+            write_json(folder / RECIPE, {"format": given.format, "config": wanted, "generator": _generator(given)})
         begun = read_marker(folder / (MANIFEST if is_built else RECIPE), "corpus", CORPUS_FORMAT, _ELSEWHERE)
         if changed := differences(begun["config"], wanted):
             raise InputError(f"{folder}: holds a different corpus: {'; '.join(changed)}. Choose another folder.")
@@ -148,7 +165,7 @@ def _mend(given: Ingredients, corpus: Corpus, wanted: dict[str, Any]) -> None:
     spare = folder / ".mending.partial"
     shutil.rmtree(spare, ignore_errors=True)
     try:
-        (spare / SHARDS).mkdir(parents=True)
+        (spare / FORMULAS).mkdir(parents=True)
         for name in checksums.keys() - set(damaged):
             if name == SCHEMAS or name.startswith(SHARDS):  # these take the time, and a build keeps those that it finds
                 (spare / name).symlink_to((folder / name).resolve())
@@ -156,7 +173,7 @@ def _mend(given: Ingredients, corpus: Corpus, wanted: dict[str, Any]) -> None:
         for name in damaged:
             if name in checksums and not ((spare / name).exists() and sha256(spare / name) == checksums[name]):
                 raise InputError(f"{folder / name}: this version of folscope makes other bytes for it. {_ELSEWHERE}")
-            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (spare / name).replace(folder / name)
     finally:
         shutil.rmtree(spare, ignore_errors=True)
@@ -181,10 +198,17 @@ def _write(given: Ingredients, folder: Path, wanted: dict[str, Any]) -> None:
     workers = config.workers or (joblib.cpu_count() if config.random_schemas >= _SCHEMAS_FOR_WORKERS else 1)
     if not contents.is_whole(folder / SCHEMAS):
         table = inventory(config, given.mixture, given.written, test_schemas(config, tests), workers)
+        table = translating.with_too_deep_marked(table) if given.is_english else table
         with atomic(folder / SCHEMAS) as partial:
             pq.write_table(table, partial, compression="zstd")
     filler = Filler(pq.ParquetFile(folder / SCHEMAS).read().combine_chunks(), given.lexicon, given.codec)
-    plan = quotas(filler.schemas, filler.expected_lengths(), given.mixture.shares, config.tokens)
+    rules, lengths, too_deep = given.mixture, filler.expected_lengths(), translating.too_deep_counts(filler.schemas)
+    if given.is_english:
+        rules = translating.sayable(rules, filler.schemas)
+        lengths = translating.english_lengths(filler, list(rules.shares), seed)
+        counts = ", ".join(f"{rule} {count:,}" for rule, count in too_deep.items()) or "none"
+        say(f"Schemas left out as too deep to say in English: {counts}.")
+    plan = quotas(filler.schemas, lengths, rules.shares, config.tokens)
     _check_pieces(filler, config)
 
     shards = -(-config.tokens // config.shard_tokens)
@@ -192,8 +216,9 @@ def _write(given: Ingredients, folder: Path, wanted: dict[str, Any]) -> None:
     checksums: dict[str, str] = {}
     with ThreadPoolExecutor(min(workers, 8)) as pool:
         try:
-            made = pool.map(lambda number: _shard(filler, plan, seed, folder, number, shards), range(shards))
-            sets = [*generated_sets(filler, plan, config, tests), *given.outside]  # while the threads fill shards
+            made = pool.map(lambda number: _shard(filler, plan, config, folder, number, shards), range(shards))
+            generated = generated_sets(filler, plan, config, tests)  # while the threads fill shards
+            sets = [*(english_sets(generated, seed) if given.is_english else generated), *given.outside]
             for number, shard_checksums in enumerate(track(made, "Shards", shards)):
                 shard = read_shard(folder / SHARDS, number)
                 examples += np.bincount(shard.schemas, minlength=len(examples))
@@ -210,18 +235,18 @@ def _write(given: Ingredients, folder: Path, wanted: dict[str, Any]) -> None:
     write_json(folder / DESCRIPTIONS, descriptions)
     others = [TOKENIZER, SCHEMAS, *(f"{SETS}/{eval_set.name}.parquet" for eval_set in sets)]
     manifest = {
-        "format": CORPUS_FORMAT,
+        "format": given.format,
         "config": wanted,
         "tokens": int(tokens.sum()),
         "examples": int(examples.sum()),
         "vocabulary": given.codec.size,
         "shards": shards,
-        "rules": _rule_counts(given.mixture, filler, examples, tokens),
+        "rules": _rule_counts(rules, filler, examples, tokens),
         "held_out": {name: [show(form) for form in forms] for name, forms in given.mixture.held_out.items()},
         "sets": {eval_set.name: len(eval_set.examples) for eval_set in sets},
         "files": checksums | {name: sha256(folder / name) for name in others},
     }
-    write_json(folder / MANIFEST, manifest)
+    write_json(folder / MANIFEST, manifest | ({"too_deep": too_deep} if given.is_english else {}))
 
 
 def _check_pieces(filler: Filler, config: CorpusConfig) -> None:
@@ -232,14 +257,19 @@ def _check_pieces(filler: Filler, config: CorpusConfig) -> None:
         raise InputError(f"{config.tokenizer_file}: it merges names with their neighbours. Use a byte-level BPE.")
 
 
-def _shard(filler: Filler, plan: list[Quota], seed: int, folder: Path, number: int, shards: int) -> dict[str, str]:
-    paths = shard_files(folder / SHARDS, number)
-    if not has_shard(folder / SHARDS, number):
-        rng = np.random.default_rng([seed, 1, number])
+def _shard(
+    filler: Filler, plan: list[Quota], config: CorpusConfig, folder: Path, number: int, shards: int
+) -> dict[str, str]:
+    is_english = config.notation == "english"
+    places = [FORMULAS, SHARDS] if is_english else [SHARDS]
+    if not all(has_shard(folder / place, number) for place in places):
+        rng = np.random.default_rng([config.seed or 0, 1, number])
         schemas = rng.permutation(np.concatenate([quota.in_shard(number, shards) for quota in plan]))
         draw = filler.draw(rng, schemas, withheld=False)
-        write_shard(folder / SHARDS, number, *filler.tokens(draw), draw.schemas)
-    return {f"{SHARDS}/{path.name}": sha256(path) for path in paths}
+        write_shard(folder / places[0], number, *filler.tokens(draw), draw.schemas)
+        if is_english:
+            write_shard(folder / SHARDS, number, *translating.english_tokens(filler, draw, rng), draw.schemas)
+    return {f"{place}/{path.name}": sha256(path) for place in places for path in shard_files(folder / place, number)}
 
 
 def _rule_counts(rules: Mixture, filler: Filler, examples: np.ndarray, tokens: np.ndarray) -> dict[str, Any]:

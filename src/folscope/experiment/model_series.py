@@ -1,7 +1,7 @@
 """Trained models to score, by step: a run's snapshots, or a Hugging Face model and its revisions."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -18,7 +18,10 @@ from folscope.store.run_folder import RUN, TRAINED_TOKENS, RunFolder
 from folscope.store.sweep_folder import is_sweep
 from folscope.text.tokenizer import Codec
 
-_STEP_IN_NAME = re.compile(r"(?:step|checkpoint|ckpt)[-_]?(\d+)|^(\d{1,9})$", re.IGNORECASE)
+_STEP_IN_NAME = re.compile(
+    r"(?:(?:steps?|checkpoint|ckpt)[-_]?|^(?=[\d.]+[km]?$))(\d{1,15}(?:\.\d+(?=[km]))?)([km](?![a-z])|)", re.IGNORECASE
+)
+_TIMES = {"": 1, "k": 1000, "m": 1_000_000}
 
 
 class ModelSeries(Protocol):
@@ -50,30 +53,56 @@ class Snapshots:
         return material_of(self.run, corpus)
 
 
-class Revisions:
-    """A revision's step is the number in its name, as in Pythia's step1000."""
+def steps_of(revisions: Sequence[str]) -> dict[int, str]:
+    """A step is stated, as in main=143000, or is the number in the name, as in step1000 and step20k."""
+    by_step: dict[int, str] = {}
+    stages = set()  # what stands before the step, since each stage of training may count from 0 again
+    for revision in revisions:
+        name, _, stated = revision.rpartition("=")
+        number = _STEP_IN_NAME.search(revision)
+        if name and re.fullmatch(r"\d{1,15}", stated):
+            step = int(stated)
+        elif number and not name:
+            name, step = revision, round(float(number[1]) * _TIMES[number[2].lower()])
+            stages.add(re.sub(r"\D", "", revision[: number.start()]))
+        elif len(revisions) == 1 and not name:
+            name, step = revision, 0
+        else:
+            raise InputError(
+                f"--revision {revision}: its step is not in its name. State it, as in {name or revision}=1000."
+            )
+        if by_step.setdefault(step, name) != name or len(stages) > 1:
+            raise InputError(
+                f"--revision {revision}: each of a series needs a step of its own, and all must count from one start. "
+                f"State them, as in {name}=1000."
+            )
+    return by_step
 
-    def __init__(self, name: str, revisions: Sequence[str]) -> None:
-        self.name = name
-        numbers = [_STEP_IN_NAME.search(revision) for revision in revisions]
-        steps = [int(number[1] or number[2]) if number else 0 for number in numbers]
-        if len(revisions) > 1 and (not all(numbers) or len(set(steps)) < len(steps)):
-            raise InputError("--revision: each of a series needs a step of its own in its name, as in step1000.")
-        self.revisions: dict[int, str | None] = dict(zip(steps, revisions, strict=True)) or {0: None}
+
+class Revisions:
+    """In a local folder, revisions are subfolders."""
+
+    def __init__(self, name: str, revisions: Sequence[str], tokenizer: str | None = None) -> None:
+        self.name, self.tokenizer_from = name, tokenizer
+        self.revisions: Mapping[int, str | None] = steps_of(revisions) or {0: None}
         self.identity: Any = {"name": name}
-        if not (numbers and all(numbers)):
+        if len(revisions) < 2 and not any("=" in one or _STEP_IN_NAME.search(one) for one in revisions):
             self.identity["revision"] = self.revisions[0]
         if Path(name).is_dir() and not revisions:
             self.identity = {"files": [sha256(file)[:16] for file in sorted(Path(name).glob("*.safetensors"))]}
             if (Path(name) / "config.json").is_file():
                 self.revisions = {read_json(Path(name) / "config.json").get("folscope_step", 0): None}
+        if tokenizer:
+            self.identity["tokenizer"] = tokenizer
         self.steps = sorted(self.revisions)
 
+    def config(self) -> Any:
+        """No weights are downloaded for it."""
+        return hf.config_in(hf.fetch(self.name, self.revisions[self.steps[0]], ["config.json"]))
+
     def load(self, step: int) -> Any:
-        revision = self.revisions[step]
-        is_subfolder = revision and Path(self.name).is_dir()
-        self.folder = Path(self.name, revision or "") if is_subfolder else hf.fetch(self.name, revision)
-        model, self.hf_tokenizer = hf.load(self.folder)
+        self.folder = hf.fetch(self.name, self.revisions[step])
+        model, self.hf_tokenizer = hf.load(self.folder, self.tokenizer_from)
         return model
 
     def material(self, corpus: Corpus | None) -> Material:
@@ -86,8 +115,10 @@ class Revisions:
         return Material(Codec.of(tokenizer.backend_tokenizer, start), corpus, None, trained_tokens)
 
 
-def series_of(model: str, steps: Sequence[int], revisions: Sequence[str]) -> ModelSeries:
+def series_of(model: str, steps: Sequence[int], revisions: Sequence[str], tokenizer: str | None = None) -> ModelSeries:
     is_run = Path(model, RUN).exists() or Path(model, "records").is_dir() or is_sweep(Path(model))
     if revisions if is_run else steps:
         raise InputError(f"{model}: choose a run's snapshots with --step, and a Hugging Face model's with --revision.")
-    return Snapshots(RunFolder(Path(model)), steps) if is_run else Revisions(model, revisions)
+    if is_run and tokenizer:
+        raise InputError(f"{model}: a run has its own tokenizer. Remove --tokenizer.")
+    return Snapshots(RunFolder(Path(model)), steps) if is_run else Revisions(model, revisions, tokenizer)

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 from folscope.errors import InputError
 from folscope.experiment import measuring
-from folscope.experiment.model_series import ModelSeries, Snapshots, series_of
+from folscope.experiment.model_series import ModelSeries, Revisions, Snapshots, series_of
 from folscope.experiment.preparation import require_test_sets
+from folscope.model import hf
 from folscope.probes import registry, samples
+from folscope.probes.heads import LLAMA_FAMILY
 from folscope.probes.interface import Probe
 from folscope.probes.isolation import measured
 from folscope.probes.subject import Subject
@@ -17,7 +19,7 @@ from folscope.progress import say, track
 from folscope.settings import differences
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import EvalSet
-from folscope.store.files import claim, refuse_if_occupied
+from folscope.store.files import claim, refuse_if_occupied, sha256
 from folscope.store.run_folder import RUN, RunFolder
 from folscope.store.run_info import Scored, read_run_info
 from folscope.testsets.statements import statements_set
@@ -56,13 +58,16 @@ def score(
     revisions: Sequence[str] = (),
     per_token: bool = False,
     device: str = "auto",
+    tokenizer: str | None = None,
 ) -> None:
     refuse_if_occupied(out, RUN)
     notes: list[str] = []
     user_statements = statements_set(statements, notes) if statements else None
-    models = series_of(model, steps, revisions)
+    models = series_of(model, steps, revisions, tokenizer)
     available = _available(models, corpus, user_statements)
     chosen = _chosen(probes, available)
+    if isinstance(models, Revisions):
+        chosen = _measurable(chosen, models, required=bool(probes))
     if per_token:
         available.require("statements", "--per-token")
     for note in notes:
@@ -83,14 +88,18 @@ def score(
             if not due and not per_token:
                 say(f"Step {step:,} is already scored.")
                 continue
+            if isinstance(models, Revisions):
+                say(f"Loading {models.name}, {models.revisions[step] or 'as it stands'}.")
             loaded = models.load(step).to(device_for(device))
             material = material or models.material(available.corpus)
             material.statements = user_statements
             subject = Subject(loaded, step, material)
-            if not _heads_readable(subject, due, models.name, required=bool(probes)):
-                due = [probe for probe in due if not probe.reads_heads]
+            if isinstance(models, Revisions) and isinstance(folder.info, Scored):
+                _warn_of_twins(folder.info, step, models.folder)
             folder.save_info()
             for probe in due:
+                if isinstance(models, Revisions):
+                    say(f"Measuring {probe.name}.")
                 measuring.measure(folder, probe, subject, step in again)
             for details in measured(samples.of_every_set, subject) if per_token else ():
                 folder.store_details(step, details)
@@ -160,11 +169,28 @@ def _opened(out: Path, info: Scored) -> RunFolder:
     return RunFolder(out, stored)
 
 
-def _heads_readable(subject: Subject, probes: list[Probe], name: str, required: bool) -> bool:
-    try:
-        return any(probe.reads_heads for probe in probes) and subject.gpt is not None
-    except InputError as cause:
-        if required or all(probe.reads_heads for probe in probes):
-            raise InputError(f"{name}: {cause}.") from None
-        say(f"{name}: no circuit measures: {cause}.")
-        return False
+def _measurable(probes: list[Probe], models: Revisions, required: bool) -> list[Probe]:
+    """Says from config.json what the model does not allow."""
+    config = models.config()
+    if not any(probe.reads_heads for probe in probes) or hf.is_like_ours(config) or config.model_type in LLAMA_FAMILY:
+        return probes
+    kind = f'{models.name}: a model of type "{config.model_type}"'
+    if getattr(config.get_text_config(), "num_attention_heads", None):
+        say(f"{kind} gets the measures of attention, but not those of weights: copying, OV and QK positivity.")
+        return probes
+    if required or all(probe.reads_heads for probe in probes):
+        raise InputError(f"{kind} has no attention heads, and so no circuits or knock-outs.")
+    say(f"{kind} has no attention heads, and so no circuit measures.")
+    return [probe for probe in probes if not probe.reads_heads]
+
+
+def _warn_of_twins(info: Scored, step: int, folder: Path) -> None:
+    """Some published revisions serve another step's weights."""
+    checksum = hashlib.sha256("".join(map(sha256, sorted(folder.glob("*.safetensors")))).encode()).hexdigest()[:16]
+    twin = next((other for other, its in info.weights.items() if its == checksum and other != step), None)
+    if twin is not None and step not in info.weights:
+        info.notes.append(
+            f"Warning: steps {twin:,} and {step:,} have identical weights, so one of them is mislabelled."
+        )
+        say(info.notes[-1])
+    info.weights[step] = checksum

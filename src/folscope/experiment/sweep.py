@@ -59,7 +59,7 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
         arms: dict[str, list[str]] = {}
         for run in runs:
             arms.setdefault(run.arm, []).append(f"runs/{run.name}")
-        SweepInfo(arms=arms, notes=plan.notes, grid=plan.grid, law=plan.law).save(out)
+        SweepInfo(arms=arms, notes=plan.notes, grid=plan.grid, law=plan.law, goal=plan.goal).save(out)
         wanted = sum(run.wanted for run in runs)
         for note in [*plan.notes, f"{wanted - len(waiting)} of {wanted} runs have finished."]:
             say(note)

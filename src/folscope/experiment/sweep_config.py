@@ -12,7 +12,7 @@ from folscope.experiment.config import Config, FolderName
 from folscope.experiment.config_files import Settings, Table, merged, read, settings_table
 from folscope.experiment.grid import cells_of
 from folscope.settings import Count, Natural, Section, suggestion, validated
-from folscope.store.sweep_folder import LawChoice
+from folscope.store.sweep_folder import Goal, LawChoice
 
 MAIN = "main"
 _MOST_SEEDS = 1000
@@ -54,6 +54,7 @@ class SweepConfig(Repeats):
     arms: dict[FolderName, dict[str, Any]] = Field(default_factory=dict)
     grid: dict[str, Any] = Field(default_factory=dict)
     law: LawChoice | None = None
+    goal: Goal | None = None
     prose: Path | None = None
     slurm: Slurm = Slurm()
 
@@ -72,6 +73,7 @@ class SweepPlan(NamedTuple):
     claims: Sequence[Any]
     grid: dict[str, Table]  # each arm's settings, by their dotted keys
     law: LawChoice | None
+    goal: Goal | None
 
 
 def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[str] = ()) -> SweepPlan:
@@ -106,7 +108,7 @@ def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[
             runs.append(PlannedRun(arm, f"{arm}-seed{config.seed}", config, wanted))
     if not any(run.wanted for run in runs):
         raise InputError(notes[0] if notes else f"{source}: every arm runs on request. Name one with --arm.")
-    return SweepPlan(runs, sweep.slurm, notes, base.claims, grid, sweep.law)
+    return SweepPlan(runs, sweep.slurm, notes, base.claims, grid, sweep.law, sweep.goal)
 
 
 def _repeated(table: Table, options: Repeats, base: Config, where: str) -> list[Config]:

@@ -28,6 +28,7 @@ class Rule:
     tokens: int
     examples: int
     family: str = field(default="", repr=False)
+    title: str = field(default="", repr=False)  # its name in words
 
 
 def catalogue(own: Path | None = None) -> dict[str, Rule]:
@@ -54,7 +55,13 @@ def _read(path: Path, taken: dict[str, Rule]) -> dict[str, Rule]:
             raise InputError(f'{where}: the split is "{split}"; write "train" or "held-out".')
         tokens = _count(row.get("tokens") or str(_OWN_RULE_TOKENS), where)
         stated = Rule(
-            name, (), split == "held-out", tokens, _count(row.get("examples") or "0", where), row.get("family", "")
+            name,
+            (),
+            split == "held-out",
+            tokens,
+            _count(row.get("examples") or "0", where),
+            row.get("family", ""),
+            row.get("name", ""),
         )
         first_line, first = first_rows.setdefault(name.lower(), (number, stated))
         if split and stated.held_out != first.held_out:
@@ -97,3 +104,9 @@ def _proved(text: str, where: str) -> Statement:
     if verdict == "unknown":
         raise InputError(f"{where} could not be proved in the time allowed.")
     return statement
+
+
+def code_of_title(title: str) -> str | None:
+    """MT, for "modus tollens". None if several rules have that title."""
+    codes = [code for code, rule in catalogue().items() if rule.title.lower() == title.lower()]
+    return codes[0] if len(codes) == 1 else None

@@ -5,9 +5,11 @@ from collections import Counter
 from typing import Literal, NamedTuple, get_args
 
 from folscope.logic import formula as f
+from folscope.logic.english import parsing
 from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
 from folscope.logic.marks import links, marks
 from folscope.logic.parser import Malformed, parse
+from folscope.logic.printer import show
 from folscope.logic.prover import is_valid, prove
 
 Kind = Literal["exact", "other valid", "trivial", "wrong name", "wrong logic", "malformed", "too long"]
@@ -36,6 +38,8 @@ class Judgement(NamedTuple):
 
 def read_completion(prompt: str, text: str) -> Reading | None:
     """`prompt` ends in its sign, and `text` begins with it. None if the rest is no conclusion of that prompt."""
+    if parsing.looks_english(prompt):
+        return _read_english(prompt, text)
     ends = links(text)
     if ends[:1] != [len(prompt)]:  # a looser sign came later
         return None
@@ -49,6 +53,18 @@ def read_completion(prompt: str, text: str) -> Reading | None:
     return Reading(given, tuple(f.joined(f.AND, *part.formulas) for part in parts), prompt.endswith(f.IFF))
 
 
+def _read_english(prompt: str, text: str) -> Reading | None:
+    try:
+        statement, _, prompt_length = parsing.read(text)
+    except Malformed:
+        return None
+    if prompt_length != len(prompt):
+        return None
+    if statement.sides:
+        return Reading(statement.sides[:1], statement.sides[1:], is_equivalence=True)
+    return Reading(statement.premises, statement.conclusions, is_equivalence=False)
+
+
 def judge(prompt: str, text: str, reference: str | None = None) -> Judgement:
     """`reference` is the whole statement as the test set has it."""
     if text == reference:
@@ -56,6 +72,10 @@ def judge(prompt: str, text: str, reference: str | None = None) -> Judgement:
     reading = read_completion(prompt, text)
     if reading is None:
         return Judgement("malformed", "malformed")
+    if parsing.looks_english(prompt):  # it is judged as its formula, so another wording of the reference is exact
+        text, reference = show(reading.statement), reference and show(parsing.read(reference).statement)
+        if text == reference:
+            return Judgement("exact", "valid")
     valid = is_valid(reading.statement)
     if valid:
         return Judgement("trivial" if _is_trivial(reading) else "other valid", "valid")

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from folscope.logic import doubts
 from folscope.logic import formula as f
+from folscope.logic.english import parsing
 from folscope.logic.formula import Compound, Formula, Quantified, Statement
 from folscope.logic.parser import MAX_LENGTH, Dialect, Malformed, parse, textbook_atom, uniquely
 from folscope.logic.printer import show
-from folscope.logic.spellings import CALLS, LIST_DASH, TYPE, Respelt, respelt
+from folscope.logic.spellings import CALLS, LIST_DASH, TYPE, Respelt, as_english, respelt
 
 
 class Read(NamedTuple):
@@ -41,6 +42,9 @@ def read_together(texts: Sequence[str]) -> list[Read]:
     dialect = Dialect.TEXTBOOK if is_textbook else Dialect.FULL
     reads = []
     for text, spelling, plain in zip(texts, spellings, statements, strict=True):
+        if spelling.is_english:
+            reads.append(Read(plain, [f"read as {show(plain)}"]))
+            continue
         statement = _parsed(text, spelling, dialect) if is_textbook else plain
         notes = [] if statement == plain else [f"read as {show(statement)}"]
         notes += [f"{name} binds nothing" for name in dict.fromkeys(_vacuous(statement))]
@@ -59,6 +63,8 @@ def _spelling(text: str) -> Respelt:
         has_words = text.lstrip().lower().startswith("therefore,") or TYPE.search(text)
         if not (has_words or _calls_connective(statement) or any(len(name) > 2 for name in _vacuous(statement))):
             return as_typed
+    if parsing.looks_english(text):
+        return as_english(text)
     try:
         return respelt(text)
     except Malformed as error:
@@ -67,7 +73,7 @@ def _spelling(text: str) -> Respelt:
 
 def _parsed(text: str, spelling: Respelt, dialect: Dialect) -> Statement:
     try:
-        return parse(spelling.text, dialect)
+        return parsing.read(spelling.text).statement if spelling.is_english else parse(spelling.text, dialect)
     except Malformed as error:
         raise MalformedText(Malformed(error.cause, spelling.column(error.column)), text) from None
 

@@ -50,6 +50,7 @@ class Respelt:
 
     text: str
     columns: list[int] = field(default_factory=list)
+    is_english: bool = False
 
     def column(self, in_text: int) -> int:
         return self.columns[min(in_text, len(self.columns)) - 1] + (in_text > len(self.columns)) if self.columns else 1
@@ -69,6 +70,13 @@ class Respelt:
                 columns += self.columns[done:start] + [self.columns[start]] * len(new)
                 done = end
         self.text, self.columns = "".join(pieces) + self.text[done:], columns + self.columns[done:]
+
+
+def as_english(text: str) -> Respelt:
+    spelling = Respelt(text, list(range(1, len(text) + 1)), is_english=True)
+    for mark in (LIST_DASH, _LIST_MARK):
+        spelling.replace(mark, "")
+    return spelling
 
 
 def respelt(text: str) -> Respelt:

@@ -1,6 +1,6 @@
 """To and from `transformers`: GPT-2 for learned positions, GPT-NeoX for rotary ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from folscope.errors import InputError
+from folscope.errors import InputError, first_line
 from folscope.model.architecture import Architecture
 from folscope.model.gpt import GPT, with_weights
 
@@ -23,7 +23,8 @@ _BLOCK = [
     ("down", "mlp.c_proj", "mlp.dense_4h_to_h"),
 ]
 _GELU = {"gelu": "none", "gelu_new": "tanh", "gelu_fast": "tanh", "gelu_pytorch_tanh": "tanh"}
-_FILES = ["*.json", "*.safetensors", "merges.txt", "vocab.txt", "*.model"]
+_TOKENIZER_FILES = ("*.json", "merges.txt", "vocab.txt", "*.model")
+_FILES = (*_TOKENIZER_FILES, "*.safetensors")
 
 
 def library() -> ModuleType:
@@ -36,38 +37,60 @@ def library() -> ModuleType:
     return transformers
 
 
-def fetch(name: str, revision: str | None) -> Path:
+def fetch(name: str, revision: str | None, files: Sequence[str] = _FILES) -> Path:
     """The folder of a local model, or of a download that has neither pickles nor code."""
     from huggingface_hub import snapshot_download
 
     if Path(name).is_dir():
-        return Path(name)
+        return Path(name, revision or "")
     if name.count("/") > 1 or Path(name).exists() or Path(name).parent.name == "runs":
         raise InputError(f"{name}: no such folder.")  # a mistyped path is not sent to the hub
     try:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=_FILES, ignore_patterns=["*/*"]))
+        return Path(snapshot_download(name, revision=revision, allow_patterns=list(files), ignore_patterns=["*/*"]))
     except Exception as error:  # the hub's client has a dozen kinds, with no common base
-        cause = str(error).strip().splitlines()[0]
-        raise InputError(f"{name}: neither a folder nor a model that could be downloaded ({cause}).") from None
+        raise InputError(
+            f"{name}: neither a folder nor a model that could be downloaded ({first_line(error)})."
+        ) from None
 
 
-def load(folder: Path) -> tuple[Any, Any]:
-    """A causal language model in fp32, and its tokenizer."""
+def config_in(folder: Path) -> Any:
     if not (folder / "config.json").is_file():
         raise InputError(f"{folder}: neither a run (no run.json) nor a Hugging Face model (no config.json).")
-    if not any(folder.glob("*.safetensors")):
-        raise InputError(f"{folder}: has no safetensors weights. Pickled weights can run code, so they are not read.")
     transformers = library()
     try:
-        model, report = transformers.AutoModelForCausalLM.from_pretrained(
+        return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:  # as above
+        raise InputError(f"{folder}: could not be loaded: {first_line(error)}") from None
+
+
+def load(folder: Path, tokenizer_from: str | None = None) -> tuple[Any, Any]:
+    """A causal language model in fp32, and its tokenizer."""
+    config_in(folder)
+    if not any(folder.glob("*.safetensors")):
+        raise InputError(
+            f"{folder}: has no safetensors weights. Pickled weights can run code, so they are not read. If you trust "
+            "them, load the model with transformers, call save_pretrained(FOLDER), and give that folder."
+        )
+    tokenizer = _tokenizer(fetch(tokenizer_from, None, _TOKENIZER_FILES) if tokenizer_from else folder)
+    try:
+        model, report = library().AutoModelForCausalLM.from_pretrained(
             folder, use_safetensors=True, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
         )
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:  # as above
-        raise InputError(f"{folder}: could not be loaded: {str(error).strip().splitlines()[0]}") from None
+        raise InputError(f"{folder}: could not be loaded: {first_line(error)}") from None
     if report["missing_keys"]:
         raise InputError(f"{folder}: not a whole causal language model: {min(report['missing_keys'])} is missing.")
     return model.eval(), tokenizer
+
+
+def _tokenizer(folder: Path) -> Any:
+    """Without its files, `transformers` would make an empty one."""
+    if not any(next(folder.glob(name), None) for name in ("tokenizer.json", "vocab.*", "*.model")):
+        raise InputError(f"{folder}: has no tokenizer. Name a model or a folder that has it, with --tokenizer.")
+    try:
+        return library().AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    except Exception as error:  # as above
+        raise InputError(f"{folder}: its tokenizer could not be loaded: {first_line(error)}") from None
 
 
 def _pairs(config: Architecture, hf_model: Any) -> Iterator[tuple[str, Tensor]]:
@@ -123,8 +146,17 @@ def to_hf(model: GPT, end: int) -> Any:
     return hf_model.eval()
 
 
+def is_like_ours(hf_config: Any) -> bool:
+    """GPT-2 and GPT-NeoX, with GELU and the usual scaling and rotation of attention."""
+    if hf_config.model_type == "gpt2":
+        is_usual = hf_config.scale_attn_weights and not hf_config.scale_attn_by_inverse_layer_idx
+        return bool(is_usual) and hf_config.activation_function in _GELU
+    is_neox = hf_config.model_type == "gpt_neox"
+    return is_neox and hf_config.rope_parameters["rope_type"] == "default" and hf_config.hidden_act in _GELU
+
+
 def from_hf(hf_model: Any) -> GPT:
-    """Raises `InputError`, with the cause, for a model that ours cannot be."""
+    """For one that `is_like_ours`."""
     config = _architecture(hf_model)
     with torch.device("meta"):
         expected = GPT(config).state_dict()
@@ -140,17 +172,11 @@ def _architecture(hf_model: Any) -> Architecture:
     if hf_config.model_type == "gpt2":
         activation = hf_config.activation_function
         particular = {"hidden": hf_config.n_inner or 4 * hf_config.n_embd, "epsilon": hf_config.layer_norm_epsilon}
-        unusual = hf_config.scale_attn_by_inverse_layer_idx or not hf_config.scale_attn_weights
-    elif hf_config.model_type == "gpt_neox":
+    else:
         activation, rope = hf_config.hidden_act, hf_config.rope_parameters
         particular = {"hidden": hf_config.intermediate_size, "epsilon": hf_config.layer_norm_eps, "positions": "rotary"}
         particular |= {"rotary_share": rope["partial_rotary_factor"], "rotary_base": rope["rope_theta"]}
         particular |= {"parallel": hf_config.use_parallel_residual}
-        unusual = rope["rope_type"] != "default"
-    else:
-        raise InputError(f'circuits are read from GPT-2 and GPT-NeoX models, and this one is "{hf_config.model_type}"')
-    if unusual or activation not in _GELU:
-        raise InputError("circuits need a GELU model with the usual attention scaling and rotation")
     sizes = {
         "layers": hf_config.num_hidden_layers,
         "heads": hf_config.num_attention_heads,

@@ -1,18 +1,14 @@
-"""Each head's circuits, from its weights and from its attention on random tokens.
+"""Each head's circuits, from its weights and from its attention on random tokens."""
 
-Matrices act on row vectors. LayerNorms are folded in and weights centred, as TransformerLens does by default.
-"""
-
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from itertools import count
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from folscope.model.gpt import GPT, Block, initialised, trace
+from folscope.probes.heads import Heads, Weights, centred
 from folscope.probes.subject import Material, Subject
 from folscope.store.records import Record
 
@@ -26,35 +22,12 @@ def positivity(eigenvalues: Tensor) -> Tensor:
     return eigenvalues.sum(-1).real / eigenvalues.abs().sum(-1)
 
 
-def _centred(matrix: Tensor, axis: int = -1) -> Tensor:
-    return matrix - matrix.mean(axis, keepdim=True)
-
-
-class _HeadWeights(NamedTuple):
-    q: Tensor  # W_Q, W_K and W_V are [head, width, head width]
-    k: Tensor
-    v: Tensor
-    o: Tensor  # [head, head width, width]
-
-
-def _head_weights(block: Block) -> _HeadWeights:
-    heads = block.attention.heads
-    reading = _centred(block.attention.qkv.weight.double() * block.attention_norm.weight.double())
-    w_q, w_k, w_v = reading.unflatten(0, (3, heads, -1)).mT
-    w_o = _centred(block.attention.out.weight.double().T).unflatten(0, (heads, -1))
-    return _HeadWeights(w_q, w_k, w_v, w_o)
-
-
-def _unembedding(model: GPT, tokens: Tensor) -> Tensor:
-    return _centred(model.unembedding[tokens].double() * model.norm.weight.double())
-
-
-def _round_trips(model: GPT, tokens: Tensor) -> tuple[Tensor, Tensor]:
+def _round_trips(weights: Weights, tokens: Tensor) -> tuple[Tensor, Tensor]:
     """W_U W_E and W_Eᵀ W_E over these tokens, each [width, width], with W_U centred over them."""
     unembed_embed = embed_embed = unembed_sum = embed_sum = torch.zeros((), dtype=torch.float64)
     for part in tokens.split(_ROWS_AT_ONCE):
-        embed = _centred(model.tokens.weight[part].double())  # [token, width]
-        unembed = _unembedding(model, part)
+        embed = weights.embedding(part)  # [token, width]
+        unembed = weights.unembedding(part)
         unembed_embed = unembed_embed + unembed.T @ embed
         embed_embed = embed_embed + embed.T @ embed
         unembed_sum = unembed_sum + unembed.sum(0)
@@ -66,16 +39,19 @@ def _eigenvalues(matrices: Tensor) -> Tensor:
     return torch.linalg.eigvals(matrices.cpu().nan_to_num())
 
 
-def from_weights(model: GPT, previous_token: Tensor, trained: Sequence[int] | None) -> dict[str, Tensor]:
+def from_weights(heads: Heads, previous_token: Tensor, trained: Sequence[int] | None) -> dict[str, Tensor]:
     """[layer, head] for each measure. AB and BA share their non-zero eigenvalues, so we solve head-sized products."""
-    unembed_embed, embed_embed = _round_trips(model, torch.arange(model.config.vocabulary, device=model.device))
+    weights, device = heads.weights, heads.model.device
+    if weights is None:
+        return {}
+    unembed_embed, embed_embed = _round_trips(weights, torch.arange(weights.vocabulary, device=device))
     round_trips = {"ov_positivity": unembed_embed}
     if trained is not None:
-        round_trips["ov_positivity_trained"], _ = _round_trips(model, torch.tensor(trained, device=model.device))
+        round_trips["ov_positivity_trained"], _ = _round_trips(weights, torch.tensor(trained, device=device))
     by_layer = defaultdict(list)
     earlier = torch.zeros_like(embed_embed)  # Σ p W_V W_O over the heads of earlier layers
-    for layer, block in enumerate(model.layers):
-        w = _head_weights(block)
+    for layer in range(heads.layers):
+        w = weights.of_layer(layer)
         for metric, round_trip in round_trips.items():
             by_layer[metric].append(positivity(_eigenvalues(w.o @ round_trip @ w.v)))
         qk = _eigenvalues((earlier @ w.k).mT @ embed_embed @ w.q)  # [head, head width]
@@ -95,54 +71,52 @@ def random_sequences(material: Material, context: int) -> Tensor:
     return torch.tensor([[material.codec.end, *row] for row in drawn])
 
 
-def from_attention(model: GPT, ids: Tensor) -> dict[str, Tensor]:
+def from_attention(heads: Heads, ids: Tensor) -> dict[str, Tensor]:
     """[layer, head, sequence] for each measure."""
-    ids = ids.to(model.device)
+    ids = ids.to(heads.model.device)
     once = slice(1, 1 + ids.shape[1] // REPEATS)  # the tokens before any repeat
     follows_copy = (ids[:, :, None] == ids.roll(1, 1)[:, None, :]).tril()  # [sequence, query, key]
     follows_copy[:, :, 0] = False
-    unembed = _unembedding(model, ids[:, once])  # [sequence, token, width]
     by_layer = defaultdict(list)
-    for layer in trace(model, ids):
-        attention = layer.attention  # [sequence, head, query, key]
+    for layer, (attention, mixed) in enumerate(heads.attend(ids)):  # attention is [sequence, head, query, key]
         by_layer["previous_token"].append(attention.diagonal(-1, -2, -1).mean(-1))
         on_followers = (attention * follows_copy[:, None]).sum(-1)
         by_layer["prefix_matching"].append(on_followers[..., once.stop :].mean(-1))
+        if heads.weights is None or mixed is None:
+            continue
 
-        written = (attention @ layer.values)[:, :, once] @ _head_weights(
-            layer.block
-        ).o  # [sequence, head, query, width]
-        raised = _centred(written @ unembed[:, None].mT).relu()  # [sequence, head, query, token]
+        unembed = heads.weights.unembedding(ids[:, once])  # [sequence, token, width]
+        written = mixed[:, :, once] @ heads.weights.of_layer(layer).o  # [sequence, head, query, width]
+        raised = centred(written @ unembed[:, None].mT).relu()  # [sequence, head, query, token]
         on_attended = (attention[..., once, once] * raised).sum((-2, -1))
         share = on_attended / raised.sum((-2, -1)).clamp(min=1e-300)
         by_layer["copying"].append(4 * share - 1)
     return {metric: torch.stack(layers).mT.cpu() for metric, layers in by_layer.items()}
 
 
-def _records(model: GPT, material: Material) -> Iterator[Record]:
-    attended = from_attention(model, random_sequences(material, model.config.context))
+def _records(heads: Heads, subject: Subject) -> Iterator[Record]:
+    material = subject.material
+    attended = from_attention(heads, random_sequences(material, subject.predictor.context))
     for metric, values in attended.items():
         errors = values.std(-1) / SEQUENCES**0.5
         for (layer, head), mean in np.ndenumerate(values.mean(-1).numpy()):
             yield Record(metric, mean, layer=layer, head=head, stderr=float(errors[layer, head]), n=SEQUENCES)
-    for metric, values in from_weights(model, attended["previous_token"].mean(-1), material.trained_tokens).items():
+    for metric, values in from_weights(heads, attended["previous_token"].mean(-1), material.trained_tokens).items():
         for (layer, head), value in np.ndenumerate(values.numpy()):
             if not np.isnan(value):
                 yield Record(metric, value, layer=layer, head=head)
 
 
 def measure(subject: Subject) -> Iterator[Record]:
-    return _records(subject.gpt, subject.material)
+    return _records(subject.heads, subject)
 
 
 def baseline(subject: Subject) -> Iterator[Record]:
     """The band that holds 90% of the heads of untrained models with the same architecture."""
-    config = subject.gpt.config
-    models = math.ceil(_UNTRAINED_HEADS / (config.layers * config.heads))
-    by_metric = defaultdict(list)
-    for number in range(models):
-        untrained = initialised(config, 2**62 + number).to(subject.predictor.device).eval()
-        for record in _records(untrained, subject.material):
+    by_metric: dict[str, list[float]] = defaultdict(list)
+    seeds = count(2**62)
+    while len(by_metric["previous_token"]) < _UNTRAINED_HEADS:
+        for record in _records(subject.heads.untrained(next(seeds)), subject):
             by_metric[record.metric].append(record.value)
     for metric, values in by_metric.items():
         low, high = np.quantile(values, [0.05, 0.95])

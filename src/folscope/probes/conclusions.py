@@ -16,7 +16,7 @@ from folscope.store.evalset import Example
 from folscope.store.records import Record
 from folscope.text.alignment import Encoded, encode
 
-_SETS = ("conclusions", "conclusions-held-out")
+_SETS = ("conclusions", "conclusions-held-out", "conclusions-new-wordings", "formulas-conclusions")
 
 
 class _Conclusions:

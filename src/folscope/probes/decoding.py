@@ -30,3 +30,10 @@ def complete(predictor: Predictor, prompts: Sequence[list[int]], limits: Sequenc
         if done.all():
             break
     return [[token for token in row[1:] if token not in (end, _UNWRITTEN)] for row in rows.tolist()]
+
+
+def first_statement(text: str, prompt: str, rambles: bool) -> str:
+    """A model that was not trained on single statements writes on, so its English is cut after one sentence."""
+    text = text.partition("\n")[0].strip()
+    stop = text.find(". ", len(prompt)) if rambles else -1
+    return text if stop < 0 else text[: stop + 1]

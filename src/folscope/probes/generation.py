@@ -5,13 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from folscope.logic import formula as f
+from folscope.logic.english import parsing
 from folscope.logic.formula import Formula
 from folscope.logic.judging import Reading, read_completion
 from folscope.logic.parser import Malformed, parse
 from folscope.logic.prover import is_valid
-from folscope.probes.decoding import complete
+from folscope.probes.decoding import complete, first_statement
 from folscope.probes.loss import EncodedSet, encoded_set
 from folscope.probes.means import Means
+from folscope.probes.predictors import HFPredictor
 from folscope.probes.subject import Subject
 from folscope.store.records import Record
 
@@ -23,7 +25,7 @@ _AT_ONCE, _MOST = 64, 512
 def judged(prompt: str, text: str) -> tuple[bool, bool, bool]:
     """Whether it parses, is valid, and is valid without merely repeating the prompt."""
     try:
-        parse(text)
+        parsing.read(text) if parsing.looks_english(prompt) else parse(text)
     except Malformed:
         return False, False, False
     reading = read_completion(prompt, text)
@@ -56,7 +58,8 @@ def _completed_batch(subject: Subject, test_set: EncodedSet, numbers: list[int])
         prompts.append(encoded.ids[tokens][~test_set.in_conclusion[tokens]].tolist())
         limits.append(min(context, 2 * (tokens.stop - tokens.start) + 16))
     texts = codec.decode(complete(subject.predictor, prompts, limits, codec.end))
-    return [text.partition("\n")[0].strip() for text in texts]
+    rambles = isinstance(subject.predictor, HFPredictor)
+    return [first_statement(text, prompt, rambles) for text, prompt in zip(texts, codec.decode(prompts), strict=True)]
 
 
 def measure(subject: Subject) -> Iterator[Record]:

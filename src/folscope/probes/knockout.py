@@ -1,17 +1,15 @@
 """What repeated names cost when heads are silenced."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 
 import numpy as np
-import torch
 
-from folscope.model.gpt import GPT
 from folscope.probes import circuits
 from folscope.probes.declared import CIRCUITS
+from folscope.probes.heads import Heads, silenced
 from folscope.probes.loss import EncodedSet
 from folscope.probes.means import Means
-from folscope.probes.predictors import GPTPredictor
+from folscope.probes.predictors import predictor_of
 from folscope.probes.roles import REPEATED_PREDICATE, name_roles
 from folscope.probes.subject import Subject
 from folscope.store.records import Record
@@ -20,16 +18,10 @@ _EXAMPLES, _CONTROLS = 100, 3
 _ONE_HEAD_IN = 24
 
 
-def _symbol_losses(model: GPT, test_set: EncodedSet, silenced: Sequence[int] | np.ndarray) -> np.ndarray:
-    """With these heads' outputs set to zero. Heads are numbered across layers."""
-    config = model.config
-    kept = torch.ones(config.layers * config.heads, config.head_width, device=model.device)
-    kept[list(silenced)] = 0
-    with ExitStack() as hooks:
-        for block, mask in zip(model.layers, kept.reshape(config.layers, config.width), strict=True):
-            hook = block.attention.out.register_forward_pre_hook(lambda _, inputs, mask=mask: (inputs[0] * mask,))
-            hooks.enter_context(hook)
-        return test_set.per_symbol(test_set.scorer.losses(GPTPredictor(model)))
+def _symbol_losses(heads: Heads, test_set: EncodedSet, numbers: Sequence[int] | np.ndarray) -> np.ndarray:
+    """Without these heads."""
+    with silenced(heads, list(numbers)):
+        return test_set.per_symbol(test_set.scorer.losses(predictor_of(heads.model)))
 
 
 def _test_set(subject: Subject) -> EncodedSet:
@@ -39,7 +31,7 @@ def _test_set(subject: Subject) -> EncodedSet:
 
 def measure(subject: Subject) -> Iterator[Record]:
     """The top heads by each measure of attention, against as many other heads."""
-    model, test_set = subject.gpt, _test_set(subject)
+    model, test_set = subject.heads, _test_set(subject)
     later = test_set.shares.symbol == "later_mention"
     means = Means(test_set.shares.owner[later])
     intact = _symbol_losses(model, test_set, [])
@@ -47,14 +39,14 @@ def measure(subject: Subject) -> Iterator[Record]:
     def rise(losses: np.ndarray, cause: str) -> Iterator[Record]:
         return means.records("later_mention_rise", (losses - intact)[later], set=test_set.name, symbol=cause)
 
-    scores = circuits.from_attention(model, circuits.random_sequences(subject.material, model.config.context))
-    heads = model.config.layers * model.config.heads
+    scores = circuits.from_attention(model, circuits.random_sequences(subject.material, subject.predictor.context))
+    heads = model.layers * model.heads
     count = max(1, heads // _ONE_HEAD_IN)
     tops = {metric: values.mean(-1).flatten().topk(count).indices.numpy() for metric, values in scores.items()}
     for metric, top in tops.items():
         yield from rise(_symbol_losses(model, test_set, top), metric)
         for number in top:
-            layer, head = divmod(int(number), model.config.heads)
+            layer, head = divmod(int(number), model.heads)
             yield Record("knocked_out", 1, test_set.name, symbol=metric, layer=layer, head=head)
 
     others = np.setdiff1d(np.arange(heads), list(tops.values()))
@@ -66,16 +58,16 @@ def measure(subject: Subject) -> Iterator[Record]:
 
 def measure_each_head(subject: Subject) -> Iterator[Record]:
     """On repeated predicates: every head alone, and the induction heads together, as one may stand in for another."""
-    model, test_set = subject.gpt, _test_set(subject)
+    model, test_set = subject.heads, _test_set(subject)
     repeated = name_roles(test_set) == REPEATED_PREDICATE
     means = Means(test_set.shares.owner[repeated])
     intact = _symbol_losses(model, test_set, [])
-    for number in range(model.config.layers * model.config.heads):
-        layer, head = divmod(number, model.config.heads)
+    for number in range(model.layers * model.heads):
+        layer, head = divmod(number, model.heads)
         rises = (_symbol_losses(model, test_set, [number]) - intact)[repeated]
         yield from means.records("repeated_predicate_rise", rises, set=test_set.name, layer=layer, head=head)
 
-    scores = circuits.from_attention(model, circuits.random_sequences(subject.material, model.config.context))
+    scores = circuits.from_attention(model, circuits.random_sequences(subject.material, subject.predictor.context))
     induction_heads = np.flatnonzero(scores["prefix_matching"].mean(-1).flatten() > CIRCUITS["prefix_matching"])
     if len(induction_heads):
         rises = (_symbol_losses(model, test_set, induction_heads) - intact)[repeated]

@@ -91,3 +91,7 @@ class HFPredictor:
             return output.logits[:, -1]
 
         return next_logits
+
+
+def predictor_of(model: Any) -> Predictor:
+    return GPTPredictor(model) if isinstance(model, GPT) else HFPredictor(model)

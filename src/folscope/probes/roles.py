@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from folscope.logic.english.parsing import is_constant, looks_english
 from folscope.probes.loss import EncodedSet, encoded_set
 from folscope.probes.means import Means
 from folscope.probes.subject import Subject
@@ -17,9 +18,17 @@ def name_roles(test_set: EncodedSet) -> np.ndarray:
     """For each symbol: first_predicate, repeated_predicate, first_constant, repeated_constant, or None."""
     symbols = test_set.shares.symbol.tolist()
     roles = np.full(len(symbols), None, object)
+    in_english = [
+        [is_constant(example.text, start, end) for start, end, symbol in example.spans if symbol in _MENTIONS]
+        if looks_english(example.text)
+        else None
+        for example in test_set.examples
+    ]
     for place, (before, symbol, after) in enumerate(zip(["", *symbols], symbols, [*symbols[1:], ""], strict=False)):
         if symbol in _MENTIONS:
             is_term = before in ("arg(", "arg,", "=", "≠") or after in ("=", "≠")
+            if of_example := in_english[test_set.shares.owner[place]]:
+                is_term = of_example.pop(0)
             roles[place] = f"{_MENTIONS[symbol]}_{'constant' if is_term else 'predicate'}"
     return roles
 

@@ -4,12 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+import torch
 
+from folscope.model.gpt import GPT, trace
 from folscope.probes.loss import EncodedSet, encoded_set
 from folscope.probes.subject import Subject
 from folscope.store.records import Details
 
 _SHOWN, _CANDIDATES, _GOOD_LENGTH = 4, 9, 70
+_ATTENDED = 40  # tokens
 
 
 def _tables(subject: Subject, test_set: EncodedSet) -> Iterator[Details]:
@@ -53,7 +56,26 @@ def _short_statements(subject: Subject) -> EncodedSet:
 
 def measure(subject: Subject) -> Iterator[Details]:
     """A few statements for the report to show token by token: the user's, or else trained and held-out ones."""
-    return _tables(subject, subject.material.once("samples", lambda: _short_statements(subject)))
+    statements = subject.material.once("samples", lambda: _short_statements(subject))
+    yield from _tables(subject, statements)
+    if isinstance(subject.model, GPT):
+        yield _attention(subject, statements)
+
+
+def _attention(subject: Subject, statements: EncodedSet) -> Details:
+    """Each head's, on the start of the first statement. A weight is kept as a byte."""
+    model, codec = subject.model, subject.material.codec
+    ids = statements.encoded.ids[: statements.encoded.bounds[1]].tolist()[: min(_ATTENDED, model.config.context - 1)]
+    tokens = [
+        "start",
+        *(statements.examples[0].text[start:end] for start, end in statements.encoded.offsets[: len(ids)]),
+    ]
+    rows = [
+        {"step": subject.step, "layer": layer, "head": head, "tokens": tokens, "weights": weights.tobytes()}
+        for layer, traced in enumerate(trace(model, torch.tensor([[codec.end, *ids]], device=model.device)))
+        for head, weights in enumerate((255 * traced.attention[0]).round().byte().cpu().numpy())  # [query, key]
+    ]
+    return Details("attention", statements.name, pa.Table.from_pylist(rows))
 
 
 def of_every_set(subject: Subject) -> Iterator[Details]:

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from folscope.probes.predictors import Predictor
+from folscope.probes.predictors import HFPredictor, Predictor
+from folscope.progress import track
 from folscope.text.alignment import Encoded
 
 
@@ -52,7 +53,8 @@ class Scorer:
     def log_probabilities(self, predictor: Predictor, more: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         """[scored token, 1 + columns]: each one's log-probability, then what `more` makes of all of them there."""
         parts = []
-        for batch in self._batches:
+        is_slow = isinstance(predictor, HFPredictor)  # a run's own model has the bar of its training
+        for batch in track(self._batches, "Batches", len(self._batches)) if is_slow else self._batches:
             ids, places, targets = (tensor.to(predictor.device) for tensor in batch)
             log_p = predictor.logits(ids, places).float().log_softmax(-1)  # [place, vocabulary]
             of_target = log_p.gather(1, targets[:, None])

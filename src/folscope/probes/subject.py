@@ -10,9 +10,9 @@ import torch
 from tokenizers import Tokenizer
 
 from folscope.errors import InputError
-from folscope.model import hf
 from folscope.model.gpt import GPT, LayerTrace, trace
-from folscope.probes.predictors import GPTPredictor, HFPredictor, Predictor
+from folscope.probes.heads import Heads, heads_of
+from folscope.probes.predictors import Predictor, predictor_of
 from folscope.probes.scoring import Scorer
 from folscope.settings import suggestion
 from folscope.store.corpus_folder import Corpus
@@ -79,11 +79,11 @@ class Subject:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return GPTPredictor(self.model) if isinstance(self.model, GPT) else HFPredictor(self.model)
+        return predictor_of(self.model)
 
     @cached_property
-    def gpt(self) -> GPT:
-        return self.model if isinstance(self.model, GPT) else hf.from_hf(self.model)
+    def heads(self) -> Heads:
+        return heads_of(self.model)
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -102,7 +102,8 @@ class Subject:
 
     def attention(self, text: str) -> torch.Tensor:
         """[layer, head, position, position]: how much each position attends to each. Position 0 is end-of-text."""
-        return torch.stack([layer.attention[0] for layer in trace_of(self.gpt, self.material.codec, text)]).float()
+        ids = _ids_of(text, self.material.codec, self.predictor.context).to(self.predictor.device)
+        return torch.stack([layer.attention[0] for layer in self.heads.attend(ids)]).float()
 
     def loss(self, texts: Sequence[str]) -> torch.Tensor:
         """The mean of those losses, as a tensor. In a probe that asks for gradients, it has `backward()`."""
@@ -111,10 +112,14 @@ class Subject:
 
 
 def trace_of(model: GPT, codec: Codec, text: str) -> list[LayerTrace]:
+    return list(trace(model, _ids_of(text, codec, model.config.context).to(model.device)))
+
+
+def _ids_of(text: str, codec: Codec, context: int) -> torch.Tensor:
     ids = [codec.end, *codec.encode([text])[0]]
-    if len(ids) > model.config.context:
-        raise InputError(f"The text takes {len(ids):,} positions, and the context holds {model.config.context:,}.")
-    return list(trace(model, torch.tensor([ids], device=model.device)))
+    if len(ids) > context:
+        raise InputError(f"The text takes {len(ids):,} positions, and the context holds {context:,}.")
+    return torch.tensor([ids])
 
 
 def _as_list(texts: Sequence[str]) -> list[str]:

@@ -44,15 +44,15 @@ def _heads(one_run: Arm) -> Figure:
     panels = []
     for metric, cells in grids.items():
         if cells.size and over_training:
-            names = [f"{layer}.{head}" for layer, head in heads]
-            panels.append(Heat(TITLES[metric], cells.reindex(heads).set_axis(names).rename_axis("layer.head"), (-1, 1)))
+            names = [f"head {layer}.{head}" for layer, head in heads]
+            panels.append(Heat(TITLES[metric], cells.reindex(heads).set_axis(names).rename_axis(""), (-1, 1)))
         elif cells.size:
             panels.append(Heat(TITLES[metric], cells.iloc[:, 0].unstack().reindex(heads.unique(0)), (-1, 1)))
     return Figure(
         "heads",
         "Each head over training" if over_training else "Each head",
-        "Red heads have the circuit; grey ones have no such measure. Heads do not correspond between seeds, so this "
-        "is one run." + rotary_note(one_run),
+        "Red heads have the circuit; grey ones have no such measure. Head 1.2 is head 2 of layer 1, counted from 0."
+        + rotary_note(one_run),
         panels,
         "score",
         columns=6,

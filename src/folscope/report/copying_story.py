@@ -33,17 +33,21 @@ def copying_story(run: History) -> Iterator[str]:
     fall = copying_transition(run) if run.find(_REPEATED) else None
     if fall is None:
         return
-    yield f"Predicates come to be copied around step {fall.step:,.0f} ({fall.low:,.0f} to {fall.high:,.0f})."
+    when = f"Predicates come to be copied around step {fall.step:,.0f} ({fall.low:,.0f} to {fall.high:,.0f})."
     if not run.get("circuits/prefix_matching"):
+        yield from ["Cannot tell: the heads were not measured. Add the probe circuits.", when]
         return
     induction, previous = (_final_heads(run, metric) for metric in ("prefix_matching", "previous_token"))
     if induction.empty:
         highest = run.curve("circuits/prefix_matching").last
-        yield f"No head is an induction head: the highest prefix matching is {highest:.2f}."
+        yield from [f"No head is an induction head: the highest prefix matching is {highest:.2f}.", when]
         return
-    scores = ", ".join(f"{_name(head)} ({head.value:.2f})" for head in induction.itertuples())
+    names = " and ".join(map(_name, induction.itertuples()))
+    yield f"Head {names} is an induction head." if len(induction) == 1 else f"Heads {names} are induction heads."
+    scores = " and ".join(f"{value:.2f}" for value in induction.value)
     untrained = untrained_maximum(run, "prefix_matching")
-    yield f"The induction heads, by prefix matching, are {scores}; the highest untrained head has {untrained:.2f}."
+    yield f"Prefix matching there is {scores}, and no untrained head has over {untrained:.2f}."
+    yield when
     for head in previous.head(1).itertuples():
         yield f"Head {_name(head)} attends most to the previous token ({head.value:.2f})."
     yield from _knock_outs(

@@ -8,7 +8,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm, Normalize
+from matplotlib.colors import Colormap, LogNorm, Normalize
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
@@ -17,6 +17,7 @@ from folscope.store.files import atomic
 from folscope.store.records import save_csv
 
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933"]  # Okabe and Ito's
+_ALWAYS = {"trained rules": COLOURS[0], "held-out rules": COLOURS[1], "held-out rule": COLOURS[1]}
 _DASHES = {"uniform": ":", "chance": ":", "trigram": "--", "floor": "-."}
 STYLE: Any = {"font.size": 8.5, "axes.titlesize": 9.5, "text.parse_math": False, "svg.hashsalt": "folscope"}
 STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "pdf.fonttype": 42, "axes.titley": 1.0}
@@ -49,7 +50,7 @@ def _drawn(figure: Figure) -> Canvas:
     columns = min(figure.columns, len(panels))
     rows = math.ceil(len(panels) / columns)
     lines = [panel for panel in panels if isinstance(panel, Lines)]
-    colours = _colours(lines)
+    colours = colours_of(lines)
     entries = len(colours) + len({name for panel in lines for name in panel.baselines}) + 2
     key = 0.22 * math.ceil(entries / 6) + 0.2 if lines else 0.7
     tall = 1.9 if isinstance(first, Lines) else max(1.7, min(_MOST_LABELS, len(first.cells)) * 0.115)
@@ -60,7 +61,7 @@ def _drawn(figure: Figure) -> Canvas:
         margin = max(_LEFT, 0.35 + 0.06 * max(len(str(name)) for name in first.cells.index))
     wide = (width - margin - _RIGHT - (columns - 1) * across) / columns
     canvas = Canvas((width, height))
-    scale = _scale([panel for panel in panels if isinstance(panel, Heat)]) if not lines else None
+    scale = scale_of([panel for panel in panels if isinstance(panel, Heat)]) if not lines else None
     for number, panel in enumerate(panels):
         row, column = divmod(number, columns)
         left, top = margin + column * (wide + across), height - _TOP - row * (tall + _DOWN)
@@ -94,35 +95,45 @@ def _drawn(figure: Figure) -> Canvas:
     return canvas
 
 
-def _colours(panels: list[Lines]) -> dict[str, Any]:
+def colours_of(panels: list[Lines]) -> dict[str, Any]:
     names = list(dict.fromkeys(name for panel in panels for name in panel.lines))
     if len(names) > len(COLOURS) or (len(names) > 2 and any(panel.ordered for panel in panels)):
         return dict(zip(names, mpl.colormaps["viridis"](np.linspace(0, 0.92, len(names))), strict=True))
-    return dict(zip(names, COLOURS, strict=False))
+    fixed = {name: colour for name, colour in _ALWAYS.items() if name in names}
+    spare = (colour for colour in COLOURS if colour not in fixed.values())
+    return {name: fixed.get(name) or next(spare) for name in names}
+
+
+def first_step_shown(panel: Lines) -> float:
+    first_measured = min(band.index[band.index > 0].min() for band in panel.lines.values())
+    if first_measured >= LATE_START and max(map(len, panel.lines.values())) > 2:
+        return float(first_measured)
+    return float(min(band.index.min() for band in panel.lines.values()))
+
+
+def ramp_of(panel: Heat) -> Colormap:
+    return mpl.colormaps["RdBu_r" if panel.diverging and panel.limits is not None else "viridis"]
 
 
 def _lines(axes: Axes, panel: Lines, colours: dict[str, Any]) -> None:
     """Labels get a leading space, since matplotlib hides those that start with an underscore."""
-    first_measured = min(band.index[band.index > 0].min() for band in panel.lines.values())
-    low = min(band.index.min() for band in panel.lines.values())
-    if first_measured >= LATE_START and min(map(len, panel.lines.values())) > 2:
-        low = first_measured
+    low = first_step_shown(panel)
     high = max(band.index.max() for band in panel.lines.values())
-    for name, band in panel.lines.items():
+    widths = np.linspace(1.7, 1.0, len(panel.lines))  # so that no line hides an earlier one
+    for (name, band), width in zip(panel.lines.items(), widths, strict=True):
         band = band.loc[low:]
         steps = band.index.to_numpy(float)
         marker = "." if len(band) < 15 else ""
         if len(band) > 2:
-            axes.plot(steps, band.value, color=colours[name], lw=1.3, marker=marker, label=f" {name}")
+            axes.plot(steps, band.value, color=colours[name], lw=width, marker=marker, label=f" {name}")
             axes.fill_between(steps, band.low, band.high, color=colours[name], alpha=0.18, lw=0)
         else:  # a line would suggest that something is known of the steps between
             axes.plot(steps, band.value, "o", color=colours[name], ms=4, clip_on=False, label=f" {name}")
             axes.vlines(steps, band.low, band.high, color=colours[name], lw=1, clip_on=False)
     for name, value in panel.baselines.items():
         axes.axhline(value, color="0.25", ls=baseline_dashes(name), lw=0.9, label=f" {name}")
-    edges = [*panel.transitions, high]
-    for start, end in zip(edges[::2], edges[1::2], strict=False):
-        axes.axvspan(start, end, color="0.91", lw=0, zorder=0, label=" every other phase")
+    for mark in panel.transitions:
+        axes.axvline(mark.step, color="0.1", ls=(0, (1, 2)), lw=0.9, label=" transition")
     if panel.first_stage and panel.first_stage.end > low:
         end, label = panel.first_stage
         axes.axvspan(low, end, color="#F0E442", alpha=0.3, lw=0, zorder=0, label=f" {label}")
@@ -151,19 +162,28 @@ def _short(value: float) -> str:
     return f"{value / 1000:g}k" if abs(value) >= 1000 else f"{round(value, 10):g}"
 
 
-def _scale(panels: list[Heat]) -> Normalize:
+def scale_of(panels: list[Heat]) -> Normalize:
     if panels[0].limits:
         return Normalize(*panels[0].limits)
     top = max(0.1, *(float(np.nanmax(panel.cells.to_numpy(float))) for panel in panels))
     return LogNorm(max(0.03, min(top / 2, *(float(panel.cells.min().min()) for panel in panels))), top, clip=True)
 
 
+def heat_ticks(panel: Heat) -> list[tuple[float, str]]:
+    """Each one's place among the columns, and its label. They are round steps where there are several."""
+    measured = panel.cells.columns.to_numpy(float)
+    ticks = [10**power for power in range(12) if measured[min(1, len(measured) - 1)] <= 10**power <= measured[-1]]
+    if panel.cells.columns.name == "step" and len(ticks) > 1:
+        places = np.interp(np.log1p(ticks), np.log1p(measured), range(len(measured)))
+        return list(zip(places.tolist(), map(_short, ticks), strict=True))
+    across = np.unique(np.linspace(0, len(measured) - 1, 4).round().astype(int)).tolist()
+    return [(at, f"{measured[at]:,.0f}") for at in across]
+
+
 def _heat(axes: Axes, panel: Heat, scale: Normalize | None, labelled: bool) -> Any:
-    cells, diverging = panel.cells, panel.diverging and panel.limits is not None
-    colours = mpl.colormaps["RdBu_r" if diverging else "viridis"].with_extremes(bad="0.8")
+    cells, colours = panel.cells, ramp_of(panel).with_extremes(bad="0.8")
     image = axes.imshow(cells.to_numpy(float), colours, scale, aspect="auto", interpolation="none")
-    across = np.unique(np.linspace(0, cells.shape[1] - 1, 4).round().astype(int))
-    axes.set_xticks(across, [f"{cells.columns[at]:,.0f}" for at in across], fontsize=7)
+    axes.set_xticks(*zip(*heat_ticks(panel), strict=True), fontsize=7)
     down = range(0, len(cells) if labelled else 0, math.ceil(len(cells) / _MOST_LABELS))
     axes.set_yticks(down, [str(cells.index[at]) for at in down], fontsize=7)
     axes.set(xlabel=cells.columns.name, ylabel=cells.index.name if labelled else "")

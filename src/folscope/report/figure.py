@@ -21,6 +21,13 @@ class Stage(NamedTuple):
     label: str = "first stage, of prose"
 
 
+class Mark(NamedTuple):
+    """A transition of the curve with this name."""
+
+    step: float
+    curve: str
+
+
 @dataclass
 class Lines:
     """Each line has `value`, `low` and `high` by step. `ordered` lines take their colours from a ramp."""
@@ -28,7 +35,7 @@ class Lines:
     title: str
     lines: dict[str, pd.DataFrame]
     baselines: dict[str, float] = field(default_factory=dict)
-    transitions: list[float] = field(default_factory=list)
+    transitions: list[Mark] = field(default_factory=list)
     first_stage: Stage | None = None
     ordered: bool = False
     x: str = "step"
@@ -143,8 +150,8 @@ def grid(arm: Arm, index: str | list[str], columns: str = "step", **wanted: Any)
     return rows.pivot_table("value", index, columns, observed=True, sort=False).sort_index(axis=1)
 
 
-def transition_steps(arm: Arm, name: str) -> list[float]:
-    return [transition.step for transition in in_most_seeds(arm, name)]
+def transition_steps(arm: Arm, name: str) -> list[Mark]:
+    return [Mark(transition.step, name) for transition in in_most_seeds(arm, name)]
 
 
 def labels(arm: Arm, column: str, **wanted: Any) -> list[Any]:

@@ -1,15 +1,11 @@
-"""The report's findings, as sentences."""
+"""The report's findings, which its story and its answers are made of."""
 
-import math
-from collections.abc import Iterator
-from typing import Any
-
-import pandas as pd
+from collections.abc import Collection
+from statistics import fmean
+from typing import NamedTuple
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.evidence import FEWEST_SEEDS
 from folscope.analysis.seeds import Matched, by_seed, matched
-from folscope.report.figure import level, main_set
 from folscope.report.probe_figures import entries_of, other_probes
 
 _WORTH_A_SENTENCE = 0.1
@@ -39,8 +35,9 @@ def reported_curves(arm: Arm) -> list[str]:
     return [name for name in dict.fromkeys([*_HEADLINES, *others]) if arm.first.find(name)]
 
 
-def all_transitions(arm: Arm) -> list[Matched]:
-    transitions = [transition for name in reported_curves(arm) for transition in matched(by_seed(arm, name))]
+def all_transitions(arm: Arm, further_curves: Collection[str] = ()) -> list[Matched]:
+    names = dict.fromkeys([*reported_curves(arm), *further_curves])
+    transitions = [transition for name in names for transition in matched(by_seed(arm, name))]
     return sorted(transitions, key=lambda transition: transition.step)
 
 
@@ -54,42 +51,33 @@ def notable_transitions(arm: Arm) -> list[Matched]:
     ]
 
 
-def story(arm: Arm) -> Iterator[str]:
-    """What was learned when."""
-    transitions = notable_transitions(arm)
-    for transition in transitions:
-        change, (low, high) = transition.mean("change"), transition.span
-        basis = f", in {len(transition.members)} of {transition.seeds} seeds" if transition.seeds > 1 else ""
-        unit = "" if transition.curve.unit in ("score", "share") else f" {transition.curve.unit}".rstrip()
-        remarks = f" ({'; '.join(transition.remarks)})" if transition.remarks else ""
-        yield (
-            f"Around step {transition.step:,.0f} ({low:,.0f} to {high:,.0f}{basis}), {transition.curve.label} "
-            f"{'falls' if change < 0 else 'rises'} by {abs(change):.3g}{unit}{remarks}."
-        )
-    if not transitions:
-        curves = (curve for name in reported_curves(arm) for curve in arm.curves(name))
-        if all(curve.transitions is None for curve in curves):
-            yield "Too few steps were measured to find transitions."
-        else:
-            where = " in most seeds" if len(arm.runs) > 1 else ""
-            yield f'No transition was found{where}. The table "What could have been seen" says down to which size.'
+def last_value(arm: Arm, name: str) -> float | None:
+    """The mean over seeds."""
+    curves = arm.curves(name)
+    return fmean(curve.last for curve in curves) if curves else None
 
 
-def ending(arm: Arm) -> Iterator[str]:
-    def last(**wanted: Any) -> float:
-        return float(pd.concat(run.series(**wanted).tail(1) for run in arm.runs).mean())
+class Conclusions(NamedTuple):
+    """The shares that are right, in the sense of `kind`."""
 
-    loss = last(probe="loss", set="validation", metric="loss")
-    trigram = level(arm, set="validation", metric="trigram_loss")
-    if math.isfinite(loss + trigram):
-        yield f"Validation loss ends at {loss:.2f} nats a token; a trigram model has {trigram:.2f}."
-    first = last(probe="loss", set=main_set(arm), metric="loss", symbol="first_mention")
-    later = last(probe="loss", set=main_set(arm), metric="loss", symbol="later_mention")
-    if math.isfinite(first + later):
-        yield f"A name costs {first:.2f} nats at its first mention and {later:.2f} at later ones."
-    if math.isfinite(pairs := last(probe="pairs", set="pairs", metric="accuracy")):
-        yield f"The valid statement wins {pairs:.0%} of the minimal pairs; chance is 50%."
-    if math.isfinite(contrasts := last(probe="contrasts", set="contrasts", metric="accuracy")):
-        yield f"It scores {contrasts:.0%} on contrasts of trained rules; ignoring the premises would score 50%."
-    if len(arm.runs) < FEWEST_SEEDS and arm.first.is_trained:
-        yield "So few seeds cannot tell a phase from chance. For more, use folscope sweep."
+    trained: float
+    held_out: float | None
+    kind: str
+
+    @property
+    def in_words(self) -> str:
+        held_out = "" if self.held_out is None else f", and in {self.held_out:.0%} of those of held-out rules"
+        return f"it draws {self.kind} conclusion in {self.trained:.0%} of the statements of trained rules{held_out}"
+
+
+def conclusion_shares(arm: Arm) -> Conclusions | None:
+    """By the best measure that the records have."""
+    for trained, held_out, kind in [
+        ("conclusions/correct", "conclusions-held-out/correct", "a correct"),
+        ("conclusions/accuracy", "conclusions-held-out/accuracy", "the expected"),
+        ("by-rule/valid_and_new", "held-out/valid_and_new", "a valid and new"),
+    ]:
+        share = last_value(arm, trained)
+        if share is not None and arm.first.last_step in arm.first.curve(trained).values.index:
+            return Conclusions(share, last_value(arm, held_out), kind)
+    return None

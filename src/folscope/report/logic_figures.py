@@ -34,12 +34,18 @@ def skills(arm: Arm) -> Figure:
 
     panels = [panel("copying names", names, "loss (nats a name)"), panel("drawing conclusions", accuracies, "accuracy")]
     if any(panels):
-        panels.insert(1, panel("an induction head", {"top head": "circuits/prefix_matching"}, "prefix matching"))
+        heads = arm.first.rows(probe="circuits", metric="prefix_matching").sort_values(["step", "value"]).tail(1)
+        at_the_end = "".join(
+            f" (at the end, {head.layer}.{head.head})" for head in heads.itertuples() if len(arm.runs) == 1
+        )
+        top_head = {f"top head{at_the_end}": "circuits/prefix_matching"}
+        panels.insert(1, panel("an induction head", top_head, "prefix matching"))
     return Figure(
         "skills",
         "Copying, induction and conclusions",
         "A new predicate cannot be foreseen, so the gap to repeated ones is copying. An induction head attends to "
-        "what followed an earlier copy of the present token. A conclusion counts only if every token of it is right.",
+        "what followed an earlier copy of the present token. Here a conclusion counts only if it is the "
+        "expected one, so other valid ones count as wrong.",
         panels,
     )
 

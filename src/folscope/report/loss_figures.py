@@ -6,7 +6,7 @@ from folscope.analysis.arms import Arm
 from folscope.report.figure import Figure, Lines, labels, level, line, main_set, named_line, panel_of, transition_steps
 
 PER_SYMBOL = "normalised loss (nats a symbol)"
-_SYMBOL_NAMES = {"first_mention": "first mention", "later_mention": "later mention", "arg(": "( of arguments"}
+_SYMBOL_NAMES = {"first_mention": "new names", "later_mention": "repeated names", "arg(": "( of arguments"}
 _MOST_RULES = 64
 
 
@@ -23,8 +23,7 @@ def overview(arm: Arm) -> Figure:
     return Figure(
         "losses",
         "Loss on each test set",
-        "A curve below the trigram line uses more than the last two tokens. Each panel's phases are its own. "
-        "Dyck is the mean over depths.",
+        "A curve below the trigram line uses more than the last two tokens. Dyck is the mean over depths.",
         [panel_of(arm, f"{name}/loss", title, "loss") for name, title in titles.items()],
         columns=3,
     )
@@ -62,7 +61,7 @@ def _symbols(arm: Arm) -> Figure:
     return Figure(
         "symbols",
         "Brackets, connectives and names",
-        "The phases are those of the grouping brackets, of ∧ and ∨, and of later mentions. A name's first mention "
+        "The transitions are those of the grouping brackets, of ∧ and ∨, and of repeated names. A name's first mention "
         "cannot be foreseen; the gap to its later mentions is copying.",
         [
             panel("brackets", ["(", ")", "arg("], "brackets"),
@@ -104,7 +103,7 @@ def _generalisation(arm: Arm) -> Figure:
         "tokens that were never trained. By depth, the deeper schemas are also the longer ones.",
         [
             *(
-                panel_of(arm, f"{name}/loss", name, "loss")
+                panel_of(arm, f"{name}/loss", name.replace("-", " "), "loss")
                 for name in ("new-names", "new-schemas", "harder", "logicbench")
             ),
             Lines("by depth", depths),

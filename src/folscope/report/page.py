@@ -1,33 +1,46 @@
 """One offline page, with its figures and tables beside it as files."""
 
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve, transitions_as_json
+from folscope.analysis.evidence import Evidence
+from folscope.analysis.goals import Costs
 from folscope.analysis.laws import Law
 from folscope.analysis.verdicts import Judged
+from folscope.probes.declared import HEAD_MEASURES
 from folscope.progress import track
 from folscope.report import (
     arm_figures,
     circuit_figures,
+    exploring,
     findings,
     logic_figures,
     loss_figures,
     onsets,
     probe_figures,
+    story,
     tables,
 )
-from folscope.report.copying_story import copying_story
-from folscope.report.figure import Figure, Lines, Stage
+from folscope.report.figure import Figure, Lines, Stage, panel_of, transition_steps
+from folscope.report.goal_figures import goal_figure, goal_in_words
 from folscope.report.law_figures import law_figure, law_in_words
+from folscope.report.questions import MISTAKES, questions
 from folscope.report.rendering import embedded, render
+from folscope.report.rule_names import RuleName, title_of, with_rule_names
+from folscope.report.why_answers import kind_name
 from folscope.settings import dotted
 from folscope.store.files import write_json
 from folscope.store.records import save_csv
 from folscope.store.run_folder import PHASES
+
+_MOST_PANELS = 24
 
 
 @dataclass(frozen=True)
@@ -38,6 +51,7 @@ class ClaimSection:
     claims: Sequence[Judged]
     preface: str = ""
     shown: bool = True
+    advice: Callable[[Evidence], str] = lambda _: ""  # what to run for a claim that has no verdict
 
 
 @dataclass(frozen=True)
@@ -48,51 +62,102 @@ class Additions:
     figures: Sequence[Figure] = ()
     notes: Sequence[str] = field(default_factory=list)
     law: Law | None = None
+    rules: Mapping[str, RuleName] = field(default_factory=dict)
+    costs: Costs | None = None
 
 
 def write_report(arms: Sequence[Arm], title: str, out: Path, additions: Additions) -> Path:
     main = arms[0]
     write_json(out / PHASES, transitions_as_json(_searched_curves(arms)))
-    frames = {
-        "claims": tables.claims([claim for section in additions.sections for claim in section.claims]),
-        "transitions": tables.transitions(arms),
-        "sensitivity": tables.sensitivity(main),
-        "controls": tables.controls(arms),
-        "order": onsets.order(main),
-        "scores": tables.final_scores(arms),
-        "completions": tables.completion_shares(main),
-    }
-    if additions.law:
-        frames |= {"exponents": additions.law.exponents, "predictions": additions.law.left_out}
+    rules, held_out = _rules_of(main, additions.rules)
+    figures = _figures(arms, additions.figures, rules, held_out)
+    figure_of = _marked_curves(figures)
+    frames = _tables(arms, additions, figure_of)
     for name, frame in frames.items():
         save_csv(frame, out / "tables" / f"{name}.csv")
-    figures = _figures(arms, additions.figures)
+    drawn = {figure.name: embedded(figure, out) for figure in track(figures, "Figures", len(figures))}
+    first_figure = next((drawn.pop(name) for name in ("skills", "curves", "losses") if name in drawn), None)
+    asked = questions(arms, frames, rules)
+    unplaced = [drawn[name] for name in drawn if not any(name in question.figures for question in asked)]
 
     render(
         "page.html.jinja",
         out / "report.html",
-        law=additions.law and _law_section(additions.law, out),
-        branch=_branch_section(arms, out),
         title=title,
         arms=arms,
         info=main.first.info,
         config=dotted(main.first.config.model_dump()) if main.first.is_trained else {},
         notes=additions.notes,
         left_out=list(dict.fromkeys(note for arm in arms for note in arm.first.info.notes)),
-        story=list(findings.story(main)),
-        copying={run.name: " ".join(copying_story(run)) for run in main.runs},
-        ending=list(findings.ending(main)),
+        opening=story.opening(main),
+        story=story.story(main),
+        questions=asked,
+        law=additions.law and _law_section(additions.law, out),
+        goal=additions.costs and _goal_section(arms, additions.costs, out),
+        branch=_branch_section(arms, out),
         sections=[section for section in additions.sections if section.shown and section.claims],
         tables={name: frame.to_dict("records") for name, frame in frames.items()},
-        figures=[embedded(figure, out) for figure in track(figures, "Figures", len(figures))],
-        completions=tables.sample_completions(main.first),
-        coloured=list(tables.coloured(main.first)),
+        first_figure=first_figure,
+        figures=drawn,
+        own_figures=[one for one in unplaced if one.figure.name.startswith("probe-")],
+        other_figures=[one for one in unplaced if not one.figure.name.startswith("probe-")],
+        figure_of=figure_of,
+        rule_names=rules,
+        held_out=held_out,
+        titles={code: title_of(code, rules) for code in rules},
+        plain_name=lambda name: HEAD_MEASURES.get(name) or kind_name(name),
+        mistakes=MISTAKES,
+        completions=exploring.completions(main.first),
+        statements=exploring.statements(main.first),
+        attention=exploring.attention(main.first),
     )
     return out / "report.html"
 
 
+def _tables(arms: Sequence[Arm], additions: Additions, marked: Collection[str]) -> dict[str, pd.DataFrame]:
+    frames = {
+        "claims": tables.claims([claim for section in additions.sections for claim in section.claims]),
+        "transitions": tables.transitions(arms, marked),
+        "sensitivity": tables.sensitivity(arms[0]),
+        "controls": tables.controls(arms),
+        "order": onsets.order(arms[0]),
+        "scores": tables.final_scores(arms),
+        "completions": tables.completion_shares(arms[0]),
+    }
+    if additions.law:
+        frames |= {"exponents": additions.law.exponents, "predictions": additions.law.left_out}
+    if additions.costs:
+        frames |= {"goal": additions.costs.arms, "goal-by-run": additions.costs.runs}
+    return frames
+
+
+def _rules_of(arm: Arm, known: Mapping[str, RuleName]) -> tuple[dict[str, RuleName], set[str]]:
+    """Those that the run has records of, in the catalogue's order, and those of them that are held out."""
+    run = arm.first
+    own_sets = [name for name, about in run.sets.items() if not about.outside]
+    recorded = run.frame.loc[run.frame["set"].isin(own_sets), ["set", "rule"]].dropna().drop_duplicates()
+    held_out = {rule for name, rule in zip(recorded["set"], recorded.rule, strict=True) if run.sets[name].held_out}
+    codes = list(dict.fromkeys(recorded.rule))
+    rules = {code: rule for code, rule in known.items() if code in codes}
+    return rules | {code: RuleName("", "") for code in codes if code not in known}, held_out
+
+
+def _marked_curves(figures: Sequence[Figure]) -> dict[str, str]:
+    """For each curve, the first figure that marks its transitions."""
+    figure_of: dict[str, str] = {}
+    for figure in figures:
+        for panel in figure.panels:
+            for mark in panel.transitions if isinstance(panel, Lines) else ():
+                figure_of.setdefault(mark.curve, figure.name)
+    return figure_of
+
+
 def _law_section(law: Law, out: Path) -> dict[str, Any]:
     return {"sentences": law_in_words(law), "figure": embedded(law_figure(law), out)}
+
+
+def _goal_section(arms: Sequence[Arm], costs: Costs, out: Path) -> dict[str, Any]:
+    return {"sentences": goal_in_words(costs), "figure": embedded(goal_figure(arms, costs), out)}
 
 
 def _branch_section(arms: Sequence[Arm], out: Path) -> dict[str, Any] | None:
@@ -115,7 +180,9 @@ def _searched_curves(arms: Sequence[Arm]) -> dict[str, Curve]:
     }
 
 
-def _figures(arms: Sequence[Arm], added: Sequence[Figure]) -> list[Figure]:
+def _figures(
+    arms: Sequence[Arm], added: Sequence[Figure], rules: Mapping[str, RuleName], held_out: set[str]
+) -> list[Figure]:
     """Those that the records have something for."""
     main = arms[0]
     figures = [
@@ -128,11 +195,19 @@ def _figures(arms: Sequence[Arm], added: Sequence[Figure]) -> list[Figure]:
         *loss_figures.figures(main),
         *added,
     ]
+    marked = _marked_curves(figures)
+    unmarked = [
+        panel_of(main, name, textwrap.fill(main.first.curve(name).label, 34), "overall")
+        for name in findings.reported_curves(main)
+        if name not in marked and transition_steps(main, name)
+    ]
+    caption = "The main curves with a transition that no other figure marks."
+    figures.append(Figure("transitions", "Further curves with transitions", caption, unmarked[:_MOST_PANELS], "value"))
     seeds = len(main.runs)
-    bands = f"Mean and range of {seeds} seeds" if seeds > 1 else "One seed; any band is one standard error"
+    bands = f"Mean and range of {seeds} seeds" if seeds > 1 else "Any band is one standard error"
     kept = []
     for figure in figures:
-        panels = [panel for panel in figure.panels if panel]
+        panels = [with_rule_names(panel, rules, held_out) for panel in figure.panels if panel]
         for panel in panels:
             if isinstance(panel, Lines) and panel.first_stage is None:
                 panel.first_stage = Stage(main.first.info.origin)

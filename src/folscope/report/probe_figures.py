@@ -60,9 +60,9 @@ def figures(arms: Sequence[Arm]) -> Iterator[Figure]:
                     panels.append(Lines(title, parts, unit=_unit(entry)))
                 else:
                     maps.append((title, parts, _unit(entry)))
-        caption = f"What the probe {probe} recorded. The shading changes at each transition of an overall curve."
+        caption = f"What the probe {probe} recorded."
         if probe == LOGGED:
-            caption = "The shading changes at each transition."
+            caption = "Each curve of the log."
             yield Figure("curves", "The log's curves", caption, panels[:_MOST_PANELS], "value", columns=3)
         else:
             yield Figure(f"probe-{probe}", f"The probe {probe}", caption, panels[:_MOST_PANELS], "value", columns=3)

@@ -1,34 +1,59 @@
-"""A template, filled in and saved as one offline page. The figures that only its earlier version had are removed."""
+"""A template, filled in and saved as one page that stands alone: its scripts, figures and downloads are all in it."""
 
 import base64
+import gzip
+import hashlib
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
 
+from folscope.report import exploring
 from folscope.report.drawing import save
 from folscope.report.figure import Figure, Sketch
+from folscope.report.terms import Glossary
 from folscope.store.files import write_text
 
-_FIGURE_FILE = re.compile(r'<a href="(figures/[^"/\\]+)">')
+WEB = Path(__file__).with_name("web")
+_SCRIPTS = ("uplot/uPlot.iife.min.js", "charts.js", "explorers.js", "links.js")
+_STYLES = ("uplot/uPlot.min.css", "page.css")
+_FIGURE_FILE = re.compile(r'<a href="(figures/[^"/\\]+)"')
 
 
 class Embedded(NamedTuple):
+    """The script draws a figure that has `panels`. Any other is shown as its SVG."""
+
     figure: Figure | Sketch
-    svg: str  # in base 64
+    panels: list[dict[str, Any]] | None
+
+    @property
+    def words(self) -> str:
+        labels = (f"{panel['title']} {panel['unit']} {list(panel.get('baselines', ()))}" for panel in self.panels or ())
+        return " ".join([self.figure.title, self.figure.caption, *labels])
 
 
 def embedded(figure: Figure | Sketch, out: Path) -> Embedded:
     """Its files are saved too."""
-    return Embedded(figure, base64.b64encode(save(figure, out / "figures").read_bytes()).decode())
+    save(figure, out / "figures")
+    return Embedded(figure, exploring.chart(figure) if isinstance(figure, Figure) else None)
 
 
 def render(template: str, page: Path, **values: Any) -> None:
-    templates = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
+    """The figures that only the page's earlier version had are removed."""
+
+    def contents(file: str, zipped: bool = False) -> str:
+        data = (page.parent / file).read_bytes()
+        return base64.b64encode(gzip.compress(data, 6, mtime=0) if zipped else data).decode()
+
+    script, style = ("\n".join((WEB / name).read_text("utf-8") for name in names) for names in (_SCRIPTS, _STYLES))
+    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(WEB), autoescape=True, trim_blocks=True)
+    templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     templates.filters["number"] = lambda value, form=".2f": format(value, form) if value == value else "–"
     templates.tests["of_a_control"] = lambda reading: reading.startswith("control ")
-    text = templates.get_template(template).render(**values)
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()  # no other script may run
+    templates.globals |= {"contents": contents, "glossary": Glossary()}
+    text = templates.get_template(template).render(script=script, script_hash=script_hash, style=style, **values)
     earlier = page.read_text("utf-8", "replace") if page.exists() else ""
     write_text(page, text)
     for file in set(_FIGURE_FILE.findall(earlier)) - set(_FIGURE_FILE.findall(text)):

@@ -1,7 +1,7 @@
 """The report's findings, as tables."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import pandas as pd
@@ -9,7 +9,6 @@ import pandas as pd
 from folscope.analysis import seeds
 from folscope.analysis.arms import Arm
 from folscope.analysis.evidence import CONFIDENCE
-from folscope.analysis.history import History
 from folscope.analysis.verdicts import Judged
 from folscope.report.findings import all_transitions, notable_transitions, reported_curves
 from folscope.report.probe_figures import entries_of, other_probes
@@ -30,8 +29,6 @@ _SCORES = {
     "dyck-2+, nats a bracket": "dyck-2+/loss",
     "dyck-2+, normalised": "dyck-2+/normalised_loss",
 }
-_STEPS_COLOURED = 5
-_SHOWN_OF_A_KIND = 3
 
 
 def claims(judged: Sequence[Judged]) -> pd.DataFrame:
@@ -42,7 +39,8 @@ def claims(judged: Sequence[Judged]) -> pd.DataFrame:
     )
 
 
-def transitions(arms: Sequence[Arm]) -> pd.DataFrame:
+def transitions(arms: Sequence[Arm], marked: Collection[str] = ()) -> pd.DataFrame:
+    """Of the main curves, and in the main arm also of those that a figure has `marked`."""
     return pd.DataFrame(
         {
             "arm": arm.name,
@@ -59,7 +57,7 @@ def transitions(arms: Sequence[Arm]) -> pd.DataFrame:
             "remarks": "; ".join(transition.remarks),
         }
         for arm in arms
-        for transition in all_transitions(arm)
+        for transition in all_transitions(arm, marked if arm is arms[0] else ())
     )
 
 
@@ -125,32 +123,3 @@ def completion_shares(arm: Arm) -> pd.DataFrame:
     table.insert(0, "examples", rows.groupby("set", observed=True).n.first())
     table.insert(0, "label", [arm.first.sets[name].label for name in table.index])
     return table.reset_index()
-
-
-def sample_completions(run: History) -> list[dict[Any, Any]]:
-    """The first few of each kind at the last step, on trained and on held-out rules."""
-    if run.folder is None:
-        return []
-    stored = pd.concat(run.folder.details("completions", name) for name in ("conclusions", "conclusions-held-out"))
-    if stored.empty:
-        return []
-    last = stored[(stored.step == stored.step.max()) & (stored.kind != "too long")].drop_duplicates(["rule", "kind"])
-    shown = last.groupby(["set", "kind"], sort=False).head(_SHOWN_OF_A_KIND)
-    return shown.sort_values(["set", "kind"], kind="stable").to_dict("records")
-
-
-def coloured(run: History) -> Iterator[dict[str, Any]]:
-    """Each sample statement at a few steps, as pieces of text with their losses."""
-    if run.folder is None or (tokens := run.folder.details("tokens", "samples")).empty:
-        return
-    steps = sorted(tokens.step.unique())
-    places = {round(number * (len(steps) - 1) / (_STEPS_COLOURED - 1)) for number in range(_STEPS_COLOURED)}
-    for example in run.folder.details("examples", "samples").drop_duplicates("example").itertuples():
-        rows = {}
-        for step in (steps[place] for place in sorted(places)):
-            of_example = tokens[(tokens.step == step) & (tokens.example == example.example)]
-            starts_character = of_example.start >= of_example.end.shift().fillna(0)  # its other bytes are joined to it
-            pieces = of_example.groupby(starts_character.cumsum()).agg({"end": "max", "loss": "sum"})
-            bounds = zip([0, *pieces.end], pieces.end, pieces.loss, strict=False)
-            rows[step] = [(str(example.text)[start:end], loss) for start, end, loss in bounds]
-        yield {"rule": example.rule if pd.notna(example.rule) else "", "rows": rows}

@@ -14,6 +14,8 @@ _KINDS = {
     "repeated_predicate": "repeated predicates",
     "first_constant": "new constants",
     "repeated_constant": "repeated constants",
+    "first_mention": "new names",
+    "later_mention": "repeated names",
     "variable": "variables",
     "arg(": "( of an atom",
     "arg)": ") of an atom",
@@ -54,6 +56,8 @@ def _transition(curve: Curve, info: WhyInfo) -> str:
         if question.detected
         else " The detector finds no sudden step in it, so the middle of its whole change is timed."
     )
+    if (info.where.before - question.level) * (info.where.after - question.level) > 0:
+        sudden += " The curve is noisy: those two values lie on one side of that level, so the heads' shares are rough."
     return (
         f"From step {question.before:,} to {question.after:,}, {curve.label} goes from {info.where.before:.3g} to "
         f"{info.where.after:.3g}{unit}. It passes {question.level:.3g} at about step {question.step:,.0f}.{sudden}"
@@ -92,11 +96,13 @@ def _data(info: WhyInfo, found: Explanation) -> str:
     unclear = groups[groups.verdict == "unclear"]
     if len(unclear) == 1:
         row = unclear.iloc[0]
-        moved = f"{row.delay:+,.0f} steps ({interval(row.low, row.high)})"
-        sentences.append(f"Leaving out {row.group} makes no clear difference: {moved}.")
+        moved = f"{row.delay:+,.0f} steps (95% interval: {interval(row.low, row.high)})"
+        sentences.append(f"Leaving out {row.group} makes no clear difference. The delay is {moved}.")
     elif len(unclear):
         span = interval(unclear.low.min(), unclear.high.max())
-        sentences.append(f"No {'other ' * bool(sentences)}group clearly moves it; their intervals span {span} steps.")
+        sentences.append(
+            f"No {'other ' * bool(sentences)}group clearly moves it: the 95% intervals span delays of {span} steps."
+        )
     if groups.never_in_placebo.any():
         sentences.append(
             f"Some placebos had not arrived by step {info.question.until:,}. Ask again with a later --until."
@@ -109,5 +115,5 @@ def _moved(row: Any) -> str:
     never = f" In {row.never} of {row.orders} orders it did not come." if row.never else ""
     return (
         f"Without {row.group}, it comes {at_least}{abs(row.delay):,.0f} steps {row.verdict} "
-        f"({interval(row.low, row.high)}).{never}"
+        f"(95% interval of the delay: {interval(row.low, row.high)}).{never}"
     )

@@ -1,15 +1,20 @@
 """The page of `folscope why`, with its figures and tables beside it as files."""
 
+from collections.abc import Mapping
+
 from folscope.analysis.causes import Explanation
 from folscope.analysis.curves import Curve
 from folscope.report import why_figures
 from folscope.report.rendering import embedded, render
+from folscope.report.rule_names import RuleName, title_of
 from folscope.report.why_answers import Answers, answers, interval, kind_name
 from folscope.store.records import save_csv
 from folscope.store.why_folder import WhyInfo
 
 
-def write_page(run_name: str, curve: Curve, info: WhyInfo, found: Explanation) -> Answers:
+def write_page(
+    run_name: str, curve: Curve, info: WhyInfo, found: Explanation, rules: Mapping[str, RuleName]
+) -> Answers:
     out, question = found.page.parent, info.question
     frames = {name: getattr(found, name) for name in ("kinds", "rules", "parts", "groups", "trials")}
     for name, frame in frames.items():
@@ -24,7 +29,7 @@ def write_page(run_name: str, curve: Curve, info: WhyInfo, found: Explanation) -
     render(
         "why.html.jinja",
         found.page,
-        title=f"Why {curve.label} {'rises' if question.sign > 0 else 'falls'} at step {question.step:,.0f}",
+        title=f"Why the {'rise' if question.sign > 0 else 'fall'} at step {question.step:,.0f}?",
         run_name=run_name,
         info=info,
         answers=in_words,
@@ -32,5 +37,6 @@ def write_page(run_name: str, curve: Curve, info: WhyInfo, found: Explanation) -
         figures={sketch.name: embedded(sketch, out) for sketch in sketches},
         interval=interval,
         kind_name=kind_name,
+        title_of=lambda code: title_of(code, rules),
     )
     return in_words

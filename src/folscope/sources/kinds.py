@@ -14,7 +14,7 @@ from folscope.corpus.mixture import rule_named
 from folscope.corpus.schema import COMPLEXITY
 from folscope.errors import InputError
 from folscope.logic import dyck_language
-from folscope.settings import Count, Names, Range, Section, suggestion
+from folscope.settings import Count, Names, Range, Section, added, suggestion
 from folscope.sources import prose
 from folscope.sources.storing import Chunk
 from folscope.store.corpus_folder import Corpus
@@ -58,11 +58,18 @@ class Selection(Source):
     depth: Range | None = None
     operators: Range | None = None
     steps: Range | None = None
+    notation: Literal["plain", "study", "english"] | None = added(None)  # an English corpus has plain too
     comes_from_corpus: ClassVar[bool] = True
 
     def chunks(self, supplies: Supplies) -> Iterator[Chunk]:
         wanted = self._wanted_schemas(supplies)
-        for shard in supplies.corpus.stream:
+        corpus = supplies.corpus
+        if self.notation not in (None, corpus.notation) and (self.notation, corpus.notation) != ("plain", "english"):
+            raise InputError(
+                f'sources.{supplies.name}.notation: the corpus is only in "{corpus.notation}". '
+                'With corpus.notation = "english", it has both English and plain formulas.'
+            )
+        for shard in corpus.formulas if self.notation == "plain" else corpus.stream:
             kept = wanted[shard.schemas]
             yield Chunk(shard.tokens[np.repeat(kept, shard.lengths)], shard.lengths[kept], shard.schemas[kept])
 

@@ -13,9 +13,10 @@ from folscope.store.files import read_json, read_marker, read_table, sha256
 from folscope.store.shards import TokenStream
 from folscope.store.standard_sets import STANDARD_SETS
 
-CORPUS_FORMAT = 1
+CORPUS_FORMAT, FORMULAS_ONLY_FORMAT = 2, 1  # only English needs the later one
 MANIFEST, RECIPE, NOTES, DESCRIPTIONS = "manifest.json", "recipe.json", "left_out.txt", "sets.json"
 TOKENIZER, SCHEMAS, SHARDS, SETS = "tokenizer.json", "schemas.parquet", "shards", "sets"
+FORMULAS = f"{SHARDS}/formulas"
 
 
 class Corpus:
@@ -33,6 +34,17 @@ class Corpus:
     @cached_property
     def stream(self) -> TokenStream:
         return TokenStream(self.folder / SHARDS, self.manifest["shards"])
+
+    @property
+    def notation(self) -> str:
+        return str(self.manifest["config"]["corpus"]["notation"])
+
+    @cached_property
+    def formulas(self) -> TokenStream:
+        """The same examples as `stream`, in the same order. Only an English corpus's differ."""
+        return (
+            TokenStream(self.folder / FORMULAS, self.manifest["shards"]) if self.notation == "english" else self.stream
+        )
 
     @cached_property
     def schemas(self) -> pa.Table:

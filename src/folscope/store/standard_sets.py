@@ -43,6 +43,14 @@ STANDARD_SETS = {
     "conclusions-new-names": SetDescription(family="conclusions", label="trained rules with new names"),
     "conclusions-new-schemas": SetDescription(family="conclusions", label="new schemas"),
     "conclusions-folio": SetDescription(family="conclusions", label="FOLIO", outside=True),
+    "new-wordings": SetDescription(label="new wordings"),
+    "conclusions-new-wordings": SetDescription(family="conclusions", label="trained rules in new wordings"),
+    "formulas-validation": SetDescription(label="validation, as formulas"),
+    "formulas-conclusions": SetDescription(family="conclusions", label="trained rules as formulas", by_rule=True),
+    "formulas-contrasts": SetDescription(family="contrasts", label="trained rules as formulas"),
+    "formulas-contrasts-held-out": SetDescription(
+        family="contrasts", label="held-out rules as formulas", held_out=True
+    ),
     "nesting": SetDescription(family="nesting", label="nested formulas"),
 } | _DYCK
 

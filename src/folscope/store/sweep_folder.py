@@ -20,12 +20,20 @@ class LawChoice(Section):
     level: float | None = None
 
 
+class Goal(Section):
+    """A value of a curve. The report says how many tokens each arm needs to reach it."""
+
+    curve: str
+    level: float
+
+
 class SweepInfo(BaseModel):
     format: int = SWEEP_FORMAT
     arms: dict[str, list[str]]  # the runs' folders, relative to the sweep's. The main arm comes first
     notes: list[str] = Field(default_factory=list)
     grid: dict[str, dict[str, Any]] = Field(default_factory=dict)  # each arm's settings
     law: LawChoice | None = None
+    goal: Goal | None = None
 
     def save(self, folder: Path) -> None:
         write_json(folder / SWEEP, self.model_dump())

@@ -80,7 +80,7 @@ def _held_out_symbols(arm: Arm) -> Iterator[Figure]:
             f"held-out-symbols{ending}",
             f"Each symbol in each held-out rule, {when}",
             f"Our form of the study's figure {number}. No training example has these rules' skeletons. A rise means "
-            "that the model grows surer of the trained rules' patterns. The phases are those of the whole set.",
+            "that the model grows surer of the trained rules' patterns. The transitions are those of the whole set.",
             [
                 Lines(rule, {sign: band.loc[:last] for sign, band in lines.items()}, transitions=phases)
                 for rule, lines in by_rule.items()

@@ -73,7 +73,7 @@ def _in_turn(quotas: list[Quota], each: int) -> np.ndarray:
 
 def generated_sets(filler: Filler, quotas: list[Quota], config: CorpusConfig, tests: EvalConfig) -> Iterator[EvalSet]:
     for name, examples in _generated(filler, quotas, config, tests):
-        yield standard_set(name, examples, config.notation)
+        yield standard_set(name, examples, config.signs)
 
 
 def _generated(
@@ -107,7 +107,7 @@ def _generated(
         for name in _MATCHED:
             yield name, _examples(filler, sampler.fill(sampler.split(name), withheld=None))
         rng = Random(f"{seed}/nesting")
-        yield "nesting", list(nested_formulas(rng, filler.lexicon.trained[0], tests.nesting, config.notation))
+        yield "nesting", list(nested_formulas(rng, filler.lexicon.trained[0], tests.nesting, config.signs))
 
 
 def _conclusion_sets(sampler: _Sampler, each: int) -> Iterator[tuple[str, list[Example]]]:
@@ -180,7 +180,7 @@ def _pairs(filler: Filler, draw: Draw, rng: Random) -> list[Example]:
 
 def _contrasts(filler: Filler, draw: Draw, config: CorpusConfig, rng: Random) -> Iterator[Example]:
     for row, words in zip(filler.schemas.take(draw.schemas).to_pylist(), draw.words, strict=True):
-        if chosen := contrast_of(row["text"], config.notation, rng):
+        if chosen := contrast_of(row["text"], config.signs, rng):
             edit, contrast = chosen
             for schema in contrast:
                 text = filler.fill(schema, words)

@@ -14,6 +14,7 @@ from folscope.logic.parser import Malformed, parse, parse_formula
 from folscope.logic.printer import Notation, show
 from folscope.logic.prover import is_valid
 from folscope.logic.statement_files import folio_row
+from folscope.progress import say
 from folscope.store.evalset import EvalSet, Example
 from folscope.store.standard_sets import standard_set
 from folscope.testsets.sizes import DOWNLOAD
@@ -104,6 +105,8 @@ def logicbench_passages(path: Path) -> Iterator[Example]:
 
 
 def logicbench_set(path: Path, examples: int, seed: int | None) -> EvalSet:
+    if path == DOWNLOAD:
+        say("The download is a part of LogicBench: 20 of its 51 classical files. A clone gives another test set.")
     passages = list({example.text: example for example in logicbench_passages(path) if example.text}.values())
     if not passages:
         raise InputError(f"{path}: there are no LogicBench passages.")

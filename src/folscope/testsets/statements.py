@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from folscope.errors import InputError
+from folscope.logic.english import parsing
 from folscope.logic.marks import marks, prompt_length
 from folscope.logic.parser import Malformed, parse
 from folscope.logic.statement_files import Entry, entries
@@ -21,6 +22,10 @@ def statements_set(path: Path, notes: list[str]) -> EvalSet:
             lines = [Entry(entry[0], text) for text in [*entry[1].premises, entry[1].conclusion] if text]
         for line, text, rule in lines:
             try:
+                if parsing.looks_english(text):
+                    _, spans, prompt = parsing.read(text.strip())
+                    examples.append(Example(text.strip(), rule, spans, prompt))
+                    continue
                 parse(text)
             except Malformed as error:
                 notes.append(f"{path}:{line}: left out a statement that is not in the corpus's notation, {error}.")

@@ -1,5 +1,6 @@
 """The `logic` and `gpt2` tokenizers, behind the one interface that the rest of the package uses."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from tokenizers import Encoding, Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from folscope import reading
-from folscope.errors import InputError
+from folscope.errors import InputError, first_line
 
 END_OF_TEXT = "<|endoftext|>"
 GPT2 = "openai-community/gpt2"
@@ -15,6 +16,9 @@ GPT2 = "openai-community/gpt2"
 # A binary sign takes its spaces with it and a comma its space. Every other sign and bracket stands alone.
 _LOGIC_PIECE = r" ?[∧∨⊕⊙→↔⊨] ?|, ?|[\p{L}\p{N}]+|[\s\S]"
 _LOGIC_SIGNS = [*(f" {sign} " for sign in "∧∨⊕⊙→↔⊨"), *"∧∨⊕⊙→↔⊨¬∀∃", ", ", "True", "False"]
+# With English, a space goes with what follows it, in formulas too.
+_ENGLISH_PIECE = r" ?[\p{L}\p{N}]+| ?\S|\s"
+_SPACED_SIGNS = [*(f" {sign}" for sign in "∧∨⊕⊙→↔⊨¬∀∃("), *"¬∀∃", " True", " False"]
 
 
 @dataclass(frozen=True)
@@ -70,10 +74,21 @@ class Codec:
 
 def logic_codec(words: Sequence[str], vocabulary: int) -> Codec:
     """A byte-level BPE of at most `vocabulary` tokens, trained on the lexicon."""
+    return _trained(words, _LOGIC_SIGNS, _LOGIC_PIECE, vocabulary)
+
+
+def english_codec(phrases: Sequence[str], grammar: Sequence[str], vocabulary: int) -> Codec:
+    """The same for both English and formulas. The grammar's words are merged first, as the signs are."""
+    return _trained(
+        phrases, [*_SPACED_SIGNS, *dict.fromkeys(re.findall(r" \w+", "".join(grammar)))], _ENGLISH_PIECE, vocabulary
+    )
+
+
+def _trained(words: Sequence[str], signs: Sequence[str], piece: str, vocabulary: int) -> Codec:
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
         [
-            pre_tokenizers.Split(Regex(_LOGIC_PIECE), behavior="isolated"),
+            pre_tokenizers.Split(Regex(piece), behavior="isolated"),
             pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
         ]
     )
@@ -85,7 +100,7 @@ def logic_codec(words: Sequence[str], vocabulary: int) -> Codec:
         show_progress=False,
     )
     # The signs outnumber any pair of letters, so that they are merged before the vocabulary is spent.
-    tokenizer.train_from_iterator([*words, *_LOGIC_SIGNS * (2 * len(words) + 2)], trainer)
+    tokenizer.train_from_iterator([*words, *list(signs) * (2 * len(words) + 2)], trainer)
     return Codec.of(tokenizer, tokenizer.get_vocab()[END_OF_TEXT])
 
 
@@ -93,9 +108,10 @@ def gpt2_codec() -> Codec:
     from huggingface_hub import hf_hub_download
 
     try:
-        return Codec.load(Path(hf_hub_download(GPT2, "tokenizer.json")))
-    except OSError as error:
+        path = Path(hf_hub_download(GPT2, "tokenizer.json"))
+    except Exception as error:  # the hub's client has a dozen kinds, with no common base
         raise InputError(
-            f"Could not download the tokenizer of {GPT2} ({error}). "
+            f"Could not download the tokenizer of {GPT2} ({first_line(error)}). "
             "Without a network, set corpus.tokenizer_file to a copy of its tokenizer.json."
         ) from None
+    return Codec.load(path)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -23,7 +24,7 @@ from folscope.progress import Bar
 from folscope.settings import Count, Names, Natural, Section
 from folscope.store.files import claim, write_json, write_text
 from folscope.testsets import outside
-from folscope.writer import prompts
+from folscope.writer import prompts, word_lists
 from folscope.writer.endpoint import Endpoint
 
 MARKER, LOG, PREDICATES = "writer.json", "log.jsonl", "predicates"
@@ -37,6 +38,7 @@ class Job(Section):
     rule: Names
     rules: Path | None
     predicates: bool
+    words: bool = False
     count: Count
     budget: Count
     per_request: Count
@@ -66,11 +68,14 @@ class _Ledger:
         counts[REQUESTS] += 1
         reply = entry.get("reply", "")
         if entry.get("cut_off"):  # the last line may be half a statement that still parses
-            reply = reply.rpartition("\n")[0]
+            reply = re.sub(r"[^\n,]*\Z" if "schema" in entry else r"[^\n]*\Z", "", reply)
             counts["cut off"] += 1
         elif not reply.strip():
             counts[entry.get("failure", "empty reply")] += 1
-        for text in prompts.candidates(reply):
+        texts = list(word_lists.statements(entry["schema"], reply)) if "schema" in entry else prompts.candidates(reply)
+        if "schema" in entry and reply.strip() and not texts:
+            counts["too few words"] += 1
+        for text in texts:
             try:
                 text, identity = self._judged(topic, text)
                 if identity in self.seen or text in entry["prompt"].splitlines():
@@ -102,10 +107,15 @@ def write(job: Job, out: Path) -> dict[str, Counter[str]]:
     passages = [example.text for example in outside.logicbench_passages(job.logicbench)] if job.logicbench else []
     endpoint = Endpoint(job.url, job.model, job.max_tokens, job.temperature, job.retries, job.timeout)
 
-    def prompt(topic: str, number: int) -> str:
+    def ask(topic: str, number: int) -> dict[str, Any]:
         ideas = (words.trained, formulas, passages, job.per_request)
         rng = Random(f"{topic}/{number}")
-        return prompts.for_predicates(rng, *ideas) if job.predicates else prompts.for_rule(rng, named[topic], *ideas)
+        if job.predicates:
+            return endpoint.ask(topic, prompts.for_predicates(rng, *ideas))
+        if job.words:
+            prompt, schema = word_lists.request(rng, named[topic], words.trained, job.per_request)
+            return endpoint.ask(topic, prompt) | {"schema": schema}
+        return endpoint.ask(topic, prompts.for_rule(rng, named[topic], *ideas))
 
     with claim(out, MARKER):
         write_json(out / MARKER, {"format": _FORMAT})
@@ -125,7 +135,7 @@ def write(job: Job, out: Path) -> dict[str, Counter[str]]:
                     wanting = [topic for topic in topics if ledger.tally[topic][KEPT] < job.count and not refusal]
                     while wanting and len(flying) < min(job.concurrency, job.budget - ledger.requests):
                         topic = min(wanting, key=asked.__getitem__)
-                        flying.add(pool.submit(endpoint.ask, topic, prompt(topic, asked[topic])))
+                        flying.add(pool.submit(ask, topic, asked[topic]))
                         asked[topic] += 1
                     if not flying:
                         break

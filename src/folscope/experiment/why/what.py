@@ -17,7 +17,7 @@ _STATEMENTS = 4
 
 
 def what_changed(gauge: Gauge, before: GPT, after: GPT) -> What:
-    """On the curve's own examples if they are statements, and otherwise on the validation set."""
+    """On the curve's own examples if they are statements, or else on its rule's, or else on the validation set."""
     test_set = _test_set(gauge, after)
     losses = [test_set.scorer.losses(GPTPredictor(model)) for model in (before, after)]  # each [token]
     roles, owner = name_roles(test_set), test_set.shares.owner
@@ -49,13 +49,14 @@ def what_changed(gauge: Gauge, before: GPT, after: GPT) -> What:
 
 def _test_set(gauge: Gauge, model: GPT) -> EncodedSet:
     material = gauge.whole_material
-    name, examples = material.main_set, material.examples(material.main_set)
-    if len(gauge.sets) == 1 and gauge.sets[0] in material.sets:
-        own = [example for example in material.examples(gauge.sets[0]) if gauge.rule in (None, example.rule)]
-        are_valid = material.sets[gauge.sets[0]].family in ("text", "conclusions")
-        if are_valid and any(example.spans for example in own):
-            name, examples = gauge.sets[0], own
-    return EncodedSet(name, examples, Subject(model, 0, material))
+    subject = Subject(model, 0, material)
+    candidates = [*(gauge.sets if len(gauge.sets) == 1 else ()), *(("by-rule", "held-out") if gauge.rule else ())]
+    for name in candidates:
+        if name in material.sets and material.sets[name].family in ("text", "conclusions"):
+            own = [example for example in material.examples(name) if gauge.rule in (None, example.rule)]
+            if any(example.spans for example in own):
+                return EncodedSet(name, own, subject)
+    return EncodedSet(material.main_set, material.examples(material.main_set), subject)
 
 
 def _shares(symbols: pd.DataFrame, column: str) -> Iterator[Share]:

@@ -10,6 +10,7 @@ from folscope.experiment.why.gauge import Gauge
 from folscope.model.architecture import Architecture
 from folscope.model.gpt import GPT, with_weights
 from folscope.probes import circuits
+from folscope.probes.heads import OurHeads
 from folscope.progress import track
 from folscope.store.why_folder import Part, Question, Where
 
@@ -29,7 +30,9 @@ class _Weights(NamedTuple):
 def where_it_changed(gauge: Gauge, before: GPT, after: GPT, question: Question) -> Where:
     earlier, later = before.state_dict(), after.state_dict()
     sequences = circuits.random_sequences(gauge.whole_material, after.config.context)
-    attention = [circuits.from_attention(model, sequences) for model in (before, after)]  # each [layer, head, sequence]
+    attention = [
+        circuits.from_attention(OurHeads(model), sequences) for model in (before, after)
+    ]  # each [layer, head, sequence]
 
     def value_with(replacements: dict[str, tuple[Index, Tensor | float]]) -> float:
         weights = later | {name: later[name].clone() for name in replacements}

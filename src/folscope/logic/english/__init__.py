@@ -1,0 +1,1 @@
+"""Statements as controlled English, in which each sentence has one reading."""

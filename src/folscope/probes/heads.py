@@ -1,0 +1,185 @@
+"""What the measures of heads need of a model: ours, one of the Llama family, or any that returns its attention.
+
+Matrices act on row vectors. A norm's gain is folded into the weights beside it, and a LayerNorm's centring too.
+"""
+
+import copy
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from folscope.errors import InputError
+from folscope.model import hf
+from folscope.model.gpt import GPT, initialised, trace
+
+LLAMA_FAMILY = ("llama", "mistral", "smollm3", "qwen2", "qwen3", "olmo", "olmo2", "olmo3")
+_OUTPUT_NAMES = ("o_proj", "out_proj", "c_proj", "dense")
+
+
+class HeadWeights(NamedTuple):
+    q: Tensor  # W_Q, W_K and W_V are [head, width, head width]
+    k: Tensor
+    v: Tensor
+    o: Tensor  # [head, head width, width]
+
+
+class Attended(NamedTuple):
+    """What one layer's heads did, in float64."""
+
+    attention: Tensor  # [sequence, head, query, key]
+    mixed: Tensor | None  # the values that each head took: [sequence, head, query, head width]
+
+
+class Weights(Protocol):
+    @property
+    def vocabulary(self) -> int: ...
+
+    def embedding(self, tokens: Tensor) -> Tensor: ...
+
+    def unembedding(self, tokens: Tensor) -> Tensor: ...
+
+    def of_layer(self, layer: int) -> HeadWeights: ...
+
+
+def centred(matrix: Tensor) -> Tensor:
+    return matrix - matrix.mean(-1, keepdim=True)
+
+
+class OurHeads:
+    def __init__(self, model: GPT) -> None:
+        self.model = model
+        self.layers, self.heads, self.vocabulary = model.config.layers, model.config.heads, model.config.vocabulary
+        self.outputs: list[nn.Module] = [block.attention.out for block in model.layers]
+        self.weights: Weights | None = self
+
+    def embedding(self, tokens: Tensor) -> Tensor:
+        return centred(self.model.tokens.weight[tokens].double())
+
+    def unembedding(self, tokens: Tensor) -> Tensor:
+        return centred(self.model.unembedding[tokens].double() * self.model.norm.weight.double())
+
+    def of_layer(self, layer: int) -> HeadWeights:
+        block = list(self.model.layers)[layer]
+        reading = centred(block.attention.qkv.weight.double() * block.attention_norm.weight.double())
+        w_q, w_k, w_v = reading.unflatten(0, (3, self.heads, -1)).mT
+        w_o = centred(block.attention.out.weight.double().T).unflatten(0, (self.heads, -1))
+        return HeadWeights(w_q, w_k, w_v, w_o)
+
+    def attend(self, ids: Tensor) -> Iterator[Attended]:
+        return (Attended(layer.attention, layer.attention @ layer.values) for layer in trace(self.model, ids))
+
+    def untrained(self, seed: int) -> "OurHeads":
+        return OurHeads(initialised(self.model.config, seed).to(self.model.device).eval())
+
+
+class _LlamaWeights:
+    """Heads that share keys and values each get a copy. OLMo 1 has LayerNorms, and the others RMSNorms."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.vocabulary = model.config.vocab_size
+        self._centred = centred if model.config.model_type == "olmo" else lambda matrix: matrix
+
+    def embedding(self, tokens: Tensor) -> Tensor:
+        return self._centred(self.model.get_input_embeddings().weight[tokens].double())
+
+    def unembedding(self, tokens: Tensor) -> Tensor:
+        rows = self.model.get_output_embeddings().weight[tokens].double()
+        return self._centred(rows * _gain(self.model.base_model, "norm"))
+
+    def of_layer(self, layer: int) -> HeadWeights:
+        block, heads = self.model.base_model.layers[layer], self.model.config.num_attention_heads
+        attention = block.self_attn
+
+        def reading(name: str) -> Tensor:
+            folded = self._centred(getattr(attention, f"{name}_proj").weight.double() * _gain(block, "input_layernorm"))
+            by_head = folded.unflatten(0, (-1, attention.head_dim)).mT  # [own head, width, head width]
+            gain = _gain(attention, f"{name}_norm")  # one for all heads, or one for each
+            by_head = by_head * (gain.view(-1, 1, attention.head_dim) if isinstance(gain, Tensor) else gain)
+            return by_head.repeat_interleave(heads // len(by_head), 0)
+
+        is_normed_after = not hasattr(block, "input_layernorm")  # as in OLMo 2
+        writing = attention.o_proj.weight.double().T * (
+            _gain(block, "post_attention_layernorm") if is_normed_after else 1
+        )
+        return HeadWeights(*map(reading, "qkv"), self._centred(writing).unflatten(0, (heads, -1)))  # type: ignore[call-arg]
+
+
+def _gain(module: nn.Module, norm: str) -> Tensor | float:
+    weight = getattr(getattr(module, norm, None), "weight", None)
+    return 1.0 if weight is None else weight.double()
+
+
+class TheirHeads:
+    """A model of `transformers`. Only the Llama family's weights are read."""
+
+    def __init__(self, model: Any) -> None:
+        config = model.config.get_text_config()
+        self.model = model
+        self.layers, self.heads = config.num_hidden_layers, config.num_attention_heads
+        self.weights: Weights | None = _LlamaWeights(model) if model.config.model_type in LLAMA_FAMILY else None
+        self.outputs: list[nn.Module] = [
+            part
+            for module in model.modules()
+            if "Attention" in type(module).__name__
+            for name, part in module.named_children()
+            if name in _OUTPUT_NAMES
+        ]
+
+    def attend(self, ids: Tensor) -> Iterator[Attended]:
+        mixed: list[Tensor] = []
+        with ExitStack() as hooks:
+            for output in self.outputs if self.weights else ():
+                hooks.enter_context(output.register_forward_pre_hook(lambda _, inputs: mixed.append(inputs[0])))
+            attentions = self.model.base_model(ids, output_attentions=True, use_cache=False).attentions
+        if len(attentions or ()) != self.layers or any(attention is None for attention in attentions):
+            raise InputError(
+                f'A model of type "{self.model.config.model_type}" does not return each layer\'s attention.'
+            )
+        for layer, attention in enumerate(attentions):
+            by_head = mixed[layer].double().unflatten(-1, (self.heads, -1)).transpose(1, 2) if mixed else None
+            yield Attended(attention.double(), by_head)
+
+    def untrained(self, seed: int) -> "TheirHeads":
+        """With only as many layers as give a hundred heads, so that it takes little memory."""
+        config = copy.deepcopy(self.model.config)
+        if self.weights:
+            config.num_hidden_layers = min(self.layers, max(2, -(-100 // self.heads)))
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            model = hf.library().AutoModelForCausalLM.from_config(config, attn_implementation="eager")
+        return TheirHeads(model.float().to(self.model.device).eval())
+
+
+Heads = OurHeads | TheirHeads
+
+
+def heads_of(model: Any) -> Heads:
+    if isinstance(model, GPT):
+        return OurHeads(model)
+    if hf.is_like_ours(model.config):
+        return OurHeads(hf.from_hf(model))
+    if not getattr(model.config.get_text_config(), "num_attention_heads", None):
+        raise InputError(f'A model of type "{model.config.model_type}" has no attention heads.')
+    model.set_attn_implementation("eager")  # the others do not return their attention
+    return TheirHeads(model)
+
+
+@contextmanager
+def silenced(heads: Heads, numbers: list[int]) -> Iterator[None]:
+    """With these heads' outputs set to zero. Heads are numbered across layers."""
+    if len(heads.outputs) != heads.layers:
+        raise InputError("Heads cannot be knocked out in this model: no output matrix was found in each layer.")
+    kept = torch.ones(heads.layers * heads.heads, 1, device=heads.model.device)
+    kept[numbers] = 0
+    with ExitStack() as hooks:
+        for output, mask in zip(heads.outputs, kept.split(heads.heads), strict=True):
+
+            def masked(_: nn.Module, inputs: tuple[Tensor], mask: Tensor = mask) -> tuple[Tensor]:
+                return ((inputs[0].unflatten(-1, (len(mask), -1)) * mask).flatten(-2),)
+
+            hooks.enter_context(output.register_forward_pre_hook(masked))
+        yield

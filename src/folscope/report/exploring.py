@@ -1,0 +1,117 @@
+"""What the page's script draws and lets the reader explore, as plain data."""
+
+import base64
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.colors import LogNorm, to_hex
+
+from folscope.analysis.history import History
+from folscope.report import drawing
+from folscope.report.figure import Figure, Heat, Lines
+
+_MOST_STEPS, _MOST_HEADS, _MOST_COMPLETIONS = 16, 12, 3000
+
+
+def chart(figure: Figure) -> list[dict[str, Any]]:
+    lines = [panel for panel in figure.panels if isinstance(panel, Lines)]
+    maps = [panel for panel in figure.panels if isinstance(panel, Heat)]
+    colours = {name: to_hex(colour) for name, colour in drawing.colours_of(lines).items()}
+    return [
+        *(_lines(panel, figure.unit, colours) for panel in lines),
+        *(_heat(panel, maps, figure.unit) for panel in maps),
+    ]
+
+
+def _numbers(values: Iterable[float]) -> list[float | None]:
+    return [float(f"{value:.4g}") if math.isfinite(value) else None for value in values]
+
+
+def _lines(panel: Lines, unit: str, colours: dict[str, str]) -> dict[str, Any]:
+    first = drawing.first_step_shown(panel)
+    steps = sorted({float(step) for band in panel.lines.values() for step in band.index if step >= first})
+    series = []
+    for name, band in panel.lines.items():
+        aligned = band.set_axis(band.index.astype(float)).reindex(steps).astype(float)
+        series.append({"name": name, "colour": colours[name]} | {key: _numbers(aligned[key]) for key in aligned})
+    return {
+        "title": panel.title,
+        "x": panel.x,
+        "unit": panel.unit or unit,
+        "steps": steps,
+        "series": series,
+        "baselines": dict(zip(panel.baselines, _numbers(panel.baselines.values()), strict=True)),
+        "transitions": [mark.step for mark in panel.transitions],
+        "stage": panel.first_stage._asdict() if panel.first_stage and panel.first_stage.end > first else None,
+    }
+
+
+def _heat(panel: Heat, maps: list[Heat], unit: str) -> dict[str, Any]:
+    scale = drawing.scale_of(maps)
+    return {
+        "title": panel.title,
+        "x": panel.cells.columns.name,
+        "unit": unit,
+        "rows": list(map(str, panel.cells.index)),
+        "columns": [f"{column:,.0f}" for column in panel.cells.columns],
+        "ticks": drawing.heat_ticks(panel),
+        "cells": list(map(_numbers, panel.cells.to_numpy(float))),
+        "limits": _numbers([scale.vmin or 0, scale.vmax or 0]),
+        "log": isinstance(scale, LogNorm),
+        "ramp": [to_hex(colour) for colour in drawing.ramp_of(panel)(np.linspace(0, 1, 32))],
+    }
+
+
+def _some_steps(steps: pd.Series) -> list[int]:
+    distinct = np.unique(steps)
+    return np.unique(distinct[np.linspace(0, len(distinct) - 1, _MOST_STEPS).round().astype(int)]).tolist()
+
+
+def statements(run: History) -> dict[str, Any] | None:
+    """Each sample statement as pieces of text, with their losses at each step."""
+    if run.folder is None or (tokens := run.folder.details("tokens", "samples")).empty:
+        return None
+    steps, shown = _some_steps(tokens.step), []
+    for example in run.folder.details("examples", "samples").drop_duplicates("example").itertuples():
+        losses = []
+        for step in steps:
+            of_example = tokens[(tokens.step == step) & (tokens.example == example.example)]
+            starts_character = of_example.start >= of_example.end.shift().fillna(0)  # its other bytes are joined to it
+            pieces = of_example.groupby(starts_character.cumsum()).agg({"end": "max", "loss": "sum"})
+            losses.append(_numbers(pieces.loss))
+        texts = [str(example.text)[start:end] for start, end in zip([0, *pieces.end], pieces.end, strict=False)]
+        shown.append({"rule": example.rule if pd.notna(example.rule) else "", "pieces": texts, "losses": losses})
+    return {"steps": steps, "examples": shown}
+
+
+def attention(run: History) -> dict[str, Any] | None:
+    """On one statement, for the heads whose attention changed most. A weight is a byte, in rows of queries."""
+    if run.folder is None or (stored := run.folder.details("attention", "samples")).empty:
+        return None
+    steps, heads = _some_steps(stored.step), []
+    for (layer, head), rows in stored.groupby(["layer", "head"]):
+        weights = rows.set_index("step").weights[steps]
+        first, last = (np.frombuffer(weights.iloc[end], np.uint8).astype(float) for end in (0, -1))
+        encoded = [base64.b64encode(data).decode() for data in weights]
+        heads.append({"name": f"head {layer}.{head}", "weights": encoded, "moved": abs(last - first).sum()})
+    heads.sort(key=lambda head: -head["moved"])
+    return {"steps": steps, "tokens": list(stored.tokens.iloc[0]), "heads": heads[:_MOST_HEADS]}
+
+
+def completions(run: History) -> list[list[str]]:
+    """At the last step: the test set, rule, kind, prompt, completion and counter-example. Mistakes come first."""
+    if run.folder is None or (stored := run.folder.details("completions")).empty:
+        return []
+    last = stored[stored.step == stored.step.max()].fillna({"rule": ""})
+    last = last.assign(
+        label=[run.sets[name].label if name in run.sets else name for name in last["set"]],
+        is_right=last.kind.isin(["exact", "other valid"]),
+        is_other=last["set"] != "conclusions",
+        turn=last.groupby(["set", "rule", "kind"]).cumcount(),
+    )
+    kept = last.sort_values("turn", kind="stable").head(_MOST_COMPLETIONS)
+    kept = kept.sort_values(["is_right", "is_other", "turn"], kind="stable")
+    return kept[["label", "rule", "kind", "prompt", "completion", "counter_example"]].to_numpy().tolist()

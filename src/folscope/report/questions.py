@@ -1,0 +1,203 @@
+"""The reader's questions, each with its answer from the records and the figures that bear on it."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from folscope.analysis.arms import Arm
+from folscope.analysis.evidence import FEWEST_SEEDS
+from folscope.report.copying_story import copying_story
+from folscope.report.findings import conclusion_shares, last_value, notable_transitions, reported_curves
+from folscope.report.rule_names import RuleName, title_of
+from folscope.report.story import events
+
+_MOST, _SOME = 0.8, 0.3  # shares of conclusions
+_NAMED = 3
+MISTAKES = {
+    "trivial": "valid, but only a repeat of what was given",
+    "wrong name": "a name that was not given, or the wrong one of those that were",
+    "wrong logic": "well formed, but it does not follow",
+    "malformed": "not a formula",
+    "too long": "the statement does not fit in the model's context",
+}
+_UNSEEN = {
+    "conclusions-new-names": "with words that it has never seen",
+    "conclusions-new-schemas": "on new forms of random statement",
+    "conclusions-new-wordings": "in wordings that it has never seen",
+    "formulas-conclusions": "on the same statements as formulas",
+    "conclusions-folio": "on FOLIO",
+}
+
+
+class Question(NamedTuple):
+    """`key` is its anchor on the page. Of its figures, the first that exists is shown, and the others on request."""
+
+    key: str
+    text: str
+    answer: list[str]
+    figures: tuple[str, ...] = ()
+
+
+def questions(arms: Sequence[Arm], tables: Mapping[str, pd.DataFrame], rules: Mapping[str, RuleName]) -> list[Question]:
+    main = arms[0]
+    trust = Question("trust", "Can I trust this?", list(_trust(arms, tables)), ("arms", "transitions", "training"))
+    if main.first.folder is None and not main.first.sets:  # another tool's log
+        return [Question("changes", "Where do the curves change?", list(_changes(main))), trust]
+    return [
+        Question("logic", "Did it learn logic?", list(_logic(main)), ("losses", "contrasts", "pairs", "generation")),
+        Question(
+            "rules",
+            "Which rules, and when?",
+            list(_rules(tables["order"], rules)),
+            ("conclusions-by-rule", "rules", "pairs-by-rule", "symbols"),
+        ),
+        Question("mistakes", "Where does it go wrong?", list(_mistakes(main, tables["completions"], rules))),
+        Question("heads-at-work", "Which heads do it?", list(_heads(main)), ("heads", "knockouts", "circuits")),
+        Question(
+            "beyond",
+            "Does it generalise?",
+            list(_generalisation(main)),
+            ("generalisation", "held-out-rules", "nesting", "dyck", "dyck-normalised"),
+        ),
+        trust,
+    ]
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"{count} {thing}{'' if count == 1 else 's'}"
+
+
+def _graded(share: float) -> str:
+    return "Yes" if share >= _MOST else "In part" if share >= _SOME else "No"
+
+
+def _logic(arm: Arm) -> Iterator[str]:
+    if shares := conclusion_shares(arm):
+        only_trained = shares.trained >= _MOST and (shares.held_out is None or shares.held_out < _MOST)
+        yield "Yes, for the rules that it was trained on." if only_trained else f"{_graded(shares.trained)}."
+        yield f"Given the premises, {shares.in_words}."
+    else:
+        yield "Cannot tell: no conclusions were judged. Add the probe generation or completions."
+    for name, what in [("contrasts", "contrasts"), ("pairs", "minimal pairs")]:
+        trained, held_out = (last_value(arm, f"{name}{ending}/accuracy") for ending in ("", "-held-out"))
+        if trained is not None:
+            other = "" if held_out is None else f", and {held_out:.0%} on held-out ones"
+            yield f"It wins {trained:.0%} of the {what} on trained rules{other}; chance is 50%."
+    if curves := arm.curves("validation/loss"):
+        trigram = curves[0].baselines.get("trigram")
+        baseline = f"; a trigram model has {trigram:.2f}" if trigram else ""
+        yield f"Validation loss ends at {last_value(arm, 'validation/loss'):.2f} nats a token{baseline}."
+
+
+def _rules(order: pd.DataFrame, rules: Mapping[str, RuleName]) -> Iterator[str]:
+    trained, held_out = (order[order.kind == kind] for kind in ("rule", "held-out rule"))
+    if trained.empty:
+        yield "Cannot tell: accuracy was not measured by rule. Add the probe conclusions, and set eval.conclusions."
+        return
+    learned = trained.dropna(subset="step").sort_values("step")
+    of_held_out = f", and {held_out.step.count()} of the {len(held_out)} held-out ones" * bool(len(held_out))
+    yield f"It learns {len(learned)} of the {len(trained)} trained rules{of_held_out}."
+
+    def named(rows: pd.DataFrame) -> str:
+        steps = ("" if math.isnan(step) else f" at step {step:,.0f}" for step in rows.step)
+        return ", ".join(title_of(name, rules) + step for name, step in zip(rows["name"], steps, strict=True))
+
+    if len(learned):
+        yield f"The first: {named(learned.head(_NAMED))}."
+    if len(learned) > _NAMED:
+        yield f"The last: {named(learned.tail(1))}."
+    if 0 < len(trained) - len(learned) <= 2 * _NAMED:
+        yield f"Not learned: {named(trained[trained.step.isna()])}."
+
+
+def _mistakes(arm: Arm, completions: pd.DataFrame, rules: Mapping[str, RuleName]) -> Iterator[str]:
+    if completions.empty:
+        yield "Cannot tell: no completions were kept. Add the probe completions, and set eval.conclusions."
+        return
+    for row in completions[completions["set"].isin(["conclusions", "conclusions-held-out"])].to_dict("records"):
+        usual = max(MISTAKES, key=lambda kind: row.get(kind, 0))
+        if row.get(usual, 0):
+            yield f'On {row["label"]}, the most usual mistake is "{usual}", in {row[usual]:.0%}: {MISTAKES[usual]}.'
+        else:
+            yield f"On {row['label']}, it makes no mistake."
+    records = pd.concat(
+        run.rows(probe="completions", set="conclusions", metric="correct", rule=...) for run in arm.runs
+    )
+    by_rule = records[records.step == records.step.max()].groupby("rule", observed=True).value.mean()
+    worst = by_rule[by_rule < _MOST].nsmallest(_NAMED)
+    if len(worst) and by_rule.max() >= _MOST:
+        listed = ", ".join(f"{title_of(str(name), rules)} at {share:.0%}" for name, share in worst.items())
+        yield f"Its worst trained rules: {listed}."
+
+
+def _heads(arm: Arm) -> Iterator[str]:
+    highest = last_value(arm, "circuits/prefix_matching")
+    if sentences := list(copying_story(arm.first)):
+        yield from sentences
+    elif highest is None:
+        yield "Cannot tell: the heads were not measured. Add the probe circuits."
+    else:
+        heads = arm.first.rows(probe="circuits", metric="prefix_matching")
+        top = heads[heads.step == heads.step.max()].nlargest(1, "value").iloc[0]
+        yield (
+            "Cannot tell: no transition to copying was found."
+            if arm.first.is_trained
+            else "Cannot tell what each does."
+        )
+        yield f"Head {top.layer}.{top['head']} is the most like an induction head: prefix matching {top.value:.2f}."
+    if len(arm.runs) > 1 and highest is not None:
+        yield f"Heads differ between seeds, and these are those of {arm.first.name}."
+
+
+def _generalisation(arm: Arm) -> Iterator[str]:
+    shares = conclusion_shares(arm)
+    if shares is None or shares.held_out is None:
+        yield "Cannot tell: no conclusions of held-out rules were judged."
+    elif shares.trained < _SOME:
+        yield f"Cannot tell, as it has little to carry over: {shares.in_words}."
+    else:
+        yield f"{_graded(shares.held_out / shares.trained)}, to rules that it has not seen: {shares.in_words}."
+    unseen = {what: last_value(arm, f"{name}/correct") for name, what in _UNSEEN.items()}
+    if parts := [f"{share:.0%} {what}" for what, share in unseen.items() if share is not None]:
+        yield f"It is right in {', and in '.join(parts)}."
+    if curves := [curve for curve in arm.curves("dyck-1/normalised_loss") if "uniform" in curve.baselines]:
+        loss, guess = last_value(arm, "dyck-1/normalised_loss") or 0, curves[0].baselines["uniform"]
+        how = "better" if loss < guess else "no better"
+        yield f"On Dyck strings it does {how} than a guess: {loss:.2f} nats a bracket against {guess:.2f}."
+
+
+def _changes(arm: Arm) -> Iterator[str]:
+    found = notable_transitions(arm)
+    names = reported_curves(arm)
+    moved = {transition.curve.name for transition in found}
+    yield f"There is a transition in {len(moved)} of {_counted(len(names), 'curve')}."
+    if found:
+        steps = ", ".join(f"{event[0].step:,.0f}" for event in events(arm))
+        yield f"The step{'s are' if ', ' in steps else ' is'} about {steps}."
+
+
+def _trust(arms: Sequence[Arm], tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    main, found = arms[0], notable_transitions(arms[0])
+    seeds = len(main.runs)
+    if seeds >= FEWEST_SEEDS:
+        rows = tables["transitions"]
+        rare = int((~rows.robust[rows.arm == main.name]).sum()) if len(rows) else 0
+        yield f"Most of the {seeds} seeds share {_counted(len(found), 'transition')}."
+        yield f"The page tells only of those, and the table has {rare} more that few seeds have."
+    else:
+        how = "folscope sweep CONFIG --set seeds=3" if main.first.is_trained else "folscope report with several logs"
+        yield f"Only for {'this run' if seeds == 1 else 'these two runs'}. To see what comes again, use {how}."
+    if with_events := [one for one in found if any("coincides" in remark for remark in one.remarks)]:
+        yield f"A change of rate or data may be the cause of {_counted(len(with_events), 'transition')}."
+    if len(controls := tables["controls"]):
+        moved = controls.verdict.isin(["earlier", "later", "absent"])
+        arms_moved = ", ".join(controls.arm[moved].unique()) or "no other arm"
+        yield f"A transition clearly moves, or is absent, in {arms_moved}."
+    if len(seen := tables["sensitivity"]):
+        blind = int((seen.smallest_step > seen["range"] / 5).sum())
+        if blind:
+            yield f"In {blind} of the {len(seen)} main curves, a jump of a fifth of the range could have been missed."
+        else:
+            yield "In every main curve, a jump of a fifth of its range would have been found."

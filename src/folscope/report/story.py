@@ -1,0 +1,96 @@
+"""The top of the page: what was trained on what, and what was learned in which order."""
+
+from collections.abc import Iterator
+from statistics import geometric_mean
+
+from folscope.analysis.arms import Arm
+from folscope.analysis.seeds import Matched
+from folscope.probes.declared import CIRCUITS
+from folscope.report.copying_story import copying_transition
+from folscope.report.findings import conclusion_shares, last_value, notable_transitions, reported_curves
+from folscope.settings import dotted
+from folscope.store.run_info import Trained
+
+_ONE_EVENT = 1.6  # a factor in step
+_MOST_EVENTS, _MOST_CURVES = 3, 2
+_COPYING = "validation/name_loss/repeated_predicate"
+
+
+def opening(arm: Arm) -> str:
+    info = arm.first.info
+    if not isinstance(info, Trained):
+        models = ", ".join(dict.fromkeys(getattr(run.info, "model", run.name) for run in arm.runs))
+        return f"These are the {'scores of' if arm.first.folder else 'curves from'} {models}."
+    config = dotted(info.config.model_dump())
+    others = [name for name in info.sources if name != "corpus"]
+    language = "in controlled English" if config.get("corpus.notation") == "english" else "of first-order logic"
+    data = [f"proved statements {language}"] if "corpus" in info.sources else []
+    data += [f'the source "{name}"' for name in others]
+    tokens = arm.first.last_step * (info.tokens_per_step or 0)
+    seeds = f", in {len(arm.runs)} seeds" if len(arm.runs) > 1 else ""
+    return (
+        f"A {config['model.layers']}-layer transformer with {info.parameters:,} parameters was trained from scratch "
+        f"for {arm.first.last_step:,} steps on {tokens:,} tokens of {' and '.join(data)}{seeds}."
+    )
+
+
+def story(arm: Arm) -> list[str]:
+    """The largest events in order, and then what it can and cannot do."""
+    all_events = list(events(arm))
+    by_weight = sorted(all_events, key=lambda event: (-len(_skills(arm, event)), -len(event)))
+    sentences = [_told(arm, event) for event in all_events if event in by_weight[:_MOST_EVENTS]]
+    if not sentences:
+        curves = [curve for name in reported_curves(arm) for curve in arm.curves(name)]
+        if all(curve.transitions is None for curve in curves):
+            sentences = ["Too few steps were measured to find transitions."]
+        else:
+            sentences = [f"No transition was found{' in most seeds' * (len(arm.runs) > 1)}."]
+    if shares := conclusion_shares(arm):
+        sentences.append(f"In the end, {shares.in_words}.")
+    elif (loss := last_value(arm, "validation/loss")) is not None:
+        sentences.append(f"Validation loss ends at {loss:.2f} nats a token.")
+    return sentences
+
+
+def events(arm: Arm) -> Iterator[list[Matched]]:
+    """Transitions of different curves at about one step."""
+    event: list[Matched] = []
+    origin = arm.first.info.origin
+    for transition in notable_transitions(arm):
+        repeats = any(other.curve.name == transition.curve.name for other in event)
+        if event and (repeats or transition.step - origin > _ONE_EVENT * (event[0].step - origin)):
+            yield event
+            event = []
+        event.append(transition)
+    if event:
+        yield event
+
+
+def _skills(arm: Arm, event: list[Matched]) -> list[str]:
+    """A skill is named only where the records show it, and not for any fall in a loss."""
+    moves = {transition.curve.name: transition for transition in event}
+    skills = []
+    fall, rise = moves.get(_COPYING), moves.get("circuits/prefix_matching")
+    if fall and sum(copying_transition(run) in fall.members for run in arm.runs) > len(arm.runs) / 2:
+        skills.append("the model starts to copy predicates")
+    if rise and rise.mean("change") > 0 and rise.mean("level") + rise.mean("change") / 2 > CIRCUITS["prefix_matching"]:
+        skills.append("an induction head forms")
+    for name, rules in [("conclusions/accuracy", "trained"), ("conclusions-held-out/accuracy", "held-out")]:
+        if name in moves and moves[name].mean("change") > 0:
+            skills.append(f"it gets better at drawing the conclusions of {rules} rules")
+    return skills
+
+
+def _told(arm: Arm, event: list[Matched]) -> str:
+    step = geometric_mean(transition.step for transition in event)
+    when = f"Around step {step:,.0f}"
+    if all(transition.mean("under_way") > 0.5 for transition in event):
+        when = f"Around step {step:,.0f} and on to the end"
+    parts = _skills(arm, event) or list(map(_move, event[:_MOST_CURVES]))
+    return f"{when}, {' and '.join(parts)}."
+
+
+def _move(transition: Matched) -> str:
+    curve, change = transition.curve, transition.mean("change")
+    unit = "" if curve.unit in ("", "score", "share") else f" {curve.unit}"
+    return f"{curve.label} {'falls' if change < 0 else 'rises'} by {abs(change):.3g}{unit}"

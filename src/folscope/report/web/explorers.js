@@ -1,0 +1,93 @@
+// Sample statements and attention under a slider of steps, and the completions under filters.
+
+function slider(holder, steps, show) {
+  const label = element("label", holder, "Step ");
+  const input = Object.assign(element("input", label), { type: "range", min: 0, max: steps.length - 1, value: steps.length - 1 });
+  const shown = element("b", label);
+  const update = () => {
+    shown.textContent = ` ${whole(steps[input.value])}`;
+    input.setAttribute("aria-valuetext", `step ${whole(steps[input.value])}`);
+    show(+input.value);
+  };
+  input.addEventListener("input", update);
+  return update;
+}
+
+function chooser(holder, name, options, changed) {
+  const select = element("select", element("label", holder, `${name} `));
+  for (const [value, text] of options) element("option", select, text).value = value;
+  select.addEventListener("change", changed);
+  return select;
+}
+
+function statements(holder, { steps, examples, titles }) {
+  const painters = [];
+  const update = slider(holder, steps, (step) => painters.forEach((paint) => paint(step)));
+  for (const example of examples) {
+    element("div", holder, titles[example.rule] ?? example.rule, "quiet");
+    const line = element("div", holder, "", "logic");
+    const readout = element("output", holder);
+    const spans = example.pieces.map((text) => element("span", line, text));
+    let [losses, current] = [[], null];
+    function read(index) {
+      current = clamp(index, 0, spans.length - 1);
+      spans.forEach((span, at) => span.classList.toggle("current", at === current));
+      readout.textContent = `“${example.pieces[current]}”: ${short(losses[current])} nats`;
+    }
+    spans.forEach((span, index) => span.addEventListener("pointerenter", () => read(index)));
+    onArrows(line, "A statement", (columns, rows) => (rows ? false : read((current ?? 0) + columns)));
+    painters.push((step) => {
+      losses = example.losses[step];
+      spans.forEach((span, index) => (span.style.background = `rgba(230, 120, 0, ${Math.min(0.85, losses[index] / 10)})`));
+      if (current != null) read(current);
+    });
+  }
+  update();
+}
+
+function attention(holder, { steps, tokens, heads }) {
+  let paint = null;
+  const cellsAt = (step) => {
+    const bytes = atob(heads[head.value].weights[step]);
+    return tokens.map((_, row) => tokens.map((_, column) => bytes.charCodeAt(row * tokens.length + column) / 255));
+  };
+  const head = chooser(holder, "Show", heads.map((one, index) => [index, one.name]), () => update());
+  const update = slider(holder, steps, (step) => paint(cellsAt(step)));
+  const ramp = Array.from({ length: 32 }, (_, level) => `hsl(205 90% ${97 - 75 * Math.sqrt(level / 31)}%)`);
+  const names = tokens.map((token, index) => `${index} “${token}”`);
+  const panel = { title: "Attention", x: "to token", ticks: [0, 10, 20, 30].filter((at) => at < tokens.length).map((at) => [at, at]), unit: "of the row's attention", rows: names, columns: names, cells: cellsAt(0), limits: [0, 1], ramp };
+  paint = heatPanel(element("div", holder, "", "panel"), panel);
+  update();
+}
+
+function completions(holder, { rows, titles }) {
+  const AT_ONCE = 6;
+  let shown = AT_ONCE;
+  const filters = ["Test set", "Rule", "Kind"].map((name, column) => {
+    const values = [...new Set(rows.map((row) => row[column]))].filter(Boolean);
+    const options = values.map((value) => [value, (column === 1 && titles[value]) || value]).sort((a, b) => a[1].localeCompare(b[1]));
+    return chooser(holder, name, [["", "any"], ...options], () => show(AT_ONCE));
+  });
+  const count = element("output", holder);
+  const list = element("ul", holder, "", "completions");
+  const more = element("button", holder, "Show more");
+  more.addEventListener("click", () => show(shown + 4 * AT_ONCE));
+  function show(wanted) {
+    const matching = rows.filter((row) => filters.every((filter, column) => !filter.value || filter.value === row[column]));
+    shown = Math.min(wanted, matching.length);
+    count.textContent = `${shown} of ${whole(matching.length)}`;
+    more.hidden = shown === matching.length;
+    list.replaceChildren();
+    for (const [testSet, rule, kind, prompt, completion, counterExample] of matching.slice(0, shown)) {
+      const item = element("li", list);
+      element("div", item, [kind, titles[rule] ?? rule, testSet].filter(Boolean).join(" · "), "quiet");
+      element("b", element("div", item, `${prompt} `, "logic"), completion);
+      if (counterExample) element("div", item, `Counter-example: ${counterExample}`, "quiet");
+    }
+  }
+  show(AT_ONCE);
+}
+
+for (const holder of document.querySelectorAll("[data-explorer]")) {
+  ({ statements, attention, completions })[holder.dataset.explorer](holder, dataOf(holder));
+}

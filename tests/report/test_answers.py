@@ -1,0 +1,89 @@
+"""Each answer of the page follows the records."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from worlds import STEPS, World, made_up
+
+from folscope.analysis.arms import Arm
+from folscope.analysis.history import History
+from folscope.probes.declared import built_in
+from folscope.report import onsets, story, tables
+from folscope.report.questions import questions
+from folscope.report.rule_names import RuleName
+
+RULES = {"MP": RuleName("modus ponens", ""), "MT": RuleName("modus tollens", "")}
+
+
+def run(seed=0, trained=0.9, held_out=0.1, steps=(200, 900), mistake="wrong name", induction_layer=1, judged=True):
+    plain = made_up(World(prefix_matching=(2000, induction_layer)), seed)
+    rng, frames = np.random.default_rng(seed), [plain.frame]
+
+    def add(probe, metric, values, **labels):
+        columns = {"step": STEPS, "probe": probe, "metric": metric, "value": values, "stderr": 0.01, "n": 100}
+        frames.append(pd.DataFrame(columns | labels))
+
+    def rise(step):
+        return expit(np.log((STEPS + 1e-9) / step) / 0.1) + rng.normal(0, 0.003, len(STEPS))
+
+    add("roles", "name_loss", 8, set="validation", symbol="first_predicate")
+    add("roles", "name_loss", 8 - 6 * rise(2000), set="validation", symbol="repeated_predicate")
+    add("circuits", "previous_token", 0.1, layer=0, head=0)
+    for name, share in [("conclusions", trained), ("conclusions-held-out", held_out)] if judged else ():
+        add("completions", "correct", share, set=name)
+        add("completions", "share", share, set=name, symbol="exact")
+        add("completions", "share", 1 - share, set=name, symbol=mistake)
+    for rule, step in zip(RULES, steps, strict=True) if judged else ():
+        add("conclusions", "accuracy", rise(step).clip(0, 1), set="conclusions", rule=rule)
+    frame = pd.concat(frames, ignore_index=True).astype({"layer": "Int64", "head": "Int64"})
+    return History(plain.name, plain.info, frame, built_in)
+
+
+def answer(key, seeds=1, **records):
+    arm = Arm("main", [run(seed, **records) for seed in range(seeds)])
+    frames = {
+        "order": onsets.order(arm),
+        "completions": tables.completion_shares(arm),
+        "transitions": tables.transitions([arm], ()),
+        "controls": tables.controls([arm]),
+        "sensitivity": tables.sensitivity(arm),
+    }
+    return " ".join(next(question.answer for question in questions([arm], frames, RULES) if question.key == key))
+
+
+@pytest.mark.parametrize(
+    ("key", "records", "expected"),
+    [
+        (
+            "logic",
+            {},
+            "Yes, for the rules that it was trained on. Given the premises, it draws a correct conclusion in 90%",
+        ),
+        ("logic", {"trained": 0.5}, "In part."),
+        ("logic", {"trained": 0.05}, "No."),
+        ("logic", {"judged": False}, "Cannot tell"),
+        ("rules", {}, "2 of the 2 trained rules. The first: modus ponens (MP) at step 20"),
+        ("rules", {"steps": (1e9, 300)}, "Not learned: modus ponens (MP)."),
+        ("rules", {"judged": False}, "Cannot tell"),
+        ("mistakes", {}, 'is "wrong name", in 10%'),
+        ("mistakes", {"mistake": "malformed"}, 'is "malformed"'),
+        ("mistakes", {"judged": False}, "Cannot tell"),
+        ("heads-at-work", {}, "Head 1.0 is an induction head."),
+        ("heads-at-work", {"induction_layer": 0}, "Head 0.0 is an induction head."),
+        ("heads-at-work", {"induction_layer": None}, "No head is an induction head"),
+        ("beyond", {}, "No, to rules"),
+        ("beyond", {"held_out": 0.85}, "Yes, to rules"),
+        ("beyond", {"trained": 0.1}, "Cannot tell"),
+        ("trust", {}, "Only for this run."),
+        ("trust", {"seeds": 3}, "Most of the 3 seeds share"),
+    ],
+)
+def test_an_answer_changes_with_the_records(key, records, expected):
+    assert expected in answer(key, **records)
+
+
+def test_transitions_of_several_curves_at_one_step_are_one_event():
+    told = story.story(Arm("main", [run()]))
+    assert sum("copy predicates and an induction head forms" in sentence for sentence in told) == 1
+    assert 3 <= len(told) <= 5 and "90% of the statements of trained rules, and in 10%" in told[-1]

@@ -1,0 +1,86 @@
+"""The manual, checked against the product."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer.main
+from running import SMALL_LAPTOP, folscope
+
+from folscope import open_run
+from folscope.cli.main import app
+from folscope.experiment.config import Config
+from folscope.experiment.sweep_config import Slurm
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+BLOCK = re.compile(r"```.*?```", re.DOTALL)
+
+
+def commands_in(text):
+    lines = "\n".join(BLOCK.findall(text)).replace("\\\n", " ")
+    found = re.findall(r"^(?:\$ )?folscope (.*)", lines, re.MULTILINE) + re.findall(r"`folscope ([^`]+)`", text)
+    return [shlex.split(command, comments=True) for command in found]
+
+
+def flags_by_command(command=None, name=()):
+    command = command or typer.main.get_command(app)
+    flags = {name: {"--help", *(flag for option in command.params for flag in option.opts + option.secondary_opts)}}
+    for word, part in getattr(command, "commands", {}).items():
+        flags |= flags_by_command(part, (*name, word))
+    return flags
+
+
+def config_keys():
+    sections = {name: field.annotation for name, field in Config.model_fields.items()} | {"slurm": Slurm}
+    sections["window"] = sections["window"].__args__[0]
+    return {f"{name}.{key}" for name, kind in sections.items() for key in getattr(kind, "model_fields", ())}
+
+
+@each_page
+def test_each_link_leads_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", PAGES[page])):
+        target = (page.parent / file).resolve() if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", BLOCK.sub("", PAGES[target]), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-").lower() for text in headings]
+
+
+@each_page
+def test_each_command_and_flag_exists(page):
+    flags = flags_by_command()
+    for words in commands_in(PAGES[page]):
+        name = next(tuple(words[:size]) for size in (2, 1, 0) if tuple(words[:size]) in flags)
+        assert name or words[0] in ("COMMAND", "--help"), words
+        assert {word for word in words if word.startswith("--")} <= flags[name], words
+    benchmarks = set(re.findall(r'"(--[\w-]+)"', "".join(path.read_text() for path in ROOT.glob("benchmarks/*.py"))))
+    assert set(re.findall(r"`(--[\w-]+)", PAGES[page])) <= benchmarks.union(*flags.values())
+
+
+@each_page
+def test_each_config_key_exists(page):
+    named = re.findall(r"(?:`|--set )((?:corpus|eval|model|train|probes|window|slurm)\.(?!py\b)[a-z_]+)\b", PAGES[page])
+    assert set(named) <= config_keys() | {"probes.dear", "probes.dear_points"}
+
+
+def test_the_reference_has_every_command_and_key():
+    reference = PAGES[ROOT / "docs/reference.md"]
+    assert [key for key in config_keys() if not key.startswith("slurm") and f"`{key}" not in reference] == []
+    assert [name for name in flags_by_command() if name and not re.search(rf"`(\w+ )?{name[-1]}\b", reference)] == []
+
+
+def test_the_tutorial_runs_at_a_tiny_size(small_laptop, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("runs").mkdir()
+    Path("runs/laptop").symlink_to(small_laptop)  # in place of `make run`
+    first_snapshot = open_run(small_laptop).steps[1]
+    for words in commands_in("".join(BLOCK.findall(PAGES[ROOT / "docs/tutorial.md"]))):
+        if "--step" in words:
+            words[words.index("--step") + 1] = first_snapshot
+        tiny = {"sweep": [*SMALL_LAPTOP, "--jobs", 1], "why": ["--jobs", 1]}.get(words[0], [])
+        assert folscope(*words, *tiny, code=None).code in ((0, 1) if words[0] == "ask" else (0,)), words
+    assert Path("copying.pdf").read_bytes().startswith(b"%PDF")
+    assert "From which data" in Path("runs/why/report.html").read_text("utf-8")
