@@ -32,9 +32,9 @@ corpus.tokens = 30000
 eval = { examples = 8, conclusions = 0 }
 model = { layers = 1, width = 16 }
 probes = { cheap = [], expensive = [] }
-train = { steps = 16, warmup = 2 }
+train = { steps = 20, warmup = 2 }
 window.steps = [0, 1]
-arms.english-only = { train.steps = 13, window.steps = [0, 1] }
+arms.english-only = { train.steps = 17, window.steps = [0, 1] }
 arms.shuffled-first.train.stages = [{ steps = 3, mix = { shuffled = 1 } }, { mix = { corpus = 1 } }]
 arms.logic-first.train.steps = 600
 arms.dyck-first.train.steps = 600

@@ -72,6 +72,10 @@ def test_any_words_are_read_or_are_malformed_at_one_of_their_columns(words):
         ("Mira cannot fly only if Tom is an owl.", "¬CanFly(mira) → Owl(tom)"),
         ("Zed blorps if Zed is a big dog", "BigDog(zed) → Blorps(zed)"),
         ("No one is tall. Equivalently, it is false that someone is tall.", "∀x ¬Tall(x) ↔ ¬∃x Tall(x)"),
+        ("Tom is tall. So Tom swims. Therefore Tom is rich.", "Tall(tom) ⊨ Swims(tom) ∧ Rich(tom)"),
+        ("Tom focuses. So Tom does not focus.", "Focuses(tom) ⊨ ¬Focuses(tom)"),
+        ("Tom is a teacher. So Tom is the teacher.", "Teacher(tom) ⊨ TheTeacher(tom)"),
+        ("for all x Px", "∀x P(x)"),
         ("1. For some person, Mira likes that person.", "∃x Likes(mira, x)"),
     ],
 )
@@ -90,6 +94,7 @@ def test_english_as_a_person_types_it(english, formula):
         "Everyone who sells bats hits balls.",
         "Mira swims. Tom flies.",
         "So Mira swims.",
+        "If something is a bird then this thing flies.",
     ],
 )
 def test_english_that_could_mean_something_else_is_refused(text):

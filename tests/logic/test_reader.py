@@ -169,7 +169,7 @@ def test_a_doubtful_reading_comes_with_a_note(text, note):
         (r"\forall x~P(x)", 10, "~ is a space"),
         ("□p → p", 1, "modal"),
         ("∃ → p", 1, "needs a variable"),
-        ("All birds fly.", 1, "English"),
+        ("All birds fly.", 5, "everyone who"),
         ("P(" + "f(" * 200 + "x" + ")" * 201, 1, "nested more"),
         ("∀ p : Prop, p → p", 5, "types are not supported"),
         ("And(p,q) == And(q,p)", 10, "write ↔"),

@@ -1,5 +1,6 @@
 """Heads of tiny random models of other families, against their own forward pass and their full matrices."""
 
+import copy
 import json
 import shutil
 
@@ -88,6 +89,17 @@ def test_a_knock_out_equals_zeroing_the_heads_output_weights(kind):
     assert torch.allclose(without, model(ids).logits, atol=1e-4)
 
 
+@pytest.mark.parametrize("kind", ["falcon", "llama", "opt"])
+def test_attention_is_that_of_the_eager_model_in_an_untrained_one_too(kind):
+    model, ids = tiny(kind), torch.arange(10)[None]
+    config = copy.deepcopy(model.config)
+    eager = hf.library().AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+    eager.load_state_dict(model.state_dict())
+    expected = eager(ids, output_attentions=True).attentions[1]
+    assert torch.allclose(list(heads_of(model).attend(ids))[1].attention.float(), expected, atol=1e-5)
+    assert len(list(heads_of(model).untrained(0).attend(ids))) == 2
+
+
 @pytest.fixture(scope="module")
 def tokenizer(smoke, made_once):
     return made_once("exported", "export", smoke)
@@ -127,6 +139,8 @@ def test_revisions_with_the_same_weights_draw_a_warning(tokenizer, tmp_path):
     revisions = ["--revision", "step1k", "--revision", "main=5000"]
     said = folscope("score", tmp_path / "model", *revisions, "--probe", "circuits", "--out", tmp_path / "out").err
     assert "steps 1,000 and 5,000 have identical weights" in said
+    other = ["--revision", "main=1000", "--probe", "circuits", "--out", tmp_path / "out"]
+    assert "is the revision step1k" in folscope("score", tmp_path / "model", *other, code=2).err
 
 
 def test_ask_takes_a_hugging_face_model(tokenizer):
@@ -148,7 +162,8 @@ def test_a_revisions_step(revisions, steps):
 
 
 @pytest.mark.parametrize(
-    "revisions", [["stage1-step9000", "stage2-step2000"], ["step1k", "step1000"], ["step5", "main"]]
+    "revisions",
+    [["stage1-step9000", "stage2-step2000"], ["step1k", "step1000"], ["step5", "main"], ["step1000", "anneal-step500"]],
 )
 def test_revisions_that_cannot_be_ordered_are_refused(revisions):
     with pytest.raises(InputError, match="State"):

@@ -85,5 +85,5 @@ def test_an_answer_changes_with_the_records(key, records, expected):
 
 def test_transitions_of_several_curves_at_one_step_are_one_event():
     told = story.story(Arm("main", [run()]))
-    assert sum("copy predicates and an induction head forms" in sentence for sentence in told) == 1
+    assert sum("copy predicates, and an induction head forms" in sentence for sentence in told) == 1
     assert 3 <= len(told) <= 5 and "90% of the statements of trained rules, and in 10%" in told[-1]

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.arrivals import Arrival, arrival
-from folscope.analysis.evidence import CONFIDENCE, of_difference
+from folscope.analysis.arrivals import Arrival, lasting_arrival
+from folscope.analysis.evidence import CONFIDENCE, FEWEST_SEEDS, of_difference
 from folscope.analysis.history import History
 from folscope.store.run_info import Trained
 from folscope.store.sweep_folder import Goal
@@ -20,7 +20,7 @@ COSTS = ("last_stage_tokens", "all_tokens")
 
 @dataclass(frozen=True, eq=False)
 class Costs:
-    """`runs` has each run's arrival. `arms` has geometric means, and their ratios to the main arm's."""
+    """`runs` has each run's arrival. `arms` has geometric means, and their ratios, whose intervals hold together."""
 
     label: str
     goal: Goal
@@ -30,7 +30,7 @@ class Costs:
 
 def costs_of(arms: Sequence[Arm], goal: Goal) -> Costs:
     runs = pd.DataFrame([{"arm": arm.name} | _of_run(run, goal) for arm in arms for run in arm.runs])
-    return Costs(arms[0].first.curve(goal.curve).label, goal, runs, pd.DataFrame(list(_of_arms(runs))))
+    return Costs(arms[0].first.curve(goal.curve).label, goal, runs, pd.DataFrame(list(_of_arms(runs, goal.against))))
 
 
 def last_stage_start(run: History) -> int:
@@ -41,25 +41,35 @@ def last_stage_start(run: History) -> int:
 def _of_run(run: History, goal: Goal) -> dict[str, Any]:
     curve, start = run.curve(goal.curve), last_stage_start(run)
     is_rise = curve.better == "higher" or (curve.better is None and curve.values.iloc[0] < goal.level)
-    when = arrival(curve.values, goal.level, 1 if is_rise else -1) or Arrival(0)
-    steps = {"last_stage_tokens": max(0, when.step - start), "all_tokens": when.step}
+    when = lasting_arrival(curve.values, goal.level, 1 if is_rise else -1) or Arrival(0)
+    # One that arrives before its last stage counts from its first measurement there, as a ratio needs more than 0.
+    least = min((step - start for step in curve.values.index if step > start), default=1)
+    steps = {"last_stage_tokens": max(least, when.step - start), "all_tokens": max(1, when.step)}
     return {"seed": run.seed} | when._asdict() | {cost: steps[cost] * (run.info.tokens_per_step or 0) for cost in COSTS}
 
 
-def _of_arms(runs: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    """Seeds are paired, and the intervals widened for the number of arms. A run that never arrived counts at its last
-    step, and leaves one end of the interval open."""
+def _of_arms(runs: pd.DataFrame, against: Sequence[str]) -> Iterator[dict[str, Any]]:
     by_arm = dict(list(runs.set_index("seed").groupby("arm", sort=False)))
-    main = next(iter(by_arm.values()))
-    confidence = 1 - (1 - CONFIDENCE) / max(1, len(by_arm) - 1)
+    references = [name for name in against if name in by_arm] or list(by_arm)[:1]
+    pairs = [
+        (name, other) for at, other in enumerate(references) for name in by_arm if name not in references[: at + 1]
+    ]
+    confidence = 1 - (1 - CONFIDENCE) / max(1, len(pairs))
     for cost in COSTS:
-        for name, its in by_arm.items():
-            logs, main_logs = (np.log(side[cost].clip(lower=1)).to_dict() for side in (its, main))
-            row: dict[str, Any] = {"arm": name, "cost": cost, "seeds": len(its), "arrived": int((~its.is_bound).sum())}
-            row["tokens"] = math.exp(np.mean(list(logs.values())))
-            effect, low, high, *_ = of_difference(logs, main_logs, confidence)
-            if its is not main:
-                row["ratio"] = math.exp(effect)
-                row["low"] = 0 if main.is_bound.any() else math.exp(low)
-                row["high"] = math.inf if its.is_bound.any() else float(np.exp(high))
-            yield row | {key: row.get(key, math.nan) for key in ("ratio", "low", "high")}
+        for name, other in [(references[0], None), *pairs]:
+            its = by_arm[name]
+            row = {"arm": name, "cost": cost, "seeds": len(its), "arrived": int((~its.is_bound).sum())}
+            ratio = _ratio(its, by_arm[other], cost, confidence) if other else (math.nan,) * 3
+            tokens = {"tokens": math.exp(np.log(its[cost]).mean()), "against": other or ""}
+            yield row | tokens | dict(zip(("ratio", "low", "high"), ratio, strict=True))
+
+
+def _ratio(these: pd.DataFrame, those: pd.DataFrame, cost: str, confidence: float) -> tuple[float, ...]:
+    """Seeds are paired. A run that never arrived counts at its last step, and leaves one end of the interval open."""
+    if these.is_bound.any() and those.is_bound.any():
+        return (math.nan,) * 3
+    difference = of_difference(np.log(these[cost]).to_dict(), np.log(those[cost]).to_dict(), confidence)
+    if difference.seeds < FEWEST_SEEDS:
+        return math.exp(difference.effect), math.nan, math.nan
+    low = 0 if those.is_bound.any() else math.exp(difference.low)
+    return math.exp(difference.effect), low, math.inf if these.is_bound.any() else math.exp(difference.high)

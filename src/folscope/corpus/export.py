@@ -27,6 +27,8 @@ def export(corpus: Corpus, form: str, out: Path) -> None:
         if out.exists():
             raise InputError(f"{out}: the file exists. Choose another name.")
         return _write(batches(corpus), form, out, columns_of(corpus))
+    if out.suffix in (".jsonl", ".parquet"):
+        raise InputError(f"{out}: the format is {form}. For this one file, add --format {out.suffix[1:]}.")
     refuse_if_occupied(out, marker=None)
     files = {}
     if form == "bin":

@@ -65,7 +65,7 @@ class _LocalFit(NamedTuple):
 
 def located(x: np.ndarray, y: np.ndarray, noise: Noise, burst: Burst, window: slice) -> Located:
     if burst.after is None:
-        return _under_way(x[window], y[window], noise.within(window))
+        return _under_way(x[window], y[window], noise.within(window), y[burst.fast.last] - y[burst.fast.first])
     whole = placing = _fitted(x, y, noise, burst.fast, window)
     # A shape that misses the points would misplace the middle, so that is then taken from fewer of them.
     core, nearer = burst.core, window
@@ -123,7 +123,7 @@ def _fitted(x: np.ndarray, y: np.ndarray, noise: Noise, fast: Stretch, window: s
     return _LocalFit(shape, special.ndtri(0.95) * error, misfit)
 
 
-def _under_way(x: np.ndarray, y: np.ndarray, noise: Noise) -> Located:
+def _under_way(x: np.ndarray, y: np.ndarray, noise: Noise, rise: float) -> Located:
     """From two lines that meet where it starts. Its middle may yet come, so the interval runs to the last point."""
 
     def fitted(start: float) -> tuple[float, float, np.ndarray]:
@@ -131,7 +131,9 @@ def _under_way(x: np.ndarray, y: np.ndarray, noise: Noise) -> Located:
         weights = np.linalg.lstsq(noise.whiten(basis).T, noise.whiten(y))[0]
         return float((noise.whiten(weights @ basis - y) ** 2).sum()), start, weights
 
-    _, start, (level, trend, extra) = min(map(fitted, x[:-1]), key=lambda fit: fit[0])
+    fits = list(map(fitted, x[:-1]))
+    speeding_up = [fit for fit in fits[1:] if fit[2][2] * rise > 0]  # an earlier slowing may be the sharper bend
+    _, start, (level, trend, extra) = min(speeding_up or fits, key=lambda fit: fit[0])
     span = x[-1] - start
     change = (trend + extra) * span
     size = extra * span if trend * change > 0 else change

@@ -16,7 +16,7 @@ from folscope.logic.judging import judge
 from folscope.logic.marks import links
 from folscope.logic.parser import Malformed, lex, parse
 from folscope.logic.printer import Notation, show
-from folscope.logic.reader import read
+from folscope.logic.reader import is_english, read
 from folscope.logic.spellings import respelt
 from folscope.probes.decoding import complete, first_statement
 from folscope.probes.subject import Subject
@@ -47,11 +47,11 @@ def ask(model: str | Path, question: str, step: int | None = None, notation: str
         usual = models.run.trained.identity["corpus"]["notation"]
     else:
         usual = "plain"
-    notation = notation or ("english" if parsing.looks_english(question) else usual)
+    notation = notation or ("english" if is_english(question) else usual)
     try:
         prompt, given, reference = _prompts(question, notation)
     except Malformed as error:
-        example = "Mira rents. So" if parsing.looks_english(question) else "~(Cat(x) & Dog(x)) <->"
+        example = "Mira rents. So" if is_english(question) else "~(Cat(x) & Dog(x)) <->"
         raise InputError(f'"{question[:200]}": {error}. Write it like "{example}".') from None
     except saying.TooDeep:
         raise InputError(f'"{question[:200]}": it cannot be said in English. Add --notation plain.') from None
@@ -75,7 +75,7 @@ def ask(model: str | Path, question: str, step: int | None = None, notation: str
 
 def _prompts(question: str, notation: str) -> tuple[str, str, str | None]:
     """The prompt, its part before the first conclusion, and the whole statement if the question has one."""
-    if parsing.looks_english(question):
+    if is_english(question):
         prompt, reference = _english_question(question.strip())
         whole = parsing.read(f"{prompt} {_ANYTHING}")
         if notation == "english":

@@ -102,6 +102,8 @@ def ingredients(config: CorpusConfig, tests: EvalConfig) -> Ingredients:
     if tests.logicbench:
         sets.append(outside.logicbench_set(tests.logicbench, tests.sizes(config.tokens).examples, config.seed))
     written = written_schemas(config.written, rules, config.signs, notes) if config.written else []
+    if config.notation == "english" and config.lexicon:
+        notes.append(f'{config.lexicon}: a word that is not built in is said as "has the property WORD".')
     if config.tokenizer_file:
         codec = Codec.load(config.tokenizer_file)
     elif config.tokenizer == "gpt2":

@@ -19,7 +19,8 @@ from folscope.store.sweep_folder import is_sweep
 from folscope.text.tokenizer import Codec
 
 _STEP_IN_NAME = re.compile(
-    r"(?:(?:steps?|checkpoint|ckpt)[-_]?|^(?=[\d.]+[km]?$))(\d{1,15}(?:\.\d+(?=[km]))?)([km](?![a-z])|)", re.IGNORECASE
+    r"(?:(?:steps?|checkpoint|ckpt)[-_]?|^(?=\d+$|[\d.]+[km]$))(\d{1,15}(?:\.\d+(?=[km]))?)([km](?![a-z])|)",
+    re.IGNORECASE,
 )
 _TIMES = {"": 1, "k": 1000, "m": 1_000_000}
 
@@ -64,7 +65,7 @@ def steps_of(revisions: Sequence[str]) -> dict[int, str]:
             step = int(stated)
         elif number and not name:
             name, step = revision, round(float(number[1]) * _TIMES[number[2].lower()])
-            stages.add(re.sub(r"\D", "", revision[: number.start()]))
+            stages.add(revision[: number.start()])
         elif len(revisions) == 1 and not name:
             name, step = revision, 0
         else:

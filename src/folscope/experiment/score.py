@@ -11,7 +11,7 @@ from folscope.experiment.model_series import ModelSeries, Revisions, Snapshots, 
 from folscope.experiment.preparation import require_test_sets
 from folscope.model import hf
 from folscope.probes import registry, samples
-from folscope.probes.heads import LLAMA_FAMILY
+from folscope.probes.heads import LLAMA_FAMILY, has_heads
 from folscope.probes.interface import Probe
 from folscope.probes.isolation import measured
 from folscope.probes.subject import Subject
@@ -75,6 +75,8 @@ def score(
 
     with claim(out, RUN):
         folder = _opened(out, _described(models, available, notes))
+        if isinstance(models, Revisions) and isinstance(folder.info, Scored):
+            _note_revisions(folder.info, models, out)
         lost = folder.lost_files()
         for path in lost:
             say(f"{path}: missing or cut short. Scoring that step again.")
@@ -175,13 +177,19 @@ def _measurable(probes: list[Probe], models: Revisions, required: bool) -> list[
     if not any(probe.reads_heads for probe in probes) or hf.is_like_ours(config) or config.model_type in LLAMA_FAMILY:
         return probes
     kind = f'{models.name}: a model of type "{config.model_type}"'
-    if getattr(config.get_text_config(), "num_attention_heads", None):
+    if has_heads(config):
         say(f"{kind} gets the measures of attention, but not those of weights: copying, OV and QK positivity.")
         return probes
     if required or all(probe.reads_heads for probe in probes):
-        raise InputError(f"{kind} has no attention heads, and so no circuits or knock-outs.")
-    say(f"{kind} has no attention heads, and so no circuit measures.")
+        raise InputError(f"{kind} has layers with no attention heads, and so no circuits or knock-outs.")
+    say(f"{kind} has layers with no attention heads, and so no circuit measures.")
     return [probe for probe in probes if not probe.reads_heads]
+
+
+def _note_revisions(info: Scored, models: Revisions, out: Path) -> None:
+    for step, revision in models.revisions.items():
+        if revision and info.revisions.setdefault(step, revision) != revision:
+            raise InputError(f"{out}: its step {step:,} is the revision {info.revisions[step]}. Choose another folder.")
 
 
 def _warn_of_twins(info: Scored, step: int, folder: Path) -> None:

@@ -54,6 +54,17 @@ def read_together(texts: Sequence[str]) -> list[Read]:
     return reads
 
 
+def is_english(text: str) -> bool:
+    """Some formulas are all words too, such as "for all x Px"."""
+    if len(text) > MAX_LENGTH or not parsing.looks_english(text):
+        return False
+    try:
+        parse(respelt(text).text, Dialect.FULL)
+    except Malformed:
+        return True
+    return False
+
+
 def _spelling(text: str) -> Respelt:
     as_typed = Respelt(text, list(range(1, min(len(text), MAX_LENGTH) + 1)))
     if len(text) > MAX_LENGTH:
@@ -63,7 +74,7 @@ def _spelling(text: str) -> Respelt:
         has_words = text.lstrip().lower().startswith("therefore,") or TYPE.search(text)
         if not (has_words or _calls_connective(statement) or any(len(name) > 2 for name in _vacuous(statement))):
             return as_typed
-    if parsing.looks_english(text):
+    if is_english(text):
         return as_english(text)
     try:
         return respelt(text)

@@ -116,8 +116,10 @@ def baseline(subject: Subject) -> Iterator[Record]:
     by_metric: dict[str, list[float]] = defaultdict(list)
     seeds = count(2**62)
     while len(by_metric["previous_token"]) < _UNTRAINED_HEADS:
-        for record in _records(subject.heads.untrained(next(seeds)), subject):
-            by_metric[record.metric].append(record.value)
+        untrained = subject.heads.untrained(next(seeds))
+        for record in _records(untrained, subject):
+            if record.metric != "qk_trace" or untrained.layers == subject.heads.layers:  # it grows with the layers
+                by_metric[record.metric].append(record.value)
     for metric, values in by_metric.items():
         low, high = np.quantile(values, [0.05, 0.95])
         yield Record("untrained_low", low, symbol=metric, n=len(values))

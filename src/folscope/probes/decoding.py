@@ -1,9 +1,11 @@
 """Greedy decoding."""
 
+import re
 from collections.abc import Sequence
 
 import torch
 
+from folscope.logic.english.wordings import fixed
 from folscope.probes.predictors import Predictor
 
 _UNWRITTEN = -1
@@ -33,7 +35,9 @@ def complete(predictor: Predictor, prompts: Sequence[list[int]], limits: Sequenc
 
 
 def first_statement(text: str, prompt: str, rambles: bool) -> str:
-    """A model that was not trained on single statements writes on, so its English is cut after one sentence."""
+    """A model that was not trained on single statements writes on, so its English is cut before the first sentence
+    that does not go on with the conclusion."""
     text = text.partition("\n")[0].strip()
-    stop = text.find(". ", len(prompt)) if rambles else -1
-    return text if stop < 0 else text[: stop + 1]
+    links = "|".join(re.escape(link) for level in ("also", "thence", "equivalently") for link in fixed(level))
+    stop = re.compile(rf"\. (?!{links})", re.IGNORECASE).search(text, len(prompt)) if rambles else None
+    return text[: stop.start() + 1] if stop else text

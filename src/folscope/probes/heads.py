@@ -5,7 +5,7 @@ Matrices act on row vectors. A norm's gain is folded into the weights beside it,
 
 import copy
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -132,12 +132,16 @@ class TheirHeads:
     def attend(self, ids: Tensor) -> Iterator[Attended]:
         mixed: list[Tensor] = []
         with ExitStack() as hooks:
+            # Only eager attention is returned. Some models ignore `set_attn_implementation`, so the config is set.
+            config = self.model.config
+            hooks.callback(setattr, config, "_attn_implementation", config._attn_implementation)
+            config._attn_implementation = "eager"
             for output in self.outputs if self.weights else ():
                 hooks.enter_context(output.register_forward_pre_hook(lambda _, inputs: mixed.append(inputs[0])))
             attentions = self.model.base_model(ids, output_attentions=True, use_cache=False).attentions
-        if len(attentions or ()) != self.layers or any(attention is None for attention in attentions):
+        if len(attentions or ()) != self.layers or any(one is None or one.triu(1).any() for one in attentions):
             raise InputError(
-                f'A model of type "{self.model.config.model_type}" does not return each layer\'s attention.'
+                f'A model of type "{self.model.config.model_type}" does not return each layer\'s causal attention.'
             )
         for layer, attention in enumerate(attentions):
             by_head = mixed[layer].double().unflatten(-1, (self.heads, -1)).transpose(1, 2) if mixed else None
@@ -146,8 +150,8 @@ class TheirHeads:
     def untrained(self, seed: int) -> "TheirHeads":
         """With only as many layers as give a hundred heads, so that it takes little memory."""
         config = copy.deepcopy(self.model.config)
-        if self.weights:
-            config.num_hidden_layers = min(self.layers, max(2, -(-100 // self.heads)))
+        with suppress(NotImplementedError):  # a few configs count their layers in another way
+            config.get_text_config().num_hidden_layers = min(self.layers, max(2, -(-100 // self.heads)))
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             model = hf.library().AutoModelForCausalLM.from_config(config, attn_implementation="eager")
@@ -157,14 +161,21 @@ class TheirHeads:
 Heads = OurHeads | TheirHeads
 
 
+def has_heads(hf_config: Any) -> bool:
+    """In every layer."""
+    config = hf_config.get_text_config()
+    kinds = getattr(config, "layer_types", None) or getattr(config, "layers_block_type", None) or ()
+    is_hybrid = any("attention" not in kind or "linear" in kind for kind in kinds)
+    return bool(getattr(config, "num_attention_heads", None)) and not is_hybrid
+
+
 def heads_of(model: Any) -> Heads:
     if isinstance(model, GPT):
         return OurHeads(model)
     if hf.is_like_ours(model.config):
         return OurHeads(hf.from_hf(model))
-    if not getattr(model.config.get_text_config(), "num_attention_heads", None):
-        raise InputError(f'A model of type "{model.config.model_type}" has no attention heads.')
-    model.set_attn_implementation("eager")  # the others do not return their attention
+    if not has_heads(model.config):
+        raise InputError(f'A model of type "{model.config.model_type}" has layers with no attention heads.')
     return TheirHeads(model)
 
 

@@ -1,5 +1,6 @@
 """The tokens that each arm needs to reach a goal, in words and as a figure."""
 
+import math
 from collections.abc import Sequence
 
 from folscope.analysis.arms import Arm
@@ -15,8 +16,16 @@ def goal_in_words(costs: Costs) -> list[str]:
         f"after {'at least ' * (main['arrived'] < main['seeds'])}{main['tokens']:,.0f} tokens of its last stage."
     ]
     for row in others:
-        verdict = "fewer" if row["high"] < 1 else "more" if row["low"] > 1 else "not clearly fewer or more"
-        sentences.append(f"The arm {row['arm']} needs {verdict}: {row['ratio']:.2f} times as many.")
+        if math.isnan(row["ratio"]):
+            sentences.append(
+                f"Both {row['arm']} and {row['against']} have runs that never arrived, so there is no ratio."
+            )
+            continue
+        bound = "at least " if row["arrived"] < row["seeds"] else "at most " if row["low"] == 0 else ""
+        doubt = "" if row["high"] < 1 or row["low"] > 1 else ", which is no clear difference"
+        sentences.append(
+            f"Against {row['against']}, {row['arm']} needs {bound}{row['ratio']:.2f} times as many{doubt}."
+        )
     return sentences
 
 

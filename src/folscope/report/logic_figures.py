@@ -44,8 +44,8 @@ def skills(arm: Arm) -> Figure:
         "skills",
         "Copying, induction and conclusions",
         "A new predicate cannot be foreseen, so the gap to repeated ones is copying. An induction head attends to "
-        "what followed an earlier copy of the present token. Here a conclusion counts only if it is the "
-        "expected one, so other valid ones count as wrong.",
+        "what followed an earlier copy of the present token. Here a conclusion counts only in the form "
+        "of its rule, or of a trained rule with the same left side. Other valid ones count as wrong.",
         panels,
     )
 

@@ -41,7 +41,9 @@ def order(arm: Arm) -> pd.DataFrame:
     """
     rows = []
     for run in arm.runs:
-        accuracies = run.rows(probe="conclusions", metric="accuracy", rule=...)
+        accuracies = run.rows(
+            probe="conclusions", set=["conclusions", "conclusions-held-out"], metric="accuracy", rule=...
+        )
         for (test_set, rule), records in accuracies.groupby(["set", "rule"], observed=True, sort=False):
             learned = learning_step(records.set_index("step").value, int(records.n.iloc[0]))
             kind = "held-out rule" if run.sets[str(test_set)].held_out else "rule"

@@ -50,7 +50,7 @@ def questions(arms: Sequence[Arm], tables: Mapping[str, pd.DataFrame], rules: Ma
         Question(
             "rules",
             "Which rules, and when?",
-            list(_rules(tables["order"], rules)),
+            list(_rules(tables["order"], len(main.runs), rules)),
             ("conclusions-by-rule", "rules", "pairs-by-rule", "symbols"),
         ),
         Question("mistakes", "Where does it go wrong?", list(_mistakes(main, tables["completions"], rules))),
@@ -91,14 +91,15 @@ def _logic(arm: Arm) -> Iterator[str]:
         yield f"Validation loss ends at {last_value(arm, 'validation/loss'):.2f} nats a token{baseline}."
 
 
-def _rules(order: pd.DataFrame, rules: Mapping[str, RuleName]) -> Iterator[str]:
+def _rules(order: pd.DataFrame, seeds: int, rules: Mapping[str, RuleName]) -> Iterator[str]:
+    order = order.assign(step=order.step.where(order.seeds > seeds / 2))
     trained, held_out = (order[order.kind == kind] for kind in ("rule", "held-out rule"))
     if trained.empty:
         yield "Cannot tell: accuracy was not measured by rule. Add the probe conclusions, and set eval.conclusions."
         return
     learned = trained.dropna(subset="step").sort_values("step")
     of_held_out = f", and {held_out.step.count()} of the {len(held_out)} held-out ones" * bool(len(held_out))
-    yield f"It learns {len(learned)} of the {len(trained)} trained rules{of_held_out}."
+    yield f"It learns {len(learned)} of the {len(trained)} trained rules{of_held_out}{', in most seeds' * (seeds > 1)}."
 
     def named(rows: pd.DataFrame) -> str:
         steps = ("" if math.isnan(step) else f" at step {step:,.0f}" for step in rows.step)
@@ -159,12 +160,14 @@ def _generalisation(arm: Arm) -> Iterator[str]:
         yield f"Cannot tell, as it has little to carry over: {shares.in_words}."
     else:
         yield f"{_graded(shares.held_out / shares.trained)}, to rules that it has not seen: {shares.in_words}."
+    if too_long := last_value(arm, "conclusions-held-out/share/too long"):
+        yield f"Of the held-out statements, {too_long:.0%} do not fit in its context, and count as wrong."
     unseen = {what: last_value(arm, f"{name}/correct") for name, what in _UNSEEN.items()}
     if parts := [f"{share:.0%} {what}" for what, share in unseen.items() if share is not None]:
         yield f"It is right in {', and in '.join(parts)}."
     if curves := [curve for curve in arm.curves("dyck-1/normalised_loss") if "uniform" in curve.baselines]:
         loss, guess = last_value(arm, "dyck-1/normalised_loss") or 0, curves[0].baselines["uniform"]
-        how = "better" if loss < guess else "no better"
+        how = "better" if loss < guess else "worse"
         yield f"On Dyck strings it does {how} than a guess: {loss:.2f} nats a bracket against {guess:.2f}."
 
 

@@ -1,7 +1,6 @@
 """The top of the page: what was trained on what, and what was learned in which order."""
 
 from collections.abc import Iterator
-from statistics import geometric_mean
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.seeds import Matched
@@ -46,7 +45,9 @@ def story(arm: Arm) -> list[str]:
         else:
             sentences = [f"No transition was found{' in most seeds' * (len(arm.runs) > 1)}."]
     if shares := conclusion_shares(arm):
-        sentences.append(f"In the end, {shares.in_words}.")
+        exact = last_value(arm, "conclusions-held-out/share/exact")
+        own_form = "" if exact is None else f" ({exact:.0%} in the held-out rule's own form)"
+        sentences.append(f"At step {arm.first.last_step:,}, {shares.in_words}{own_form}.")
     elif (loss := last_value(arm, "validation/loss")) is not None:
         sentences.append(f"Validation loss ends at {loss:.2f} nats a token.")
     return sentences
@@ -66,31 +67,31 @@ def events(arm: Arm) -> Iterator[list[Matched]]:
         yield event
 
 
-def _skills(arm: Arm, event: list[Matched]) -> list[str]:
+def _skills(arm: Arm, event: list[Matched]) -> list[tuple[Matched, str]]:
     """A skill is named only where the records show it, and not for any fall in a loss."""
     moves = {transition.curve.name: transition for transition in event}
     skills = []
     fall, rise = moves.get(_COPYING), moves.get("circuits/prefix_matching")
     if fall and sum(copying_transition(run) in fall.members for run in arm.runs) > len(arm.runs) / 2:
-        skills.append("the model starts to copy predicates")
+        skills.append((fall, "the model starts to copy predicates"))
     if rise and rise.mean("change") > 0 and rise.mean("level") + rise.mean("change") / 2 > CIRCUITS["prefix_matching"]:
-        skills.append("an induction head forms")
+        skills.append((rise, "an induction head forms"))
     for name, rules in [("conclusions/accuracy", "trained"), ("conclusions-held-out/accuracy", "held-out")]:
         if name in moves and moves[name].mean("change") > 0:
-            skills.append(f"it gets better at drawing the conclusions of {rules} rules")
+            skills.append((moves[name], f"it gets better at drawing the conclusions of {rules} rules"))
     return skills
 
 
 def _told(arm: Arm, event: list[Matched]) -> str:
-    step = geometric_mean(transition.step for transition in event)
-    when = f"Around step {step:,.0f}"
-    if all(transition.mean("under_way") > 0.5 for transition in event):
-        when = f"Around step {step:,.0f} and on to the end"
-    parts = _skills(arm, event) or list(map(_move, event[:_MOST_CURVES]))
-    return f"{when}, {' and '.join(parts)}."
+    """Each step is one that the figures mark."""
+    (first, its_words), *others = _skills(arm, event) or [(one, _move(one)) for one in event[:_MOST_CURVES]]
+    when = f"Around step {first.step:,.0f}{' and on to the last' * (first.mean('under_way') > 0.5)}"
+    seeds = f", in {len(first.members)} of {len(arm.runs)} seeds" if len(arm.runs) > 1 else ""
+    more = "".join(f", and {words} (step {other.step:,.0f})" for other, words in others)
+    return f"{when}{seeds}, {its_words}{more}."
 
 
 def _move(transition: Matched) -> str:
     curve, change = transition.curve, transition.mean("change")
     unit = "" if curve.unit in ("", "score", "share") else f" {curve.unit}"
-    return f"{curve.label} {'falls' if change < 0 else 'rises'} by {abs(change):.3g}{unit}"
+    return f"{curve.label} {'falls' if change < 0 else 'rises'} faster than before, by {abs(change):.3g}{unit}"

@@ -8,6 +8,7 @@ from folscope.analysis.curves import Curve
 from folscope.store.why_folder import WhyInfo
 
 _LARGE = 0.2  # of the gain
+_STANDS_OUT = 1.5  # times its share of the symbols
 _MOST_NAMED = 3
 _KINDS = {
     "first_predicate": "new predicates",
@@ -17,9 +18,9 @@ _KINDS = {
     "first_mention": "new names",
     "later_mention": "repeated names",
     "variable": "variables",
-    "arg(": "( of an atom",
-    "arg)": ") of an atom",
-    "arg,": ", of an atom",
+    "arg(": "( after a predicate",
+    "arg)": ") after its arguments",
+    "arg,": ", between arguments",
     "rest": "spaces",
 }
 
@@ -68,14 +69,15 @@ def _what(found: Explanation) -> str:
     kinds = found.kinds
     named = kinds[kinds.counted].head(_MOST_NAMED).itertuples()
     changes = [
-        f"{kind_name(str(row.kind))} goes from {row.before:.2f} to {row.after:.2f} nats ({row.share:.0%} of the change)"
+        f"{kind_name(str(row.kind))} goes from {row.before:.2f} to {row.after:.2f} nats ({row.share:.0%} of the change in all loss)"
         for row in named
     ]
     sentence = f"Loss on {'; on '.join(changes)}."
     if len(found.rules) > 1:
         top = found.rules.iloc[0]
         of_symbols = top["count"] / found.rules["count"].sum()
-        sentence += f" Among rules, {top.rule} leads with {top.share:.0%}, from {of_symbols:.0%} of the symbols."
+        if top.share > _STANDS_OUT * of_symbols:
+            sentence += f" Among rules, {top.rule} leads with {top.share:.0%}, from {of_symbols:.0%} of the symbols."
     return sentence
 
 
@@ -99,9 +101,10 @@ def _data(info: WhyInfo, found: Explanation) -> str:
         moved = f"{row.delay:+,.0f} steps (95% interval: {interval(row.low, row.high)})"
         sentences.append(f"Leaving out {row.group} makes no clear difference. The delay is {moved}.")
     elif len(unclear):
+        names = " or ".join(unclear.group) if len(unclear) <= _MOST_NAMED else f"any of {len(unclear)} groups"
         span = interval(unclear.low.min(), unclear.high.max())
         sentences.append(
-            f"No {'other ' * bool(sentences)}group clearly moves it: the 95% intervals span delays of {span} steps."
+            f"Leaving out {names} does not clearly move it: the 95% intervals span delays of {span} steps."
         )
     if groups.never_in_placebo.any():
         sentences.append(

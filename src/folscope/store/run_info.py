@@ -108,6 +108,7 @@ class _Measured(BaseModel):
 class Scored(_Measured):
     kind: Literal["scored"] = "scored"
     model: str
+    revisions: dict[int, str] = Field(default_factory=dict)  # by step
     weights: dict[int, str] = Field(default_factory=dict)  # the checksum of each revision's
 
 

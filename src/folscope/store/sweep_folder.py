@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, ValidationError
 
 from folscope.errors import InputError
-from folscope.settings import Section
+from folscope.settings import Names, Section
 from folscope.store.files import read_marker, write_json
 
 SWEEP, SWEEP_FORMAT = "sweep.json", 1
@@ -21,10 +21,12 @@ class LawChoice(Section):
 
 
 class Goal(Section):
-    """A value of a curve. The report says how many tokens each arm needs to reach it."""
+    """A value of a curve. The report says how many tokens each arm needs to reach it, as ratios to those of the
+    arms in `against`, or else of the main one."""
 
     curve: str
     level: float
+    against: Names = ()
 
 
 class SweepInfo(BaseModel):

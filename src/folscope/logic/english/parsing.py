@@ -7,14 +7,22 @@ from typing import Any, NamedTuple
 
 from folscope.logic import formula as f
 from folscope.logic.english import phrases
+from folscope.logic.english.saying import has_two_xs
 from folscope.logic.english.wordings import SUBJECT, WORD, Row, fixed, grammar
 from folscope.logic.formula import Atom, Formula, Quantified, Statement
 from folscope.logic.parser import MAX_LENGTH, Malformed
 
 Span = tuple[int, int, str]
 _ITS_SUBJECT, _BOUND = "<subject>", "<bound>"  # terms, until the sentence says who they are
-_LINKS = {"also": f.AND, "therefore": f.ENTAILS, "equivalently": f.IFF}
-_LONGEST_PHRASE = 8  # words
+_FROM_THAT_ALONE = "⊢"  # it is ⊨, but a second "so" would still rest on the premises
+_LINKS = {"also": f.AND, "therefore": f.ENTAILS, "thence": _FROM_THAT_ALONE, "equivalently": f.IFF}
+_LONGEST_PHRASE, _MOST_READINGS = 8, 100
+_HINTS = {
+    "all": 'Write "everyone who is a bird flies"',
+    "or": 'After "or", add "(or both)" or "(but not both)"',
+    "if": 'Write "if … then …"',
+    "and": 'Repeat the verb, as in "is tall and is happy"',
+}
 _ONLY_WORDS = re.compile(r"(?:[\w\u0300-\u036f\s.,;:'’+/-]|(?<= )\((?:or|but|possibly) [a-z ]++\))*+")
 _OF_FORMULAS = {"and", "or", "not", "xor", "xnor", "implies", "iff", "forall", "exists", "therefore"}
 
@@ -67,9 +75,12 @@ def read(text: str) -> English:
             raise Malformed(error.cause, words[min(error.column, len(words) - 1)].start() + 1) from None
         sentences.append((link, reading.meaning, words[0].start() + 1))
         spans += [(words[start].start(), words[end - 1].end(), symbol) for start, end, symbol in reading.marks]
-        if link in (f.ENTAILS, f.IFF) and not prompt:
+        if link in (f.ENTAILS, _FROM_THAT_ALONE, f.IFF) and not prompt:
             prompt = words[reading.marks[0][1] - 1].end()
-    return English(_statement(sentences), tuple(_with_mentions(spans)), prompt)
+    statement = _statement(sentences)
+    if has_two_xs(statement):
+        raise Malformed('"this person" does not refer back. Write "everyone who …", or a name')
+    return English(statement, tuple(_with_mentions(spans)), prompt)
 
 
 def _statement(sentences: list[tuple[str | None, Formula, int]]) -> Statement:
@@ -83,7 +94,7 @@ def _statement(sentences: list[tuple[str | None, Formula, int]]) -> Statement:
     premises: list[list[Formula]] = []
     conclusions: list[list[Formula]] = []
     for link, formula, column in sentences:
-        if link == f.AND:
+        if link == f.AND or (link == f.ENTAILS and conclusions):
             (conclusions or premises)[-1].append(formula)
         elif link is None and conclusions:
             raise Malformed("a premise comes after the conclusion", column)
@@ -104,7 +115,7 @@ def _with_mentions(spans: list[Span]) -> Iterator[Span]:
             yield start, end, "later_mention" if symbol in mentioned else "first_mention"
             mentioned.add(symbol)
         else:
-            yield start, end, symbol
+            yield start, end, symbol.replace(_FROM_THAT_ALONE, f.ENTAILS)
 
 
 @lru_cache(4096)
@@ -122,7 +133,8 @@ def _sentence(words: tuple[str, ...]) -> tuple[str | None, _Reading]:
     if not whole:
         place = reader.furthest
         found = f'"{words[place][:50]}"' if place < len(reader.words) else "the end of the sentence"
-        raise Malformed(f"no wording of folscope's English goes on with {found}", place)
+        hint = next((f". {hint}" for word, hint in _HINTS.items() if word in reader.lower), "")
+        raise Malformed(f"no wording of folscope's English goes on with {found}{hint}", place)
     fewest = min(reading.guesses for _, reading in whole)
     best = [(link, reading) for link, reading in whole if reading.guesses == fewest]
     if len({reading.meaning for _, reading in best}) > 1:
@@ -144,12 +156,14 @@ class _Reader:
     def readings(self, level: str, start: int) -> list[_Reading]:
         if (level, start) not in self._known:
             found = self._known[level, start] = list(self._readings(level, start))
+            if len(found) > _MOST_READINGS:
+                raise Malformed("the sentence has too many readings", start)
             self.furthest = max([self.furthest, *(reading.end for reading in found)])
         return self._known[level, start]
 
     def ends_of(self, level: str, start: int) -> set[int]:
         """Where a fixed phrase, such as "therefore", would end."""
-        options = (WORD.findall(text) for text in fixed(level))
+        options = (WORD.findall(text) for typed in fixed(level) for text in (typed, typed.rstrip(",")))
         return {start + len(words) for words in options if self.lower[start : start + len(words)] == words}
 
     def _readings(self, level: str, start: int) -> Iterator[_Reading]:
@@ -244,8 +258,10 @@ class _Reader:
             name = phrases.predicate_of(phrase)
             for arity in (1, 2):
                 is_built_in = phrases.built_in().get((name, arity)) == " ".join(phrase)
-                if name and (is_built_in or "".join(phrase).islower()):
-                    yield name, arity, first, end, end, int(not is_built_in)
+                if is_built_in:
+                    yield name, arity, first, end, end, 0
+                elif name and "".join(phrase).islower():
+                    yield phrases.guessed_predicate(phrase, arity), arity, first, end, end, 1
 
 
 @cache

@@ -10,7 +10,7 @@ from folscope.logic.english.wordings import function_words
 
 WORDS = Path(__file__).parents[1] / "words"
 CALLED = "the one called"  # before a constant that would not do as a name
-_IRREGULAR = {"have": "has", "lie": "lies", "ache": "aches", "echo": "echoes", "do": "does", "go": "goes"}
+_IRREGULAR = {"have": "has", "lie": "lies", "ache": "aches", "quiz": "quizzes"}
 _ARTICLES = ("a", "an", "the")
 # Logic could hide in these, so no phrase or name has one.
 _RESERVED = """
@@ -51,20 +51,29 @@ def predicate_of(affirmed: Sequence[str]) -> str:
     return "".join(word[0].upper() + word[1:] for word in affirmed if word not in ("is", *_ARTICLES))
 
 
+def guessed_predicate(affirmed: Sequence[str], arity: int) -> str:
+    """For a phrase that is not built in. Articles stay, as "a little" is not "little", except the one in "is a"."""
+    words = affirmed[1:] if affirmed[0] == "is" else affirmed
+    if affirmed[0] == "is" and words[0] in ("a", "an") and (predicate_of(words), arity) not in built_in():
+        words = words[1:]
+    return "".join(word[0].upper() + word[1:] for word in words)
+
+
 def third_person(verb: str) -> str:
     if verb in _IRREGULAR:
         return _IRREGULAR[verb]
     if re.search("[^aeiou]y$", verb):
         return verb[:-1] + "ies"
-    return verb + ("es" if re.search("(ch|sh|ss|zz|x)$", verb) else "s")
+    return verb + ("es" if re.search("(ch|sh|s|zz|x|[^o]o)$", verb) else "s")
 
 
 def _denied(affirmed: str) -> str:
     verb, space, rest = affirmed.partition(" ")
     if verb in ("is", "can"):
         return f"{'is not' if verb == 'is' else 'cannot'} {rest}"
-    stems = [*_IRREGULAR, verb[:-3] + "y", verb[:-2], verb[:-1]]
-    return f"does not {next(stem for stem in stems if third_person(stem) == verb)}{space}{rest}"
+    regular = re.sub("(?<=ch|sh|ss|zz|ho)es$|s$", "", re.sub("ies$", "ys", verb))
+    stem = next((stem for stem, third in _IRREGULAR.items() if third == verb), regular)
+    return f"does not {stem}{space}{rest}"
 
 
 @cache

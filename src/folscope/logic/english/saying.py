@@ -22,20 +22,28 @@ class _Place(NamedTuple):
 
 
 def say(statement: Statement, wording: int = 0) -> str:
+    if has_two_xs(statement):
+        raise TooDeep
     place = _Place(wording)
     if statement.sides:
         first, *later = (_said("sentence", side, place) for side in statement.sides)
         sentences = [first, *(f"{fixed('equivalently')[wording]} {side}" for side in later)]
     elif statement.premises:
         sentences = [sentence for premise in statement.premises for sentence in _sentences(premise, place)]
-        for conclusion in statement.conclusions:
+        for number, conclusion in enumerate(statement.conclusions):
             first, *later = _sentences(conclusion, place)
-            sentences += [f"{fixed('therefore')[wording]} {first}", *later]
+            sentences += [f"{fixed('thence' if number else 'therefore')[wording]} {first}", *later]
     elif len(statement.conclusions) == 1:
         sentences = _sentences(statement.conclusions[0], place)
     else:
         raise TooDeep
     return " ".join(f"{sentence[0].upper()}{sentence[1:]}." for sentence in sentences)
+
+
+def has_two_xs(statement: Statement) -> bool:
+    """Beside "someone", a reader would take "this person" to refer back."""
+    is_quantified = any(isinstance(node, Quantified) for node in f.nodes(*statement.formulas))
+    return is_quantified and any("x" in f.free_terms(formula) for formula in statement.formulas)
 
 
 def can_say(statement: Statement) -> bool:
