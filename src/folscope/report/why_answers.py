@@ -69,7 +69,8 @@ def _what(found: Explanation) -> str:
     kinds = found.kinds
     named = kinds[kinds.counted].head(_MOST_NAMED).itertuples()
     changes = [
-        f"{kind_name(str(row.kind))} goes from {row.before:.2f} to {row.after:.2f} nats ({row.share:.0%} of the change in all loss)"
+        f"{kind_name(str(row.kind))} goes from {row.before:.2f} to {row.after:.2f} nats "
+        f"({row.share:.0%} of the change in all loss)"
         for row in named
     ]
     sentence = f"Loss on {'; on '.join(changes)}."

@@ -69,7 +69,7 @@ class _Ledger:
         reply = entry.get("reply", "")
         if entry.get("cut_off"):  # the last line may be half a statement that still parses
             reply = re.sub(r"[^\n,]*\Z" if "schema" in entry else r"[^\n]*\Z", "", reply)
-            counts["cut off"] += 1
+            counts.update([] if "schema" in entry else ["cut off"])  # a list of words can end anywhere
         elif not reply.strip():
             counts[entry.get("failure", "empty reply")] += 1
         texts = list(word_lists.statements(entry["schema"], reply)) if "schema" in entry else prompts.candidates(reply)

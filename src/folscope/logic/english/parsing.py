@@ -16,7 +16,7 @@ Span = tuple[int, int, str]
 _ITS_SUBJECT, _BOUND = "<subject>", "<bound>"  # terms, until the sentence says who they are
 _FROM_THAT_ALONE = "⊢"  # it is ⊨, but a second "so" would still rest on the premises
 _LINKS = {"also": f.AND, "therefore": f.ENTAILS, "thence": _FROM_THAT_ALONE, "equivalently": f.IFF}
-_LONGEST_PHRASE, _MOST_READINGS = 8, 100
+_LONGEST_PHRASE = 8  # words
 _HINTS = {
     "all": 'Write "everyone who is a bird flies"',
     "or": 'After "or", add "(or both)" or "(but not both)"',
@@ -155,9 +155,7 @@ class _Reader:
 
     def readings(self, level: str, start: int) -> list[_Reading]:
         if (level, start) not in self._known:
-            found = self._known[level, start] = list(self._readings(level, start))
-            if len(found) > _MOST_READINGS:
-                raise Malformed("the sentence has too many readings", start)
+            found = self._known[level, start] = _best(self._readings(level, start))
             self.furthest = max([self.furthest, *(reading.end for reading in found)])
         return self._known[level, start]
 
@@ -262,6 +260,16 @@ class _Reader:
                     yield name, arity, first, end, end, 0
                 elif name and "".join(phrase).islower():
                     yield phrases.guessed_predicate(phrase, arity), arity, first, end, end, 1
+
+
+def _best(readings: Iterator[_Reading]) -> list[_Reading]:
+    """Of those that end at one word, the ones with the fewest guesses. Two meanings are enough to show a doubt."""
+    by_end: dict[int, dict[Any, _Reading]] = {}
+    for reading in sorted(readings, key=lambda reading: reading.guesses):
+        kept = by_end.setdefault(reading.end, {})
+        if len(kept) < 2 and all(other.guesses == reading.guesses for other in kept.values()):
+            kept.setdefault(reading.meaning, reading)
+    return [reading for kept in by_end.values() for reading in kept.values()]
 
 
 @cache
