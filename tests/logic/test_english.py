@@ -75,6 +75,7 @@ def test_any_words_are_read_or_are_malformed_at_one_of_their_columns(words):
         ("Tom is tall. So Tom swims. Therefore Tom is rich.", "Tall(tom) ⊨ Swims(tom) ∧ Rich(tom)"),
         ("Tom focuses. So Tom does not focus.", "Focuses(tom) ⊨ ¬Focuses(tom)"),
         ("Tom is a teacher. So Tom is the teacher.", "Teacher(tom) ⊨ TheTeacher(tom)"),
+        ("Tom\xa0swims\xa0or\xa0flies\xa0(or\xa0both).", "Swims(tom) ∨ Flies(tom)"),
         ("for all x Px", "∀x P(x)"),
         ("1. For some person, Mira likes that person.", "∃x Likes(mira, x)"),
     ],

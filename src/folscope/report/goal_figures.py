@@ -38,5 +38,14 @@ def goal_figure(arms: Sequence[Arm], costs: Costs) -> Figure:
         Lines("in the last stage", shifted, goal, x="step of the last stage"),
         Lines("from the start", lines, goal),
     ]
-    caption = "The left panel leaves out the steps of earlier stages, and the right one counts them."
-    return Figure("goal", "The way to the goal", caption, panels, costs.label, bands=EACH_ARMS_SEEDS)
+    caption = (
+        f"This is {costs.label}. The left panel leaves out the steps of earlier stages, and the right one counts them."
+    )
+    return Figure(
+        "goal",
+        "The way to the goal",
+        caption,
+        panels,
+        arms[0].first.curve(costs.goal.curve).unit,
+        bands=EACH_ARMS_SEEDS,
+    )

@@ -1,6 +1,7 @@
 """Figures of what the prover judges: conclusions, completions, minimal pairs and nesting."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 from folscope.analysis.arms import Arm
 from folscope.report.figure import (
@@ -33,21 +34,20 @@ def skills(arm: Arm) -> Figure:
         return Lines(title, lines, transitions=transition_steps(arm, next(iter(curves.values()))), unit=unit)
 
     panels = [panel("copying names", names, "loss (nats a name)"), panel("drawing conclusions", accuracies, "accuracy")]
-    if any(panels):
-        heads = arm.first.rows(probe="circuits", metric="prefix_matching").sort_values(["step", "value"]).tail(1)
-        at_the_end = "".join(
-            f" (at the end, {head.layer}.{head.head})" for head in heads.itertuples() if len(arm.runs) == 1
-        )
-        top_head = {f"top head{at_the_end}": "circuits/prefix_matching"}
-        panels.insert(1, panel("an induction head", top_head, "prefix matching"))
-    return Figure(
-        "skills",
-        "Copying, induction and conclusions",
-        "A new predicate cannot be foreseen, so the gap to repeated ones is copying. An induction head attends to "
-        "what followed an earlier copy of the present token. Here a conclusion counts only in the form "
-        "of its rule, or of a trained rule with the same left side. Other valid ones count as wrong.",
-        panels,
+    if not any(panels):
+        return Figure("skills", "", "", [])
+    heads = arm.first.rows(probe="circuits", metric="prefix_matching").sort_values(["step", "value"]).tail(1)
+    at_the_end = "".join(f" (at the end, {one.layer}.{one.head})" for one in heads.itertuples() if len(arm.runs) == 1)
+    panels.insert(
+        1, panel("an induction head", {f"top head{at_the_end}": "circuits/prefix_matching"}, "prefix matching")
     )
+    captions = [
+        "A new predicate cannot be foreseen, so the gap to repeated ones is copying.",
+        "An induction head attends to what followed an earlier copy of the present token.",
+        "Here a conclusion counts only in the form of its rule, or of a trained rule with the same left side. "
+        "Other valid ones count as wrong.",
+    ]
+    return Figure("skills", "Copying, induction and conclusions", " ".join(compress(captions, panels)), panels)
 
 
 def figures(arm: Arm) -> Iterator[Figure]:

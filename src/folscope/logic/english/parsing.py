@@ -23,7 +23,7 @@ _HINTS = {
     "if": 'Write "if … then …"',
     "and": 'Repeat the verb, as in "is tall and is happy"',
 }
-_ONLY_WORDS = re.compile(r"(?:[\w\u0300-\u036f\s.,;:'’+/-]|(?<= )\((?:or|but|possibly) [a-z ]++\))*+")
+_ONLY_WORDS = re.compile(r"(?:[\w\u0300-\u036f\s.,;:'’+/-]|(?<=\s)\((?:or|but|possibly)\s[a-z\s]++\))*+")
 _OF_FORMULAS = {"and", "or", "not", "xor", "xnor", "implies", "iff", "forall", "exists", "therefore"}
 
 
@@ -48,7 +48,7 @@ def looks_english(text: str) -> bool:
     """Words side by side, and no sign of logic. No formula is like that."""
     if not _ONLY_WORDS.fullmatch(text):
         return False
-    neighbours = re.findall(r"\b(?=(\w\w++) ++(\w\w++))", text.lower())
+    neighbours = re.findall(r"\b(?=(\w\w++)\s++(\w\w++))", text.lower())
     return any(_OF_FORMULAS.isdisjoint(pair) for pair in neighbours)
 
 
