@@ -52,7 +52,7 @@ SEEDS = {
         *(path.read_text() for path in (TESTS / "logic/cases").iterdir()),
         r"$\forall x\,(\text{P}(x_{1}) \to \neg \phi)$",
         "(x)(∃y)(Lxy ⊃ ∼Fx) · Ga v ∃!z f(z) = z ∴ ![X,Y]: Implies(And(p, q), Not(r))",
-        "Everyone who rents pays a deposit. Also, Mira is not tall or likes Tom (or both). So no one has the property P.",
+        "Everyone who rents pays. Also, Mira is not tall or likes Tom (or both). So no one has the property P.",
         "For some person, if that person cannot fly, then a tautology holds. Equivalently, the one called x1 swims.",
         'id,statement\n1,"p, q |= p"\n',
     ],

@@ -201,3 +201,11 @@ def test_odd_words_gather_to_the_tokens_of_whole_lines(tmp_path, corpus_folder):
             assert filler.tokens(draw)[0].tolist() == [
                 t for ids in codec.encode(filler.texts(draw)) for t in (*ids, codec.end)
             ]
+
+
+def test_no_contrast_is_a_training_example_even_with_few_words(tmp_path):
+    few = sets(corpus__predicates=16, corpus__tokens=200_000, corpus__mixture="{DM = 0.5}", eval__contrasts=8)
+    folscope("corpus", "build", "smoke", *few, "--out", tmp_path)
+    trained = {text for table in batches(Corpus(tmp_path)) for text in table["text"].to_pylist()}
+    contrasts = [example.text for example in Corpus(tmp_path).eval_set("contrasts").examples]
+    assert len(contrasts) > 400 and trained.isdisjoint(contrasts)

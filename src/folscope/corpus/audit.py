@@ -1,16 +1,16 @@
 """Check a corpus from its stored tokens, trusting nothing that the build said about them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import joblib
 import numpy as np
-import pyarrow as pa
 
 from folscope.corpus import workers
 from folscope.corpus.mixture import ban
+from folscope.corpus.overlap import example_hashes, text_hashes
 from folscope.corpus.stored import codec_of
 from folscope.errors import InputError
 from folscope.logic.english import parsing
@@ -19,7 +19,7 @@ from folscope.logic.prover import is_valid_by_z3
 from folscope.logic.skeleton import Ban
 from folscope.progress import track
 from folscope.store.corpus_folder import FORMULAS, SHARDS, Corpus
-from folscope.store.shards import Shard, read_shard, shard_files, token_type
+from folscope.store.shards import Shard, read_shard, shard_files
 from folscope.text.tokenizer import Codec
 
 TOLERANCE = 0.05
@@ -101,7 +101,7 @@ def _scan(corpus: Corpus, codec: Codec, sample: int, rng: np.random.Generator) -
         scan.examples += np.bincount(shard.schemas, minlength=len(rules))
         scan.tokens += np.bincount(shard.schemas, shard.lengths, len(rules))
         scan.same_neighbours += int(np.count_nonzero(np.diff(shard.schemas) == 0))
-        scan.hashes.append(_hashes(shard.tokens, shard.lengths))
+        scan.hashes.append(example_hashes(shard.tokens, shard.lengths))
 
         sampled = set((chosen[(passed <= chosen) & (chosen < passed + len(shard.starts))] - passed).tolist())
         present, firsts = np.unique(rules[shard.schemas], return_index=True)
@@ -127,12 +127,6 @@ def _structure_fault(shard: Shard, codec: Codec, schemas: int) -> str | None:
     return None
 
 
-def _hashes(tokens: np.ndarray, lengths: Sequence[int] | np.ndarray) -> np.ndarray:
-    offsets = np.cumsum(np.append(0, lengths), dtype=np.int64) * tokens.itemsize
-    examples = pa.Array.from_buffers(pa.large_binary(), len(lengths), [None, *map(pa.py_buffer, (offsets, tokens))])
-    return np.fromiter(map(hash, examples.to_numpy(zero_copy_only=False)), np.int64, len(lengths))
-
-
 def _faults(sample: list[tuple[str, str, str]], banned: Ban) -> list[str]:
     faults = []
     for where, text, formula in sample:
@@ -152,8 +146,7 @@ def _faults(sample: list[tuple[str, str, str]], banned: Ban) -> list[str]:
 
 def _overlaps(corpus: Corpus, codec: Codec, hashes: np.ndarray) -> Iterator[tuple[str, int]]:
     for name in corpus.sets if len(hashes) else ():
-        encoded = [[*ids, codec.end] for ids in codec.encode([e.text for e in corpus.eval_set(name).examples])]
-        of_set = _hashes(np.concatenate(encoded).astype(token_type(codec.size)), list(map(len, encoded)))
+        of_set = text_hashes([example.text for example in corpus.eval_set(name).examples], codec)
         yield name, int(np.count_nonzero(hashes[np.searchsorted(hashes, of_set) % len(hashes)] == of_set))
 
 

@@ -52,8 +52,9 @@ from folscope.store.files import (
     write_json,
     write_text,
 )
-from folscope.store.shards import has_shard, read_shard, shard_files, token_type, write_shard
+from folscope.store.shards import TokenStream, has_shard, read_shard, shard_files, token_type, write_shard
 from folscope.testsets import outside
+from folscope.testsets.contrast_sets import without_trained_twins
 from folscope.testsets.dyck_sets import dyck_sets
 from folscope.testsets.english_sets import english_sets
 from folscope.testsets.generated import generated_sets, test_schemas
@@ -219,8 +220,7 @@ def _write(given: Ingredients, folder: Path, wanted: dict[str, Any]) -> None:
     with ThreadPoolExecutor(min(workers, 8)) as pool:
         try:
             made = pool.map(lambda number: _shard(filler, plan, config, folder, number, shards), range(shards))
-            generated = generated_sets(filler, plan, config, tests)  # while the threads fill shards
-            sets = [*(english_sets(generated, seed) if given.is_english else generated), *given.outside]
+            sets = list(generated_sets(filler, plan, config, tests))  # while the threads fill shards
             for number, shard_checksums in enumerate(track(made, "Shards", shards)):
                 shard = read_shard(folder / SHARDS, number)
                 examples += np.bincount(shard.schemas, minlength=len(examples))
@@ -229,6 +229,9 @@ def _write(given: Ingredients, folder: Path, wanted: dict[str, Any]) -> None:
         finally:
             pool.shutdown(cancel_futures=True)
 
+    formulas = TokenStream(folder / (FORMULAS if given.is_english else SHARDS), shards)
+    sets = [without_trained_twins(eval_set, given.codec, formulas) for eval_set in sets]
+    sets = [*(english_sets(sets, seed) if given.is_english else sets), *given.outside]
     sets += dyck_sets(seed, sizes.dyck_strings, tests.dyck_types, tests.dyck_depths, given.lexicon.trained[0])
     sets = [eval_set for eval_set in sets if eval_set.examples]
     for eval_set in sets:

@@ -5,17 +5,22 @@ is right once and wrong once, so a model that ignores the premises scores exactl
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import combinations
 from random import Random
 from typing import NamedTuple
 
+from folscope.corpus.overlap import are_trained
 from folscope.logic import formula as f
 from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement, Truth
 from folscope.logic.marks import links
 from folscope.logic.parser import parse
 from folscope.logic.printer import Notation, show
 from folscope.logic.prover import is_valid
+from folscope.store.evalset import EvalSet
+from folscope.store.shards import TokenStream
+from folscope.text.tokenizer import Codec
 
 _DUALS = {f.AND: f.OR, f.OR: f.AND, f.FORALL: f.EXISTS, f.EXISTS: f.FORALL}
 
@@ -92,3 +97,13 @@ def _dual(formula: Formula) -> Formula:
     if isinstance(formula, Quantified):
         return Quantified(_DUALS[formula.quantifier], formula.variable, _dual(formula.body))
     return Truth(not formula.value) if isinstance(formula, Truth) else formula
+
+
+def without_trained_twins(eval_set: EvalSet, codec: Codec, training: TokenStream) -> EvalSet:
+    """A twin's filling is not withheld, so one with few words can be a training example by chance."""
+    if eval_set.description.family != "contrasts" or not eval_set.examples:
+        return eval_set
+    size = len(Contrast._fields)
+    is_trained = are_trained([example.text for example in eval_set.examples], codec, training).reshape(-1, size)
+    kept = [example for place, example in enumerate(eval_set.examples) if not is_trained[place // size].any()]
+    return replace(eval_set, examples=kept)
