@@ -70,7 +70,7 @@ def test_a_series_of_revisions_is_placed_by_its_steps(smoke, tmp_path):
     assert folscope("report", tmp_path / "scores").out.strip().endswith("report.html")
 
 
-def test_any_causal_model_gets_loss_probes_and_a_cause_for_no_circuits(smoke, tmp_path):
+def test_any_causal_model_gets_loss_probes_and_circuits(smoke, tmp_path):
     folscope("export", smoke, "--out", tmp_path / "ours")
     library, sizes = (
         hf.library(),
@@ -80,9 +80,8 @@ def test_any_causal_model_gets_loss_probes_and_a_cause_for_no_circuits(smoke, tm
     for file in (tmp_path / "ours").glob("tokenizer*"):
         shutil.copy(file, tmp_path / "llama")
     arguments = ["score", tmp_path / "llama", "--out", tmp_path / "scores", "--corpus", smoke / "corpus"]
-    assert '"llama"' in folscope(*arguments, "--probe", "circuits", code=2).err
     folscope(*arguments)
-    assert {"loss", "dyck", "pairs"} <= set(open_run(tmp_path / "scores").metrics().probe)
+    assert {"loss", "dyck", "pairs", "circuits"} <= set(open_run(tmp_path / "scores").metrics().probe)
 
 
 def test_a_probe_without_its_material_is_refused(tmp_path):

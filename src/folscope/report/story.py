@@ -93,6 +93,6 @@ def _told(arm: Arm, event: list[Matched]) -> str:
 
 def _move(transition: Matched) -> str:
     curve, change = transition.curve, transition.mean("change")
-    how = "faster" if transition.mean("under_way") > 0.5 else "sharply"
+    how = " faster," if transition.mean("under_way") > 0.5 else ""
     unit = "" if curve.unit in ("", "score", "share") else f" {curve.unit}"
-    return f"{curve.label} {'falls' if change < 0 else 'rises'} {how}, by {abs(change):.3g}{unit}"
+    return f"{curve.label} {'falls' if change < 0 else 'rises'}{how} by {abs(change):.3g}{unit}"
