@@ -65,7 +65,7 @@ def test_training_attention_at_a_small_size_gives_pytorchs_values_and_gradients(
 
 
 def test_pickled_weights_are_not_read(tmp_path):
-    (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
+    (tmp_path / "config.json").write_text("{}")
     (tmp_path / "pytorch_model.bin").touch()
     with pytest.raises(InputError, match="no safetensors"):
         hf.load(tmp_path)

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from folscope.store.shards import Shard, token_type
+from folscope.store.shards import Shard, end_to_end
 from folscope.text.tokenizer import Codec
 
 
-def example_hashes(tokens: np.ndarray, lengths: Sequence[int] | np.ndarray) -> np.ndarray:
+def example_hashes(tokens: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """They can be compared only within one process."""
     offsets = np.cumsum(np.append(0, lengths), dtype=np.int64) * tokens.itemsize
     examples = pa.Array.from_buffers(pa.large_binary(), len(lengths), [None, *map(pa.py_buffer, (offsets, tokens))])
@@ -17,8 +17,7 @@ def example_hashes(tokens: np.ndarray, lengths: Sequence[int] | np.ndarray) -> n
 
 
 def text_hashes(texts: Sequence[str], codec: Codec) -> np.ndarray:
-    encoded = [[*ids, codec.end] for ids in codec.encode(texts)]
-    return example_hashes(np.concatenate(encoded).astype(token_type(codec.size)), list(map(len, encoded)))
+    return example_hashes(*end_to_end(codec.encode(texts), codec.end, codec.size))
 
 
 def are_trained(texts: Sequence[str], codec: Codec, shards: Iterable[Shard]) -> np.ndarray:

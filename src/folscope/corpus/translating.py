@@ -18,7 +18,7 @@ from folscope.logic.english.phrases import name_of, phrase_of
 from folscope.logic.english.saying import can_say, say
 from folscope.logic.english.wordings import TRAINED, grammar
 from folscope.logic.parser import parse
-from folscope.store.shards import token_type
+from folscope.store.shards import end_to_end
 
 # A placeholder is no built-in word, so it is said in the plain wording.
 _PLACE = re.compile(r"(?:(has)|does not have) the (?:property (P\d+)|relation (R\d+) to)|\bC(\d+)\b")
@@ -88,9 +88,7 @@ def _filled(filler: Filler, sentences: str, words: list[int]) -> str:
 def english_tokens(filler: Filler, draw: Draw, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """As `Filler.tokens`, with each example in one of the trained wordings."""
     texts = english_texts(filler, draw, rng.choice(TRAINED, len(draw.schemas)).tolist())
-    encoded = filler.codec.encode(texts)
-    tokens = np.array([token for ids in encoded for token in (*ids, filler.codec.end)], token_type(filler.codec.size))
-    return tokens, np.array([len(ids) + 1 for ids in encoded], np.int64)
+    return end_to_end(filler.codec.encode(texts), filler.codec.end, filler.codec.size)
 
 
 def english_lengths(filler: Filler, rules: Sequence[str], seed: int) -> np.ndarray:

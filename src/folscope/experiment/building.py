@@ -82,16 +82,12 @@ class Ingredients:
     @property
     def bytes_on_disk(self) -> int:
         """Tokens, an index entry for about every 50 of them, and the schemas."""
-        tokens = self.config.tokens * (2 if self.is_english else 1)  # English is stored as formulas too
+        tokens = self.config.tokens * (2 if self.config.is_english else 1)  # English is stored as formulas too
         return int(tokens * (token_type(self.codec.size).itemsize + 0.16)) + 60 * self.config.random_schemas
 
     @property
-    def is_english(self) -> bool:
-        return self.config.notation == "english"
-
-    @property
     def format(self) -> int:
-        return CORPUS_FORMAT if self.is_english else FORMULAS_ONLY_FORMAT
+        return CORPUS_FORMAT if self.config.is_english else FORMULAS_ONLY_FORMAT
 
 
 def ingredients(config: CorpusConfig, tests: EvalConfig) -> Ingredients:
@@ -103,13 +99,13 @@ def ingredients(config: CorpusConfig, tests: EvalConfig) -> Ingredients:
     if tests.logicbench:
         sets.append(outside.logicbench_set(tests.logicbench, tests.sizes(config.tokens).examples, config.seed))
     written = written_schemas(config.written, rules, config.signs, notes) if config.written else []
-    if config.notation == "english" and config.lexicon:
+    if config.is_english and config.lexicon:
         notes.append(f'{config.lexicon}: a word that is not built in is said as "has the property WORD".')
     if config.tokenizer_file:
         codec = Codec.load(config.tokenizer_file)
     elif config.tokenizer == "gpt2":
         codec = gpt2_codec()
-    elif config.notation == "english":
+    elif config.is_english:
         codec = english_codec(*translating.english_words(words), config.vocabulary)
     else:
         codec = logic_codec(words.words, config.vocabulary)
@@ -201,16 +197,18 @@ def _write(given: Ingredients, folder: Path, wanted: dict[str, Any]) -> None:
     workers = config.workers or (joblib.cpu_count() if config.random_schemas >= _SCHEMAS_FOR_WORKERS else 1)
     if not contents.is_whole(folder / SCHEMAS):
         table = inventory(config, given.mixture, given.written, test_schemas(config, tests), workers)
-        table = translating.with_too_deep_marked(table) if given.is_english else table
+        table = translating.with_too_deep_marked(table) if config.is_english else table
         with atomic(folder / SCHEMAS) as partial:
             pq.write_table(table, partial, compression="zstd")
     filler = Filler(pq.ParquetFile(folder / SCHEMAS).read().combine_chunks(), given.lexicon, given.codec)
-    rules, lengths, too_deep = given.mixture, filler.expected_lengths(), translating.too_deep_counts(filler.schemas)
-    if given.is_english:
-        rules = translating.sayable(rules, filler.schemas)
+    too_deep = translating.too_deep_counts(filler.schemas)
+    if config.is_english:
+        rules = translating.sayable(given.mixture, filler.schemas)
         lengths = translating.english_lengths(filler, list(rules.shares), seed)
         counts = ", ".join(f"{rule} {count:,}" for rule, count in too_deep.items()) or "none"
         say(f"Schemas left out as too deep to say in English: {counts}.")
+    else:
+        rules, lengths = given.mixture, filler.expected_lengths()
     plan = quotas(filler.schemas, lengths, rules.shares, config.tokens)
     _check_pieces(filler, config)
 
@@ -229,9 +227,9 @@ def _write(given: Ingredients, folder: Path, wanted: dict[str, Any]) -> None:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    formulas = TokenStream(folder / (FORMULAS if given.is_english else SHARDS), shards)
+    formulas = TokenStream(folder / (FORMULAS if config.is_english else SHARDS), shards)
     sets = [without_trained_twins(eval_set, given.codec, formulas) for eval_set in sets]
-    sets = [*(english_sets(sets, seed) if given.is_english else sets), *given.outside]
+    sets = [*(english_sets(sets, seed) if config.is_english else sets), *given.outside]
     sets += dyck_sets(seed, sizes.dyck_strings, tests.dyck_types, tests.dyck_depths, given.lexicon.trained[0])
     sets = [eval_set for eval_set in sets if eval_set.examples]
     for eval_set in sets:
@@ -251,7 +249,7 @@ def _write(given: Ingredients, folder: Path, wanted: dict[str, Any]) -> None:
         "sets": {eval_set.name: len(eval_set.examples) for eval_set in sets},
         "files": checksums | {name: sha256(folder / name) for name in others},
     }
-    write_json(folder / MANIFEST, manifest | ({"too_deep": too_deep} if given.is_english else {}))
+    write_json(folder / MANIFEST, manifest | ({"too_deep": too_deep} if config.is_english else {}))
 
 
 def _check_pieces(filler: Filler, config: CorpusConfig) -> None:
@@ -265,14 +263,13 @@ def _check_pieces(filler: Filler, config: CorpusConfig) -> None:
 def _shard(
     filler: Filler, plan: list[Quota], config: CorpusConfig, folder: Path, number: int, shards: int
 ) -> dict[str, str]:
-    is_english = config.notation == "english"
-    places = [FORMULAS, SHARDS] if is_english else [SHARDS]
+    places = [FORMULAS, SHARDS] if config.is_english else [SHARDS]
     if not all(has_shard(folder / place, number) for place in places):
         rng = np.random.default_rng([config.seed or 0, 1, number])
         schemas = rng.permutation(np.concatenate([quota.in_shard(number, shards) for quota in plan]))
         draw = filler.draw(rng, schemas, withheld=False)
         write_shard(folder / places[0], number, *filler.tokens(draw), draw.schemas)
-        if is_english:
+        if config.is_english:
             write_shard(folder / SHARDS, number, *translating.english_tokens(filler, draw, rng), draw.schemas)
     return {f"{place}/{path.name}": sha256(path) for place in places for path in shard_files(folder / place, number)}
 

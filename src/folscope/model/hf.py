@@ -53,9 +53,13 @@ def fetch(name: str, revision: str | None, files: Sequence[str] = _FILES) -> Pat
         ) from None
 
 
-def config_in(folder: Path) -> Any:
+def _require_config(folder: Path) -> None:
     if not (folder / "config.json").is_file():
         raise InputError(f"{folder}: neither a run (no run.json) nor a Hugging Face model (no config.json).")
+
+
+def config_in(folder: Path) -> Any:
+    _require_config(folder)
     transformers = library()
     try:
         return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
@@ -65,7 +69,7 @@ def config_in(folder: Path) -> Any:
 
 def load(folder: Path, tokenizer_from: str | None = None) -> tuple[Any, Any]:
     """A causal language model in fp32, and its tokenizer."""
-    config_in(folder)
+    _require_config(folder)
     if not any(folder.glob("*.safetensors")):
         raise InputError(
             f"{folder}: has no safetensors weights. Pickled weights can run code, so they are not read. If you trust "

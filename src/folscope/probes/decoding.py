@@ -38,6 +38,8 @@ def first_statement(text: str, prompt: str, rambles: bool) -> str:
     """A model that was not trained on single statements writes on, so its English is cut before the first sentence
     that does not go on with the conclusion."""
     text = text.partition("\n")[0].strip()
+    if not rambles:
+        return text
     links = "|".join(re.escape(link) for level in ("also", "thence", "equivalently") for link in fixed(level))
-    stop = re.compile(rf"\. (?!{links})", re.IGNORECASE).search(text, len(prompt)) if rambles else None
+    stop = re.compile(rf"\. (?!{links})", re.IGNORECASE).search(text, len(prompt))
     return text[: stop.start() + 1] if stop else text

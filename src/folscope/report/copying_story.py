@@ -12,13 +12,13 @@ from folscope.analysis.history import History
 from folscope.detector.phases import Transition
 from folscope.report.onsets import heads_with, untrained_maximum
 
-_REPEATED, _NEW = "validation/name_loss/repeated_predicate", "validation/name_loss/first_predicate"
+COPYING, _NEW = "validation/name_loss/repeated_predicate", "validation/name_loss/first_predicate"
 _LEAST_GAP = 0.5  # nats a predicate
 
 
 def copying_transition(run: History) -> Transition | None:
     """Learning which words exist makes new predicates cheaper too. Copying is the fall that opens a gap to them."""
-    repeated, new = run.get(_REPEATED), run.get(_NEW)
+    repeated, new = run.get(COPYING), run.get(_NEW)
     if not (repeated and new):
         return None
 
@@ -30,7 +30,7 @@ def copying_transition(run: History) -> Transition | None:
 
 
 def copying_story(run: History) -> Iterator[str]:
-    fall = copying_transition(run) if run.find(_REPEATED) else None
+    fall = copying_transition(run) if run.find(COPYING) else None
     if fall is None:
         return
     when = f"Predicates come to be copied around step {fall.step:,.0f} ({fall.low:,.0f} to {fall.high:,.0f})."

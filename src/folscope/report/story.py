@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from folscope.analysis.arms import Arm
 from folscope.analysis.seeds import Matched
 from folscope.probes.declared import CIRCUITS
-from folscope.report.copying_story import copying_transition
+from folscope.report.copying_story import COPYING, copying_transition
 from folscope.report.findings import conclusion_shares, last_value, notable_transitions, reported_curves
 from folscope.settings import dotted
 from folscope.store.run_info import Trained
 
 _ONE_EVENT = 1.6  # a factor in step
 _MOST_EVENTS, _MOST_CURVES = 3, 2
-_COPYING = "validation/name_loss/repeated_predicate"
 
 
 def opening(arm: Arm) -> str:
@@ -71,7 +70,7 @@ def _skills(arm: Arm, event: list[Matched]) -> list[tuple[Matched, str]]:
     """A skill is named only where the records show it, and not for any fall in a loss."""
     moves = {transition.curve.name: transition for transition in event}
     skills = []
-    fall, rise = moves.get(_COPYING), moves.get("circuits/prefix_matching")
+    fall, rise = moves.get(COPYING), moves.get("circuits/prefix_matching")
     if fall and sum(copying_transition(run) in fall.members for run in arm.runs) > len(arm.runs) / 2:
         skills.append((fall, "the model starts to copy predicates"))
     if rise and rise.mean("change") > 0 and rise.mean("level") + rise.mean("change") / 2 > CIRCUITS["prefix_matching"]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from folscope.store.shards import NO_SCHEMA, token_type, write_shard
+from folscope.store.shards import NO_SCHEMA, end_to_end, write_shard
 from folscope.text.tokenizer import Codec
 
 _SHARD_TOKENS = 4_000_000
@@ -21,8 +21,7 @@ class Chunk(NamedTuple):
 
     @classmethod
     def of(cls, encoded: list[list[int]], codec: Codec) -> "Chunk":
-        tokens = np.array([token for ids in encoded for token in (*ids, codec.end)], token_type(codec.size))
-        return cls(tokens, np.array([len(ids) + 1 for ids in encoded]), np.full(len(encoded), NO_SCHEMA))
+        return cls(*end_to_end(encoded, codec.end, codec.size), np.full(len(encoded), NO_SCHEMA))
 
     def first(self, tokens: int) -> "Chunk":
         """The fewest whole examples that have so many tokens."""

@@ -33,6 +33,12 @@ def token_type(vocabulary: int) -> np.dtype:
     return np.dtype("<u2" if vocabulary <= 1 << 16 else "<u4")
 
 
+def end_to_end(encoded: list[list[int]], end: int, vocabulary: int) -> tuple[np.ndarray, np.ndarray]:
+    """As a shard holds them: the examples' tokens, each followed by end-of-text, and their lengths."""
+    tokens = np.array([token for ids in encoded for token in (*ids, end)], token_type(vocabulary))
+    return tokens, np.array([len(ids) + 1 for ids in encoded], np.int64)
+
+
 def shard_files(folder: Path, number: int) -> tuple[Path, Path]:
     return folder / f"{number:05}.index.npy", folder / f"{number:05}.tokens.npy"
 

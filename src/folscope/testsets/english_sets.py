@@ -21,12 +21,11 @@ def english_sets(of_formulas: Iterable[EvalSet], seed: int) -> Iterator[EvalSet]
         if one.description.family == "nesting":  # it is about brackets
             yield one
             continue
-        wordings = {one.name: TRAINED} | (
-            {_IN_NEW_WORDINGS[one.name]: (HELD_OUT,)} if one.name in _IN_NEW_WORDINGS else {}
-        )
-        for name, allowed in wordings.items():
-            pairs = list(_translated(one, allowed, Random(f"{seed}/{name}/wordings")))
-            yield standard_set(name, [english for _, english in pairs], "english")
+        pairs = list(_translated(one, TRAINED, Random(f"{seed}/{one.name}/wordings")))
+        yield standard_set(one.name, [english for _, english in pairs], "english")
+        if name := _IN_NEW_WORDINGS.get(one.name):
+            reworded = _translated(one, [HELD_OUT], Random(f"{seed}/{name}/wordings"))
+            yield standard_set(name, [english for _, english in reworded], "english")
         if f"formulas-{one.name}" in STANDARD_SETS:
             yield standard_set(f"formulas-{one.name}", [formula for formula, _ in pairs], "plain")
 
