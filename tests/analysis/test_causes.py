@@ -86,3 +86,8 @@ def test_the_laws_interval_covers_the_truth_about_nine_times_in_ten():
 def test_one_last_point_beyond_the_level_is_only_a_bound():
     values = pd.Series([0, 0, 0, 0, 0, 0, 1], range(10, 80, 10), float)
     assert lasting_arrival(values, 0.5, 1) == Arrival(60, is_bound=True)
+
+
+def test_a_dip_after_a_lasting_stay_does_not_undo_the_arrival():
+    values = pd.Series([0, 1, 1, 1, 1, 1, 0, 1], range(10, 90, 10), float)
+    assert lasting_arrival(values, 0.5, 1) == Arrival(15)

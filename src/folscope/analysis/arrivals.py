@@ -70,7 +70,8 @@ def arrival(values: pd.Series, level: float, sign: int) -> Arrival | None:
 
 def lasting_arrival(values: pd.Series, level: float, sign: int) -> Arrival | None:
     """A curve that ends before it has stayed beyond the level gives only a bound: its last step short of it."""
-    if has_arrived(values, level, sign):
+    beyond = sign * (values - level) > 0
+    if (beyond.iloc[1:].rolling(LASTING).sum() == LASTING).any():  # `has_arrived`, at some time
         return arrival(values, level, sign)
     short = values.index[sign * (values - level) <= 0]
     return Arrival(float(short[-1]), is_bound=True) if len(short) else None
