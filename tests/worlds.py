@@ -90,8 +90,8 @@ def made_up(world, seed=0):
         for each in (0, 1):
             add("circuits", metric, 0.9 * at(step if each == layer else NEVER), layer=each, head=0)
     if world.noisy_from:
-        add("noise", "gradient_signal", 1.0, noise=0)
-        add("noise", "gradient_noise", np.where(world.noisy_from <= STEPS, 3.0, 1.0), noise=0)
+        add("train", "gradient_signal", 1.0, noise=0)
+        add("train", "gradient_noise", np.where(world.noisy_from <= STEPS, 1.5, 0.5), noise=0)
 
     frame = pd.concat(rows, ignore_index=True).reindex(columns=SCHEMA.names)
     frame = frame[frame.step <= (world.stop_at or NEVER)].astype({"step": int, "layer": "Int64", "head": "Int64"})

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -209,3 +210,10 @@ def test_no_contrast_is_a_training_example_even_with_few_words(tmp_path):
     trained = {text for table in batches(Corpus(tmp_path)) for text in table["text"].to_pylist()}
     contrasts = [example.text for example in Corpus(tmp_path).eval_set("contrasts").examples]
     assert len(contrasts) > 400 and trained.isdisjoint(contrasts)
+
+
+def test_leaving_test_sets_out_changes_nothing_else(corpus_folder, tmp_path):
+    whole, lean = Corpus(corpus_folder).manifest["files"], built(tmp_path, eval__without="harder,new-names")
+    left_out = whole.keys() - lean.manifest["files"].keys()
+    assert {Path(name).stem for name in left_out} == {"harder", "new-names"}
+    assert lean.manifest["files"].items() <= whole.items()

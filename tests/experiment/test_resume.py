@@ -157,6 +157,15 @@ def test_two_processes_match_one_and_one_can_take_over(arguments, tmp_path):
     assert norms[0] == pytest.approx(norms[1], rel=1e-4)
 
 
+def test_two_processes_measure_the_same_noise_as_two_micro_batches(arguments, tmp_path):
+    pair = [*NO_PROBES, *sets(train__batch=2, train__gradient_noise="true", train__stop_at=3)]
+    two = torchrun("--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port())
+    subprocess.run([*two, *arguments, *pair], check=True, timeout=300, env=LOOPBACK)
+    folscope(*arguments[:-1], tmp_path / "one", *pair)
+    found, expected = (open_run(tmp_path / name).curve("train/gradient_noise").values for name in ("run", "one"))
+    assert len(found) == 3 and found.to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-3)
+
+
 def test_two_nodes_finish_a_run(arguments, tmp_path, smoke):
     shared = ["--nnodes", 2, "--nproc-per-node", 1, "--master-addr", "127.0.0.1", "--master-port", free_port()]
     nodes = [

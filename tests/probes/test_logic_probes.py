@@ -13,7 +13,7 @@ from folscope import open_run
 from folscope.corpus.stored import codec_of
 from folscope.logic.parser import parse
 from folscope.logic.prover import is_valid_by_z3
-from folscope.probes import completions, conclusions, contrasts, knockout, nesting, noise, roles
+from folscope.probes import completions, conclusions, contrasts, knockout, nesting, roles
 from folscope.probes.isolation import measured
 from folscope.probes.subject import Material, Subject
 from folscope.store.corpus_folder import Corpus
@@ -160,19 +160,6 @@ def test_ablating_a_head_equals_zeroing_its_output_weights(small_laptop):
     before = repeated()
     subject.model.blocks[1].attention.out.weight.data[:, :16] = 0
     assert rise == pytest.approx(repeated() - before, abs=1e-4) and abs(rise) > 1e-3
-
-
-def test_the_noise_scale_is_the_gradients_variance_over_its_squared_mean(small_laptop):
-    subject = trained(small_laptop)
-    gradients = []
-    for row in noise.training_rows(subject):
-        loss = torch.nn.functional.cross_entropy(subject.model(row[None, :-1])[0], row[1:])
-        gradients.append(torch.cat([part.flatten() for part in torch.autograd.grad(loss, subject.model.parameters())]))
-    gradients = torch.stack(gradients).double()
-    products = gradients @ gradients.T
-    signal = products[~torch.eye(len(products), dtype=bool)].mean()
-    values = {record.metric: record.value for record in measured(noise.measure, subject, gradients=True)}
-    assert values["noise_scale"] == pytest.approx(float(192 * gradients.var(0).sum() / signal), rel=1e-4)
 
 
 def test_ask_gives_the_stored_completion_with_or_without_a_trailing_space(small_laptop):

@@ -10,8 +10,8 @@ from worlds import NEVER, World, arm, made_up
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.analysis.verdicts import judge
-from folscope.probes import declared
 from folscope.probes.declared import built_in
+from folscope.study import figure_of_batches
 from folscope.study.claims import CLAIMS
 from folscope.study.standing import trusted_step
 
@@ -117,8 +117,35 @@ def test_a_small_batch_is_trusted_until_the_noise_exceeds_it_unless_the_run_is_w
     assert trusted_step(made_up(World(stop_at=130, noisy_from=40))) == 37
     assert trusted_step(made_up(World(noisy_from=40))) == 10_000
     quiet = made_up(World(stop_at=130, noisy_from=1000))
-    measured_early = quiet.frame[(quiet.frame.probe != "noise") | (quiet.frame.step < 40)]
-    assert trusted_step(History(quiet.name, quiet.info, measured_early, declared.built_in)) == 37
+    assert trusted_step(quiet) == quiet.last_step
+
+
+def test_one_rough_estimate_does_not_end_the_trust_but_a_lasting_lack_of_signal_does():
+    quiet = made_up(World(stop_at=130, noisy_from=1000))
+
+    def with_signal(value, at):
+        frame = quiet.frame.copy()
+        frame.loc[(frame.metric == "gradient_signal") & at, "value"] = value
+        return History(quiet.name, quiet.info, frame, built_in)
+
+    assert trusted_step(with_signal(-1, quiet.frame.step == 10)) == quiet.last_step
+    assert trusted_step(with_signal(-1, quiet.frame.step >= 0)) == 0
+
+
+def test_the_figure_of_batches_has_each_batch_and_says_how_far_it_is_judged():
+    def at_batch(rows, noisy_from):
+        run = made_up(World(stop_at=130, noisy_from=noisy_from))
+        info = run.info.model_copy(update={"identity": {"train": {"batch": rows}}, "tokens_per_step": 1024 * rows})
+        return Arm(f"batch-{rows}", [History(run.name, info, run.frame, built_in)])
+
+    shuffled = arm(World(stop_at=130, source="shuffled"), name="shuffled")
+    figure = figure_of_batches.figure([at_batch(2, 40), shuffled, at_batch(8, 80)])
+    assert figure.caption.endswith("at 2,048 tokens a step, 37; at 8,192 tokens a step, 77.")
+    noise = figure.panels[-1].lines
+    assert {label: 10 ** band.value[0] for label, band in noise.items()} == pytest.approx(
+        {"2,048 tokens a step": 1024, "8,192 tokens a step": 4096}
+    )
+    assert figure_of_batches.figure([arm(World())]) is None
 
 
 @pytest.mark.parametrize("name", BY_NAME)

@@ -67,6 +67,39 @@ def test_the_micro_batch_does_not_change_the_loss(corpus_folder):
     assert Setup(corpus_folder, micro_batch=4).losses() == pytest.approx(Setup(corpus_folder).losses(), abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("packing", "micro_batch", "rows_at_once"), [("windows", 1, 1), ("examples", 4, 3), ("examples", 2, 2)]
+)
+def test_the_gradients_signal_is_the_mean_product_of_different_micro_batches(
+    corpus_folder, packing, micro_batch, rows_at_once
+):
+    """Different rows have independent noise, so the product of their gradients is an unbiased estimate."""
+    setup = Setup(corpus_folder, gradient_noise=True, rows=packing, micro_batch=micro_batch, stop_at=2)
+    states = train(first_state(setup.model, setup.config), setup.batches, setup.config, World(torch.device("cpu")))
+    next(states), next(states)
+    gradients, targets = [], []
+    for rows in torch.from_numpy(setup.batches.tokens(setup.batches.rows(2))).split(rows_at_once):
+        logits = setup.model(rows[:, :-1].abs()).mT
+        mean_loss = torch.nn.functional.cross_entropy(logits, rows[:, 1:], ignore_index=PADDING)
+        of_weights = torch.autograd.grad(mean_loss, list(setup.model.parameters()))
+        gradients.append(torch.cat([gradient.flatten() for gradient in of_weights]))
+        targets.append((rows[:, 1:] != PADDING).sum())
+    gradients, targets = torch.stack(gradients).double(), torch.stack(targets).double()
+    pair_weights = targets.outer(targets).fill_diagonal_(0)
+    signal = float((gradients @ gradients.T * pair_weights).sum() / pair_weights.sum())
+    squared_norm = float((targets @ gradients / targets.sum()).square().sum())
+
+    measured = next(states).measured
+    assert measured["gradient_signal"] == pytest.approx(signal, rel=1e-3)
+    assert measured["gradient_noise"] == pytest.approx(squared_norm - signal, rel=1e-3)
+
+
+def test_measuring_the_noise_does_not_change_training_and_needs_two_rows(corpus_folder):
+    assert Setup(corpus_folder, gradient_noise=True).losses() == Setup(corpus_folder, micro_batch=3).losses()
+    with pytest.raises(ValueError, match="2 or more"):
+        TrainConfig(batch=1, gradient_noise=True)
+
+
 def test_bf16_follows_fp32(corpus_folder):
     narrow, wide = Setup(corpus_folder, precision="bf16").losses(), Setup(corpus_folder).losses()
     assert narrow == pytest.approx(wide, abs=0.02) and narrow != wide

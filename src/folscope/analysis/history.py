@@ -80,8 +80,7 @@ class History:
 
     @property
     def planned_step(self) -> int:
-        train = self.config.train
-        return train.steps if train.stop_at is None else min(train.steps, train.stop_at)
+        return self.config.train.last_step
 
     @property
     def finished(self) -> bool:

@@ -35,9 +35,9 @@ def estimate(config: Config) -> dict[str, Any]:
     memory, shortage = memory_needed(config, inputs.codec.size, world)
     tokens = training.last_step * training.batch * model.context
     corpus_rows = rows_used(training.curriculum, training.batch, training.last_step)[CORPUS]
-    trial_rows = min(
-        training.batch, _MICRO_BATCHES_ON_A_GPU * micro_batch if world.device.type == "cuda" else micro_batch
-    )
+    fewest_parts = 2 if training.gradient_noise else 1
+    trial_parts = _MICRO_BATCHES_ON_A_GPU if world.device.type == "cuda" else fewest_parts
+    trial_rows = min(training.batch, trial_parts * micro_batch)
     speed = None if shortage else measured_speed(model, training, trial_rows, world)
     return {
         "parameters": parameters,

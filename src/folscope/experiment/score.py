@@ -30,17 +30,15 @@ _USUAL_ON_STATEMENTS = ("loss", "samples")
 _ADVICE = {
     "statements": "--corpus DIR or --statements FILE",
     "corpus": "--corpus DIR",
-    "training": "a run, with the corpus that it trained on",
 }
 
 
 class _Available(NamedTuple):
     corpus: Corpus | None
     statements: EvalSet | None
-    training: bool
 
     def meets(self, need: str) -> bool:
-        has = {"statements": self.corpus or self.statements, "corpus": self.corpus, "training": self.training}
+        has = {"statements": self.corpus or self.statements, "corpus": self.corpus}
         return need == "nothing" or bool(has[need])
 
     def require(self, need: str, by: str) -> None:
@@ -123,11 +121,9 @@ def measure_in_place(run: RunFolder, probes: Sequence[Any], steps: Sequence[int]
 
 def _available(models: ModelSeries, corpus_folder: Path | None, statements: EvalSet | None) -> _Available:
     corpus = Corpus(corpus_folder) if corpus_folder else None
-    if not isinstance(models, Snapshots):
-        return _Available(corpus, statements, training=False)
-    if corpus is None and statements is None:
+    if isinstance(models, Snapshots) and corpus is None and statements is None:
         corpus = models.run.corpus()
-    return _Available(corpus, statements, models.run.trained_on(corpus))
+    return _Available(corpus, statements)
 
 
 def _chosen(references: Sequence[Any], available: _Available) -> list[Probe]:

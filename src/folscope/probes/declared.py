@@ -68,6 +68,8 @@ def built_in(sets: Mapping[str, SetDescription]) -> dict[str, Declaration]:
                 "loss": _loss("training loss"),
                 "learning_rate": Metric(label="learning rate"),
                 "gradient_norm": Metric(label="norm of the gradient before clipping"),
+                "gradient_signal": Metric(label="squared norm of the true gradient"),
+                "gradient_noise": Metric(label="variance of the batch's gradient"),
                 "tokens_per_second": Metric(label="speed", unit="tokens a second", better="higher"),
             },
             [CurveSpec("train/loss", "training loss", "loss")],
@@ -116,7 +118,6 @@ def built_in(sets: Mapping[str, SetDescription]) -> dict[str, Declaration]:
         ),
         "knockout": Declaration({"later_mention_rise": rise}, analysed="named"),
         "ablation": Declaration({"repeated_predicate_rise": rise, "induction_heads_rise": rise}, analysed="named"),
-        "noise": Declaration({"noise_scale": Metric(label="gradient noise scale", unit="tokens")}, analysed="overall"),
     }
 
 

@@ -20,7 +20,7 @@ class Probe:
     name: str
     measure: Measure
     baseline: Measure | None = None  # measured once, and stored as the probe NAME-baseline
-    needs: Literal["nothing", "statements", "corpus", "training"] = "nothing"  # the least material that will do
+    needs: Literal["nothing", "statements", "corpus"] = "nothing"  # the least material that will do
     family: str | None = None  # of test sets that a corpus has only on request, through the key eval.FAMILY
     reads_heads: bool = False
     gradients: bool = False

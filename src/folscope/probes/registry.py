@@ -15,7 +15,6 @@ from folscope.probes import (
     knockout,
     loss,
     nesting,
-    noise,
     pairs,
     roles,
     samples,
@@ -39,7 +38,6 @@ BUILT_IN = {
         Probe("circuits", circuits.measure, circuits.baseline, reads_heads=True),
         Probe("knockout", knockout.measure, needs="statements", reads_heads=True),
         Probe("ablation", knockout.measure_each_head, needs="statements", reads_heads=True),
-        Probe("noise", noise.measure, needs="training", gradients=True),
         Probe("samples", samples.measure, needs="statements"),
     ]
 }

@@ -32,6 +32,10 @@ class StoredTraining(_Open):
     stop_at: int | None = None
     warmup: int
 
+    @property
+    def last_step(self) -> int:
+        return self.steps if self.stop_at is None else min(self.steps, self.stop_at)
+
 
 class StoredConfig(_Open):
     model: StoredModel

@@ -21,7 +21,7 @@ from folscope.report.figure import (
 )
 from folscope.report.loss_figures import PER_SYMBOL
 from folscope.report.onsets import untrained_maximum
-from folscope.study import figures_of_dyck
+from folscope.study import figure_of_batches, figures_of_dyck
 
 _SIGNS = ["(", ")", "∧", "∨", "¬", "→"]
 _MOST_RULES = 16
@@ -29,6 +29,8 @@ _MOST_RULES = 16
 
 def figures(arms: Sequence[Arm]) -> Iterator[Figure]:
     main = arms[0]
+    if batches := figure_of_batches.figure(arms):
+        yield batches
     yield from figures_of_dyck.figures(main)
     yield _symbols_by_rule(main)
     yield from _held_out_symbols(main)

@@ -7,6 +7,7 @@ import numpy as np
 
 from folscope.analysis.curves import Curve
 from folscope.analysis.history import History
+from folscope.analysis.noise_scale import noise_scale
 from folscope.detector.phases import Transition
 from folscope.errors import Untestable
 
@@ -19,13 +20,13 @@ FEWEST_POINTS = 8
 
 
 def trusted_step(run: History) -> int:
-    """A run that stops early at a smaller batch stands in for the study's only up to the last measurement before the
+    """A run that stops early at a smaller batch stands in for the study's only up to the last step before the
     gradient's noise scale exceeds its batch. Any other run is an experiment in its own right."""
     batch = run.info.tokens_per_step or 0
-    signal, noise = run.find("noise/gradient_signal"), run.find("noise/gradient_noise")
-    if not (signal and noise) or batch >= STUDYS_BATCH or run.planned_step == run.config.train.steps:
+    scale = noise_scale(run)
+    if scale.empty or batch >= STUDYS_BATCH or run.planned_step == run.config.train.steps:
         return run.last_step
-    too_noisy = run.config.model.context * noise.values > batch * signal.values
+    too_noisy = scale > batch
     return int(too_noisy.index[~too_noisy.cummax()].to_numpy().max(initial=0))
 
 

@@ -73,7 +73,8 @@ def _in_turn(quotas: list[Quota], each: int) -> np.ndarray:
 
 def generated_sets(filler: Filler, quotas: list[Quota], config: CorpusConfig, tests: EvalConfig) -> Iterator[EvalSet]:
     for name, examples in _generated(filler, quotas, config, tests):
-        yield standard_set(name, examples, config.signs)
+        if name not in tests.without:
+            yield standard_set(name, examples, config.signs)
 
 
 def _generated(

@@ -2,14 +2,15 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from folscope.settings import Count, Natural, Section, added
+from folscope.settings import Count, Natural, Section, added, listed
 from folscope.store.standard_sets import DEEPEST_DYCK, MOST_BRACKET_TYPES
 
 DOWNLOAD = Path("download")
+OptionalSets = Annotated[tuple[Literal["new-names", "new-schemas", "harder"], ...], BeforeValidator(listed)]
 
 
 class Sizes(NamedTuple):
@@ -22,13 +23,14 @@ class EvalConfig(Section):
     folio: Path | None = None
     logicbench: Path | None = None
     examples: Annotated[Count, Field(ge=8, le=100_000)] | None = None
-    per_rule: Annotated[Count, Field(ge=2, le=2000)] | None = None
+    per_rule: Annotated[Count, Field(le=2000)] | None = None
     dyck_strings: Annotated[Count, Field(ge=2, le=10_000)] | None = None
     dyck_types: Annotated[Count, Field(le=MOST_BRACKET_TYPES)] = 4
     dyck_depths: Annotated[Count, Field(le=DEEPEST_DYCK)] = 7
     conclusions: Annotated[Natural, Field(le=2000)] = added(0)
     contrasts: Annotated[Natural, Field(le=2000)] = added(0)
     nesting: Annotated[Natural, Field(le=2000)] = added(0)
+    without: OptionalSets = added(())
 
     def sizes(self, tokens: int) -> Sizes:
         """Those that are not set grow with the square root of the corpus, so that a small trial stays quick."""

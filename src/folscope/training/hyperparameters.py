@@ -45,6 +45,13 @@ class TrainConfig(Section):
     precision: Literal["auto", "fp32", "bf16", "native"] = "auto"
     compile: bool | None = None
     tensorboard: bool = False
+    gradient_noise: bool = added(False)
+
+    @model_validator(mode="after")
+    def _noise_can_be_measured(self) -> Self:
+        if self.gradient_noise and self.batch < 2:
+            raise ValueError("gradient_noise compares the rows of a batch, so it needs train.batch of 2 or more.")
+        return self
 
     @model_validator(mode="after")
     def _curriculum_fits(self) -> Self:

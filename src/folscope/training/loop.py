@@ -4,7 +4,7 @@ import math
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,10 +15,11 @@ from torch.nn.parallel import DistributedDataParallel
 from folscope.errors import Diverged, InputError
 from folscope.model.gpt import GPT
 from folscope.training import machine
+from folscope.training.gradient_noise import NoiseMeter
 from folscope.training.hyperparameters import TrainConfig
 from folscope.training.objective import Loss
 from folscope.training.optimizers import Scheduled, optimizers_for
-from folscope.training.packing import Batches
+from folscope.training.packing import PADDING, Batches
 from folscope.training.world import World
 
 
@@ -80,6 +81,8 @@ def train(
             "learning_rate": rate,
             "tokens_per_second": config.batch * batches.context / (time.perf_counter() - began),
         }
+        if backward.noise_meter:
+            measured |= backward.noise_meter.read(float(norm))
         yield TrainState(step, model, state.optimizers, measured, interruptions > 0)
 
 
@@ -101,6 +104,7 @@ class _Backward:
         self.world = world
         self.rows_at_once = machine.micro_batch(model.config, config, world)
         self.precision = torch.autocast(world.device.type, torch.bfloat16, machine.uses_bf16(config, world.device))
+        self.noise_meter = NoiseMeter(model, world) if config.gradient_noise else None
         self.loss: Any = Loss(model)
         if world.device.type == "cpu":
             machine.keep_freed_memory()
@@ -119,7 +123,8 @@ class _Backward:
                 with self.loss.no_sync() if postponed else nullcontext():
                     with self.precision:
                         loss = self.loss(rows)
-                    (loss * (self.world.size / batch.targets)).backward()  # DDP takes the mean over processes
+                    with self._metered(rows, batch):
+                        (loss * (self.world.size / batch.targets)).backward()  # DDP takes the mean over processes
                 summed += loss.detach()
         except torch.OutOfMemoryError:
             raise InputError(
@@ -127,3 +132,9 @@ class _Backward:
                 f"with --set train.micro_batch={max(1, self.rows_at_once // 2)}, which keeps the batch as it is."
             ) from None
         return summed
+
+    def _metered(self, rows: Tensor, batch: _Batch) -> AbstractContextManager[None]:
+        if self.noise_meter is None:
+            return nullcontext()
+        targets = (rows[:, 1:] != PADDING).sum()
+        return self.noise_meter.watching(share=targets.double() / batch.targets)

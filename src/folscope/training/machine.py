@@ -54,7 +54,8 @@ def bytes_per_row(model: Architecture, config: TrainConfig, device: torch.device
 
 def micro_batch(model: Architecture, config: TrainConfig, world: World) -> int:
     """Unless it is set: the process's rows in equal parts that fit in a GPU's free memory, or are quick on a CPU."""
-    rows = -(-config.batch // world.size)
+    fewest_parts = max(world.size, 2) if config.gradient_noise else world.size
+    rows = -(-config.batch // fewest_parts)
     if config.micro_batch:
         return min(rows, config.micro_batch)
     if world.device.type == "cuda":

@@ -1,0 +1,45 @@
+"""How much of a batch's gradient is noise, from how its micro-batches differ (McCandlish et al. 2018, appendix A)."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from folscope.model.gpt import GPT
+from folscope.training.world import World
+
+
+class NoiseMeter:
+    """A micro-batch with the share w of the targets adds a part to the gradient. In expectation,
+
+        |gradient|² = signal + noise        Σ |part|² = signal × Σ w² + noise
+
+    where signal is the true gradient's squared norm, and noise is the variance of the whole batch's gradient.
+    """
+
+    def __init__(self, model: GPT, world: World) -> None:
+        self.model = model
+        self.world = world
+        self.sums = torch.zeros(2, dtype=torch.float64, device=world.device)  # Σ |part|² and Σ w²
+
+    @contextmanager
+    def watching(self, share: Tensor) -> Iterator[None]:
+        """Around the backward pass of one micro-batch."""
+        self.sums[1] += share**2
+        hooks = [weight.register_hook(self._add) for weight in self.model.parameters()]
+        try:
+            yield
+        finally:
+            for hook in hooks:
+                hook.remove()
+
+    def _add(self, gradient: Tensor) -> None:
+        self.sums[0] += gradient.square().sum() / self.world.size**2  # DDP will take the mean over processes
+
+    def read(self, norm: float) -> dict[str, float]:
+        """From the norm of the step's gradient. Both are unbiased, so one step's may be negative. It starts afresh."""
+        squared_parts, squared_shares = self.world.total(self.sums).tolist()
+        self.sums.zero_()
+        signal = (norm**2 - squared_parts) / (1 - squared_shares)
+        return {"gradient_signal": signal, "gradient_noise": norm**2 - signal}

@@ -1,0 +1,45 @@
+"""The records that are kept in results/, and the script that keeps them."""
+
+import runpy
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from running import folscope, sets
+
+from folscope import open_run
+from folscope.errors import InputError
+from folscope.store.sweep_folder import read_sweep_info
+
+RESULTS = Path(__file__).parents[1] / "results"
+keep = runpy.run_path(str(RESULTS / "keep.py"))["keep"]
+SWEEP = """
+extends = "smoke"
+train = { steps = 6, warmup = 2, gradient_noise = true }
+probes = { cheap = ["loss"], cheap_points = 3, expensive = [] }
+"""
+
+
+def one_seed(tmp_path, seed, *options):
+    (tmp_path / "sweep.toml").write_text(SWEEP)
+    out = tmp_path / f"part{seed}"
+    folscope("sweep", tmp_path / "sweep.toml", "--out", out, "--no-report", *sets(seeds=f"[{seed}]"), *options)
+    return out
+
+
+def in_order(run):
+    labels = ["step", "probe", "set", "rule", "metric", "symbol"]
+    return open_run(run).metrics().sort_values(labels, ignore_index=True)
+
+
+def test_a_sweep_is_kept_in_parts_with_all_its_records_but_only_from_runs_that_are_alike(tmp_path):
+    kept = tmp_path / "kept"
+    for seed in (0, 1):
+        part = one_seed(tmp_path, seed)
+        keep(part, kept)
+        found, expected = in_order(kept / f"main-seed{seed}"), in_order(part / f"runs/main-seed{seed}")
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-4, atol=0)
+    with pytest.raises(InputError, match=r"train\.rate was 0\.003, is now 0\.001"):
+        keep(one_seed(tmp_path, 2, *sets(train__rate=0.001)), kept)
+    assert read_sweep_info(kept).arms == {"main": ["main-seed0", "main-seed1"]}
+    assert not list(kept.rglob("*.safetensors"))
