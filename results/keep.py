@@ -55,9 +55,9 @@ def require_alike(run: RunFolder, others: list[RunFolder]) -> None:
 
 
 def copy_records(run: RunFolder, out: Path) -> None:
-    """One table for each probe. Weights and what probes store beside their records are left behind."""
+    """One table for each probe. Weights and details stay behind, and so do the notes, which quote local files."""
     run.require_records()
-    copy = RunFolder(out, run.trained.model_copy(update={"contents": {}}))
+    copy = RunFolder(out, run.trained.model_copy(update={"contents": {}, "notes": []}))
     for probe in sorted(run.path.glob("records/*")):
         table = pa.concat_tables(map(read_table, sorted(probe.glob("[0-9]*.parquet"))))
         table = table.sort_by([(column, "ascending") for column in ORDER])

@@ -76,3 +76,8 @@ def test_a_run_that_stopped_early_is_not_averaged_with_finished_ones(smoke, tmp_
     folscope("run", "smoke", "--out", tmp_path, "--no-report", *sets(seed=1, train__stop_at=1))
     (arm,), notes = read_arms([smoke, tmp_path], built_in)
     assert [run.name for run in arm.runs] == ["smoke"] and "furthest" in notes[-1]
+
+
+def test_a_goal_against_an_arm_that_is_not_there_is_refused_before_any_work(tmp_path):
+    refusal = folscope("sweep", "transfer", "--out", tmp_path / "sweep", *sets(goal__against="mian"), code=2)
+    assert 'there is no arm "mian"' in refusal.err and not (tmp_path / "sweep").exists()

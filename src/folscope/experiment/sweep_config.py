@@ -90,7 +90,7 @@ def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[
     if sweep.law and not grid:
         raise InputError(f"{source}: a law needs a [grid].")
     arms = {name: settings_table(cell) for name, cell in grid.items()} or sweep.arms or {MAIN: {}}
-    for arm in only_arms:
+    for arm in [*only_arms, *(sweep.goal.against if sweep.goal else ())]:
         if arm not in arms:
             raise InputError(f'{source}: there is no arm "{arm}". {suggestion(arm, arms)}')
 
