@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from folscope.errors import InputError
+from folscope.experiment.sweep_config import MAIN
 from folscope.settings import differences
 from folscope.store.files import atomic, read_table
 from folscope.store.run_folder import RunFolder, has_begun_training
@@ -29,11 +30,12 @@ def keep(sweep: Path, out: Path) -> None:
     for arm, paths in made.arms.items():
         for run in finished([sweep / path for path in paths]):
             names = kept.arms.setdefault(arm, [])
+            require_alike(run, [RunFolder(out / name) for name in names])
             if run.name not in names:
-                require_alike(run, [RunFolder(out / name) for name in names])
                 copy_records(run, out / run.name)
                 names.append(run.name)
                 names.sort()
+                kept.arms = dict(sorted(kept.arms.items(), key=lambda item: item[0] != MAIN))  # the first is judged
                 kept.save(out)
                 print(f"Kept {run.name}.")
 
@@ -50,6 +52,8 @@ def require_alike(run: RunFolder, others: list[RunFolder]) -> None:
         changes = [change for change in changes if not change.startswith(SEEDS)]
         if run.trained.corpus.fingerprint != other.trained.corpus.fingerprint:
             changes.append("the corpus has other checksums")
+        if run.trained.step != other.trained.step:
+            changes.append(f"it ends at step {run.trained.step}, not {other.trained.step}")
         if changes:
             raise InputError(f"{run.path}: not like {other.path}: {'; '.join(changes)}.")
 

@@ -41,5 +41,14 @@ def test_a_sweep_is_kept_in_parts_with_all_its_records_but_only_from_runs_that_a
         pd.testing.assert_frame_equal(found, expected, rtol=1e-4, atol=0)
     with pytest.raises(InputError, match=r"train\.rate was 0\.003, is now 0\.001"):
         keep(one_seed(tmp_path, 2, *sets(train__rate=0.001)), kept)
+    with pytest.raises(InputError, match="it ends at step 4, not 6"):
+        keep(one_seed(tmp_path, 3, *sets(train__stop_at=4)), kept)
     assert read_sweep_info(kept).arms == {"main": ["main-seed0", "main-seed1"]}
     assert not list(kept.rglob("*.safetensors"))
+
+
+def test_the_main_arm_comes_first_though_it_is_kept_last(tmp_path):
+    arms = ["--set", "arms.main.train.batch=2", "--set", "arms.larger.train.batch=4"]
+    for arm in ("larger", "main"):
+        keep(one_seed(tmp_path, 0, *arms, "--arm", arm), tmp_path / "kept")
+    assert list(read_sweep_info(tmp_path / "kept").arms) == ["main", "larger"]

@@ -165,3 +165,21 @@ def test_a_real_run_that_learns_nothing_has_only_untestable_claims(tmp_path, cor
     still = sets(train__rate=1e-7, probes__cheap_points=14, probes__expensive_points=0)
     folscope("run", "smoke", "--out", tmp_path, "--corpus", corpus_folder, *still)
     assert set(pd.read_csv(tmp_path / "tables/claims.csv").verdict) == {"untestable"}
+
+
+@pytest.mark.parametrize(
+    ("name", "world"), [("prefix", World(prefix_matching=(200, 1), qk_positivity=(200, 1))), ("priming", World())]
+)
+def test_a_claim_about_the_end_is_not_judged_where_the_trust_ends(name, world):
+    noisy = replace(world, stop_at=5000, noisy_from=1000)
+    primed = arm(replace(noisy, source="prose", dyck_shift=1), name="primed")
+    assert "counts only up to step" in judge(BY_NAME[name], [arm(noisy), primed]).evidence.reason
+
+
+def test_a_batch_that_is_never_trusted_says_so():
+    assert "counts only up to step 0" in evidence("early", World(stop_at=130, noisy_from=1)).reason
+
+
+def test_a_circuit_that_shows_only_as_a_run_stops_is_not_yet_evidence():
+    assert evidence("copying", World(copying=(112, 0), stop_at=130)).verdict == "untestable"
+    assert evidence("copying", World(copying=(112, 0), stop_at=200)).verdict == "supported"

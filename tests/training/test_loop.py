@@ -94,10 +94,12 @@ def test_the_gradients_signal_is_the_mean_product_of_different_micro_batches(
     assert measured["gradient_noise"] == pytest.approx(squared_norm - signal, rel=1e-3)
 
 
-def test_measuring_the_noise_does_not_change_training_and_needs_two_rows(corpus_folder):
+def test_measuring_the_noise_does_not_change_training_and_needs_two_rows_of_one_source(corpus_folder):
     assert Setup(corpus_folder, gradient_noise=True).losses() == Setup(corpus_folder, micro_batch=3).losses()
     with pytest.raises(ValueError, match="2 or more"):
         TrainConfig(batch=1, gradient_noise=True)
+    with pytest.raises(ValueError, match="one source"):
+        TrainConfig(stages=[{"mix": {"corpus": 1, "other": 1}}], gradient_noise=True)
 
 
 def test_bf16_follows_fp32(corpus_folder):

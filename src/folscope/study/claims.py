@@ -28,6 +28,7 @@ from folscope.study.standing import (
     require_step,
     require_trained_tokens,
     transitions_of,
+    trusted_step,
 )
 
 FOLLOWS_ABOVE = 0.8
@@ -163,7 +164,9 @@ def inversion(experiment: Experiment) -> Readings:
     by two standard errors, at three measurements in a row. That gap must also beat the one after training on shuffled
     tokens, which can teach no nesting.
     """
-    shuffled = [run for arm in _arm_of_kind(experiment, "shuffled") for run in arm.finished_runs]
+    shuffled = [
+        run.until(trusted_step(run)) for arm in _arm_of_kind(experiment, "shuffled") for run in arm.finished_runs
+    ]
 
     def holds(run: History, sets: inversions.Sets) -> bool:
         if not inversions.starts(run, sets, shuffled):
@@ -291,8 +294,11 @@ def overfit_inversion(experiment: Experiment) -> Readings:
 def _onset(run: History, metric: str) -> float | None:
     if run.config.model.layers < 2:
         raise Untestable("The model has only one layer.")
-    measured(run, f"circuits/{metric}", FEWEST_POINTS)
-    return onset(run, metric)
+    steps = measured(run, f"circuits/{metric}", FEWEST_POINTS).values.index
+    first = onset(run, metric)
+    if first in steps[-2:]:  # it has not been seen to last, unless this is the end of training
+        require_step(run)
+    return first
 
 
 def copying(experiment: Experiment) -> Readings:
@@ -325,8 +331,8 @@ def prefix(experiment: Experiment) -> Readings:
         copies, appears = _onset(run, "ov_positivity"), _onset(run, metric)
         if copies is None:
             raise Untestable("It rests on OV copying, which did not appear.")
+        require_step(run)
         if appears is None:
-            require_step(run)
             raise Untestable(f"No head's {metric} rose, so it has neither a step nor a layer.")
         top_layer = heads_with(run, metric).sort_values(["step", "value"]).layer.iloc[-1]
         return bool(appears > copies and top_layer >= run.config.model.layers / 2)
@@ -353,7 +359,9 @@ def priming(experiment: Experiment) -> Readings:
     def loss(run: History, family: str, counts_priming: bool) -> float:
         skipped = 0 if counts_priming else primed.info.origin
         last_shared = min(plain.last_step, primed.last_step - skipped)
-        return measured(run, f"{family}/loss").at(last_shared + (0 if counts_priming else run.info.origin))
+        step = last_shared + (0 if counts_priming else run.info.origin)
+        require_step(run, step)
+        return measured(run, f"{family}/loss").at(step)
 
     for family, label in _families(experiment):
         for kind, counts_priming in [("equal FOL tokens", False), ("equal steps", True)]:

@@ -13,6 +13,7 @@ from folscope.report.figure import NATS, Figure, Lines, Stage, named_line, over_
 from folscope.report.loss_figures import PER_SYMBOL
 from folscope.study.standing import trusted_step
 
+_CEILING = 10**6  # of the noise scale as it is drawn, in tokens
 _PER_BRACKET = "loss (nats a bracket)"
 _PANELS = {
     "train/loss": ("training", NATS),
@@ -32,7 +33,7 @@ _PANELS = {
 def figure(arms: Sequence[Arm]) -> Figure | None:
     """Of the main arm and those that differ from it only in their batch, if it has recorded its gradient's noise."""
     main = arms[0]
-    if noise_scale(main.first).empty:
+    if not main.first.is_trained or noise_scale(main.first).empty:
         return None
     by_batch = {
         f"{arm.first.info.tokens_per_step:,} tokens a step": arm
@@ -52,11 +53,11 @@ def figure(arms: Sequence[Arm]) -> Figure | None:
     )
     caption = (
         "A run that stops early, at a smaller batch than the study's, is judged only until the gradient's noise scale "
-        f"exceeds its batch. Each seed's last such step: {steps}."
+        f"exceeds its batch. Where no signal is seen, that scale is drawn at {_CEILING:,}. "
+        f"Each seed's last such step: {steps}."
     )
     return Figure("batches", "How far a small batch can be trusted", caption, panels, bands=EACH_ARMS_SEEDS)
 
 
 def _log_noise_scale(run: History) -> pd.Series:
-    scale = noise_scale(run)
-    return np.log10(scale[np.isfinite(scale) & (scale > 0)])
+    return np.log10(noise_scale(run).clip(1, _CEILING))

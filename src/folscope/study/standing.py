@@ -21,7 +21,8 @@ FEWEST_POINTS = 8
 
 def trusted_step(run: History) -> int:
     """A run that stops early at a smaller batch stands in for the study's only up to the last step before the
-    gradient's noise scale exceeds its batch. Any other run is an experiment in its own right."""
+    gradient's noise scale exceeds its batch. Any other run, or one that did not measure that, is an experiment in its
+    own right."""
     batch = run.info.tokens_per_step or 0
     scale = noise_scale(run)
     if scale.empty or batch >= STUDYS_BATCH or run.planned_step == run.config.train.steps:
@@ -35,6 +36,7 @@ def on_sound_steps(test: Callable[[History], T]) -> Callable[[History], T]:
 
     def guarded(run: History) -> T:
         trusted = run.until(trusted_step(run))
+        require_step(trusted, 1)
         loss = measured(trusted, "train/loss").values
         if loss.tail(max(1, len(loss) // 10)).mean() > (1 - LEAST_LEARNING) * loss.iloc[0]:
             raise Untestable("The model has learned next to nothing: its training loss fell by under a tenth.")

@@ -51,6 +51,8 @@ class TrainConfig(Section):
     def _noise_can_be_measured(self) -> Self:
         if self.gradient_noise and self.batch < 2:
             raise ValueError("gradient_noise compares the rows of a batch, so it needs train.batch of 2 or more.")
+        if self.gradient_noise and any(len(stage.mix) > 1 for stage in self.stages):
+            raise ValueError("gradient_noise needs one source in each stage: it would count their difference as noise.")
         return self
 
     @model_validator(mode="after")
