@@ -2,9 +2,11 @@
 
     python results/keep.py runs/start results/paper-start
 
-Runs that are kept already stay, so a sweep can be made in parts, on several machines.
+Runs that are kept already stay, so a sweep can be made in parts, on several machines. An arm's only run gives way
+to the same run taken further.
 """
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -30,6 +32,8 @@ def keep(sweep: Path, out: Path) -> None:
     for arm, paths in made.arms.items():
         for run in finished([sweep / path for path in paths]):
             names = kept.arms.setdefault(arm, [])
+            if names == [run.name] and is_continuation(run, RunFolder(out / run.name)):
+                names.clear()
             require_alike(run, [RunFolder(out / name) for name in names])
             if run.name not in names:
                 copy_records(run, out / run.name)
@@ -45,13 +49,23 @@ def finished(folders: list[Path]) -> list[RunFolder]:
     return [run for run in runs if run.trained.step == run.trained.config.train.last_step]
 
 
+def is_continuation(run: RunFolder, kept: RunFolder) -> bool:
+    return not unlike(run, kept) and (run.trained.step or 0) > (kept.trained.step or 0)
+
+
+def unlike(run: RunFolder, other: RunFolder) -> list[str]:
+    """How two runs differ, beyond their seeds and how far they went."""
+    changes = differences(other.info.identity, run.info.identity)
+    changes = [change for change in changes if not change.startswith(SEEDS)]
+    if run.trained.corpus.fingerprint != other.trained.corpus.fingerprint:
+        changes.append("the corpus has other checksums")
+    return changes
+
+
 def require_alike(run: RunFolder, others: list[RunFolder]) -> None:
     """The runs of an arm may differ in their seeds alone."""
     for other in others:
-        changes = differences(other.info.identity, run.info.identity)
-        changes = [change for change in changes if not change.startswith(SEEDS)]
-        if run.trained.corpus.fingerprint != other.trained.corpus.fingerprint:
-            changes.append("the corpus has other checksums")
+        changes = unlike(run, other)
         if run.trained.step != other.trained.step:
             changes.append(f"it ends at step {run.trained.step}, not {other.trained.step}")
         if changes:
@@ -61,6 +75,7 @@ def require_alike(run: RunFolder, others: list[RunFolder]) -> None:
 def copy_records(run: RunFolder, out: Path) -> None:
     """One table for each probe. Weights and details stay behind, and so do the notes, which quote local files."""
     run.require_records()
+    shutil.rmtree(out / "records", ignore_errors=True)  # of the same run, when it was shorter
     copy = RunFolder(out, run.trained.model_copy(update={"contents": {}, "notes": []}))
     for probe in sorted(run.path.glob("records/*")):
         table = pa.concat_tables(map(read_table, sorted(probe.glob("[0-9]*.parquet"))))

@@ -52,3 +52,13 @@ def test_the_main_arm_comes_first_though_it_is_kept_last(tmp_path):
     for arm in ("larger", "main"):
         keep(one_seed(tmp_path, 0, *arms, "--arm", arm), tmp_path / "kept")
     assert list(read_sweep_info(tmp_path / "kept").arms) == ["main", "larger"]
+
+
+def test_an_arms_only_run_gives_way_to_the_same_run_taken_further(tmp_path):
+    kept = tmp_path / "kept"
+    keep(one_seed(tmp_path, 0, *sets(train__stop_at=4)), kept)
+    whole = one_seed(tmp_path, 0)
+    keep(whole, kept)
+    found, expected = in_order(kept / "main-seed0"), in_order(whole / "runs/main-seed0")
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-4, atol=0)
+    assert found.step.max() == 6

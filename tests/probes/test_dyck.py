@@ -82,6 +82,18 @@ def test_gpt2s_tokenizer_gets_both_encodings(corpus_folder):
     assert counts["dyck-1-3"] == sum(map(len, texts)) > counts["dyck-1-3-merged"] == sum(map(len, codec.encode(texts)))
 
 
+def test_each_merged_set_is_normalised_over_its_own_tokens(corpus_folder):
+    codec = gpt2_codec()
+    logits = torch.randn(codec.size, generator=torch.Generator().manual_seed(0))
+    subject = with_stand_in(Material(codec, Corpus(corpus_folder)), lambda _: logits)
+    found = table(dyck.measure(subject))
+    for name in ("dyck-1-1", "dyck-1-3", "dyck-2-2"):
+        ids = [token for tokens in codec.encode(subject.texts(name)) for token in tokens]
+        for metric, among in [("loss", logits), ("normalised_loss", logits[sorted(set(ids))])]:
+            expected = among.logsumexp(0) - logits[ids].mean()
+            assert found[metric][f"{name}-merged"] == pytest.approx(expected.item(), abs=1e-4)
+
+
 def test_training_counts_are_those_of_the_text(smoke):
     corpus = Corpus(smoke / "corpus")
     text = "\n".join(

@@ -13,6 +13,7 @@ from folscope.probes.loss import EncodedSet
 from folscope.probes.means import Means
 from folscope.probes.scoring import Scorer
 from folscope.probes.subject import Material, Subject
+from folscope.store.evalset import Example
 from folscope.store.records import Record
 from folscope.text.alignment import Encoded, encode
 
@@ -119,6 +120,26 @@ class _Variant:
             yield Record("uniform_normalised_loss", math.log(strings.valid.sum()), strings.name)
 
 
+class _Merged:
+    """The sets as the tokenizer encodes whole strings. Each is small, so all are scored in one pass."""
+
+    def __init__(self, sets: dict[str, list[Example]], subject: Subject) -> None:
+        codec = subject.material.codec
+        self.sets = [EncodedSet(f"{name}-merged", examples, subject) for name, examples in sets.items()]
+        encoded = encode(codec, [example.text for examples in sets.values() for example in examples])
+        self.tokens = np.unique(encoded.ids)
+        self.scorer = Scorer(encoded, codec.end, subject.predictor)
+
+    def records(self, subject: Subject) -> Iterator[Record]:
+        tokens = torch.from_numpy(self.tokens).to(subject.predictor.device)
+        read = self.scorer.read(subject.predictor, lambda log_p: log_p.index_select(1, tokens))
+        bounds = np.cumsum([len(test_set.encoded.ids) for test_set in self.sets])
+        for test_set, part in zip(self.sets, np.split(read, bounds[:-1]), strict=True):
+            of_target, of_tokens = part[:, 0], part[:, 1:]  # [place], [place, token]
+            of_valid_tokens = logsumexp(of_tokens[:, np.isin(self.tokens, test_set.valid_tokens)], 1)
+            yield from test_set.summaries(-of_target, of_valid_tokens - of_target)
+
+
 def _names(material: Material, variant: str) -> list[str]:
     return [name for name in material.sets_of("dyck") if material.sets[name].variant == variant]
 
@@ -131,19 +152,19 @@ def _variant(subject: Subject, variant: str) -> _Variant | None:
     return subject.material.once(("dyck", variant), lambda: _Variant(_names(subject.material, variant), subject))
 
 
-def _merged(subject: Subject) -> list[EncodedSet]:
-    """The sets as the tokenizer encodes whole strings, if that differs from one token a bracket."""
+def _merged(subject: Subject) -> _Merged | None:
+    """None if the tokenizer gives one token a bracket anyway."""
     material = subject.material
 
-    def encoded_whole() -> list[EncodedSet]:
+    def encoded_whole() -> _Merged | None:
         sets = {
             name: [example._replace(spans=()) for example in material.examples(name)]
             for name in _names(material, "bare")
         }
         texts = [example.text for examples in sets.values() for example in examples]
         if _variant(subject, "bare") and list(map(len, material.codec.encode(texts))) == list(map(len, texts)):
-            return []
-        return [EncodedSet(f"{name}-merged", examples, subject) for name, examples in sets.items()]
+            return None
+        return _Merged(sets, subject)
 
     return material.once("dyck-merged", encoded_whole)
 
@@ -151,8 +172,8 @@ def _merged(subject: Subject) -> list[EncodedSet]:
 def measure(subject: Subject) -> Iterator[Record]:
     if bare := _variant(subject, "bare"):
         yield from bare.records(subject)
-    for test_set in _merged(subject):
-        yield from test_set.records(subject)
+    if merged := _merged(subject):
+        yield from merged.records(subject)
 
 
 def measure_controls(subject: Subject) -> Iterator[Record]:
@@ -166,10 +187,11 @@ def baseline(subject: Subject) -> Iterator[Record]:
     if bare := _variant(subject, "bare"):
         yield from bare.baselines(subject)
         encodings.append(bare.encoded)
-    for test_set in _merged(subject):
-        yield Record("uniform_loss", math.log(subject.predictor.vocabulary), test_set.name)
-        yield Record("uniform_normalised_loss", math.log(len(test_set.valid_tokens)), test_set.name)
-        encodings.append(test_set.encoded)
+    if merged := _merged(subject):
+        for test_set in merged.sets:
+            yield Record("uniform_loss", math.log(subject.predictor.vocabulary), test_set.name)
+            yield Record("uniform_normalised_loss", math.log(len(test_set.valid_tokens)), test_set.name)
+            encodings.append(test_set.encoded)
     if subject.material.training:
         yield from _training_counts(subject.material, encodings)
 

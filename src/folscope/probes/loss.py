@@ -84,7 +84,10 @@ class EncodedSet:
         return means
 
     def records(self, subject: Subject) -> Iterator[Record]:
-        raw, normalised = self.losses(subject)
+        return self.summaries(*self.losses(subject))
+
+    def summaries(self, raw: np.ndarray, normalised: np.ndarray) -> Iterator[Record]:
+        """From each token's two losses."""
         for groupings, summed in [(self.token_means, self.per_example), (self.symbol_means, self.per_symbol)]:
             for metric, losses in [("loss", raw), ("normalised_loss", normalised)]:
                 for means in groupings:
