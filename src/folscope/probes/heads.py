@@ -53,7 +53,11 @@ class OurHeads:
         self.model = model
         self.layers, self.heads, self.vocabulary = model.config.layers, model.config.heads, model.config.vocabulary
         self.outputs: list[nn.Module] = [block.attention.out for block in model.layers]
-        self.weights: Weights | None = self
+
+    @property
+    def weights(self) -> Weights | None:
+        """As an attribute this would be a cycle, and each probe's copy of the model would outlive the probe."""
+        return self
 
     def embedding(self, tokens: Tensor) -> Tensor:
         return centred(self.model.tokens.weight[tokens].double())
