@@ -5,11 +5,28 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # before torch loads: the tests r
 
 import pytest
 from filelock import FileLock
+from forking import ForkedJob
 from hypothesis import settings
 from running import SMALL_LAPTOP, folscope
 
+from folscope.experiment.launch import Job
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def real_start():
+    """Jobs are forked, unless a test asks for `real_jobs`."""
+    start = Job.start
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Job, "start", lambda job, environment: ForkedJob(job, environment))
+        yield start
+
+
+@pytest.fixture
+def real_jobs(real_start, monkeypatch):
+    monkeypatch.setattr(Job, "start", real_start)
 
 
 @pytest.fixture(scope="session")

@@ -15,6 +15,8 @@ RESULTS = Path(__file__).parents[1] / "results"
 keep = runpy.run_path(str(RESULTS / "keep.py"))["keep"]
 SWEEP = """
 extends = "smoke"
+corpus = { tokens = 20_000, schemas = 10, proofs = 2 }
+eval = { examples = 8, per_rule = 1, dyck_types = 1, dyck_depths = 1 }
 train = { steps = 6, warmup = 2, gradient_noise = true }
 probes = { cheap = ["loss"], cheap_points = 3, expensive = [] }
 """

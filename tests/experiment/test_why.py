@@ -80,7 +80,9 @@ def test_a_curve_measured_alone_has_its_recorded_value(small_laptop):
         assert Gauge(history, corpus, name)(model, history.last_step) == pytest.approx(history.curve(name).last), name
 
 
-def test_it_states_its_cost_first_and_resumes_with_more_groups_even_on_slurm(run, asked, tmp_path, monkeypatch):
+def test_it_states_its_cost_first_and_resumes_with_more_groups_even_on_slurm(
+    run, asked, tmp_path, monkeypatch, real_jobs
+):
     assert "20 trials" in why(run, tmp_path / "dry", "--dry-run", *[f"--group=E{n}" for n in range(5)]).out
     assert not (tmp_path / "dry").exists()
     why(run, tmp_path, "--group", "random", "--jobs", 1)
