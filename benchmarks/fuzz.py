@@ -1,7 +1,7 @@
 """Coverage-guided fuzzing of a reader. Any error but its own refusal, or an input that takes ten seconds, is a fault.
 
 pip install atheris
-python benchmarks/fuzz.py statements -max_total_time=600
+python benchmarks/fuzz.py statements -max_total_time=600    # or english, or logs
 """
 
 import contextlib
@@ -13,7 +13,8 @@ import atheris
 
 with atheris.instrument_imports(include=["folscope"]):
     from folscope.errors import InputError
-    from folscope.logic.parser import Malformed
+    from folscope.logic.english import parsing, saying, wordings
+    from folscope.logic.parser import Malformed, parse
     from folscope.logic.printer import show
     from folscope.logic.reader import read
     from folscope.logic.statement_files import Entry, entries
@@ -40,6 +41,16 @@ def statements(data):
                     show(read(text).statement)
 
 
+def english(data):
+    """Whatever is read must also read the same when it is said again, in the wording that the first byte chooses."""
+    try:
+        statement = parsing.read(data[1:].decode(errors="ignore")).statement
+        said = saying.say(statement, sum(data[:1]) % (wordings.HELD_OUT + 1))
+    except (Malformed, saying.TooDeep):
+        return
+    assert parsing.read(said).statement == statement, said
+
+
 def logs(data):
     with contextlib.suppress(InputError):
         for run in runs_in([as_file(data)], declared.built_in).values():
@@ -47,7 +58,14 @@ def logs(data):
                 run.get(name)
 
 
+SAYABLE = [
+    "∀x (Teacher(x) → Honest(x)), ¬Honest(mira) ⊨ ¬Teacher(mira)",
+    "¬(Tall(x) ∧ Zorb(x)) ↔ (¬Tall(x) ∨ ¬Zorb(x))",
+    "∃x (Tall(x) ⊕ Likes(x, tom)) ∧ (Tall(mira) ∨ False) ⊨ True",
+    "∀x ((Tall(x) ∨ Honest(x)) → ¬(Owl(x) ∨ Zorb(x)))",
+]
 SEEDS = {
+    english: [saying.say(parse(text), wording) for text in SAYABLE for wording in range(wordings.HELD_OUT + 1)],
     statements: [
         *(path.read_text() for path in (TESTS / "logic/cases").iterdir()),
         r"$\forall x\,(\text{P}(x_{1}) \to \neg \phi)$",
@@ -73,5 +91,9 @@ if __name__ == "__main__":
     for number, text in enumerate(SEEDS[target]):
         for suffix in range(len(SUFFIXES)):
             (FOLDER / "seeds" / f"{number}-{suffix}").write_bytes(bytes([suffix]) + text.encode())
-    atheris.Setup([sys.argv[0], str(FOLDER / "seeds"), "-timeout=10", "-max_len=1000", *sys.argv[2:]], target)
+    options = ["-timeout=10", "-max_len=1000", *sys.argv[2:]]
+    if target is english:  # changes of single bytes seldom spell a word
+        (FOLDER / "words").write_text("".join(f'" {word} "\n' for word in sorted(wordings.function_words())))
+        options.append(f"-dict={FOLDER / 'words'}")
+    atheris.Setup([sys.argv[0], str(FOLDER / "seeds"), *options], target)
     atheris.Fuzz()
