@@ -75,7 +75,7 @@ def answer(key, seeds=1, **records):
         ("beyond", {}, "No, to rules"),
         ("beyond", {"held_out": 0.85}, "Yes, to rules"),
         ("beyond", {"trained": 0.1}, "Cannot tell"),
-        ("trust", {}, "Only for this run."),
+        ("trust", {}, "It holds only for this run."),
         ("trust", {"seeds": 3}, "Most of the 3 seeds share"),
     ],
 )

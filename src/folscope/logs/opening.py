@@ -1,6 +1,6 @@
 """Whatever a user names, as runs and arms: a run's folder, a sweep's, or another tool's log."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -15,6 +15,7 @@ from folscope.store.run_info import Scored
 from folscope.store.sweep_folder import is_sweep, read_sweep_info
 
 _KERAS_PARTS = ("train", "validation")  # the subfolders of one run
+_MOST_NAMED = 5
 
 
 def is_folscopes(path: Path) -> bool:
@@ -36,13 +37,46 @@ def runs_in(paths: Sequence[Path], declare: Declare, step_column: str | None = N
 
 
 def arms_in(paths: Sequence[Path], declare: Declare, step_column: str | None = None) -> tuple[list[Arm], list[str]]:
-    """The logs among them are taken for seeds of one arm."""
+    """The logs among them are taken for seeds of one arm, if they have a curve in common."""
     folders = list(filter(is_folscopes, paths))
     arms, notes = read_arms(folders, declare) if folders else ([], [])
-    logs = list(runs_in([path for path in paths if path not in folders], declare, step_column).values())
-    if logs:
-        arms.append(Arm(logs[0].name if len(logs) == 1 else "logs", logs))
-    return arms, notes
+    logs = runs_in([path for path in paths if path not in folders], declare, step_column)
+    groups = _with_shared_curves(logs)
+    for group in groups:
+        first, *others = group.values()
+        name = "logs" if others and len(groups) == 1 else first.name + " and its like" * bool(others)
+        arms.append(Arm(name, [first, *others]))
+    return arms, [*notes, *_unshared_curves(groups)]
+
+
+def _with_shared_curves(logs: dict[str, History]) -> list[dict[str, History]]:
+    """Each log joins the first group whose first log has one of its curves."""
+    groups: dict[str, dict[str, History]] = {}
+    for name, log in logs.items():
+        first = next((first for first in groups if logs[first].catalogue.keys() & log.catalogue.keys()), name)
+        groups.setdefault(first, {})[name] = log
+    return list(groups.values())
+
+
+def _unshared_curves(groups: list[dict[str, History]]) -> Iterator[str]:
+    """A page draws the curves of the first log, so it must say what that leaves out."""
+    if not groups:
+        return
+    first, *seeds = groups[0]
+    drawn = groups[0][first].catalogue.keys()
+    for name in seeds:
+        curves = groups[0][name].catalogue.keys()
+        if lacking := drawn - curves:
+            yield f"{name} lacks {_some_of(lacking)}, so it does not count in that mean."
+        if further := curves - drawn:
+            yield f"{name} also has {_some_of(further)}, which is not drawn. To see that, name this log first."
+    for group in groups[1:]:
+        yield f"No curve of {first} is in {_some_of(group)}. To draw the curves there, make a report of their own."
+
+
+def _some_of(names: Collection[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(sorted(names)[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
 
 
 def _of_log(path: Path, declare: Declare, step_column: str | None) -> dict[str, History]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.evidence import FEWEST_SEEDS
+from folscope.analysis.seeds import Matched
 from folscope.report.copying_story import copying_story
 from folscope.report.findings import conclusion_shares, last_value, notable_transitions, reported_curves
 from folscope.report.rule_names import RuleName, title_of
@@ -177,8 +178,13 @@ def _changes(arm: Arm) -> Iterator[str]:
     moved = {transition.curve.name for transition in found}
     yield f"There is a transition in {len(moved)} of {_counted(len(names), 'curve')}."
     if found:
-        steps = ", ".join(f"{event[0].step:,.0f}" for event in events(arm))
-        yield f"The step{'s are' if ', ' in steps else ' is'} about {steps}."
+        yield f"They come {'; '.join(map(_when_and_where, events(arm)))}."
+
+
+def _when_and_where(event: list[Matched]) -> str:
+    if len(event) == 1:
+        return f"around step {event[0].step:,.0f} in {event[0].curve.label}"
+    return f"between steps {event[0].step:,.0f} and {event[-1].step:,.0f} in {len(event)} curves"
 
 
 def _trust(arms: Sequence[Arm], tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
@@ -190,17 +196,28 @@ def _trust(arms: Sequence[Arm], tables: Mapping[str, pd.DataFrame]) -> Iterator[
         yield f"Most of the {seeds} seeds share {_counted(len(found), 'transition')}."
         yield f"The page tells only of those, and the table has {rare} more that few seeds have."
     else:
-        how = "folscope sweep CONFIG --set seeds=3" if main.first.is_trained else "folscope report with several logs"
-        yield f"Only for {'this run' if seeds == 1 else 'these two runs'}. To see what comes again, use {how}."
+        yield f"It holds only for {'this run' if seeds == 1 else 'these two runs'}."
+        if main.first.is_trained:
+            yield f"To see what comes again in other seeds, use folscope sweep CONFIG --set seeds={FEWEST_SEEDS}."
+        else:
+            yield f"To see what comes again in other seeds, give folscope report the logs of {FEWEST_SEEDS} or more."
     if with_events := [one for one in found if any("coincides" in remark for remark in one.remarks)]:
         yield f"A change of rate or data may be the cause of {_counted(len(with_events), 'transition')}."
     if len(controls := tables["controls"]):
-        moved = controls.verdict.isin(["earlier", "later", "absent"])
-        arms_moved = ", ".join(controls.arm[moved].unique()) or "no other arm"
-        yield f"A transition clearly moves, or is absent, in {arms_moved}."
+        yield from _against_other_arms(controls)
     if len(seen := tables["sensitivity"]):
         blind = int((seen.smallest_step > seen["range"] / 5).sum())
         if blind:
             yield f"In {blind} of the {len(seen)} main curves, a jump of a fifth of the range could have been missed."
         else:
             yield "In every main curve, a jump of a fifth of its range would have been found."
+
+
+def _against_other_arms(controls: pd.DataFrame) -> Iterator[str]:
+    for arm, rows in controls.groupby("arm", sort=False):
+        counts = rows.verdict.value_counts()
+        if set(counts.index) == {"unclear"}:
+            yield f"Whether they move in {arm} cannot be told."
+        else:
+            listed = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+            yield f"In {arm}, they are: {listed}."

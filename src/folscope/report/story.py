@@ -83,10 +83,13 @@ def _skills(arm: Arm, event: list[Matched]) -> list[tuple[Matched, str]]:
 
 def _told(arm: Arm, event: list[Matched]) -> str:
     """Each step is one that the figures mark."""
-    (first, its_words), *others = _skills(arm, event) or [(one, _move(one)) for one in event[:_MOST_CURVES]]
+    skills = _skills(arm, event)
+    (first, its_words), *others = skills or [(one, _move(one)) for one in event[:_MOST_CURVES]]
     when = f"Around step {first.step:,.0f}{' and on to the last' * (first.mean('under_way') > 0.5)}"
-    seeds = f", in {len(first.members)} of {len(arm.runs)} seeds" if len(arm.runs) > 1 else ""
+    seeds = f", in {len(first.members)} of {first.seeds} seeds" if len(arm.runs) > 1 else ""
     more = "".join(f", and {words} (step {other.step:,.0f})" for other, words in others)
+    if not skills and len(event) > _MOST_CURVES:
+        more += f"; in all, {len(event)} curves change by step {event[-1].step:,.0f}"
     return f"{when}{seeds}, {its_words}{more}."
 
 
