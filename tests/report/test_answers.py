@@ -1,5 +1,7 @@
 """Each answer of the page follows the records."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from worlds import STEPS, World, made_up
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
+from folscope.logs.opening import arms_in
 from folscope.probes.declared import built_in
 from folscope.report import onsets, story, tables
 from folscope.report.questions import questions
@@ -40,14 +43,19 @@ def run(seed=0, trained=0.9, held_out=0.1, steps=(200, 900), mistake="wrong name
     return History(plain.name, plain.info, frame, built_in)
 
 
-def answer(key, seeds=1, **records):
-    arm = Arm("main", [run(seed, **records) for seed in range(seeds)])
+@cache
+def arm_of(seeds=1, **records):
+    return Arm("main", [run(seed, **records) for seed in range(seeds)])
+
+
+def answer(key, **records):
+    arm = arm_of(**records)
     frames = {
         "order": onsets.order(arm),
         "completions": tables.completion_shares(arm),
         "transitions": tables.transitions([arm], ()),
         "controls": tables.controls([arm]),
-        "sensitivity": tables.sensitivity(arm),
+        "sensitivity": tables.sensitivity(arm) if key == "trust" else pd.DataFrame(),  # which is slow
     }
     return " ".join(next(question.answer for question in questions([arm], frames, RULES) if question.key == key))
 
@@ -84,6 +92,31 @@ def test_an_answer_changes_with_the_records(key, records, expected):
 
 
 def test_transitions_of_several_curves_at_one_step_are_one_event():
-    told = story.story(Arm("main", [run()]))
-    assert sum("copy predicates, and an induction head forms" in sentence for sentence in told) == 1
+    told = story.story(arm_of())
+    assert sum("copy predicates" in sentence and "an induction head forms" in sentence for sentence in told) == 1
     assert 3 <= len(told) <= 5 and "90% of the statements of trained rules, and in 10%" in told[-1]
+
+
+def of_log(tmp_path, **curves):
+    pd.DataFrame({"step": STEPS} | curves).to_csv(tmp_path / "log.csv", index=False)
+    return arms_in([tmp_path / "log.csv"], built_in)[0][0]
+
+
+def step_at(place):
+    return expit(np.log((STEPS + 1e-9) / place) / 0.1)
+
+
+def test_the_story_says_when_a_fall_does_not_last(tmp_path):
+    assert "later goes back" not in " ".join(story.story(of_log(tmp_path, loss=5 - step_at(50))))
+    fall, rise = story.story(of_log(tmp_path, loss=5 - step_at(50) + 2 * step_at(1000)))
+    assert "later goes back" in fall and "later goes back" not in rise
+
+
+def test_the_story_counts_the_curves_that_it_does_not_name(tmp_path):
+    (told,) = story.story(of_log(tmp_path, **{f"m{place}": step_at(place) for place in (100, 110, 120, 130)}))
+    assert "in all, 4 curves" in told
+
+
+def test_a_curves_range_is_that_of_the_steps_that_are_searched(tmp_path):
+    arm = of_log(tmp_path, loss=np.where(STEPS == 0, 11, 5 - step_at(50)))
+    assert tables.sensitivity(arm)["range"].item() == pytest.approx(1, abs=0.01)

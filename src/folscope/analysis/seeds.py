@@ -50,6 +50,10 @@ class Matched:
         return self.in_most and self.seeds >= FEWEST_SEEDS
 
     @property
+    def under_way(self) -> bool:
+        return self.mean("under_way") > 0.5
+
+    @property
     def remarks(self) -> list[str]:
         """What most of its seeds have to say of it."""
         counts = Counter(remark for member in self.members for remark in member.remarks)

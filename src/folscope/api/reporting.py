@@ -30,6 +30,9 @@ from folscope.study.advice import advice
 
 STUDY = "study"  # in a config's `claims`
 _USERS_VERDICTS = "claims.json"
+_STUDY_TERMS = {
+    "the study": '"(Pre-)training Dynamics: Scaling Generalization with First-Order Logic", which folscope rebuilds'
+}
 _SCALE = (
     "The study had 124M parameters, 4.9B tokens, GPT-2's tokenizer and one seed. "
     "A verdict at one scale is not a verdict at another."
@@ -75,10 +78,9 @@ def report(
     is_one_sweep = len(folders) == 1 and is_sweep(folders[0])
     law = _law(folders[0], arms, notes) if is_one_sweep else None
     costs = _costs(folders[0], arms, notes) if is_one_sweep else None
+    additions = Additions(sections, list(study_figures.figures(arms)), notes, law, rule_names(), costs, _STUDY_TERMS)
     with in_turn(out, "report"):
-        return write_report(
-            arms, title, out, Additions(sections, list(study_figures.figures(arms)), notes, law, rule_names(), costs)
-        )
+        return write_report(arms, title, out, additions)
 
 
 def rule_names() -> dict[str, RuleName]:

@@ -35,7 +35,7 @@ CIRCUITS = {
 HEAD_MEASURES = {
     "ov_positivity": "OV positivity",
     "ov_positivity_trained": "OV positivity over trained tokens",
-    "copying": "copying",
+    "copying": "copying score",
     "previous_token": "attention to the previous token",
     "prefix_matching": "prefix matching",
     "qk_positivity": "QK positivity",

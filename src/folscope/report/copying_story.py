@@ -61,9 +61,9 @@ def _knock_outs(run: History, induction: list[str], previous: list[str]) -> Iter
     alone = {_name(head): head for head in rows[rows.metric == "repeated_predicate_rise"].itertuples()}
     if together.empty:
         return
-    costs = [f"{_cost(alone[name])} for head {name}" for name in dict.fromkeys([induction[0], *previous])]
+    costs = [f"{_cost(alone[name])} for head {name}" for name in dict.fromkeys([*induction, *previous])]
     if len(induction) > 1:
-        costs.insert(1, f"{_cost(next(together.itertuples()))} for the induction heads together")
+        costs.insert(len(induction), f"{_cost(next(together.itertuples()))} for the induction heads together")
     yield f"A knock-out costs, in nats a repeated predicate, {', '.join(costs)}."
     if others := [head for name, head in alone.items() if name not in (*induction, *previous)]:
         worst = max(others, key=lambda head: head.value)

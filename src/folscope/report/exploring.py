@@ -102,7 +102,10 @@ def attention(run: History) -> dict[str, Any] | None:
 
 
 def completions(run: History) -> list[list[str]]:
-    """At the last step: the test set, rule, kind, prompt, completion and counter-example. Mistakes come first."""
+    """At the last step: the test set, rule, kind, prompt, completion, counter-example and reference.
+
+    Mistakes come first.
+    """
     if run.folder is None or (stored := run.folder.details("completions")).empty:
         return []
     last = stored[stored.step == stored.step.max()].fillna({"rule": ""})
@@ -114,4 +117,4 @@ def completions(run: History) -> list[list[str]]:
     )
     kept = last.sort_values("turn", kind="stable").head(_MOST_COMPLETIONS)
     kept = kept.sort_values(["is_right", "is_other", "turn"], kind="stable")
-    return kept[["label", "rule", "kind", "prompt", "completion", "counter_example"]].to_numpy().tolist()
+    return kept[["label", "rule", "kind", "prompt", "completion", "counter_example", "reference"]].to_numpy().tolist()

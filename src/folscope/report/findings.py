@@ -81,3 +81,7 @@ def conclusion_shares(arm: Arm) -> Conclusions | None:
         if share is not None and arm.first.last_step in arm.first.curve(trained).values.index:
             return Conclusions(share, last_value(arm, held_out), kind)
     return None
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count} {thing}{'' if count == 1 else 's'}"

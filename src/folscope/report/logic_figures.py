@@ -55,7 +55,7 @@ def figures(arm: Arm) -> Iterator[Figure]:
     yield Figure(
         "conclusions-by-rule",
         "Conclusions by rule",
-        "A row turns light when the model writes that rule's conclusion exactly. The held-out rules come last.",
+        "A row turns light when the model's conclusions have that rule's form. The held-out rules come last.",
         [Heat("accuracy", grid(arm, "rule", probe="conclusions", set=list(sets), rule=...), (0, 1), diverging=False)],
         "accuracy",
     )

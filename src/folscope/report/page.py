@@ -33,7 +33,8 @@ from folscope.report.goal_figures import goal_figure, goal_in_words
 from folscope.report.law_figures import law_figure, law_in_words
 from folscope.report.questions import MISTAKES, questions
 from folscope.report.rendering import embedded, render
-from folscope.report.rule_names import RuleName, title_of, with_rule_names
+from folscope.report.rule_names import RuleName, parts_of, title_of, with_rule_names
+from folscope.report.terms import Glossary
 from folscope.report.why_answers import kind_name
 from folscope.settings import dotted
 from folscope.store.files import write_json
@@ -64,6 +65,7 @@ class Additions:
     law: Law | None = None
     rules: Mapping[str, RuleName] = field(default_factory=dict)
     costs: Costs | None = None
+    terms: Mapping[str, str] = field(default_factory=dict)
 
 
 def write_report(arms: Sequence[Arm], title: str, out: Path, additions: Additions) -> Path:
@@ -84,6 +86,7 @@ def write_report(arms: Sequence[Arm], title: str, out: Path, additions: Addition
         "page.html.jinja",
         out / "report.html",
         title=title,
+        glossary=Glossary(additions.terms),
         arms=arms,
         info=main.first.info,
         config=dotted(main.first.config.model_dump()) if main.first.is_trained else {},
@@ -103,6 +106,7 @@ def write_report(arms: Sequence[Arm], title: str, out: Path, additions: Addition
         other_figures=[one for one in unplaced if not one.figure.name.startswith("probe-")],
         figure_of=figure_of,
         rule_names=rules,
+        rule_parts=parts_of(rules, additions.rules),
         held_out=held_out,
         titles={code: title_of(code, rules) for code in rules},
         plain_name=lambda name: HEAD_MEASURES.get(name) or kind_name(name),

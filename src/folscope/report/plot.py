@@ -93,7 +93,7 @@ def plot_curves(arms: Sequence[Arm], names: Sequence[str], axes: Axes | None = N
 def _marks(arm: Arm, curve: Curve) -> Iterator[tuple[float, str]]:
     """A transition that is under way has no middle yet, so it is marked where it starts, with an arrow."""
     for transition in in_most_seeds(arm, curve.name):
-        yield (transition.mean("start"), "→") if transition.mean("under_way") > 0.5 else (transition.step, "")
+        yield (transition.mean("start"), "→") if transition.under_way else (transition.step, "")
 
 
 def _first_with(arms: Sequence[Arm], name: str) -> Curve:

@@ -7,12 +7,18 @@ from typing import NamedTuple
 import pandas as pd
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.evidence import FEWEST_SEEDS
 from folscope.analysis.seeds import Matched
 from folscope.report.copying_story import copying_story
-from folscope.report.findings import conclusion_shares, last_value, notable_transitions, reported_curves
+from folscope.report.findings import (
+    conclusion_shares,
+    counted,
+    last_value,
+    notable_transitions,
+    reported_curves,
+)
 from folscope.report.rule_names import RuleName, title_of
-from folscope.report.story import events
+from folscope.report.story import events, when
+from folscope.report.trust import trust_in
 
 _MOST, _SOME = 0.8, 0.3  # shares of conclusions
 _NAMED = 3
@@ -43,7 +49,7 @@ class Question(NamedTuple):
 
 def questions(arms: Sequence[Arm], tables: Mapping[str, pd.DataFrame], rules: Mapping[str, RuleName]) -> list[Question]:
     main = arms[0]
-    trust = Question("trust", "Can I trust this?", list(_trust(arms, tables)), ("arms", "transitions", "training"))
+    trust = Question("trust", "Can I trust this?", list(trust_in(arms, tables)), ("arms", "transitions", "training"))
     if main.first.folder is None and not main.first.sets:  # another tool's log
         return [Question("changes", "Where do the curves change?", list(_changes(main))), trust]
     return [
@@ -66,10 +72,6 @@ def questions(arms: Sequence[Arm], tables: Mapping[str, pd.DataFrame], rules: Ma
     ]
 
 
-def _counted(count: int, thing: str) -> str:
-    return f"{count} {thing}{'' if count == 1 else 's'}"
-
-
 def _graded(share: float) -> str:
     return "Yes" if share >= _MOST else "In part" if share >= _SOME else "No"
 
@@ -79,6 +81,8 @@ def _logic(arm: Arm) -> Iterator[str]:
         only_trained = shares.trained >= _MOST and (shares.held_out is None or shares.held_out < _MOST)
         yield "Yes, for the rules that it was trained on." if only_trained else f"{_graded(shares.trained)}."
         yield f"Given the premises, {shares.in_words}."
+        if (random := last_value(arm, "conclusions-random/correct")) is not None:
+            yield f"On random statements, which follow no named rule, it is right in {random:.0%}."
     else:
         yield "Cannot tell: no conclusions were judged. Add the probe generation or completions."
     for name, what in [("contrasts", "contrasts"), ("pairs", "minimal pairs")]:
@@ -131,13 +135,14 @@ def _mistakes(arm: Arm, completions: pd.DataFrame, rules: Mapping[str, RuleName]
     worst = by_rule[by_rule < _MOST].nsmallest(_NAMED)
     if len(worst) and by_rule.max() >= _MOST:
         listed = ", ".join(f"{title_of(str(name), rules)} at {share:.0%}" for name, share in worst.items())
-        yield f"Its worst trained rules: {listed}."
+        yield f"The trained rules with the fewest correct conclusions: {listed}."
 
 
 def _heads(arm: Arm) -> Iterator[str]:
     highest = last_value(arm, "circuits/prefix_matching")
     if sentences := list(copying_story(arm.first)):
         yield from sentences
+        yield "All this is about copying. To find the heads behind another curve, use folscope why."
     elif highest is None:
         yield "Cannot tell: the heads were not measured. Add the probe circuits."
     else:
@@ -163,6 +168,8 @@ def _generalisation(arm: Arm) -> Iterator[str]:
         yield f"{_graded(shares.held_out / shares.trained)}, to rules that it has not seen: {shares.in_words}."
     if too_long := last_value(arm, "conclusions-held-out/share/too long"):
         yield f"Of the held-out statements, {too_long:.0%} do not fit in its context, and count as wrong."
+        if too_long < 1 and (correct := last_value(arm, "conclusions-held-out/correct")):
+            yield f"It is right in {correct / (1 - too_long):.0%} of those that fit."
     unseen = {what: last_value(arm, f"{name}/correct") for name, what in _UNSEEN.items()}
     if parts := [f"{share:.0%} {what}" for what, share in unseen.items() if share is not None]:
         yield f"It is right in {', and in '.join(parts)}."
@@ -176,48 +183,12 @@ def _changes(arm: Arm) -> Iterator[str]:
     found = notable_transitions(arm)
     names = reported_curves(arm)
     moved = {transition.curve.name for transition in found}
-    yield f"There is a transition in {len(moved)} of {_counted(len(names), 'curve')}."
+    yield f"There is a transition in {len(moved)} of {counted(len(names), 'curve')}."
     if found:
-        yield f"They come {'; '.join(map(_when_and_where, events(arm)))}."
+        yield f"{'They come' if found[1:] else 'It comes'} {'; '.join(map(_when_and_where, events(arm)))}."
 
 
 def _when_and_where(event: list[Matched]) -> str:
     if len(event) == 1:
-        return f"around step {event[0].step:,.0f} in {event[0].curve.label}"
+        return f"{when(event[0])} in {event[0].curve.label}"
     return f"between steps {event[0].step:,.0f} and {event[-1].step:,.0f} in {len(event)} curves"
-
-
-def _trust(arms: Sequence[Arm], tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
-    main, found = arms[0], notable_transitions(arms[0])
-    seeds = len(main.runs)
-    if seeds >= FEWEST_SEEDS:
-        rows = tables["transitions"]
-        rare = int((~rows.robust[rows.arm == main.name]).sum()) if len(rows) else 0
-        yield f"Most of the {seeds} seeds share {_counted(len(found), 'transition')}."
-        yield f"The page tells only of those, and the table has {rare} more that few seeds have."
-    else:
-        yield f"It holds only for {'this run' if seeds == 1 else 'these two runs'}."
-        if main.first.is_trained:
-            yield f"To see what comes again in other seeds, use folscope sweep CONFIG --set seeds={FEWEST_SEEDS}."
-        else:
-            yield f"To see what comes again in other seeds, give folscope report the logs of {FEWEST_SEEDS} or more."
-    if with_events := [one for one in found if any("coincides" in remark for remark in one.remarks)]:
-        yield f"A change of rate or data may be the cause of {_counted(len(with_events), 'transition')}."
-    if len(controls := tables["controls"]):
-        yield from _against_other_arms(controls)
-    if len(seen := tables["sensitivity"]):
-        blind = int((seen.smallest_step > seen["range"] / 5).sum())
-        if blind:
-            yield f"In {blind} of the {len(seen)} main curves, a jump of a fifth of the range could have been missed."
-        else:
-            yield "In every main curve, a jump of a fifth of its range would have been found."
-
-
-def _against_other_arms(controls: pd.DataFrame) -> Iterator[str]:
-    for arm, rows in controls.groupby("arm", sort=False):
-        counts = rows.verdict.value_counts()
-        if set(counts.index) == {"unclear"}:
-            yield f"Whether they move in {arm} cannot be told."
-        else:
-            listed = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
-            yield f"In {arm}, they are: {listed}."

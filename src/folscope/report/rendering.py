@@ -39,7 +39,7 @@ def embedded(figure: Figure | Sketch, out: Path) -> Embedded:
     return Embedded(figure, exploring.chart(figure) if isinstance(figure, Figure) else None)
 
 
-def render(template: str, page: Path, **values: Any) -> None:
+def render(template: str, page: Path, glossary: Glossary, **values: Any) -> None:
     """The figures that only the page's earlier version had are removed."""
 
     def contents(file: str, zipped: bool = False) -> str:
@@ -52,7 +52,7 @@ def render(template: str, page: Path, **values: Any) -> None:
     templates.filters["number"] = lambda value, form=".2f": format(value, form) if value == value else "–"
     templates.tests["of_a_control"] = lambda reading: reading.startswith("control ")
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()  # no other script may run
-    templates.globals |= {"contents": contents, "glossary": Glossary()}
+    templates.globals |= {"contents": contents, "glossary": glossary}
     text = templates.get_template(template).render(script=script, script_hash=script_hash, style=style, **values)
     earlier = page.read_text("utf-8", "replace") if page.exists() else ""
     write_text(page, text)

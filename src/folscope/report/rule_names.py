@@ -17,6 +17,12 @@ def title_of(code: str, rules: Mapping[str, RuleName]) -> str:
     return f"{rules[code].name} ({code})" if code in rules and rules[code].name else code
 
 
+def parts_of(shown: Mapping[str, RuleName], known: Mapping[str, RuleName]) -> list[str]:
+    """The titles of the rules that names like "combined Dist+AS" list."""
+    listed = {code for rule in shown.values() if "+" in rule.name for code in rule.name.split()[-1].split("+")}
+    return [title_of(code, known) for code in known if code in listed]
+
+
 def with_rule_names(panel: Lines | Heat, rules: Mapping[str, RuleName], held_out: set[str]) -> Lines | Heat:
     """A heat map's rules go in the catalogue's order, with the held-out ones last and marked."""
     if isinstance(panel, Lines):

@@ -82,19 +82,29 @@ def _skills(arm: Arm, event: list[Matched]) -> list[tuple[Matched, str]]:
 
 
 def _told(arm: Arm, event: list[Matched]) -> str:
-    """Each step is one that the figures mark."""
     skills = _skills(arm, event)
-    (first, its_words), *others = skills or [(one, _move(one)) for one in event[:_MOST_CURVES]]
-    when = f"Around step {first.step:,.0f}{' and on to the last' * (first.mean('under_way') > 0.5)}"
+    (first, its_words), *others = skills or [(one, _move(arm, one)) for one in event[:_MOST_CURVES]]
     seeds = f", in {len(first.members)} of {first.seeds} seeds" if len(arm.runs) > 1 else ""
-    more = "".join(f", and {words} (step {other.step:,.0f})" for other, words in others)
+    more = "".join(f", and {when(other)} {words}" for other, words in others)
     if not skills and len(event) > _MOST_CURVES:
         more += f"; in all, {len(event)} curves change by step {event[-1].step:,.0f}"
-    return f"{when}{seeds}, {its_words}{more}."
+    return f"{when(first).capitalize()}{seeds}, {its_words}{more}."
 
 
-def _move(transition: Matched) -> str:
-    curve, change = transition.curve, transition.mean("change")
-    how = " faster," if transition.mean("under_way") > 0.5 else ""
+def when(transition: Matched) -> str:
+    """One that is still under way has no middle yet."""
+    if transition.under_way:
+        return f"from about step {transition.mean('start'):,.0f} to the last"
+    return f"around step {transition.step:,.0f}"
+
+
+def _move(arm: Arm, transition: Matched) -> str:
+    curve, change, size = transition.curve, transition.mean("change"), transition.mean("size")
     unit = "" if curve.unit in ("", "score", "share") else f" {curve.unit}"
-    return f"{curve.label} {'falls' if change < 0 else 'rises'}{how} by {abs(change):.3g}{unit}"
+    words = f"{curve.label} {'falls' if change < 0 else 'rises'} by {abs(change):.3g}{unit}"
+    if 0 < size / change < 0.5:
+        words += f" (only {abs(size):.2g} beyond its trend)"
+    last = last_value(arm, curve.name)
+    if last is not None and (last - transition.mean("level")) * change < 0:
+        words += " but later goes back"
+    return words

@@ -67,7 +67,8 @@ def sensitivity(arm: Arm) -> pd.DataFrame:
         curves = arm.curves(name)
         row: dict[str, Any] = {"curve": name, "label": curves[0].label, "unit": curves[0].unit}
         row["smallest_step"] = max(curve.smallest_step for curve in curves)
-        row["range"] = max(curve.values.max() - curve.values.min() for curve in curves)
+        searched = [curve.values[curve.values.index > curve.origin] for curve in curves]  # step 0 is not
+        row["range"] = max(values.max() - values.min() for values in searched)
         rows.append(row)
     return pd.DataFrame(rows)
 

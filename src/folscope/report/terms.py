@@ -1,6 +1,7 @@
 """The terms of the page, each defined where it is first used."""
 
 import re
+from collections.abc import Mapping
 
 TERMS = {
     "transition": "a stretch in which a curve moves clearly faster, against log step, than before and after it",
@@ -14,9 +15,13 @@ TERMS = {
     "contrast": "two valid statements that swap their conclusions, to see whether the model prefers the right ones",
     "minimal pair": "a valid statement, and its twin with one edit that makes it invalid",
     "trigram": "a baseline that predicts each token from the two before it",
+    "grouping brackets": "those around a part of a formula, and not those after a predicate",
+    "raw": "not normalised: loss among all tokens, so it also counts whether the model expects brackets at all",
     "normalised": "loss among only the tokens that the test set has, so that ruling out the others does not count",
     "Dyck": "strings of balanced brackets, with k kinds of bracket nested up to m deep",
     "schema": "the form of a statement, with blanks for its words",
+    "harder": "random schemas that are deeper, and have more words, than those of training",
+    "by depth": "by how many levels of connectives, such as ∧ and ∨, a formula has",
     "FOLIO": "a data set of formulas that people wrote",
     "knock-out": "running the model with a head's output set to zero",
     "OV positivity": "from the weights: how far a head raises the tokens that it attends to, from -1 to 1",
@@ -28,8 +33,8 @@ TERMS = {
 class Glossary:
     """For one page, read from top to bottom."""
 
-    def __init__(self) -> None:
-        self._undefined = dict(TERMS)
+    def __init__(self, further: Mapping[str, str]) -> None:
+        self._undefined = {**TERMS, **further}
 
     def new_in(self, *texts: str) -> dict[str, str]:
         text = " ".join(texts)

@@ -7,6 +7,7 @@ from folscope.analysis.curves import Curve
 from folscope.report import why_figures
 from folscope.report.rendering import embedded, render
 from folscope.report.rule_names import RuleName, title_of
+from folscope.report.terms import Glossary
 from folscope.report.why_answers import Answers, answers, interval, kind_name
 from folscope.store.records import save_csv
 from folscope.store.why_folder import WhyInfo
@@ -30,6 +31,7 @@ def write_page(
         "why.html.jinja",
         found.page,
         title=f"Why the {'rise' if question.sign > 0 else 'fall'} at step {question.step:,.0f}?",
+        glossary=Glossary({}),
         run_name=run_name,
         info=info,
         answers=in_words,

@@ -78,10 +78,11 @@ function completions(holder, { rows, titles }) {
     count.textContent = `${shown} of ${whole(matching.length)}`;
     more.hidden = shown === matching.length;
     list.replaceChildren();
-    for (const [testSet, rule, kind, prompt, completion, counterExample] of matching.slice(0, shown)) {
+    for (const [testSet, rule, kind, prompt, completion, counterExample, reference] of matching.slice(0, shown)) {
       const item = element("li", list);
       element("div", item, [kind, titles[rule] ?? rule, testSet].filter(Boolean).join(" · "), "quiet");
       element("b", element("div", item, `${prompt} `, "logic"), completion);
+      if (kind !== "exact") element("div", item, `The test statement has: ${reference}`, "quiet");
       if (counterExample) element("div", item, `Counter-example: ${counterExample}`, "quiet");
     }
   }

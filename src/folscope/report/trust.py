@@ -1,0 +1,60 @@
+"""The answer to "Can I trust this?": seeds, other causes, other arms, and what could have been missed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import pandas as pd
+
+from folscope.analysis.arms import Arm
+from folscope.analysis.evidence import FEWEST_SEEDS
+from folscope.report.findings import all_transitions, counted, notable_transitions
+from folscope.report.story import when
+
+_NAMED = 2
+
+
+def trust_in(arms: Sequence[Arm], tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    main, found = arms[0], notable_transitions(arms[0])
+    seeds = len(main.runs)
+    if seeds >= FEWEST_SEEDS:
+        rows = tables["transitions"]
+        rare = int((~rows.robust[rows.arm == main.name]).sum()) if len(rows) else 0
+        yield f"Most of the {seeds} seeds share {counted(len(found), 'transition')}."
+        yield f"The page tells only of those, and the table has {rare} more that few seeds have."
+    else:
+        yield f"It holds only for {'this run' if seeds == 1 else 'these two runs'}."
+        if main.first.is_trained:
+            yield f"To check that it replicates, use folscope sweep CONFIG --set seeds={FEWEST_SEEDS}."
+        else:
+            yield f"To check that it replicates, give folscope report the logs of {FEWEST_SEEDS} or more seeds."
+    yield from _other_causes(main)
+    if len(controls := tables["controls"]):
+        yield from _against_other_arms(controls)
+    if len(seen := tables["sensitivity"]):
+        blind = int((seen.smallest_step > seen["range"] / 5).sum())
+        if blind:
+            yield f"In {blind} of the {len(seen)} main curves, a further jump of a fifth of the range could go unseen."
+        else:
+            yield "In every main curve, a jump of a fifth of its range would have been found."
+
+
+def _other_causes(arm: Arm) -> Iterator[str]:
+    """Of every transition that most seeds have, however small."""
+    transitions = [transition for transition in all_transitions(arm) if transition.in_most]
+    near_events = [one for one in transitions if any("coincides" in remark for remark in one.remarks)]
+    if near_events:
+        named = ", and ".join(f"that of {one.curve.label} {when(one)}" for one in near_events[:_NAMED])
+        count = counted(len(near_events), "transition")
+        link = ", such as" if near_events[_NAMED:] else ":"
+        yield f"A change of learning rate or data may be the cause of {count}{link} {named}."
+    elif transitions and not arm.first.is_trained and not arm.first.events:
+        yield "No change of learning rate is on record here. Check the schedule, as one can cause a transition."
+
+
+def _against_other_arms(controls: pd.DataFrame) -> Iterator[str]:
+    for arm, rows in controls.groupby("arm", sort=False):
+        counts = rows.verdict.value_counts()
+        if set(counts.index) == {"unclear"}:
+            yield f"Whether they move in {arm} cannot be told."
+        else:
+            listed = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+            yield f"In {arm}, they are: {listed}."
