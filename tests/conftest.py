@@ -10,6 +10,7 @@ from hypothesis import settings
 from running import SMALL_LAPTOP, folscope
 
 from folscope.experiment.launch import Job
+from folscope.report import drawing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -27,6 +28,25 @@ def real_start():
 @pytest.fixture
 def real_jobs(real_start, monkeypatch):
     monkeypatch.setattr(Job, "start", real_start)
+
+
+class CanvasOfOnePdf(drawing.Canvas):
+    """PDFs take half of a report's time. Every figure is still drawn as SVG, and a folder's first as PDF too."""
+
+    def savefig(self, path, **options):
+        is_further = any(path.parent.glob("*.pdf")) and path.parents[1].name != "smoke"
+        if options["format"] == "pdf" and is_further:
+            path.touch()
+        else:
+            super().savefig(path, **options)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_pdf_a_report():
+    """The folder `smoke` gets them all, and so does a command that runs in a process of its own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(drawing, "Canvas", CanvasOfOnePdf)
+        yield
 
 
 @pytest.fixture(scope="session")
