@@ -39,6 +39,12 @@ def test_transitions_are_matched_between_seeds_and_followed_across_arms():
     assert [seeds.shift(found[2], arm(without, range(count))).verdict for count in (4, 5)] == ["unclear", "absent"]
 
 
+def test_a_transition_that_is_still_under_way_is_never_called_unmoved():
+    stopped = arm(World(stop_at=60), range(3))
+    (last,) = [one for one in seeds.in_most_seeds(stopped, HELD_OUT) if one.under_way]
+    assert seeds.shift(last, stopped).verdict == "unclear" and seeds.shift(last, stopped).under_way
+
+
 def test_a_row_of_controls_is_adjusted_for_its_arms():
     main, slower = arm(World(), range(3)), arm(World(slower=4), range(3, 6), "slower")
     alone, among_four = (tables.controls([main, *[slower] * count]).iloc[0] for count in (1, 4))

@@ -89,6 +89,15 @@ def test_the_mixture_the_end_and_a_window_can_change(smoke, tmp_path):
     assert run.parent.path == smoke.resolve() and run.config["train"]["steps"] == 40
 
 
+def test_a_first_stage_ends_where_a_branch_leaves_out_its_prose(corpus_folder, tmp_path):
+    settings = {"train.prose": __file__, "train.priming_steps": 10, "probes.cheap": [], "probes.expensive": []}
+    run = run_config("smoke", tmp_path / "run", settings, corpus=corpus_folder, report=False)
+    (prose,) = set(run.seen(1).source)
+    new = run.branch(4, tmp_path / "new", prose, report=False)
+    assert set(new.seen(5).source) == {"corpus"}
+    assert (run.curve("train/loss").origin, new.curve("train/loss").origin) == (10, 4)
+
+
 def test_a_branchs_figures_show_its_parent_and_it_outlives_that(smoke, tmp_path):
     shutil.copytree(smoke, tmp_path / "old")
     options = ["--without", "MT", "--corpus", smoke / "corpus", *sets(probes__expensive="[]")]

@@ -134,10 +134,10 @@ def test_several_files_are_matched_as_seeds(tmp_path):
 def test_a_report_names_the_curves_and_logs_that_it_does_not_draw(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, curves in {"a": ["loss", "norm"], "b": ["loss", "gap"], "c": ["tel"]}.items():
-        pd.DataFrame({"step": STEPS} | dict.fromkeys(curves, CURVE)).to_csv(f"{name}.csv", index=False)
+        pd.DataFrame({"step": STEPS, "lr": 0.1} | dict.fromkeys(curves, CURVE)).to_csv(f"{name}.csv", index=False)
     folscope("report", "a.csv", "b.csv", "c.csv", "--out", "out")
     page = Path("out/report.html").read_text("utf-8")
-    assert "b.csv lacks norm" in page and "b.csv also has gap" in page and "No curve of a.csv is in c.csv" in page
+    assert "b.csv lacks norm" in page and "b.csv also has gap" in page and "No measure of a.csv is in c.csv" in page
     seeds = pd.read_csv("out/tables/transitions.csv").groupby("curve").seeds.max()
     assert seeds.to_dict() == {"loss": 2, "norm": 1, "tel": 1} and "of 3 seeds" not in page
 

@@ -1,20 +1,23 @@
 """Each answer of the page follows the records."""
 
+import re
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from worlds import STEPS, World, made_up
+from worlds import STEPS, World, arm, made_up
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.logs.opening import arms_in
 from folscope.probes.declared import built_in
-from folscope.report import onsets, story, tables
+from folscope.report import onsets, story, tables, why_answers
 from folscope.report.questions import questions
 from folscope.report.rule_names import RuleName
+from folscope.report.trust import trust_in
 
 RULES = {"MP": RuleName("modus ponens", ""), "MT": RuleName("modus tollens", "")}
 
@@ -97,9 +100,26 @@ def test_transitions_of_several_curves_at_one_step_are_one_event():
     assert 3 <= len(told) <= 5 and "90% of the statements of trained rules, and in 10%" in told[-1]
 
 
+def test_a_sweeps_story_says_which_way_another_arm_moves():
+    arms = [arm(World(), range(3)), arm(World(slower=4), range(3), "slower")]
+    told = " ".join(story.other_arms(arms, tables.controls(arms)))
+    assert float(re.search(r"In slower, .*? comes later \((\S+) times", told)[1]) == pytest.approx(4, rel=0.1)
+
+
+def of_logs(tmp_path, *seeds):
+    paths = [tmp_path / f"{number}.csv" for number in range(len(seeds))]
+    for path, curves in zip(paths, seeds, strict=True):
+        pd.DataFrame({"step": STEPS} | curves).to_csv(path, index=False)
+    return arms_in(paths, built_in)[0][0]
+
+
 def of_log(tmp_path, **curves):
-    pd.DataFrame({"step": STEPS} | curves).to_csv(tmp_path / "log.csv", index=False)
-    return arms_in([tmp_path / "log.csv"], built_in)[0][0]
+    return of_logs(tmp_path, curves)
+
+
+def trust(arm):
+    frames = {"transitions": tables.transitions([arm]), "controls": [], "sensitivity": tables.sensitivity(arm)}
+    return " ".join(trust_in([arm], frames))
 
 
 def step_at(place):
@@ -110,6 +130,9 @@ def test_the_story_says_when_a_fall_does_not_last(tmp_path):
     assert "later goes back" not in " ".join(story.story(of_log(tmp_path, loss=5 - step_at(50))))
     fall, rise = story.story(of_log(tmp_path, loss=5 - step_at(50) + 2 * step_at(1000)))
     assert "later goes back" in fall and "later goes back" not in rise
+    two_fall = of_logs(tmp_path, *[{"loss": 3 - step_at(50)}] * 2, {"loss": 4})
+    (told,) = story.story(two_fall)
+    assert "in 2 of 3 seeds, loss falls" in told and "goes back" not in told
 
 
 def test_the_story_counts_the_curves_that_it_does_not_name(tmp_path):
@@ -120,3 +143,19 @@ def test_the_story_counts_the_curves_that_it_does_not_name(tmp_path):
 def test_a_curves_range_is_that_of_the_steps_that_are_searched(tmp_path):
     arm = of_log(tmp_path, loss=np.where(STEPS == 0, 11, 5 - step_at(50)))
     assert tables.sensitivity(arm)["range"].item() == pytest.approx(1, abs=0.01)
+
+
+def test_a_curve_of_one_point_could_hide_any_jump(tmp_path):
+    assert "In 1 of the 2 main curves" in trust(of_log(tmp_path, loss=step_at(50), once=np.where(STEPS, np.nan, 1)))
+
+
+def test_a_curve_that_one_seed_has_is_not_shared_by_most(tmp_path):
+    arm = of_logs(tmp_path, {"loss": 1, "accuracy": step_at(50)}, {"loss": 1}, {"loss": 1})
+    assert "share 0 transitions. The table has 1 more" in trust(arm)
+
+
+def test_why_calls_no_transition_unmoved_that_sometimes_does_not_come():
+    row = {"group": "MT", "verdict": "unclear", "delay": 214, "low": -30, "high": np.inf, "never": 3, "orders": 5}
+    groups = pd.DataFrame([row | {"never_in_placebo": 0}])
+    said = why_answers._data(None, SimpleNamespace(groups=groups, trials=pd.DataFrame({"diverged": [True, False]})))
+    assert "did not come in 3 of 5 orders" in said and "1 of the branches diverged" in said and "no clear" not in said

@@ -22,7 +22,7 @@ from folscope.store.run_info import Lineage, RunInfo, StoredConfig, Trained
 from folscope.store.standard_sets import STANDARD_SETS
 
 LABELS = ["probe", "set", "rule", "metric", "symbol"]
-_RATE = re.compile(r"(^|[/_ -])(lr|learning[_ ]rate)($|-)", re.IGNORECASE)
+LEARNING_RATE = re.compile(r"(^|[/_ -])(lr|learning[_ ]rate)($|-)", re.IGNORECASE)
 Declare = Callable[[Mapping[str, SetDescription]], dict[str, Declaration]]  # gives those of the built-in probes
 
 
@@ -95,7 +95,7 @@ class History:
     @cached_property
     def events(self) -> list[Event]:
         """The changes of learning rate and of data."""
-        names = [name for name in self.frame.metric.cat.categories if _RATE.search(name)]
+        names = [name for name in self.frame.metric.cat.categories if LEARNING_RATE.search(name)]
         events = changes_of_rate(self.series(probe=[TRAINING, LOGGED], metric=names[:1]))
         if isinstance(self.info, Trained):
             ends = list(accumulate(steps for steps, _ in self.info.curriculum[:-1]))
@@ -175,7 +175,7 @@ class History:
                 level = self.rows(probe=entry.probe + BASELINE, metric=level, **spec.where).value.mean()
             if np.isfinite(level):
                 baselines[label] = float(level)
-        events = [] if _RATE.search(spec.metric) else self.events
+        events = [] if LEARNING_RATE.search(spec.metric) else self.events
         values = by_step.value.agg(metric.combine).rename(spec.name)
         return Curve(
             spec.name, spec.label, values, metric.unit, metric.better, baselines, errors, self.info.origin, events

@@ -113,6 +113,7 @@ class Shift(NamedTuple):
     verdict: str
     share: Evidence  # of that arm's seeds that have it
     log_ratio: Evidence | None = None  # of the two arms' steps
+    under_way: bool = False  # in some seed of either arm, so that the ratio is not final
 
 
 def shift(transition: Matched, arm: Arm, confidence: float = CONFIDENCE) -> Shift:
@@ -135,6 +136,11 @@ def shift(transition: Matched, arm: Arm, confidence: float = CONFIDENCE) -> Shif
 
     there = Matched(next(iter(curves.values())), counterparts, len(curves))
     ratio = of_difference(there.log_steps, transition.log_steps, confidence)
+    verdict = {"supported": "later", "contradicted": "earlier"}.get(ratio.verdict, "unclear")
     if ratio.seeds >= FEWEST_SEEDS and max(-ratio.low, ratio.high) < math.log(_UNMOVED_WITHIN):
-        return Shift("unmoved", share, ratio)
-    return Shift({"supported": "later", "contradicted": "earlier"}.get(ratio.verdict, "unclear"), share, ratio)
+        verdict = "unmoved"
+    # The step of a transition that is under way can still grow, and so undo any verdict but one.
+    open_here, open_there = (any(member.under_way for member in side.members) for side in (transition, there))
+    if (open_here and verdict != "earlier") or (open_there and verdict != "later"):
+        verdict = "unclear"
+    return Shift(verdict, share, ratio, open_here or open_there)

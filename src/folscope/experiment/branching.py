@@ -107,6 +107,8 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
     info = inherited.model_copy(deep=True)
     info.kind, info.identity, info.lineage = "branched", _identity(parent, request), lineage
     info.sources, info.notes, info.origin = sizes, inherited.notes + notes, config.origin
+    if request.at < config.origin and not config.is_all_prose(omission.curriculum[0][1]):
+        info.origin = request.at  # without its prose, the first stage ends here
     info.curriculum = config.train.curriculum
     if omission.curriculum != request.later_curriculum:
         info.curriculum = stretch_of(info.curriculum, 0, request.at) + omission.curriculum

@@ -1,5 +1,6 @@
 """A whole config."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -82,8 +83,10 @@ class Config(Section):
     def origin(self) -> int:
         """The step at which the main stage begins: after a first stage of prose alone, if others follow it."""
         (steps, mix), *later = self.train.curriculum
-        all_prose = all(name != CORPUS and self.used_sources[name].is_prose for name in mix)
-        return steps if later and all_prose else 0
+        return steps if later and self.is_all_prose(mix) else 0
+
+    def is_all_prose(self, sources: Iterable[str]) -> bool:
+        return all(name != CORPUS and self.used_sources[name].is_prose for name in sources)
 
     def seeded(self) -> "Config":
         """With `seed` in place of each seed that is not set."""

@@ -26,7 +26,7 @@ _UNSUPPORTED = {
     "⊭⊬": '"does not follow" is not supported. Write ⊨, and expect the verdict invalid',
     '"“”': "quoted names are not supported. Join the words, as in new_york",
     "∀∃": "a quantifier needs a variable, as in ∀x",
-    ".:": "a dot or a colon can only follow a quantifier's variable",
+    ".:": "a dot or a colon can only follow a quantifier's variable. Separate premises with commas",
     "\\": "LaTeX is not read here",
 }
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from folscope.analysis.arms import Arm, read_arms
-from folscope.analysis.history import Declare, History
+from folscope.analysis.history import LEARNING_RATE, Declare, History
 from folscope.errors import InputError
 from folscope.logs import long_table
 from folscope.logs.formats import log_folders, read_log
@@ -50,10 +50,11 @@ def arms_in(paths: Sequence[Path], declare: Declare, step_column: str | None = N
 
 
 def _with_shared_curves(logs: dict[str, History]) -> list[dict[str, History]]:
-    """Each log joins the first group whose first log has one of its curves."""
+    """Each log joins the first group whose first log has one of its curves. A learning rate does not count."""
     groups: dict[str, dict[str, History]] = {}
     for name, log in logs.items():
-        first = next((first for first in groups if logs[first].catalogue.keys() & log.catalogue.keys()), name)
+        curves = {curve for curve in log.catalogue if not LEARNING_RATE.search(curve)}
+        first = next((first for first in groups if not curves.isdisjoint(logs[first].catalogue)), name)
         groups.setdefault(first, {})[name] = log
     return list(groups.values())
 
@@ -71,7 +72,7 @@ def _unshared_curves(groups: list[dict[str, History]]) -> Iterator[str]:
         if further := curves - drawn:
             yield f"{name} also has {_some_of(further)}, which is not drawn. To see that, name this log first."
     for group in groups[1:]:
-        yield f"No curve of {first} is in {_some_of(group)}. To draw the curves there, make a report of their own."
+        yield f"No measure of {first} is in {_some_of(group)}. To draw the curves there, make a report of their own."
 
 
 def _some_of(names: Collection[str]) -> str:

@@ -33,7 +33,10 @@ def skills(arm: Arm) -> Figure:
         lines = {label: named_line(arm, name) for label, name in curves.items()}
         return Lines(title, lines, transitions=transition_steps(arm, next(iter(curves.values()))), unit=unit)
 
-    panels = [panel("copying names", names, "loss (nats a name)"), panel("drawing conclusions", accuracies, "accuracy")]
+    panels = [
+        panel("copying names", names, "loss (nats a name)"),
+        panel("drawing conclusions", accuracies, "share in the rule's form"),
+    ]
     if not any(panels):
         return Figure("skills", "", "", [])
     heads = arm.first.rows(probe="circuits", metric="prefix_matching").sort_values(["step", "value"]).tail(1)

@@ -94,6 +94,7 @@ def write_report(arms: Sequence[Arm], title: str, out: Path, additions: Addition
         left_out=list(dict.fromkeys(note for arm in arms for note in arm.first.info.notes)),
         opening=story.opening(main),
         story=story.story(main),
+        other_arms=list(story.other_arms(arms, frames["controls"])),
         questions=asked,
         law=additions.law and _law_section(additions.law, out),
         goal=additions.costs and _goal_section(arms, additions.costs, out),

@@ -82,7 +82,7 @@ def plot_curves(arms: Sequence[Arm], names: Sequence[str], axes: Axes | None = N
             label=label and f" {label}",
         )
         axes.fill_between(band.index, band.low, band.high, color=colour, alpha=0.2, lw=0)
-        marks += [(step, ending, colour) for step, ending in _marks(arm, curve) if steps.min() <= step <= steps.max()]
+        marks += [(step, opening, colour) for step, opening in _marks(arm, curve) if steps.min() <= step <= steps.max()]
     for label, value in curves[0].baselines.items() if len(curves) == 1 else ():
         axes.axhline(value, color="0.25", ls=baseline_dashes(label), lw=0.8, label=f" {label}")
     _frame(axes, view, curves, steps)
@@ -91,9 +91,9 @@ def plot_curves(arms: Sequence[Arm], names: Sequence[str], axes: Axes | None = N
 
 
 def _marks(arm: Arm, curve: Curve) -> Iterator[tuple[float, str]]:
-    """A transition that is under way has no middle yet, so it is marked where it starts, with an arrow."""
+    """A transition that is under way has no middle yet, so it is marked where it starts, as "from 470"."""
     for transition in in_most_seeds(arm, curve.name):
-        yield (transition.mean("start"), "→") if transition.under_way else (transition.step, "")
+        yield (transition.mean("start"), "from ") if transition.under_way else (transition.step, "")
 
 
 def _first_with(arms: Sequence[Arm], name: str) -> Curve:
@@ -124,7 +124,7 @@ def _frame(axes: Axes, view: View, curves: list[Curve], steps: pd.Index) -> None
 
 def _mark(axes: Axes, marks: list[tuple[float, str, str]]) -> None:
     last_on_line: list[float] = []
-    for step, ending, colour in sorted(marks):
+    for step, opening, colour in sorted(marks):
         place = (axes.transScale + axes.transLimits).transform((step, 1))[0]
         line = next((n for n, last in enumerate(last_on_line) if place - last > _LABEL_ROOM), len(last_on_line))
         last_on_line[line : line + 1] = [place]
@@ -132,5 +132,5 @@ def _mark(axes: Axes, marks: list[tuple[float, str, str]]) -> None:
         text = f"{step:,.0f}" if step >= 10 else f"{step:.2g}"
         offset = (0, 2 + line * math.ceil(mpl.rcParams["font.size"]))
         axes.annotate(
-            text + ending, (step, 1), offset, ("data", "axes fraction"), "offset points", color=colour, ha="center"
+            opening + text, (step, 1), offset, ("data", "axes fraction"), "offset points", color=colour, ha="center"
         )

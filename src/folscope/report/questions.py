@@ -141,7 +141,10 @@ def _mistakes(arm: Arm, completions: pd.DataFrame, rules: Mapping[str, RuleName]
 def _heads(arm: Arm) -> Iterator[str]:
     highest = last_value(arm, "circuits/prefix_matching")
     if sentences := list(copying_story(arm.first)):
-        yield from sentences
+        yield sentences[0]
+        if len(arm.runs) > 1:
+            yield f"Heads differ between seeds, and all that is said here is of {arm.first.name}."
+        yield from sentences[1:]
         yield "All this is about copying. To find the heads behind another curve, use folscope why."
     elif highest is None:
         yield "Cannot tell: the heads were not measured. Add the probe circuits."
@@ -154,8 +157,8 @@ def _heads(arm: Arm) -> Iterator[str]:
             else "Cannot tell what each does."
         )
         yield f"Head {top.layer}.{top['head']} is the most like an induction head: prefix matching {top.value:.2f}."
-    if len(arm.runs) > 1 and highest is not None:
-        yield f"Heads differ between seeds, and these are those of {arm.first.name}."
+        if len(arm.runs) > 1:
+            yield f"Heads differ between seeds, and that is one of {arm.first.name}."
 
 
 def _generalisation(arm: Arm) -> Iterator[str]:
@@ -176,7 +179,7 @@ def _generalisation(arm: Arm) -> Iterator[str]:
     if curves := [curve for curve in arm.curves("dyck-1/normalised_loss") if "uniform" in curve.baselines]:
         loss, guess = last_value(arm, "dyck-1/normalised_loss") or 0, curves[0].baselines["uniform"]
         how = "better" if loss < guess else "worse"
-        yield f"On Dyck strings it does {how} than a guess: {loss:.2f} nats a bracket against {guess:.2f}."
+        yield f"On Dyck strings it does {how} than a guess: a normalised loss of {loss:.2f} nats against {guess:.2f}."
 
 
 def _changes(arm: Arm) -> Iterator[str]:
@@ -189,6 +192,4 @@ def _changes(arm: Arm) -> Iterator[str]:
 
 
 def _when_and_where(event: list[Matched]) -> str:
-    if len(event) == 1:
-        return f"{when(event[0])} in {event[0].curve.label}"
-    return f"between steps {event[0].step:,.0f} and {event[-1].step:,.0f} in {len(event)} curves"
+    return f"{when(*event)} in {f'{len(event)} curves' if event[1:] else event[0].curve.label}"

@@ -1,9 +1,12 @@
 """The top of the page: what was trained on what, and what was learned in which order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.seeds import Matched
+from folscope.analysis.seeds import Matched, by_seed
 from folscope.probes.declared import CIRCUITS
 from folscope.report.copying_story import COPYING, copying_transition
 from folscope.report.findings import conclusion_shares, last_value, notable_transitions, reported_curves
@@ -12,6 +15,8 @@ from folscope.store.run_info import Trained
 
 _ONE_EVENT = 1.6  # a factor in step
 _MOST_EVENTS, _MOST_CURVES = 3, 2
+_MOST_ARMS, _MOST_SETTINGS = 3, 3
+_LAST_POINTS = 3
 
 
 def opening(arm: Arm) -> str:
@@ -52,6 +57,27 @@ def story(arm: Arm) -> list[str]:
     return sentences
 
 
+def other_arms(arms: Sequence[Arm], controls: pd.DataFrame) -> Iterator[str]:
+    """How each differs from the main arm, and which transitions that clearly moves."""
+    main = arms[0]
+    for arm in arms[1 : 1 + _MOST_ARMS] if main.first.is_trained else ():
+        changes = {key: value for key, value in arm.changes(main).items() if isinstance(value, int | float | str)}
+        if 0 < len(changes) <= _MOST_SETTINGS:
+            listed = (f"{key} = {value}, against {main.settings.get(key, 'none')}" for key, value in changes.items())
+            yield f"The arm {arm.name} has {'; '.join(listed)}."
+        rows = controls[controls.arm == arm.name] if len(controls) else controls
+        if len(rows):
+            moves = [_shifted(row) for row in rows.itertuples() if row.verdict in ("earlier", "later", "absent")]
+            yield f"In {arm.name}, {'; '.join(moves[:_MOST_EVENTS]) or 'no transition clearly moves'}."
+
+
+def _shifted(row: Any) -> str:
+    if row.verdict == "absent":
+        return f"the transition in {row.label} is absent"
+    factor = f"{row.ratio:.2f} times the step{' so far' * bool(row.under_way)}"
+    return f"the transition in {row.label} comes {row.verdict} ({factor})"
+
+
 def events(arm: Arm) -> Iterator[list[Matched]]:
     """Transitions of different curves at about one step."""
     event: list[Matched] = []
@@ -87,15 +113,17 @@ def _told(arm: Arm, event: list[Matched]) -> str:
     seeds = f", in {len(first.members)} of {first.seeds} seeds" if len(arm.runs) > 1 else ""
     more = "".join(f", and {when(other)} {words}" for other, words in others)
     if not skills and len(event) > _MOST_CURVES:
-        more += f"; in all, {len(event)} curves change by step {event[-1].step:,.0f}"
+        more += f"; in all, {len(event)} curves change {when(*event)}"
     return f"{when(first).capitalize()}{seeds}, {its_words}{more}."
 
 
-def when(transition: Matched) -> str:
-    """One that is still under way has no middle yet."""
-    if transition.under_way:
-        return f"from about step {transition.mean('start'):,.0f} to the last"
-    return f"around step {transition.step:,.0f}"
+def when(*transitions: Matched) -> str:
+    """One that is still under way has no middle yet, so its start is given."""
+    steps = [round(one.mean("start") if one.under_way else one.step) for one in transitions]
+    first, last = min(steps), max(steps)
+    if any(one.under_way for one in transitions):
+        return f"from about step {first:,} to the last"
+    return f"around step {first:,}" if first == last else f"between steps {first:,} and {last:,}"
 
 
 def _move(arm: Arm, transition: Matched) -> str:
@@ -104,7 +132,14 @@ def _move(arm: Arm, transition: Matched) -> str:
     words = f"{curve.label} {'falls' if change < 0 else 'rises'} by {abs(change):.3g}{unit}"
     if 0 < size / change < 0.5:
         words += f" (only {abs(size):.2g} beyond its trend)"
-    last = last_value(arm, curve.name)
-    if last is not None and (last - transition.mean("level")) * change < 0:
-        words += " but later goes back"
-    return words
+    return words + " but later goes back" * _is_undone(arm, transition)
+
+
+def _is_undone(arm: Arm, transition: Matched) -> bool:
+    """Whether most seeds that have it end on its earlier side. A median keeps one spike from deciding."""
+    curves = by_seed(arm, transition.curve.name)
+    undone = []
+    for seed, member in transition.by_seed.items():
+        last_values = curves[seed].values.loc[member.end :].tail(_LAST_POINTS)
+        undone.append((last_values.median() - member.level) * member.change < 0)
+    return bool(sum(undone) > len(undone) / 2)

@@ -4,10 +4,12 @@ import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from folscope.analysis import seeds
 from folscope.analysis.arms import Arm
+from folscope.analysis.curves import Curve
 from folscope.analysis.evidence import CONFIDENCE
 from folscope.analysis.verdicts import Judged
 from folscope.report.findings import all_transitions, notable_transitions, reported_curves
@@ -67,10 +69,15 @@ def sensitivity(arm: Arm) -> pd.DataFrame:
         curves = arm.curves(name)
         row: dict[str, Any] = {"curve": name, "label": curves[0].label, "unit": curves[0].unit}
         row["smallest_step"] = max(curve.smallest_step for curve in curves)
-        searched = [curve.values[curve.values.index > curve.origin] for curve in curves]  # step 0 is not
-        row["range"] = max(values.max() - values.min() for values in searched)
+        row["range"] = max(map(_searched_range, curves))
         rows.append(row)
     return pd.DataFrame(rows)
+
+
+def _searched_range(curve: Curve) -> float:
+    """The detector leaves out step 0, any first stage, and values that are not finite."""
+    values = curve.values[(curve.values.index > curve.origin) & np.isfinite(curve.values)]
+    return float(values.max() - values.min()) if len(values) else 0.0
 
 
 def controls(arms: Sequence[Arm]) -> pd.DataFrame:
@@ -82,13 +89,13 @@ def controls(arms: Sequence[Arm]) -> pd.DataFrame:
     rows = []
     for transition in notable_transitions(arms[0]):
         for arm in arms[1:]:
-            verdict, share, log_ratio = seeds.shift(transition, arm, confidence)
+            verdict, share, log_ratio, under_way = seeds.shift(transition, arm, confidence)
             ratio, low, high = map(math.exp, log_ratio[:3]) if log_ratio else (math.nan, math.nan, math.nan)
             rows.append(
                 {"curve": transition.curve.name, "step": transition.step, "arm": arm.name, "verdict": verdict}
                 | {"ratio": ratio, "low": low, "high": high, "label": transition.curve.label}
                 | {"seeds_with_it": round(share.effect * share.seeds) if share.seeds else 0, "seeds": len(arm.runs)}
-                | {"share_low": share.low, "share_high": share.high}
+                | {"share_low": share.low, "share_high": share.high, "under_way": under_way}
             )
     return pd.DataFrame(rows)
 

@@ -8,6 +8,7 @@ TERMS = {
     "nats": "the unit of loss. A loss of n means a probability of e to the minus n",
     "predicate": "a word for a property, such as Bird in Bird(tweety)",
     "constant": "the name of one thing, such as tweety",
+    "repeated names": "predicates and constants alike, where the statement has had them before",
     "held-out": "rules that training never shows, in any form",
     "induction head": "a head that looks at what followed an earlier copy of the present token, and so can copy",
     "prefix matching": "how much of a head's attention goes where an induction head's would, on random tokens",

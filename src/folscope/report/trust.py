@@ -6,20 +6,21 @@ import pandas as pd
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.evidence import FEWEST_SEEDS
-from folscope.report.findings import all_transitions, counted, notable_transitions
+from folscope.report.findings import all_transitions, counted
 from folscope.report.story import when
 
 _NAMED = 2
 
 
 def trust_in(arms: Sequence[Arm], tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
-    main, found = arms[0], notable_transitions(arms[0])
+    main = arms[0]
     seeds = len(main.runs)
     if seeds >= FEWEST_SEEDS:
         rows = tables["transitions"]
-        rare = int((~rows.robust[rows.arm == main.name]).sum()) if len(rows) else 0
-        yield f"Most of the {seeds} seeds share {counted(len(found), 'transition')}."
-        yield f"The page tells only of those, and the table has {rare} more that few seeds have."
+        with_it = rows.seeds_with_it[rows.arm == main.name] if len(rows) else pd.Series(dtype=int)
+        shared, rare = int((with_it > seeds / 2).sum()), int((with_it <= seeds / 2).sum())
+        yield f"Most of the {seeds} seeds share {counted(shared, 'transition')}."
+        yield f"The table has {rare} more, which no more than half of the seeds have."
     else:
         yield f"It holds only for {'this run' if seeds == 1 else 'these two runs'}."
         if main.first.is_trained:
@@ -29,10 +30,12 @@ def trust_in(arms: Sequence[Arm], tables: Mapping[str, pd.DataFrame]) -> Iterato
     yield from _other_causes(main)
     if len(controls := tables["controls"]):
         yield from _against_other_arms(controls)
+    if origin := main.first.info.origin:
+        yield f"The first stage, up to step {origin:,}, was not searched."
     if len(seen := tables["sensitivity"]):
         blind = int((seen.smallest_step > seen["range"] / 5).sum())
         if blind:
-            yield f"In {blind} of the {len(seen)} main curves, a further jump of a fifth of the range could go unseen."
+            yield f"In {blind} of the {len(seen)} main curves, even a jump of a fifth of the range may be missed."
         else:
             yield "In every main curve, a jump of a fifth of its range would have been found."
 
@@ -57,4 +60,4 @@ def _against_other_arms(controls: pd.DataFrame) -> Iterator[str]:
             yield f"Whether they move in {arm} cannot be told."
         else:
             listed = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
-            yield f"In {arm}, they are: {listed}."
+            yield f"In {arm}, the main transitions are: {listed}."

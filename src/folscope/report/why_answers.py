@@ -1,6 +1,7 @@
 """The three answers of `folscope why`, in words."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from folscope.analysis.causes import Explanation
@@ -10,6 +11,8 @@ from folscope.store.why_folder import WhyInfo
 _LARGE = 0.2  # of the gain
 _STANDS_OUT = 1.5  # times its share of the symbols
 _MOST_NAMED = 3
+_FEW_SYMBOLS = 200
+_ROUGH = 0.1  # of the gain
 _KINDS = {
     "first_predicate": "new predicates",
     "repeated_predicate": "repeated predicates",
@@ -62,7 +65,18 @@ def _transition(curve: Curve, info: WhyInfo) -> str:
     return (
         f"From step {question.before:,} to {question.after:,}, {curve.label} goes from {info.where.before:.3g} to "
         f"{info.where.after:.3g}{unit}. It passes {question.level:.3g} at about step {question.step:,.0f}.{sudden}"
-    )
+    ) + "".join(f" {doubt}" for doubt in _doubts(curve, info))
+
+
+def _doubts(curve: Curve, info: WhyInfo) -> Iterator[str]:
+    """The values before and after are measured anew, on a replay that another processor or thread count can change."""
+    assert info.where is not None
+    question, rough = info.question, _ROUGH * abs(info.where.after - info.where.before)
+    for step, value in [(question.before, info.where.before), (question.after, info.where.after)]:
+        if step in curve.values.index and abs(curve.at(step) - value) > rough:
+            yield f"That {value:.3g} is the replay's: the run's own records have {curve.at(step):.3g} at step {step:,}."
+    if curve.errors is not None and (error := curve.errors.loc[question.before : question.after].max()) > rough:
+        yield f"A point's standard error is up to {error:.2g}, so the heads' shares are rough."
 
 
 def _what(found: Explanation) -> str:
@@ -74,6 +88,8 @@ def _what(found: Explanation) -> str:
         for row in named
     ]
     sentence = f"Loss on {'; on '.join(changes)}."
+    if (symbols := int(kinds["count"][kinds.counted].sum())) < _FEW_SYMBOLS:
+        sentence += f" That rests on only {symbols} symbols."
     if len(found.rules) > 1:
         top = found.rules.iloc[0]
         of_symbols = top["count"] / found.rules["count"].sum()
@@ -97,6 +113,8 @@ def _data(info: WhyInfo, found: Explanation) -> str:
     groups = found.groups
     sentences = [_moved(row) for row in groups[groups.verdict != "unclear"].itertuples()]
     unclear = groups[groups.verdict == "unclear"]
+    sentences += [_sometimes_absent(row) for row in unclear[unclear.never > 0].itertuples()]
+    unclear = unclear[unclear.never == 0]
     if len(unclear) == 1:
         row = unclear.iloc[0]
         moved = f"{row.delay:+,.0f} steps (95% interval: {interval(row.low, row.high)})"
@@ -111,7 +129,16 @@ def _data(info: WhyInfo, found: Explanation) -> str:
         sentences.append(
             f"Some placebos had not arrived by step {info.question.until:,}. Ask again with a later --until."
         )
+    if diverged := int(found.trials.diverged.sum()):
+        sentences.append(f"{diverged} of the branches diverged, and count as not having arrived.")
     return " ".join(sentences)
+
+
+def _sometimes_absent(row: Any) -> str:
+    return (
+        f"Without {row.group}, it did not come in {row.never} of {row.orders} orders, so the delay is not known "
+        f"(95% interval: {interval(row.low, row.high)})."
+    )
 
 
 def _moved(row: Any) -> str:

@@ -83,12 +83,12 @@ def delays(found: Explanation) -> Sketch:
         labels = [f"{_short(row.group)} ({row.share_of_tokens:.1%})" for row in groups.itertuples()]
         axes.set_yticks(range(len(groups)), labels)
         axes.axvline(0, color="0.25", ls=":", lw=0.9)
-        axes.set(xlim=(left, right), ylim=(len(groups) - 0.5, -0.5), ylabel="left out (share of tokens)")
+        axes.set(xlim=(left, right), ylim=(len(groups) - 0.5, -0.5), ylabel="left out")
         axes.set_xlabel("steps by which the transition comes later than with a placebo")
 
     caption = (
-        "A dot is the mean over orders of the data, and each tick one order. The bars hold together 95 times in 100. "
-        "An arrow means that some branch never arrived, so that end is open."
+        "A dot is the mean over orders of the data, and each tick one order. The bars are simultaneous 95% intervals. "
+        "An arrow means that some branch never arrived, so that end is open. In brackets is a group's share of tokens."
     )
     return Sketch("delays", "The delay without each group", caption, (8, 1.3 + 0.35 * len(groups)), draw, groups)
 

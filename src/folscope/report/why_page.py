@@ -26,6 +26,7 @@ def write_page(
         why_figures.delays(found),
         why_figures.traces(curve, question, found),
     ]
+    named = [question.curve.split("/")[-1], *(name for group in info.groups for name in group.name.split(","))]
     in_words = answers(curve, info, found)
     render(
         "why.html.jinja",
@@ -33,6 +34,7 @@ def write_page(
         title=f"Why the {'rise' if question.sign > 0 else 'fall'} at step {question.step:,.0f}?",
         glossary=Glossary({}),
         run_name=run_name,
+        rules={code: rules[code] for code in named if code in rules},
         info=info,
         answers=in_words,
         tables={name: frame.to_dict("records") for name, frame in frames.items()},

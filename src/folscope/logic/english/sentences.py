@@ -21,15 +21,16 @@ _HINTS = {
     "or": 'After "or", add "(or both)" or "(but not both)"',
     "if": 'Write "if … then …"',
     "and": 'Repeat the verb, as in "is tall and is happy"',
+    "every": 'Write "everything that is a bird flies"',
 }
 
 
 class _Reading(NamedTuple):
-    """Of the words up to `end`. `guesses` counts the phrases that are not built in. Its marks are in words."""
+    """Of the words up to `end`. It `is_guess` if a phrase is not built in. Its marks are in words."""
 
     meaning: Any
     end: int
-    guesses: int = 0
+    is_guess: bool = False
     marks: tuple[Span, ...] = ()
 
 
@@ -50,8 +51,7 @@ def read_sentence(words: tuple[str, ...]) -> tuple[str | None, _Reading]:
         found = f'"{words[place][:50]}"' if place < len(reader.words) else "the end of the sentence"
         hint = next((f". {hint}" for word, hint in _HINTS.items() if word in reader.lower), "")
         raise Malformed(f"no wording of folscope's English goes on with {found}{hint}", place)
-    fewest = min(reading.guesses for _, reading in whole)
-    best = [(link, reading) for link, reading in whole if reading.guesses == fewest]
+    best = [(link, reading) for link, reading in whole if not reading.is_guess] or whole
     if len({reading.meaning for _, reading in best}) > 1:
         raise Malformed('the sentence has two readings. Part its verbs, as in "anyone who rents also pays"', 0)
     if _BOUND in f.free_terms(best[0][1].meaning):
@@ -101,7 +101,10 @@ class _Reader:
                 slot = piece[1:-1]
                 partial = [
                     _Reading(
-                        one.meaning | {slot: part.meaning}, part.end, one.guesses + part.guesses, one.marks + part.marks
+                        one.meaning | {slot: part.meaning},
+                        part.end,
+                        one.is_guess or part.is_guess,
+                        one.marks + part.marks,
                     )
                     for one in partial
                     for part in self.readings(row.levels.get(slot, SUBJECT), one.end)
@@ -134,12 +137,12 @@ class _Reader:
     def _literals(self, start: int) -> Iterator[_Reading]:
         denial, verb, rest = self._verb(start)
         negation = ((start + denial - 1, start + denial, f.NOT),) if denial else ()
-        for name, arity, first, last, end, guesses in self._predicates(verb, rest):
+        for name, arity, first, last, end, is_guess in self._predicates(verb, rest):
             marks = (*negation, (first, last, f" {name}"))
             objects = [_Reading(None, end)] if arity == 1 else self.readings(SUBJECT, end)
             for thing in objects:
                 atom = Atom(name, (_ITS_SUBJECT, thing.meaning)[:arity])
-                yield _Reading(f.negation(atom) if denial else atom, thing.end, guesses, marks + thing.marks)
+                yield _Reading(f.negation(atom) if denial else atom, thing.end, is_guess, marks + thing.marks)
 
     def _verb(self, start: int) -> tuple[int, str, int]:
         """How many words deny it, the verb as it would be affirmed, and where the rest begins."""
@@ -152,13 +155,13 @@ class _Reader:
             return 2, phrases.third_person(third), start + 3
         return 0, first, start + 1
 
-    def _predicates(self, verb: str, rest: int) -> Iterator[tuple[str, int, int, int, int, int]]:
+    def _predicates(self, verb: str, rest: int) -> Iterator[tuple[str, int, int, int, int, bool]]:
         """Each name and arity, the first and last word that spell it, the phrase's end, and whether it is a guess."""
         words = self.words[rest : rest + _LONGEST_PHRASE]
         if verb == "has" and words[:2] in (("the", "property"), ("the", "relation")) and self._word(rest + 2):
             arity = 1 if words[1] == "property" else 2
             if arity == 1 or words[3:4] == ("to",):
-                yield words[2], arity, rest + 2, rest + 3, rest + 2 + arity, 0
+                yield words[2], arity, rest + 2, rest + 3, rest + 2 + arity, False
             return
         is_helper = verb in ("is", "can")
         if not (is_helper or verb == "has" or (verb.islower() and verb.endswith("s") and verb not in phrases.RESERVED)):
@@ -172,17 +175,17 @@ class _Reader:
             for arity in (1, 2):
                 is_built_in = phrases.built_in().get((name, arity)) == " ".join(phrase)
                 if is_built_in:
-                    yield name, arity, first, end, end, 0
+                    yield name, arity, first, end, end, False
                 elif name and "".join(phrase).islower():
-                    yield phrases.guessed_predicate(phrase, arity), arity, first, end, end, 1
+                    yield phrases.guessed_predicate(phrase, arity), arity, first, end, end, True
 
 
 def _best(readings: Iterator[_Reading]) -> list[_Reading]:
-    """Of those that end at one word, the ones with the fewest guesses. Two meanings are enough to show a doubt."""
+    """Of those that end at one word, any without a guess come first. Two meanings are enough to show a doubt."""
     by_end: dict[int, dict[Any, _Reading]] = {}
-    for reading in sorted(readings, key=lambda reading: reading.guesses):
+    for reading in sorted(readings, key=lambda reading: reading.is_guess):
         kept = by_end.setdefault(reading.end, {})
-        if len(kept) < 2 and all(other.guesses == reading.guesses for other in kept.values()):
+        if len(kept) < 2 and all(other.is_guess == reading.is_guess for other in kept.values()):
             kept.setdefault(reading.meaning, reading)
     return [reading for kept in by_end.values() for reading in kept.values()]
 
