@@ -69,6 +69,8 @@ def other_arms(arms: Sequence[Arm], controls: pd.DataFrame) -> Iterator[str]:
         if len(rows):
             moves = [_shifted(row) for row in rows.itertuples() if row.verdict in ("earlier", "later", "absent")]
             yield f"In {arm.name}, {'; '.join(moves[:_MOST_EVENTS]) or 'no transition clearly moves'}."
+            if unclear := int((rows.verdict == "unclear").sum()):
+                yield f"For {unclear} of the {len(rows)} main transitions, these runs cannot tell."
 
 
 def _shifted(row: Any) -> str:

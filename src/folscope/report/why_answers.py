@@ -69,12 +69,12 @@ def _transition(curve: Curve, info: WhyInfo) -> str:
 
 
 def _doubts(curve: Curve, info: WhyInfo) -> Iterator[str]:
-    """The values before and after are measured anew, on a replay that another processor or thread count can change."""
+    """The values before and after come from a replay, at steps that the run itself may not have measured."""
     assert info.where is not None
     question, rough = info.question, _ROUGH * abs(info.where.after - info.where.before)
     for step, value in [(question.before, info.where.before), (question.after, info.where.after)]:
-        if step in curve.values.index and abs(curve.at(step) - value) > rough:
-            yield f"That {value:.3g} is the replay's: the run's own records have {curve.at(step):.3g} at step {step:,}."
+        if abs(curve.at(step) - value) > rough:
+            yield f"That {value:.3g} was measured anew; the run's own curve is near {curve.at(step):.3g} there."
     if curve.errors is not None and (error := curve.errors.loc[question.before : question.after].max()) > rough:
         yield f"A point's standard error is up to {error:.2g}, so the heads' shares are rough."
 
