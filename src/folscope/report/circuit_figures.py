@@ -14,6 +14,7 @@ TITLES = {
     "qk_positivity": "QK positivity",
     "qk_trace": "QK trace",
 }
+LEAST_SPAN = 0.1  # of an axis of these scores, on which untrained heads differ by a few hundredths
 
 
 def rotary_note(arm: Arm) -> str:

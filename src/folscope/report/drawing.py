@@ -23,7 +23,7 @@ STYLE: Any = {"font.size": 8.5, "axes.titlesize": 9.5, "text.parse_math": False,
 STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "pdf.fonttype": 42, "axes.titley": 1.0}
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM, _ACROSS, _DOWN = 10.5, 0.75, 0.15, 0.3, 0.5, 0.62, 0.8  # inches
 _MOST_LABELS = 80
-LATE_START = 10  # if nothing is measured before such a step, the axis begins there and leaves out step 0
+LATE_START = 5  # if nothing is measured before such a step, the axis begins there and leaves out step 0
 
 
 def save(figure: Figure | Sketch, folder: Path) -> Path:
@@ -138,6 +138,8 @@ def _lines(axes: Axes, panel: Lines, colours: dict[str, Any]) -> None:
         end, label = panel.first_stage
         axes.axvspan(low, end, color="#F0E442", alpha=0.3, lw=0, zorder=0, label=f" {label}")
     log_step_axis(axes, low, high)
+    if limits := panel.limits():
+        axes.set_ylim(limits)
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
     axes.set_xlabel(panel.x)

@@ -43,6 +43,7 @@ def _lines(panel: Lines, unit: str, colours: dict[str, str]) -> dict[str, Any]:
         "unit": panel.unit or unit,
         "steps": steps,
         "series": series,
+        "limits": panel.limits(),
         "baselines": dict(zip(panel.baselines, _numbers(panel.baselines.values()), strict=True)),
         "transitions": [mark.step for mark in panel.transitions],
         "stage": panel.first_stage._asdict() if panel.first_stage and panel.first_stage.end > first else None,

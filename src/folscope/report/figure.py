@@ -40,6 +40,7 @@ class Lines:
     ordered: bool = False
     x: str = "step"
     unit: str | None = None
+    least_span: float = 0  # of the axis of values, so that a change too small to matter does not fill the panel
 
     def __post_init__(self) -> None:
         self.lines = {name: band for name, band in self.lines.items() if len(band) > 1}
@@ -47,6 +48,17 @@ class Lines:
 
     def __bool__(self) -> bool:
         return bool(self.lines)
+
+    def limits(self) -> tuple[float, float] | None:
+        """Of the axis of values, unless the values themselves span enough."""
+        if not self.least_span:
+            return None
+        values = self.table()[["value", "low", "high"]]
+        low, high = float(values.min(axis=None)), float(values.max(axis=None))
+        if not high - low < self.least_span:
+            return None
+        middle = (low + high) / 2
+        return middle - self.least_span / 2, middle + self.least_span / 2
 
     def table(self) -> pd.DataFrame:
         flat = {name: pd.DataFrame({"value": [value]}, index=[np.nan]) for name, value in self.baselines.items()}

@@ -9,6 +9,7 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.analysis.noise_scale import noise_scale
 from folscope.report.arm_figures import EACH_ARMS_SEEDS, guess_level
+from folscope.report.circuit_figures import LEAST_SPAN
 from folscope.report.figure import NATS, Figure, Lines, Stage, named_line, over_seeds
 from folscope.report.loss_figures import PER_SYMBOL
 from folscope.study.standing import trusted_step
@@ -44,7 +45,8 @@ def figure(arms: Sequence[Arm]) -> Figure | None:
     panels = []
     for name, (title, unit) in _PANELS.items():
         lines = {label: named_line(arm, name) for label, arm in by_batch.items()}
-        panels.append(Lines(title, lines, guess_level(main, name), first_stage=trusted, unit=unit))
+        span = LEAST_SPAN if name.startswith("circuits/") else 0
+        panels.append(Lines(title, lines, guess_level(main, name), first_stage=trusted, unit=unit, least_span=span))
     noise = {label: over_seeds(map(_log_noise_scale, arm.runs)) for label, arm in by_batch.items()}
     batch = {"the main arm's batch": np.log10(main.first.info.tokens_per_step or np.nan)}
     panels.append(Lines("gradient noise scale", noise, batch, first_stage=trusted, unit="log₁₀ of tokens"))

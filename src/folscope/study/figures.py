@@ -6,7 +6,7 @@ import numpy as np
 
 from folscope.analysis.arms import Arm
 from folscope.report.arm_figures import COMPARED, EACH_ARMS_SEEDS, comparable, guess_level
-from folscope.report.circuit_figures import TITLES, rotary_note
+from folscope.report.circuit_figures import LEAST_SPAN, TITLES, rotary_note
 from folscope.report.figure import (
     Figure,
     Heat,
@@ -98,7 +98,7 @@ def _by_layer(arm: Arm, metric: str) -> Lines:
         for layer in sorted(by_run[0].layer.unique())
     }
     untrained = float(np.max([untrained_maximum(run, metric) for run in arm.runs]))
-    return Lines(TITLES[metric], lines, {"highest untrained head": untrained}, ordered=True)
+    return Lines(TITLES[metric], lines, {"highest untrained head": untrained}, ordered=True, least_span=LEAST_SPAN)
 
 
 def _priming(name: str, plain: Arm, primed: Arm) -> Figure:

@@ -86,7 +86,7 @@ function linePanel(holder, panel) {
   const axis = { stroke: themed("--quiet"), grid: { stroke: themed("--rule"), width: 1 }, ticks: { show: false }, font: "11px system-ui", labelFont: "11px system-ui", labelSize: 16 };
   const options = {
     width: holder.clientWidth, height: 200, padding: [16, 14, 0, 0], series, bands,
-    scales: { x: { time: false } },
+    scales: { x: { time: false }, y: panel.limits ? { range: panel.limits } : {} },
     axes: [
       { ...axis, label: panel.x, size: 22, splits: roundSteps, values: (plot, ticks) => ticks.map((at) => short(at < 0 ? 0 : 10 ** at)) },
       { ...axis, label: panel.unit, size: 44, values: (plot, ticks) => ticks.map(short) },
