@@ -117,7 +117,7 @@ def test_a_figure_gives_the_records_to_keys_pointer_and_touch(browser, small_lap
         plot.press("ArrowLeft")
         expect(shown).to_have_text(f"{values.iloc[-2]:.4g}")
         plot.hover(position={"x": 1, "y": 20})
-        expect(shown).to_have_text(f"{values.iloc[0]:.4g}")
+        expect(shown).to_have_text(f"{values.loc[5]:.4g}")  # the axis begins at probes.first_step
         plot.tap(position={"x": plot.bounding_box()["width"] - 1, "y": 20})
         expect(shown).to_have_text(f"{values.iloc[-1]:.4g}")
 
