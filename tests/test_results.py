@@ -1,5 +1,6 @@
 """The records that are kept in results/, and the script that keeps them."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -8,8 +9,12 @@ import pytest
 from running import folscope, sets
 
 from folscope import open_run
+from folscope.analysis.arms import read_arms
+from folscope.analysis.verdicts import judge
 from folscope.errors import InputError
+from folscope.probes.declared import built_in
 from folscope.store.sweep_folder import read_sweep_info
+from folscope.study.claims import CLAIMS
 
 RESULTS = Path(__file__).parents[1] / "results"
 keep = runpy.run_path(str(RESULTS / "keep.py"))["keep"]
@@ -64,3 +69,11 @@ def test_an_arms_only_run_gives_way_to_the_same_run_taken_further(tmp_path):
     found, expected = in_order(kept / "main-seed0"), in_order(whole / "runs/main-seed0")
     pd.testing.assert_frame_equal(found, expected, rtol=1e-4, atol=0)
     assert found.step.max() == 6
+
+
+def test_the_manual_gives_the_verdicts_that_the_kept_records_give():
+    arms, _ = read_arms([RESULTS / "paper-start"], built_in)
+    computed = {claim.__name__.replace("_", "-"): judge(claim, arms).evidence.verdict for claim in CLAIMS}
+    manual = (RESULTS.parent / "docs/results.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `([a-z-]+)`: .* \| (\w+)[^|]* \| Not run \|$", manual, re.MULTILINE)
+    assert {name: verdict.lower() for name, verdict in rows} == computed
