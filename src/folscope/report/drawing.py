@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, LogNorm, Normalize
 from matplotlib.figure import Figure as Canvas
@@ -23,7 +24,7 @@ STYLE: Any = {"font.size": 8.5, "axes.titlesize": 9.5, "text.parse_math": False,
 STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "pdf.fonttype": 42, "axes.titley": 1.0}
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM, _ACROSS, _DOWN = 10.5, 0.75, 0.15, 0.3, 0.5, 0.62, 0.8  # inches
 _MOST_LABELS = 80
-LATE_START = 5  # if nothing is measured before such a step, the axis begins there and leaves out step 0
+_LATE_START = 5  # if nothing is measured before such a step, the axis begins there and leaves out step 0
 
 
 def save(figure: Figure | Sketch, folder: Path) -> Path:
@@ -105,10 +106,14 @@ def colours_of(panels: list[Lines]) -> dict[str, Any]:
 
 
 def first_step_shown(panel: Lines) -> float:
-    first_measured = min(band.index[band.index > 0].min() for band in panel.lines.values())
-    if first_measured >= LATE_START and max(map(len, panel.lines.values())) > 2:
+    return axis_start(pd.concat(list(panel.lines.values())).index)
+
+
+def axis_start(steps: pd.Index) -> float:
+    first_measured = steps[steps > 0].min()
+    if first_measured >= _LATE_START and steps.nunique() > 2:
         return float(first_measured)
-    return float(min(band.index.min() for band in panel.lines.values()))
+    return float(steps.min())
 
 
 def ramp_of(panel: Heat) -> Colormap:

@@ -18,7 +18,7 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
 from folscope.analysis.seeds import in_most_seeds
 from folscope.errors import InputError
-from folscope.report.drawing import COLOURS, LATE_START, STYLE, baseline_dashes, log_step_axis
+from folscope.report.drawing import COLOURS, STYLE, axis_start, baseline_dashes, log_step_axis
 from folscope.report.figure import named_line
 from folscope.store.files import atomic
 
@@ -102,8 +102,7 @@ def _first_with(arms: Sequence[Arm], name: str) -> Curve:
 
 def _frame(axes: Axes, view: View, curves: list[Curve], steps: pd.Index) -> None:
     if view.x == "log":
-        first = steps[steps > 0].min()
-        log_step_axis(axes, first if first >= LATE_START and steps.nunique() > 2 else steps.min(), steps.max())
+        log_step_axis(axes, axis_start(steps), steps.max())
     elif steps.min() < steps.max():
         axes.set_xlim(steps.min(), steps.max())
     if view.y == "log":
