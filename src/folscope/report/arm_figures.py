@@ -14,7 +14,7 @@ COMPARED = {
     "dyck-1/loss": "Dyck-1",
     "dyck-1/normalised_loss": "Dyck-1, norm.",
 }
-EACH_ARMS_SEEDS = "Mean and range of each arm's seeds"
+EACH_ARMS_SEEDS = "Mean and range of each arm's seeds; with one seed, any band is one standard error"
 
 
 def comparable(arms: Sequence[Arm]) -> list[Arm]:
