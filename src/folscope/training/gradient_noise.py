@@ -37,9 +37,12 @@ class NoiseMeter:
     def _add(self, gradient: Tensor) -> None:
         self.sums[0] += gradient.square().sum() / self.world.size**2  # DDP will take the mean over processes
 
-    def read(self, norm: float) -> dict[str, float]:
-        """From the norm of the step's gradient. Both are unbiased, so one step's may be negative. It starts afresh."""
+    def read(self) -> dict[str, float]:
+        """Before the gradient is clipped. Both are unbiased, so one step's may be negative. It starts afresh."""
         squared_parts, squared_shares = self.world.total(self.sums).tolist()
         self.sums.zero_()
-        signal = (norm**2 - squared_parts) / (1 - squared_shares)
-        return {"gradient_signal": signal, "gradient_noise": norm**2 - signal}
+        # On a CPU, torch's norm of a large tensor reads low, and its sum does not.
+        gradients = [weight.grad for weight in self.model.parameters() if weight.grad is not None]
+        squared_norm = float(sum(gradient.square().sum().double() for gradient in gradients))
+        signal = (squared_norm - squared_parts) / (1 - squared_shares)
+        return {"gradient_signal": signal, "gradient_noise": squared_norm - signal}

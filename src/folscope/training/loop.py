@@ -62,6 +62,7 @@ def train(
         batch = upcoming
         totals = torch.tensor([0, interrupted()], dtype=torch.float64, device=world.device)
         totals[0] += backward(batch)
+        noise = backward.noise_meter.read() if backward.noise_meter else {}
         norm = torch.nn.utils.clip_grad_norm_(model.parameters(), config.clip, foreach=True)
         upcoming = _load(batches, step + 1, world)  # while a GPU is still at work on this step
 
@@ -81,9 +82,7 @@ def train(
             "learning_rate": rate,
             "tokens_per_second": config.batch * batches.context / (time.perf_counter() - began),
         }
-        if backward.noise_meter:
-            measured |= backward.noise_meter.read(float(norm))
-        yield TrainState(step, model, state.optimizers, measured, interruptions > 0)
+        yield TrainState(step, model, state.optimizers, measured | noise, interruptions > 0)
 
 
 def _load(batches: Batches, step: int, world: World) -> _Batch:
