@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -9,13 +10,16 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from filelock import FileLock
 from running import folscope, sets, wait_for
 
 from folscope.errors import InputError
-from folscope.experiment import cluster
+from folscope.experiment import capacity, cluster, launch
 from folscope.experiment.config import load
 from folscope.experiment.launch import Job
+from folscope.experiment.preparation import peak_memory
 from folscope.experiment.sweep_config import Slurm, load_sweep
+from folscope.store import files
 from folscope.training import machine
 from folscope.training.objective import Loss
 from folscope.training.world import World, device_for
@@ -108,3 +112,33 @@ def test_paper_start_is_the_papers_run_in_all_but_its_batch():
 def test_plan_takes_a_sweep():
     cost = json.loads(folscope("plan", "smoke", "--json", *sets(seeds=4)).out)
     assert cost["arms"]["main"]["runs"] == 4 and cost["seconds"] == pytest.approx(4 * cost["arms"]["main"]["seconds"])
+
+
+@pytest.mark.parametrize(("gigabytes", "runs"), [(4, 1), (16, 2), (128, 8)])
+def test_no_more_runs_of_the_studys_model_start_than_the_memory_holds(monkeypatch, gigabytes, runs):
+    monkeypatch.setattr(launch.joblib, "cpu_count", lambda: 8)
+    monkeypatch.setattr(capacity, "physical_memory", lambda: gigabytes * 10**9)
+    config = load_sweep("paper-start", ["train.precision=fp32"]).runs[0].config
+    peak = peak_memory(config, vocabulary=50_257)
+    assert (launch.slots(None, False, peak), launch.slots(3, False, peak)) == (runs, 3)
+
+
+@pytest.mark.parametrize("lock", [".lock", ".report.lock"])
+def test_whatever_waits_for_a_lock_names_its_file(monkeypatch, tmp_path, lock):
+    held, said = FileLock(tmp_path / lock), []
+
+    def hear(message):
+        said.append(message)
+        held.release()
+
+    monkeypatch.setattr(launch, "say", hear)
+    monkeypatch.setattr(files, "say", hear)
+    held.acquire()
+    if lock == ".lock":
+        with pytest.raises(InputError, match=re.escape(f"delete {tmp_path / lock}")), files.claim(tmp_path, "run.json"):
+            pass
+        assert launch.here([launch.python_job("a", int, tmp_path, tmp_path / "log")], 1, on_gpu=False) == []
+    else:
+        with files.in_turn(tmp_path, "report"):
+            pass
+    assert f"delete {tmp_path / lock}" in said[0]

@@ -11,7 +11,9 @@ Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 Folder = Annotated[Path, Argument(metavar="DIR")]
 Report = Annotated[bool, Option(help="Write report.html at the end.")]
-Jobs = Annotated[int | None, Option(min=1, help="Runs at once. By default one a GPU, or one a core.")]
+Jobs = Annotated[
+    int | None, Option(min=1, help="Runs at once. By default one a GPU, or one a core. A sweep also heeds the memory.")
+]
 MovedCorpus = Annotated[Path | None, Option(metavar="DIR", help="The run's corpus, if it has moved.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 

@@ -22,9 +22,14 @@ def require_space(folder: Path, needed: int) -> None:
 
 
 def main_memory() -> int:
-    """In bytes, with swap, and within a container's limit."""
+    """In bytes, with swap."""
+    return physical_memory() + int(psutil.swap_memory().total)
+
+
+def physical_memory() -> int:
+    """In bytes, within a container's limit."""
     sizes = [psutil.virtual_memory().total]
     for limit in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):  # there is no such file, or it says "max"
             sizes.append(int(Path(limit).read_text()))
-    return int(min(sizes) + psutil.swap_memory().total)
+    return int(min(sizes))

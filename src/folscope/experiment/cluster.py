@@ -56,6 +56,8 @@ def on_slurm(jobs: Sequence[Job], slurm: Slurm, folder: Path) -> list[str]:
         handles |= {job.name: handle for job, handle in zip(new, _submit(new, slurm, folder), strict=True)}
         write_json(folder / _SUBMITTED, ids | {name: handle.job_id for name, handle in handles.items()})
         say(f"Submitted to Slurm: {', '.join(handles[job.name].job_id for job in new)}.")
+        if not slurm.gpus:
+            say("They will train on CPUs. For a GPU each, cancel them and add --set slurm.gpus=1.")
 
     failures = []
     for job in jobs:

@@ -18,11 +18,12 @@ import joblib
 import torch
 
 from folscope.errors import InputError
+from folscope.experiment import capacity
 from folscope.experiment.config import Config
 from folscope.experiment.run import run
 from folscope.extensions import FROM_PYTHON
 from folscope.progress import Bar, say
-from folscope.store.files import is_claimed, write_text
+from folscope.store.files import if_stale, is_claimed, write_text
 
 
 class Job(NamedTuple):
@@ -74,15 +75,18 @@ class Progress(NamedTuple):
     done: Callable[[], int]
 
 
-def slots(at_once: int | None, on_gpu: bool) -> int:
-    """By default one for each GPU, or else for each core."""
-    return at_once or (len(_gpu_names()) if on_gpu else 0) or joblib.cpu_count()
+def slots(at_once: int | None, on_gpu: bool, memory_each: int = 1) -> int:
+    """By default one for each GPU, or else for each core, as far as the memory goes."""
+    on_cpu = max(1, min(joblib.cpu_count(), capacity.physical_memory() // memory_each))
+    return at_once or (len(_gpu_names()) if on_gpu else 0) or on_cpu
 
 
 def here(jobs: Sequence[Job], at_once: int | None, on_gpu: bool, progress: Progress | None = None) -> list[str]:
     """Returns a line for each job that failed. A run that a killed sweep left going is waited for."""
     gpus, at_once = _gpu_names() if on_gpu else [], slots(at_once, on_gpu)
     waiting, failures = list(jobs), []
+    for folder in (job.folder for job in jobs if is_claimed(job.folder)):
+        say(f"{folder}: waiting for another process that is writing here. {if_stale(folder)}")
     title, total, done = progress or Progress("", 0, int)
     with _stopped_with_us() as running, Bar(title, total, done(), shown=bool(progress)) as bar:
         while waiting or running:

@@ -36,6 +36,7 @@ from folscope.training.world import World
 
 _SAMPLES = 6
 _BYTES_A_PARAMETER = 16  # the weight, its gradient, and AdamW's two means
+_BYTES_OF_LIBRARIES = 10**9
 _MANY = 0.1  # of the tokens, in examples that exceed the context
 
 
@@ -223,6 +224,12 @@ def memory_needed(config: Config, vocabulary: int, world: World) -> tuple[int, s
         needed,
         f"it needs about {decimal(needed)} of memory, and {device} has {decimal(has)}" if needed > has else None,
     )
+
+
+def peak_memory(config: Config, vocabulary: int) -> int:
+    """Roughly, in bytes, of a whole run on a CPU. Probes and checkpoints take as much again as training."""
+    tensors, _ = memory_needed(config, vocabulary, World(torch.device("cpu")))
+    return _BYTES_OF_LIBRARIES + 2 * tensors
 
 
 def _refuse_other_corpus(config: Config, corpus: Corpus, asked: Mapping[str, Any]) -> None:

@@ -10,7 +10,7 @@ from folscope.experiment import building, capacity, cluster, launch
 from folscope.experiment.building import Ingredients
 from folscope.experiment.config import Config
 from folscope.experiment.journal import probes_of
-from folscope.experiment.preparation import disk_needed, earlier_run, require_test_sets
+from folscope.experiment.preparation import disk_needed, earlier_run, peak_memory, require_test_sets
 from folscope.experiment.sweep_config import PlannedRun, SweepPlan
 from folscope.extensions import is_built_in
 from folscope.progress import say
@@ -68,7 +68,9 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
         todo = [launch.job_for(run.name, _without_users_claims(run.config), out, corpus) for run, corpus in waiting]
         if on_slurm:
             return cluster.on_slurm(todo, plan.slurm, out / "slurm")
-        return launch.here(todo, jobs, on_gpu=any(run.config.train.device != "cpu" for run, _ in waiting))
+        on_gpu = any(run.config.train.device != "cpu" for run, _ in waiting)
+        peak = max((peak_memory(run.config, corpora[corpus].codec.size) for run, corpus in waiting), default=1)
+        return launch.here(todo, launch.slots(jobs, on_gpu, peak), on_gpu)
 
 
 def _is_damaged(path: Path) -> bool:

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from folscope import reading
 from folscope.errors import MADE_AGAIN, InputError
+from folscope.progress import say
 
 _PARTIAL = ".partial"
 _LOCK = ".lock"
@@ -120,8 +121,7 @@ def claim(folder: Path, marker: str) -> Iterator[None]:
         lock.acquire(blocking=False)
     except Timeout:
         raise InputError(
-            f"{folder}: another folscope process is writing here. Wait for it, or stop it. "
-            f"If none is running, as after a crash on a file system without flock, delete {folder / _LOCK}."
+            f"{folder}: another folscope process is writing here. Wait for it, or stop it. {if_stale(folder)}"
         ) from None
     except OSError as error:
         raise InputError(f"{folder}: {error.strerror}.") from None
@@ -134,13 +134,20 @@ def claim(folder: Path, marker: str) -> Iterator[None]:
 @contextmanager
 def in_turn(folder: Path, work: str) -> Iterator[None]:
     """Wait for any other process that does this work in the folder."""
-    with FileLock(folder / f".{work}{_LOCK}"):
+    name = f".{work}{_LOCK}"
+    if is_claimed(folder, name):
+        say(f"{folder}: waiting for another process to finish its {work}. {if_stale(folder, name)}")
+    with FileLock(folder / name):
         yield
 
 
-def is_claimed(folder: Path) -> bool:
+def if_stale(folder: Path, lock: str = _LOCK) -> str:
+    return f"If none is running, as after a crash on a file system without flock, delete {folder / lock}."
+
+
+def is_claimed(folder: Path, lock: str = _LOCK) -> bool:
     try:
-        with FileLock(folder / _LOCK, blocking=False) if (folder / _LOCK).exists() else nullcontext():
+        with FileLock(folder / lock, blocking=False) if (folder / lock).exists() else nullcontext():
             return False
     except Timeout:
         return True
