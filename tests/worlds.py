@@ -28,6 +28,7 @@ class World:
     normalised_dyck: float = 0.5  # at the end. Uniform is 0.8
     late_drop_stays: float = 0
     inverts: tuple = (500, NEVER)
+    gap_wander: float = 0  # from step to step, beyond what the standard errors say
     bracket_falls: tuple = (15, 60)
     connective_falls: tuple = (200,)
     held_out_rises: tuple = (500,)
@@ -75,8 +76,11 @@ def made_up(world, seed=0):
         add("loss", "normalised_loss", 4 - at(*falls), set="validation", symbol=symbol)
     is_inverted = (world.inverts[0] <= STEPS) & (world.inverts[1] > STEPS)
     wander = rng.normal(0, world.dyck_noise, len(STEPS))
+    slope = 0.02 * np.where(is_inverted, -1, 1) + np.random.default_rng([seed, 1]).normal(
+        0, world.gap_wander, len(STEPS)
+    )
     for depth in range(1, 8):
-        by_depth = 0.02 * (depth - 4) * np.where(is_inverted, -1, 1) + world.dyck_shift + wander
+        by_depth = slope * (depth - 4) + world.dyck_shift + wander
         add("dyck", "loss", 7 - at(*world.dyck_falls) + by_depth, set=f"dyck-1-{depth}")
         late = world.late_drop_stays * (1 - at(world.dyck_falls[-1]))
         add("dyck", "normalised_loss", world.normalised_dyck + late + by_depth, set=f"dyck-1-{depth}")

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from worlds import World, arm, made_up
 from folscope.analysis import evidence, seeds
 from folscope.analysis.arms import Arm
 from folscope.analysis.learning_steps import half_way, learning_step
+from folscope.analysis.verdicts import Experiment
 from folscope.report import onsets, tables
 
 HELD_OUT = "held-out/normalised_loss"
@@ -37,6 +40,25 @@ def test_transitions_are_matched_between_seeds_and_followed_across_arms():
     assert slower.verdict == "later" and np.exp(slower.log_ratio.effect) == pytest.approx(4, rel=0.03)
     assert seeds.shift(found[1], arm(World(source="prose"), range(3))).verdict == "unmoved"
     assert [seeds.shift(found[2], arm(without, range(count))).verdict for count in (4, 5)] == ["unclear", "absent"]
+
+
+def test_a_transition_is_absent_only_from_an_arm_that_could_have_shown_it():
+    third = seeds.in_most_seeds(arm(World(), [0]), "dyck-1/loss")[2]
+    assert third.step == pytest.approx(500, rel=0.1)
+    without = World(dyck_falls=(15, 60))
+    verdicts = [
+        seeds.shift(third, arm(world, [0] * 5)).verdict
+        for world in (without, replace(without, stop_at=130), replace(without, dyck_noise=1))
+    ]
+    assert verdicts == ["absent", "unclear", "unclear"]
+
+
+def test_runs_under_one_seed_all_count_in_a_difference():
+    main = [made_up(World(dyck_shift=shift)) for shift in (0, 0, 0, 4)]
+    found = Experiment(main, [arm(World(dyck_shift=2), [0] * 4, "other")]).difference(
+        lambda run: run.curve("dyck-1/loss").last, "other"
+    )
+    assert (found.effect, found.seeds) == (pytest.approx(1), 4)
 
 
 def test_a_transition_that_is_still_under_way_is_never_called_unmoved():

@@ -13,7 +13,7 @@ from folscope.analysis.verdicts import judge
 from folscope.probes.declared import built_in
 from folscope.study import figure_of_batches
 from folscope.study.claims import CLAIMS
-from folscope.study.standing import trusted_step
+from folscope.study.standing import limit_of_trust, trusted_step
 
 BY_NAME = {claim.__name__.replace("_", "-"): claim for claim in CLAIMS}
 SHUFFLED, PRIMED = World(source="shuffled", inverts=(NEVER, NEVER)), World(source="prose", dyck_shift=0.5)
@@ -67,8 +67,16 @@ def test_a_near_miss_in_one_clause_contradicts_its_claim(name, change):
     assert evidence(name, World(**change)).verdict == "contradicted"
 
 
-def test_an_inversion_that_shuffled_tokens_give_too_is_no_inversion():
-    assert evidence("inversion", World(), controls=[World(source="shuffled")]).verdict == "contradicted"
+def test_an_inversion_must_beat_the_shuffled_arm_by_more_than_seeds_differ():
+    def against(shuffled, seeds):
+        arms = [arm(World(gap_wander=0.01)), arm(replace(shuffled, gap_wander=0.01), seeds, "shuffled")]
+        return judge(BY_NAME["inversion"], arms).evidence
+
+    assert against(World(source="shuffled"), range(5, 8)).verdict == "inconclusive"
+    assert against(SHUFFLED, [5]).verdict == "inconclusive"
+    clear = against(SHUFFLED, range(3))
+    planted = 2 * 0.02 * (6.5 - 1.5)  # the slope changes its sign, between depths 1 and 2, and 6 and 7
+    assert clear.verdict == "supported" and clear.effect == pytest.approx(planted, abs=0.03)
 
 
 def test_priming_that_lowers_the_loss_contradicts_its_claim():
@@ -82,10 +90,13 @@ def test_priming_that_lowers_the_loss_contradicts_its_claim():
         ("dyck", {"normalised_dyck": 2, "stop_at": 130}, "needs step 10,000"),
         ("staircase", {"dyck_falls": (30,), "stop_at": 130}, "needs step 10,000"),
         ("staircase", {"dyck_falls": (300,), "dyck_noise": 0.2}, "too noisy"),
+        ("staircase", {"dyck_falls": (300, 9000)}, "under way"),
         ("early", {"stop_at": 130, "noisy_from": 40}, "needs step 100"),
+        ("early", {"stop_at": 130, "noisy_from": 66}, "under way"),
         ("inversion", {"stop_at": 300}, "needs step 10,000"),
         ("late-drop", {"dyck_falls": (300,)}, "rests on"),
-        ("brackets-first", {"stop_at": 40}, "needs step 100"),
+        ("brackets-first", {"stop_at": 130, "bracket_falls": (60, 300)}, "needs step 10,000"),
+        ("brackets-first", {"bracket_falls": (60, 9000)}, "under way"),
         ("brackets-dyck", {"bracket_falls": (15,)}, "rests on"),
         ("brackets-dyck", {"dyck_falls": (15,)}, "rests on"),
         ("overfit", {"dyck_falls": (15,)}, "rests on"),
@@ -118,6 +129,8 @@ def test_a_small_batch_is_trusted_until_the_noise_exceeds_it_unless_the_run_is_w
     assert trusted_step(made_up(World(noisy_from=40))) == 10_000
     quiet = made_up(World(stop_at=130, noisy_from=1000))
     assert trusted_step(quiet) == quiet.last_step
+    assert not limit_of_trust([quiet])
+    assert "after step 37 " in limit_of_trust([quiet, made_up(World(stop_at=130, noisy_from=40))])
 
 
 def test_one_rough_estimate_does_not_end_the_trust_but_a_lasting_lack_of_signal_does():
@@ -174,6 +187,17 @@ def test_a_claim_about_the_end_is_not_judged_where_the_trust_ends(name, world):
     noisy = replace(world, stop_at=5000, noisy_from=1000)
     primed = arm(replace(noisy, source="prose", dyck_shift=1), name="primed")
     assert "counts only up to step" in judge(BY_NAME[name], [arm(noisy), primed]).evidence.reason
+
+
+def test_priming_is_not_judged_before_the_end():
+    assert "needs step" in evidence("priming", World(stop_at=250), controls=[replace(PRIMED, stop_at=250)]).reason
+
+
+def test_copying_is_not_called_late_if_the_warm_up_was_not_measured():
+    whole = made_up(World())
+    sparse = History("sparse", whole.info, whole.frame[~whole.frame.step.between(1, 1000)], built_in)
+    found = judge(BY_NAME["copying"], [Arm("main", [sparse] * 5)]).evidence
+    assert found.verdict == "untestable" and "warm-up" in found.reason
 
 
 def test_a_batch_that_is_never_trusted_says_so():

@@ -1,6 +1,6 @@
 """Runs grouped into arms: those whose configs differ only in their seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,12 @@ class Arm:
     @property
     def finished_runs(self) -> list[History]:
         return [run for run in self.runs if run.finished]
+
+    @property
+    def seeds(self) -> list[Hashable]:
+        """A key for each run, by which arms are paired. Runs that share one `seed` get keys that pair with none."""
+        seeds: list[Hashable] = [run.seed for run in self.runs]
+        return seeds if len(set(seeds)) == len(seeds) else [(self.name, place) for place in range(len(seeds))]
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -65,11 +65,7 @@ class Matched:
 
 
 def by_seed(arm: Arm, name: str) -> dict[Hashable, Curve]:
-    """Runs that differ in their seeds under one `seed` are told apart by their places."""
-    seeds: list[Hashable] = [run.seed for run in arm.runs]
-    if len(set(seeds)) < len(seeds):
-        seeds = [(arm.name, place) for place in range(len(seeds))]
-    return {seed: curve for seed, run in zip(seeds, arm.runs, strict=True) if (curve := run.find(name))}
+    return {seed: curve for seed, run in zip(arm.seeds, arm.runs, strict=True) if (curve := run.find(name))}
 
 
 def matched(curves: Mapping[Hashable, Curve]) -> list[Matched]:
@@ -123,13 +119,20 @@ def shift(transition: Matched, arm: Arm, confidence: float = CONFIDENCE) -> Shif
     def crosses_the_same(other: Transition) -> bool:
         return other.change * change > 0 and abs(other.level - level) < min(abs(change), abs(other.change)) / 2
 
+    def could_have_shown_it(curve: Curve) -> bool:
+        far_enough = min(SAME_WITHIN * transition.step, transition.curve.values.index[-1])
+        return curve.values.index[-1] >= far_enough and curve.smallest_step <= abs(change)
+
     curves = by_seed(arm, transition.curve.name)
-    counterparts, outcomes = {}, []
+    finished = all(run.finished for run in arm.runs)
+    counterparts = {}
+    outcomes: list[bool | None] = []
     for seed, curve in curves.items():
         if alike := list(filter(crosses_the_same, curve.transitions or [])):
             counterparts[seed] = min(alike, key=lambda other: abs(other.level - level))
-        could_tell = curve.transitions is not None and all(run.finished for run in arm.runs)
-        outcomes.append(seed in counterparts if alike or could_tell else None)
+            outcomes.append(True)
+        else:
+            outcomes.append(False if finished and could_have_shown_it(curve) else None)
     share = of_share(outcomes, confidence)
     if len(counterparts) <= len(curves) / 2:
         return Shift("absent" if share.verdict == "contradicted" else "unclear", share)

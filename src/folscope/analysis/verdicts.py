@@ -43,9 +43,9 @@ class Experiment:
         if arm not in arms:
             raise InputError(f'there is no arm "{arm}" beside the main one. There are: {", ".join(arms) or "none"}')
         sides, reasons = [], []
-        for runs in (arms[arm].finished_runs, self.runs):
-            values, reason = Experiment(runs)._each(value)
-            sides.append({run.seed: result for run, result in zip(runs, values, strict=True) if result is not None})
+        for side in (Arm(arm, arms[arm].finished_runs), Arm("", self.runs)):
+            values, reason = Experiment(side.runs)._each(value)
+            sides.append({seed: result for seed, result in zip(side.seeds, values, strict=True) if result is not None})
             reasons.append(reason)
         return evidence.of_difference(*sides)._replace(reason=reasons[0] or reasons[1])  # type: ignore[arg-type]
 

@@ -27,6 +27,7 @@ from folscope.store.sweep_folder import is_sweep, read_sweep_info
 from folscope.study import claims as study_claims
 from folscope.study import figures as study_figures
 from folscope.study.advice import advice
+from folscope.study.standing import limit_of_trust, trusted_step
 
 STUDY = "study"  # in a config's `claims`
 _USERS_VERDICTS = "claims.json"
@@ -71,7 +72,10 @@ def report(
     sections = [ClaimSection("Your claims", _stored_verdicts(arms, out, notes))]
     if isinstance(info := arms[0].first.info, Trained):
         judged = [judge(claim, arms) for claim in study_claims.CLAIMS]
-        sections.append(ClaimSection("The study's claims", judged, _SCALE, study or STUDY in info.claim_sets, advice))
+        preface = f"{_what_is_judged(arms[0])} {_SCALE}"
+        sections.append(ClaimSection("The study's claims", judged, preface, study or STUDY in info.claim_sets, advice))
+        if limit := limit_of_trust(arms[0].runs):
+            notes.append(limit)
     elif study:
         notes.append("The study's claims are about training, so they are not judged on scores or logs.")
     title = ", ".join(folder.resolve().name for folder in folders)
@@ -81,6 +85,12 @@ def report(
     additions = Additions(sections, list(study_figures.figures(arms)), notes, law, rule_names(), costs, _STUDY_TERMS)
     with in_turn(out, "report"):
         return write_report(arms, title, out, additions)
+
+
+def _what_is_judged(arm: Arm) -> str:
+    steps = [trusted_step(run) for run in arm.runs]
+    last = f"{min(steps):,}" if min(steps) == max(steps) else f"{min(steps):,} to {max(steps):,}, by seed,"
+    return f"These verdicts are on {arm.name}, up to step {last} of {arm.first.config.train.steps:,}."
 
 
 def rule_names() -> dict[str, RuleName]:

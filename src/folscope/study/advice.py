@@ -11,6 +11,7 @@ _FOR_REASON = {
     "too noisy": "Raise probes.cheap_points, eval.dyck_strings or train.batch.",
     "too small": "Raise eval.dyck_strings.",
     "needs step": "Train that far, at a batch above the gradient's noise scale.",
+    "under way": "Train further, at a batch above the gradient's noise scale.",
     "finished": "Train to the end.",
 }
 _AT_SCALE = "It needs a model that shows this: try the sweep paper-start, or replicate-paper."

@@ -24,11 +24,11 @@ from folscope.study.standing import (
     falls_of,
     measured,
     on_sound_steps,
+    require_no_further_fall,
     require_power,
     require_step,
     require_trained_tokens,
     transitions_of,
-    trusted_step,
 )
 
 FOLLOWS_ABOVE = 0.8
@@ -131,8 +131,7 @@ def staircase(experiment: Experiment) -> Readings:
     def holds(run: History, family: str) -> bool:
         if len(falls_of(run, f"{family}/loss")) >= 2:
             return True
-        require_step(run)
-        require_power(run, f"{family}/loss")
+        require_no_further_fall(run, f"{family}/loss")
         return False
 
     return _shares(experiment, holds)
@@ -141,35 +140,39 @@ def staircase(experiment: Experiment) -> Readings:
 def early(experiment: Experiment) -> Readings:
     """Two transitions come in the first tenth of the warm-up.
 
-    In most seeds, raw Dyck loss has two or more transitions by then. For the study, that is step 100.
+    In most seeds, raw Dyck loss has two or more transitions by then. For the study, that is step 100. One that is still
+    under way does not count, since its middle may yet lie later.
     """
 
-    def holds(run: History, family: str) -> bool:
+    def holds(run: History, family: str, count_under_way: bool = False) -> bool:
         name = f"{family}/loss"
-        if sum(transition.step <= early_step(run) for transition in transitions_of(run, name)) >= 2:
+        found = [transition for transition in transitions_of(run, name) if transition.step <= early_step(run)]
+        if sum(count_under_way or not transition.under_way for transition in found) >= 2:
             return True
+        if len(found) >= 2:
+            raise Untestable("A second transition is still under way where judging ends.")
         require_step(run, early_step(run))
         beginning = run.until(math.ceil(early_step(run)))
         transitions_of(beginning, name)
         require_power(run, name, part=beginning)
         return False
 
-    return _shares(experiment, holds)
+    yield from _shares(experiment, holds)
+    lenient = partial(holds, family="dyck-1", count_under_way=True)
+    yield "k = 1, counting those under way", experiment.share(on_sound_steps(lenient))
 
 
 def inversion(experiment: Experiment) -> Readings:
     """For a stretch after those, shallow Dyck costs more than deep Dyck.
 
     In most seeds, after the first tenth of the warm-up, loss at depths 1 and 2 is above that at the two greatest depths
-    by two standard errors, at three measurements in a row. That gap must also beat the one after training on shuffled
-    tokens, which can teach no nesting.
+    by two standard errors, at three measurements in a row. If so, the greatest gap that lasts that long must also be
+    above the one after training on shuffled tokens, which teach no nesting. The effect is then that margin, in nats.
     """
-    shuffled = [
-        run.until(trusted_step(run)) for arm in _arm_of_kind(experiment, "shuffled") for run in arm.finished_runs
-    ]
+    shuffled = [arm for arm in _arm_of_kind(experiment, "shuffled") if arm.finished_runs]
 
     def holds(run: History, sets: inversions.Sets) -> bool:
-        if not inversions.starts(run, sets, shuffled):
+        if not inversions.starts(run, sets):
             require_step(run)
             inversions.require_power(run, sets)
             return False
@@ -182,7 +185,10 @@ def inversion(experiment: Experiment) -> Readings:
         for variant, ending in variants.items():
             for metric, kind in [("loss", "raw"), ("normalised_loss", "normalised")]:
                 sets = inversions.Sets("2+" in family, variant, metric)
-                yield f"{label}, {kind}{ending}", experiment.share(on_sound_steps(partial(holds, sets=sets)))
+                evidence = experiment.share(on_sound_steps(partial(holds, sets=sets)))
+                if evidence.verdict == "supported":
+                    evidence = inversions.margin_over(experiment, shuffled[0], sets)
+                yield f"{label}, {kind}{ending}", evidence
 
 
 def late_drop(experiment: Experiment) -> Readings:
@@ -212,8 +218,7 @@ def brackets_first(experiment: Experiment) -> Readings:
 
     def falls(run: History, name: str, wanted: int) -> list[Transition]:
         if len(falls := falls_of(run, name)) < wanted:
-            require_step(run, early_step(run))
-            require_power(run, name)
+            require_no_further_fall(run, name)
         return falls
 
     def two_stages(run: History) -> bool:
@@ -309,9 +314,12 @@ def copying(experiment: Experiment) -> Readings:
     """
 
     def holds(run: History, metric: str) -> bool:
-        first = _onset(run, metric)
-        if first is None or first > run.config.train.warmup:
-            require_step(run, run.config.train.warmup)
+        first, warmup = _onset(run, metric), run.config.train.warmup
+        if first is None or first > warmup:
+            require_step(run, warmup)
+            steps = measured(run, f"circuits/{metric}").values.index
+            if first is not None and not any(warmup / SAME_WITHIN < step <= warmup for step in steps):
+                raise Untestable("The circuits have too few points late in the warm-up to tell if it came by then.")
             return False
         heads = heads_with(run, metric)
         return bool((heads[heads.step == first].layer == 0).mean() > 0.5)
@@ -360,7 +368,7 @@ def priming(experiment: Experiment) -> Readings:
         skipped = 0 if counts_priming else primed.info.origin
         last_shared = min(plain.last_step, primed.last_step - skipped)
         step = last_shared + (0 if counts_priming else run.info.origin)
-        require_step(run, step)
+        require_step(run)
         return measured(run, f"{family}/loss").at(step)
 
     for family, label in _families(experiment):

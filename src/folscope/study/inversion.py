@@ -1,12 +1,14 @@
 """Where shallow Dyck strings cost more than deep ones."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from folscope.analysis.arms import Arm
+from folscope.analysis.evidence import Evidence
 from folscope.analysis.history import History
+from folscope.analysis.verdicts import Experiment
 from folscope.errors import Untestable
 from folscope.probes.declared import dyck_sets
 from folscope.study import standing
@@ -40,23 +42,38 @@ def gap(run: History, sets: Sets) -> pd.DataFrame:
     return pd.DataFrame({"value": shallow.value - deep.value, "variance": shallow.variance + deep.variance})
 
 
-def starts(run: History, sets: Sets, shuffled: Sequence[History] = ()) -> list[int]:
-    """The first step of each stretch, after the early ones, in which the gap is clearly above zero, and clearly above
-    the mean gap of the `shuffled` runs."""
+def _late_gap(run: History, sets: Sets) -> pd.DataFrame:
     late = gap(run, sets)
     late = late[late.index > standing.early_step(run)]
     if len(late) < IN_A_ROW:
         standing.require_step(run)
         raise Untestable("Dyck loss has too few points after the first tenth of the warm-up.")
-    inverted = late.value > STANDARD_ERRORS * np.sqrt(late.variance)
-    if shuffled:
-        control = pd.concat(gap(other, sets) for other in shuffled).groupby(level=0).mean().reindex(late.index)
-        if control.value.isna().any():
-            raise Untestable("The shuffled arm was not measured at the same steps.")
-        inverted &= late.value - control.value > STANDARD_ERRORS * np.sqrt(late.variance + control.variance)
-    flags = inverted.to_numpy()
-    lasting = [place for place in range(len(flags) - IN_A_ROW + 1) if flags[place : place + IN_A_ROW].all()]
+    return late
+
+
+def starts(run: History, sets: Sets) -> list[int]:
+    """The first step of each stretch, after the early ones, in which the gap is clearly above zero."""
+    late = _late_gap(run, sets)
+    inverted = (late.value > STANDARD_ERRORS * np.sqrt(late.variance)).to_numpy()
+    lasting = [place for place in range(len(inverted) - IN_A_ROW + 1) if inverted[place : place + IN_A_ROW].all()]
     return [int(late.index[place]) for place in lasting if place - 1 not in lasting]
+
+
+def margin_over(experiment: Experiment, shuffled: Arm, sets: Sets) -> Evidence:
+    """Evidence that the main arm's greatest lasting gap is above that of the shuffled arm, on the same steps.
+
+    Each run has its own best stretch. To read both arms on the main arm's would favour it.
+    """
+    last = min(map(standing.trusted_step, [*experiment.runs, *shuffled.finished_runs]))
+
+    def greatest_lasting_gap(run: History) -> float:
+        late = _late_gap(run.until(last), sets)
+        if not late.index.equals(_late_gap(experiment.runs[0].until(last), sets).index):
+            raise Untestable("The shuffled arm was not measured at the same steps.")
+        return float(late.value.rolling(IN_A_ROW).min().max())
+
+    # A difference is the other arm less the main one.
+    return experiment.difference(lambda run: -greatest_lasting_gap(run), shuffled.name)
 
 
 def require_power(run: History, sets: Sets) -> None:

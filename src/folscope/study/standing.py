@@ -1,6 +1,6 @@
 """Whether a run can speak to a claim at all. Not seeing an effect counts against it only if it could have been seen."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -29,6 +29,16 @@ def trusted_step(run: History) -> int:
         return run.last_step
     too_noisy = scale > batch
     return int(too_noisy.index[~too_noisy.cummax()].to_numpy().max(initial=0))
+
+
+def limit_of_trust(runs: Sequence[History]) -> str:
+    """For the reader of a report. It is empty if every step can be trusted."""
+    if all(trusted_step(run) == run.last_step for run in runs):
+        return ""
+    return (
+        f"The gradient's noise outgrows this batch after step {min(map(trusted_step, runs)):,} at the earliest. "
+        "Later transitions may be effects of the small batch, even if all seeds have them."
+    )
 
 
 def on_sound_steps(test: Callable[[History], T]) -> Callable[[History], T]:
@@ -83,6 +93,14 @@ def require_power(run: History, name: str, part: History | None = None) -> None:
     smallest = (run if part is None else part).curve(name).smallest_step
     if not smallest <= CLAIMED_SIZE * np.ptp(run.curve(name).values):
         raise Untestable(f"The curve {name} is too noisy or too sparse to show a step of a fifth of its range.")
+
+
+def require_no_further_fall(run: History, name: str) -> None:
+    """Too few falls count against a claim only if no other could be coming, or have been missed."""
+    require_step(run)
+    require_power(run, name)
+    if any(transition.change < 0 and transition.under_way for transition in transitions_of(run, name)):
+        raise Untestable(f"A fall in {name} is still under way where training ends.")
 
 
 def require_trained_tokens(run: History, name: str) -> None:
