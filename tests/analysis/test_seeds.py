@@ -9,8 +9,10 @@ from worlds import World, arm, made_up
 
 from folscope.analysis import evidence, seeds
 from folscope.analysis.arms import Arm
+from folscope.analysis.history import History
 from folscope.analysis.learning_steps import half_way, learning_step
 from folscope.analysis.verdicts import Experiment
+from folscope.probes.declared import built_in
 from folscope.report import onsets, tables
 
 HELD_OUT = "held-out/normalised_loss"
@@ -51,6 +53,16 @@ def test_a_transition_is_absent_only_from_an_arm_that_could_have_shown_it():
         for world in (without, replace(without, stop_at=130), replace(without, dyck_noise=1))
     ]
     assert verdicts == ["absent", "unclear", "unclear"]
+
+
+def test_a_step_in_a_heads_score_is_a_transition_only_if_it_is_large_enough_to_matter():
+    run = made_up(World())
+
+    def transitions(scale):
+        scaled = History("scaled", run.info, run.frame.assign(value=scale * run.frame.value), built_in)
+        return [round(found.change / scale, 1) for found in scaled.curve("circuits/prefix_matching").transitions]
+
+    assert (transitions(0.1), transitions(0.001)) == ([0.9], [])
 
 
 def test_runs_under_one_seed_all_count_in_a_difference():

@@ -38,6 +38,7 @@ class Curve:
     errors: pd.Series | None = field(default=None, repr=False)
     origin: int = field(default=0, repr=False)  # the log axis starts again at this step
     events: Sequence[Event] = field(default=(), repr=False)
+    least_change: float = field(default=0, repr=False)  # of a transition
 
     @cached_property
     def _detection(self) -> Detection | None:
@@ -52,7 +53,10 @@ class Curve:
         """Its sudden changes, in order. None if it has too few points to tell."""
         if self._detection is None:
             return None
-        placed = [transition.later_by(self.origin) for transition in self._detection.transitions]
+        large = [
+            transition for transition in self._detection.transitions if abs(transition.change) >= self.least_change
+        ]
+        placed = [transition.later_by(self.origin) for transition in large]
         return [transition.changed(coincides=self._events_near(transition)) for transition in placed]
 
     def _events_near(self, transition: Transition) -> tuple[str, ...]:
@@ -63,7 +67,7 @@ class Curve:
     @property
     def smallest_step(self) -> float:
         """The smallest further step that would have been found nine times in ten. "None" means none above this."""
-        return math.inf if self._detection is None else self._detection.smallest_step
+        return math.inf if self._detection is None else max(self._detection.smallest_step, self.least_change)
 
     @property
     def last(self) -> float:

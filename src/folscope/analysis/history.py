@@ -178,5 +178,14 @@ class History:
         events = [] if LEARNING_RATE.search(spec.metric) else self.events
         values = by_step.value.agg(metric.combine).rename(spec.name)
         return Curve(
-            spec.name, spec.label, values, metric.unit, metric.better, baselines, errors, self.info.origin, events
+            spec.name,
+            spec.label,
+            values,
+            metric.unit,
+            metric.better,
+            baselines,
+            errors,
+            self.info.origin,
+            events,
+            spec.least_change,
         )

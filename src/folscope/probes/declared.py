@@ -11,11 +11,11 @@ from folscope.store.records import ORIGIN_PROBE
 
 _A_TOKEN, _A_NAME, _A_BRACKET = "nats a token", "nats a name", "nats a bracket"
 _SYMBOLS = {
-    "brackets": (["(", ")"], "loss on grouping brackets"),
-    "connectives": (["∧", "∨"], "loss on ∧ and ∨"),
-    "first_mention": (["first_mention"], "loss on new names"),
-    "later_mention": (["later_mention"], "loss on repeated names"),
-} | {symbol: ([symbol], f"loss on {symbol}") for symbol in "()∧∨¬→↔"}
+    "brackets": (["(", ")"], "normalised loss on grouping brackets"),
+    "connectives": (["∧", "∨"], "normalised loss on ∧ and ∨"),
+    "first_mention": (["first_mention"], "normalised loss on new names"),
+    "later_mention": (["later_mention"], "normalised loss on repeated names"),
+} | {symbol: ([symbol], f"normalised loss on {symbol}") for symbol in "()∧∨¬→↔"}
 _ROLES = {
     "name_loss/repeated_predicate": "loss on repeated predicates",
     "name_loss/repeated_constant": "loss on repeated constants",
@@ -32,6 +32,7 @@ CIRCUITS = {
     "previous_token": 0.3,
     "copying": 0.0,
 }
+_LEAST_CHANGE = dict.fromkeys(CIRCUITS, 0.02)  # these scores reach 1, and untrained heads differ by about this much
 HEAD_MEASURES = {
     "ov_positivity": "OV positivity",
     "ov_positivity_trained": "OV positivity over trained tokens",
@@ -111,7 +112,9 @@ def built_in(sets: Mapping[str, SetDescription]) -> dict[str, Declaration]:
         "circuits": Declaration(
             {metric: Metric(label=label, unit="score", combine="max") for metric, label in HEAD_MEASURES.items()},
             [
-                CurveSpec(f"circuits/{metric}", f"the top head's {label}", metric)
+                CurveSpec(
+                    f"circuits/{metric}", f"the top head's {label}", metric, least_change=_LEAST_CHANGE.get(metric, 0)
+                )
                 for metric, label in HEAD_MEASURES.items()
             ],
             analysed="named",

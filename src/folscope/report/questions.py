@@ -179,7 +179,9 @@ def _generalisation(arm: Arm) -> Iterator[str]:
     if curves := [curve for curve in arm.curves("dyck-1/normalised_loss") if "uniform" in curve.baselines]:
         loss, guess = last_value(arm, "dyck-1/normalised_loss") or 0, curves[0].baselines["uniform"]
         how = "better" if loss < guess else "worse"
-        yield f"On Dyck strings it does {how} than a guess: a normalised loss of {loss:.2f} nats against {guess:.2f}."
+        seeds = "" if len({curve.last < guess for curve in curves}) == 1 else ", though not in every seed"
+        figures = f"a normalised loss of {loss:.2f} nats against {guess:.2f}"
+        yield f"On Dyck strings it does {how} than a guess{seeds}: {figures}."
 
 
 def _changes(arm: Arm) -> Iterator[str]:

@@ -32,6 +32,7 @@ class CurveSpec:
     label: str
     metric: str
     where: Mapping[str, Any] = field(default_factory=dict)
+    least_change: float = 0  # of a transition, for a score whose scale is fixed
 
 
 @dataclass(frozen=True)

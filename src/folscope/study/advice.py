@@ -14,7 +14,7 @@ _FOR_REASON = {
     "under way": "Train further, at a batch above the gradient's noise scale.",
     "finished": "Train to the end.",
 }
-_AT_SCALE = "It needs a model that shows this: try the sweep paper-start, or replicate-paper."
+_AT_SCALE = "It needs a model that shows this: the sweep replicate-paper is the study at full size."
 
 
 def advice(evidence: Evidence) -> str:
