@@ -1,5 +1,7 @@
 #!/bin/bash
-# One run on two nodes of four GPUs: sbatch train.sbatch
+# One run on two nodes of four GPUs. Build its corpus first, so that no GPU waits for it:
+#     folscope corpus build paper --out runs/paper-corpus
+#     sbatch train.sbatch
 # The output folder must be on a file system that all nodes share. After a pre-emption, the job goes on
 # from its checkpoint.
 #SBATCH --nodes=2
@@ -12,4 +14,4 @@
 first=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
 srun torchrun --nnodes "$SLURM_NNODES" --nproc-per-node gpu \
     --rdzv-id "$SLURM_JOB_ID" --rdzv-backend c10d --rdzv-endpoint "$first:29500" \
-    -m folscope run paper --out runs/paper
+    -m folscope run paper --out runs/paper --corpus runs/paper-corpus
