@@ -89,4 +89,6 @@ def test_the_exports_hold_the_same_examples(tmp_path, corpus_folder, monkeypatch
     assert [row for split in ("train", "validation", "held_out") for row in loaded[split]] == rows
     stream = Corpus(corpus_folder).stream
     assert np.array_equal(np.fromfile(tmp_path / "bin/train.bin", np.uint16), stream.read(0, len(stream)))
-    assert "| MP |" in (tmp_path / "bin/README.md").read_text("utf-8")
+    card = (tmp_path / "bin/README.md").read_text("utf-8")
+    assert "| MP |" in card
+    assert "`sample.py` assumes GPT-2's tokenizer" in card
