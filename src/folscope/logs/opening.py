@@ -36,7 +36,9 @@ def runs_in(paths: Sequence[Path], declare: Declare, step_column: str | None = N
     return runs
 
 
-def arms_in(paths: Sequence[Path], declare: Declare, step_column: str | None = None) -> tuple[list[Arm], list[str]]:
+def arms_in(
+    paths: Sequence[Path], declare: Declare, step_column: str | None = None, pattern: str | None = None
+) -> tuple[list[Arm], list[str]]:
     """The logs among them are taken for seeds of one arm, if they have a curve in common."""
     folders = list(filter(is_folscopes, paths))
     arms, notes = read_arms(folders, declare) if folders else ([], [])
