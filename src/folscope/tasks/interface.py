@@ -1,0 +1,75 @@
+"""What a task is. The built-in ones and a user's are the same thing: a function that yields examples."""
+
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any, Literal, NamedTuple, TypeVar
+
+Split = Literal["train", "test"]
+Tags = Mapping[str, int | str]
+F = TypeVar("F", bound=Callable[..., Any])
+OPTIONS = "folscope_task"  # the attribute that `task` sets
+
+
+@dataclass(frozen=True)
+class Example:
+    """A problem: the model reads `prompt` and is to write `answer`. Tokens are the words between spaces.
+
+    `tags` has whole numbers or texts, by which problems are selected and accuracy is broken down. Problems with equal
+    `form`, by default the prompt, count as one, and never stand in both splits. With no prompt, it is plain text.
+
+    A problem of several steps is trained on through its `steps`, the first of which has its prompt. A step's `weight`
+    is the chance that it is trained on, unless the number of problems is limited.
+    """
+
+    prompt: str
+    answer: str
+    tags: Tags = field(default_factory=dict)
+    form: object = None
+    steps: Sequence["Example"] = ()
+    weight: float = 1.0
+
+
+class Outcome(NamedTuple):
+    """A judge's ruling. `kind` sorts the answers for the report, and `note` says more about this one."""
+
+    is_right: bool
+    kind: str
+    note: str = ""
+
+
+# A judge gets a problem and the model's answer. To ask on, it yields a further prompt, and is sent the answer.
+Judge = Callable[[Example, str], bool | Outcome | Generator[str, str, bool | Outcome]]
+
+
+def exact_match(problem: Example, answer: str) -> bool:
+    return answer.split() == problem.answer.split()
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    problems: Callable[[Random, Split], Iterable[Example]]
+    judge: Judge = exact_match
+    vocabulary: Sequence[str] = ()
+    forms_of: Callable[[str], Iterable[object]] | None = None
+    code: str | None = None  # the hash of a user's definition
+
+
+def task(
+    *,
+    judge: Judge = exact_match,
+    vocabulary: Sequence[str] = (),
+    forms_of: Callable[[str], Iterable[object]] | None = None,
+) -> Callable[[F], F]:
+    """A decorator with a task's options. A plain function is a task without it.
+
+    `judge(problem, answer)` says whether an answer is right. `vocabulary` has words that the model should have even
+    if no problem does. `forms_of(line)` gives the forms that a line of `problems.held_out` keeps out of training.
+    """
+
+    def with_options(function: F) -> F:
+        setattr(function, OPTIONS, {"judge": judge, "vocabulary": tuple(vocabulary), "forms_of": forms_of})
+        return function
+
+    return with_options
