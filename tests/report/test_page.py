@@ -9,6 +9,7 @@ from worlds import World, arm
 
 from folscope import open_run
 from folscope.report.page import Additions, write_report
+from folscope.store.report_folder import ReportFolder
 from folscope.study import figures as study_figures
 
 
@@ -33,7 +34,7 @@ def test_a_run_with_no_probes_or_no_steps_has_a_report(settings, corpus_folder, 
 
 def test_every_transition_that_a_figure_marks_is_in_the_table(tmp_path):
     main = arm(World(), range(3))
-    write_report([main], "made up", tmp_path, Additions(figures=list(study_figures.figures([main]))))
+    write_report([main], "made up", ReportFolder(tmp_path), Additions(figures=list(study_figures.figures([main]))))
     page = (tmp_path / "report.html").read_text("utf-8")
     marked = {step for steps in re.findall(r'"transitions":(\[.*?\])', page) for step in json.loads(steps)}
     listed = pd.read_csv(tmp_path / "tables/transitions.csv").step

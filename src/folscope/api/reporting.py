@@ -1,5 +1,6 @@
 """A report, with the study's part and the user's claims in it."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,9 @@ from folscope.probes import declared
 from folscope.progress import say
 from folscope.report.page import Additions, ClaimSection, write_report
 from folscope.report.rule_names import RuleName
-from folscope.store.files import in_turn, is_readable_json, read_json, refuse_if_occupied, write_json
-from folscope.store.run_folder import PHASES
-from folscope.store.run_info import Trained
+from folscope.store.files import in_turn, is_readable_json, read_json, write_json
+from folscope.store.report_folder import VERDICTS, ReportFolder
+from folscope.store.run_info import Scored, Trained
 from folscope.store.sweep_folder import is_sweep, read_sweep_info
 from folscope.study import claims as study_claims
 from folscope.study import figures as study_figures
@@ -30,7 +31,6 @@ from folscope.study.advice import advice
 from folscope.study.standing import limit_of_trust, trusted_step
 
 STUDY = "study"  # in a config's `claims`
-_USERS_VERDICTS = "claims.json"
 _STUDY_TERMS = {
     "the study": '"(Pre-)training Dynamics: Scaling Generalization with First-Order Logic", which folscope rebuilds'
 }
@@ -56,20 +56,45 @@ def report(
     study: bool = False,
     claims: Sequence[UserFunction] = (),
     step_column: str | None = None,
+    pattern: str | None = None,
 ) -> Path:
     """`study` shows the study's claims, as a config can also ask. Earlier verdicts on a user's claims are kept."""
-    arms, notes = arms_in(folders, declared.built_in, step_column)
+    arms, notes = arms_in(folders, declared.built_in, step_column, pattern)
+    notes = _without_local_paths(folders, arms, notes)
     if out is None and not is_folscopes(folders[0]):
         out = Path(f"{folders[0].resolve().stem}-report")
     out = out or (folders[0] if len(folders) == 1 else folders[0] / "comparison")
-    if len(folders) > 1 or out.resolve() != folders[0].resolve() or not is_folscopes(out):
-        refuse_if_occupied(out, PHASES)
-        with in_turn(out, "report"):
-            write_json(out / PHASES, {})  # which marks the folder as a report's
-    if claims:
-        with in_turn(out, "report"):
-            judge_and_store(claims, arms, out)
-    sections = [ClaimSection("Your claims", _stored_verdicts(arms, out, notes))]
+    is_own_folder = is_folscopes(out) and {folder.resolve() for folder in folders} == {out.resolve()}
+    sources = () if is_own_folder else folders
+    ReportFolder(out, sources)  # refuses before even a lock is left there
+    with in_turn(out, "report"):
+        folder = ReportFolder(out, sources)
+        if claims:
+            judge_and_store(claims, arms, folder)
+        sections = [ClaimSection("Your claims", _stored_verdicts(arms, folder, notes))]
+        title = ", ".join(source.resolve().name for source in folders)
+        return write_report(arms, title, folder, _additions(folders, arms, sections, notes, study))
+
+
+def _without_local_paths(sources: Sequence[Path], arms: Sequence[Arm], notes: list[str]) -> list[str]:
+    """A page is sent to others, so it names a log by no more of its path than tells it from the other sources."""
+    common = os.path.commonpath([source.absolute().parent for source in sources])
+
+    def shortened(text: str) -> str:
+        for source in sources:
+            text = text.replace(str(source), os.path.relpath(source, common)) if source.parts[1:] else text
+        return text
+
+    for run in (run for arm in arms for run in arm.runs):
+        if isinstance(run.info, Scored) and run.folder is None:
+            run.info.model = shortened(run.info.model)
+            run.info.notes = list(map(shortened, run.info.notes))
+    return list(map(shortened, notes))
+
+
+def _additions(
+    folders: Sequence[Path], arms: Sequence[Arm], sections: list[ClaimSection], notes: list[str], study: bool
+) -> Additions:
     if isinstance(info := arms[0].first.info, Trained):
         judged = [judge(claim, arms) for claim in study_claims.CLAIMS]
         preface = f"{_what_is_judged(arms[0])} {_SCALE}"
@@ -78,13 +103,10 @@ def report(
             notes.append(limit)
     elif study:
         notes.append("The study's claims are about training, so they are not judged on scores or logs.")
-    title = ", ".join(folder.resolve().name for folder in folders)
     is_one_sweep = len(folders) == 1 and is_sweep(folders[0])
     law = _law(folders[0], arms, notes) if is_one_sweep else None
     costs = _costs(folders[0], arms, notes) if is_one_sweep else None
-    additions = Additions(sections, list(study_figures.figures(arms)), notes, law, rule_names(), costs, _STUDY_TERMS)
-    with in_turn(out, "report"):
-        return write_report(arms, title, out, additions)
+    return Additions(sections, list(study_figures.figures(arms)), notes, law, rule_names(), costs, _STUDY_TERMS)
 
 
 def _what_is_judged(arm: Arm) -> str:
@@ -125,7 +147,8 @@ def conclude(folder: Path, claims: Sequence[UserFunction], with_report: bool) ->
     if with_report:
         return report([folder], claims=claims)
     if claims:
-        judge_and_store(claims, read_arms([folder], declared.built_in)[0], folder)
+        with in_turn(folder, "report"):
+            judge_and_store(claims, read_arms([folder], declared.built_in)[0], ReportFolder(folder))
     return None
 
 
@@ -134,13 +157,14 @@ def judge_users_claim(claim: UserFunction, arms: Sequence[Arm]) -> Judged:
         return judge(claim.function, arms)
 
 
-def judge_and_store(claims: Sequence[UserFunction], arms: Sequence[Arm], out: Path) -> None:
+def judge_and_store(claims: Sequence[UserFunction], arms: Sequence[Arm], out: ReportFolder) -> None:
     """The verdicts are stored, so that drawing a folder's report never runs code that the folder names."""
-    stored = read_json(out / _USERS_VERDICTS) if is_readable_json(out / _USERS_VERDICTS) else {}
+    path = out.path / VERDICTS
+    stored = read_json(path) if out.has(VERDICTS) and is_readable_json(path) else {}
     for claim in claims:
         judged = judge_users_claim(claim, arms)
         stored[judged.name] = {"code": claim.code, "runs": _extent(arms), "judged": judged}
-    write_json(out / _USERS_VERDICTS, stored)
+    write_json(out.file(VERDICTS), stored)
 
 
 def _extent(arms: Sequence[Arm]) -> list[list[Any]]:
@@ -152,11 +176,11 @@ def _extent(arms: Sequence[Arm]) -> list[list[Any]]:
     ]
 
 
-def _stored_verdicts(arms: Sequence[Arm], out: Path, notes: list[str]) -> list[Judged]:
-    path = out / _USERS_VERDICTS
+def _stored_verdicts(arms: Sequence[Arm], out: ReportFolder, notes: list[str]) -> list[Judged]:
+    path = out.path / VERDICTS
     verdicts = []
     try:
-        for name, stored in read_json(path).items() if path.exists() else ():
+        for name, stored in read_json(path).items() if out.has(VERDICTS) else ():
             if stored["runs"] == _extent(arms):
                 verdicts.append(TypeAdapter(Judged).validate_python(stored["judged"]))
             else:

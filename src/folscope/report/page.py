@@ -39,7 +39,7 @@ from folscope.report.why_answers import kind_name
 from folscope.settings import dotted
 from folscope.store.files import write_json
 from folscope.store.records import save_csv
-from folscope.store.run_folder import PHASES
+from folscope.store.report_folder import PAGE, PHASES, ReportFolder
 
 _MOST_PANELS = 24
 
@@ -68,15 +68,16 @@ class Additions:
     terms: Mapping[str, str] = field(default_factory=dict)
 
 
-def write_report(arms: Sequence[Arm], title: str, out: Path, additions: Additions) -> Path:
+def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: Additions) -> Path:
     main = arms[0]
-    write_json(out / PHASES, transitions_as_json(_searched_curves(arms)))
+    out.reserve(PAGE, PHASES)
+    write_json(out.path / PHASES, transitions_as_json(_searched_curves(arms)))
     rules, held_out = _rules_of(main, additions.rules)
     figures = _figures(arms, additions.figures, rules, held_out)
     figure_of = _marked_curves(figures)
     frames = _tables(arms, additions, figure_of)
     for name, frame in frames.items():
-        save_csv(frame, out / "tables" / f"{name}.csv")
+        save_csv(frame, out.file(f"tables/{name}.csv"))
     drawn = {figure.name: embedded(figure, out) for figure in track(figures, "Figures", len(figures))}
     first_figure = next((drawn.pop(name) for name in ("skills", "curves", "losses") if name in drawn), None)
     asked = questions(arms, frames, rules)
@@ -84,7 +85,7 @@ def write_report(arms: Sequence[Arm], title: str, out: Path, additions: Addition
 
     render(
         "page.html.jinja",
-        out / "report.html",
+        out,
         title=title,
         glossary=Glossary(additions.terms),
         arms=arms,
@@ -116,7 +117,7 @@ def write_report(arms: Sequence[Arm], title: str, out: Path, additions: Addition
         statements=exploring.statements(main.first),
         attention=exploring.attention(main.first),
     )
-    return out / "report.html"
+    return out.path / PAGE
 
 
 def _tables(arms: Sequence[Arm], additions: Additions, marked: Collection[str]) -> dict[str, pd.DataFrame]:
@@ -157,15 +158,15 @@ def _marked_curves(figures: Sequence[Figure]) -> dict[str, str]:
     return figure_of
 
 
-def _law_section(law: Law, out: Path) -> dict[str, Any]:
+def _law_section(law: Law, out: ReportFolder) -> dict[str, Any]:
     return {"sentences": law_in_words(law), "figure": embedded(law_figure(law), out)}
 
 
-def _goal_section(arms: Sequence[Arm], costs: Costs, out: Path) -> dict[str, Any]:
+def _goal_section(arms: Sequence[Arm], costs: Costs, out: ReportFolder) -> dict[str, Any]:
     return {"sentences": goal_in_words(costs), "figure": embedded(goal_figure(arms, costs), out)}
 
 
-def _branch_section(arms: Sequence[Arm], out: Path) -> dict[str, Any] | None:
+def _branch_section(arms: Sequence[Arm], out: ReportFolder) -> dict[str, Any] | None:
     figure = arm_figures.branch_and_parent(arms)
     if figure is None:
         return None

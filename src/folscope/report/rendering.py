@@ -3,7 +3,6 @@
 import base64
 import gzip
 import hashlib
-import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,11 +13,12 @@ from folscope.report.drawing import save
 from folscope.report.figure import Figure, Sketch
 from folscope.report.terms import Glossary
 from folscope.store.files import write_text
+from folscope.store.report_folder import PAGE, ReportFolder
 
 WEB = Path(__file__).with_name("web")
 _SCRIPTS = ("uplot/uPlot.iife.min.js", "charts.js", "explorers.js", "links.js")
 _STYLES = ("uplot/uPlot.min.css", "page.css")
-_FIGURE_FILE = re.compile(r'<a href="(figures/[^"/\\]+)"')
+_LARGEST_DOWNLOAD = 4_000_000  # bytes. A larger file is only linked
 
 
 class Embedded(NamedTuple):
@@ -33,17 +33,18 @@ class Embedded(NamedTuple):
         return " ".join([self.figure.title, self.figure.caption, *labels])
 
 
-def embedded(figure: Figure | Sketch, out: Path) -> Embedded:
+def embedded(figure: Figure | Sketch, out: ReportFolder) -> Embedded:
     """Its files are saved too."""
-    save(figure, out / "figures")
+    out.reserve(*(f"figures/{figure.name}.{form}" for form in ("svg", "pdf", "csv")))
+    save(figure, out.path / "figures")
     return Embedded(figure, exploring.chart(figure) if isinstance(figure, Figure) else None)
 
 
-def render(template: str, page: Path, glossary: Glossary, **values: Any) -> None:
-    """The figures that only the page's earlier version had are removed."""
+def render(template: str, out: ReportFolder, glossary: Glossary, **values: Any) -> None:
+    """The files that only the page's earlier version had are removed."""
 
     def contents(file: str, zipped: bool = False) -> str:
-        data = (page.parent / file).read_bytes()
+        data = (out.path / file).read_bytes()
         return base64.b64encode(gzip.compress(data, 6, mtime=0) if zipped else data).decode()
 
     script, style = ("\n".join((WEB / name).read_text("utf-8") for name in names) for names in (_SCRIPTS, _STYLES))
@@ -52,9 +53,8 @@ def render(template: str, page: Path, glossary: Glossary, **values: Any) -> None
     templates.filters["number"] = lambda value, form=".2f": format(value, form) if value == value else "–"
     templates.tests["of_a_control"] = lambda reading: reading.startswith("control ")
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()  # no other script may run
+    templates.tests["small"] = lambda file: (out.path / file).stat().st_size <= _LARGEST_DOWNLOAD
     templates.globals |= {"contents": contents, "glossary": glossary}
     text = templates.get_template(template).render(script=script, script_hash=script_hash, style=style, **values)
-    earlier = page.read_text("utf-8", "replace") if page.exists() else ""
-    write_text(page, text)
-    for file in set(_FIGURE_FILE.findall(earlier)) - set(_FIGURE_FILE.findall(text)):
-        (page.parent / file).unlink(missing_ok=True)
+    write_text(out.file(PAGE), text)
+    out.remove_outdated()

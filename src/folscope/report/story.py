@@ -1,6 +1,7 @@
 """The top of the page: what was trained on what, and what was learned in which order."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -22,7 +23,8 @@ _LAST_POINTS = 3
 def opening(arm: Arm) -> str:
     info = arm.first.info
     if not isinstance(info, Trained):
-        models = ", ".join(dict.fromkeys(getattr(run.info, "model", run.name) for run in arm.runs))
+        names = (getattr(run.info, "model", run.name) for run in arm.runs)
+        models = ", ".join(dict.fromkeys(Path(name).name if Path(name).is_absolute() else name for name in names))
         return f"These are the {'scores of' if arm.first.folder else 'curves from'} {models}."
     config = dotted(info.config.model_dump())
     others = [name for name in info.sources if name != "corpus"]

@@ -10,16 +10,17 @@ from folscope.report.rule_names import RuleName, title_of
 from folscope.report.terms import Glossary
 from folscope.report.why_answers import Answers, answers, interval, kind_name
 from folscope.store.records import save_csv
+from folscope.store.report_folder import ReportFolder
 from folscope.store.why_folder import WhyInfo
 
 
 def write_page(
     run_name: str, curve: Curve, info: WhyInfo, found: Explanation, rules: Mapping[str, RuleName]
 ) -> Answers:
-    out, question = found.page.parent, info.question
+    out, question = ReportFolder(found.page.parent), info.question
     frames = {name: getattr(found, name) for name in ("kinds", "rules", "parts", "groups", "trials")}
     for name, frame in frames.items():
-        save_csv(frame, out / "tables" / f"{name}.csv")
+        save_csv(frame, out.file(f"tables/{name}.csv"))
     sketches = [
         why_figures.transition(curve, question),
         why_figures.parts(found),
@@ -30,7 +31,7 @@ def write_page(
     in_words = answers(curve, info, found)
     render(
         "why.html.jinja",
-        found.page,
+        out,
         title=f"Why the {'rise' if question.sign > 0 else 'fall'} at step {question.step:,.0f}?",
         glossary=Glossary({}),
         run_name=run_name,

@@ -1,5 +1,6 @@
 """The files that a run stores by step, and which of them are lost. run.json lists them, so that a gap is noticed."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,11 +12,29 @@ from folscope.store.records import DETAIL_KINDS
 
 Contents = dict[str, list[int]]  # each subfolder's steps
 SNAPSHOTS = "snapshots"
+CHECKPOINT_FILE = re.compile(r"\d{8,}-[0-9a-f]{16}\.safetensors")  # its step and its checksum
+_STEP_FILE = re.compile(r"\d{8,}\.(parquet|safetensors)")
+_ARRAY_FILE = re.compile(r"(\d{5,}\.(index|tokens)|\d+)\.npy")  # a shard, or a branch's ratios
 
 
 def on_disk(run: Path) -> list[Path]:
-    tables = (path for kind in ("records", *DETAIL_KINDS) for path in run.glob(f"{kind}/*/[0-9]*.parquet"))
-    return [path for path in (*tables, *run.glob(f"{SNAPSHOTS}/[0-9]*.safetensors")) if path.stem.isdecimal()]
+    tables = (path for kind in ("records", *DETAIL_KINDS) for path in by_step(run, f"{kind}/*"))
+    return [*tables, *by_step(run, SNAPSHOTS, "safetensors")]
+
+
+def by_step(run: Path, folders: str, suffix: str = "parquet") -> list[Path]:
+    """The files in these subfolders that are named by a step. Any other, such as a user's copy, is left alone."""
+    return sorted(path for path in run.glob(f"{folders}/*.{suffix}") if _STEP_FILE.fullmatch(path.name))
+
+
+def discard(folder: Path) -> None:
+    """Remove what an earlier try left in a subfolder of a run: only the files with names that folscope gives."""
+    for path in list(folder.rglob("*")):
+        if any(form.fullmatch(path.name) for form in (_STEP_FILE, CHECKPOINT_FILE, _ARRAY_FILE)):
+            path.unlink()
+    for path in sorted([folder, *folder.rglob("*")], reverse=True):  # each after what it holds
+        if path.is_dir() and not path.is_symlink() and not any(path.iterdir()):
+            path.rmdir()
 
 
 def listed(run: Path, contents: Contents) -> list[Path]:

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from folscope import reading
 from folscope.errors import MADE_AGAIN, InputError
 from folscope.progress import say
+from folscope.store.markers import is_marked
 
 _PARTIAL = ".partial"
 _LOCK = ".lock"
@@ -34,8 +35,19 @@ def atomic(path: Path) -> Iterator[Path]:
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: could not be written: {error.strerror or error}.") from None
+    except InputError:
+        raise
+    except Exception as error:
+        if cause := _system_error_behind(error):
+            raise InputError(f"{path}: could not be written: {cause.strerror or cause}.") from None
+        raise
+
+
+def _system_error_behind(error: BaseException | None) -> OSError | None:
+    """A library that meets a full disk can fail again as it tidies up, with an error of another type."""
+    while error and not isinstance(error, OSError):
+        error = error.__context__
+    return error
 
 
 def write_text(path: Path, text: str) -> None:
@@ -102,13 +114,20 @@ def sha256(path: Path) -> str:
 
 
 def refuse_if_occupied(folder: Path, marker: str | None) -> None:
+    """The folder must be new, be empty, or have been begun by the command that writes this marker file."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: this is a file, and the output needs a folder.")
-    if folder.is_dir() and not (marker and (folder / marker).exists()):
-        for entry in folder.iterdir():
-            if entry.name != ".DS_Store" and not entry.name.endswith((_LOCK, _PARTIAL)):
-                lacks = f", and no {marker}" if marker else ""
-                raise InputError(f"{folder}: holds something else ({entry.name}){lacks}. Choose a new or empty folder.")
+    if not folder.exists() or (marker and is_marked(folder, marker)):
+        return
+    if marker and (folder / marker).exists():
+        raise InputError(
+            f"{folder / marker}: not written by folscope, or damaged. Restore it, or choose a new or empty folder."
+        )
+    for entry in folder.iterdir():
+        is_scratch = entry.name.startswith(".") and entry.name.endswith((".DS_Store", _LOCK, _PARTIAL))
+        if not is_scratch:
+            lacks = f", and no {marker}" if marker else ""
+            raise InputError(f"{folder}: holds something else ({entry.name}){lacks}. Choose a new or empty folder.")
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from folscope.store.records import ORIGIN_PROBE, SCHEMA, TRAINING, Details, Reco
 from folscope.store.run_info import Begun, RunInfo, Trained, read_run_info
 from folscope.store.shards import TokenStream, shard_files
 
-RUN, TRAINED_TOKENS, PHASES = "run.json", "trained_tokens.json", "phases.json"
+RUN, TRAINED_TOKENS = "run.json", "trained_tokens.json"
 
 
 def has_begun_training(folder: Path) -> bool:
@@ -137,7 +137,7 @@ class RunFolder:
         return self.path / "snapshots" / f"{step:08}.safetensors"
 
     def snapshots(self) -> list[int]:
-        return sorted(int(path.stem) for path in self.path.glob("snapshots/[0-9]*.safetensors"))
+        return sorted(int(path.stem) for path in contents.by_step(self.path, contents.SNAPSHOTS, "safetensors"))
 
     def missing_snapshots(self) -> list[Path]:
         return [
@@ -243,4 +243,4 @@ class RunFolder:
             shutil.move(path, self.path / "records" / probe / path.name)
 
     def _files(self, pattern: str) -> list[Path]:
-        return sorted(self.path.glob(f"{pattern}/[0-9]*.parquet"))
+        return contents.by_step(self.path, pattern)

@@ -13,6 +13,7 @@ from torch import Tensor
 from folscope.errors import InputError
 from folscope.model import weights
 from folscope.progress import say
+from folscope.store.contents import CHECKPOINT_FILE
 from folscope.store.files import atomic, sha256
 from folscope.training.loop import TrainState
 
@@ -24,7 +25,8 @@ def step_of(path: Path) -> int:
 
 
 def _newest_first(folder: Path) -> list[Path]:
-    return sorted(folder.glob("[0-9]*-*.safetensors"), key=step_of, reverse=True)
+    paths = (path for path in folder.glob("*.safetensors") if CHECKPOINT_FILE.fullmatch(path.name))
+    return sorted(paths, key=step_of, reverse=True)
 
 
 def _optimised(state: TrainState) -> Iterator[tuple[str, Tensor, torch.optim.Optimizer]]:

@@ -1,0 +1,46 @@
+"""How a command knows its own folder: by what its marker file holds, since a user's file can have any name."""
+
+import json
+from pathlib import Path
+
+# A marker has a format number, and these keys.
+_KEYS = {
+    "run.json": {"identity", "notes"},
+    "sweep.json": {"arms", "notes"},
+    "why.json": {"question", "groups", "orders"},
+    "recipe.json": {"config", "generator"},
+    "manifest.json": {"config", "shards", "held_out", "files"},
+}
+# These say nothing but that work has begun, so they count only byte for byte.
+_BARE = {
+    "run.json": [b'{\n "format": 1\n}\n', b'{\n "format": 2,\n "kind": "begun"\n}\n'],
+    "writer.json": [b'{\n "format": 1\n}\n'],
+}
+# What tells a folder whose marker is lost or damaged. A sweep names each of its corpora by a digest.
+_WITNESSES = {
+    "sweep.json": f"corpora/{'[0-9a-f]' * 12}/recipe.json",
+    "manifest.json": "recipe.json",
+}
+
+
+def is_marked(folder: Path, marker: str) -> bool:
+    """Whether the folder was begun by the command that writes this marker file."""
+    if marker == "corpora":
+        marker = "sweep.json"
+    witnesses = folder.glob(_WITNESSES[marker]) if marker in _WITNESSES else ()
+    return _is_marker(folder / marker) or any(map(_is_marker, witnesses))
+
+
+def _is_marker(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    data = path.read_bytes()
+    if data in _BARE.get(path.name, ()):
+        return True
+    try:
+        stored = json.loads(data)
+    except (ValueError, RecursionError):
+        return False
+    if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
+        return False
+    return path.name in _KEYS and _KEYS[path.name] <= stored.keys()

@@ -1,0 +1,87 @@
+"""The folder of a report. It lists its sources and the files that it wrote, and replaces or removes no others."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, Field, ValidationError
+
+from folscope.errors import InputError
+from folscope.store import migrations
+from folscope.store.files import refuse_if_occupied, write_json
+from folscope.store.markers import is_marked
+from folscope.store.run_folder import RUN
+from folscope.store.sweep_folder import SWEEP
+from folscope.store.why_folder import WHY
+
+LISTING, PAGE, PHASES, VERDICTS = "folscope-report.json", "report.html", "phases.json", "claims.json"
+REPORT_FORMAT = 1
+_ITSELF = ["."]  # the source of a page in the folder of its run, its sweep or its `why`
+
+
+class ReportListing(BaseModel):
+    format: int = REPORT_FORMAT
+    sources: list[str]  # relative to the report's folder
+    files: list[Annotated[str, Field(pattern=r"^(figures/|tables/)?[^/\\]+$")]]
+
+
+class ReportFolder:
+    """It refuses a folder that holds anything but the report of these `sources`. Without any, the folder is its own."""
+
+    def __init__(self, path: Path, sources: Sequence[Path] = ()) -> None:
+        self.path = path
+        self._written = {VERDICTS}  # they outlast a page, as only the user's code can make them again
+        relative = sorted({os.path.relpath(source.resolve(), path.resolve()) for source in sources}) or _ITSELF
+        listing = self._stored_listing()
+        if listing is None:
+            page = migrations.unlisted_page(path / PAGE)
+            if sources and (page is None or any(is_marked(path, marker) for marker in (RUN, SWEEP, WHY))):
+                refuse_if_occupied(path, marker=None)
+            if page and sources and not migrations.is_page_of(page, sources):
+                raise InputError(f"{path}: holds the report of another source. Choose another folder with --out.")
+            listing = ReportListing(sources=relative, files=migrations.unlisted_report_files(path, page))
+        if sources and listing.sources != relative:
+            earlier = ", ".join(os.path.normpath(path / source) for source in listing.sources)
+            raise InputError(f"{path}: holds the report of {earlier}. Choose another folder with --out.")
+        self._listing = listing
+
+    def has(self, name: str) -> bool:
+        return name in self._listing.files and (self.path / name).exists()
+
+    def reserve(self, *names: str) -> None:
+        """Before these files are written. They are listed first, so that a kill leaves none that is not."""
+        new = [name for name in names if name not in self._listing.files]
+        for name in new:
+            if os.path.lexists(self.path / name):
+                raise InputError(
+                    f"{self.path / name}: the report needs this name, and has no record of writing the file. "
+                    "Move it, and give the command again."
+                )
+        self._written.update(names)
+        if new:
+            self._save([*self._listing.files, *new])
+
+    def file(self, name: str) -> Path:
+        """A path to write to."""
+        self.reserve(name)
+        return self.path / name
+
+    def remove_outdated(self) -> None:
+        """The files that only an earlier version of the report had."""
+        for name in set(self._listing.files) - self._written:
+            (self.path / name).unlink(missing_ok=True)
+        self._save([name for name in self._listing.files if name in self._written])
+
+    def _stored_listing(self) -> ReportListing | None:
+        path = self.path / LISTING
+        if not path.is_file():
+            return None
+        try:
+            return ReportListing.model_validate_json(path.read_bytes())
+        except ValidationError:
+            return None  # the page itself says what it wrote
+
+    def _save(self, files: list[str]) -> None:
+        self._listing.files = sorted(files)
+        write_json(self.path / LISTING, self._listing.model_dump())
