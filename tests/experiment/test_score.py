@@ -25,7 +25,7 @@ def test_an_export_has_the_runs_logits_and_scores(run, smoke, tmp_path):
     folscope("export", run, "--step", 30, "--out", tmp_path / "model")
     (theirs, tokenizer), ours, text = hf.load(tmp_path / "model"), open_run(run), "∀x (Café(x) → ¬Bird(x))"
     ids = tokenizer(text, return_tensors="pt").input_ids
-    assert ids[0].tolist() == ours.tokenizer().encode(text).ids
+    assert ids[0].tolist() == [ours.tokenizer().token_to_id("<|endoftext|>"), *ours.tokenizer().encode(text).ids]
     assert torch.allclose(theirs(ids).logits, ours.model(30)(ids), atol=1e-5)
     saved = json.loads((tmp_path / "model" / "config.json").read_text())
     if saved["model_type"] == "gpt_neox":  # older readers know only the first name
@@ -38,6 +38,15 @@ def test_an_export_has_the_runs_logits_and_scores(run, smoke, tmp_path):
     both = open_run(tmp_path / "scores").metrics().query("step == 30").merge(ours.metrics(), "left", KEY)
     print("largest difference between a run and its export:", abs(both.value_x - both.value_y).max())
     assert len(both) > 2000 and both.value_x.to_numpy() == pytest.approx(both.value_y.to_numpy(), abs=1e-4)
+
+
+def test_transformer_lens_puts_one_end_of_text_before_a_prompt(smoke, made_once):
+    from transformer_lens.model_bridge import TransformerBridge
+
+    lens = TransformerBridge.boot_transformers(str(made_once("exported", "export", smoke)), device="cpu")
+    tokenizer, text = open_run(smoke).tokenizer(), "Bird(x) ⊨ "
+    assert lens.to_tokens(text)[0].tolist() == [tokenizer.token_to_id("<|endoftext|>"), *tokenizer.encode(text).ids]
+    assert lens.to_tokens(text, prepend_bos=False)[0].tolist() == tokenizer.encode(text).ids
 
 
 def test_own_statements_are_scored_on_each_snapshot_once(smoke, tmp_path):

@@ -44,19 +44,18 @@ def test_a_completion_is_sorted_into_its_kind(prompt, reference, completion, kin
 
 
 @pytest.mark.parametrize(
-    ("question", "notation", "prompt", "reference"),
+    ("question", "notation", "prompt"),
     [
-        ("(P(a)->Q(a)) & P(a) |=", "plain", MP, None),
-        (f"  {MP}  ", "plain", MP, None),
-        ("(P(a) → Q(a)) ∧ P(a)", "plain", MP, None),
-        (f"{MP} Q(a)", "plain", MP, f"{MP} Q(a)"),
-        ("not (p and q) <->", "plain", "¬(p ∧ q) ↔", None),
-        ("p → q, p ⊨", "study", "(p → q), p →", None),
-        ("p ∧ q →", "study", "(p ∧ q) →", None),
+        ("(P(a)->Q(a)) & P(a) |=", "plain", MP),
+        (f"  {MP}  ", "plain", MP),
+        ("(P(a) → Q(a)) ∧ P(a)", "plain", MP),
+        ("not (p and q) <->", "plain", "¬(p ∧ q) ↔"),
+        ("p → q, p ⊨", "study", "(p → q), p →"),
+        ("p ∧ q →", "study", "(p ∧ q) →"),
     ],
 )
-def test_a_question_is_read_however_it_is_typed(question, notation, prompt, reference):
-    assert read_question(question, notation) == (prompt, reference)
+def test_a_question_is_read_however_it_is_typed(question, notation, prompt):
+    assert read_question(question, notation) == prompt
 
 
 @pytest.mark.parametrize("question", ["", "⊨", "p ∧", "(p ⊨", "p q ⊨"])

@@ -11,9 +11,12 @@ from running import folscope
 
 from folscope import open_run
 from folscope.corpus.stored import codec_of
+from folscope.experiment.model_series import Revisions
 from folscope.logic.parser import parse
 from folscope.logic.prover import is_valid_by_z3
+from folscope.model import hf
 from folscope.probes import completions, conclusions, contrasts, knockout, nesting, roles
+from folscope.probes.decoding import complete
 from folscope.probes.isolation import measured
 from folscope.probes.subject import Material, Subject
 from folscope.store.corpus_folder import Corpus
@@ -68,6 +71,26 @@ def test_each_named_rule_that_demo_trains_has_equally_many_fresh_conclusions(cor
     rules = pd.Series([example.rule for example in corpus.eval_set("conclusions").examples]).value_counts()
     assert rules.to_dict() == dict.fromkeys(Corpus(corpus_folder).manifest["rules"].keys() - {"random", "proof"}, 2)
     assert folscope("corpus", "audit", corpus.folder, "--sample", 50).out.endswith("The audit passed.\n")
+
+
+@pytest.mark.parametrize("stop", ["<eos>", "<end of turn>"])
+def test_a_model_with_its_own_start_and_end_tokens_is_read_from_one_and_stops_at_the_other(corpus_folder, stop):
+    transformers, corpus = hf.library(), Corpus(corpus_folder)
+    backend = codec_of(corpus).tokenizer
+    backend.add_special_tokens(["<bos>", "<eos>", "<end of turn>"])
+    models = Revisions("stand-in", [])
+    models.folder, models.stop_tokens = corpus_folder, [backend.token_to_id("<end of turn>")]
+    models.hf_tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=backend, bos_token="<bos>", eos_token="<eos>"
+    )
+    subject = Subject(None, 0, models.material(corpus))
+    codec, text = subject.material.codec, "p ∧ q ⊨ q"
+    whole = (backend.token_to_id("<bos>"), *codec.encode([text])[0], backend.token_to_id(stop))
+    subject.predictor = Reciter(codec, [])
+    subject.predictor.following = {whole[:place]: whole[place] for place in range(1, len(whole))}
+    subject.predictor.end = backend.token_to_id("p")  # after a wrong start or a missed end, it rambles
+    assert codec.decode(complete(subject.predictor, codec.encode(["p ∧ q ⊨ "]), [30], codec)) == [text]
+    assert subject.token_losses([text])[0].max() < 1e-3
 
 
 def test_a_conclusion_counts_only_if_it_is_whole_and_stops(corpus):
@@ -169,6 +192,20 @@ def test_ask_gives_the_stored_completion_with_or_without_a_trailing_space(small_
         assert (answer["prompt"], answer["verdict"]) == (stored.prompt, stored.verdict)
         assert answer["conclusion"].startswith(stored.completion)
     assert "never closed" in folscope("ask", small_laptop, "(p ∧ q", code=2).err
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "(Teacher(x) -> Honest(x)) & ~Honest(x) |= Teacher(x)",
+        "Teacher(x) ⊃ Honest(x) ∴ Teacher(x)",
+        "¬¬Teacher(x) <-> Honest(x)",
+        "Mira swims. So Tom swims.",
+    ],
+)
+def test_ask_gives_no_verdict_beside_a_typed_conclusion(smoke, question):
+    refusal = folscope("ask", smoke, question, code=2)
+    assert "has a conclusion already" in refusal.err and not refusal.out
 
 
 def test_word_frequencies_follow_zipfs_law(corpus):

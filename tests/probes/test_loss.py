@@ -151,7 +151,9 @@ def test_completions_in_a_batch_are_each_prompts_greedy_one(positions):
     for weight in model.parameters():
         weight.data *= 30 if weight.dim() > 1 else 1
     prompts, limits = [[5, 6], [9, 8, 7, 6, 5], [1]], [12, 9, 20]
-    for prompt, limit, found in zip(prompts, limits, complete(GPTPredictor(model), prompts, limits, 0), strict=True):
+    for prompt, limit, found in zip(
+        prompts, limits, complete(GPTPredictor(model), prompts, limits, Codec(None, 0, (0,))), strict=True
+    ):
         ids = list(prompt)
         while len(ids) < limit and (token := int(model(torch.tensor([[0, *ids]]))[0, -1].argmax())):
             ids.append(token)

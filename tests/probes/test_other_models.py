@@ -133,12 +133,16 @@ def test_a_model_without_heads_is_refused_from_its_config_alone(tmp_path):
     assert "no attention heads" in refusal.err
 
 
-def test_revisions_with_the_same_weights_draw_a_warning(tokenizer, tmp_path):
+def test_revisions_with_the_same_weights_never_share_a_curve(tokenizer, tmp_path):
     for name in ("step1k", "main"):
         shutil.copytree(tokenizer, tmp_path / "model" / name)
-    revisions = ["--revision", "step1k", "--revision", "main=5000"]
-    said = folscope("score", tmp_path / "model", *revisions, "--probe", "circuits", "--out", tmp_path / "out").err
-    assert "steps 1,000 and 5,000 have identical weights" in said
+    (tmp_path / "model/main/model-00001-of-00001.safetensors").write_text("a shard that the single file hides")
+    command = ["score", tmp_path / "model", "--probe", "circuits", "--out", tmp_path / "out"]
+    first, second = ["--revision", "step1k"], ["--revision", "main=5000"]
+    assert "steps 1,000 and 5,000 have identical weights" in folscope(*command, *first, *second, code=2).err
+    folscope(*command, *first)
+    assert "steps 1,000 and 5,000 have identical weights" in folscope(*command, *second, code=2).err
+    assert open_run(tmp_path / "out").metrics().step.max() == 1000
     other = ["--revision", "main=1000", "--probe", "circuits", "--out", tmp_path / "out"]
     assert "is the revision step1k" in folscope("score", tmp_path / "model", *other, code=2).err
 

@@ -39,6 +39,10 @@ class Answer(NamedTuple):
     step: int
 
 
+class _Concluded(Exception):
+    """The question leaves the model nothing to write. The message is its part before the conclusion."""
+
+
 def ask(model: str | Path, question: str, step: int | None = None, notation: str | None = None) -> Answer:
     """By default a formula is put in a run's own notation, and English is left as it is."""
     models = series_of(str(model), [] if step is None else [step], [])
@@ -49,10 +53,15 @@ def ask(model: str | Path, question: str, step: int | None = None, notation: str
         usual = "plain"
     notation = notation or ("english" if is_english(question) else usual)
     try:
-        prompt, given, reference = _prompts(question, notation)
+        prompt, given = _prompts(question, notation)
     except Malformed as error:
         example = "Mira rents. So" if is_english(question) else "~(Cat(x) & Dog(x)) <->"
         raise InputError(f'"{question[:200]}": {error}. Write it like "{example}".') from None
+    except _Concluded as concluded:
+        raise InputError(
+            f'"{question[:200]}": it has a conclusion already. To have the model draw one, ask "{concluded}". '
+            "To have the prover judge yours, use `folscope check`."
+        ) from None
     except saying.TooDeep:
         raise InputError(f'"{question[:200]}": it cannot be said in English. Add --notation plain.') from None
     if usual != "english" and notation == "english" and isinstance(models, Snapshots):
@@ -67,43 +76,41 @@ def ask(model: str | Path, question: str, step: int | None = None, notation: str
             f"The question takes {len(ids):,} tokens, and the model's context holds {predictor.context:,}."
         )
     room = predictor.context if isinstance(models, Snapshots) else min(predictor.context, 2 * len(ids) + 16)
-    (text,) = codec.decode(complete(predictor, [ids], [room], codec.end))
+    (text,) = codec.decode(complete(predictor, [ids], [room], codec))
     text = first_statement(text, prompt, rambles=not isinstance(models, Snapshots))
-    kind, verdict, counter_example = judge(given, text, reference)
+    kind, verdict, counter_example = judge(given, text)
     return Answer(prompt, text[len(prompt) :].strip(), verdict, kind, counter_example, last)
 
 
-def _prompts(question: str, notation: str) -> tuple[str, str, str | None]:
-    """The prompt, its part before the first conclusion, and the whole statement if the question has one."""
+def _prompts(question: str, notation: str) -> tuple[str, str]:
+    """The prompt, and its part before the first conclusion."""
     if is_english(question):
-        prompt, reference = _english_question(question.strip())
+        prompt = _english_question(question.strip())
         whole = parsing.read(f"{prompt} {_ANYTHING}")
         if notation == "english":
-            return prompt, prompt[: whole.prompt], reference
-        question = show(parsing.read(reference).statement) if reference else show(whole.statement).removesuffix("True")
-    prompt, reference = read_question(question, "study" if notation == "study" else "plain")
+            return prompt, prompt[: whole.prompt]
+        question = show(whole.statement).removesuffix("True")
+    prompt = read_question(question, "study" if notation == "study" else "plain")
     statement = parse(f"{prompt} True")
     if notation == "english":
-        return _prompts(
-            saying.say(parse(reference)) if reference else saying.say(statement).removesuffix(_ANYTHING), notation
-        )
+        return _prompts(saying.say(statement).removesuffix(_ANYTHING), notation)
     if bare := [atom.name for atom in f.atoms(*statement.formulas) if not atom.terms]:
         say(f'"{bare[0]}" is read as a statement. The corpus\'s predicates all have arguments, as in Cat(x).')
-    return prompt, prompt[: links(prompt)[0]], reference
+    return prompt, prompt[: links(prompt)[0]]
 
 
-def _english_question(question: str) -> tuple[str, str | None]:
-    """It may end in "So" or the like, have a conclusion of its own, or be only premises."""
+def _english_question(question: str) -> str:
+    """It may end in "So" or the like, or be only premises."""
     if question.lower().endswith(tuple(f". {link}" for link in (*fixed("therefore"), *fixed("equivalently")))):
-        return question, None
+        return question
     with suppress(Malformed):
         if length := parsing.read(question).prompt:
-            return question[:length], question
-    return f"{question.rstrip('.')}. So", None
+            raise _Concluded(question[:length])
+    return f"{question.rstrip('.')}. So"
 
 
-def read_question(question: str, notation: Notation) -> tuple[str, str | None]:
-    """The prompt, which ends in its sign, and the whole statement if the question has a conclusion of its own.
+def read_question(question: str, notation: Notation) -> str:
+    """The prompt, which ends in its sign.
 
     A question ends in any spelling of ⊨ or ↔. Without one, it is taken as premises.
     """
@@ -115,14 +122,10 @@ def read_question(question: str, notation: Notation) -> tuple[str, str | None]:
         if sign is None:
             raise
         given = question[: sign.start_pos]
-        return _prompt(parse(f"{given} {f.IFF if sign.type == 'IFF' else f.ENTAILS} True"), notation), None
-    concludes = bool(statement.sides) or any(token.type == "ENTAILS" for token in lex(question))
-    if not concludes:
-        return _prompt(parse(f"{question} ⊨ True"), notation), None
-    whole = show(statement, notation)
-    if not links(whole):
-        raise Malformed("there are no premises")
-    return whole[: links(whole)[0]], whole
+        return _prompt(parse(f"{given} {f.IFF if sign.type == 'IFF' else f.ENTAILS} True"), notation)
+    if statement.sides or any(token.type == "ENTAILS" for token in lex(question)):
+        raise _Concluded(_prompt(statement, "plain"))
+    return _prompt(parse(f"{question} ⊨ True"), notation)
 
 
 def _in_our_signs(question: str) -> str:

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from safetensors import SafetensorError
+from tokenizers import Tokenizer, processors
 
 from folscope.errors import InputError
 from folscope.model import hf, weights
@@ -19,13 +20,23 @@ def export(run: RunFolder, step: int | None, out: Path) -> None:
     snapshot = run.snapshot(step)
     refuse_if_occupied(out, marker=None)
     model = weights.load(snapshot)
-    hf_model = hf.to_hf(model, Codec.load(run.path / TOKENIZER).end)
+    codec = Codec.load(run.path / TOKENIZER)
+    hf_model = hf.to_hf(model, codec.end)
     hf_model.config.folscope_step = int(snapshot.stem)
     try:
         hf_model.save_pretrained(out)
-        for name in (TOKENIZER, TRAINED_TOKENS):
-            shutil.copyfile(run.path / name, out / name)
+        shutil.copyfile(run.path / TRAINED_TOKENS, out / TRAINED_TOKENS)
     except (OSError, SafetensorError) as error:
         raise InputError(f"{out}: could not be written: {error}.") from None
+    write_text(out / TOKENIZER, _with_leading_end_of_text(codec).to_str())
     settings = {"tokenizer_class": "PreTrainedTokenizerFast", "bos_token": END_OF_TEXT, "eos_token": END_OF_TEXT}
     write_text(out / "tokenizer_config.json", json.dumps(settings | {"model_max_length": model.config.context}))
+
+
+def _with_leading_end_of_text(codec: Codec) -> Tokenizer:
+    """Every training example follows one, so the model needs it before a prompt."""
+    tokenizer = Tokenizer.from_str(codec.tokenizer.to_str())
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single=f"{END_OF_TEXT} $A", pair=f"{END_OF_TEXT} $A $B", special_tokens=[(END_OF_TEXT, codec.start)]
+    )
+    return tokenizer

@@ -1,5 +1,6 @@
 """Trained models to score, by step: a run's snapshots, or a Hugging Face model and its revisions."""
 
+import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -101,9 +102,14 @@ class Revisions:
         """No weights are downloaded for it."""
         return hf.config_in(hf.fetch(self.name, self.revisions[self.steps[0]], ["config.json"]))
 
+    def checksum(self, step: int) -> str:
+        files = hf.weight_files(hf.fetch(self.name, self.revisions[step]))
+        return hashlib.sha256("".join(map(sha256, files)).encode()).hexdigest()[:16]
+
     def load(self, step: int) -> Any:
         self.folder = hf.fetch(self.name, self.revisions[step])
         model, self.hf_tokenizer = hf.load(self.folder, self.tokenizer_from)
+        self.stop_tokens = hf.stop_tokens(model, self.hf_tokenizer)
         return model
 
     def material(self, corpus: Corpus | None) -> Material:
@@ -111,9 +117,11 @@ class Revisions:
         start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
         if start is None or not isinstance(getattr(tokenizer, "backend_tokenizer", None), Tokenizer):
             raise InputError(f"{self.name}: scoring needs a tokenizer.json with a start or an end-of-text token.")
+        # A start token ends a text too, since it begins the next.
+        ends = [token for token in (tokenizer.eos_token_id, *self.stop_tokens, start) if token is not None]
         listed = self.folder / TRAINED_TOKENS
         trained_tokens = read_json(listed) if listed.exists() else None
-        return Material(Codec.of(tokenizer.backend_tokenizer, start), corpus, None, trained_tokens)
+        return Material(Codec.of(tokenizer.backend_tokenizer, *ends, start=start), corpus, None, trained_tokens)
 
 
 def series_of(model: str, steps: Sequence[int], revisions: Sequence[str], tokenizer: str | None = None) -> ModelSeries:

@@ -1,6 +1,7 @@
 """Probes on models that are already trained."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from folscope.progress import say, track
 from folscope.settings import differences
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import EvalSet
-from folscope.store.files import claim, refuse_if_occupied, sha256
+from folscope.store.files import claim, refuse_if_occupied
 from folscope.store.run_folder import RUN, RunFolder
 from folscope.store.run_info import Scored, read_run_info
 from folscope.testsets.statements import statements_set
@@ -75,6 +76,7 @@ def score(
         folder = _opened(out, _described(models, available, notes))
         if isinstance(models, Revisions) and isinstance(folder.info, Scored):
             _note_revisions(folder.info, models, out)
+            _require_distinct_weights(folder.info, models)
         lost = folder.lost_files()
         for path in lost:
             say(f"{path}: missing or cut short. Scoring that step again.")
@@ -94,8 +96,6 @@ def score(
             material = material or models.material(available.corpus)
             material.statements = user_statements
             subject = Subject(loaded, step, material)
-            if isinstance(models, Revisions) and isinstance(folder.info, Scored):
-                _warn_of_twins(folder.info, step, models.folder)
             folder.save_info()
             for probe in due:
                 if isinstance(models, Revisions):
@@ -188,13 +188,17 @@ def _note_revisions(info: Scored, models: Revisions, out: Path) -> None:
             raise InputError(f"{out}: its step {step:,} is the revision {info.revisions[step]}. Choose another folder.")
 
 
-def _warn_of_twins(info: Scored, step: int, folder: Path) -> None:
-    """Some published revisions serve another step's weights."""
-    checksum = hashlib.sha256("".join(map(sha256, sorted(folder.glob("*.safetensors")))).encode()).hexdigest()[:16]
-    twin = next((other for other, its in info.weights.items() if its == checksum and other != step), None)
-    if twin is not None and step not in info.weights:
-        info.notes.append(
-            f"Warning: steps {twin:,} and {step:,} have identical weights, so one of them is mislabelled."
+def _require_distinct_weights(info: Scored, models: Revisions) -> None:
+    """Some published revisions serve another step's weights, and nothing in them says which step is the true one."""
+    scored_steps = set().union(*info.contents.values())
+    scored = {step: checksum for step, checksum in info.weights.items() if step in scored_steps}
+    unscored = [step for step in models.steps if step not in scored]
+    info.weights = scored | {step: models.checksum(step) for step in track(unscored, "Fetching", len(unscored))}
+    steps_by_checksum = defaultdict(list)
+    for step, checksum in sorted(info.weights.items()):
+        steps_by_checksum[checksum].append(f"{step:,}")
+    if twins := [" and ".join(steps) for steps in steps_by_checksum.values() if len(steps) > 1]:
+        raise InputError(
+            f"{models.name}: steps {'; '.join(twins)} have identical weights, so a curve through them would be false. "
+            "Name only the revision that the weights belong to, in a folder that holds none of the others."
         )
-        say(info.notes[-1])
-    info.weights[step] = checksum

@@ -67,14 +67,21 @@ def config_in(folder: Path) -> Any:
         raise InputError(f"{folder}: could not be loaded: {first_line(error)}") from None
 
 
-def load(folder: Path, tokenizer_from: str | None = None) -> tuple[Any, Any]:
-    """A causal language model in fp32, and its tokenizer."""
+def weight_files(folder: Path) -> list[Path]:
+    """Those that `transformers` reads: it prefers the single file to any shards beside it."""
     _require_config(folder)
-    if not any(folder.glob("*.safetensors")):
+    files = list(folder.glob("model.safetensors")) or sorted(folder.glob("*.safetensors"))
+    if not files:
         raise InputError(
             f"{folder}: has no safetensors weights. Pickled weights can run code, so they are not read. If you trust "
             "them, load the model with transformers, call save_pretrained(FOLDER), and give that folder."
         )
+    return files
+
+
+def load(folder: Path, tokenizer_from: str | None = None) -> tuple[Any, Any]:
+    """A causal language model in fp32, and its tokenizer."""
+    weight_files(folder)  # refuses a folder that has none
     tokenizer = _tokenizer(fetch(tokenizer_from, None, _TOKENIZER_FILES) if tokenizer_from else folder)
     try:
         model, report = library().AutoModelForCausalLM.from_pretrained(
@@ -85,6 +92,13 @@ def load(folder: Path, tokenizer_from: str | None = None) -> tuple[Any, Any]:
     if report["missing_keys"]:
         raise InputError(f"{folder}: not a whole causal language model: {min(report['missing_keys'])} is missing.")
     return model.eval(), tokenizer
+
+
+def stop_tokens(model: Any, tokenizer: Any) -> list[int]:
+    """The special tokens at which `generate` stops. A config's default may name an ordinary one."""
+    stated = model.generation_config.eos_token_id
+    special = {token for token, added in tokenizer.added_tokens_decoder.items() if added.special}
+    return [token for token in (stated if isinstance(stated, list) else [stated]) if token in special]
 
 
 def _tokenizer(folder: Path) -> Any:

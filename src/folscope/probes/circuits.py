@@ -64,11 +64,12 @@ def from_weights(heads: Heads, previous_token: Tensor, trained: Sequence[int] | 
 
 def random_sequences(material: Material, context: int) -> Tensor:
     """A start token, then distinct random tokens four times over: 25 of them, or as many as fit."""
-    pool = np.setdiff1d(material.trained_tokens or np.arange(material.codec.size), [material.codec.end])
+    boundaries = [material.codec.start, *material.codec.ends]
+    pool = np.setdiff1d(material.trained_tokens or np.arange(material.codec.size), boundaries)
     length = min(LENGTH, (context - 1) // REPEATS, len(pool))
     rng = np.random.default_rng(0)
     drawn = [np.tile(rng.choice(pool, length, replace=False), REPEATS) for _ in range(SEQUENCES)]
-    return torch.tensor([[material.codec.end, *row] for row in drawn])
+    return torch.tensor([[material.codec.start, *row] for row in drawn])
 
 
 def from_attention(heads: Heads, ids: Tensor) -> dict[str, Tensor]:

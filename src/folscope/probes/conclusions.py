@@ -28,7 +28,7 @@ class _Conclusions:
         self.fits = self.encoded.lengths <= subject.predictor.context
         prompts = np.array([example.prompt for example in examples])
         self.scored = (self.encoded.offsets[:, 0] >= prompts[owner]) & self.fits[owner]
-        self.scorer = Scorer(self.encoded, codec.end, subject.predictor, self.scored)
+        self.scorer = Scorer(self.encoded, codec.start, subject.predictor, self.scored)
 
         self.forks: list[tuple[int, int]] = []  # a place in `encoded`, and another token that is right there
         for number, example in enumerate(examples):
@@ -41,6 +41,8 @@ class _Conclusions:
         chosen = self.encoded.ids.copy()
         read = self.scorer.read(subject.predictor, lambda log_p: log_p.argmax(1, keepdim=True).float())
         chosen[self.scored] = read[:, 1]
+        codec = subject.material.codec
+        chosen[np.isin(chosen, codec.ends)] = codec.end
         wrong = chosen != self.encoded.ids
         for place, token in self.forks:
             wrong[place] &= chosen[place] != token

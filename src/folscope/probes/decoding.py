@@ -7,31 +7,35 @@ import torch
 
 from folscope.logic.english.wordings import fixed
 from folscope.probes.predictors import Predictor
+from folscope.text.tokenizer import Codec
 
 _UNWRITTEN = -1
 
 
 @torch.no_grad()
-def complete(predictor: Predictor, prompts: Sequence[list[int]], limits: Sequence[int], end: int) -> list[list[int]]:
-    """Each prompt with its continuation, up to end-of-text or to its limit of tokens in all.
+def complete(
+    predictor: Predictor, prompts: Sequence[list[int]], limits: Sequence[int], codec: Codec
+) -> list[list[int]]:
+    """Each prompt with its continuation, up to an end token or to its limit of tokens in all.
 
     Rows go in step, so that they need no mask: a longer prompt is still being read while others write.
     """
     width = max(limits)
-    padded = [[end, *prompt] + [_UNWRITTEN] * (width - len(prompt)) for prompt in prompts]
+    padded = [[codec.start, *prompt] + [_UNWRITTEN] * (width - len(prompt)) for prompt in prompts]
     rows = torch.tensor(padded, device=predictor.device)  # [prompt, 1 + width]
     stops = torch.tensor(limits, device=predictor.device)
+    ends = torch.tensor(codec.ends, device=predictor.device)
     done = torch.zeros_like(stops, dtype=torch.bool)
     next_logits = predictor.reader(width)
     read = 0
     for place in range(min(map(len, prompts)) + 1, width + 1):
-        chosen = next_logits(rows[:, read:place]).argmax(-1).masked_fill(done, end)
+        chosen = next_logits(rows[:, read:place]).argmax(-1).masked_fill(done, codec.end)
         rows[:, place] = torch.where(rows[:, place] == _UNWRITTEN, chosen, rows[:, place])
-        done |= (rows[:, place] == end) | (place >= stops)
+        done |= torch.isin(rows[:, place], ends) | (place >= stops)
         read = place
         if done.all():
             break
-    return [[token for token in row[1:] if token not in (end, _UNWRITTEN)] for row in rows.tolist()]
+    return [[token for token in row[1:] if token not in (*codec.ends, _UNWRITTEN)] for row in rows.tolist()]
 
 
 def first_statement(text: str, prompt: str, rambles: bool) -> str:

@@ -104,7 +104,7 @@ class _Variant:
         token_starts = zip(self.encoded.owner.tolist(), self.encoded.offsets[:, 0].tolist(), strict=True)
         starts_span = np.array([start in span_starts[owner] for owner, start in token_starts])
         scored = starts_span & np.isin(self.encoded.ids, self.bracket_ids)
-        self.scorer = Scorer(self.encoded, codec.end, subject.predictor, scored)
+        self.scorer = Scorer(self.encoded, codec.start, subject.predictor, scored)
 
     def records(self, subject: Subject, by_distance: bool = False) -> Iterator[Record]:
         brackets = self.bracket_ids.to(subject.predictor.device)
@@ -128,7 +128,7 @@ class _Merged:
         self.sets = [EncodedSet(f"{name}-merged", examples, subject) for name, examples in sets.items()]
         encoded = encode(codec, [example.text for examples in sets.values() for example in examples])
         self.tokens = np.unique(encoded.ids)
-        self.scorer = Scorer(encoded, codec.end, subject.predictor)
+        self.scorer = Scorer(encoded, codec.start, subject.predictor)
 
     def records(self, subject: Subject) -> Iterator[Record]:
         tokens = torch.from_numpy(self.tokens).to(subject.predictor.device)

@@ -57,7 +57,7 @@ def _completed_batch(subject: Subject, test_set: EncodedSet, numbers: list[int])
         tokens = slice(*encoded.bounds[number : number + 2])
         prompts.append(encoded.ids[tokens][~test_set.in_conclusion[tokens]].tolist())
         limits.append(min(context, 2 * (tokens.stop - tokens.start) + 16))
-    texts = codec.decode(complete(subject.predictor, prompts, limits, codec.end))
+    texts = codec.decode(complete(subject.predictor, prompts, limits, codec))
     rambles = isinstance(subject.predictor, HFPredictor)
     return [first_statement(text, prompt, rambles) for text, prompt in zip(texts, codec.decode(prompts), strict=True)]
 

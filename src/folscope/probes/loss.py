@@ -26,7 +26,7 @@ class EncodedSet:
         self.examples = examples
         self.description = description or SetDescription(label=name)
         self.encoded = encode(subject.material.codec, [example.text for example in examples])
-        self.scorer = Scorer(self.encoded, subject.material.codec.end, subject.predictor)
+        self.scorer = Scorer(self.encoded, subject.material.codec.start, subject.predictor)
         self.valid_tokens = torch.from_numpy(np.unique(self.encoded.ids))
         self.shares = shares(self.encoded, [example.spans for example in examples])
 

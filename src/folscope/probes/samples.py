@@ -72,7 +72,7 @@ def _attention(subject: Subject, statements: EncodedSet) -> Details:
     ]
     rows = [
         {"step": subject.step, "layer": layer, "head": head, "tokens": tokens, "weights": weights.tobytes()}
-        for layer, traced in enumerate(trace(model, torch.tensor([[codec.end, *ids]], device=model.device)))
+        for layer, traced in enumerate(trace(model, torch.tensor([[codec.start, *ids]], device=model.device)))
         for head, weights in enumerate((255 * traced.attention[0]).round().byte().cpu().numpy())  # [query, key]
     ]
     return Details("attention", statements.name, pa.Table.from_pylist(rows))

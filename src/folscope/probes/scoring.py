@@ -1,4 +1,4 @@
-"""Log-probabilities of encoded examples. Each is read alone, after one end-of-text token."""
+"""Log-probabilities of encoded examples. Each is read alone, after the start token."""
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -29,11 +29,13 @@ class _Batch(NamedTuple):
 class Scorer:
     """Lays the examples out in batches once, to score them at every step. Equal examples are read once."""
 
-    def __init__(self, encoded: Encoded, end: int, predictor: Predictor, scored: np.ndarray | None = None) -> None:
+    def __init__(
+        self, encoded: Encoded, start_token: int, predictor: Predictor, scored: np.ndarray | None = None
+    ) -> None:
         scored = np.full(len(encoded.ids), True) if scored is None else scored
         tokens_of: dict[_Window, list[np.ndarray]] = {}  # where in `encoded` each copy of a window is scored
         for low, high in pairwise(encoded.bounds.tolist()):
-            sequence = (end, *encoded.ids[low:high].tolist())
+            sequence = (start_token, *encoded.ids[low:high].tolist())
             for start, first, stop in _windows(high - low, predictor.context):
                 places = np.flatnonzero(scored[low + first : low + stop]) + first
                 window = _Window(sequence[start : stop + 1], tuple((places - start).tolist()))
@@ -48,7 +50,7 @@ class Scorer:
                 row_of_token[tokens] = rows + np.arange(len(tokens))
             rows += len(window.scored)
         self._rows = torch.from_numpy(row_of_token[scored])
-        self._batches = list(_batches(longest_first, end, tokens_at_once(predictor)))
+        self._batches = list(_batches(longest_first, start_token, tokens_at_once(predictor)))
 
     def log_probabilities(self, predictor: Predictor, more: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         """[scored token, 1 + columns]: each one's log-probability, then what `more` makes of all of them there."""
@@ -84,13 +86,13 @@ def tokens_at_once(predictor: Predictor) -> int:
     return max(512, min(2048, (1 << 22) // predictor.vocabulary))
 
 
-def _batches(longest_first: list[_Window], end: int, tokens: int) -> Iterator[_Batch]:
+def _batches(longest_first: list[_Window], padding: int, tokens: int) -> Iterator[_Batch]:
     first = 0
     while first < len(longest_first):
         width = len(longest_first[first].ids)
         windows = longest_first[first : first + max(1, tokens // width)]
         first += len(windows)
-        rows = torch.tensor([window.ids + (end,) * (width - len(window.ids)) for window in windows])
+        rows = torch.tensor([window.ids + (padding,) * (width - len(window.ids)) for window in windows])
         places = [row * (width - 1) + place for row, window in enumerate(windows) for place in window.scored]
         flat_places = torch.tensor(places, dtype=torch.long)
         yield _Batch(rows[:, :-1], flat_places, rows[:, 1:].flatten()[flat_places])

@@ -95,9 +95,9 @@ class Subject:
         return [example.text for example in self.material.examples(test_set)]
 
     def token_losses(self, texts: Sequence[str]) -> list[np.ndarray]:
-        """The loss of each token of each text, in nats. A text is read alone, after one end-of-text token."""
+        """The loss of each token of each text, in nats. A text is read alone, after the start token."""
         encoded = encode(self.material.codec, _as_list(texts))
-        losses = Scorer(encoded, self.material.codec.end, self.predictor).losses(self.predictor)
+        losses = Scorer(encoded, self.material.codec.start, self.predictor).losses(self.predictor)
         return np.split(losses, encoded.bounds[1:-1])
 
     def attention(self, text: str) -> torch.Tensor:
@@ -108,7 +108,7 @@ class Subject:
     def loss(self, texts: Sequence[str]) -> torch.Tensor:
         """The mean of those losses, as a tensor. In a probe that asks for gradients, it has `backward()`."""
         encoded = encode(self.material.codec, _as_list(texts))
-        return -Scorer(encoded, self.material.codec.end, self.predictor).log_probabilities(self.predictor).mean()
+        return -Scorer(encoded, self.material.codec.start, self.predictor).log_probabilities(self.predictor).mean()
 
 
 def trace_of(model: GPT, codec: Codec, text: str) -> list[LayerTrace]:
@@ -116,7 +116,7 @@ def trace_of(model: GPT, codec: Codec, text: str) -> list[LayerTrace]:
 
 
 def _ids_of(text: str, codec: Codec, context: int) -> torch.Tensor:
-    ids = [codec.end, *codec.encode([text])[0]]
+    ids = [codec.start, *codec.encode([text])[0]]
     if len(ids) > context:
         raise InputError(f"The text takes {len(ids):,} positions, and the context holds {context:,}.")
     return torch.tensor([ids])

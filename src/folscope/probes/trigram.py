@@ -42,8 +42,11 @@ def trigram(material: Material) -> Trigram | None:
     """None unless the model reads the corpus's own tokens."""
 
     def fitted() -> Trigram | None:
-        corpus, codec = material.corpus, material.codec
-        if corpus is None or Codec.load(corpus.folder / TOKENIZER).tokenizer.get_vocab() != codec.tokenizer.get_vocab():
+        corpus = material.corpus
+        if corpus is None:
+            return None
+        codec = Codec.load(corpus.folder / TOKENIZER)
+        if codec.tokenizer.get_vocab() != material.codec.tokenizer.get_vocab():
             return None
         return Trigram(corpus.stream.read(0, min(TOKENS, len(corpus.stream))), codec.size, codec.end)
 

@@ -23,17 +23,21 @@ _SPACED_SIGNS = [*(f" {sign}" for sign in "∧∨⊕⊙→↔⊨¬∀∃("), *"�
 
 @dataclass(frozen=True)
 class Codec:
-    """A tokenizer that adds no token of its own, with the token that goes before and after an example."""
+    """A tokenizer that adds no token of its own, with the tokens that go before and after an example.
+
+    In our tokenizers, end-of-text is both. Another model may have a `start` of its own, and several `ends`.
+    """
 
     tokenizer: Tokenizer
-    end: int
+    start: int
+    ends: tuple[int, ...]
 
     @classmethod
-    def of(cls, tokenizer: Tokenizer, end: int) -> "Codec":
+    def of(cls, tokenizer: Tokenizer, *ends: int, start: int | None = None) -> "Codec":
         tokenizer.no_padding()
         tokenizer.no_truncation()
         tokenizer.encode_special_tokens = True  # "<|endoftext|>" in a user's text is text
-        return cls(tokenizer, end)
+        return cls(tokenizer, ends[0] if start is None else start, ends)
 
     @classmethod
     def load(cls, path: Path) -> "Codec":
@@ -46,6 +50,10 @@ class Codec:
         if end is None:
             raise InputError(f"{path}: the tokenizer has no {END_OF_TEXT} token.")
         return cls.of(tokenizer, end)
+
+    @property
+    def end(self) -> int:
+        return self.ends[0]
 
     @property
     def size(self) -> int:
