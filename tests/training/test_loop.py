@@ -9,6 +9,7 @@ from folscope.training import checkpoints
 from folscope.training import objective as loss
 from folscope.training.hyperparameters import TrainConfig
 from folscope.training.loop import first_state, train
+from folscope.training.optimizers import Scheduled
 from folscope.training.packing import PADDING, Batches
 from folscope.training.world import World
 
@@ -100,6 +101,32 @@ def test_measuring_the_noise_does_not_change_training_and_needs_two_rows_of_one_
         TrainConfig(batch=1, gradient_noise=True)
     with pytest.raises(ValueError, match="one source"):
         TrainConfig(stages=[{"mix": {"corpus": 1, "other": 1}}], gradient_noise=True)
+
+
+def test_the_gradient_is_measured_and_clipped_by_its_norm_in_float64(corpus_folder, monkeypatch):
+    setup, norms = Setup(corpus_folder, steps=1, warmup=0, clip=0.5), []
+    setup.model = initialised(ModelConfig(width=64, context=32).with_vocabulary(50_000), 0)
+
+    def note_norm(*_):
+        norms.append(torch.cat([weight.grad.flatten() for weight in setup.model.parameters()]).double().norm().item())
+
+    monkeypatch.setattr(Scheduled, "step", note_norm)
+    recorded = setup.states()[-1].measured["gradient_norm"]
+    setup.model.zero_grad()
+    setup.config = setup.config.model_copy(update={"clip": 1e9})
+    setup.states()
+    assert norms == pytest.approx([0.5, recorded], rel=3e-6)
+
+
+def test_muon_rate_scales_the_update_of_the_blocks_matrices_alone(corpus_folder):
+    updates = []
+    for muon_rate in (0.01, 0.03):
+        setup = Setup(corpus_folder, steps=1, warmup=0, optimizer="muon", muon_rate=muon_rate)
+        weights = [setup.model.blocks[0].up.weight, setup.model.tokens.weight]
+        before = [weight.detach().clone() for weight in weights]
+        setup.states()
+        updates.append([(new - old).norm().item() for new, old in zip(weights, before, strict=True)])
+    assert updates[1] == pytest.approx([3 * updates[0][0], updates[0][1]], rel=1e-3)
 
 
 def test_bf16_follows_fp32(corpus_folder):

@@ -10,6 +10,14 @@ from folscope.model.gpt import GPT
 from folscope.training.world import World
 
 
+def gradient_norm(model: GPT) -> Tensor:
+    """On a CPU, torch's norm adds in one long fp32 chain and reads low for a large tensor. Its sum adds pairwise."""
+    gradients = [weight.grad for weight in model.parameters() if weight.grad is not None]
+    if model.device.type != "cpu":
+        return torch.nn.utils.get_total_norm(gradients)
+    return torch.stack([gradient.square().sum() for gradient in gradients]).double().sum().sqrt()
+
+
 class NoiseMeter:
     """A micro-batch with the share w of the targets adds a part to the gradient. In expectation,
 
@@ -41,8 +49,6 @@ class NoiseMeter:
         """Before the gradient is clipped. Both are unbiased, so one step's may be negative. It starts afresh."""
         squared_parts, squared_shares = self.world.total(self.sums).tolist()
         self.sums.zero_()
-        # On a CPU, torch's norm of a large tensor reads low, and its sum does not.
-        gradients = [weight.grad for weight in self.model.parameters() if weight.grad is not None]
-        squared_norm = float(sum(gradient.square().sum().double() for gradient in gradients))
+        squared_norm = float(gradient_norm(self.model)) ** 2
         signal = (squared_norm - squared_parts) / (1 - squared_shares)
         return {"gradient_signal": signal, "gradient_noise": squared_norm - signal}

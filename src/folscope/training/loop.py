@@ -15,7 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 from folscope.errors import Diverged, InputError
 from folscope.model.gpt import GPT
 from folscope.training import machine
-from folscope.training.gradient_noise import NoiseMeter
+from folscope.training.gradient_noise import NoiseMeter, gradient_norm
 from folscope.training.hyperparameters import TrainConfig
 from folscope.training.objective import Loss
 from folscope.training.optimizers import Scheduled, optimizers_for
@@ -63,7 +63,8 @@ def train(
         totals = torch.tensor([0, interrupted()], dtype=torch.float64, device=world.device)
         totals[0] += backward(batch)
         noise = backward.noise_meter.read() if backward.noise_meter else {}
-        norm = torch.nn.utils.clip_grad_norm_(model.parameters(), config.clip, foreach=True)
+        norm = gradient_norm(model)
+        torch.nn.utils.clip_grads_with_norm_(model.parameters(), config.clip, norm.float(), foreach=True)
         upcoming = _load(batches, step + 1, world)  # while a GPU is still at work on this step
 
         summed_loss, interruptions = world.total(totals).tolist()
