@@ -197,9 +197,8 @@ def test_the_paper_presets_are_the_studys():
     assert config.train.batch * config.model.context == 491_520 and config.corpus.random_schemas == 450_000
     assert config.train.steps * 491_520 / config.corpus.tokens == pytest.approx(1.84, abs=0.005)
     assert load("paper-primed", ["train.prose=x"]).train.curriculum == [(100, {"prose": 1}), (10_000, {"corpus": 1})]
-    for name in ("replicate", "replicate-paper"):
-        seeds = Counter(run.arm for run in load_sweep(name, ["prose=x"]).runs)
-        assert seeds.pop("main") == 5 and set(seeds.values()) == {3} and len(seeds) == 9
+    seeds = Counter(run.arm for run in load_sweep("replicate-paper", ["prose=x"]).runs)
+    assert seeds.pop("main") == 5 and set(seeds.values()) == {3} and len(seeds) == 9
 
 
 def test_plan_counts_what_the_run_has(smoke):

@@ -53,7 +53,7 @@ def test_a_killed_sweep_finishes_without_repeating_a_run_and_survives_a_failure(
 def test_seeds_can_vary_the_weights_or_the_order_alone():
     seeds = {
         run.name: (run.config.train.weights_seed, run.config.train.order_seed, run.config.corpus.seed)
-        for run in load_sweep("replicate").runs
+        for run in load_sweep("replicate-paper").runs
     }
     assert [seeds[f"{arm}-seed2"] for arm in ("main", "weights-only", "order-only")] == [
         (2, 2, 0),

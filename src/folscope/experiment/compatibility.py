@@ -53,14 +53,17 @@ def with_todays_keys(table: dict[str, Any], section: str = "") -> dict[str, Any]
 def supply_prose(
     arm: str, changes: dict[str, Any], table: dict[str, Any], base: TrainSection, prose: Path | None
 ) -> str:
-    """An arm that asks for priming gets the sweep's `prose` in its table. Returns a note if there is none to give."""
-    if not (isinstance(changes.get("train"), dict) and changes["train"].get("priming_steps")):
-        return ""
-    if base.prose:
+    """An arm's prose is the sweep's, unless it names its own. Returns a note if there is none to give."""
+    paths = [
+        source.setdefault("path", prose)
+        for source in table.get("sources", {}).values()
+        if isinstance(source, dict) and source.get("kind") == PROSE
+    ]
+    if isinstance(changes.get("train"), dict) and changes["train"].get("priming_steps"):
+        paths.append(table["train"].setdefault("prose", prose))
+    if paths and base.prose:
         raise InputError(f"train.prose would prime every arm. For {arm} alone, set prose.")
-    if table["train"].setdefault("prose", prose):
-        return ""
-    return f"The arm {arm} is left out: it needs prose. Add --set prose=PATH."
+    return "" if all(paths) else f"The arm {arm} is left out: it needs prose. Add --set prose=PATH."
 
 
 def with_curriculum(table: dict[str, Any], curriculum: Curriculum) -> dict[str, Any]:
