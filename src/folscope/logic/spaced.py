@@ -110,7 +110,7 @@ def with_first_constants(statement: Statement) -> Statement:
 class Renaming:
     """A user's names as this notation's, in order of first use, and back.
 
-    An atom with no bound variable is one letter if the statement has no quantifier, since its terms then do not matter.
+    Without a quantifier, terms do not matter to a proof, so each atom is one letter unless `keep_terms` is set.
     """
 
     statement: Statement
@@ -118,11 +118,11 @@ class Renaming:
     terms: dict[str, str]  # the user's name of each constant, and the first of each variable
 
     @classmethod
-    def of(cls, statement: Statement) -> "Renaming":
+    def of(cls, statement: Statement, keep_terms: bool = False) -> "Renaming":
         letters: dict[tuple[Atom, int], str] = {}
         constants: dict[str, str] = {}
         variables: dict[str, str] = {}
-        keeps_terms = not f.is_propositional(*statement.formulas)
+        keeps_terms = keep_terms or not f.is_propositional(*statement.formulas)
 
         def renamed(formula: Formula, bound: dict[str, str], level: int) -> Formula:
             if type(formula) is Compound:

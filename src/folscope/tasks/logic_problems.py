@@ -5,7 +5,7 @@ from functools import cache
 from folscope.logic import formula as f
 from folscope.logic import skeleton, spaced
 from folscope.logic.catalogue import catalogue
-from folscope.logic.formula import Formula, Quantified, Statement
+from folscope.logic.formula import Compound, Formula, Quantified, Statement
 from folscope.logic.reader import read
 
 
@@ -37,11 +37,32 @@ def forms_of(line: str) -> list[int]:
 
 
 def is_held_out(statement: Statement) -> bool:
-    """Whether it is one of the study's held-out rules, or a link of one, with or without terms and quantifiers."""
-    return _held_out_rules().found_in(statement.map(spaced.binary)) is not None
+    """Whether it is one of the study's held-out rules, or a link of one, with or without terms and quantifiers.
+
+    Brackets within a run of ∧, ∨ or ⊕ make no difference.
+    """
+    return _held_out_rules().found_in(statement.map(_unbracketed)) is not None
 
 
 @cache
 def _held_out_rules() -> skeleton.Ban:
-    forms = [(name, form) for name, rule in catalogue().items() if rule.held_out for form in rule.forms]
-    return skeleton.Ban((name, part) for name, form in forms for part in [form.map(spaced.binary), *spaced.links(form)])
+    banned = []
+    for name, rule in catalogue().items():
+        for form in rule.forms if rule.held_out else ():
+            if form.sides:
+                ends = f.equivalence(form.sides[0], form.sides[-1])
+            else:
+                ends = Statement(form.premises, form.conclusions[-1:])
+            banned += [(name, part.map(_unbracketed)) for part in (form.map(spaced.binary), ends, *spaced.links(form))]
+    return skeleton.Ban(banned)
+
+
+def _unbracketed(formula: Formula) -> Formula:
+    if type(formula) is Quantified:
+        return formula._replace(body=_unbracketed(formula.body))
+    if type(formula) is not Compound:
+        return formula
+    op, parts = formula.op, list(map(_unbracketed, formula.parts))
+    if op in (f.AND, f.OR, f.XOR):
+        parts = [operand for part in parts for operand in f.operands(part, op)]
+    return Compound(op, tuple(parts))

@@ -1,0 +1,118 @@
+"""The catalogue's rules of inference, with any formulas in their blanks. Names are those of the spaced notation."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from folscope.logic import formula as f
+from folscope.logic.catalogue import catalogue
+from folscope.logic.formula import Atom, Compound, Formula, Quantified
+from folscope.logic.spaced import CONSTANTS
+
+Blanks = Mapping[str, Formula]  # in the formula for a blank with a term, such as P(a), the term is `HOLE`
+HOLE = "x"
+COMMUTATIVE = (f.AND, f.OR)
+
+
+class Inference(NamedTuple):
+    rule: str
+    premises: tuple[Formula, ...]
+    conclusion: Formula
+
+
+@cache
+def inferences() -> list[Inference]:
+    """Each trained rule, with its premises apart, and then its mirror image, in which every ∨ is turned round."""
+    forms = []
+    for name, rule in catalogue().items():
+        if rule.family == "inference" and not rule.held_out:
+            for form in rule.forms:
+                for image in (form, form.map(_mirrored)):
+                    premises = tuple(f.conjuncts(Compound(f.AND, image.premises)))
+                    forms.append(Inference(name, premises, image.conclusions[0]))
+    return forms
+
+
+def _mirrored(formula: Formula) -> Formula:
+    return Compound(f.OR, f.operands(formula, f.OR)[::-1]) if f.has_op(formula, f.OR) else formula
+
+
+def filled(pattern: Formula, blanks: Blanks) -> Formula:
+    def formula_for(blank: Atom, _: tuple[str, ...]) -> Formula:
+        return _with_term(blanks[blank.name], HOLE, blank.terms[0]) if blank.terms else blanks[blank.name]
+
+    return f.substitute(pattern, formula_for)
+
+
+def _with_term(formula: Formula, old: str, new: str) -> Formula:
+    return f.substitute(formula, lambda atom, _: Atom(atom.name, tuple(new if t == old else t for t in atom.terms)))
+
+
+def conclusions(premises: Sequence[Formula]) -> dict[Formula, str]:
+    """What one rule draws from the premises, with the rule's name.
+
+    Rules that join premises come first. Failing those, ∀ is instantiated, and failing that, a constant is generalised.
+    """
+    facts = f.conjuncts(Compound(f.AND, tuple(premises)))
+    for forms in _by_precedence():
+        drawn = {
+            filled(form.conclusion, blanks): form.rule
+            for form in forms
+            for blanks in _matches(form.premises, facts, {})
+        }
+        if drawn:
+            return drawn
+    return {}
+
+
+@cache
+def _by_precedence() -> list[list[Inference]]:
+    levels: dict[tuple[bool, bool], list[Inference]] = {}
+    for form in dict.fromkeys(inferences()):
+        levels.setdefault((len(form.premises) == 1, type(form.premises[0]) is Atom), []).append(form)
+    return [levels[level] for level in sorted(levels)]
+
+
+def _matches(patterns: Sequence[Formula], facts: Sequence[Formula], blanks: Blanks) -> Iterator[Blanks]:
+    """Each way to find the patterns among the facts. A conjunction in a blank is found if its operands are."""
+    if not patterns:
+        yield blanks
+        return
+    pattern, rest = patterns[0], patterns[1:]
+    if type(pattern) is Atom and pattern.name in blanks:
+        if all(any(_is_same(part, fact) for fact in facts) for part in f.conjuncts(blanks[pattern.name])):
+            yield from _matches(rest, facts, blanks)
+        return
+    for place, fact in enumerate(facts):
+        extended = dict(blanks)
+        if _bind(pattern, fact, extended):
+            yield from _matches(rest, [*facts[:place], *facts[place + 1 :]], extended)
+
+
+def _bind(pattern: Formula, formula: Formula, blanks: dict[str, Formula]) -> bool:
+    """Whether the formula fits the pattern. It adds to `blanks`."""
+    if type(pattern) is Compound:
+        if type(formula) is not Compound or formula.op != pattern.op or len(formula.parts) != len(pattern.parts):
+            return False
+        return all(_bind(*pair, blanks) for pair in zip(pattern.parts, formula.parts, strict=True))
+    if type(pattern) is Quantified:
+        return type(formula) is Quantified and formula[:2] == pattern[:2] and _bind(pattern.body, formula.body, blanks)
+    assert type(pattern) is Atom
+    if pattern.terms and pattern.terms[0] in CONSTANTS:
+        constants = [term for atom in f.atoms(formula) for term in atom.terms]
+        if not constants or not f.is_propositional(formula):
+            return False
+        formula = _with_term(formula, constants[0], HOLE)
+    return _is_same(blanks.setdefault(pattern.name, formula), formula)
+
+
+def _is_same(one: Formula, other: Formula) -> bool:
+    """But for the order of the operands of ∧ and ∨."""
+    if one == other:
+        return True
+    if type(one) is not Compound or type(other) is not Compound:
+        return False
+    if one.op != other.op or len(one.parts) != len(other.parts):
+        return False
+    orders = [other.parts, other.parts[::-1]] if one.op in COMMUTATIVE else [other.parts]
+    return any(all(map(_is_same, one.parts, parts)) for parts in orders)

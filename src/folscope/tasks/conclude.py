@@ -1,0 +1,170 @@
+"""The task `conclude`: what a named rule of inference draws from some premises.
+
+given ( p → ¬ q ) , ( r ∨ s ) , p ⊨        ¬ q
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import and_
+from random import Random
+
+from folscope.logic import formula as f
+from folscope.logic import inference, judging, spaced, truth_table
+from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
+from folscope.logic.inference import Inference
+from folscope.logic.parser import Malformed
+from folscope.logic.printer import show
+from folscope.logic.random_formulas import Grammar
+from folscope.tasks.interface import Example, Outcome, Split, task
+from folscope.tasks.logic_problems import form_of, forms_of, is_held_out, tags_of
+
+GIVEN = "given"
+_LONGEST = 190  # words, in the prompt and its answer together
+_PROBLEMS_A_CALL = 80
+_BLANK_SIZES = {0: 46, 1: 30, 2: 16, 3: 5, 4: 2, 5: 1}  # connectives, with their weights
+_IDLE_SIZES = {0: 2, 1: 5, 2: 2, 3: 1}
+_BLANK_CONNECTIVES = {f.NOT: 5, f.AND: 3, f.OR: 3, f.IMPLIES: 2, f.IFF: 1, f.XOR: 0.5, f.XNOR: 0.5}
+_IDLE_CONNECTIVES = _BLANK_CONNECTIVES | {f.IMPLIES: 8}  # so that most look like a rule's premise
+_SHARE_WITH_TERMS, _SHARE_QUANTIFIED, _SHARE_COMMUTED = 0.2, 0.2, 0.15
+
+
+def question(premises: Sequence[Formula]) -> tuple[str, spaced.Renaming]:
+    """The prompt for a user's premises, and the way back to their names. It may raise `spaced.Inexpressible`.
+
+    Terms are kept if there is a quantifier, or if one premise alone has any, which may then be generalised.
+    """
+    statement = Statement(tuple(premises), (f.TRUE,)).map(spaced.binary)
+    facts = f.conjuncts(Compound(f.AND, statement.premises))
+    renaming = spaced.Renaming.of(statement, keep_terms=sum(bool(f.free_terms(fact)) for fact in facts) == 1)
+    return _prompt(renaming.statement.premises), renaming
+
+
+def reference(premises: Sequence[Formula]) -> Formula | None:
+    """What a named rule draws from premises in the spaced notation's names, if that is just one thing."""
+    drawn = inference.conclusions(premises)
+    return next(iter(drawn)) if len(drawn) == 1 else None
+
+
+def judge(problem: Example, answer: str) -> Outcome:
+    """The reference is right, and so is any other valid conclusion that is not trivial."""
+    if answer.split() == problem.answer.split():
+        return Outcome(True, "exact")
+    try:
+        written = spaced.read(answer)
+    except Malformed as error:
+        return Outcome(False, "malformed", str(error))
+    given = problem.prompt.removeprefix(GIVEN).removesuffix(f.ENTAILS)
+    premises = tuple(map(spaced.read, given.split(",")))
+    prompt = show(Statement(premises, (f.TRUE,))).removesuffix(" True")
+    text, expected = (show(Statement(premises, (last,))) for last in (written, spaced.read(problem.answer)))
+    kind, _, counter_example = judging.judge(prompt, text, expected)
+    return Outcome(kind in judging.CORRECT, kind, counter_example)
+
+
+@task(judge=judge, vocabulary=(*spaced.WORDS, GIVEN, ",", f.ENTAILS), forms_of=forms_of)
+def conclude(random: Random, split: Split) -> Iterator[Example]:
+    """Each rule is as likely as any other, and so are 0, 1 and 2 idle premises."""
+    for _ in range(_PROBLEMS_A_CALL):
+        form, idle = random.choice(inference.inferences()), random.randrange(3)
+        while (problem := _problem(random, form, idle)) is None:
+            pass
+        yield problem
+
+
+def _problem(random: Random, form: Inference, idle: int) -> Example | None:
+    """None if the draw does not make a problem with one answer."""
+    premises = _instance(random, form, idle)
+    needed = premises[: len(form.premises)]
+    if not _is_consistent(premises):  # anything would follow
+        return None
+    random.shuffle(premises)
+    statement = spaced.with_first_constants(Statement(_joined(random, premises), ()))
+    drawn = inference.conclusions(statement.premises)
+    if list(drawn.values()) != [form.rule]:
+        return None
+    (conclusion,) = drawn
+    statement = Statement(statement.premises, (conclusion,))
+    if _is_too_easy(premises, needed, conclusion) or is_held_out(statement):
+        return None
+    if idle and is_held_out(Statement(tuple(needed), (conclusion,))):
+        return None
+    prompt, answer = _prompt(statement.premises), spaced.write(conclusion)
+    if prompt.count(" ") + answer.count(" ") + 2 > _LONGEST:
+        return None
+    tags = tags_of(*statement.formulas) | {"rule": form.rule, "idle": idle}
+    return Example(prompt, answer, tags, form_of(statement))
+
+
+def _instance(random: Random, form: Inference, idle: int) -> list[Formula]:
+    """The rule's premises with random formulas in their blanks, and then the idle ones, over the same letters."""
+    blanks = {atom.name: bool(atom.terms) for atom in f.atoms(*form.premises)}
+    needs_terms = any(blanks.values())
+    has_terms = needs_terms or random.random() < _SHARE_WITH_TERMS
+    letters = random.sample(spaced.LETTERS, random.randint(len(blanks) + 1 + idle, 7 + 2 * idle))
+    arities = {letter: random.choices([0, 1, 2], [3, 6, 1])[0] if has_terms else 0 for letter in letters}
+    constants = spaced.CONSTANTS[: random.choice([1, 1, 2, 3])]
+    grammar = Grammar(random, arities, _BLANK_CONNECTIVES, constants)
+
+    formulas = {}
+    for name, has_term in blanks.items():
+        is_quantified = has_terms and not needs_terms and random.random() < _SHARE_QUANTIFIED
+        bound = (inference.HOLE,) if has_term else ()
+        formulas[name] = grammar.formula(_size(random, _BLANK_SIZES), int(is_quantified), bound)
+        if has_term and inference.HOLE not in f.free_terms(formulas[name]):
+            return _instance(random, form, idle)
+    premises = [inference.filled(premise, formulas) for premise in form.premises]
+    if len(premises) > 1 and random.random() < _SHARE_COMMUTED:
+        premises[-1] = _commuted(random, premises[-1])
+    idle_grammar = Grammar(random, arities, _IDLE_CONNECTIVES, constants)
+    return premises + [idle_grammar.formula(_size(random, _IDLE_SIZES)) for _ in range(idle)]
+
+
+def _size(random: Random, weights: dict[int, int]) -> int:
+    return random.choices(list(weights), list(weights.values()))[0]
+
+
+def _commuted(random: Random, formula: Formula) -> Formula:
+    if type(formula) is not Compound:
+        return formula
+    parts = tuple(_commuted(random, part) for part in formula.parts)
+    is_turned = formula.op in inference.COMMUTATIVE and random.random() < 0.5
+    return Compound(formula.op, parts[::-1] if is_turned else parts)
+
+
+def _joined(random: Random, premises: list[Formula]) -> tuple[Formula, ...]:
+    """With commas between them all, or ∧, or some of each."""
+    joined, gaps = list(premises), len(premises) - 1
+    for _ in range(random.choice([0, gaps, random.randint(0, gaps)])):
+        place = random.choice([0, random.randrange(len(joined) - 1)])
+        joined[place : place + 2] = [Compound(f.AND, (joined[place], joined[place + 1]))]
+    return tuple(joined)
+
+
+def _prompt(premises: Sequence[Formula]) -> str:
+    return f"{GIVEN} {' , '.join(map(spaced.write, premises))} {f.ENTAILS}"
+
+
+def _is_consistent(premises: Sequence[Formula]) -> bool:
+    return bool(reduce(and_, _tables(premises)))
+
+
+def _is_too_easy(premises: Sequence[Formula], needed: Sequence[Formula], conclusion: Formula) -> bool:
+    """Whether the conclusion may always hold, or follow from one premise though its rule joins several."""
+    alone = [f.TRUE, *(premises if len(needed) > 1 else ())]
+    denied, *tables = _tables([f.negation(conclusion), *alone])
+    return not all(denied & table for table in tables)
+
+
+def _tables(formulas: Sequence[Formula]) -> list[int]:
+    """Truth tables in a domain of one element. What is satisfiable there is satisfiable."""
+    plain = list(map(_without_terms, formulas))
+    columns = truth_table.columns(list(dict.fromkeys(f.atoms(*plain))))
+    return [truth_table.table(formula, columns, truth_table.all_rows(len(columns))) for formula in plain]
+
+
+def _without_terms(formula: Formula) -> Formula:
+    if type(formula) is Compound:
+        return Compound(formula.op, tuple(map(_without_terms, formula.parts)))
+    if type(formula) is Quantified:
+        return _without_terms(formula.body)
+    return Atom(formula.name) if type(formula) is Atom and formula.terms else formula
