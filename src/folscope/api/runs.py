@@ -1,6 +1,8 @@
 """A run's folder and a sweep's, as objects to go on with."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +17,7 @@ from folscope.detector.phases import Transition
 from folscope.detector.points import FEWEST_POINTS
 from folscope.errors import InputError
 from folscope.probes import declared
+from folscope.progress import say
 from folscope.settings import validated
 from folscope.store.corpus_folder import TOKENIZER
 from folscope.store.run_folder import RunFolder, has_begun_training
@@ -41,13 +44,17 @@ class _Results:
     path: Path
 
     def _arms(self) -> list[Arm]:
-        return read_arms([self.path], declared.built_in)[0]
+        """Whatever is left out of them, such as a seed that diverged, is said."""
+        arms, notes = read_arms([self.path], declared.built_in)
+        for note in notes:
+            say(note)
+        return arms
 
-    def plot(self, *names: str, ax: "Axes | None" = None) -> "Figure":
+    def plot(self, *names: str | Curve | Iterable[str | Curve], ax: "Axes | None" = None) -> "Figure":
         """A matplotlib figure of these curves, with their transitions marked. Seeds are drawn as bands."""
         from folscope.report.plot import plot_curves
 
-        return plot_curves(self._arms(), names, ax)
+        return plot_curves(self._arms(), [name for given in names for name in _names(given)], ax)
 
     def report(self, *, claims: bool | Sequence[Code] = False) -> Path:
         """Draw report.html again, and return its path. `claims` is True for the study's, or a list of your own."""
@@ -117,20 +124,21 @@ class Run(_Results):
         """A curve by its name, such as "validation/loss". A mistyped name raises `InputError`, with the nearest."""
         return self._history.curve(name)
 
-    def transitions(self, name: str) -> list[Transition]:
+    def transitions(self, name: str | Curve) -> list[Transition]:
         """The sudden changes in a curve."""
+        name = _name(name)
         transitions = self.curve(name).transitions
         if transitions is None:
             raise InputError(f'The curve "{name}" has too few points: the detector needs {FEWEST_POINTS} after step 0.')
         return transitions
 
-    def measure(self, *probes: Code, steps: Sequence[int] = ()) -> "Run":
+    def measure(self, *probes: Code, steps: Iterable[float] = ()) -> "Run":
         """Apply probes to the snapshots, by default all, and add their records to this run's. Returns the run."""
         from folscope.experiment.score import measure_in_place
 
         if not probes:
             raise InputError("Give at least one probe to measure.")
-        measure_in_place(self._folder, probes, steps)
+        measure_in_place(self._folder, probes, [_step(step, "steps") for step in steps])
         return self
 
     def model(self, step: int | None = None) -> "nn.Module":
@@ -170,11 +178,11 @@ class Run(_Results):
         """Each completion that the probe `completions` kept, with its kind, verdict and counter-example."""
         return self._folder.details("completions")
 
-    def seen(self, step: int) -> pd.DataFrame:
+    def seen(self, step: float) -> pd.DataFrame:
         """The examples in the batch that made this step: row, source, rule, text and cut."""
         from folscope.experiment.seen import seen
 
-        return pd.DataFrame(seen(self._folder, step))
+        return pd.DataFrame(seen(self._folder, _step(step, "step")))
 
     @property
     def parent(self) -> "Run | None":
@@ -184,29 +192,32 @@ class Run(_Results):
 
     def branch(
         self,
-        at: int,
+        at: float,
         out: str | Path,
         without: str | Sequence[str] = (),
         settings: Mapping[str, Any] | None = None,
         *,
         report: bool = True,
     ) -> "Run":
-        """As `folscope branch`: train on from step `at`, without some rules, families, sources or ranges."""
+        """As `folscope branch`: train on from step `at`, without some rules, families, sources or ranges.
+
+        A step that is not whole, such as a transition's, is rounded to the nearest.
+        """
         from folscope.api import commands
 
-        commands.branch(self.path, at, Path(out), _names(without), settings or {}, None, report)
+        commands.branch(self.path, _step(at, "at"), Path(out), _names(without), settings or {}, None, report)
         return Run(out)
 
     def why(
         self,
-        curve: str,
+        curve: str | Curve,
         out: str | Path,
         *,
         near: float | None = None,
         groups: str | Sequence[str] = (),
         orders: int = 5,
-        at: int | None = None,
-        until: int | None = None,
+        at: float | None = None,
+        until: float | None = None,
         probe: Code | None = None,
         settings: Mapping[str, Any] | None = None,
         jobs: int | None = None,
@@ -216,7 +227,9 @@ class Run(_Results):
         from folscope.api import commands
         from folscope.experiment.why.planning import Request
 
-        request = Request(curve, near, _names(groups), orders, at, until, probe)
+        first = None if at is None else _step(at, "at")
+        last = None if until is None else _step(until, "until")
+        request = Request(_name(curve), near and float(near), _names(groups), int(orders), first, last, probe)
         answered = commands.why(self.path, request, Path(out), settings or {}, None, jobs, slurm)
         assert answered is not None
         return answered[0]
@@ -266,13 +279,28 @@ class Sweep(_Results):
         )
         return pd.concat(tables, ignore_index=True)
 
-    def law(self, curve: str, near: float | None = None, level: float | None = None) -> "Law":
+    def law(self, curve: str | Curve, near: float | None = None, level: float | None = None) -> "Law":
         """A grid's power law for the curve's largest transition, the one `near` a step, or its passing a `level`."""
         from folscope.analysis.laws import law_of
 
-        choice = validated(LawChoice, {"curve": curve, "near": near, "level": level}, "law")
+        choice = validated(LawChoice, {"curve": _name(curve), "near": near, "level": level}, "law")
         return law_of(self._arms(), read_sweep_info(self.path).grid, choice)
 
 
-def _names(given: str | Sequence[str]) -> list[str]:
-    return [given] if isinstance(given, str) else list(given)
+def _name(given: str | Curve) -> str:
+    if not isinstance(given, str | Curve):
+        raise InputError(f"{given!r} is not a name or a curve.")
+    return given.name if isinstance(given, Curve) else str(given)
+
+
+def _names(given: str | Curve | Iterable[str | Curve]) -> list[str]:
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return [_name(given)]
+    return [_name(one) for one in given]
+
+
+def _step(given: float, argument: str) -> int:
+    """NumPy's numbers, and the fractional step of a transition, as the nearest whole step."""
+    if not isinstance(given, Real) or not math.isfinite(given):
+        raise InputError(f"{argument}: {given!r} is not a step. Give a number, such as a transition's `step`.")
+    return round(float(given))

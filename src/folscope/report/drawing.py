@@ -13,7 +13,7 @@ from matplotlib.colors import Colormap, LogNorm, Normalize
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from folscope.report.figure import Figure, Heat, Lines, Sketch
+from folscope.report.figure import Figure, Heat, Lines, Sketch, changes_of_runs, outline
 from folscope.store.files import atomic
 from folscope.store.records import save_csv
 
@@ -126,7 +126,8 @@ def _lines(axes: Axes, panel: Lines, colours: dict[str, Any]) -> None:
     high = max(band.index.max() for band in panel.lines.values())
     widths = np.linspace(1.7, 1.0, len(panel.lines))  # so that no line hides an earlier one
     for (name, band), width in zip(panel.lines.items(), widths, strict=True):
-        band = band.loc[low:]
+        mark_changes_of_runs(axes, band.loc[low:], colours[name])
+        band = outline(band.loc[low:])
         steps = band.index.to_numpy(float)
         marker = "." if len(band) < 15 else ""
         if len(band) > 2:
@@ -148,6 +149,13 @@ def _lines(axes: Axes, panel: Lines, colours: dict[str, Any]) -> None:
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
     axes.set_xlabel(panel.x)
+
+
+def mark_changes_of_runs(axes: Axes, band: pd.DataFrame, colour: Any) -> None:
+    if steps := changes_of_runs(band):
+        label = " a run starts or ends"
+        label = "" if label in axes.get_legend_handles_labels()[1] else label
+        axes.plot(steps, band.value[steps], "x", color=colour, ms=5, label=label)
 
 
 def baseline_dashes(label: str) -> Any:

@@ -11,8 +11,9 @@ from matplotlib.colors import LogNorm, to_hex
 
 from folscope.analysis.history import History
 from folscope.report import drawing
-from folscope.report.figure import Figure, Heat, Lines
+from folscope.report.figure import Figure, Heat, Lines, outline
 
+_BAND = ("value", "low", "high")
 _MOST_STEPS, _MOST_HEADS, _MOST_COMPLETIONS = 16, 12, 3000
 
 
@@ -32,11 +33,11 @@ def _numbers(values: Iterable[float]) -> list[float | None]:
 
 def _lines(panel: Lines, unit: str, colours: dict[str, str]) -> dict[str, Any]:
     first = drawing.first_step_shown(panel)
-    steps = sorted({float(step) for band in panel.lines.values() for step in band.index if step >= first})
+    steps = sorted({float(step) for band in panel.lines.values() for step in outline(band).index if step >= first})
     series = []
     for name, band in panel.lines.items():
         aligned = band.set_axis(band.index.astype(float)).reindex(steps).astype(float)
-        series.append({"name": name, "colour": colours[name]} | {key: _numbers(aligned[key]) for key in aligned})
+        series.append({"name": name, "colour": colours[name]} | {key: _numbers(aligned[key]) for key in _BAND})
     return {
         "title": panel.title,
         "x": panel.x,

@@ -11,7 +11,7 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.seeds import in_most_seeds
 
 NATS = "loss (nats a token)"
-_MOST_POINTS = 200
+_STRETCHES = 500  # of an axis: each is narrower than a line
 
 
 class Stage(NamedTuple):
@@ -30,7 +30,7 @@ class Mark(NamedTuple):
 
 @dataclass
 class Lines:
-    """Each line has `value`, `low` and `high` by step. `ordered` lines take their colours from a ramp."""
+    """Each line has `value`, `low`, `high` and its number of `runs` by step. `ordered` lines are coloured by a ramp."""
 
     title: str
     lines: dict[str, pd.DataFrame]
@@ -62,7 +62,8 @@ class Lines:
 
     def table(self) -> pd.DataFrame:
         flat = {name: pd.DataFrame({"value": [value]}, index=[np.nan]) for name, value in self.baselines.items()}
-        return pd.concat(self.lines | flat, names=["line", "step"]).reset_index()
+        table = pd.concat(self.lines | flat, names=["line", "step"]).reset_index()
+        return table.astype({"runs": "Int64"}) if "runs" in table else table
 
 
 @dataclass
@@ -111,21 +112,29 @@ class Sketch:
         return self.frame
 
 
-def over_seeds(curves: Iterable[pd.Series], axis: str = "log") -> pd.DataFrame:
-    """Their mean and range, over the steps that all span. A dense curve is averaged in bins of equal width."""
+def over_seeds(curves: Iterable[pd.Series]) -> pd.DataFrame:
+    """Their mean and range at each step that any was measured at, and the number of `runs` that span that step."""
     seeds = pd.DataFrame(dict(enumerate(curve for curve in curves if len(curve)))).sort_index()
     if seeds.size:
-        seeds = seeds.interpolate("index", limit_area="inside").dropna()
-    if len(seeds) > _MOST_POINTS:
-        steps = seeds.index.to_numpy(float)
-        places = np.log1p(steps) if axis == "log" else steps
-        bins = ((places - places[0]) / np.ptp(places) * _MOST_POINTS).astype(int)
-        seeds = seeds.groupby(bins).mean().set_axis(pd.Series(steps).groupby(bins).mean())
-    return pd.DataFrame({"value": seeds.mean(axis=1), "low": seeds.min(axis=1), "high": seeds.max(axis=1)})
+        seeds = seeds.interpolate("index", limit_area="inside").dropna(how="all")
+    band = {"value": seeds.mean(axis=1), "low": seeds.min(axis=1), "high": seeds.max(axis=1)}
+    return pd.DataFrame(band | {"runs": seeds.count(axis=1)})
+
+
+def outline(band: pd.DataFrame, axis: str = "log") -> pd.DataFrame:
+    """The rows that a picture of a dense line needs: the ends and the extremes of each narrow stretch of the axis."""
+    if len(band) <= 2 * _STRETCHES:
+        return band
+    steps = band.index.to_numpy(float)
+    places = np.log1p(steps) if axis == "log" else steps
+    stretches = ((places - places[0]) / np.ptp(places) * _STRETCHES).astype(int)
+    rows = band.reset_index(drop=True).fillna(0).groupby(stretches)
+    extremes = [rows.value.idxmin(), rows.value.idxmax(), rows.low.idxmin(), rows.high.idxmax()]
+    return band.iloc[np.unique(np.concatenate([*extremes, rows.head(1).index, rows.tail(1).index]))]
 
 
 def _with_errors(values: pd.Series, errors: pd.Series) -> pd.DataFrame:
-    return pd.DataFrame({"value": values, "low": values - errors, "high": values + errors})
+    return pd.DataFrame({"value": values, "low": values - errors, "high": values + errors, "runs": 1})
 
 
 def line(arm: Arm, **wanted: Any) -> pd.DataFrame:
@@ -135,14 +144,16 @@ def line(arm: Arm, **wanted: Any) -> pd.DataFrame:
     return over_seeds(run.series(**wanted) for run in arm.runs)
 
 
-def named_line(
-    arm: Arm, name: str, span: tuple[float | None, float | None] = (None, None), axis: str = "log"
-) -> pd.DataFrame:
-    curves, shown = arm.curves(name), slice(*span)
-    values = [curve.values.loc[shown] for curve in curves]
-    if len(curves) == 1 and curves[0].errors is not None and len(values[0]) <= _MOST_POINTS:
-        return _with_errors(values[0], curves[0].errors.loc[shown])
-    return over_seeds(values, axis)
+def named_line(arm: Arm, name: str) -> pd.DataFrame:
+    curves = arm.curves(name)
+    if len(curves) == 1 and curves[0].errors is not None:
+        return _with_errors(curves[0].values, curves[0].errors)
+    return over_seeds(curve.values for curve in curves)
+
+
+def changes_of_runs(band: pd.DataFrame) -> list[float]:
+    """The steps after which a mean is of more runs or fewer, so that it can jump though no run does."""
+    return band.index[:-1][np.diff(band.runs) != 0].tolist() if "runs" in band else []
 
 
 def panel_of(arm: Arm, name: str, title: str, label: str) -> Lines:

@@ -28,7 +28,7 @@ from folscope.report import (
     story,
     tables,
 )
-from folscope.report.figure import Figure, Lines, Stage, panel_of, transition_steps
+from folscope.report.figure import Figure, Heat, Lines, Stage, changes_of_runs, panel_of, transition_steps
 from folscope.report.goal_figures import goal_figure, goal_in_words
 from folscope.report.law_figures import law_figure, law_in_words
 from folscope.report.questions import MISTAKES, questions
@@ -218,5 +218,14 @@ def _figures(
             if isinstance(panel, Lines) and panel.first_stage is None:
                 panel.first_stage = Stage(main.first.info.origin)
         if panels:
-            kept.append(replace(figure, panels=panels, bands=figure.bands or bands))
+            kept.append(replace(figure, panels=panels, bands=(figure.bands or bands) + _uneven_runs(panels)))
     return kept
+
+
+def _uneven_runs(panels: Sequence[Lines | Heat]) -> str:
+    lines = [band for panel in panels if isinstance(panel, Lines) for band in panel.lines.values()]
+    steps = sorted({step for band in lines for step in changes_of_runs(band)})
+    if not steps:
+        return ""
+    where = f"after step {steps[0]:,.0f}" if len(steps) == 1 else f"between steps {steps[0]:,.0f} and {steps[-1]:,.0f}"
+    return f". The number of runs in a mean changes {where}, and that alone can make it jump"

@@ -1,6 +1,7 @@
 """Curves as one plain matplotlib figure, for a notebook or a paper."""
 
 import math
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from io import BytesIO
@@ -15,15 +16,16 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import LogFormatter
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.curves import Curve
+from folscope.analysis.curves import ANY, Curve
 from folscope.analysis.seeds import in_most_seeds
 from folscope.errors import InputError
-from folscope.report.drawing import COLOURS, STYLE, axis_start, baseline_dashes, log_step_axis
-from folscope.report.figure import named_line
+from folscope.report.drawing import COLOURS, STYLE, axis_start, baseline_dashes, log_step_axis, mark_changes_of_runs
+from folscope.report.figure import named_line, outline
 from folscope.store.files import atomic
 
 _NOTEBOOK_SIZE = (5.5, 3.2)  # inches
 _FORMS = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
+_DOTS_AN_INCH, _MOST_PIXELS = 300, 50_000_000
 _CHARACTERS_AN_INCH = 12
 _LABEL_ROOM = 0.1  # of the axis: transitions that are closer have their steps on different lines
 
@@ -49,10 +51,15 @@ def save_plot(arms: Sequence[Arm], names: Sequence[str], view: View, size: tuple
     form = out.suffix.lower().removeprefix(".")
     if form not in _FORMS:
         raise InputError(f"{out}: name a .pdf, .svg or .png file.")
+    if form == "png" and math.prod(size) * _DOTS_AN_INCH**2 > _MOST_PIXELS:
+        raise InputError(
+            f"{out}: {size[0]:g} by {size[1]:g} inches is too large for a PNG, which may have "
+            f"{_MOST_PIXELS / _DOTS_AN_INCH**2:.0f} square inches. Make it smaller, or name a .pdf or .svg file."
+        )
     with mpl.rc_context(STYLE | {"font.size": 8, "svg.fonttype": "none"}):
         canvas = plot_curves(arms, names, Canvas(size, layout="constrained").subplots(), view)
         with atomic(out) as partial:
-            canvas.savefig(partial, format=form, dpi=300, metadata=_FORMS[form])
+            canvas.savefig(partial, format=form, dpi=_DOTS_AN_INCH, metadata=_FORMS[form])
 
 
 def plot_curves(arms: Sequence[Arm], names: Sequence[str], axes: Axes | None = None, view: View = View()) -> Any:  # noqa: B008
@@ -60,15 +67,17 @@ def plot_curves(arms: Sequence[Arm], names: Sequence[str], axes: Axes | None = N
     if not names:
         raise InputError("Name at least one curve to plot.")
     curves = [_first_with(arms, name) for name in names]
+    curves = [part for curve in curves for part in _parts(arms, curve)]
     axes = axes or NotebookCanvas(_NOTEBOOK_SIZE, layout="constrained").subplots()
     drawn = [(arm, curve) for curve in curves for arm in arms if arm.curves(curve.name)]
-    bands = [named_line(arm, curve.name, (view.first, view.last), view.x) for arm, curve in drawn]
+    bands = [named_line(arm, curve.name).loc[view.first : view.last] for arm, curve in drawn]
     steps = pd.concat(bands).index
     if steps.empty:
         raise InputError("No step in that range was measured.")
 
     marks = []
-    for number, ((arm, curve), band) in enumerate(zip(drawn, bands, strict=True)):
+    for number, ((arm, curve), whole) in enumerate(zip(drawn, bands, strict=True)):
+        band = outline(whole, view.x)
         colour = COLOURS[number] if len(drawn) <= len(COLOURS) else to_hex(mpl.colormaps["turbo"](number / len(drawn)))
         parts = [curve.label if len(curves) > 1 else "", arm.name if len(arms) > 1 else ""]
         label = ": ".join(filter(None, parts))
@@ -82,6 +91,7 @@ def plot_curves(arms: Sequence[Arm], names: Sequence[str], axes: Axes | None = N
             label=label and f" {label}",
         )
         axes.fill_between(band.index, band.low, band.high, color=colour, alpha=0.2, lw=0)
+        mark_changes_of_runs(axes, whole, colour)
         marks += [(step, opening, colour) for step, opening in _marks(arm, curve) if steps.min() <= step <= steps.max()]
     for label, value in curves[0].baselines.items() if len(curves) == 1 else ():
         axes.axhline(value, color="0.25", ls=baseline_dashes(label), lw=0.8, label=f" {label}")
@@ -98,6 +108,20 @@ def _marks(arm: Arm, curve: Curve) -> Iterator[tuple[float, str]]:
 
 def _first_with(arms: Sequence[Arm], name: str) -> Curve:
     return next((curve for arm in arms for curve in arm.curves(name)), None) or arms[0].first.curve(name)
+
+
+def _parts(arms: Sequence[Arm], curve: Curve) -> list[Curve]:
+    """A measure that was recorded only by part, such as by depth, is drawn as a line for each, not as their mean."""
+    run = next(run for arm in arms for run in arm.runs if run.find(curve.name))
+    entry = run.catalogue[curve.name]
+    if entry.metric.combine == "max" or ANY not in entry.spec.where.values():
+        return [curve]
+    names = [name for name, part in run.catalogue.items() if part.part_of == curve.name]
+    return [run.curve(name) for name in sorted(names, key=_with_numbers_in_order)]
+
+
+def _with_numbers_in_order(name: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), name)
 
 
 def _frame(axes: Axes, view: View, curves: list[Curve], steps: pd.Index) -> None:

@@ -1,0 +1,75 @@
+"""A figure shows what was measured."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from running import folscope
+
+from folscope.analysis.arms import Arm
+from folscope.analysis.history import History
+from folscope.errors import InputError
+from folscope.probes.declared import built_in
+from folscope.report import plot
+from folscope.report.figure import Figure, outline, over_seeds, panel_of
+from folscope.store.records import SCHEMA, save_csv
+from folscope.store.run_info import Scored
+
+
+def run_of(*curves):
+    frame = pd.concat(map(pd.DataFrame, curves)).reindex(columns=SCHEMA.names)
+    return History("run", Scored(model="run", identity={}), frame, built_in)
+
+
+def training_loss(values):
+    return run_of({"step": np.arange(1, len(values) + 1), "probe": "train", "metric": "loss", "value": values})
+
+
+def test_a_figures_table_holds_each_measurement_at_its_own_step():
+    values = np.random.default_rng(0).normal(3, 0.1, 1500)
+    panel = panel_of(Arm("main", [training_loss(values)]), "train/loss", "panel", "loss")
+    table = Figure("name", "", "", [panel]).table()
+    assert table.step.tolist() == list(range(1, 1501)) and table.value.tolist() == values.tolist()
+
+
+def test_the_picture_of_a_dense_line_keeps_its_ends_and_its_spikes():
+    values = pd.Series(np.random.default_rng(0).normal(3, 0.1, 100_000), np.arange(1, 100_001))
+    values[[77_777, 88_888]] = [9, -9]
+    drawn = outline(over_seeds([values])).value
+    assert len(drawn) < 2000 and {1, 77_777, 88_888, 100_000} <= set(drawn.index) and drawn.equals(values[drawn.index])
+
+
+def test_a_short_run_does_not_cut_the_others_and_its_end_is_marked():
+    arm = Arm("main", [training_loss([1.0] * 5), training_loss([3.0] * 10)])
+    mean, mark = plot.plot_curves([arm], ["train/loss"]).axes[0].lines
+    assert mean.get_ydata().tolist() == [2] * 5 + [3] * 5 and list(mark.get_xdata()) == [5]
+
+
+def test_a_measure_by_depth_is_a_line_for_each_depth():
+    labels = {"step": [1, 2], "probe": "loss", "set": "validation", "metric": "loss_by_depth"}
+    run = run_of(*(labels | {"symbol": str(depth), "value": float(depth)} for depth in (10, 1, 2)))
+    lines = plot.plot_curves([Arm("main", [run])], ["validation/loss_by_depth"]).axes[0].lines
+    assert [line.get_ydata()[0] for line in lines] == [1, 2, 10]
+
+
+def test_a_huge_png_is_refused_before_it_is_drawn(tmp_path, monkeypatch):
+    monkeypatch.setattr(plot, "Canvas", None)
+    with pytest.raises(InputError, match="too large for a PNG"):
+        plot.save_plot([], ["loss"], plot.View(), (100, 100), tmp_path / "huge.png")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="no device that is always full")
+@pytest.mark.parametrize("name", ["x.pdf", "x.svg", "x.png", "x.csv"])
+def test_a_full_disk_is_named_and_the_earlier_file_kept(name, tmp_path):
+    out, log = tmp_path / name, pd.DataFrame({"step": range(1, 6), "loss": range(5)})
+    out.write_text("earlier")
+    log.to_csv(tmp_path / "log.csv", index=False)
+    (tmp_path / f".{name}.partial").symlink_to("/dev/full")
+    if name == "x.csv":
+        with pytest.raises(InputError) as refusal:
+            save_csv(log, out)
+        said = str(refusal.value)
+    else:
+        said = folscope("plot", tmp_path / "log.csv", "--curve", "loss", "--out", out, code=2).err
+    assert f"{out}: could not be written: No space left" in said and out.read_text() == "earlier"
