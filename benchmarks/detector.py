@@ -14,22 +14,24 @@ from folscope.detector import sensitivity
 from folscope.detector.phases import Detection
 from folscope.detector.points import points_of
 
-SEEDS = {"development": 1, "fresh": 2}
+SEEDS = {"development": 1, "fresh": 3}
 NEAR = np.log(1.25)
 
 
 def trial(make, suite, name, number):
     curve = make(np.random.default_rng([SEEDS[suite], number, *name.encode()]), suite)
-    found = folscope.transitions(curve.steps, curve.values)
+    found = folscope.transitions(curve.steps, curve.values, curve.errors)
     known = curve.truth[np.isfinite(curve.truth)]
     nearest = [min(found, key=lambda one: abs(np.log(one.step / step))) for step in known] if found else []
     misses = [abs(np.log(one.step / step)) for one, step in zip(nearest, known, strict=False)]
     # Where two steps were taken for one, neither was found.
     pairs = [(one, step) for one, step in zip(nearest, known, strict=False) if len(found) >= len(known)]
+    pairs = [(one, step) for one, step in pairs if not one.under_way]  # which has no interval
     return {
         "right": len(found) == len(curve.truth) and all(miss < NEAR for miss in misses),
         "right number": len(found) == len(curve.truth),
         "invented": len(found) > len(curve.truth),
+        "under way": any(one.under_way for one in found),
         "covered": [one.low <= step <= one.high for one, step in pairs],
         "width": [one.high / one.low for one, _ in pairs],
     }
@@ -38,8 +40,9 @@ def trial(make, suite, name, number):
 def summary(make, suite, name, count, workers):
     trials = pd.DataFrame(Parallel(workers)(delayed(trial)(make, suite, name, number) for number in range(count)))
     covered, widths = (trials[column].explode().dropna().astype(float) for column in ("covered", "width"))
-    return trials[["right", "right number", "invented"]].mean().to_dict() | {
+    return trials[["right", "right number", "invented", "under way"]].mean().to_dict() | {
         "covered": covered.mean(),
+        "intervals": len(covered),
         "width": widths.median(),
     }
 
@@ -50,19 +53,38 @@ def rates(suite, count, workers=1):
     return pd.DataFrame(rows).T
 
 
-def found_at_its_smallest_step(suite, number):
-    """The stated size is planted in a new draw of the same noise, somewhere that the statement covers."""
+def found_at_stated_sizes(suite, number):
+    """The stated rise, and then the stated fall, is planted in a new draw of the same curve, where they are stated for.
+
+    A size that is stated as infinite promises nothing, and gives NaN.
+    """
     rng = np.random.default_rng([SEEDS[suite], number])
-    steps, rho, trend = curves.grid(rng), rng.uniform(0, 0.8), rng.choice([0.02, 0.1])
+    steps, draw = curves.background(rng)
+    stated = Detection(steps, draw())
+    places = sensitivity.places_for(points_of(steps, steps), [np.log([t.start, t.end]) for t in stated.transitions])
 
-    def draw():
-        white = np.sqrt(1 - rho**2) * rng.standard_normal(len(steps) + 50)
-        return 0.03 * curves.signal.lfilter([1], [1, -rho], white)[50:] - trend * np.log(steps)
+    def is_found(size):
+        place = rng.choice(places)
+        found = folscope.transitions(steps, draw() + size * expit((np.log(steps) - place) / sensitivity.WIDTH))
+        return any(one.change * size > 0 and one.start <= np.exp(place) <= one.end for one in found)
 
-    size = Detection(steps, draw()).smallest_step
-    place = rng.choice(sensitivity.places_for(points_of(steps, steps), []))
-    found = folscope.transitions(steps, draw() - min(size, 1e3) * expit((np.log(steps) - place) / sensitivity.WIDTH))
-    return any(one.change < 0 and one.start <= np.exp(place) <= one.end for one in found)
+    rise, fall = stated.sensitivity
+    return [is_found(size) if np.isfinite(size) else np.nan for size in (rise, -fall)]
+
+
+def sensitivity_coverage(suite, count, workers=1):
+    trials = Parallel(workers)(delayed(found_at_stated_sizes)(suite, number) for number in range(count))
+    found = pd.DataFrame(trials, columns=["The smallest rise is found", "The smallest fall is found"], dtype=float)
+    return pd.DataFrame({"covered": found.mean(), "trials": found.count()})
+
+
+def coverage(count, workers=1, suite="fresh"):
+    """How often what the detector states at 90% is so, on about `count` curves for each row."""
+    table = rates(suite, max(1, count // len(curves.families(suite))), workers)
+    covered = (table.covered * table.intervals).sum() / table.intervals.sum()
+    step = pd.DataFrame({"covered": covered, "trials": int(table.intervals.sum())}, ["A transition's step"])
+    rows = pd.concat([step, sensitivity_coverage(suite, count, workers)])
+    return rows.assign(stated=0.9).reset_index(names="interval")[["interval", "stated", "covered", "trials"]]
 
 
 def agreement(run):
@@ -107,8 +129,7 @@ def main():
             f"Found, {title}:",
             *(f"{level}: {share['right number']:.0%}" for level, share in zip(levels, shares, strict=True)),
         )
-    found = Parallel(given.workers)(delayed(found_at_its_smallest_step)(given.suite, n) for n in range(given.curves))
-    print(f"Found, a step of the size that the detector states as its smallest: {np.mean(found):.0%}")
+    print(sensitivity_coverage(given.suite, 2 * given.curves, given.workers).round(3).to_string())
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ class MadeUp(NamedTuple):
     steps: np.ndarray
     values: np.ndarray
     truth: np.ndarray  # the step of each transition
-    is_dense: bool = True
+    errors: np.ndarray | None = None
 
 
 def grid(rng):
@@ -102,7 +102,7 @@ def sparse(rng, suite):
     shape, place, width = _one_of(rng, LOPSIDED[suite]), rng.uniform(5, 8.5), rng.uniform(0.15, 0.45)
     values = 0.2 + 0.7 * shape((np.log(PYTHIAS_STEPS) - place) / width)
     values += noise(rng, len(values), rng.uniform(0.002, 0.015), 0.5)
-    return MadeUp(PYTHIAS_STEPS, values, np.exp([place + width * _middle(shape)]), is_dense=False)
+    return MadeUp(PYTHIAS_STEPS, values, np.exp([place + width * _middle(shape)]))
 
 
 def growing_noise(rng, suite):
@@ -146,7 +146,63 @@ def faint(rng, suite, size=None):
     return MadeUp(steps, values, np.exp([place]))
 
 
+def early(rng, suite):
+    """One change between the second and fourth of 30 to 300 evenly spaced steps, in a log that has step 0."""
+    steps, place = 10.0 * np.arange(rng.integers(30, 300)), rng.uniform(20, 40)
+    values = _one_of(rng, SHAPES[suite])(np.log(steps.clip(1e-9) / place) / rng.uniform(0.1, 0.3))
+    return MadeUp(steps, values + noise(rng, len(steps), rng.uniform(0.001, 0.02), 0.5), np.array([place]))
+
+
+def late(rng, suite):
+    """A noisy rise that ends shortly before the log does."""
+    steps, width = np.arange(25.0, 2001, 25), rng.uniform(0.04, 0.08)
+    place = np.log(steps[-1]) - rng.uniform(6, 10) * width
+    values = _one_of(rng, SHAPES[suite])((np.log(steps) - place) / width)
+    return MadeUp(steps, values + noise(rng, len(steps), rng.uniform(0.03, 0.15), 0.5), np.exp([place]))
+
+
+def outliers(rng, suite):
+    """Flat from step 0, with heavy-tailed noise, and up to a tenth of the points far too low."""
+    steps = 25.0 * np.arange(rng.integers(30, 150))
+    drops = (rng.random(len(steps)) < rng.uniform(0, 0.1)) * rng.uniform(0, 0.7, len(steps))
+    return MadeUp(steps, 0.9 + 0.005 * rng.standard_t(3, len(steps)) - drops, np.array([]))
+
+
+def ten_examples(rng, suite):
+    """An accuracy on ten examples, each learned at its own step. The truth is the middle for all such examples."""
+    steps, place, width = grid(rng), rng.uniform(3.5, 6.5), rng.uniform(0.1, 0.3)
+    learned = rng.logistic(place, width, (10, 1))
+    accuracy = (np.log(steps) + rng.normal(0, width / 2, (10, len(steps))) > learned).mean(0)
+    return MadeUp(steps, accuracy, np.exp([place]), errors=np.sqrt(accuracy * (1 - accuracy) / 9))
+
+
+def background(rng):
+    """Steps, and a function that draws values for them: a level, a line or a power law, at times with a fall in it."""
+    steps = PYTHIAS_STEPS if rng.random() < 0.15 else any_grid(rng)
+    x, rho, size = np.log(steps), rng.uniform(0, 0.8), rng.choice([0.003, 0.03])
+    mean = [0 * x, -0.02 * x, -0.1 * x, 3 * (1 + steps / 10) ** -0.3][rng.integers(4)]
+    mean = mean - rng.choice([0, 0, 1]) * special.expit((x - rng.uniform(4, 7)) / 0.15)
+
+    def draw():
+        return mean + size * signal.lfilter([np.sqrt(1 - rho**2)], [1, -rho], rng.standard_normal(len(x) + 50))[50:]
+
+    return steps, draw
+
+
 def families(suite):
     steps = {name: lambda rng, _, shape=shape: planted(rng, shape) for name, shape in SHAPES[suite].items()}
-    others = [flat, power_law, lopsided, sparse, growing_noise, spikes, close, faint]
+    others = [
+        flat,
+        power_law,
+        lopsided,
+        sparse,
+        growing_noise,
+        spikes,
+        close,
+        faint,
+        early,
+        late,
+        outliers,
+        ten_examples,
+    ]
     return steps | {family.__name__.replace("_", " "): family for family in others}

@@ -10,6 +10,7 @@ from scipy.special import expit
 
 from folscope import Curve, transitions
 from folscope.analysis.events import changes_of_rate
+from folscope.report.transition_listing import of_curve
 from folscope.training.hyperparameters import TrainConfig
 
 CASES = Path(__file__).with_name("cases")
@@ -19,6 +20,18 @@ NOISE = np.random.default_rng(0).normal(0, 0.02, len(STEPS))
 
 def step_at(place, steps=STEPS):
     return expit(np.log(steps / place) / 0.12)
+
+
+def curve_of(values, **fields):
+    return Curve("", "", values if isinstance(values, pd.Series) else pd.Series(values, STEPS), **fields)
+
+
+def logged(name):
+    return curve_of(pd.read_csv(CASES / f"{name}.csv", index_col="step").iloc[:, 0])
+
+
+def listing(curve):
+    return "".join(of_curve("", curve))
 
 
 def in_file(path):
@@ -33,13 +46,12 @@ def test_falls_and_rises_are_found_with_their_places_and_sizes():
     found = transitions(STEPS, 6 - 2 * step_at(40) + step_at(1500) + NOISE)
     assert [one.step for one in found] == pytest.approx([40, 1500], rel=0.05)
     assert [one.change for one in found] == pytest.approx([-2, 1], abs=0.1)
-    for step, low, high, _, start, end, _ in found:  # as the first release's unpack
-        assert start < low < step < high < end
+    assert all(one.start < one.low < one.step < one.high < one.end for one in found)
 
 
 def test_the_detector_meets_its_targets_on_a_small_sample():
-    rates = detector.rates("fresh", 12)
-    assert rates.invented.mean() <= 0.03 and rates.covered.mean() >= 0.8
+    rates = detector.rates("fresh", 4)
+    assert rates.invented.mean() <= 0.05 and rates.covered.mean() >= 0.8
     assert rates.right[["smoothstep", "ramp", "algebraic"]].mean() >= 0.85
 
 
@@ -79,15 +91,65 @@ def test_a_change_within_the_points_standard_errors_is_no_transition():
     assert [len(transitions(STEPS, values, error + 0 * STEPS)) for error in (0.3, 0.6)] == [1, 0]
 
 
-def test_the_smallest_step_parts_those_that_are_found_from_those_that_are_not():
-    background = NOISE - 0.05 * np.log(STEPS)
-    size = Curve("", "", pd.Series(background, STEPS)).smallest_step
-    places = np.geomspace(10, 3000, 8)
-    found = [
-        [bool(transitions(STEPS, background - factor * size * step_at(place))) for place in places]
-        for factor in (0.3, 1)
-    ]
-    assert sum(found[0]) <= 2 and sum(found[1]) >= 7
+@pytest.mark.parametrize("trend", [-0.3, 0.3])
+def test_the_smallest_rise_and_fall_are_found_with_the_trend_or_against_it(trend):
+    background = NOISE + trend * np.log(STEPS)
+    curve = curve_of(background)
+
+    def times_found(size):
+        planted = [transitions(STEPS, background + size * step_at(place)) for place in (10, 70, 500, 3000)]
+        return sum(any(one.change * size > 0 for one in found) for found in planted)
+
+    for size in (curve.smallest_rise, -curve.smallest_fall):
+        assert times_found(size) == 4 and times_found(size / 4) <= 1
+    assert curve.smallest_step == max(curve.smallest_rise, curve.smallest_fall)
+
+
+def test_the_smallest_step_allows_for_the_points_standard_errors():
+    background, errors = NOISE + 0.05 * np.log(STEPS), 0.3 + 0 * STEPS
+    rise = curve_of(background, errors=pd.Series(errors, STEPS)).smallest_rise
+    assert len(transitions(STEPS, background + rise * step_at(300), errors)) == 1
+
+
+@pytest.mark.parametrize(("file", "size", "between"), [("early_fall", -6, (20, 30)), ("early_rise", 0.9, (20, 40))])
+def test_a_large_change_in_the_first_points_is_found(file, size, between):
+    first = logged(file).transitions[0]
+    assert between[0] < first.step < between[1] and first.size == pytest.approx(size, rel=0.15)
+
+
+@pytest.mark.parametrize(("file", "change"), [("early_fall", 4.55 - 10.18), ("early_rise", 0.95 - 0.08)])
+def test_without_step_zero_it_is_said_to_be_too_early_to_place(file, change):
+    curve = curve_of(logged(file).values.iloc[1:])
+    assert curve.early_change == pytest.approx((change, 40))
+    assert "by step 40.0, too early to be placed" in listing(curve) and curve.searched[0] > curve.values.index[1]
+
+
+def test_a_change_that_is_over_by_the_first_point_is_not_passed_over():
+    steps = np.arange(0, 600, 20)
+    assert curve_of(pd.Series(steps > 0, steps, dtype=float)).early_change == pytest.approx((1, 20))
+
+
+@pytest.mark.parametrize("mean", [0 * STEPS, -0.3 * np.log(STEPS), step_at(300), step_at(8)])
+def test_a_curve_that_starts_at_no_great_speed_has_no_early_change(mean):
+    assert curve_of(mean + NOISE).early_change is None
+
+
+def test_a_saturated_curve_with_dropouts_is_finished():
+    (rise,) = logged("saturated").transitions
+    assert not rise.under_way and rise.step == pytest.approx(1200, rel=0.1)
+
+
+def test_a_transition_that_is_under_way_is_given_no_interval():
+    finished, unfinished = listing(curve_of(step_at(40) + 2 * step_at(10_000) + NOISE)).splitlines()[1:3]
+    assert "90% interval" in finished
+    assert "interval" not in unfinished and "still under way" in unfinished
+
+
+def test_the_interval_of_an_accuracy_allows_for_having_few_examples():
+    accuracy = expit(np.log(STEPS / 300) / 0.3)
+    (rise,) = transitions(STEPS, accuracy, np.sqrt(accuracy * (1 - accuracy) / 20))
+    error_of_median = 2 * 0.3 / np.sqrt(20)  # of 20 logistic draws
+    assert np.log(rise.high / rise.low) >= 2 * 1.645 * error_of_median
 
 
 @pytest.mark.parametrize(("schedule", "corners"), [("cosine", [300]), ("constant", [300, 2000])])

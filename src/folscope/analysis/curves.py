@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from folscope.analysis.events import Event
+from folscope.detector.early_change import EarlyChange
 from folscope.detector.phases import Detection, Transition
 from folscope.detector.points import TooFewPoints
 from folscope.store.declarations import CurveSpec, Declaration, Metric
@@ -42,9 +43,10 @@ class Curve:
 
     @cached_property
     def _detection(self) -> Detection | None:
+        steps = self.values.index.to_numpy(float) - self.origin
+        errors = None if self.errors is None else self.errors.to_numpy(float)
         try:
-            errors = None if self.errors is None else self.errors.to_numpy(float)
-            return Detection(self.values.index.to_numpy(float) - self.origin, self.values.to_numpy(float), errors)
+            return Detection(steps, self.values.to_numpy(float), errors, self.least_change)
         except TooFewPoints:
             return None
 
@@ -53,11 +55,8 @@ class Curve:
         """Its sudden changes, in order. None if it has too few points to tell."""
         if self._detection is None:
             return None
-        large = [
-            transition for transition in self._detection.transitions if abs(transition.change) >= self.least_change
-        ]
-        placed = [transition.later_by(self.origin) for transition in large]
-        return [transition.changed(coincides=self._events_near(transition)) for transition in placed]
+        placed = [transition.later_by(self.origin) for transition in self._detection.transitions]
+        return [replace(transition, coincides=self._events_near(transition)) for transition in placed]
 
     def _events_near(self, transition: Transition) -> tuple[str, ...]:
         """Those near its interval, or near its start if it is under way."""
@@ -65,9 +64,30 @@ class Curve:
         return tuple(event.label for event in self.events if low / _NEAR <= event.step <= high * _NEAR)
 
     @property
+    def early_change(self) -> EarlyChange | None:
+        """A change that was at its fastest from the first points, too early to be placed as a transition."""
+        early = None if self._detection is None else self._detection.early_change
+        return None if early is None else early._replace(step=early.step + self.origin)
+
+    @property
+    def smallest_rise(self) -> float:
+        """The smallest further rise that would have been found nine times in ten, within `searched`."""
+        return math.inf if self._detection is None else self._detection.sensitivity.rise
+
+    @property
+    def smallest_fall(self) -> float:
+        """The same for a fall, as a positive number."""
+        return math.inf if self._detection is None else self._detection.sensitivity.fall
+
+    @property
     def smallest_step(self) -> float:
-        """The smallest further step that would have been found nine times in ten. "None" means none above this."""
-        return math.inf if self._detection is None else max(self._detection.smallest_step, self.least_change)
+        """The larger of `smallest_rise` and `smallest_fall`. "No transition" means none above this size."""
+        return max(self.smallest_rise, self.smallest_fall)
+
+    @property
+    def searched(self) -> tuple[float, float] | None:
+        """The first and last step at which the smallest rise and fall hold."""
+        return None if self._detection is None else tuple((self._detection.searched + self.origin).tolist())
 
     @property
     def last(self) -> float:
@@ -165,6 +185,5 @@ def transitions_as_json(curves: Mapping[str, Curve]) -> dict[str, list[dict[str,
 
 
 def _as_json(transition: Transition) -> dict[str, Any]:
-    numbers = transition._asdict() | {"size": transition.size}
-    rounded = {key: float(f"{value:.6g}") for key, value in numbers.items()}
-    return rounded | {"under_way": transition.under_way, "coincides": list(transition.coincides)}
+    fields = asdict(transition) | {"coincides": list(transition.coincides)}
+    return {key: float(f"{value:.6g}") if isinstance(value, float) else value for key, value in fields.items()}

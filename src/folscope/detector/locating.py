@@ -4,13 +4,15 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import integrate, optimize, special
 
 from folscope.detector.noise_model import Noise
+from folscope.detector.points import Points
 from folscope.detector.stretches import Burst, Stretch
 
+_Z = special.ndtri(0.95)
 _HALF_SPEED = 1.763  # widths from a logistic's centre, where it has half of its top speed
-_EDGE = 4.86  # and where it has 3%
+_SLOW, _EDGE = 2.89, 4.86  # and where it has 20% and 3%
 _LOPSIDED = 0.35  # the prior's deviation of half the log ratio of the two sides' widths
 _BAD_FIT, _FEWEST_TO_NARROW = 1.5, 16
 # Other shapes would put the middle elsewhere, by these shares of the two widths' difference and of the gap there.
@@ -28,6 +30,7 @@ class Located(NamedTuple):
     before: float  # the value at the start
     after: float
     size: float  # the part of the change that the background trend does not explain
+    under_way: bool = False
 
 
 class _Shape(NamedTuple):
@@ -62,11 +65,16 @@ class _LocalFit(NamedTuple):
     margin: float  # of the middle's 90% interval
     misfit: float  # how much rougher than the noise the residuals are
 
+    def has_slowed_by(self, x: float) -> bool:
+        """To a fifth of its top speed, even if its middle is well after the end of its interval."""
+        return self.shape.peak + _SLOW * self.shape.widths[1] + 2 * self.margin < x
 
-def located(x: np.ndarray, y: np.ndarray, noise: Noise, burst: Burst, window: slice) -> Located:
-    if burst.after is None:
-        return _under_way(x[window], y[window], noise.within(window), y[burst.fast.last] - y[burst.fast.first])
+
+def located(points: Points, noise: Noise, burst: Burst, window: slice) -> Located:
+    x, y = points.x, points.y
     whole = placing = _fitted(x, y, noise, burst.fast, window)
+    if burst.after is None and not whole.has_slowed_by(x[-1]):
+        return _under_way(x[window], y[window], noise.within(window), y[burst.fast.last] - y[burst.fast.first])
     # A shape that misses the points would misplace the middle, so that is then taken from fewer of them.
     core, nearer = burst.core, window
     while placing.misfit > _BAD_FIT and nearer.stop - nearer.start > max(
@@ -75,19 +83,34 @@ def located(x: np.ndarray, y: np.ndarray, noise: Noise, burst: Burst, window: sl
         nearer = slice((nearer.start + min(core.first, nearer.stop)) // 2, (nearer.stop + core.last + 2) // 2)
         placing = _fitted(x, y, noise, core, nearer)
     middle = placing.shape.middle
-    low, high = max(x[window][0], middle - placing.margin), min(x[window][-1], middle + placing.margin)
+    of_examples = _Z * _sampling_error(points, window, whole.shape.size)
+    margin = math.hypot(placing.margin, of_examples)
+    low, high = max(x[window][0], middle - margin), min(x[window][-1], middle + margin)
 
     shape, x = whole.shape, x[window]
     after = int(np.searchsorted(x, middle).clip(1, len(x) - 1))
     gap = x[after - 1 : after + 1]
     if abs(np.diff(shape.step(gap))[0]) > 0.85 * abs(shape.size):  # it falls between two points
-        low, high = gap + np.diff(gap) * [0.05, -0.05]
+        low, high = (gap + (0.05 * np.diff(gap) - of_examples) * [1, -1]).clip(x[0], x[-1])
     left, right = shape.widths
     ends = np.array([min(low, max(x[0], shape.peak - _EDGE * left)), max(high, min(x[-1], shape.peak + _EDGE * right))])
     before, after = shape.at(ends)
     return Located(
         min(high, max(low, middle)), low, high, ends[0], ends[1], before, after, np.diff(shape.step(ends))[0]
     )
+
+
+def _sampling_error(points: Points, window: slice, size: float) -> float:
+    """Of the middle. Test examples are learned at different steps, so other examples would put it elsewhere.
+
+    That shows as standard errors that are greater during the transition than at its ends. A curve that is off by
+    them throughout has moved sideways by their area over its size.
+    """
+    if points.errors is None or not size:
+        return 0.0
+    errors = points.errors[window]
+    excess = (errors - errors[[0, -1]].max()).clip(0)
+    return float(integrate.trapezoid(excess, points.x[window])) / abs(size)
 
 
 def _fitted(x: np.ndarray, y: np.ndarray, noise: Noise, fast: Stretch, window: slice) -> _LocalFit:
@@ -120,11 +143,11 @@ def _fitted(x: np.ndarray, y: np.ndarray, noise: Noise, fast: Stretch, window: s
     left, right = shape.widths
     gap = np.interp(shape.middle, (x[1:] + x[:-1]) / 2, np.diff(x))
     error = math.hypot(error, _SHAPE_ERROR * (right - left), _GAP_ERROR * gap)
-    return _LocalFit(shape, special.ndtri(0.95) * error, misfit)
+    return _LocalFit(shape, _Z * error, misfit)
 
 
 def _under_way(x: np.ndarray, y: np.ndarray, noise: Noise, rise: float) -> Located:
-    """From two lines that meet where it starts. Its middle may yet come, so the interval runs to the last point."""
+    """From two lines that meet where it starts. Its middle may yet come, so it has no interval."""
 
     def fitted(start: float) -> tuple[float, float, np.ndarray]:
         basis = np.array([np.ones(len(x)), x - start, (x - start).clip(0)])
@@ -137,4 +160,4 @@ def _under_way(x: np.ndarray, y: np.ndarray, noise: Noise, rise: float) -> Locat
     span = x[-1] - start
     change = (trend + extra) * span
     size = extra * span if trend * change > 0 else change
-    return Located(start + span / 2, start, x[-1], start, x[-1], level, level + change, size)
+    return Located(start + span / 2, start, x[-1], start, x[-1], level, level + change, size, under_way=True)

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
+from folscope.detector.early_change import EarlyChange, early_change_of
 from folscope.detector.locating import Located, located
-from folscope.detector.noise_model import noise_of
-from folscope.detector.points import Points, points_of
-from folscope.detector.sensitivity import smallest_step
+from folscope.detector.noise_model import Noise, noise_of
+from folscope.detector.points import Points, needs_step_zero, points_of, with_step_zero
+from folscope.detector.sensitivity import Sensitivity, searched, sensitivity_of
 from folscope.detector.stretches import SMALLEST, Burst, Stretches
 
 Numbers = Sequence[float] | np.ndarray
@@ -19,7 +20,15 @@ _REACH = 1.5  # in log steps: how far beyond its fast stretch a transition's fit
 _ABOVE_ERROR = 2  # standard errors of a point. A smaller change might be particular to the test examples
 
 
-class _Released(NamedTuple):
+@dataclass(frozen=True)
+class Transition:
+    """`low` to `high` is a 90% interval for `step`. The curve moves by `change` from `start` to `end`, and is at
+    `level` half-way. `size` is the change less the background trend's.
+
+    One that is `under_way` had not slowed by the last point. It has no interval: `low` to `high` is its stretch so far.
+    `coincides` names the changes of learning rate or data that come at about the same step.
+    """
+
     step: float
     low: float
     high: float
@@ -27,79 +36,79 @@ class _Released(NamedTuple):
     start: float
     end: float
     level: float
-
-
-class Transition(_Released):
-    """`low` to `high` is a 90% interval for `step`. The curve moves by `change` from `start` to `end`, and is at
-    `level` half-way. These seven unpack as a tuple.
-
-    `size` is the change less the background trend's. One that is `under_way` had not slowed by the last point.
-    `coincides` names the changes of learning rate or data that come at about the same step.
-    """
-
-    size: float = math.nan
+    size: float
     under_way: bool = False
     coincides: tuple[str, ...] = ()
-
-    def __repr__(self) -> str:
-        numbers = [f"{name}={value:.4g}" for name, value in (self._asdict() | {"size": self.size}).items()]
-        return f"Transition({', '.join(numbers)}, under_way={self.under_way}, coincides={self.coincides})"
 
     @property
     def remarks(self) -> list[str]:
         remarks = ["still under way at the last point"] if self.under_way else []
         return remarks + [f"coincides with {event}" for event in self.coincides]
 
-    def changed(self, **changes: Any) -> "Transition":
-        fields = self._asdict() | {key: changes.pop(key) for key in self._fields if key in changes}
-        transition = Transition(**fields)
-        vars(transition).update(vars(self) | changes)
-        return transition
-
     def later_by(self, steps: float) -> "Transition":
-        return self.changed(**{key: getattr(self, key) + steps for key in ("step", "low", "high", "start", "end")})
+        return replace(self, **{key: getattr(self, key) + steps for key in ("step", "low", "high", "start", "end")})
 
 
 class Detection:
-    """What the detector makes of one curve. Raises `TooFewPoints`."""
+    """What the detector makes of one curve. Raises `TooFewPoints`.
 
-    def __init__(self, steps: Numbers, values: Numbers, errors: Numbers | None = None) -> None:
-        errors = None if errors is None else np.asarray(errors, float)
-        self._points = points = points_of(np.asarray(steps, float), np.asarray(values, float), errors)
-        self._is_constant = np.ptp(points.y) <= 1e-9 * abs(points.y).max()
-        self.transitions: list[Transition] = []
-        if not self._is_constant:
-            self._noise = noise_of(points)
-            stretches = Stretches(points, self._noise)
-            bursts = [burst for sign in (-1, 1) for burst in stretches.bursts(sign)]
-            self.transitions = sorted(self._transitions(sorted(bursts, key=lambda burst: sum(burst.fast))))
+    A transition must move the curve by at least `least_change`.
+    """
 
-    def _transitions(self, bursts: list[Burst]) -> list[Transition]:
-        points = self._points
-        bursts = [burst for burst in bursts if _lasts(points, burst)]
-        transitions = []
-        for number, burst in enumerate(bursts):
-            window = _window(points.x, burst, bursts[:number], bursts[number + 1 :])
-            place = located(points.x, points.y, self._noise, burst, window)
-            if burst.sign * (place.after - place.before) >= _least_change(points, place):
-                transitions.append(_transition(place, under_way=burst.after is None))
-        return transitions
+    def __init__(self, steps: Numbers, values: Numbers, errors: Numbers | None = None, least_change: float = 0) -> None:
+        steps, values = np.asarray(steps, float), np.asarray(values, float)
+        points = self._from_start = points_of(steps, values, None if errors is None else np.asarray(errors, float))
+        if len(at_zero := values[(steps == 0) & np.isfinite(values)]):
+            self._from_start = with_step_zero(points, at_zero.mean())
+            if needs_step_zero(points, at_zero.mean()):
+                points = self._from_start
+        self._points = points
+        self.searched = np.exp(searched(points))  # the first and last step for which `sensitivity` holds
+        self._least_change = _least_change(points).clip(least_change)  # at each point
+        is_constant = np.ptp(points.y) <= 1e-9 * abs(points.y).max()
+        self._noise = None if is_constant else noise_of(points)
+        self.transitions = [] if self._noise is None else _transitions(points, self._noise, self._least_change)
 
     @cached_property
-    def smallest_step(self) -> float:
-        """So "no transition" means none above this size. It is 0 for a constant, on which any step would show."""
-        if self._is_constant:
-            return 0.0
+    def sensitivity(self) -> Sensitivity:
+        """So "no transition" means none above these sizes. On a constant, any step that counts would show."""
+        if self._noise is None:
+            return Sensitivity(*[float(self._least_change.max())] * 2)
         taken = [(math.log(transition.start), math.log(transition.end)) for transition in self.transitions]
-        return smallest_step(self._points, Stretches(self._points, self._noise), taken)
+        return sensitivity_of(self._points, self._noise, taken, self._least_change)
+
+    @cached_property
+    def early_change(self) -> EarlyChange | None:
+        points = self._from_start
+        noise = 0 * points.x if self._noise is None else np.interp(points.x, self._points.x, self._noise.scale)
+        # The calm after it may lie before the first transition or, if that is a broad one, in its foot.
+        limits = np.log([self.transitions[0].start, self.transitions[0].low]) if self.transitions else [math.inf]
+        for until in limits:
+            early = early_change_of(points, noise, until)
+            if early and abs(early.change) > self._least_change[0]:
+                return early
+        return None
 
 
 def transitions(steps: Numbers, values: Numbers, errors: Numbers | None = None) -> list[Transition]:
     """The sudden changes in any curve, in order. `errors` are the values' standard errors, if they are known.
 
-    Step 0 and values that are not finite are left out. Under 12 points raise `ValueError`.
+    Values that are not finite are left out. Under 12 points after step 0 raise `ValueError`.
     """
     return Detection(steps, values, errors).transitions
+
+
+def _transitions(points: Points, noise: Noise, least_change: np.ndarray) -> list[Transition]:
+    stretches = Stretches(points, noise)
+    bursts = [burst for sign in (-1, 1) for burst in stretches.bursts(sign) if _lasts(points, burst)]
+    bursts.sort(key=lambda burst: sum(burst.fast))
+    found = []
+    for number, burst in enumerate(bursts):
+        place = located(points, noise, burst, _window(points.x, burst, bursts[:number], bursts[number + 1 :]))
+        needed = np.interp(np.linspace(place.start, place.end, 20), points.x, least_change).max()
+        if burst.sign * (place.after - place.before) >= needed:
+            found.append(_transition(place))
+    return sorted(found, key=lambda transition: transition.step)
 
 
 def _lasts(points: Points, burst: Burst) -> bool:
@@ -123,13 +132,12 @@ def _window(x: np.ndarray, burst: Burst, earlier: list[Burst], later: list[Burst
     return slice(max(0, int(start)), int(stop))
 
 
-def _least_change(points: Points, place: Located) -> float:
-    along = np.linspace(place.start, place.end, 20)
-    error = 0 if points.errors is None else np.interp(along, points.x, points.errors).max()
-    return float(max(SMALLEST * np.ptp(points.y), _ABOVE_ERROR * error))
+def _least_change(points: Points) -> np.ndarray:
+    errors = np.zeros(len(points.x)) if points.errors is None else points.errors
+    return np.maximum(SMALLEST * np.ptp(points.y), _ABOVE_ERROR * errors)
 
 
-def _transition(place: Located, under_way: bool) -> Transition:
+def _transition(place: Located) -> Transition:
     step, low, high, start, end = map(math.exp, place[:5])
     change, level = float(place.after - place.before), float(place.before + place.after) / 2
-    return Transition(step, low, high, change, start, end, level).changed(size=float(place.size), under_way=under_way)
+    return Transition(step, low, high, change, start, end, level, float(place.size), place.under_way)

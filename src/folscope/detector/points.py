@@ -8,7 +8,9 @@ from scipy import ndimage
 FEWEST_POINTS = 12
 _MOST_POINTS = 160
 _SPIKE = 6  # times the usual move from one point to the next
-_RARE = 0.03
+_MOST_SPIKES = 0.1  # as a share of the points
+_MOST_TICKS = 0.03  # the same, for a curve that stands quite still between them, as a count does
+_OPENING = 5  # points after the first
 
 
 class TooFewPoints(ValueError):
@@ -23,7 +25,7 @@ class Points(NamedTuple):
 
 
 def points_of(steps: np.ndarray, values: np.ndarray, errors: np.ndarray | None = None) -> Points:
-    """Without step 0, values that are not finite, and spikes. A dense curve is averaged in bins of equal width."""
+    """Without step 0, values that are not finite, and spikes. A dense curve is averaged in equal bins."""
     usable = np.isfinite(steps) & np.isfinite(values) & (steps > 0)
     if errors is not None:
         errors = errors[usable] if np.isfinite(errors[usable]).all() else None
@@ -36,6 +38,23 @@ def points_of(steps: np.ndarray, values: np.ndarray, errors: np.ndarray | None =
         return points
     x = points.x
     return _without_spikes(_pooled(points, ((x - x[0]) / (x[-1] - x[0]) * (_MOST_POINTS - 1e-6)).astype(int)))
+
+
+def with_step_zero(points: Points, value: float) -> Points:
+    """Step 0 has no logarithm. It stands at 1/e of the first step, which gives that gap the top speed, against log
+    step, of a curve that crosses it linearly.
+    """
+    errors = None if points.errors is None else np.r_[points.errors[0], points.errors]
+    return Points(np.r_[points.x[0] - 1, points.x], np.r_[value, points.y], np.r_[1, points.counts], errors)
+
+
+def needs_step_zero(points: Points, value: float) -> bool:
+    """Whether much of the curve's change comes in its first points, and only step 0 shows the calm before it.
+
+    Otherwise step 0 is left out, since an untrained model's value would dwarf the rest of the curve.
+    """
+    opening = abs(points.y[_OPENING] - points.y[0])
+    return bool(opening > np.ptp(points.y) / 3 and opening > 2 * abs(points.y[0] - value))
 
 
 def _pooled(points: Points, keys: np.ndarray) -> Points:
@@ -55,6 +74,7 @@ def _without_spikes(points: Points) -> Points:
     usual_move = ndimage.median_filter(abs(np.diff(y, prepend=y[1])), 15, mode="mirror")
     median = ndimage.median_filter(y, 3 if len(y) < 40 else 7, mode="nearest")
     calm = abs(y - median) <= _SPIKE * usual_move
-    if (~calm).sum() > max(4, _RARE * len(y)):  # then they are the curve's noise, and must count as such
+    most = _MOST_SPIKES if usual_move[~calm].all() else _MOST_TICKS
+    if (~calm).sum() > max(4, most * len(y)):  # then they are the curve's noise, and must count as such
         return points
     return Points(points.x[calm], y[calm], points.counts[calm], None if points.errors is None else points.errors[calm])

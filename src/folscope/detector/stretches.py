@@ -23,7 +23,7 @@ class Stretch(NamedTuple):
 
 
 class Burst(NamedTuple):
-    """A fast stretch, between the slow ones that show it to be so. One that is still under way has none after it."""
+    """A fast stretch, between the slow ones that show it to be so. One at the curve's end may have none after it."""
 
     sign: int
     before: Stretch
@@ -53,15 +53,24 @@ class Stretches:
         centred = points.x - (weights @ points.x / weights.sum(1))[:, None]
         self.contrasts = weights * centred / (weights * centred**2).sum(1, keepdims=True)  # [stretch, point]
         self.slope = self.contrasts @ points.y
-        covariance = self.contrasts @ noise.covariance() @ self.contrasts.T
-        variance = covariance.diagonal()
-        self.error = np.sqrt(variance)
-        self.error_between = np.sqrt((variance[:, None] + variance - 2 * covariance).clip(1e-300))
-        self.precedes = self.last[:, None] <= self.first  # [earlier, later]
+        self._with_points = self.contrasts @ noise.covariance()  # [stretch, point]: their covariance
+        self.error = np.sqrt((self._with_points * self.contrasts).sum(1))
+
+    def error_between(self, some: np.ndarray) -> np.ndarray:
+        """[one of `some`, any stretch]: the standard error of the difference of their slopes."""
+        covariance = self._with_points[some] @ self.contrasts.T
+        return np.sqrt((self.error[some, None] ** 2 + self.error**2 - 2 * covariance).clip(1e-300))
+
+    def before(self, some: np.ndarray) -> np.ndarray:
+        """[one of `some`, any stretch]: whether the second ends by the start of the first."""
+        return self.last <= self.first[some, None]
+
+    def after(self, some: np.ndarray) -> np.ndarray:
+        return self.first >= self.last[some, None]
 
     def evidence(self, slope: np.ndarray, fast: np.ndarray) -> np.ndarray:
         """[fast stretch, any stretch]: by how many standard errors the one is faster, or 0 if that is not clear."""
-        speed, errors = slope[fast, None], self.error_between[fast]
+        speed, errors = slope[fast, None], self.error_between(fast)
         excess = (speed - slope) / errors
         moves = (speed * self.span[fast, None] >= SMALLEST * self.height) & (speed >= CLEAR * self.error[fast, None])
         return np.where(moves & (excess >= CLEAR) & (speed - FASTER * slope >= errors), excess, 0)
@@ -73,8 +82,8 @@ class Stretches:
         evidence = self.evidence(slope, fast)
         with np.errstate(divide="ignore"):
             clarity = np.log(evidence)
-        into_fast = np.where(self.precedes.T[fast], clarity, -np.inf)
-        out_of_fast = np.where(self.precedes[fast], clarity, -np.inf)
+        into_fast = np.where(self.before(fast), clarity, -np.inf)
+        out_of_fast = np.where(self.after(fast), clarity, -np.inf)
 
         chains: dict[int, list[int]] = {stretch: [stretch] for stretch in range(len(slope))}  # by their last stretch
         scores, chain = np.zeros(len(slope)), []

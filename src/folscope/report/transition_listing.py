@@ -7,24 +7,41 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
 from folscope.analysis.history import History
 from folscope.analysis.seeds import by_seed, matched
+from folscope.detector.phases import Transition
 
 
 def of_curve(name: str, curve: Curve) -> Iterator[str]:
-    if curve.transitions is None:
+    if curve.transitions is None or curve.searched is None:
         return
-    yield f"{name}: {len(curve.transitions) or 'none'}\n"
+    early = curve.early_change
+    yield f"{name}: {len(curve.transitions) or ('none that can be placed' if early else 'none')}\n"
+    if early:
+        yield f"  change {early.change:+.3g} by step {early.step:,.1f}, too early to be placed\n"
     for transition in curve.transitions:
-        yield (
-            f"  step {transition.step:,.1f} (90% interval {transition.low:,.1f} to {transition.high:,.1f}), "
-            f"change {transition.change:+.3g}, of which {transition.size:+.3g} above the trend"
-            + "".join(f"; {remark}" for remark in transition.remarks)
-            + "\n"
-        )
-    a_step = "a further step" if curve.transitions else "a step"
-    if math.isinf(curve.smallest_step):
-        yield f"  {a_step} could have been missed, whatever its size\n"
-    elif curve.smallest_step:
-        yield f"  {a_step} of {curve.smallest_step:.2g} would have been found nine times in ten\n"
+        change = f"change {transition.change:+.3g}, of which {transition.size:+.3g} above the trend"
+        yield "; ".join([f"  {_when(transition)}, {change}", *transition.remarks]) + "\n"
+    if curve.smallest_step:
+        first, last = curve.searched
+        yield f"  between steps {first:,.1f} and {last:,.1f}, {_sensitivity(curve)}\n"
+
+
+def _when(transition: Transition) -> str:
+    if transition.under_way:
+        return f"from step {transition.start:,.1f}"
+    return f"step {transition.step:,.1f} (90% interval {transition.low:,.1f} to {transition.high:,.1f})"
+
+
+def _sensitivity(curve: Curve) -> str:
+    a = "a further" if curve.transitions else "a"
+    sizes = {"rise": curve.smallest_rise, "fall": curve.smallest_fall}
+    found = [f"{a} {kind} of {size:.2g}" for kind, size in sizes.items() if math.isfinite(size)]
+    missed = [f"{a} {kind}" for kind, size in sizes.items() if math.isinf(size)]
+    clauses = []
+    if found:
+        clauses.append(f"{' or '.join(found)} would have been found nine times in ten")
+    if missed:
+        clauses.append(f"{' or '.join(missed)} of any size could have been missed")
+    return "; ".join(clauses)
 
 
 def across_seeds(runs: list[History]) -> Iterator[str]:
@@ -35,7 +52,8 @@ def across_seeds(runs: list[History]) -> Iterator[str]:
             yield f"{name}, matched between {len(arm.curves(name))} runs: {len(transitions) or 'none'}\n"
             for transition in transitions:
                 low, high = transition.span
-                yield (
-                    f"  step {transition.step:,.1f} ({low:,.1f} to {high:,.1f}), "
-                    f"change {transition.mean('change'):+.3g}, in {len(transition.members)} of {transition.seeds}\n"
-                )
+                when = f"step {transition.step:,.1f} ({low:,.1f} to {high:,.1f})"
+                if transition.under_way:
+                    when = f"from step {transition.mean('start'):,.1f}, still under way"
+                share = f"{len(transition.members)} of {transition.seeds}"
+                yield f"  {when}, change {transition.mean('change'):+.3g}, in {share}\n"
