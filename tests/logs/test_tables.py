@@ -1,3 +1,4 @@
+import html
 import io
 import json
 from pathlib import Path
@@ -41,6 +42,10 @@ FILES = {
     "json lines": "".join(f'{{"step": {s}, "Value": {v}, "note": "ok", "done": false}}\n' for s, v in ROWS),
     "long": "Step,Tag,value\n" + "".join(f"{s},Value,{v}\n" for s, v in ROWS),
     "odd columns": "step,Value,tokens,mixed\n" + "".join(f'{s},{v},"10,240",{s if s % 2 else "x"}\n' for s, v in ROWS),
+    "broken header": 'step,"wall\ntime",Value\n' + "".join(f"{s},{s * 3},{v}\n" for s, v in ROWS),
+    "clocks": "step,Value,time,elapsed_s,tok/sec,perf/samples_per_second,stepTime,tokens_seen\n"
+    + "".join(f"{s},{v},{s},{s},{v},{v},{v},{s * 64}\n" for s, v in ROWS),
+    "sorted as text": "step,Value\n" + "".join(sorted(f"{s},{v}\n" for s, v in ROWS)),
     "resumed": "step\tValue\n"
     + "".join(f"{s}\t{v}\n" for s, v in [*ROWS[:30], (ROWS[30][0], "nan"), (ROWS[31][0], 9), *ROWS[30:]]),
 }
@@ -72,6 +77,9 @@ def test_too_few_points_are_said_to_be_so(tmp_path):
         ("step,loss\n" + "".join(f"{step},1\n" for step in [*range(9), 0]), ":11: steps repeat"),
         ("step;loss\n1;2,345\n2;1,234\n", "a decimal mark?"),
         ("step,loss\n1,2,5\n", ":2: 3 cells"),
+        ('step,"my\nloss"\n1,2\n2,oops\n', ':4: "oops" in the column "my loss"'),
+        pytest.param("step" + "".join(f",k{n}" for n in range(5001)) + "\n1" + ",2" * 5001, "over 5,000", id="wide"),
+        pytest.param("step,tag,value\n" + "".join(f"1,k{n},2\n" for n in range(5001)), "over 5,000", id="long"),
     ],
 )
 def test_an_unclear_csv_is_refused_with_its_cause(tmp_path, text, cause):
@@ -102,18 +110,9 @@ def test_measurements_keep_their_column_whatever_it_is_called(tmp_path):
     assert list(curves_of(tmp_path / "log.csv").values()) == [{1: 0.5, 2: 0.25}, {1: 3, 2: 4}]
 
 
-def test_nanogpts_lines_and_abbreviated_numbers_are_read_whole(tmp_path):
-    (tmp_path / "log").write_text("step 250: train loss 3.98, val loss 4.08, tokens 950K\niter 500: tokens 1.5M\n")
-    assert {name: values for (_, name), values in curves_of(tmp_path / "log").items()} == {
-        "train loss": {250: 3.98},
-        "val loss": {250: 4.08},
-        "tokens": {250: 950e3, 500: 1.5e6},
-    }
-
-
-def test_a_log_by_epoch_is_read_by_it():
+def test_epochs_that_keras_counts_from_0_are_counted_from_1():
     (fall,) = json.loads(folscope("phases", CASES / "epoch-column-only.csv", "--json").out)["loss"]
-    assert 9 < fall["step"] < 10
+    assert 10 < fall["step"] < 11  # the loss is 2 in ten rows
 
 
 def test_a_column_with_a_counter_of_its_own_is_named_and_left_out():
@@ -136,8 +135,9 @@ def test_a_report_names_the_curves_and_logs_that_it_does_not_draw(tmp_path, monk
     for name, curves in {"a": ["loss", "norm"], "b": ["loss", "gap"], "c": ["tel"]}.items():
         pd.DataFrame({"step": STEPS, "lr": 0.1} | dict.fromkeys(curves, CURVE)).to_csv(f"{name}.csv", index=False)
     folscope("report", "a.csv", "b.csv", "c.csv", "--out", "out")
-    page = Path("out/report.html").read_text("utf-8")
-    assert "b.csv lacks norm" in page and "b.csv also has gap" in page and "No measure of a.csv is in c.csv" in page
+    page = html.unescape(Path("out/report.html").read_text("utf-8"))
+    assert 'b.csv lacks "norm"' in page and 'b.csv also has "gap"' in page
+    assert "c.csv is not taken for a seed of a.csv: they have no measure in common" in page
     seeds = pd.read_csv("out/tables/transitions.csv").groupby("curve").seeds.max()
     assert seeds.to_dict() == {"loss": 2, "norm": 1, "tel": 1} and "of 3 seeds" not in page
 

@@ -11,7 +11,9 @@ from scipy.special import expit
 from torch.utils.tensorboard import SummaryWriter
 
 from folscope import transitions
+from folscope.logs.opening import arms_in, runs_in
 from folscope.model import hf
+from folscope.probes.declared import built_in
 
 STEPS = np.unique(np.geomspace(1, 5000, 60).astype(int))
 LOSS = (4 - expit(np.log(STEPS / 200) / 0.15) + np.random.default_rng(0).normal(0, 0.01, len(STEPS))).astype("f4")
@@ -107,3 +109,46 @@ def test_a_plot_of_a_run_is_a_pdf_and_a_mistyped_curve_is_refused(smoke, tmp_pat
 def test_a_log_has_a_report(log, tmp_path):
     folscope("report", log, "--out", tmp_path / "report")
     assert "$loss$ &lt;b&gt; falls by" in (tmp_path / "report/report.html").read_text("utf-8")
+
+
+def test_add_scalars_subfolders_are_curves_of_their_run_and_an_empty_run_is_passed_over(tmp_path):
+    SummaryWriter(tmp_path / "empty").close()
+    with SummaryWriter(tmp_path / "full") as writer:
+        for step, loss in zip(STEPS, LOSS, strict=True):
+            writer.add_scalar("norm", loss, step)
+            writer.add_scalars("all/loss", {"train": loss, "val": loss + 1}, step)
+    expected = {name: [pytest.approx(FALL.step, rel=1e-3)] for name in ("norm", "all/loss/train", "all/loss/val")}
+    assert steps_found(tmp_path / "full") == steps_found(tmp_path) == expected
+    assert "empty: there are no scalars in it" in folscope("phases", tmp_path).err
+
+
+@pytest.mark.parametrize("second_folder", ["version_0", "version_1"])
+def test_a_run_that_was_resumed_with_no_purge_step_is_one_run_without_its_abandoned_tail(tmp_path, second_folder):
+    for job, (folder, steps) in enumerate([("version_0", range(1, 100)), (second_folder, range(50, 70))]):
+        with SummaryWriter(tmp_path / folder, filename_suffix=str(job)) as writer:
+            for step in steps:
+                writer.add_scalar("loss", 4 if job == 0 and step >= 50 else 1, step)
+    (run,) = runs_in([tmp_path], built_in).values()
+    assert run.curve("loss").values.to_dict() == dict.fromkeys(range(1, 70), 1)
+
+
+def test_kerass_events_are_one_run_whose_epochs_count_from_1_and_nan_is_divergence(tmp_path):
+    for part in ("train", "validation"):
+        with SummaryWriter(tmp_path / part) as writer:
+            for epoch, loss in enumerate([3, 2, 1, np.nan]):
+                writer.add_scalar("epoch_loss", loss, epoch, new_style=True)
+    (arm,), (note,) = arms_in([tmp_path], built_in)
+    assert {curve.name: curve.values.to_dict() for curve in arm.first.analysed} == {
+        f"{part}/epoch_loss": {1: 3, 2: 2, 3: 1} for part in ("train", "validation")
+    }
+    assert "diverged. From epoch 4 on" in note
+
+
+@pytest.mark.parametrize(("at_top", "in_checkpoint"), [(20, 40), (40, 20)])
+def test_the_trainers_state_that_came_furthest_is_read(tmp_path, at_top, in_checkpoint):
+    for folder, last in ((tmp_path, at_top), (tmp_path / f"checkpoint-{in_checkpoint}", in_checkpoint)):
+        folder.mkdir(exist_ok=True)
+        history = [{"step": step, "loss": 1 / step} for step in range(1, last + 1)]
+        (folder / "trainer_state.json").write_text(json.dumps({"global_step": last, "log_history": history}))
+    (run,) = runs_in([tmp_path], built_in).values()
+    assert run.last_step == 40

@@ -10,6 +10,10 @@ from folscope.cli.options import AsJson, Folder, Out, print_json
 
 Sources = Annotated[list[Path], Argument(metavar="SOURCE...", help="Runs, sweeps, or the logs of other tools.")]
 StepColumn = Annotated[str | None, Option(help="A log's column of steps, if it has an unusual name.")]
+Pattern = Annotated[
+    str | None,
+    Option(metavar="REGEX", help="Read a text log by this. Its named groups are the step and the curves."),
+]
 
 
 def score(
@@ -49,16 +53,17 @@ def metrics(folder: Folder) -> None:
     write_csv(RunFolder(folder).metrics(), sys.stdout)
 
 
-def phases(sources: Sources, step_column: StepColumn = None, as_json: AsJson = False) -> None:
+def phases(sources: Sources, step_column: StepColumn = None, pattern: Pattern = None, as_json: AsJson = False) -> None:
     """Find the transitions in runs, or in any tool's logs."""
     from folscope.analysis.curves import transitions_as_json
     from folscope.detector.points import FEWEST_POINTS
+    from folscope.logs.grouping import seeds_among
     from folscope.logs.opening import is_folscopes, runs_in
     from folscope.probes import declared
     from folscope.progress import say, track
     from folscope.report import transition_listing
 
-    runs = runs_in(sources, declared.built_in, step_column)
+    runs = runs_in(sources, declared.built_in, step_column, pattern)
     curves = {
         f"{path}: {curve.name}" if len(runs) > 1 else curve.name: curve
         for path, run in runs.items()
@@ -73,7 +78,13 @@ def phases(sources: Sources, step_column: StepColumn = None, as_json: AsJson = F
     for name, curve in curves.items():
         sys.stdout.writelines(transition_listing.of_curve(name, curve))
     if len(runs) > 1 and not any(map(is_folscopes, sources)):
-        sys.stdout.writelines(transition_listing.across_seeds(list(runs.values())))
+        groups, reasons = seeds_among(runs)
+        for reason in reasons:
+            say(reason)
+        for seeds in groups:
+            if len(groups) > 1 and len(seeds) > 1:
+                print(f"Seeds {', '.join(seeds)}")
+            sys.stdout.writelines(transition_listing.across_seeds(list(seeds.values())))
 
 
 def plot(
@@ -88,13 +99,17 @@ def plot(
     height: Annotated[float | None, Option(min=1, max=100, help="In inches.")] = None,
     y_label: Annotated[str | None, Option(help="In place of the curve's own.")] = None,
     step_column: StepColumn = None,
+    pattern: Pattern = None,
 ) -> None:
     """Draw curves for a paper, with their transitions marked. Seeds, or several logs, become a band."""
     from folscope.logs.opening import arms_in
     from folscope.probes import declared
+    from folscope.progress import say
     from folscope.report.plot import View, save_plot
 
-    arms, _ = arms_in(sources, declared.built_in, step_column)
+    arms, notes = arms_in(sources, declared.built_in, step_column, pattern)
+    for note in notes:
+        say(note)
     save_plot(arms, curve, View(first, last, x, y, y_label), (width, height or 0.7 * width), out)
     print(out)
 
@@ -112,8 +127,9 @@ def report(
         list[str] | None, Option(metavar="FILE.py:function", help="Judge your own claim. Repeatable.")
     ] = None,
     step_column: StepColumn = None,
+    pattern: Pattern = None,
 ) -> None:
     """Draw the report of runs, scores, a sweep or logs."""
     from folscope.api import reporting
 
-    print(reporting.report(sources, out, study, reporting.users_claims(claim or ()), step_column))
+    print(reporting.report(sources, out, study, reporting.users_claims(claim or ()), step_column, pattern))

@@ -1,113 +1,137 @@
 """Whatever a user names, as runs and arms: a run's folder, a sweep's, or another tool's log."""
 
-from collections.abc import Collection, Iterator, Sequence
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from folscope.analysis.arms import Arm, read_arms
-from folscope.analysis.history import LEARNING_RATE, Declare, History
+from folscope.analysis.curves import LOGGED
+from folscope.analysis.history import Declare, History
 from folscope.errors import InputError
-from folscope.logs import long_table
-from folscope.logs.formats import log_folders, read_log
+from folscope.logs import folders, grouping, long_table, text, timeline
+from folscope.logs.formats import read_table
+from folscope.logs.log import Log, listed
+from folscope.progress import say
+from folscope.store.records import SCHEMA
 from folscope.store.run_folder import RUN, has_begun_training
 from folscope.store.run_info import Scored
 from folscope.store.sweep_folder import is_sweep, read_sweep_info
-
-_KERAS_PARTS = ("train", "validation")  # the subfolders of one run
-_MOST_NAMED = 5
 
 
 def is_folscopes(path: Path) -> bool:
     return (path / RUN).exists() or is_sweep(path)
 
 
-def runs_in(paths: Sequence[Path], declare: Declare, step_column: str | None = None) -> dict[str, History]:
+def runs_in(
+    paths: Sequence[Path], declare: Declare, step_column: str | None = None, pattern: str | None = None
+) -> dict[str, History]:
     """Every run, under a name that starts with its path."""
     runs: dict[str, History] = {}
-    for path in paths:
+    for path in filter(is_folscopes, paths):
         if is_sweep(path):
-            folders = [path / run for arm in read_sweep_info(path).arms.values() for run in arm]
-            runs |= {str(folder): History.read(folder, declare) for folder in filter(has_begun_training, folders)}
-        elif is_folscopes(path) or any(path.glob(f"*/{RUN}")):  # the latter is refused, with the folder that was meant
-            runs[str(path)] = History.read(path, declare)
+            members = [path / run for arm in read_sweep_info(path).arms.values() for run in arm]
+            runs |= {str(folder): History.read(folder, declare) for folder in filter(has_begun_training, members)}
         else:
-            runs |= _of_log(path, declare, step_column)
-    return runs
+            runs[str(path)] = History.read(path, declare)
+    logs, notes = _logs_in([path for path in paths if not is_folscopes(path)], declare, step_column, pattern)
+    for note in notes:
+        say(note)
+    return runs | logs
 
 
 def arms_in(
     paths: Sequence[Path], declare: Declare, step_column: str | None = None, pattern: str | None = None
 ) -> tuple[list[Arm], list[str]]:
-    """The logs among them are taken for seeds of one arm, if they have a curve in common."""
-    folders = list(filter(is_folscopes, paths))
-    arms, notes = read_arms(folders, declare) if folders else ([], [])
-    logs = runs_in([path for path in paths if path not in folders], declare, step_column)
-    groups = _with_shared_curves(logs)
+    """Logs that differ only in their seeds make one arm. The notes say what a reader of the results must know."""
+    own = list(filter(is_folscopes, paths))
+    arms, notes = read_arms(own, declare) if own else ([], [])
+    logs, log_notes = _logs_in([path for path in paths if path not in own], declare, step_column, pattern)
+    groups, reasons = grouping.seeds_among(logs)
     for group in groups:
         first, *others = group.values()
-        name = "logs" if others and len(groups) == 1 else first.name + " and its like" * bool(others)
-        arms.append(Arm(name, [first, *others]))
-    return arms, [*notes, *_unshared_curves(groups)]
-
-
-def _with_shared_curves(logs: dict[str, History]) -> list[dict[str, History]]:
-    """Each log joins the first group whose first log has one of its curves. A learning rate does not count."""
-    groups: dict[str, dict[str, History]] = {}
-    for name, log in logs.items():
-        curves = {curve for curve in log.catalogue if not LEARNING_RATE.search(curve)}
-        first = next((first for first in groups if not curves.isdisjoint(logs[first].catalogue)), name)
-        groups.setdefault(first, {})[name] = log
-    return list(groups.values())
+        name_of_seeds = "logs" if len(groups) == 1 else f"{first.name} and {len(others)} more"
+        arms.append(Arm(name_of_seeds if others else first.name, [first, *others]))
+    return arms, [*notes, *log_notes, *reasons, *_unshared_curves(groups)]
 
 
 def _unshared_curves(groups: list[dict[str, History]]) -> Iterator[str]:
     """A page draws the curves of the first log, so it must say what that leaves out."""
-    if not groups:
-        return
-    first, *seeds = groups[0]
-    drawn = groups[0][first].catalogue.keys()
-    for name in seeds:
-        curves = groups[0][name].catalogue.keys()
-        if lacking := drawn - curves:
-            yield f"{name} lacks {_some_of(lacking)}, so it does not count in that mean."
-        if further := curves - drawn:
-            yield f"{name} also has {_some_of(further)}, which is not drawn. To see that, name this log first."
-    for group in groups[1:]:
-        yield f"No measure of {first} is in {_some_of(group)}. To draw the curves there, make a report of their own."
+    logs = [(name, log) for group in groups for name, log in group.items()]
+    for name, log in logs[1:]:
+        drawn = logs[0][1].catalogue.keys()
+        if name in groups[0] and (lacking := drawn - log.catalogue.keys()):
+            yield f"{name} lacks {listed(sorted(lacking), 5)}, so it does not count in that mean."
+        if further := log.catalogue.keys() - drawn:
+            yield f"{name} also has {listed(sorted(further), 5)}. A report only draws that if this log is named first."
 
 
-def _some_of(names: Collection[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(sorted(names)[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
-
-
-def _of_log(path: Path, declare: Declare, step_column: str | None) -> dict[str, History]:
-    frames: dict[str, list[pd.DataFrame]] = {}
-    origin = 0
-    for source in log_folders(path) if path.is_dir() else [path]:
-        table = read_log(source, (step_column.lower(),) if step_column else long_table.STEP_COLUMNS)
-        if long_table.is_folscopes(table):
-            records = {"": long_table.of_metrics(source, table)}
-            origin = long_table.origin_in(records[""])
+def _logs_in(
+    paths: Sequence[Path], declare: Declare, step_column: str | None, pattern: str | None
+) -> tuple[dict[str, History], list[str]]:
+    """By source, with notes on what happened to the runs. How each was read is said at once."""
+    histories: dict[str, History] = {}
+    logs: list[Log] = []
+    for path in {path.resolve(): path for path in paths}.values():
+        for run in path.glob(f"*/{RUN}") if path.is_dir() else ():
+            History.read(run.parent.parent, declare)  # which refuses it, and names the folder that was meant
+        content = _read(path, step_column, pattern)
+        if isinstance(content, pd.DataFrame):
+            info = Scored(model=str(path), identity={}, origin=long_table.origin_in(content))
+            histories[str(path)] = History(path.name, info, content, declare)
         else:
-            records = long_table.runs_in(source, table, step_column)
-        del table  # its cells are text, which takes more memory than the records
-        is_part = source != path and source.name in _KERAS_PARTS
-        for run, frame in records.items():
-            name = str(source.parent if is_part else source) + (f", {run}" if run else "")
-            if len(frame):
-                frames.setdefault(name, []).append(
-                    frame.assign(metric=f"{source.name}/" + frame.metric) if is_part else frame
-                )
-    if not frames:
-        raise InputError(f"{path}: there are no curves in it.")
-    return {
-        name: History(
-            Path(name).name,
-            Scored(model=name, identity={}, origin=origin),
-            parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True),
-            declare,
-        )
-        for name, parts in frames.items()
-    }
+            logs += _settled(path, content)
+    logs = grouping.with_continuations_joined(logs)
+    for log in logs:
+        timeline.count_epochs_from_one(log)
+        timeline.drop_what_is_not_finite(log)
+        if not log.curves:
+            raise InputError(f"{log.source}: none of its values is finite.")
+    shared = os.path.commonpath([Path(log.source).absolute().parent for log in logs]) if logs else ""
+    for log in logs:
+        histories[log.source] = _history_of(log, os.path.relpath(log.source, shared), declare)
+    return histories, [note for log in logs for note in log.notes]
+
+
+def _read(path: Path, step_column: str | None, pattern: str | None) -> list[Log] | pd.DataFrame:
+    """The output of `folscope metrics` is records already."""
+    if path.is_dir():
+        return folders.logs_under(path, step_column)
+    if path.match(folders.EVENTS) and path.exists():
+        return [folders.of_event_file(path)]
+    if pattern is not None:
+        return text.read_by_pattern(path, pattern, step_column)
+    if path.name == folders.TRAINER_STATE:
+        return folders.of_trainer(path, path, step_column)
+    table = read_table(path, step_column)
+    if table is None:
+        return [text.read_text(path, step_column)]
+    if long_table.is_folscopes(table):
+        return long_table.of_metrics(path, table)
+    return long_table.logs_in(path, table, step_column)
+
+
+def _settled(path: Path, logs: list[Log]) -> list[Log]:
+    for log in logs:
+        timeline.settle(log)
+        log.settings |= grouping.lightning_settings(Path(log.source))
+    faults = [fault for log in logs for fault in log.faults]
+    if not any(log.curves for log in logs):
+        raise faults[0] if faults else InputError(f"{path}: there are no curves in it, only counters and clocks.")
+    for log in logs:
+        if not log.curves:
+            say(f"{log.source} is left out. {log.faults[0] if log.faults else 'It has no curves.'}")
+    return [log for log in logs if log.curves]
+
+
+def _history_of(log: Log, name: str, declare: Declare) -> History:
+    account = [f'{log.source}: read {listed(log.curves)} against "{log.counter}".', *log.account]
+    account += [f"Left out: {fault}" for fault in log.faults]
+    say("\n  ".join(account))
+    records = pd.concat([curve.assign(metric=metric) for metric, curve in log.curves.items()], ignore_index=True)
+    log.curves.clear()  # a long log would be held twice
+    records["probe"] = pd.Series(LOGGED, records.index, dtype="category")
+    counter = "epoch" if log.counter.lower() == "epoch" else "step"
+    info = Scored(model=log.source, identity=log.settings | {"counter": counter}, notes=account)
+    return History(name, info, records.reindex(columns=SCHEMA.names), declare)
