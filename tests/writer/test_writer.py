@@ -1,4 +1,6 @@
 import json
+import select
+import socket
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -7,7 +9,9 @@ import pytest
 from running import folscope, sets
 
 from folscope.corpus.stored import batches
+from folscope.errors import InputError
 from folscope.store.corpus_folder import Corpus
+from folscope.writer.api_key import api_key_for
 
 
 def good(number):
@@ -19,6 +23,7 @@ class Endpoint(BaseHTTPRequestHandler):
 
     def do_POST(self):
         self.server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        self.server.headers.append(str(self.headers))
         self.server.prompts.append(self.server.requests[-1]["messages"][0]["content"])
         answer = self.server.script.pop(0) if self.server.script else ("I like logic.", "stop")
         if answer is None:
@@ -50,7 +55,7 @@ class Endpoint(BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-secret")
     own = ThreadingHTTPServer(("127.0.0.1", 0), Endpoint)
-    own.script, own.prompts, own.requests = [], [], []
+    own.script, own.prompts, own.requests, own.headers = [], [], [], []
     threading.Thread(target=own.serve_forever, daemon=True).start()
     base = ["write", "--url", f"http://127.0.0.1:{own.server_port}/v1", "--model", "m", "--out", tmp_path / "written"]
     own.write = lambda *more, code=0: folscope(*base, "--concurrency", 1, "--timeout", 1, *more, code=code)
@@ -86,12 +91,12 @@ def test_failures_lose_nothing_that_was_kept(server, tmp_path):
         (good(4), "stop"),
         401,
     ]
-    refusal = server.write("--rule", "MP", "--retries", 0, code=2).err
+    refusal = server.write("--rule", "MP", "--key-env", "OPENAI_API_KEY", "--retries", 0, code=2).err
     assert server.kept() == [good(1), good(2), good(4)] and "401" in refusal
     with (tmp_path / "written/log.jsonl").open("a") as log:
         log.write('{"topic": "MP", "rep')
     server.script = [429, 429, (good(5), "stop")]
-    summary = server.write("--rule", "MP", "--budget", 7).out
+    summary = server.write("--rule", "MP", "--budget", 6).out
     assert server.kept() == [good(1), good(2), good(4), good(5)]
     assert all(cause in summary for cause in ("1 HTTP 429", "1 timed out", "1 cut off", "1 empty reply"))
     assert "made-up-secret" not in refusal + "".join(
@@ -149,3 +154,77 @@ def test_with_words_the_statements_are_built_from_a_list(server):
         [True, True, False, False],
         [False, False, True, True],
     ]
+
+
+def test_another_server_gets_a_key_only_if_its_variable_is_named(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_ADMIN_KEY", "made-up-secret-too")
+    monkeypatch.setenv("OWN_KEY", "for-this-server\n")
+    server.script = [401, (good(1), "stop")]
+    assert "--key-env" in server.write("--rule", "MP", code=2).err
+    server.write("--rule", "MP", "--count", 1, "--key-env", "OWN_KEY")
+    assert "made-up-secret" not in "".join(server.headers) and "Bearer for-this-server" in server.headers[1]
+
+
+def test_a_key_for_this_machine_goes_through_no_proxy(server, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        server.script = [(good(1), "stop")]
+        server.write("--rule", "MP", "--count", 1, "--retries", 0, "--key-env", "OPENAI_API_KEY")
+        assert select.select([proxy], [], [], 0)[0] == []
+
+
+@pytest.mark.parametrize(
+    ("url", "variable", "key"),
+    [
+        ("https://api.openai.com/v1", None, "made-up"),
+        ("https://eu.api.openai.com/v1", None, "made-up"),
+        ("http://api.openai.com/v1", None, None),
+        ("https://api.openai.com.example/v1", None, None),
+        ("https://host.example/api.openai.com/", None, None),
+        ("https://host.example/v1", "OPENAI_API_KEY", "made-up"),
+        ("http://localhost:8000/v1", "OPENAI_API_KEY", "made-up"),
+        ("http://[::1]:8000/v1", "OPENAI_API_KEY", "made-up"),
+    ],
+)
+def test_which_address_gets_the_key(monkeypatch, url, variable, key):
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+    assert api_key_for(url, variable) == key
+
+
+@pytest.mark.parametrize(
+    ("url", "variable", "cause"),
+    [
+        ("http://host.example/v1", "OPENAI_API_KEY", "unencrypted"),
+        ("http://localhost.example/v1", "OPENAI_API_KEY", "unencrypted"),
+        ("http://me:made-up@host.example/v1", None, "password"),
+        ("https://host.example/v1", "made-up", "not set"),
+    ],
+)
+def test_a_key_that_cannot_be_sent_safely_is_refused_and_not_shown(monkeypatch, url, variable, cause):
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+    with pytest.raises(InputError, match=cause) as refusal:
+        api_key_for(url, variable)
+    assert "made-up" not in str(refusal.value)
+
+
+def test_an_outage_ends_it_early_and_spends_none_of_the_budget(server):
+    options = ["--rule", "MP", "--budget", 2, "--retries", 0]
+    server.script = [503] * 99
+    assert "HTTP 503" in server.write(*options, code=2).err and len(server.requests) == 5
+    server.script = [503, (good(1), "stop"), (good(2), "stop")]
+    assert "Kept 2 from 2 requests" in server.write(*options).out
+
+
+@pytest.mark.parametrize("reply", [(None, "length"), ("", "stop"), (f"<think>\n{good(1)}\nor else", "length")])
+def test_a_model_that_only_thinks_is_stopped_early(server, reply):
+    server.script = [reply] * 99
+    assert "--max-tokens" in server.write("--rule", "MP", code=2).err
+    assert len(server.requests) == 5 and not server.kept()
+
+
+@pytest.mark.parametrize("opening", ["<think>", ""])
+def test_what_a_model_thinks_is_no_answer(server, opening):
+    server.script = [(f"{opening}Perhaps\n{good(1)}\n</think>{good(2)}", "stop")]
+    assert "lost nothing" in server.write("--rule", "MP", "--budget", 1).out and server.kept() == [good(2)]

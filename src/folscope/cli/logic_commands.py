@@ -75,7 +75,7 @@ def audit(
                 print(f"{name:8}" + "{share:10.4%}{target:10.4%}{examples:12,}{study_examples:14,}".format(**counts))
             overlap = ", ".join(f"{name} {count}" for name, count in findings["overlap"].items() if count)
             print("\n{examples:,} examples, {tokens:,} tokens, {duplicates:,} duplicates".format(**findings))
-            print(f"{findings['proved']:,} statements put to z3 and searched for held-out skeletons")
+            print(f"{findings['proved']:,} statements put to z3 and searched for held-out skeletons and words")
             print(f"Test examples in training: {overlap or 'none'}, in {len(findings['overlap'])} sets")
             neighbours, chance = findings["neighbours_sharing_a_schema"], findings["neighbours_by_chance"]
             print(f"Neighbours that share a schema: {neighbours:.4%}; by chance {chance:.4%}")
@@ -161,9 +161,13 @@ def check(
 
 
 def write(
-    url: Annotated[str, Option(help="An OpenAI-compatible endpoint, up to /v1. The key is read from OPENAI_API_KEY.")],
+    url: Annotated[str, Option(help="An OpenAI-compatible endpoint, up to /v1.")],
     model: Annotated[str, Option(help="The model's name there.")],
     out: Out,
+    key_env: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The variable with the server's key. For OpenAI itself, it is OPENAI_API_KEY."),
+    ] = None,
     rule: Annotated[
         list[str] | None, Option(help="A rule to ask for. Repeatable. By default every trained one.")
     ] = None,
@@ -173,7 +177,7 @@ def write(
         bool, Option("--words", help="Ask only for words that belong together, and build the statements from them.")
     ] = False,
     count: Annotated[int, Option(help="Answers to keep for each rule.")] = 100,
-    budget: Annotated[int, Option(help="Requests in all, with those already in the log.")] = 100,
+    budget: Annotated[int, Option(help="Requests that the server takes, with those already in the log.")] = 100,
     per_request: Annotated[int, Option(help="Answers to ask for at once.")] = 10,
     max_tokens: Annotated[int, Option(help="The longest reply.")] = 1000,
     concurrency: Annotated[int, Option(help="Requests at once.")] = 4,

@@ -1,28 +1,42 @@
 """One request to an OpenAI-compatible server. Its own error text is never stored or shown: that can quote the key."""
 
-import os
 from typing import Any
 
 from folscope.errors import InputError
+from folscope.writer.api_key import api_key_for, is_plain_loopback
 
 _NO_QUOTA = "insufficient_quota"
 _OPTIONS = {"temperature": "--temperature", "max_tokens": "--max-tokens", "max_completion_tokens": "--max-tokens"}
 
 
 class Endpoint:
-    def __init__(self, url: str, model: str, max_tokens: int, temperature: float, retries: int, timeout: float) -> None:
+    def __init__(
+        self,
+        url: str,
+        key_env: str | None,
+        model: str,
+        max_tokens: int,
+        temperature: float,
+        retries: int,
+        timeout: float,
+    ) -> None:
         try:
             import openai
         except ImportError:
             raise InputError('`folscope write` needs the llm extra: pip install ".[llm]"') from None
         self.url, self.model, self.max_tokens, self.temperature = url, model, max_tokens, temperature
         self._limit_name = "max_tokens"  # local servers may know no other, and would then write without end
+        key = api_key_for(url, key_env)
+        self._key_advice = "Check the key" if key else "No key was sent. Name its variable with --key-env"
         self._client = openai.OpenAI(
             base_url=url,
-            api_key=os.environ.get("OPENAI_API_KEY") or "none",  # local servers want none, but the client wants one
+            api_key=key or "none",  # given none, the client would read OPENAI_API_KEY itself
             max_retries=retries,
             timeout=timeout,
-            http_client=openai.DefaultHttpxClient(event_hooks={"response": [_forbid_useless_retry]}),
+            http_client=openai.DefaultHttpxClient(
+                trust_env=not is_plain_loopback(url),  # HTTP_PROXY would take the request off this machine
+                event_hooks={"response": [_forbid_useless_retry]},
+            ),
         )
 
     def ask(self, topic: str, prompt: str) -> dict[str, Any]:
@@ -54,12 +68,9 @@ class Endpoint:
                 ) from None
             if error.status_code in (408, 409, 429) or error.status_code >= 500:
                 return entry | {"failure": f"HTTP {error.status_code}"}
-            advice = (
-                "OPENAI_API_KEY"
-                if error.status_code in (401, 403)
-                else _OPTIONS.get(str(error.param), "--url and --model")
-            )
-            raise InputError(f"{self.url}: the server refused with HTTP {error.status_code}. Check {advice}.") from None
+            option = _OPTIONS.get(str(error.param), "--url and --model")
+            advice = self._key_advice if error.status_code in (401, 403) else f"Check {option}"
+            raise InputError(f"{self.url}: the server refused with HTTP {error.status_code}. {advice}.") from None
         except (AttributeError, IndexError, TypeError, ValueError):
             return entry | {"failure": "unreadable reply"}
 

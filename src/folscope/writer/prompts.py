@@ -42,6 +42,11 @@ def _ideas(rng: Random, formulas: list[str], passages: list[str]) -> str:
     return "For ideas of subject and wording:\n" + "\n".join(shown) + "\n\n" if shown else ""
 
 
+def without_thinking(reply: str) -> str:
+    """A chat template may have opened the <think> already, and a reply that is cut off never closes it."""
+    return reply.rpartition("</think>")[2].partition("<think>")[0]
+
+
 def candidates(reply: str) -> list[str]:
     """The reply's lines, without the numbers, bullets and code marks that chat models add."""
     lines = (re.sub(r"^\s*(?:[-*•]|\d+[.)])\s+", "", line) for line in reply.splitlines() if not line.startswith("```"))

@@ -30,10 +30,12 @@ from folscope.writer.endpoint import Endpoint
 MARKER, LOG, PREDICATES = "writer.json", "log.jsonl", "predicates"
 _FORMAT = 1
 KEPT, REQUESTS = "kept", "requests"
+_MOST_FRUITLESS = 5  # requests in a row that bring no text
 
 
 class Job(Section):
     url: Annotated[str, Field(pattern=r"^https?://")]
+    key_env: str | None = None
     model: str
     rule: Names
     rules: Path | None
@@ -58,20 +60,28 @@ class _Ledger:
         self.rules, self.seen = rules, set(shown)
         self.kept: list[tuple[str, str]] = []
         self.tally: dict[str, Counter[str]] = defaultdict(Counter)
+        self.asked: Counter[str] = Counter()  # by topic, whether or not the server took the request
+        self.fruitless: list[str] = []  # why each of the latest requests brought no text
 
     @property
     def requests(self) -> int:
+        """Those that may have cost something. One that the server turned away did not."""
         return sum(counts[REQUESTS] for counts in self.tally.values())
 
     def enter(self, entry: dict[str, Any]) -> None:
         topic, counts = entry["topic"], self.tally[entry["topic"]]
-        counts[REQUESTS] += 1
-        reply = entry.get("reply", "")
+        self.asked[topic] += 1
+        if not entry.get("failure", "").startswith("HTTP"):
+            counts[REQUESTS] += 1
+        reply = prompts.without_thinking(entry.get("reply", ""))
+        if not reply.strip():
+            self.fruitless.append(entry.get("failure", "cut off" if entry.get("cut_off") else "empty reply"))
+            counts[self.fruitless[-1]] += 1
+            return
+        self.fruitless = []
         if entry.get("cut_off"):  # the last line may be half a statement that still parses
             reply = re.sub(r"[^\n,]*\Z" if "schema" in entry else r"[^\n]*\Z", "", reply)
             counts.update([] if "schema" in entry else ["cut off"])  # a list of words can end anywhere
-        elif not reply.strip():
-            counts[entry.get("failure", "empty reply")] += 1
         texts = list(word_lists.statements(entry["schema"], reply)) if "schema" in entry else prompts.candidates(reply)
         if "schema" in entry and reply.strip() and not texts:
             counts["too few words"] += 1
@@ -98,14 +108,14 @@ class _Ledger:
 
 
 def write(job: Job, out: Path) -> dict[str, Counter[str]]:
-    """Ask until each topic has `count` kept answers or the log holds `budget` requests. Returns the tally."""
+    """Ask until each topic has `count` kept answers or the server has taken `budget` requests. Returns the tally."""
     mix, words = mixture(CorpusConfig(rules=job.rules)), lexicon(CorpusConfig())
     named = {name: rule for name, rule in mix.rules.items() if rule.forms}
     topics = [rule_named(name, named, "--rule") for name in job.rule] or [name for name in mix.shares if name in named]
     topics = [PREDICATES] if job.predicates else topics
     formulas = [example.text for example in outside.folio_set(job.folio, []).examples] if job.folio else []
     passages = [example.text for example in outside.logicbench_passages(job.logicbench)] if job.logicbench else []
-    endpoint = Endpoint(job.url, job.model, job.max_tokens, job.temperature, job.retries, job.timeout)
+    endpoint = Endpoint(job.url, job.key_env, job.model, job.max_tokens, job.temperature, job.retries, job.timeout)
 
     def ask(topic: str, number: int) -> dict[str, Any]:
         ideas = (words.trained, formulas, passages, job.per_request)
@@ -126,9 +136,10 @@ def write(job: Job, out: Path) -> dict[str, Counter[str]]:
                     f"{out / LOG}:{number}: not a reply for a known rule. Give the same --rules as before."
                 )
             ledger.enter(entry)
-        asked = Counter({topic: ledger.tally[topic][REQUESTS] for topic in topics})
+        ledger.fruitless = []
+        asked = ledger.asked.copy()
         flying: set[Future[dict[str, Any]]] = set()
-        refusal = None
+        refusal: BaseException | None = None
         try:
             with ThreadPoolExecutor(job.concurrency) as pool, Bar("Requests", job.budget) as bar:
                 while True:
@@ -145,12 +156,23 @@ def write(job: Job, out: Path) -> dict[str, Counter[str]]:
                         if not future.exception():
                             _append(out / LOG, future.result())
                             ledger.enter(future.result())
+                            refusal = refusal or _reason_to_stop(ledger.fruitless, job)
                     bar.update(ledger.requests, f"{len(ledger.kept)} kept")
         finally:
             _save(ledger, out)
     if refusal:
         raise refusal
     return {topic: ledger.tally[topic] for topic in topics}
+
+
+def _reason_to_stop(fruitless: list[str], job: Job) -> InputError | None:
+    if len(fruitless) < _MOST_FRUITLESS:
+        return None
+    causes = ", ".join(dict.fromkeys(fruitless))
+    advice = "The same command continues later."
+    if {"cut off", "empty reply"}.intersection(fruitless):
+        advice = f"A reasoning model may spend all {job.max_tokens:,} tokens on thinking. Raise --max-tokens."
+    return InputError(f"{job.url}: {len(fruitless)} requests in a row brought no answer ({causes}). {advice}")
 
 
 def _logged(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -31,7 +31,7 @@ def request(rng: Random, rule: Rule, words: Sequence[list[str]], count: int) -> 
 def predicates_in(reply: str) -> list[str]:
     """The short items of a list. A lead-in before a colon, and a gloss after an item, are dropped."""
     predicates = []
-    for line in re.sub(r"(?s)<think>.*?(</think>|\Z)", "", reply).splitlines():
+    for line in reply.splitlines():
         listed, is_item = re.subn(r"^\s*(?:[-*•]|\d+[.)])\s+", "", line)
         listed = re.split(r":| [-–] ", listed)[0] if is_item else listed.rpartition(":")[2]
         items = [re.sub(r"^(and|or) ", "", item.strip(' .*"`')).lower().split() for item in re.split("[,;]", listed)]
