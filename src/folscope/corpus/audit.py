@@ -9,6 +9,7 @@ import joblib
 import numpy as np
 
 from folscope.corpus import workers
+from folscope.corpus.lexicon import words_of
 from folscope.corpus.mixture import ban
 from folscope.corpus.overlap import example_hashes, text_hashes
 from folscope.corpus.stored import codec_of
@@ -49,10 +50,13 @@ def audit(corpus: Corpus, sample: int, seed: int = 0) -> dict[str, Any]:
     faults += scan.faults
 
     banned = ban({name: map(parse, forms) for name, forms in corpus.manifest["held_out"].items()})
+    new_words = _new_words(corpus)
     pool = workers.pool(-1 if len(scan.sample) > 5 * _BATCH else 1)
     starts = range(0, len(scan.sample), _BATCH)
     for batch_faults in track(
-        pool(joblib.delayed(_faults)(scan.sample[s:][:_BATCH], banned) for s in starts), "Proofs", len(starts)
+        pool(joblib.delayed(_faults)(scan.sample[s:][:_BATCH], banned, new_words) for s in starts),
+        "Proofs",
+        len(starts),
     ):
         faults += batch_faults
 
@@ -85,6 +89,7 @@ def audit(corpus: Corpus, sample: int, seed: int = 0) -> dict[str, Any]:
 def _scan(corpus: Corpus, codec: Codec, sample: int, rng: np.random.Generator) -> _Scan:
     scan = _Scan(*np.zeros((2, len(corpus.schemas))))
     rules = np.unique(corpus.schemas["rule"].to_numpy(), return_inverse=True)[1]
+    is_written = corpus.schemas["written"].to_numpy()
     sampled_rules: set[int] = set()
     shards, passed = corpus.manifest["shards"], 0
     chosen = np.sort(rng.choice(corpus.manifest["examples"], min(sample, corpus.manifest["examples"]), replace=False))
@@ -106,6 +111,7 @@ def _scan(corpus: Corpus, codec: Codec, sample: int, rng: np.random.Generator) -
         sampled = set((chosen[(passed <= chosen) & (chosen < passed + len(shard.starts))] - passed).tolist())
         present, firsts = np.unique(rules[shard.schemas], return_index=True)
         sampled |= {first for rule, first in zip(present, firsts.tolist(), strict=True) if rule not in sampled_rules}
+        sampled.update(np.flatnonzero(is_written[shard.schemas]).tolist())  # these bring words of their own
         sampled_rules.update(present)
         texts = codec.decode(shard.example(at).tolist() for at in sorted(sampled))
         formulas = texts
@@ -127,7 +133,7 @@ def _structure_fault(shard: Shard, codec: Codec, schemas: int) -> str | None:
     return None
 
 
-def _faults(sample: list[tuple[str, str, str]], banned: Ban) -> list[str]:
+def _faults(sample: list[tuple[str, str, str]], banned: Ban, new_words: set[str]) -> list[str]:
     faults = []
     for where, text, formula in sample:
         try:
@@ -141,7 +147,16 @@ def _faults(sample: list[tuple[str, str, str]], banned: Ban) -> list[str]:
             faults.append(f"{where}: {'not proved' if valid is None else 'false'}: {text}")
         if rule := banned.found_in(statement):
             faults.append(f"{where}: has the skeleton of the held-out rule {rule}: {text}")
+        if leaked := words_of(statement) & new_words:
+            faults.append(f"{where}: has {min(leaked)}, which a test set takes for an untrained word: {text}")
     return faults
+
+
+def _new_words(corpus: Corpus) -> set[str]:
+    """Those that the test sets of new names use."""
+    texts = [one.text for name in corpus.sets if name.endswith("new-names") for one in corpus.eval_set(name).examples]
+    statements = (parsing.read(text).statement if parsing.looks_english(text) else parse(text) for text in texts)
+    return set().union(*map(words_of, statements))
 
 
 def _overlaps(corpus: Corpus, codec: Codec, hashes: np.ndarray) -> Iterator[tuple[str, int]]:

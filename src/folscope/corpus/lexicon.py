@@ -12,7 +12,7 @@ from folscope import reading
 from folscope.corpus.recipe import CorpusConfig
 from folscope.errors import InputError
 from folscope.logic.english.phrases import WORDS
-from folscope.logic.formula import Atom
+from folscope.logic.formula import Atom, Statement, atoms, free_terms
 from folscope.logic.parser import Malformed, parse_formula
 
 KIND_NAMES = ("predicates", "relations", "names")
@@ -170,6 +170,12 @@ def words_in(entry: str, bare: bool = False) -> Iterator[tuple[str, int]]:
         raise ValueError("only predicates of one or two arguments are used")
     yield _checked(name), len(terms) - 1
     yield from ((term, NAME) for term in terms if len(term) > 1 and not _VARIABLE.fullmatch(term))
+
+
+def words_of(statement: Statement) -> set[str]:
+    """Its predicates, relations and names."""
+    terms = set().union(*map(free_terms, statement.formulas))
+    return set(filter(is_word, terms | {atom.name for atom in atoms(*statement.formulas)}))
 
 
 def _checked(word: str) -> str:
