@@ -50,8 +50,12 @@ def root(premises: Iterable[str], conclusion: str) -> str:
 
 
 def checked(first_branch: str, answer: str) -> Generator[str, str, Tableau]:
-    """Takes the answer to the first branch. Yields each further branch, and is sent the answer to it."""
-    waiting = [_extended({}, _signed_formulas(first_branch.split()))]
+    """Takes the answer to the first branch. Yields each further branch, and is sent the answer to it.
+
+    The statement must be as `spaced.links` and `spaced.Renaming` leave it: connectives are binary, no variable is
+    free, and none is bound again within its own scope.
+    """
+    waiting = [_extended({}, signed_formulas(first_branch.split()))]
     steps: list[CheckedStep] = []
     while waiting and len(steps) < MOST_STEPS:
         branch = waiting.pop()
@@ -75,7 +79,7 @@ def _checked_step(branch: Branch, answer: str) -> tuple[CheckedStep, list[Branch
     if answer == "open":
         return CheckedStep(text, answer, _is_complete(branch) and not _is_closed(branch)), []
     rule, _, written = answer.partition(" ")
-    children = tuple(tuple(_signed_formulas(child.split())) for child in written.split("|"))
+    children = tuple(tuple(signed_formulas(child.split())) for child in written.split("|"))
     for formula in reversed(branch):
         if _is_literal(formula) or _main_sign(formula)[0] != rule:
             continue
@@ -92,7 +96,7 @@ def _checked_step(branch: Branch, answer: str) -> tuple[CheckedStep, list[Branch
     return CheckedStep(text, answer, False), []
 
 
-def _signed_formulas(words: list[str]) -> list[Words]:
+def signed_formulas(words: list[str]) -> list[Words]:
     starts = [0, *(place for place, word in enumerate(words) if place and word in ("T", "F"))]
     return [tuple(words[start:stop]) for start, stop in zip(starts, [*starts[1:], len(words)], strict=True)]
 

@@ -67,9 +67,12 @@ def conclusions(premises: Sequence[Formula]) -> dict[Formula, str]:
 
 @cache
 def _by_precedence() -> list[list[Inference]]:
+    """A rule's premises are put in the order that is quickest to match: a bare blank last, and → before it."""
     levels: dict[tuple[bool, bool], list[Inference]] = {}
     for form in dict.fromkeys(inferences()):
-        levels.setdefault((len(form.premises) == 1, type(form.premises[0]) is Atom), []).append(form)
+        premises = tuple(sorted(form.premises, key=lambda one: (type(one) is Atom, f.has_op(one, f.IMPLIES))))
+        level = len(premises) == 1, type(premises[0]) is Atom
+        levels.setdefault(level, []).append(form._replace(premises=premises))
     return [levels[level] for level in sorted(levels)]
 
 
@@ -84,6 +87,8 @@ def _matches(patterns: Sequence[Formula], facts: Sequence[Formula], blanks: Blan
             yield from _matches(rest, facts, blanks)
         return
     for place, fact in enumerate(facts):
+        if type(pattern) is Compound and fact[0] != pattern.op:
+            continue
         extended = dict(blanks)
         if _bind(pattern, fact, extended):
             yield from _matches(rest, [*facts[:place], *facts[place + 1 :]], extended)

@@ -115,6 +115,8 @@ def _instance(random: Random, form: Inference, idle: int) -> list[Formula]:
     premises = [inference.filled(premise, formulas) for premise in form.premises]
     if len(premises) > 1 and random.random() < _SHARE_COMMUTED:
         premises[-1] = _commuted(random, premises[-1])
+    if needs_terms and f.free_terms(form.premises[0]):  # an idle premise's constant could be generalised as well
+        arities = dict.fromkeys((letter for letter in spaced.LETTERS if not arities.get(letter)), 0)
     idle_grammar = Grammar(random, arities, _IDLE_CONNECTIVES, constants)
     return premises + [idle_grammar.formula(_size(random, _IDLE_SIZES)) for _ in range(idle)]
 
