@@ -2,9 +2,19 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_origin
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from folscope.errors import InputError
@@ -32,6 +42,12 @@ class Section(BaseModel):
                 context = {"key": key, "known": misplaced or list(cls.model_fields)}
                 raise PydanticCustomError("unknown_key", "unknown key", context)
         return given
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _list_as_typed(cls, given: Any, info: ValidationInfo) -> Any:
+        is_list = get_origin(cls.model_fields[info.field_name or ""].annotation) in (tuple, list)
+        return listed(given) if is_list else given
 
 
 def added(default: Any) -> Any:

@@ -134,3 +134,8 @@ def test_a_parent_that_no_longer_replays_is_refused(corpus_folder, tmp_path):
     run = run_config("smoke", tmp_path / "run", settings, corpus=corpus_folder, report=False)
     shutil.copy(run.path / "snapshots/00000030.safetensors", run.path / "snapshots/00000000.safetensors")
     assert "does not come out as it was recorded" in branch(run.path, tmp_path / "new", 5, code=2).err
+
+
+def test_a_window_that_ends_before_the_branch_begins_is_refused(smoke, tmp_path):
+    refusal = folscope("branch", smoke, "--at", 20, "--out", tmp_path / "b", *sets(window__steps="5,10"), code=2)
+    assert "where the branch begins" in refusal.err and not (tmp_path / "b").exists()

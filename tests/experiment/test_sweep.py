@@ -1,6 +1,7 @@
 import json
 
 import pandas as pd
+import pytest
 from running import folscope, sets, started, wait_for
 
 from folscope import open_run
@@ -81,3 +82,13 @@ def test_a_run_that_stopped_early_is_not_averaged_with_finished_ones(smoke, tmp_
 def test_a_goal_against_an_arm_that_is_not_there_is_refused_before_any_work(tmp_path):
     refusal = folscope("sweep", "transfer", "--out", tmp_path / "sweep", *sets(goal__against="mian"), code=2)
     assert 'there is no arm "mian"' in refusal.err and not (tmp_path / "sweep").exists()
+
+
+def test_a_million_runs_are_refused_before_any_is_planned(tmp_path):
+    grid = sets(seeds=1000, grid__train__batch=list(range(1, 1001)))
+    assert "1,000,000 runs" in folscope("sweep", "smoke", "--out", tmp_path, *grid, code=2).err
+
+
+@pytest.mark.parametrize("typed", ["0.9,0.99", "[0.9, 0.99]", "[.9, .99]"])
+def test_a_list_is_read_with_or_without_its_brackets(typed):
+    assert load_sweep("smoke", [f"train.betas={typed}"]).runs[0].config.train.betas == (0.9, 0.99)

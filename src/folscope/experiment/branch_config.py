@@ -76,6 +76,8 @@ def branch_request(parent: RunFolder, at: int, without: list[str], settings: Set
         notes.append(
             f"The branch stops at step {config.train.last_step:,}, as its parent did. train.stop_at changes that."
         )
+    if "window" in asked and config.window and config.window.steps[1] <= at:
+        raise InputError(f"window.steps: the window ends by step {at:,}, where the branch begins. Branch earlier.")
     shares = validated(Config, {"corpus": {"mixture": shares}}, _WHERE).corpus.mixture
 
     stated = _stated(config, dotted(asked), parent) | {f"corpus.mixture.{rule}": shares[rule] for rule in shares}

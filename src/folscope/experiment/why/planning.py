@@ -75,7 +75,8 @@ def question_of(run: History, gauge: Gauge, request: Request) -> Question:
     replay.require_step(run.folder, at, "--at")
     if at >= target.step:
         raise InputError(f"--at {at}: choose a step before the transition, which comes at {target.step:,.0f}.")
-    until = request.until or min(run.config.train.steps, at + math.ceil(_PATIENCE * (target.step - at)) + LASTING)
+    usual = min(run.config.train.steps, at + math.ceil(_PATIENCE * (target.step - at)) + LASTING)
+    until = usual if request.until is None else request.until
     if not target.step <= until <= run.config.train.steps:
         raise InputError(
             f"--until {until}: choose a step from {math.ceil(target.step):,} to {run.config.train.steps:,}."
