@@ -19,6 +19,7 @@ from folscope.experiment.provenance import provenance
 from folscope.experiment.run import train_in
 from folscope.experiment.seen import changes_of
 from folscope.progress import say
+from folscope.store import contents
 from folscope.store.corpus_folder import Corpus
 from folscope.store.files import claim, refuse_if_occupied, write_array, write_json
 from folscope.store.records import DETAIL_KINDS
@@ -53,7 +54,7 @@ def branch(parent: RunFolder, request: BranchRequest, out: Path, moved_corpus: P
             for state in replay.replay(parent, corpus, [request.at], training, world, info.notes):
                 if world.rank == 0:
                     checkpoints.save(state, RunFolder(out, info).start)
-        world.from_first(lambda: _save_info(RunFolder(out, info), config, corpus, world))
+        world.from_first(lambda: _save_info(RunFolder(out, info), parent, config, corpus, world))
         train_in(config, RunFolder(out), probes, world)
         return world.rank == 0
 
@@ -83,9 +84,9 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
     lock.enter_context(claim(out, RUN))
     write_json(out / RUN, Begun().model_dump())
     for name in ("records", "snapshots", *DETAIL_KINDS, "sources", "changes", "start"):
-        shutil.rmtree(out / name, ignore_errors=True)  # what an earlier try left
+        contents.discard(out / name)  # what an earlier try left
         if name in ("sources", "changes") and (parent.path / name).exists():
-            shutil.copytree(parent.path / name, out / name)
+            shutil.copytree(parent.path / name, out / name, dirs_exist_ok=True)
     notes = list(request.notes)
     sizes = store_sources(config, corpus, out, notes, inherited.sources)
     streams |= {name: TokenStream(out / "sources" / name) for name in sizes if name != CORPUS}
@@ -147,7 +148,7 @@ def _lineage(parent: RunFolder, request: BranchRequest, omission: Omission, out:
     )
 
 
-def _save_info(folder: RunFolder, config: Config, corpus: Corpus, world: World) -> None:
+def _save_info(folder: RunFolder, parent: RunFolder, config: Config, corpus: Corpus, world: World) -> None:
     info = folder.trained
     table = config.model_dump(mode="json")
     if info.curriculum != config.train.curriculum:
@@ -156,7 +157,9 @@ def _save_info(folder: RunFolder, config: Config, corpus: Corpus, world: World) 
     info.config = StoredConfig(**table | of_corpus)
     path = os.path.relpath(corpus.folder.resolve(), folder.path.resolve())
     info.corpus = CorpusLink(fingerprint=corpus.fingerprint, path=path)
+    assert info.lineage is not None
+    info.lineage.parent = os.path.relpath(parent.path.resolve(), folder.path.resolve())
     info.claim_sets = list(filter(extensions.is_built_in, config.claims))
-    if (made_with := provenance(world)) not in info.provenance:
+    if (made_with := provenance(config, world)) not in info.provenance:
         info.provenance.append(made_with)
     folder.save_info()

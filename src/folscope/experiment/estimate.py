@@ -41,6 +41,7 @@ def estimate(config: Config) -> dict[str, Any]:
     speed = None if shortage else measured_speed(model, training, trial_rows, world)
     return {
         "parameters": parameters,
+        "model": model.model_dump(),
         "steps": training.last_step,
         "tokens": tokens,
         "corpus_tokens": config.corpus.tokens,
@@ -48,6 +49,7 @@ def estimate(config: Config) -> dict[str, Any]:
         "disk_bytes": {"corpus": inputs.bytes_on_disk} | disk_needed(config, inputs.codec.size),
         "memory_bytes": memory,
         "micro_batch": micro_batch,
+        "timed_batch": trial_rows,
         "device": world.device.type,
         "tokens_per_second": speed,
         "seconds": speed and tokens / speed,

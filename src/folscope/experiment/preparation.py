@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,7 @@ from folscope.progress import say
 from folscope.settings import differences, dotted
 from folscope.sources import storing
 from folscope.sources.kinds import Supplies
+from folscope.store import contents
 from folscope.store.corpus_folder import MANIFEST, NOTES, TOKENIZER, Corpus
 from folscope.store.files import is_readable_json, write_json, write_text
 from folscope.store.run_folder import RUN, TRAINED_TOKENS, RunFolder
@@ -121,7 +121,7 @@ class Preparation:
         info.corpus = link
         info.config = stored_config
         info.claim_sets = list(filter(extensions.is_built_in, self.config.claims))
-        if (made_with := provenance(world)) not in info.provenance:
+        if (made_with := provenance(self.config, world)) not in info.provenance:
             info.provenance.append(made_with)
         RunFolder(self.out, info).save_info()
 
@@ -175,7 +175,7 @@ def store_sources(
         is_new = name not in sizes
         if is_new:
             folder = out / "sources" / name
-            shutil.rmtree(folder, ignore_errors=True)
+            contents.discard(folder)
             supplies = Supplies(name, corpus, stored.codec_of(corpus), config.corpus.seed or 0)
             sizes[name] = storing.store(source.chunks(supplies), needed, folder)
         if not sizes[name]:

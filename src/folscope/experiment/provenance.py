@@ -9,20 +9,26 @@ from typing import Any
 
 import torch
 
+from folscope.experiment.config import Config
+from folscope.model.products import CPU_HAS_BF16
+from folscope.training import machine
 from folscope.training.world import World
 
 _LIBRARIES = ("folscope", "torch", "numpy", "tokenizers", "z3-solver")
 
 
-def provenance(world: World) -> dict[str, Any]:
+def provenance(config: Config, world: World) -> dict[str, Any]:
     if world.device.type == "cuda":
         hardware = torch.cuda.get_device_name()
     else:
         hardware = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+    probes_in_bf16 = config.probes.precision == "native" and world.device.type == "cpu" and CPU_HAS_BF16
     return {
         "versions": {"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES},
         "commit": _commit(),
         "hardware": hardware,
+        "precision": "bf16" if machine.uses_bf16(config.train, world.device) else "fp32",
+        "probe_precision": "bf16" if probes_in_bf16 else "fp32",
         "threads": torch.get_num_threads(),
         "processes": world.size,
     }

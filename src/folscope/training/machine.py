@@ -15,6 +15,7 @@ from folscope.training.world import World
 
 _CPU_TOKENS = 2048  # in a micro-batch. More would only spill out of the cache
 _GPU_SHARE = 0.6  # of the free memory, for activations
+_MOST_LOGITS = 2**31 - 2**24  # some kernels index with 32 bits. The margin is for a padded vocabulary
 
 
 def uses_bf16(config: TrainConfig, device: torch.device) -> bool:
@@ -62,6 +63,7 @@ def micro_batch(model: Architecture, config: TrainConfig, world: World) -> int:
         torch.cuda.empty_cache()  # what the first probes used
         free, _ = torch.cuda.mem_get_info(world.device)
         fitting = int(free * _GPU_SHARE) // bytes_per_row(model, config, world.device)
+        fitting = min(fitting, _MOST_LOGITS // (model.context * model.vocabulary))
     else:
         fitting = _CPU_TOKENS // model.context
     largest = max(1, min(rows, fitting))
