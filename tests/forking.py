@@ -11,7 +11,7 @@ FORKS.set_forkserver_preload(["folscope.cli.main", "folscope.api.commands", "fol
 
 
 class ForkedJob:
-    """As much of `subprocess.Popen` as `launch.here` uses."""
+    """As much of `subprocess.Popen` as `launch.LocalExecutor` uses."""
 
     def __init__(self, job, environment):
         job.log.parent.mkdir(exist_ok=True)

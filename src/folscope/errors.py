@@ -26,6 +26,10 @@ class Stopped(Exception):
         self.signal = signal
 
 
+class OutOfTime(BaseException):
+    """The command's deadline is near. As with Ctrl-C, no `except Exception` takes it for a failure."""
+
+
 class Untestable(Exception):
     """Raised by a claim that cannot be judged on these runs. The message is the reason."""
 
@@ -34,7 +38,10 @@ class Untestable(Exception):
 def exit_codes() -> Iterator[None]:
     """Around a whole command."""
     try:
-        yield
+        try:
+            yield
+        finally:
+            _flush_results()
     except InputError as error:
         _leave(str(error), 2)
     except Diverged as error:
@@ -46,6 +53,15 @@ def exit_codes() -> Iterator[None]:
     except Exception:
         if _is_one_of_several():
             _leave(traceback.format_exc(), 1)
+        raise
+
+
+def _flush_results() -> None:
+    """So that a full disk is an error here, and not a remark as the interpreter ends."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the interpreter would try again
         raise
 
 

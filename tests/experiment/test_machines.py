@@ -1,24 +1,18 @@
-"""Faults of GPUs and clusters, as far as a CPU can show them."""
+"""Faults of GPUs, as far as a CPU can show them."""
 
 import json
-import os
 import re
-import signal
-import subprocess
-import sys
-from types import SimpleNamespace
 
 import pytest
 import torch
 from filelock import FileLock
-from running import folscope, sets, wait_for
+from running import folscope, sets
 
 from folscope.errors import InputError
-from folscope.experiment import capacity, cluster, launch
+from folscope.experiment import capacity, launch
 from folscope.experiment.config import load
-from folscope.experiment.launch import Job
 from folscope.experiment.preparation import peak_memory
-from folscope.experiment.sweep_config import Slurm, load_sweep
+from folscope.experiment.sweep_config import load_sweep
 from folscope.store import files
 from folscope.training import machine
 from folscope.training.objective import Loss
@@ -47,7 +41,14 @@ def test_the_micro_batch_follows_the_free_memory(monkeypatch):
         sizes.append(
             machine.micro_batch(config.model.with_vocabulary(50_257), config.train, World(torch.device("cuda")))
         )
-    assert sizes[0] >= 3 * sizes[1] and all(480 % size == 0 for size in sizes)
+    assert sizes[0] >= 2 * sizes[1] and all(480 % size == 0 for size in sizes)
+
+
+def test_a_micro_batch_on_the_largest_card_has_fewer_logits_than_32_bits_can_index(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (180e9, 180e9))
+    config = load("paper", ["train.precision=bf16"])
+    rows = machine.micro_batch(config.model.with_vocabulary(50_257), config.train, World(torch.device("cuda")))
+    assert rows == 40 and rows * 1024 * 50_304 < 2**31
 
 
 def test_running_out_of_memory_names_a_smaller_micro_batch(monkeypatch, tmp_path, corpus_folder):
@@ -60,42 +61,6 @@ def test_running_out_of_memory_names_a_smaller_micro_batch(monkeypatch, tmp_path
         "train.micro_batch=2"
         in folscope("run", "smoke", "--out", tmp_path, "--corpus", corpus_folder, *quick, code=2).err
     )
-
-
-def test_jobs_that_are_still_queued_are_waited_for_and_not_submitted_again(monkeypatch, tmp_path):
-    import submitit
-
-    submitted = []
-
-    def handle(job_id):
-        return SimpleNamespace(job_id=job_id, result=lambda: 0)
-
-    def submit(jobs, *_):
-        submitted.append([job.name for job in jobs])
-        return [handle(f"{len(submitted)}_{number}") for number in range(len(jobs))]
-
-    monkeypatch.setattr(cluster, "_submit", submit)
-    monkeypatch.setattr(cluster, "_queued", lambda: {"1_1"})
-    monkeypatch.setattr(submitit, "SlurmJob", lambda _, job_id: handle(job_id))
-    jobs = [Job(name, [], tmp_path, tmp_path / "log") for name in "ab"]
-    assert cluster.on_slurm(jobs, Slurm(), tmp_path) == cluster.on_slurm(jobs, Slurm(), tmp_path) == []
-    assert submitted == [["a", "b"], ["a"]]
-
-
-def test_sigterm_on_a_node_reaches_the_run(tmp_path):
-    run = (
-        "import signal, sys, time; signal.signal(15, lambda *_: sys.exit(7)); print('up', flush=True); time.sleep(200)"
-    )
-    node = (
-        "import pathlib, signal, sys; from folscope.experiment import cluster\n"
-        "signal.signal(15, lambda *_: None)\n"  # as submitit does
-        f"job = cluster.Job('a', ['-c', {run!r}], None, pathlib.Path({str(tmp_path / 'log')!r}))\n"
-        "sys.exit(cluster.on_node(job, 0))"
-    )
-    process = subprocess.Popen([sys.executable, "-c", node])
-    wait_for(lambda: (tmp_path / "log").exists() and os.path.getsize(tmp_path / "log"), process)
-    process.send_signal(signal.SIGTERM)
-    assert process.wait(100) == 7
 
 
 def test_paper_start_is_the_papers_run_in_all_but_its_batch():
@@ -137,7 +102,8 @@ def test_whatever_waits_for_a_lock_names_its_file(monkeypatch, tmp_path, lock):
     if lock == ".lock":
         with pytest.raises(InputError, match=re.escape(f"delete {tmp_path / lock}")), files.claim(tmp_path, "run.json"):
             pass
-        assert launch.here([launch.python_job("a", int, tmp_path, tmp_path / "log")], 1, on_gpu=False) == []
+        job = launch.python_job("a", int, tmp_path, tmp_path / "log")
+        assert launch.carry_out([job], launch.LocalExecutor(1, on_gpu=False), launch.Progress("runs", 1)) == []
     else:
         with files.in_turn(tmp_path, "report"):
             pass

@@ -1,5 +1,4 @@
 import json
-from types import SimpleNamespace
 
 import causes
 import numpy as np
@@ -7,10 +6,10 @@ import pandas as pd
 import pytest
 import torch
 from running import folscope, sets
+from slurm_stand_in import slurm  # noqa: F401
 
 from folscope import open_run, open_sweep
 from folscope.analysis.history import History
-from folscope.experiment import cluster
 from folscope.experiment.why.gauge import Gauge
 from folscope.probes import declared
 
@@ -81,7 +80,10 @@ def test_a_curve_measured_alone_has_its_recorded_value(small_laptop):
 
 
 def test_it_states_its_cost_first_and_resumes_with_more_groups_even_on_slurm(
-    run, asked, tmp_path, monkeypatch, real_jobs
+    run,
+    asked,
+    tmp_path,
+    slurm,  # noqa: F811
 ):
     assert "20 trials" in why(run, tmp_path / "dry", "--dry-run", *[f"--group=E{n}" for n in range(5)]).out
     assert not (tmp_path / "dry").exists()
@@ -91,15 +93,11 @@ def test_it_states_its_cost_first_and_resumes_with_more_groups_even_on_slurm(
         (asked / "trials" / name).read_text() == traces[name] for name in traces
     )
 
-    def submit(jobs, *_):
-        return [SimpleNamespace(job_id=job.name, result=lambda job=job: cluster.on_node(job, 0)) for job in jobs]
-
-    monkeypatch.setattr(cluster, "require_slurm", lambda: None)
-    monkeypatch.setattr(cluster, "_submit", submit)
     (tmp_path / "trials" / min(traces)).unlink()
     assert "1 trials" in why(run, tmp_path, "--group", "random", "--slurm").err
     assert (tmp_path / "trials" / min(traces)).read_text() == traces[min(traces)]
-    assert "4 trials" in why(run, tmp_path, "--group", "random", "--group", "MP", "--jobs", 1).err
+    assert "4 trials" in why(run, tmp_path, "--group", "MP", "--jobs", 1).err
+    assert set(pd.read_csv(tmp_path / "tables/groups.csv").group) == {"random", "MP"}
     assert "another question" in why(run, tmp_path, "--at", 0, code=2).err
 
 
@@ -110,6 +108,7 @@ def test_it_states_its_cost_first_and_resumes_with_more_groups_even_on_slurm(
         ("train/loss", [], "each branch changes"),
         (CURVE, ["--near", 900], "no transition near step 900"),
         (CURVE, ["--at", 30], "before the transition"),
+        (CURVE, ["--until", 0], "--until 0: choose a step"),
         (CURVE, ["--group", "corpus"], "nothing to train on"),
         (CURVE, ["--set", "train.rate=1"], "unknown key"),
     ],

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from folscope.analysis.causes import Explanation, explanation_in
 from folscope.analysis.history import History
 from folscope.api import reporting
-from folscope.experiment import config_files
+from folscope.experiment import config_files, deadline
 from folscope.experiment.branch_config import branch_request
 from folscope.experiment.config import load
 from folscope.experiment.config_files import Settings
 from folscope.experiment.sweep_config import load_sweep
+from folscope.extensions import UserFunction
 from folscope.probes import declared
 from folscope.progress import say
 from folscope.report.why_answers import Answers
@@ -35,7 +36,7 @@ def run(source: str | Path, out: Path, settings: Settings, corpus: Path | None, 
     from folscope.experiment import run as running  # after the config is checked, since torch is slow to load
 
     if running.run(config, out, corpus, asked=config_files.read(source, settings, with_presets=False)):
-        return reporting.conclude(out, claims, with_report)
+        return _conclude(out, claims, with_report)
     return None
 
 
@@ -54,7 +55,7 @@ def sweep(
 
     failures = sweeping.sweep(plan, out, jobs, on_slurm)
     runs = sum(run.wanted for run in plan.runs)
-    return SweepOutcome(runs, failures, reporting.conclude(out, claims, with_report) if len(failures) < runs else None)
+    return SweepOutcome(runs, failures, _conclude(out, claims, with_report) if len(failures) < runs else None)
 
 
 def branch(
@@ -67,7 +68,7 @@ def branch(
     from folscope.experiment import branching
 
     if branching.branch(folder, request, out, corpus):
-        return reporting.conclude(out, claims, with_report)
+        return _conclude(out, claims, with_report)
     return None
 
 
@@ -92,5 +93,11 @@ def why(
         return None
     say(cost)
     inquiry.carry_out(jobs, on_slurm)
+    deadline.reached("The trials have finished, and the report is not written yet.")
     found = explanation_in(inquiry.folder, inquiry.info)
     return found, write_page(history.name, inquiry.gauge.curve, inquiry.info, found, reporting.rule_names())
+
+
+def _conclude(out: Path, claims: Sequence[UserFunction], with_report: bool) -> Path | None:
+    deadline.reached("Training has finished, and the report is not written yet.")
+    return reporting.conclude(out, claims, with_report)

@@ -6,6 +6,7 @@ from typing import Any
 
 from folscope.api.runs import Code, Run, Sweep
 from folscope.errors import InputError
+from folscope.experiment import deadline
 
 
 def run(
@@ -15,16 +16,20 @@ def run(
     *,
     corpus: str | Path | None = None,
     report: bool = True,
-) -> Run:
+    minutes: float | None = None,
+) -> Run | None:
     """As `folscope run`: build a corpus, train, measure and report. The same call resumes.
 
     `config` is a preset's name or a TOML file, and `settings` go on top, as in {"train.steps": 40}. Where a config
-    names a probe, a source or a claim, a setting may hold the function itself.
+    names a probe, a source or a claim, a setting may hold the function itself. With `minutes`, the call ends in that
+    time, and returns None if the work is not finished.
     """
     from folscope.api import commands
 
-    commands.run(config, Path(out), settings or {}, Path(corpus) if corpus else None, report)
-    return Run(out)
+    with deadline.within(minutes):
+        commands.run(config, Path(out), settings or {}, Path(corpus) if corpus else None, report)
+        return Run(out)
+    return None
 
 
 def sweep(
@@ -36,14 +41,20 @@ def sweep(
     jobs: int | None = None,
     slurm: bool = False,
     report: bool = True,
-) -> Sweep:
-    """As `folscope sweep`: seeds × arms, and one report. A run that fails is listed in the result's `failures`."""
+    minutes: float | None = None,
+) -> Sweep | None:
+    """As `folscope sweep`: seeds × arms, and one report. A run that fails is listed in the result's `failures`.
+
+    With `minutes`, the call ends in that time, and returns None if the work is not finished.
+    """
     from folscope.api import commands
 
-    outcome = commands.sweep(config, Path(out), settings or {}, _listed(arms), jobs, slurm, report)
-    if len(outcome.failures) >= outcome.runs:
-        raise InputError(f"Every run failed. {outcome.failures[0]}")
-    return Sweep(out, outcome.failures)
+    with deadline.within(minutes):
+        outcome = commands.sweep(config, Path(out), settings or {}, _listed(arms), jobs, slurm, report)
+        if len(outcome.failures) >= outcome.runs:
+            raise InputError(f"Every run failed. {outcome.failures[0]}")
+        return Sweep(out, outcome.failures)
+    return None
 
 
 def score(

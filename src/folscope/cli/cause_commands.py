@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from folscope.cli.options import Jobs, MovedCorpus, Out, Report, Settings
+from folscope.cli.options import Jobs, Minutes, MovedCorpus, Out, Report, Settings
 
 Parent = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
 _DATA = "A rule (MT), a family of rules (inference), a source, or a range (depth=3-4). Repeatable."
@@ -19,15 +19,19 @@ def branch(
     settings: Settings = None,
     corpus: MovedCorpus = None,
     report: Report = True,
+    minutes: Minutes = None,
 ) -> None:
     """Train on from any step of a run, without some data or with other settings.
 
     All other data comes at the same step as in the parent. The same command resumes.
     """
-    from folscope.api import commands
+    from folscope.experiment import deadline
 
-    if page := commands.branch(run, at, out, without or (), settings or (), corpus, report):
-        print(page)
+    with deadline.for_process(minutes):
+        from folscope.api import commands
+
+        if page := commands.branch(run, at, out, without or (), settings or (), corpus, report):
+            print(page)
 
 
 def why(
@@ -47,16 +51,21 @@ def why(
     jobs: Jobs = None,
     slurm: Annotated[bool, Option("--slurm", help="Submit the branches to Slurm, and wait for them.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only state the cost.")] = False,
+    minutes: Minutes = None,
 ) -> None:
     """Say what changed in a transition, where in the model, and from which data.
 
     It trains again without each group of data. The same command resumes, and may add groups or orders.
     """
-    from folscope.api import commands
-    from folscope.experiment.why.planning import Request
+    from folscope.experiment import deadline
 
-    request = Request(curve, near, group or (), orders, at, until, probe)
-    if answered := commands.why(run, request, out, settings or (), corpus, jobs, slurm, dry_run):
+    with deadline.for_process(minutes):
+        from folscope.api import commands
+        from folscope.experiment.why.planning import Request
+
+        request = Request(curve, near, group or (), orders, at, until, probe)
+        answered = commands.why(run, request, out, settings or (), corpus, jobs, slurm, dry_run)
+    if answered:
         found, answers = answered
         print(answers.transition)
         print("What changed:", answers.what)

@@ -14,6 +14,9 @@ Report = Annotated[bool, Option(help="Write report.html at the end.")]
 Jobs = Annotated[
     int | None, Option(min=1, help="Runs at once. By default one a GPU, or one a core. A sweep also heeds the memory.")
 ]
+Minutes = Annotated[
+    float | None, Option(metavar="N", help="End within N minutes, start-up and saving included. Repeat to go on.")
+]
 MovedCorpus = Annotated[Path | None, Option(metavar="DIR", help="The run's corpus, if it has moved.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 

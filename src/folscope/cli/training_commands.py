@@ -6,7 +6,18 @@ from typing import Annotated, Any, Literal
 from rich.filesize import decimal
 from typer import Argument, Exit, Option
 
-from folscope.cli.options import AsJson, ConfigName, Folder, Jobs, MovedCorpus, Out, Report, Settings, print_json
+from folscope.cli.options import (
+    AsJson,
+    ConfigName,
+    Folder,
+    Jobs,
+    Minutes,
+    MovedCorpus,
+    Out,
+    Report,
+    Settings,
+    print_json,
+)
 
 Arms = Annotated[list[str] | None, Option("--arm", help="Only this arm, even one that runs on request. Repeatable.")]
 Snapshot = Annotated[int | None, Option(help="The snapshot. By default the last.")]
@@ -18,15 +29,19 @@ def run(
     settings: Settings = None,
     corpus: Annotated[Path | None, Option(metavar="DIR", help="Use this corpus instead of building one.")] = None,
     report: Report = True,
+    minutes: Minutes = None,
 ) -> None:
     """Build a corpus, train, measure and report.
 
     The same command resumes. The presets are laptop, smoke, demo, paper and paper-primed.
     """
-    from folscope.api import commands
+    from folscope.experiment import deadline
 
-    if page := commands.run(config, out, settings or (), corpus, report):
-        print(page)
+    with deadline.for_process(minutes):
+        from folscope.api import commands
+
+        if page := commands.run(config, out, settings or (), corpus, report):
+            print(page)
 
 
 def plan(config: ConfigName, settings: Settings = None, arms: Arms = None, as_json: AsJson = False) -> None:
@@ -80,16 +95,20 @@ def sweep(
     jobs: Jobs = None,
     slurm: Annotated[bool, Option("--slurm", help="Submit the runs to Slurm, and wait for them.")] = False,
     report: Report = True,
+    minutes: Minutes = None,
 ) -> None:
     """Run seeds × arms or a grid, then one comparison report.
 
     The same command resumes. The presets are paper-start, replicate and replicate-paper; any run's config gives three
     seeds.
     """
-    from folscope.api import commands
+    from folscope.experiment import deadline
     from folscope.progress import say
 
-    outcome = commands.sweep(config, out, settings or (), arms or (), jobs, slurm, report)
+    with deadline.for_process(minutes):
+        from folscope.api import commands
+
+        outcome = commands.sweep(config, out, settings or (), arms or (), jobs, slurm, report)
     if outcome.report:
         print(outcome.report)
     if outcome.failures:

@@ -22,6 +22,7 @@ from folscope.corpus.recipe import CorpusConfig
 from folscope.corpus.schema import Schema
 from folscope.corpus.written import statements_file, written_schemas
 from folscope.errors import InputError
+from folscope.experiment import deadline
 from folscope.experiment.capacity import require_space
 from folscope.logic.printer import show
 from folscope.progress import say, track
@@ -149,13 +150,16 @@ def build(given: Ingredients, folder: Path) -> Corpus:
             _write(given, folder, wanted)
         else:
             raise InputError(f"{folder}: another version of folscope began this build. Choose another folder.")
+    deadline.reached("The corpus is built.")
     return Corpus(folder)
 
 
 def _mend(given: Ingredients, corpus: Corpus, wanted: dict[str, Any]) -> None:
     """Damaged files are built again beside the corpus, and put back only if their checksums are the manifest's."""
     folder, checksums = corpus.folder, corpus.manifest["files"]
-    damaged = corpus.damaged_files() + [NOTES] * (not (folder / NOTES).exists())
+    damaged = corpus.damaged_files()
+    if not (folder / NOTES).exists():
+        damaged.append(NOTES)
     if (folder / DESCRIPTIONS).exists() and not is_readable_json(folder / DESCRIPTIONS):
         damaged.append(DESCRIPTIONS)
     if not damaged:
@@ -196,6 +200,7 @@ def _write(given: Ingredients, folder: Path, wanted: dict[str, Any]) -> None:
 
     workers = config.workers or (joblib.cpu_count() if config.random_schemas >= _SCHEMAS_FOR_WORKERS else 1)
     if not contents.is_whole(folder / SCHEMAS):
+        deadline.reached("The corpus's schemas were being proved, which must fit in one call.")
         table = inventory(config, given.mixture, given.written, test_schemas(config, tests), workers)
         table = translating.with_too_deep_marked(table) if config.is_english else table
         with atomic(folder / SCHEMAS) as partial:
@@ -213,6 +218,7 @@ def _write(given: Ingredients, folder: Path, wanted: dict[str, Any]) -> None:
     _check_pieces(filler, config)
 
     shards = -(-config.tokens // config.shard_tokens)
+    deadline.reached("The corpus has its schemas, and was being filled with examples.")
     examples, tokens = np.zeros((2, len(filler.schemas)), np.int64)
     checksums: dict[str, str] = {}
     with ThreadPoolExecutor(min(workers, 8)) as pool:

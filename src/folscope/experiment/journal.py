@@ -1,11 +1,13 @@
 """What a run writes down as it trains."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from folscope.experiment import measuring
+from folscope.errors import OutOfTime
+from folscope.experiment import deadline, measuring
 from folscope.experiment.cadence import schedule, snapshot_steps, window_steps
 from folscope.experiment.config import Config
 from folscope.model import weights
@@ -18,6 +20,9 @@ from folscope.store.run_folder import RunFolder
 from folscope.store.run_info import Timing
 from folscope.training import checkpoints
 from folscope.training.loop import TrainState
+
+_SLOW_DISK = 60e6  # bytes a second, assumed until a checkpoint has been timed
+_CHECKPOINT_BYTES = 12  # a parameter: the weight, and AdamW's two means
 
 
 class ScheduledProbe(NamedTuple):
@@ -41,7 +46,7 @@ def probes_of(config: Config) -> list[ScheduledProbe]:
 
 
 class Journal:
-    """A checkpoint comes after everything else of its step, so whatever lies beyond it can be forgotten."""
+    """Whatever lies beyond a checkpoint can be forgotten. What its own step lacks is measured on resuming."""
 
     def __init__(
         self, folder: RunFolder, config: Config, probes: list[ScheduledProbe], material: Material, start: TrainState
@@ -51,9 +56,11 @@ class Journal:
         self.probes = probes
         self.material = material
         self.snapshot_steps = snapshot_steps(config)
-        self.saved_step = start.step
+        self.first_step = self.saved_step = start.step
         self.waiting: list[tuple[int, Record]] = []
         self.board: Any = None
+        self.seconds_to_save = 2 + _CHECKPOINT_BYTES * (folder.info.parameters or 0) / _SLOW_DISK
+        self._note_progress()
 
         folder.forget_after(start.step)
         if start.step < config.train.last_step:  # an earlier stop was measured, but an unbroken run has no such records
@@ -68,30 +75,51 @@ class Journal:
             self.board = SummaryWriter(str(folder.path / "tensorboard"), purge_step=start.step + 1)
 
     def note(self, state: TrainState) -> None:
+        """Saves and raises `OutOfTime` if the probes, or another step, would leave no time to save."""
         step = state.step
         is_last = step == self.train.last_step
         self.waiting += [(step, Record(metric, value)) for metric, value in state.measured.items()]
-        if (is_last or step in self.snapshot_steps) and not self.folder.snapshot_file(step).exists():
-            with self._timed("snapshot"), atomic(self.folder.snapshot_file(step)) as partial:
-                weights.write(partial, state.model.state_dict(), state.model.config)
         due = [probe for probe, steps in self.probes if is_last or step in steps]
-        for probe in due:
-            if not self.folder.has(probe.name, step):
-                with self._timed(probe.name):
-                    measuring.measure(self.folder, probe, Subject(state.model, step, self.material))
+        try:
+            with deadline.reserving(self.seconds_to_save if step > self.saved_step else 0):
+                self._measure(state, due, with_snapshot=is_last or step in self.snapshot_steps)
+        except OutOfTime:
+            self.save(state)
+            raise
         if self.board:
             self._mirror(state, due)
-        if is_last or state.interrupted or step % self.train.checkpoint_every == 0:
+        is_late = not is_last and deadline.seconds_left() < self.seconds_to_save + 2 * self._seconds_of_step(state)
+        if is_last or is_late or state.interrupted or step % self.train.checkpoint_every == 0:
             self.save(state)
         elif due:
             self._flush(step)
+        if is_late and step > self.first_step + 1:  # the first may also have compiled, so the next is worth a try
+            raise OutOfTime
+
+    def _measure(self, state: TrainState, probes: list[Probe], with_snapshot: bool) -> None:
+        if with_snapshot and not self.folder.snapshot_file(state.step).exists():
+            with self._timed("snapshot"), atomic(self.folder.snapshot_file(state.step)) as partial:
+                weights.write(partial, state.model.state_dict(), state.model.config)
+        for probe in probes:
+            if not self.folder.has(probe.name, state.step):
+                with self._timed(probe.name):
+                    measuring.measure(self.folder, probe, Subject(state.model, state.step, self.material))
+
+    def _seconds_of_step(self, state: TrainState) -> float:
+        return (self.folder.info.tokens_per_step or 0) / state.measured.get("tokens_per_second", math.inf)
 
     def save(self, state: TrainState) -> None:
         self._flush(state.step)
         if state.step > self.saved_step and all(weight.isfinite().all() for weight in state.model.parameters()):
+            began = time.perf_counter()
             checkpoints.save(state, self.folder.checkpoints)
+            self.seconds_to_save = 2 + 2 * (time.perf_counter() - began)
             self.saved_step = state.step
+            self._note_progress()
             self.folder.save_info()
+
+    def _note_progress(self) -> None:
+        deadline.reached(f"Training is saved at step {self.saved_step:,} of {self.train.last_step:,}.")
 
     @contextmanager
     def _timed(self, work: str) -> Iterator[None]:

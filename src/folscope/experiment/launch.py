@@ -1,4 +1,4 @@
-"""Runs carried out side by side, on this machine's cores or GPUs."""
+"""Jobs, and the one loop that carries them out, on this machine or on a cluster."""
 
 import os
 import signal
@@ -8,17 +8,17 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import cloudpickle
 import joblib
 import torch
 
-from folscope.errors import InputError
-from folscope.experiment import capacity
+from folscope.errors import InputError, OutOfTime
+from folscope.experiment import capacity, deadline
 from folscope.experiment.config import Config
 from folscope.experiment.run import run
 from folscope.extensions import FROM_PYTHON
@@ -35,12 +35,12 @@ class Job(NamedTuple):
     log: Path
     payload: bytes = b""
 
-    def start(self, environment: dict[str, str], launcher: Sequence[str] = ()) -> "subprocess.Popen[bytes]":
+    def start(self, environment: dict[str, str]) -> "subprocess.Popen[bytes]":
         self.log.parent.mkdir(exist_ok=True)
         with self.log.open("ab") as log, tempfile.TemporaryFile() as payload:
             payload.write(self.payload)
             payload.seek(0)
-            command = [sys.executable, *launcher, *self.arguments]
+            command = [sys.executable, *self.arguments]
             return subprocess.Popen(command, stdin=payload, stdout=log, stderr=log, env=os.environ | environment)
 
     def failure(self) -> str:
@@ -67,12 +67,62 @@ def python_job(name: str, work: Callable[[], object], folder: Path, log: Path) -
     return Job(name, ["-m", "folscope.experiment.worker"], folder, log, payload)
 
 
-class Progress(NamedTuple):
-    """Of work that the jobs share."""
+class Executor(Protocol):
+    """Where jobs run."""
 
-    title: str
+    def session(self, jobs: Sequence[Job]) -> AbstractContextManager[set[str]]:
+        """Around all the work. It gives the names of the jobs that an earlier command left with the executor."""
+
+    def has_room(self) -> bool: ...
+
+    def start(self, job: Job) -> None: ...
+
+    def poll(self) -> dict[str, int]:
+        """After a short wait: the exit code of each job that has ended since the last call, by its name."""
+
+
+class Progress(NamedTuple):
+    """In units such as "runs". Each job adds one to those `finished` before, unless the jobs share work to `count`."""
+
+    unit: str
     total: int
-    done: Callable[[], int]
+    finished: int = 0
+    count: Callable[[], int] | None = None
+
+
+def carry_out(jobs: Sequence[Job], executor: Executor, progress: Progress) -> list[str]:
+    """Returns a line for each job that failed. A run that a killed sweep left going is waited for."""
+    by_name = {job.name: job for job in jobs}
+    failures, done = [], progress.finished
+    with executor.session(jobs) as running, Bar(progress.unit.capitalize(), progress.total, done) as bar:
+        waiting = [job for job in jobs if job.name not in running]
+        for folder in (job.folder for job in waiting if is_claimed(job.folder)):
+            say(f"{folder}: waiting for another process that is writing here. {if_stale(folder)}")
+        is_late = False
+        while running or (waiting and not is_late):
+            for job in list(waiting):
+                if not is_late and executor.has_room() and not is_claimed(job.folder):
+                    executor.start(job)
+                    waiting.remove(job)
+                    running.add(job.name)
+            for name, code in executor.poll().items():
+                running.remove(name)
+                if code == deadline.UNFINISHED:
+                    is_late = True
+                elif code and is_claimed(by_name[name].folder):
+                    waiting.append(by_name[name])
+                elif code:
+                    failures.append(by_name[name].failure())
+                    say(failures[-1])
+                elif not progress.count:
+                    done += 1
+                    say(f"{name} finished; {len(waiting) + len(running)} to go.")
+            done = progress.count() if progress.count else done
+            bar.update(done)
+            deadline.reached(f"{done:,} of {progress.total:,} {progress.unit} have finished.")
+    if is_late:
+        raise OutOfTime
+    return failures
 
 
 def slots(at_once: int | None, on_gpu: bool, memory_each: int = 1) -> int:
@@ -81,34 +131,41 @@ def slots(at_once: int | None, on_gpu: bool, memory_each: int = 1) -> int:
     return at_once or (len(_gpu_names()) if on_gpu else 0) or on_cpu
 
 
-def here(jobs: Sequence[Job], at_once: int | None, on_gpu: bool, progress: Progress | None = None) -> list[str]:
-    """Returns a line for each job that failed. A run that a killed sweep left going is waited for."""
-    gpus, at_once = _gpu_names() if on_gpu else [], slots(at_once, on_gpu)
-    waiting, failures = list(jobs), []
-    for folder in (job.folder for job in jobs if is_claimed(job.folder)):
-        say(f"{folder}: waiting for another process that is writing here. {if_stale(folder)}")
-    title, total, done = progress or Progress("", 0, int)
-    with _stopped_with_us() as running, Bar(title, total, done(), shown=bool(progress)) as bar:
-        while waiting or running:
-            bar.update(done())
-            for slot in set(range(at_once)) - set(running):
-                if job := next((job for job in waiting if not is_claimed(job.folder)), None):
-                    waiting.remove(job)
-                    running[slot] = job, job.start(_environment(slot, at_once, gpus))
-            time.sleep(0.2)
-            for slot, (job, process) in list(running.items()):
-                if process.poll() is None:
-                    continue
-                del running[slot]
-                if not process.returncode:
-                    if not progress:
-                        say(f"{job.name} finished; {len(waiting) + len(running)} to go.")
-                elif is_claimed(job.folder):
-                    waiting.append(job)
-                else:
-                    failures.append(job.failure())
-                    say(failures[-1])
-    return failures
+class LocalExecutor:
+    """This machine's cores or GPUs, with a process in each slot."""
+
+    def __init__(self, slots: int, on_gpu: bool) -> None:
+        self.slots = slots
+        self.gpus = _gpu_names() if on_gpu else []
+        self.running: dict[int, tuple[str, subprocess.Popen[bytes]]] = {}
+
+    @contextmanager
+    def session(self, jobs: Sequence[Job]) -> Iterator[set[str]]:
+        """Whatever ends the command makes its jobs save and end too."""
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        if in_main_thread:
+            handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        try:
+            yield set()
+        finally:
+            if in_main_thread:
+                signal.signal(signal.SIGTERM, handler)
+            for _, process in self.running.values():
+                process.terminate()
+            for _, process in self.running.values():
+                process.wait()
+
+    def has_room(self) -> bool:
+        return len(self.running) < self.slots
+
+    def start(self, job: Job) -> None:
+        slot = min(set(range(self.slots)) - set(self.running))
+        self.running[slot] = job.name, job.start(_environment(slot, self.slots, self.gpus) | deadline.for_job())
+
+    def poll(self) -> dict[str, int]:
+        time.sleep(0.2)
+        ended = [self.running.pop(slot) for slot, (_, job) in list(self.running.items()) if job.poll() is not None]
+        return {name: process.returncode for name, process in ended}
 
 
 def _gpu_names() -> list[str]:
@@ -124,21 +181,3 @@ def _environment(slot: int, slots: int, gpus: list[str]) -> dict[str, str]:
     if gpus:
         environment["CUDA_VISIBLE_DEVICES"] = gpus[slot % len(gpus)]
     return environment
-
-
-@contextmanager
-def _stopped_with_us() -> Iterator[dict[int, tuple[Job, "subprocess.Popen[bytes]"]]]:
-    """The running jobs, by slot. Whatever ends the sweep makes them save and end too."""
-    running: dict[int, tuple[Job, subprocess.Popen[bytes]]] = {}
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    if in_main_thread:
-        handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield running
-    finally:
-        if in_main_thread:
-            signal.signal(signal.SIGTERM, handler)
-        for _, process in running.values():
-            process.terminate()
-        for _, process in running.values():
-            process.wait()

@@ -9,6 +9,7 @@ import joblib
 import torch
 
 from folscope.errors import InputError
+from folscope.experiment import deadline
 from folscope.experiment.compatibility import TrainSection
 from folscope.experiment.seen import batches_of
 from folscope.model import weights
@@ -72,6 +73,7 @@ def replay(
     recorded = records[records.metric == "loss"].set_index("step").value
     config = config.model_copy(update={"stop_at": max(steps)})
     worst = 0.0
+    deadline.reached(f"Steps {start.step:,} to {max(steps):,} were being replayed, which must fit in one call.")
     with _threads_of(run), Bar("Replaying", max(steps), start.step, world.rank == 0) as bar:
         for state in train(start, batches_of(run, corpus), config, world):
             if state.measured and state.step in recorded:

@@ -4,6 +4,7 @@ import signal
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -62,8 +63,7 @@ def train_in(config: Config, folder: RunFolder, probes: list[ScheduledProbe], wo
     with _caught_signals() as signals, Bar("Training", config.train.last_step, state.step, world.rank == 0) as bar:
         try:
             for state in train(state, batches, config.train, world, interrupted=lambda: bool(signals)):  # noqa: B020
-                if journal:
-                    _note(journal, state)
+                world.from_first(partial(_note, journal, state))
                 if state.measured:
                     bar.update(
                         state.step, "loss {loss:.3f}, {tokens_per_second:,.0f} tokens/s".format(**state.measured)
@@ -93,8 +93,9 @@ def _starting_state(config: Config, folder: RunFolder, vocabulary: int, world: W
     return checkpoints.restored(state, start_of(folder)) if lineage else state
 
 
-def _note(journal: Journal, state: TrainState) -> None:
+def _note(journal: Journal | None, state: TrainState) -> None:
     """A probe that fails costs no training."""
+    assert journal is not None
     try:
         journal.note(state)
     except InputError as error:
@@ -105,10 +106,9 @@ def _note(journal: Journal, state: TrainState) -> None:
 
 @contextmanager
 def _caught_signals() -> Iterator[list[int]]:
-    """SIGTERM, Ctrl-C and submitit's warning of the time limit are noted, so that the step can end and be saved."""
+    """SIGTERM and Ctrl-C are noted, so that the step can end and be saved."""
     caught: list[int] = []
-    names = ("SIGTERM", "SIGINT", "SIGUSR2") if threading.current_thread() is threading.main_thread() else ()
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
     handlers = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in numbers}
     try:
         yield caught

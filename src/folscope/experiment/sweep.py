@@ -23,10 +23,9 @@ from folscope.training.hyperparameters import CORPUS
 
 def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = False) -> list[str]:
     """Returns a line for each run that failed."""
-    marker = "corpora" if (out / "corpora").is_dir() and (out / "configs").is_dir() else SWEEP  # which may be lost
-    refuse_if_occupied(out, marker)
-    if on_slurm:
-        cluster.require_slurm()
+    refuse_if_occupied(out, SWEEP)
+    devices: set[str] = {run.config.train.device for run in plan.runs if run.wanted}
+    slurm = cluster.SlurmExecutor(plan.slurm, out / "slurm", devices) if on_slurm else None
     runs = [run for run in plan.runs if run.wanted or (out / "runs" / run.name).exists()]
     corpora: dict[Path, Ingredients] = {}
     waiting: list[tuple[PlannedRun, Path]] = []
@@ -55,7 +54,7 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
     needed += sum(inputs.bytes_on_disk for corpus, inputs in corpora.items() if not (corpus / MANIFEST).exists())
     capacity.require_space(out, needed)
 
-    with claim(out, marker):
+    with claim(out, SWEEP):
         arms: dict[str, list[str]] = {}
         for run in runs:
             arms.setdefault(run.arm, []).append(f"runs/{run.name}")
@@ -66,11 +65,10 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
         for corpus, inputs in corpora.items():
             building.build(inputs, corpus)
         todo = [launch.job_for(run.name, _without_users_claims(run.config), out, corpus) for run, corpus in waiting]
-        if on_slurm:
-            return cluster.on_slurm(todo, plan.slurm, out / "slurm")
         on_gpu = any(run.config.train.device != "cpu" for run, _ in waiting)
         peak = max((peak_memory(run.config, corpora[corpus].codec.size) for run, corpus in waiting), default=1)
-        return launch.here(todo, launch.slots(jobs, on_gpu, peak), on_gpu)
+        executor = slurm or launch.LocalExecutor(launch.slots(jobs, on_gpu, peak), on_gpu)
+        return launch.carry_out(todo, executor, launch.Progress("runs", wanted, finished=wanted - len(waiting)))
 
 
 def _is_damaged(path: Path) -> bool:

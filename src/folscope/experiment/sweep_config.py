@@ -16,6 +16,7 @@ from folscope.store.sweep_folder import Goal, LawChoice
 
 MAIN = "main"
 _MOST_SEEDS = 1000
+_MOST_RUNS = 5000
 
 
 def _counted(given: Any) -> Any:
@@ -26,6 +27,7 @@ def _counted(given: Any) -> Any:
 
 
 SeedList = Annotated[tuple[Natural, ...], BeforeValidator(_counted), Field(min_length=1, max_length=_MOST_SEEDS)]
+SlurmName = Annotated[str, Field(pattern=r"^[\w.,+@:/-]+$")]
 
 
 class Repeats(Section):
@@ -42,10 +44,10 @@ class ArmOptions(Repeats):
 class Slurm(Section):
     """What each run asks the cluster for."""
 
-    partition: str | None = None
-    account: str | None = None
+    partition: SlurmName | None = None
+    account: SlurmName | None = None
     minutes: Count = 1440
-    gpus: Natural = 0
+    gpus: Natural | None = None
     cpus: Count = 1
     memory_gb: Count | None = None
 
@@ -94,12 +96,15 @@ def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[
         if arm not in arms:
             raise InputError(f'{source}: there is no arm "{arm}". {suggestion(arm, arms)}')
 
+    options_of = {arm: _options(sweep, changes, f"{source}, arm {arm}") for arm, changes in arms.items()}
+    if (count := sum(len(set(options.seeds)) for options in options_of.values())) > _MOST_RUNS:
+        raise InputError(f"{source}: this makes {count:,} runs, and a sweep has {_MOST_RUNS:,} at most. Split it.")
+
     runs, notes = [], []
     for arm in sorted(arms, key=lambda name: name != MAIN):
         where = f"{source}, arm {arm}"
-        arm_table = merged(table, arms[arm])
-        stated = {key: arm_table.pop(key) for key in ArmOptions.model_fields if key in arm_table}
-        options = validated(ArmOptions, {"seeds": sweep.seeds, "vary": sweep.vary} | stated, where)
+        options = options_of[arm]
+        arm_table = merged(merged(table, arms[arm]), dict.fromkeys(ArmOptions.model_fields))
         if note := compatibility.supply_prose(arm, arms[arm], arm_table, base.train, sweep.prose):
             notes.append(note)
             continue
@@ -109,6 +114,11 @@ def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[
     if not any(run.wanted for run in runs):
         raise InputError(notes[0] if notes else f"{source}: every arm runs on request. Name one with --arm.")
     return SweepPlan(runs, sweep.slurm, notes, base.claims, grid, sweep.law, sweep.goal)
+
+
+def _options(sweep: SweepConfig, changes: Table, where: str) -> ArmOptions:
+    stated = {key: value for key, value in changes.items() if key in ArmOptions.model_fields and value is not None}
+    return validated(ArmOptions, {"seeds": sweep.seeds, "vary": sweep.vary} | stated, where)
 
 
 def _repeated(table: Table, options: Repeats, base: Config, where: str) -> list[Config]:

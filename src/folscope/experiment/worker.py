@@ -4,9 +4,10 @@ import pickle
 import sys
 
 from folscope.errors import exit_codes
+from folscope.experiment import deadline
 
 if __name__ == "__main__":
-    sys.path[:] = pickle.load(sys.stdin.buffer)  # so that the modules of a user's functions are found
-    work = pickle.load(sys.stdin.buffer)
-    with exit_codes():
+    with exit_codes(), deadline.for_process(minutes=None):
+        sys.path[:] = pickle.load(sys.stdin.buffer)  # so that the modules of a user's functions are found
+        work = pickle.load(sys.stdin.buffer)
         work()

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed
 
-from folscope.errors import InputError
+from folscope.errors import InputError, OutOfTime
 
 T = TypeVar("T")
 _PATIENCE = timedelta(hours=6)  # the others wait while the first builds the corpus or runs probes
@@ -33,11 +33,11 @@ class World:
         if self.rank == 0:
             try:
                 outcome = [work()]
-            except InputError as error:
+            except (InputError, OutOfTime) as error:
                 outcome = [error]
         if self.size > 1:
             distributed.broadcast_object_list(outcome)
-        if isinstance(outcome[0], InputError):
+        if isinstance(outcome[0], InputError | OutOfTime):
             raise outcome[0]
         return outcome[0]
 

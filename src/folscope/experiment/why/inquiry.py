@@ -41,7 +41,19 @@ class Inquiry:
         self.folder = WhyFolder(out)
         self.info = _earlier_info(self.folder, question) or WhyInfo(question=question)
         self.groups = planning.groups_of(self.run, self.corpus, question, request.groups)
-        self.info.groups, self.info.orders = [group for group, _ in self.groups], request.orders
+        self._add_to_earlier_trials(request.orders)
+
+    def _add_to_earlier_trials(self, orders: int) -> None:
+        """Whatever has been tried stays in the report, and in the correction for multiple comparisons."""
+        waiting = {trial.name for trial in self.folder.waiting(self.info)}
+        tried = [trial for trial in self.info.trials if trial.name not in waiting]
+        earlier = {trial.group.name.lower(): trial.group for trial in tried}
+        self.groups = [(group, ratios) for group, ratios in self.groups if group.name.lower() not in earlier]
+        if earlier:
+            names = [group.name for group in self.info.groups if group.name.lower() in earlier]
+            self.groups[:0] = planning.groups_of(self.run, self.corpus, self.info.question, names)
+        self.info.groups = [group for group, _ in self.groups]
+        self.info.orders = max([orders, *(trial.order for trial in tried)])
 
     def cost(self, jobs: int | None, on_slurm: bool) -> str:
         question, waiting = self.info.question, len(self.folder.waiting(self.info))
@@ -57,10 +69,10 @@ class Inquiry:
         )
 
     def carry_out(self, jobs: int | None, on_slurm: bool) -> None:
-        if on_slurm:
-            cluster.require_slurm()
-            if self.slurm.gpus > 1:
-                raise InputError("slurm.gpus: a trial takes one GPU at most.")
+        devices: set[str] = {self.training.device}
+        slurm = (
+            cluster.SlurmExecutor(self.slurm, self.folder.path / "slurm", devices, most_gpus=1) if on_slurm else None
+        )
         self.corpus.verify()
         with claim(self.folder.path, WHY):
             self.folder.save(self.info)
@@ -70,7 +82,7 @@ class Inquiry:
             for group, ratios in self.groups:
                 if ratios is not None:
                     write_array(self.folder.ratios_file(group), ratios)
-            failures = self._run_trials(jobs, on_slurm)
+            failures = self._run_trials(jobs, slurm)
         if waiting := self.folder.waiting(self.info):
             raise InputError(
                 " ".join([f"{len(waiting)} trials did not end.", *failures[:1], "The same command goes on."])
@@ -101,7 +113,7 @@ class Inquiry:
         self.info.what = what_changed(self.gauge, before, after)
         self.info.where = where_it_changed(self.gauge, before, after, question)
 
-    def _run_trials(self, jobs: int | None, on_slurm: bool) -> list[str]:
+    def _run_trials(self, jobs: int | None, slurm: cluster.SlurmExecutor | None) -> list[str]:
         """Returns a line for each job that failed."""
         out, waiting = self.folder.path.resolve(), self.folder.waiting(self.info)
         errand = trials.Errand(
@@ -111,7 +123,7 @@ class Inquiry:
         slots = min(launch.slots(jobs, on_gpu), len(waiting))
         if not waiting:
             return []
-        if on_slurm:
+        if slurm:
             work = {trial.name: [trial] for trial in waiting}
         elif slots == 1:
             trials.carry_out(errand, waiting)
@@ -122,11 +134,9 @@ class Inquiry:
             launch.python_job(name, partial(trials.carry_out, errand, its), out / name, out / "logs" / f"{name}.log")
             for name, its in work.items()
         ]
-        if on_slurm:
-            return cluster.on_slurm(todo, self.slurm, out / "slurm")
         total = len(self.info.trials)
-        progress = launch.Progress("Trials", total, lambda: total - len(self.folder.waiting(self.info)))
-        return launch.here(todo, slots, on_gpu, progress)
+        progress = launch.Progress("trials", total, count=lambda: total - len(self.folder.waiting(self.info)))
+        return launch.carry_out(todo, slurm or launch.LocalExecutor(slots, on_gpu), progress)
 
 
 def _earlier_info(folder: WhyFolder, question: Question) -> WhyInfo | None:

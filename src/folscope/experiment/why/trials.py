@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from folscope.analysis.arrivals import has_arrived
 from folscope.analysis.history import History
 from folscope.errors import Diverged
-from folscope.experiment import replay
+from folscope.experiment import deadline, replay
 from folscope.experiment.seen import batches_of
 from folscope.experiment.why.gauge import Gauge
 from folscope.probes import declared
@@ -42,6 +42,7 @@ def carry_out(errand: Errand, trials: Sequence[Trial]) -> None:
     """Several processes may be given the same trials. Each takes what is free, and then sees the rest ended."""
     bench = _Bench(errand)
     folder = bench.folder
+    total = len(bench.info.trials)
     for blocking in (False, True):
         for trial in trials if blocking else track(trials, "Trials", len(trials)):
             path = folder.trace_file(trial)
@@ -49,6 +50,8 @@ def carry_out(errand: Errand, trials: Sequence[Trial]) -> None:
             try:
                 with FileLock(path.with_suffix(".lock"), blocking=blocking):
                     if not is_readable_json(path):
+                        done = total - len(folder.waiting(bench.info))
+                        deadline.reached(f"{done:,} of {total:,} trials have finished. Each must fit in one call.")
                         write_json(path, bench.trace(trial).model_dump())
             except Timeout:
                 continue
