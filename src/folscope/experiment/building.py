@@ -99,7 +99,7 @@ def ingredients(config: CorpusConfig, tests: EvalConfig) -> Ingredients:
         sets.append(outside.folio_conclusions(tests.folio, config.signs))
     if tests.logicbench:
         sets.append(outside.logicbench_set(tests.logicbench, tests.sizes(config.tokens).examples, config.seed))
-    written = written_schemas(config.written, rules, config.signs, notes) if config.written else []
+    written = written_schemas(config.written, rules, config.signs, notes, words.untrained) if config.written else []
     if config.is_english and config.lexicon:
         notes.append(f'{config.lexicon}: a word that is not built in is said as "has the property WORD".')
     if config.tokenizer_file:

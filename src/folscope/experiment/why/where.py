@@ -51,7 +51,7 @@ def where_it_changed(gauge: Gauge, before: GPT, after: GPT, question: Question) 
         part = Part(
             layer=layer,
             head=head,
-            moved=float((new - old).norm() / old.norm()),
+            moved=float((new - old).double().norm() / old.double().norm()),
             knocked_out=value_with({name: (places[name], 0.0) for name in output}),
             put_back=value_with({name: (place, earlier[name][place]) for name, place in places.items()}),
             attention=scores,
