@@ -14,15 +14,26 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.logs.opening import arms_in
 from folscope.probes.declared import built_in
-from folscope.report import onsets, story, tables, why_answers
-from folscope.report.questions import questions
+from folscope.report import onsets, questions, story, tables, why_answers
 from folscope.report.rule_names import RuleName
 from folscope.report.trust import trust_in
 
 RULES = {"MP": RuleName("modus ponens", ""), "MT": RuleName("modus tollens", "")}
+TWO_RULES = {"held_out": (1, 0.85, 0, 0, 0, 0, 0), "expected": False}
 
 
-def run(seed=0, trained=0.9, held_out=0.1, steps=(200, 900), mistake="wrong name", induction_layer=1, judged=True):
+def run(
+    seed=0,
+    trained=0.9,
+    held_out=(0.1,) * 7,
+    expected=True,
+    steps=(200, 900),
+    mistake="wrong name",
+    induction_layer=1,
+    judged=True,
+    seen=(("MP", 1), ("MT", 1)),
+):
+    """`held_out` has each rule's share of correct conclusions. They are all the `expected` one, or none is."""
     plain = made_up(World(prefix_matching=(2000, induction_layer)), seed)
     rng, frames = np.random.default_rng(seed), [plain.frame]
 
@@ -36,14 +47,25 @@ def run(seed=0, trained=0.9, held_out=0.1, steps=(200, 900), mistake="wrong name
     add("roles", "name_loss", 8, set="validation", symbol="first_predicate")
     add("roles", "name_loss", 8 - 6 * rise(2000), set="validation", symbol="repeated_predicate")
     add("circuits", "previous_token", 0.1, layer=0, head=0)
-    for name, share in [("conclusions", trained), ("conclusions-held-out", held_out)] if judged else ():
-        add("completions", "correct", share, set=name)
-        add("completions", "share", share, set=name, symbol="exact")
-        add("completions", "share", 1 - share, set=name, symbol=mistake)
-    for rule, step in zip(RULES, steps, strict=True) if judged else ():
-        add("conclusions", "accuracy", rise(step).clip(0, 1), set="conclusions", rule=rule)
+    by_set = {
+        "conclusions": dict.fromkeys(RULES, trained),
+        "conclusions-held-out": dict(zip("ABCDEFG", held_out, strict=True)),
+    }
+    for name, by_rule in by_set.items() if judged else ():
+        share, whole = np.mean(list(by_rule.values())), {"set": name, "n": 20 * len(by_rule)}
+        is_exact = expected or name == "conclusions"
+        add("completions", "correct", share, **whole)
+        add("completions", "share", share * is_exact, **whole, symbol="exact")
+        add("completions", "share", 1 - share, **whole, symbol=mistake)
+        add("conclusions", "accuracy", share * is_exact, **whole)
+        for rule, of_rule in by_rule.items():
+            add("completions", "correct", of_rule, set=name, rule=rule, n=20)
+            accuracy = (
+                rise(dict(zip(RULES, steps, strict=True))[rule]).clip(0, 1) if rule in RULES else of_rule * is_exact
+            )
+            add("conclusions", "accuracy", accuracy, set=name, rule=rule, n=20)
     frame = pd.concat(frames, ignore_index=True).astype({"layer": "Int64", "head": "Int64"})
-    return History(plain.name, plain.info, frame, built_in)
+    return History(plain.name, plain.info.model_copy(update={"first_seen": seen and dict(seen)}), frame, built_in)
 
 
 @cache
@@ -53,14 +75,15 @@ def arm_of(seeds=1, **records):
 
 def answer(key, **records):
     arm = arm_of(**records)
-    frames = {
-        "order": onsets.order(arm),
-        "completions": tables.completion_shares(arm),
-        "transitions": tables.transitions([arm], ()),
-        "controls": tables.controls([arm]),
-        "sensitivity": tables.sensitivity(arm) if key == "trust" else pd.DataFrame(),  # which is slow
+    answers = {  # each alone, since the detector is slow
+        "logic": lambda: questions._logic(arm),
+        "rules": lambda: questions._rules(arm, onsets.order(arm), RULES),
+        "mistakes": lambda: questions._mistakes(arm, RULES),
+        "heads-at-work": lambda: questions._heads(arm),
+        "beyond": lambda: questions._generalisation(arm),
+        "trust": lambda: trust_in([arm], {"transitions": tables.transitions([arm]), "controls": [], "sensitivity": []}),
     }
-    return " ".join(next(question.answer for question in questions([arm], frames, RULES) if question.key == key))
+    return " ".join(answers[key]())
 
 
 @pytest.mark.parametrize(
@@ -74,7 +97,11 @@ def answer(key, **records):
         ("logic", {"trained": 0.5}, "In part."),
         ("logic", {"trained": 0.05}, "No."),
         ("logic", {"judged": False}, "Cannot tell"),
-        ("rules", {}, "2 of the 2 trained rules. The first: modus ponens (MP) at step 20"),
+        (
+            "rules",
+            {},
+            "2 of the 2 trained rules, and 0 of the 7 held-out ones. The first: modus ponens (MP) at step 20",
+        ),
         ("rules", {"steps": (1e9, 300)}, "Not learned: modus ponens (MP)."),
         ("rules", {"judged": False}, "Cannot tell"),
         ("mistakes", {}, 'is "wrong name", in 10%'),
@@ -84,7 +111,16 @@ def answer(key, **records):
         ("heads-at-work", {"induction_layer": 0}, "Head 0.0 is an induction head."),
         ("heads-at-work", {"induction_layer": None}, "No head is an induction head"),
         ("beyond", {}, "No, to rules"),
-        ("beyond", {"held_out": 0.85}, "Yes, to rules"),
+        ("beyond", {"held_out": (0.85,) * 7}, "Yes, to rules"),
+        ("beyond", {"held_out": (0.85,) * 7, "expected": False}, "No, to rules"),
+        ("beyond", {"held_out": (1, 1, 0, 0, 0, 0, 0)}, "Cannot tell from so few"),
+        ("beyond", TWO_RULES, "26% (37 of 140; 90% interval 4 to 64%, over 7 rules)"),
+        ("beyond", TWO_RULES, "The 37 on held-out rules come from 2 of the 7 rules. None of the 37 is"),
+        ("rules", {"seen": (("MP", 1),)}, "1 of the 1 trained rules, and 0 of the 7 held-out ones. Training never"),
+        ("rules", {"seen": (("MP", 1), ("MT", 10_001))}, "1 of the 1 trained rules"),
+        ("rules", {"seen": None}, "2 of the 2 rules of the corpus"),
+        ("logic", {"seen": (("MP", 1),)}, "90% (18 of 20; 90% interval 72 to 98%) of the statements of trained rules"),
+        ("mistakes", {"seen": (("MP", 1),)}, "On the corpus's rules"),
         ("beyond", {"trained": 0.1}, "Cannot tell"),
         ("trust", {}, "It holds only for this run."),
         ("trust", {"seeds": 3}, "Most of the 3 seeds share"),
@@ -97,7 +133,7 @@ def test_an_answer_changes_with_the_records(key, records, expected):
 def test_transitions_of_several_curves_at_one_step_are_one_event():
     told = story.story(arm_of())
     assert sum("copy predicates" in sentence and "an induction head forms" in sentence for sentence in told) == 1
-    assert 3 <= len(told) <= 5 and "90% of the statements of trained rules, and in 10%" in told[-1]
+    assert 3 <= len(told) <= 5 and re.search(r"90% \(36 of 40.*of trained rules, and in 10% \(14 of 140", told[-1])
 
 
 def test_a_sweeps_story_says_which_way_another_arm_moves():

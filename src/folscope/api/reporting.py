@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from folscope.analysis.goals import Costs, costs_of
 from folscope.analysis.laws import Law, law_of
 from folscope.analysis.verdicts import Judged, judge
 from folscope.errors import InputError
+from folscope.experiment.seen import batches_of, note_rules_seen
 from folscope.extensions import UserFunction
 from folscope.logic.catalogue import catalogue
 from folscope.logic.printer import show
@@ -61,6 +63,7 @@ def report(
     """`study` shows the study's claims, as a config can also ask. Earlier verdicts on a user's claims are kept."""
     arms, notes = arms_in(folders, declared.built_in, step_column, pattern)
     notes = _without_local_paths(folders, arms, notes)
+    _recall_rules_seen(arms)
     if out is None and not is_folscopes(folders[0]):
         out = Path(f"{folders[0].resolve().stem}-report")
     out = out or (folders[0] if len(folders) == 1 else folders[0] / "comparison")
@@ -74,6 +77,15 @@ def report(
         sections = [ClaimSection("Your claims", _stored_verdicts(arms, folder, notes))]
         title = ", ".join(source.resolve().name for source in folders)
         return write_report(arms, title, folder, _additions(folders, arms, sections, notes, study))
+
+
+def _recall_rules_seen(arms: Sequence[Arm]) -> None:
+    """Earlier releases did not record them. Without its corpus, the page of such a run calls no rule trained."""
+    for run in arms[0].runs:
+        if run.folder and isinstance(run.info, Trained) and run.info.first_seen is None:
+            with suppress(InputError):
+                corpus = run.folder.corpus()
+                note_rules_seen(run.folder, corpus, batches_of(run.folder, corpus))
 
 
 def _without_local_paths(sources: Sequence[Path], arms: Sequence[Arm], notes: list[str]) -> list[str]:

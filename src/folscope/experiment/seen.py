@@ -1,19 +1,23 @@
-"""What a step saw."""
+"""What a step saw, and which rules a run sees at all."""
 
 from collections.abc import Iterator
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from folscope.errors import InputError
 from folscope.experiment.compatibility import TrainSection
 from folscope.store.corpus_folder import TOKENIZER, Corpus
 from folscope.store.files import read_array
 from folscope.store.run_folder import RunFolder
-from folscope.store.shards import NO_SCHEMA
+from folscope.store.shards import NO_SCHEMA, TokenStream
 from folscope.text.tokenizer import Codec
 from folscope.training.changes import Change, ChangedBatches
 from folscope.training.hyperparameters import CORPUS
-from folscope.training.packing import Batches
+from folscope.training.packing import Batches, Packed
+from folscope.training.plan import mix_at
 
 
 def batches_of(run: RunFolder, corpus: Corpus, further: Change | None = None) -> Batches:
@@ -48,3 +52,55 @@ def seen(run: RunFolder, step: int, moved_corpus: Path | None = None) -> list[di
                 (text,) = codec.decode([tokens.tolist()])
                 examples.append({"row": number, "source": row.source, "rule": rule, "text": text, "cut": cut})
     return examples
+
+
+def note_rules_seen(run: RunFolder, corpus: Corpus, batches: Batches) -> None:
+    """In the run's info. If it leaves out some of the corpus's rules, its test sets are not of "trained rules"."""
+    info = run.trained
+    info.first_seen = _first_steps(run, corpus, batches)
+    of_corpus = {rule for rule, counts in corpus.manifest["rules"].items() if counts["examples"]}
+    called = "trained rules" if of_corpus <= info.first_seen.keys() else "the corpus's rules"
+    for name, about in corpus.sets.items():
+        info.sets[name] = about.model_copy(update={"label": about.label.replace("trained rules", called)})
+
+
+def _first_steps(run: RunFolder, corpus: Corpus, batches: Batches) -> dict[str, int]:
+    """The batches of each stretch of the plan are read only until it has nothing new to show."""
+    info, changes = run.trained, list(changes_of(run))
+    rule_of = corpus.schemas["rule"].to_numpy()  # by schema
+    kinds = info.config.model_dump().get("sources", {})
+    streams = {
+        name: packing.stream
+        for name, packing in batches.packings.items()
+        if kinds.get(name, {}).get("kind", "corpus") == "corpus"  # shuffled tokens show no rule
+    }
+    has_schema = {name: _has_schema(stream, len(rule_of)) for name, stream in streams.items()}
+    last = info.config.train.last_step
+    ends = {*accumulate(steps for steps, _ in info.curriculum), *(change.after for change in changes)}
+
+    first_steps: dict[str, int] = {}
+    for after, end in pairwise(sorted({0, last, *(end for end in ends if end < last)})):
+        possible = np.full(len(rule_of), False)
+        for source in has_schema.keys() & mix_at(info.curriculum, end).keys():
+            possible |= has_schema[source]
+        for change in changes:
+            if change.ratios is not None and change.after <= after:
+                possible &= change.ratios > 0
+        awaited = set(rule_of[possible])
+        for step in range(after + 1, end + 1):
+            if awaited <= first_steps.keys():
+                break
+            for row in (row for row in batches.rows(step) if row.source in streams):
+                first_steps = dict.fromkeys(rule_of[_schemas_in(row, streams[row.source])], step) | first_steps
+    return dict(sorted(first_steps.items()))
+
+
+def _has_schema(stream: TokenStream, schemas: int) -> np.ndarray:
+    present = np.full(schemas, False)
+    for shard in stream:
+        present[shard.schemas] = True
+    return present
+
+
+def _schemas_in(row: Packed, stream: TokenStream) -> list[int]:
+    return [schema for piece in row.pieces[row.leading :] for _, schema, _ in stream.examples(*piece)]

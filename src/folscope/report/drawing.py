@@ -18,7 +18,8 @@ from folscope.store.files import atomic
 from folscope.store.records import save_csv
 
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933"]  # Okabe and Ito's
-_ALWAYS = {"trained rules": COLOURS[0], "held-out rules": COLOURS[1], "held-out rule": COLOURS[1]}
+_ALWAYS = {"trained rules": COLOURS[0], "the corpus's rules": COLOURS[0]}
+_ALWAYS |= {"held-out rules": COLOURS[1], "held-out rule": COLOURS[1]}
 _DASHES = {"uniform": ":", "chance": ":", "trigram": "--", "floor": "-."}
 STYLE: Any = {"font.size": 8.5, "axes.titlesize": 9.5, "text.parse_math": False, "svg.hashsalt": "folscope"}
 STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "pdf.fonttype": 42, "axes.titley": 1.0}

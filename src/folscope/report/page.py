@@ -73,7 +73,8 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
     out.reserve(PAGE, PHASES)
     write_json(out.path / PHASES, transitions_as_json(_searched_curves(arms)))
     rules, held_out = _rules_of(main, additions.rules)
-    figures = _figures(arms, additions.figures, rules, held_out)
+    untrained = dict.fromkeys(findings.rules_never_shown(main), "never shown") | dict.fromkeys(held_out, "held out")
+    figures = _figures(arms, additions.figures, rules, untrained)
     figure_of = _marked_curves(figures)
     frames = _tables(arms, additions, figure_of)
     for name, frame in frames.items():
@@ -109,7 +110,7 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
         figure_of=figure_of,
         rule_names=rules,
         rule_parts=parts_of(rules, additions.rules),
-        held_out=held_out,
+        untrained=untrained,
         titles={code: title_of(code, rules) for code in rules},
         plain_name=lambda name: HEAD_MEASURES.get(name) or kind_name(name),
         mistakes=MISTAKES,
@@ -129,6 +130,7 @@ def _tables(arms: Sequence[Arm], additions: Additions, marked: Collection[str]) 
         "order": onsets.order(arms[0]),
         "scores": tables.final_scores(arms),
         "completions": tables.completion_shares(arms[0]),
+        "held-out-rules": tables.held_out_rules(arms[0]),
     }
     if additions.law:
         frames |= {"exponents": additions.law.exponents, "predictions": additions.law.left_out}
@@ -187,7 +189,7 @@ def _searched_curves(arms: Sequence[Arm]) -> dict[str, Curve]:
 
 
 def _figures(
-    arms: Sequence[Arm], added: Sequence[Figure], rules: Mapping[str, RuleName], held_out: set[str]
+    arms: Sequence[Arm], added: Sequence[Figure], rules: Mapping[str, RuleName], untrained: Mapping[str, str]
 ) -> list[Figure]:
     """Those that the records have something for."""
     main = arms[0]
@@ -211,14 +213,16 @@ def _figures(
     figures.append(Figure("transitions", "Further curves with transitions", caption, unmarked[:_MOST_PANELS], "value"))
     seeds = len(main.runs)
     bands = f"Mean and range of {seeds} seeds" if seeds > 1 else "Any band is one standard error"
-    kept = []
+    kept, label = [], findings.whole_set_label(main)
     for figure in figures:
-        panels = [with_rule_names(panel, rules, held_out) for panel in figure.panels if panel]
+        panels = [with_rule_names(panel, rules, untrained, label) for panel in figure.panels if panel]
         for panel in panels:
             if isinstance(panel, Lines) and panel.first_stage is None:
                 panel.first_stage = Stage(main.first.info.origin)
         if panels:
-            kept.append(replace(figure, panels=panels, bands=(figure.bands or bands) + _uneven_runs(panels)))
+            caption = figure.caption.replace(f"the {findings.TRAINED}", label)
+            of_bands = (figure.bands or bands) + _uneven_runs(panels)
+            kept.append(replace(figure, panels=panels, caption=caption, bands=of_bands))
     return kept
 
 

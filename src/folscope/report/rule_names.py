@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from folscope.report.figure import Heat, Lines
+from folscope.report.findings import TRAINED
 
 
 class RuleName(NamedTuple):
@@ -23,13 +24,23 @@ def parts_of(shown: Mapping[str, RuleName], known: Mapping[str, RuleName]) -> li
     return [title_of(code, known) for code in known if code in listed]
 
 
-def with_rule_names(panel: Lines | Heat, rules: Mapping[str, RuleName], held_out: set[str]) -> Lines | Heat:
-    """A heat map's rules go in the catalogue's order, with the held-out ones last and marked."""
+def with_rule_names(
+    panel: Lines | Heat, rules: Mapping[str, RuleName], untrained: Mapping[str, str], label: str
+) -> Lines | Heat:
+    """A heat map's rules go in the catalogue's order, with the `untrained` ones last and marked with the reason.
+
+    `label` is what the rules that are not held out may be called in this run.
+    """
     if isinstance(panel, Lines):
-        return replace(panel, title=title_of(panel.title, rules)) if panel.title in held_out else panel
+        title = title_of(panel.title, rules) if panel.title in untrained else panel.title.replace(TRAINED, label)
+        lines = {label if name == TRAINED else name: band for name, band in panel.lines.items()}
+        return replace(panel, title=title, lines=lines)
     if panel.cells.index.name != "rule":
         return panel
     places = {code: place for place, code in enumerate(rules)}
-    codes = sorted(panel.cells.index, key=lambda code: (code in held_out, places.get(code, len(places))))
-    names = [title_of(code, rules) + ", held out" * (code in held_out) for code in codes]
+    codes = sorted(
+        panel.cells.index,
+        key=lambda code: (untrained.get(code) == "held out", code in untrained, places.get(code, len(places))),
+    )
+    names = [title_of(code, rules) + (f", {untrained[code]}" if code in untrained else "") for code in codes]
     return replace(panel, cells=panel.cells.loc[codes].set_axis(names).rename_axis("rule"))

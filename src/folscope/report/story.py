@@ -10,7 +10,14 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.seeds import Matched, by_seed
 from folscope.probes.declared import CIRCUITS
 from folscope.report.copying_story import COPYING, copying_transition
-from folscope.report.findings import conclusion_shares, last_value, notable_transitions, reported_curves
+from folscope.report.findings import (
+    conclusion_shares,
+    held_out_in_words,
+    last_value,
+    notable_transitions,
+    reported_curves,
+    whole_set_label,
+)
 from folscope.settings import dotted
 from folscope.store.run_info import Trained
 
@@ -51,9 +58,9 @@ def story(arm: Arm) -> list[str]:
         else:
             sentences = [f"No transition was found{' in most seeds' * (len(arm.runs) > 1)}."]
     if shares := conclusion_shares(arm):
-        exact = last_value(arm, "conclusions-held-out/share/exact")
-        own_form = "" if exact is None else f" ({exact:.0%} in the held-out rule's own form)"
-        sentences.append(f"At step {arm.first.last_step:,}, {shares.in_words}{own_form}.")
+        sentences.append(
+            " ".join([f"At step {arm.first.last_step:,}, {shares.in_words}.", *held_out_in_words(arm, shares)])
+        )
     elif (loss := last_value(arm, "validation/loss")) is not None:
         sentences.append(f"Validation loss ends at {loss:.2f} nats a token.")
     return sentences
@@ -105,9 +112,12 @@ def _skills(arm: Arm, event: list[Matched]) -> list[tuple[Matched, str]]:
         skills.append((fall, "the model starts to copy predicates"))
     if rise and rise.mean("change") > 0 and rise.mean("level") + rise.mean("change") / 2 > CIRCUITS["prefix_matching"]:
         skills.append((rise, "an induction head forms"))
-    for name, rules in [("conclusions/accuracy", "trained"), ("conclusions-held-out/accuracy", "held-out")]:
+    for name, rules in [
+        ("conclusions/accuracy", whole_set_label(arm)),
+        ("conclusions-held-out/accuracy", "held-out rules"),
+    ]:
         if name in moves and moves[name].mean("change") > 0:
-            skills.append((moves[name], f"it gets better at drawing the conclusions of {rules} rules"))
+            skills.append((moves[name], f"it gets better at drawing the conclusions of {rules}"))
     return skills
 
 

@@ -11,8 +11,19 @@ from folscope.analysis import seeds
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
 from folscope.analysis.evidence import CONFIDENCE
+from folscope.analysis.shares import last_share
 from folscope.analysis.verdicts import Judged
-from folscope.report.findings import all_transitions, notable_transitions, reported_curves
+from folscope.report.findings import (
+    CORRECT,
+    EXPECTED,
+    TRAINED,
+    VALID,
+    all_transitions,
+    notable_transitions,
+    reported_curves,
+    shares_by_rule,
+    whole_set_label,
+)
 from folscope.report.probe_figures import entries_of, other_probes
 
 _SCORES = {
@@ -109,25 +120,29 @@ def final_scores(arms: Sequence[Arm]) -> pd.DataFrame:
         rows.append({"measure": "step", "arm": arm.name, "value": arm.first.last_step})
         for label, name in (_SCORES | others).items():
             if curves := arm.curves(name):
-                rows.append(
-                    {"measure": label, "arm": arm.name, "value": sum(curve.last for curve in curves) / len(curves)}
-                )
+                row = {"measure": label, "arm": arm.name, "value": sum(curve.last for curve in curves) / len(curves)}
+                share = last_share(arm, name) if name in _SCORES.values() and curves[0].unit == "share" else None
+                rows.append(row | (share._asdict() | {"value": share.share} if share else {}))
     return pd.DataFrame(rows)
 
 
 def completion_shares(arm: Arm) -> pd.DataFrame:
-    """At the last step, a row for each test set and a column for each kind, averaged over seeds."""
-    rows = pd.concat(run.rows(probe="completions", metric="share", symbol=...) for run in arm.runs)
-    rows = rows[rows.step == rows.step.max()]
-    if rows.empty:
-        return pd.DataFrame()
-    table = rows.pivot_table("value", "set", "symbol", observed=True, sort=False)
-    table.columns = list(table.columns)
-    table.insert(
-        0,
-        "correct",
-        [sum(curve.last for curve in arm.curves(f"{name}/correct")) / len(arm.runs) for name in table.index],
+    """At the last step, a row for each test set and kind of completion."""
+    rows = []
+    recorded = arm.first.rows(probe="completions", metric="share", symbol=...)
+    for test_set, of_set in recorded.groupby("set", observed=True, sort=False):
+        label = arm.first.sets[str(test_set)].label.replace(TRAINED, whole_set_label(arm))
+        curves = {"correct": f"{test_set}/correct"} | {kind: f"{test_set}/share/{kind}" for kind in of_set.symbol}
+        for kind, name in curves.items():
+            if share := last_share(arm, name):
+                rows.append({"set": test_set, "label": label, "kind": kind} | share._asdict())
+    return pd.DataFrame(rows)
+
+
+def held_out_rules(arm: Arm) -> pd.DataFrame:
+    """At the last step, a row for each held-out rule and each measure of a right conclusion."""
+    return pd.DataFrame(
+        {"rule": rule, "conclusion": measure.kind.split(maxsplit=1)[1]} | share._asdict()
+        for measure in (EXPECTED, CORRECT, VALID)
+        for rule, share in shares_by_rule(arm, measure.held_out).items()
     )
-    table.insert(0, "examples", rows.groupby("set", observed=True).n.first())
-    table.insert(0, "label", [arm.first.sets[name].label for name in table.index])
-    return table.reset_index()

@@ -126,6 +126,7 @@ class Trained(_Measured):
     samples: list[dict[str, str]] = Field(default_factory=list)
     provenance: list[dict[str, Any]] = Field(default_factory=list)
     seconds: dict[str, Timing] = Field(default_factory=dict)
+    first_seen: dict[str, int] | None = None  # the step whose batch first holds each rule that its plan ever shows
     step: int | None = None  # the last at which it ended in good order
     lineage: Lineage | None = None  # of a branch
 

@@ -1,0 +1,85 @@
+"""A share of a test set, with its count and its interval."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from folscope.analysis.arms import Arm
+from folscope.analysis.evidence import CONFIDENCE
+from folscope.analysis.history import History
+
+
+class CountedShare(NamedTuple):
+    """`hits` and `examples` are totals over the seeds. With `rules`, the interval takes those for its units."""
+
+    share: float
+    hits: float  # a tie counts a half
+    examples: int
+    low: float
+    high: float
+    seeds: int
+    rules: int | None
+
+    @property
+    def interval(self) -> str:
+        return f"{100 * self.low:.0f} to {self.high:.0%}"
+
+    def __str__(self) -> str:
+        seeds = f" in {self.seeds} seeds" if self.seeds > 1 else ""
+        rules = f", over {self.rules} rule{'s' if self.rules > 1 else ''}" if self.rules else ""
+        count = f"{self.hits:,.10g} of {self.examples:,}{seeds}"
+        return f"{self.share:.0%} ({count}; {CONFIDENCE:.0%} interval {self.interval}{rules})"
+
+
+def counted_share(hits: Sequence[float], examples: Sequence[int], rule_sizes: Sequence[int] = ()) -> CountedShare:
+    """`hits` and `examples` have a number for each seed. The interval is Clopper-Pearson's.
+
+    A model tends to get all of a rule or none of it. So where the rules stand for others, as held-out ones do, give
+    the examples of each in `rule_sizes`: each rule then counts as one trial. Seeds may share their test set, so they
+    add no trials. The margin of Student's interval over them is added in quadrature.
+    """
+    seeds, share = len(hits), sum(hits) / sum(examples)
+    sizes = np.array(rule_sizes, float)
+    trials = sizes.sum() ** 2 / (sizes**2).sum() if len(sizes) else np.mean(examples)  # Kish's effective number
+    tail = (1 - CONFIDENCE) / 2
+
+    def margin_below(part: float) -> float:
+        return part - special.betaincinv(part * trials, (1 - part) * trials + 1, tail) if part else 0.0
+
+    of_seeds = 0.0
+    if seeds > 1:
+        of_seeds = special.stdtrit(seeds - 1, 1 - tail) * np.std(np.divide(hits, examples), ddof=1) / math.sqrt(seeds)
+    low = max(0.0, share - math.hypot(margin_below(share), of_seeds))
+    high = min(1.0, share + math.hypot(margin_below(1 - share), of_seeds))
+    return CountedShare(share, sum(hits), sum(examples), low, high, seeds, len(sizes) or None)
+
+
+def last_share(arm: Arm, name: str, rules: Collection[str] | None = None) -> CountedShare | None:
+    """The last value of a curve that is a share, perhaps of some `rules` only. None if it has no counts."""
+    runs = [run for run in arm.runs if run.find(name)]
+    records = [rows for run in runs if len(rows := _last_records(run, name, rules))]
+    if not records or any(rows.n.isna().any() for rows in records):
+        return None
+    hits = [round(float((rows.value * rows.n).sum()), 6) for rows in records]
+    return counted_share(hits, [int(rows.n.sum()) for rows in records], _held_out_sizes(runs[0], name))
+
+
+def _last_records(run: History, name: str, rules: Collection[str] | None) -> pd.DataFrame:
+    entry = run.catalogue[name]
+    where = dict(entry.spec.where) | ({} if rules is None else {"rule": list(rules)})
+    rows = run.rows(probe=entry.probe, metric=entry.spec.metric, **where)
+    return rows[rows.step == rows.step.max()]
+
+
+def _held_out_sizes(run: History, name: str) -> list[int]:
+    """The examples of each rule, if the curve is over several that were held out."""
+    entry = run.catalogue[name]
+    test_set = entry.spec.where.get("set")
+    is_held_out = isinstance(test_set, str) and test_set in run.sets and run.sets[test_set].held_out
+    if not is_held_out or isinstance(entry.spec.where.get("rule"), str):
+        return []
+    return run.rows(probe=entry.probe, set=test_set, rule=...).groupby("rule", observed=True).n.last().dropna().tolist()
