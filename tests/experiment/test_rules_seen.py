@@ -1,4 +1,4 @@
-""" "Trained" means what a run's batches really held."""
+"""A trained rule is one that the batches really held."""
 
 import pandas as pd
 import pytest

@@ -72,7 +72,7 @@ def _first_steps(run: RunFolder, corpus: Corpus, batches: Batches) -> dict[str, 
     streams = {
         name: packing.stream
         for name, packing in batches.packings.items()
-        if kinds.get(name, {}).get("kind", "corpus") == "corpus"  # shuffled tokens show no rule
+        if kinds.get(name, {}).get("kind") != "shuffled"  # shuffled tokens show no rule
     }
     has_schema = {name: _has_schema(stream, len(rule_of)) for name, stream in streams.items()}
     last = info.config.train.last_step
@@ -98,9 +98,10 @@ def _first_steps(run: RunFolder, corpus: Corpus, batches: Batches) -> dict[str, 
 def _has_schema(stream: TokenStream, schemas: int) -> np.ndarray:
     present = np.full(schemas, False)
     for shard in stream:
-        present[shard.schemas] = True
+        present[shard.schemas[shard.schemas != NO_SCHEMA]] = True
     return present
 
 
 def _schemas_in(row: Packed, stream: TokenStream) -> list[int]:
-    return [schema for piece in row.pieces[row.leading :] for _, schema, _ in stream.examples(*piece)]
+    schemas = (schema for piece in row.pieces[row.leading :] for _, schema, _ in stream.examples(*piece))
+    return [schema for schema in schemas if schema != NO_SCHEMA]
