@@ -1,11 +1,15 @@
+import json
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 from running import folscope as command
 
 import folscope
+from folscope.api import commands
 from folscope.model import hf
 
 TEXT = "∀x (Bird(x) → Fish(x)), Bird(tom) ⊨ Fish(tom)"
@@ -79,3 +83,39 @@ def test_a_damaged_run_json_is_named_with_the_key(smoke, tmp_path):
         (smoke / "run.json").read_text("utf-8").replace('"sources"', '"sauces"'), "utf-8"
     )
     assert "run.json: the file is damaged: sources" in command("metrics", tmp_path, code=2).err
+
+
+def test_a_list_of_names_or_curves_is_plotted_as_the_names_are(smoke):
+    run = folscope.open_run(smoke)
+    (axes,) = run.plot(["validation/loss", run.curve("held-out/loss")]).axes
+    assert axes.lines[1].get_ydata().tolist() == run.curve("held-out/loss").values.tolist()
+
+
+@pytest.fixture
+def released(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "store/format-1.tar.xz", tmp_path)
+    return folscope.open_run(tmp_path / "run")
+
+
+@pytest.mark.parametrize("at", [np.int64(1), 0.8])
+def test_a_run_branches_at_numpys_number_or_at_a_fractional_step(released, at, tmp_path):
+    branch = released.branch(at, tmp_path / "branch", settings={"train.stop_at": 2}, report=False)
+    assert branch._folder.trained.lineage.step == 1
+
+
+def test_why_takes_a_curve_and_numpys_numbers(released, tmp_path, monkeypatch):
+    monkeypatch.setattr(commands, "why", lambda _, request, *others: (request,))
+    request = released.why(released.curve("validation/loss"), tmp_path / "why", at=np.int64(1), until=1.9)
+    assert json.dumps([request.curve, request.at, request.until]) == '["validation/loss", 1, 2]'
+
+
+def test_a_plot_says_that_the_parent_has_moved_and_the_branchs_command_mends_the_link(released, tmp_path, capsys):
+    options = {"settings": {"train.stop_at": 2}, "report": False}
+    branch = released.branch(1, tmp_path / "branch", **options)
+    moved = folscope.open_run(released.path.rename(tmp_path / "moved"))
+    branch.plot("validation/loss")
+    assert "The parent of branch is no longer at" in capsys.readouterr().err
+    plotted = command("plot", branch.path, "--curve", "validation/loss", "--out", tmp_path / "x.svg")
+    assert "The parent of branch is no longer at" in plotted.err
+    moved.branch(1, branch.path, **options)
+    assert branch.parent.path == moved.path

@@ -11,9 +11,11 @@ from running import folscope
 
 from folscope.errors import InputError
 from folscope.store import contents
-from folscope.store.files import claim
+from folscope.store.files import claim, write_json
+from folscope.store.markers import is_marked
 from folscope.store.report_folder import LISTING, ReportFolder
 from folscope.store.run_folder import RunFolder
+from folscope.store.run_info import Begun
 from folscope.training import checkpoints
 
 USERS_JSON = json.dumps({"format": 1, "config": {"rate": 0.1}})
@@ -73,6 +75,12 @@ def test_no_marker_counts_by_its_name_alone(marker, text, tmp_path):
         claim(with_files(tmp_path, {marker: text}), marker),
     ):
         pass
+
+
+@pytest.mark.parametrize("begun", [{"format": 1}, Begun().model_dump()])
+def test_a_run_that_any_release_has_only_begun_is_known(begun, tmp_path):
+    write_json(tmp_path / "run.json", begun)
+    assert is_marked(tmp_path, "run.json")
 
 
 def test_a_report_does_not_replace_that_of_another_source(run, tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ from folscope.analysis.history import History
 from folscope.detector.phases import Transition
 from folscope.detector.points import FEWEST_POINTS
 from folscope.errors import InputError
+from folscope.experiment import deadline
 from folscope.probes import declared
 from folscope.progress import say
 from folscope.settings import validated
@@ -198,15 +199,19 @@ class Run(_Results):
         settings: Mapping[str, Any] | None = None,
         *,
         report: bool = True,
-    ) -> "Run":
+        minutes: float | None = None,
+    ) -> "Run | None":
         """As `folscope branch`: train on from step `at`, without some rules, families, sources or ranges.
 
-        A step that is not whole, such as a transition's, is rounded to the nearest.
+        A step that is not whole, such as a transition's, is rounded to the nearest. With `minutes`, the call ends
+        in that time, and returns None if the work is not finished.
         """
         from folscope.api import commands
 
-        commands.branch(self.path, _step(at, "at"), Path(out), _names(without), settings or {}, None, report)
-        return Run(out)
+        with deadline.within(minutes):
+            commands.branch(self.path, _step(at, "at"), Path(out), _names(without), settings or {}, None, report)
+            return Run(out)
+        return None
 
     def why(
         self,
@@ -222,17 +227,23 @@ class Run(_Results):
         settings: Mapping[str, Any] | None = None,
         jobs: int | None = None,
         slurm: bool = False,
-    ) -> "Explanation":
-        """As `folscope why`: what changed in a transition, where, and from which data. The same call resumes."""
+        minutes: float | None = None,
+    ) -> "Explanation | None":
+        """As `folscope why`: what changed in a transition, where, and from which data. The same call resumes.
+
+        With `minutes`, the call ends in that time, and returns None if the work is not finished.
+        """
         from folscope.api import commands
         from folscope.experiment.why.planning import Request
 
         first = None if at is None else _step(at, "at")
         last = None if until is None else _step(until, "until")
         request = Request(_name(curve), near and float(near), _names(groups), int(orders), first, last, probe)
-        answered = commands.why(self.path, request, Path(out), settings or {}, None, jobs, slurm)
-        assert answered is not None
-        return answered[0]
+        with deadline.within(minutes):
+            answered = commands.why(self.path, request, Path(out), settings or {}, None, jobs, slurm)
+            assert answered is not None
+            return answered[0]
+        return None
 
     @property
     def _codec(self) -> Codec:

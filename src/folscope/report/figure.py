@@ -181,6 +181,11 @@ def labels(arm: Arm, column: str, **wanted: Any) -> list[Any]:
     return list(arm.first.rows(**wanted | {column: ...})[column].unique())
 
 
+def counter_of(arms: Sequence[Arm]) -> str:
+    """What the curves are measured against. Another tool's log may count epochs."""
+    return " or ".join(sorted({run.info.identity.get("counter", "step") for arm in arms for run in arm.runs}))
+
+
 def main_set(arm: Arm) -> str:
     """The test set whose symbols are shown."""
     return "validation" if "validation" in arm.first.sets else "statements"

@@ -28,7 +28,7 @@ from folscope.report import (
     story,
     tables,
 )
-from folscope.report.figure import Figure, Heat, Lines, Stage, changes_of_runs, panel_of, transition_steps
+from folscope.report.figure import Figure, Heat, Lines, Stage, changes_of_runs, counter_of, panel_of, transition_steps
 from folscope.report.goal_figures import goal_figure, goal_in_words
 from folscope.report.law_figures import law_figure, law_in_words
 from folscope.report.questions import MISTAKES, questions
@@ -216,9 +216,9 @@ def _figures(
     kept, label = [], findings.whole_set_label(main)
     for figure in figures:
         panels = [with_rule_names(panel, rules, untrained, label) for panel in figure.panels if panel]
-        for panel in panels:
-            if isinstance(panel, Lines) and panel.first_stage is None:
-                panel.first_stage = Stage(main.first.info.origin)
+        for panel in (panel for panel in panels if isinstance(panel, Lines)):
+            panel.first_stage = panel.first_stage or Stage(main.first.info.origin)
+            panel.x = panel.x if main.first.folder else panel.x.replace("step", counter_of(arms))
         if panels:
             caption = figure.caption.replace(f"the {findings.TRAINED}", label)
             of_bands = (figure.bands or bands) + _uneven_runs(panels)

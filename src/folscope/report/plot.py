@@ -20,7 +20,7 @@ from folscope.analysis.curves import ANY, Curve
 from folscope.analysis.seeds import in_most_seeds
 from folscope.errors import InputError
 from folscope.report.drawing import COLOURS, STYLE, axis_start, baseline_dashes, log_step_axis, mark_changes_of_runs
-from folscope.report.figure import named_line, outline
+from folscope.report.figure import counter_of, named_line, outline
 from folscope.store.files import atomic
 
 _NOTEBOOK_SIZE = (5.5, 3.2)  # inches
@@ -96,6 +96,7 @@ def plot_curves(arms: Sequence[Arm], names: Sequence[str], axes: Axes | None = N
     for label, value in curves[0].baselines.items() if len(curves) == 1 else ():
         axes.axhline(value, color="0.25", ls=baseline_dashes(label), lw=0.8, label=f" {label}")
     _frame(axes, view, curves, steps)
+    axes.set_xlabel(counter_of(arms))
     _mark(axes, marks)
     return axes.figure
 
@@ -133,7 +134,6 @@ def _frame(axes: Axes, view: View, curves: list[Curve], steps: pd.Index) -> None
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
-    axes.set_xlabel("step")
     units = ", ".join(dict.fromkeys(curve.unit for curve in curves if curve.unit))
     if len(curves) == 1:
         units = f"{curves[0].label} ({units})" if units else curves[0].label

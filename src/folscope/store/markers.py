@@ -25,8 +25,6 @@ _WITNESSES = {
 
 def is_marked(folder: Path, marker: str) -> bool:
     """Whether the folder was begun by the command that writes this marker file."""
-    if marker == "corpora":
-        marker = "sweep.json"
     witnesses = folder.glob(_WITNESSES[marker]) if marker in _WITNESSES else ()
     return _is_marker(folder / marker) or any(map(_is_marker, witnesses))
 
