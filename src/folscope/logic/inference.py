@@ -27,9 +27,9 @@ def inferences() -> list[Inference]:
     for name, rule in catalogue().items():
         if rule.family == "inference" and not rule.held_out:
             for form in rule.forms:
-                for image in (form, form.map(_mirrored)):
-                    premises = tuple(f.conjuncts(Compound(f.AND, image.premises)))
-                    forms.append(Inference(name, premises, image.conclusions[0]))
+                premises, conclusion = f.conjuncts(Compound(f.AND, form.premises)), form.conclusions[0]
+                forms.append(Inference(name, tuple(premises), conclusion))
+                forms.append(Inference(name, tuple(map(_mirrored, premises)), _mirrored(conclusion)))
     return forms
 
 
