@@ -15,7 +15,7 @@ from folscope.experiment.measuring import material_of
 from folscope.experiment.mending import mend
 from folscope.experiment.preparation import Preparation, require_test_sets
 from folscope.experiment.replay import start_of
-from folscope.experiment.seen import batches_of
+from folscope.experiment.seen import batches_of, note_rules_seen
 from folscope.model.gpt import initialised
 from folscope.progress import Bar, say
 from folscope.store.files import claim, refuse_if_occupied
@@ -51,6 +51,7 @@ def train_in(config: Config, folder: RunFolder, probes: list[ScheduledProbe], wo
     corpus = folder.corpus()
     batches = batches_of(folder, corpus)
     world.from_first(lambda: mend(folder, corpus, config.train, [probe for probe, _ in probes], World(world.device)))
+    world.from_first(lambda: note_rules_seen(folder, corpus, batches))
     state = _starting_state(config, folder, corpus.manifest["vocabulary"], world)
     journal = None
     if world.rank == 0:
