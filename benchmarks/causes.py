@@ -91,6 +91,7 @@ def made_up_grid(number):
     """Whether each of two exponents lies in its interval, and the share of runs that never arrive.
 
     Runs have noise of their own, a seed has some in all its runs, and in half of the grids so has each setting.
+    A grid is `lucky` if its settings' means have under half the variance about the law that the runs' noise predicts.
     """
     rng = np.random.default_rng(number)
     truth = {"width": rng.uniform(-0.8, 0.3), "batch": rng.uniform(-0.8, 0)}
@@ -103,11 +104,14 @@ def made_up_grid(number):
             step = 400 * (width / 64) ** truth["width"] * (batch / 8) ** truth["batch"] * np.exp(off)
             rows.append({"width": width, "batch": batch, "step": step})
     runs = pd.DataFrame(rows)
+    means = np.log(runs.step).groupby([runs.width, runs.batch]).mean().reset_index()
+    design = np.column_stack([np.ones(len(means)), np.log(means.width), np.log(means.batch)])
+    scatter = np.linalg.lstsq(design, means.step)[1][0] / (len(means) - 3)
     end = runs.step.quantile(rng.uniform(0.65, 0.95))
     runs = runs.assign(is_bound=runs.step > end, step=runs.step.clip(upper=end))
     fitted = exponents(runs.assign(tokens=runs.step * runs.batch), list(truth)).query("outcome == 'step'")
     covered = {row.setting: row.low <= truth[row.setting] <= row.high for row in fitted.itertuples()}
-    return covered | {"never arrive": runs.is_bound.mean()}
+    return covered | {"never arrive": runs.is_bound.mean(), "lucky": scatter < noise**2 / 3 / 2}
 
 
 def tiny_corpus(folder):

@@ -23,6 +23,8 @@ class World:
     folio_follows: bool = True
     folio_trigram: float = 5  # uniform is 7
     validation_follows: bool = True
+    folio_moves: tuple = ()  # each a step and a change, beyond those of training loss
+    held_out_slope: float = 0  # a log step
     dyck_falls: tuple = (15, 60, 500, 3000)
     dyck_noise: float = 0.004
     normalised_dyck: float = 0.5  # at the end. Uniform is 0.8
@@ -67,10 +69,12 @@ def made_up(world, seed=0):
     training = 7 - 2 * at(15, 60) * (1 if world.learns else 0.05)
     add("train", "loss", training)
     add("loss", "loss", training if world.validation_follows else 14 - training, set="validation")
-    add("loss", "loss", training + 1 if world.folio_follows else 14 - training, set="folio")
+    folio = training + 1 + sum(change * at(step) for step, change in world.folio_moves)
+    add("loss", "loss", folio if world.folio_follows else 14 - training, set="folio")
     add_baseline("loss", "uniform_loss", 7, "folio")
     add_baseline("loss", "trigram_loss", world.folio_trigram, "folio")
-    add("loss", "normalised_loss", 5 - at(15, 60) + at(*world.held_out_rises), set="held-out")
+    held_out = 5 - at(15, 60) + at(*world.held_out_rises) + world.held_out_slope * np.log1p(STEPS)
+    add("loss", "normalised_loss", held_out, set="held-out")
     for symbol in "()∧∨":
         falls = world.bracket_falls if symbol in "()" else world.connective_falls
         add("loss", "normalised_loss", 4 - at(*falls), set="validation", symbol=symbol)
@@ -115,3 +119,8 @@ def made_up(world, seed=0):
 
 def arm(world, seeds=range(5), name="main"):
     return Arm(name, [made_up(world, seed) for seed in seeds])
+
+
+def cut_short(run, step):
+    """As if it had diverged there."""
+    return History(run.name, run.info, run.frame[run.frame.step < step], built_in)

@@ -7,7 +7,7 @@ from causes import made_up_grid
 from scipy import optimize, stats
 
 from folscope.analysis import power_law
-from folscope.analysis.arrivals import Arrival, arrival, lasting_arrival, target_of
+from folscope.analysis.arrivals import Arrival, arrival, target_of
 from folscope.analysis.curves import Curve
 from folscope.analysis.delays import delay
 from folscope.analysis.laws import exponents, left_out
@@ -53,10 +53,16 @@ def runs():
     return pd.DataFrame({"arm": batch, "batch": batch, "step": step, "tokens": step * batch, "is_bound": False})
 
 
-def test_with_no_bounds_the_law_is_the_regression_on_each_settings_mean(runs):
+@pytest.mark.parametrize("off_the_law", [0, 0.3])
+def test_with_no_bounds_the_law_has_the_wider_interval_of_the_regressions_on_runs_and_on_means(runs, off_the_law):
+    """With 0, each setting's mean lies exactly on the law, which says nothing of how well the exponent is known."""
+    noise = np.log(runs.step) - np.log(runs.step).groupby(runs.batch).transform("mean")
+    step = 1000 * runs.batch**-0.5 * np.exp(noise + off_the_law * (runs.batch == 4))
+    runs = runs.assign(step=step, tokens=step * runs.batch)
     means = np.log(runs.step).groupby(runs.batch).mean()
     line = stats.linregress(np.log(means.index), means)
-    margin = stats.t.ppf(0.95, 3) * line.stderr
+    on_runs = stats.linregress(np.log(runs.batch), np.log(runs.step))
+    margin = stats.t.ppf(0.95, 3) * line.stderr if off_the_law else stats.t.ppf(0.95, 13) * on_runs.stderr
     of_step, of_tokens = exponents(runs, ["batch"])[["value", "low", "high"]].to_numpy()
     assert of_step == pytest.approx([line.slope, line.slope - margin, line.slope + margin], abs=1e-4)
     assert of_tokens == pytest.approx(of_step + 1, abs=1e-4)
@@ -85,9 +91,9 @@ def test_the_laws_interval_covers_the_truth_about_nine_times_in_ten():
 
 def test_one_last_point_beyond_the_level_is_only_a_bound():
     values = pd.Series([0, 0, 0, 0, 0, 0, 1], range(10, 80, 10), float)
-    assert lasting_arrival(values, 0.5, 1) == Arrival(60, is_bound=True)
+    assert arrival(values, 0.5, 1) == Arrival(60, is_bound=True)
 
 
 def test_a_dip_after_a_lasting_stay_does_not_undo_the_arrival():
     values = pd.Series([0, 1, 1, 1, 1, 1, 0, 1], range(10, 90, 10), float)
-    assert lasting_arrival(values, 0.5, 1) == Arrival(15)
+    assert arrival(values, 0.5, 1) == Arrival(15)

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.special import expit
-from worlds import World, arm, made_up
+from worlds import NEVER, World, arm, cut_short, made_up
 
 from folscope.analysis import evidence, seeds
 from folscope.analysis.arms import Arm
@@ -42,6 +41,35 @@ def test_transitions_are_matched_between_seeds_and_followed_across_arms():
     assert slower.verdict == "later" and np.exp(slower.log_ratio.effect) == pytest.approx(4, rel=0.03)
     assert seeds.shift(found[1], arm(World(source="prose"), range(3))).verdict == "unmoved"
     assert [seeds.shift(found[2], arm(without, range(count))).verdict for count in (4, 5)] == ["unclear", "absent"]
+
+
+def test_a_seed_without_a_result_counts_against_each_end_of_a_means_interval():
+    assert evidence.of_mean([1, 1.1, 1.2, 1.3, None], 0)[1:3] == (-np.inf, np.inf)
+    nine = list(range(1, 10))
+    lowest, highest = (stats.quantile_test([*nine, lost]).confidence_interval(0.9) for lost in (-99, 99))
+    found = evidence.of_mean([*nine, None], 0)
+    assert (found.low, found.high, found.verdict, found.counts) == (lowest.low, highest.high, "supported", "9 of 10")
+    unpaired = evidence.of_difference({0: 5, 1: 5.1, 2: 5.2, 3: None}, {7: 0, 8: 0.1, 9: 0.2})
+    assert (unpaired.verdict, unpaired.silent) == ("inconclusive", 1)
+
+
+@pytest.mark.parametrize(("slower", "verdict"), [(1, "unclear"), (0.5, "unclear"), (3, "later")])
+def test_a_seed_that_never_has_the_transition_is_censored_in_a_shift(slower, verdict):
+    """Left out, the two seeds would make these arms "unmoved" and "earlier"."""
+    world = World(dyck_falls=(500,))
+    (fall,) = seeds.in_most_seeds(arm(world), "dyck-1/loss")
+    never = [made_up(World(dyck_falls=(NEVER,)), seed) for seed in (3, 4)]
+    found = seeds.shift(fall, Arm("other", [*arm(replace(world, slower=slower), range(3)).runs, *never]))
+    assert (found.verdict, found.log_ratio.high, found.log_ratio.counts) == (verdict, np.inf, "5 of 5")
+
+
+def test_a_seed_that_diverged_counts_in_a_transition_and_its_shift():
+    world = World(dyck_falls=(500,))
+    damaged = Arm("other", arm(world, range(4)).runs, [cut_short(made_up(world, 4), 5)])
+    (fall,) = seeds.in_most_seeds(damaged, "dyck-1/loss")
+    assert (len(fall.members), fall.seeds) == (4, 5)
+    found = seeds.shift(fall, arm(world))
+    assert (found.verdict, found.log_ratio.low) == ("unclear", -np.inf)
 
 
 def test_a_transition_is_absent_only_from_an_arm_that_could_have_shown_it():
@@ -101,13 +129,15 @@ def test_a_top_head_that_was_as_high_untrained_is_no_circuit():
     )
 
 
-def test_a_learning_steps_interval_covers_the_truth_and_a_rule_can_be_not_learned():
-    rng, steps = np.random.default_rng(0), np.geomspace(20, 2800, 26)
+@pytest.mark.parametrize("examples", [10, 20])
+def test_a_learning_steps_interval_covers_the_truth_and_a_rule_can_be_not_learned(examples):
+    """Each example is learned at a step of its own, and the same ones are tested at every step."""
+    rng, steps = np.random.default_rng(0), np.geomspace(1, 100_000, 1000)
     covered = []
     for truth in np.exp(rng.uniform(5, 7, 300)):
-        accuracy = rng.binomial(10, expit(np.log(steps / truth) / 0.3)) / 10
-        learned = learning_step(pd.Series(accuracy, steps), 10)
+        accuracy = (truth * np.exp(rng.normal(0, 0.6, (examples, 1))) < steps).mean(0)
+        learned = learning_step(pd.Series(accuracy, steps), examples)
         covered.append(learned.low <= truth <= learned.high)
-        assert learned.low <= learned.step <= learned.high < 12 * learned.low
+        assert learned.low <= learned.step <= learned.high < 30 * learned.low
     assert np.mean(covered) >= 0.9
-    assert learning_step(pd.Series(np.linspace(0, 0.5, 26), steps), 10) is None
+    assert learning_step(pd.Series(np.linspace(0, 0.5, 1000), steps), 10) is None

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 from running import folscope, sets
-from worlds import NEVER, World, arm, made_up
+from worlds import NEVER, World, arm, cut_short, made_up
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
@@ -37,6 +37,10 @@ def test_each_claim_is_supported_where_it_holds_and_inconclusive_on_two_seeds(na
     [
         ("follows", {"folio_follows": False}),
         ("follows", {"validation_follows": False}),
+        ("follows", {"folio_moves": ((5000, 2),)}),  # it falls by 4, and then rises by 2
+        ("follows", {"folio_moves": ((500, 1.5), (2000, -1.5))}),  # it rises and recovers
+        ("follows", {"folio_moves": ((60, 2),)}),  # it has only the first fall
+        ("follows", {"folio_moves": ((15, 1.9), (60, 1.9))}),  # it has the same shape, but hardly falls
         ("dyck", {"normalised_dyck": 0.85}),
         ("staircase", {"dyck_falls": (300,)}),
         ("early", {"dyck_falls": (15, 130, 500)}),
@@ -49,6 +53,7 @@ def test_each_claim_is_supported_where_it_holds_and_inconclusive_on_two_seeds(na
         ("brackets-first", {"connective_falls": (11,)}),
         ("brackets-dyck", {"bracket_falls": (6, 60)}),
         ("brackets-dyck", {"bracket_falls": (15, 150)}),
+        ("brackets-dyck", {"bracket_falls": (15, 9000)}),  # under way, but it began too late
         ("overfit", {"held_out_rises": ()}),
         ("overfit", {"dyck_falls": (15, 1200)}),
         ("overfit-inversion", {"dyck_falls": (15, 60, 1300)}),
@@ -67,6 +72,35 @@ def test_a_near_miss_in_one_clause_contradicts_its_claim(name, change):
     assert evidence(name, World(**change)).verdict == "contradicted"
 
 
+@pytest.mark.parametrize(
+    ("name", "change", "finding"),
+    [
+        ("late-drop", {"dyck_falls": (300,)}, "no second fall"),
+        ("brackets-dyck", {"bracket_falls": (15,)}, "brackets has no second fall"),
+        ("brackets-dyck", {"dyck_falls": (15,)}, "Dyck-1 loss has no second transition"),
+        ("overfit", {"dyck_falls": (15,)}, "no second transition"),
+        ("overfit", {"held_out_rises": (), "dyck_noise": 1}, "held-out rules has no rise"),
+        ("overfit-inversion", {"held_out_rises": ()}, "no rise"),
+        ("overfit-inversion", {"dyck_falls": (15, 60)}, "no third transition"),
+        ("overfit-inversion", {"inverts": (NEVER, NEVER)}, "no inversion"),
+        ("prefix", {"copying": (NEVER, 0)}, "no head has come to copy"),
+        ("prefix", {"prefix_matching": (NEVER, 1)}, "no head's prefix matching"),
+    ],
+    ids=str,
+)
+def test_a_claim_fails_with_what_it_rests_on_if_that_would_have_been_found(name, change, finding):
+    found = evidence(name, World(**change))
+    assert found.verdict == "contradicted" and found.finding.startswith("In 5 of 5 seeds") and finding in found.finding
+
+
+def test_a_rise_that_a_falling_curve_would_hide_is_not_said_to_be_absent():
+    """The curve shows a further fall of a fifth of its range, but would swallow such a rise."""
+    world = World(held_out_rises=(), held_out_slope=-1)
+    curve = made_up(world).curve("held-out/normalised_loss")
+    assert curve.smallest_fall < 0.2 * (curve.values.max() - curve.values.min()) < curve.smallest_rise
+    assert evidence("overfit", world).verdict == "untestable"
+
+
 def test_an_inversion_must_beat_the_shuffled_arm_by_more_than_seeds_differ():
     def against(shuffled, seeds):
         arms = [arm(World(gap_wander=0.01)), arm(replace(shuffled, gap_wander=0.01), seeds, "shuffled")]
@@ -77,6 +111,11 @@ def test_an_inversion_must_beat_the_shuffled_arm_by_more_than_seeds_differ():
     clear = against(SHUFFLED, range(3))
     planted = 2 * 0.02 * (6.5 - 1.5)  # the slope changes its sign, between depths 1 and 2, and 6 and 7
     assert clear.verdict == "supported" and clear.effect == pytest.approx(planted, abs=0.03)
+
+
+def test_a_shuffled_arm_that_ends_before_the_inversion_cannot_contradict_it():
+    short = World(source="shuffled", inverts=(100, NEVER), stop_at=300)
+    assert "may come later" in evidence("inversion", World(), controls=[short]).reason
 
 
 def test_priming_that_lowers_the_loss_contradicts_its_claim():
@@ -94,18 +133,17 @@ def test_priming_that_lowers_the_loss_contradicts_its_claim():
         ("early", {"stop_at": 130, "noisy_from": 40}, "needs step 100"),
         ("early", {"stop_at": 130, "noisy_from": 66}, "under way"),
         ("inversion", {"stop_at": 300}, "needs step 10,000"),
-        ("late-drop", {"dyck_falls": (300,)}, "rests on"),
+        ("follows", {"stop_at": 130}, "needs step 10,000"),
+        ("late-drop", {"dyck_falls": (300,), "dyck_noise": 0.2}, "too noisy"),
+        ("late-drop", {"dyck_falls": (15, 60, 9000)}, "under way"),
         ("brackets-first", {"stop_at": 130, "bracket_falls": (60, 300)}, "needs step 10,000"),
         ("brackets-first", {"bracket_falls": (60, 9000)}, "under way"),
-        ("brackets-dyck", {"bracket_falls": (15,)}, "rests on"),
-        ("brackets-dyck", {"dyck_falls": (15,)}, "rests on"),
-        ("overfit", {"dyck_falls": (15,)}, "rests on"),
+        ("brackets-dyck", {"stop_at": 66}, "under way"),
+        ("brackets-dyck", {"dyck_falls": (15, 9000), "bracket_falls": (15, 4000)}, "under way"),
+        ("brackets-dyck", {"dyck_falls": (15,), "dyck_noise": 0.2}, "too noisy"),
         ("overfit", {"stop_at": 130}, "needs step 10,000"),
-        ("overfit-inversion", {"held_out_rises": ()}, "rests on that rise"),
-        ("overfit-inversion", {"dyck_falls": (15, 60)}, "rests on a third"),
-        ("overfit-inversion", {"inverts": (NEVER, NEVER)}, "rests on an inversion"),
+        ("overfit-inversion", {"dyck_falls": (15, 60), "stop_at": 2000}, "needs step 10,000"),
         ("copying", {"copying": (500, 0), "stop_at": 130}, "needs step 1,000"),
-        ("prefix", {"copying": (NEVER, 0)}, "rests on OV copying"),
         ("prefix", {"stop_at": 130}, "needs step 10,000"),
     ],
     ids=str,
@@ -164,14 +202,29 @@ def test_the_figure_of_batches_has_each_batch_and_says_how_far_it_is_judged():
 @pytest.mark.parametrize("name", BY_NAME)
 def test_a_model_that_learns_nothing_and_a_run_that_is_cut_short_give_no_verdict(name):
     assert "learned next to nothing" in evidence(name, World(learns=False)).reason
-    whole = made_up(World())
-    cut = History("cut", whole.info, whole.frame[whole.frame.step < 5000], built_in)
+    cut = cut_short(made_up(World()), 5000)
     assert judge(BY_NAME[name], [Arm("main", [cut] * 5)]).evidence.verdict == "untestable"
 
 
 def test_seeds_that_say_nothing_are_not_dropped_in_favour_of_a_claim():
     runs = [made_up(World())] * 5 + [made_up(World(dyck_falls=(300,), dyck_noise=0.2))] * 4
     assert judge(BY_NAME["staircase"], [Arm("main", runs)]).evidence.verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("name", BY_NAME)
+def test_a_seed_that_diverged_counts_against_every_claim(name):
+    *whole, lost = (made_up(World(), seed) for seed in (range(5) if name == "priming" else [0] * 6))
+    controls = [arm(SHUFFLED, [0] * 5, "shuffled"), arm(PRIMED, name="primed")]
+    found = judge(BY_NAME[name], [Arm("main", whole, [cut_short(lost, 30)]), *controls]).evidence
+    assert (found.verdict, found.counts) == ("inconclusive", f"{len(whole)} of {len(whole) + 1}")
+
+
+def test_a_control_arm_may_be_measured_less():
+    sparse = arm(PRIMED, name="primed")
+    for place, run in enumerate(sparse.runs):
+        info = run.info.model_copy(update={"identity": run.info.identity | {"probes": {"cheap": ["dyck"]}}})
+        sparse.runs[place] = History(run.name, info, run.frame, built_in)
+    assert judge(BY_NAME["priming"], [arm(World()), sparse]).evidence.verdict == "supported"
 
 
 def test_a_real_run_that_learns_nothing_has_only_untestable_claims(tmp_path, corpus_folder):

@@ -1,7 +1,7 @@
 """Runs grouped into arms: those whose configs differ only in their seeds."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,22 +17,31 @@ _SEED_KEYS = ("corpus.seed", "train.weights_seed", "train.order_seed")
 
 @dataclass(frozen=True)
 class Arm:
+    """`runs` have all come equally far. Those in `stopped` ended sooner: they diverged, or are unfinished."""
+
     name: str
     runs: list[History]
+    stopped: list[History] = field(default_factory=list)
 
     @property
     def first(self) -> History:
         return self.runs[0]
 
     @property
+    def all_runs(self) -> list[History]:
+        return [*self.runs, *self.stopped]
+
+    @property
     def finished_runs(self) -> list[History]:
         return [run for run in self.runs if run.finished]
 
     @property
-    def seeds(self) -> list[Hashable]:
-        """A key for each run, by which arms are paired. Runs that share one `seed` get keys that pair with none."""
-        seeds: list[Hashable] = [run.seed for run in self.runs]
-        return seeds if len(set(seeds)) == len(seeds) else [(self.name, place) for place in range(len(seeds))]
+    def by_seed(self) -> dict[Hashable, History]:
+        """All its runs, under the keys by which arms are paired. Runs that share a `seed` pair with none."""
+        runs: dict[Hashable, History] = {run.seed: run for run in self.all_runs}
+        if len(runs) == len(self.all_runs):
+            return runs
+        return {(self.name, place): run for place, run in enumerate(self.all_runs)}
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -72,13 +81,16 @@ def read_arms(folders: Sequence[Path], declare: Declare) -> tuple[list[Arm], lis
 
     notes += _where_they_stopped([run for arm in arms for run in arm.runs])
     names = [arm.name for arm in arms]
-    furthest = [
-        Arm(f"{arm.name} ({number})" if names.count(arm.name) > 1 else arm.name, _furthest(arm.runs))
+    arms = [
+        _parted(f"{arm.name} ({number})" if names.count(arm.name) > 1 else arm.name, arm.runs)
         for number, arm in enumerate(arms, 1)
     ]
-    if any(len(kept.runs) < len(arm.runs) for kept, arm in zip(furthest, arms, strict=True)):
-        notes.append("Of each arm, only the runs that have come furthest are used.")
-    return furthest, notes
+    for arm in (arm for arm in arms if arm.stopped):
+        notes.append(
+            f"The curves of {arm.name} show the {len(arm.runs)} of its {len(arm.all_runs)} seeds that came furthest. "
+            "The others diverged or are unfinished, and count as censored in transitions and verdicts."
+        )
+    return arms, notes
 
 
 def _where_they_stopped(runs: list[History]) -> list[str]:
@@ -116,7 +128,7 @@ def _grouped(runs: list[History], notes: list[str]) -> list[Arm]:
     return arms
 
 
-def _furthest(runs: list[History]) -> list[History]:
+def _parted(name: str, runs: list[History]) -> Arm:
     """A mean over runs that stopped at different steps would be no step's value."""
     last = max(run.last_step for run in runs)
-    return [run for run in runs if run.last_step == last]
+    return Arm(name, [run for run in runs if run.last_step == last], [run for run in runs if run.last_step < last])

@@ -1,6 +1,7 @@
-"""When a transition comes: the step at which a curve passes a level in the middle of it.
+"""When something is learned: the step at which a curve passes a level, and stays beyond it.
 
-A level times a run that has few points, or that stops right after it, where the detector could not.
+This is the one definition. It times rules, symbols, circuits, goals, laws and the branches of `why`, which differ only
+in their levels. A level times a run that has few points, or that stops right after it, where the detector could not.
 """
 
 import math
@@ -20,7 +21,7 @@ _OFF_CENTRE = 0.25  # of a transition's change: how far its level may lie from h
 
 
 class Arrival(NamedTuple):
-    """With `is_bound`, the curve had not arrived by `step`, its last."""
+    """With `is_bound`, the curve had not arrived by `step`."""
 
     step: float
     is_bound: bool = False
@@ -48,33 +49,28 @@ def has_arrived(values: pd.Series, level: float, sign: int) -> bool:
     return len(values) > LASTING and bool((sign * (values.tail(LASTING) - level) > 0).all())
 
 
-def arrival(values: pd.Series, level: float, sign: int) -> Arrival | None:
-    """Where the best monotone fit passes the level, on the way to its first lasting stay beyond it.
+def arrival(values: pd.Series, level: float, sign: int, end_counts: bool = False) -> Arrival | None:
+    """Where the best monotone fit passes the level, on the way to its first stay of five measurements beyond it.
 
-    None if the curve is never short of the level.
+    Without such a stay there is only a bound: the last step short of the level. With `end_counts`, a shorter stay that
+    lasts to the last measurement will do. None if the curve is never short of the level.
     """
     values = values.dropna()
     steps, progress = values.index.to_numpy(float), sign * (values.to_numpy(float) - level)
-    if not (progress <= 0).any():
+    short = np.flatnonzero(progress <= 0)
+    if not len(short):
         return None
-    first = int(np.argmax(progress <= 0))
-    steps, progress = steps[first:], progress[first:]
+    bound = Arrival(float(steps[short[-1]]), is_bound=True)
+    steps, progress = steps[short[0] :], progress[short[0] :]
     ends_of_stays = np.flatnonzero(pd.Series(progress > 0).rolling(LASTING).sum() == LASTING)
+    if not len(ends_of_stays) and not end_counts:
+        return bound
     stop = ends_of_stays[0] + 1 if len(ends_of_stays) else len(steps)
     fit = optimize.isotonic_regression(progress[:stop]).x
     if fit[-1] <= 0:
-        return Arrival(float(steps[-1]), is_bound=True)
+        return bound
     after = int(np.argmax(fit > 0))
     return Arrival(float(np.interp(0, fit[after - 1 : after + 1], steps[after - 1 : after + 1])))
-
-
-def lasting_arrival(values: pd.Series, level: float, sign: int) -> Arrival | None:
-    """A curve that ends before it has stayed beyond the level gives only a bound: its last step short of it."""
-    beyond = sign * (values - level) > 0
-    if (beyond.iloc[1:].rolling(LASTING).sum() == LASTING).any():  # `has_arrived`, at some time
-        return arrival(values, level, sign)
-    short = values.index[sign * (values - level) <= 0]
-    return Arrival(float(short[-1]), is_bound=True) if len(short) else None
 
 
 def candidates(curve: Curve) -> list[Target]:
@@ -126,6 +122,7 @@ def _whole_change(curve: Curve) -> list[Target]:
     if not change:
         return []
     smooth = pd.Series(fit, values.index)
-    passes = [arrival(smooth, fit[0] + share * change, 1 if rises else -1) for share in (0.5, 0.1, 0.9)]
+    sign = 1 if rises else -1
+    passes = [arrival(smooth, fit[0] + share * change, sign, end_counts=True) for share in (0.5, 0.1, 0.9)]
     step, start, end = (one.step for one in passes if one)
     return [Target(step, start, end, float(fit[0] + change / 2), change, detected=False)]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from folscope.analysis.arrivals import Arrival, lasting_arrival
+from folscope.analysis.arrivals import Arrival, arrival
 from folscope.analysis.curves import part_name
 from folscope.analysis.delays import delay
 from folscope.store.why_folder import Share, Where, WhyFolder, WhyInfo
@@ -38,7 +38,7 @@ def explanation_in(folder: WhyFolder, info: WhyInfo) -> Explanation:
     for trial in info.trials:
         trace = folder.trace(trial)
         values = pd.Series(trace.values, dtype=float)
-        when = lasting_arrival(values, question.level, question.sign) or Arrival(question.at)
+        when = arrival(values, question.level, question.sign) or Arrival(question.at)
         labels = {"group": trial.group.name, "order": trial.order, "placebo": trial.placebo}
         trials.append(labels | when._asdict() | {"diverged": trace.diverged})
         traces.append(pd.DataFrame(labels | {"step": values.index, "value": values.to_numpy()}))

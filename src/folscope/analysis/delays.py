@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import stats
 
 from folscope.analysis.arrivals import Arrival
 
@@ -32,7 +32,7 @@ def delay(without: Sequence[Arrival], placebos: Sequence[Arrival], groups: int, 
     pairs = len(differences)
     rounding = spacing / math.sqrt(6)  # the deviation that this alone gives a difference, so none is taken for exact
     deviation = max(float(differences.std(ddof=1)), rounding)
-    margin = float(special.stdtrit(pairs - 1, 1 - (1 - CONFIDENCE) / (2 * groups))) * deviation / math.sqrt(pairs)
+    margin = float(stats.t.ppf(1 - (1 - CONFIDENCE) / (2 * groups), pairs - 1)) * deviation / math.sqrt(pairs)
     never, never_in_placebo = (sum(one.is_bound for one in arrivals) for arrivals in (without, placebos))
     mean = float(differences.mean())
     low = -math.inf if never_in_placebo else mean - margin

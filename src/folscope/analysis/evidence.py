@@ -1,19 +1,28 @@
-"""From one number for each seed to an effect, an interval and a verdict."""
+"""From one number for each seed to an effect, an interval and a verdict.
+
+A seed without a result is given as None. It may lack one because of how it would have come out, as when it diverged,
+so it is never dropped: it counts against each end of the interval.
+"""
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import stats
 
 FEWEST_SEEDS = 3
 CONFIDENCE = 0.9
+_LEAST_DEVIATION = 1e-12  # Welch's degrees of freedom are undefined for two constant samples
 Verdict = Literal["supported", "contradicted", "inconclusive", "untestable"]
+BySeed = Mapping[Hashable, float | None]
 
 
 class Evidence(NamedTuple):
-    """The claim needs the effect to lie above `threshold`. With a `reason`, it could not be tested."""
+    """The claim needs the effect to lie above `threshold`. With a `reason`, it could not be tested.
+
+    `seeds` gave a result, and `silent` more gave none. `finding` says why the claim fails, where a test gives a cause.
+    """
 
     effect: float
     low: float
@@ -21,6 +30,8 @@ class Evidence(NamedTuple):
     seeds: int
     threshold: float
     reason: str = ""
+    silent: int = 0
+    finding: str = ""
 
     @property
     def verdict(self) -> Verdict:
@@ -32,45 +43,71 @@ class Evidence(NamedTuple):
             return "contradicted"
         return "inconclusive"
 
+    @property
+    def counts(self) -> str:
+        """The seeds that gave a result, out of all."""
+        return f"{self.seeds} of {self.seeds + self.silent}"
+
+    def censored(self, below: bool, above: bool) -> "Evidence":
+        """Where some values were only bounds, the true effect may lie any distance `below` or `above`."""
+        return self._replace(low=-math.inf if below else self.low, high=math.inf if above else self.high)
+
 
 def untestable(reason: str) -> Evidence:
     return Evidence(math.nan, math.nan, math.nan, 0, math.nan, reason)
 
 
-def of_mean(effects: Sequence[float], threshold: float, confidence: float = CONFIDENCE) -> Evidence:
-    """Student's interval."""
-    seeds = len(effects)
-    mean = float(np.mean(effects)) if seeds else math.nan
+def of_mean(effects: Sequence[float | None], threshold: float, confidence: float = CONFIDENCE) -> Evidence:
+    """A t-interval. A missing value could move a mean anywhere, so with one this is about the median."""
+    known = [effect for effect in effects if effect is not None]
+    seeds, silent = len(known), len(effects) - len(known)
+    if silent:
+        return _of_median(known, silent, threshold, confidence)
+    mean = float(np.mean(known)) if seeds else math.nan
     if seeds < 2:
         return Evidence(mean, math.nan, math.nan, seeds, threshold)
-    margin = float(special.stdtrit(seeds - 1, (1 + confidence) / 2) * np.std(effects, ddof=1) / math.sqrt(seeds))
+    margin = float(stats.t.ppf((1 + confidence) / 2, seeds - 1) * stats.sem(known))
     return Evidence(mean, mean - margin, mean + margin, seeds, threshold)
 
 
+def _of_median(known: Sequence[float], silent: int, threshold: float, confidence: float) -> Evidence:
+    """The sign test's interval, with the missing values first all lowest, and then all highest."""
+    if not known:
+        return Evidence(math.nan, math.nan, math.nan, 0, threshold, silent=silent)
+    outside = median_rank(len(known) + silent, confidence) - 1 - silent  # known values beyond each end
+    ordered = sorted(known)
+    low, high = (ordered[outside], ordered[-1 - outside]) if outside >= 0 else (-math.inf, math.inf)
+    return Evidence(float(np.median(known)), low, high, len(known), threshold, silent=silent)
+
+
+def median_rank(count: int, confidence: float = CONFIDENCE) -> int:
+    """The k-th lowest and k-th highest of `count` values are an exact interval for their median. 0 if none are."""
+    return int(stats.binom.ppf((1 - confidence) / 2, count, 0.5))
+
+
 def of_share(outcomes: Sequence[bool | None], confidence: float = CONFIDENCE) -> Evidence:
-    """The share of seeds, against a half. The interval is exact (Clopper-Pearson), so a verdict takes five.
-
-    A seed that says nothing (None) could have gone either way, so it counts against each end of the interval.
-    """
-    hits = sum(outcome is not None and bool(outcome) for outcome in outcomes)
-    misses = sum(outcome is not None and not outcome for outcome in outcomes)
-    if not hits + misses:
-        return Evidence(math.nan, math.nan, math.nan, 0, 0.5)
-
-    def least_share(count: int) -> float:
-        return float(special.betaincinv(count, len(outcomes) - count + 1, (1 - confidence) / 2)) if count else 0.0
-
-    return Evidence(hits / (hits + misses), least_share(hits), 1 - least_share(misses), hits + misses, 0.5)
+    """The share of seeds, against a half. The interval is exact (Clopper-Pearson), so a verdict takes five."""
+    known = [bool(outcome) for outcome in outcomes if outcome is not None]
+    hits, silent = sum(known), len(outcomes) - len(known)
+    if not known:
+        return Evidence(math.nan, math.nan, math.nan, 0, 0.5, silent=silent)
+    low = stats.binomtest(hits, len(outcomes)).proportion_ci(confidence).low
+    high = stats.binomtest(hits + silent, len(outcomes)).proportion_ci(confidence).high
+    return Evidence(hits / len(known), float(low), float(high), len(known), 0.5, silent=silent)
 
 
-def of_difference(
-    these: Mapping[Hashable, float], those: Mapping[Hashable, float], confidence: float = CONFIDENCE
-) -> Evidence:
-    """These less those, against 0. Each is by seed. If three seeds are in both, their pairs are used."""
-    shared = [seed for seed in these if seed in those]
-    if len(shared) >= FEWEST_SEEDS:
-        return of_mean([these[seed] - those[seed] for seed in shared], 0, confidence)
-    return _welch(list(these.values()), list(those.values()), confidence)
+def of_difference(these: BySeed, those: BySeed, confidence: float = CONFIDENCE) -> Evidence:
+    """These less those, against 0. If three seeds are in both, their pairs are used."""
+    pairs = [(these[seed], those[seed]) for seed in these if seed in those]
+    if len(pairs) >= FEWEST_SEEDS:
+        return of_mean([None if one is None or other is None else one - other for one, other in pairs], 0, confidence)
+    here, there = ([value for value in side.values() if value is not None] for side in (these, those))
+    if len(here) == len(these) and len(there) == len(those):
+        return _welch(here, there, confidence)
+    each = (1 + confidence) / 2  # so that both medians' intervals hold together
+    one, other = _of_median(here, len(these) - len(here), 0, each), _of_median(there, len(those) - len(there), 0, each)
+    bounds = one.low - other.high, one.high - other.low
+    return Evidence(one.effect - other.effect, *bounds, min(one.seeds, other.seeds), 0, "", one.silent + other.silent)
 
 
 def _welch(these: list[float], those: list[float], confidence: float) -> Evidence:
@@ -78,8 +115,7 @@ def _welch(these: list[float], those: list[float], confidence: float) -> Evidenc
     effect = float(np.mean(these) - np.mean(those)) if seeds else math.nan
     if seeds < 2:
         return Evidence(effect, math.nan, math.nan, seeds, 0)
-    sizes = np.array([len(these), len(those)])
-    variances = np.array([np.var(these, ddof=1), np.var(those, ddof=1)]) / sizes + 1e-24  # of the two means
-    freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
-    margin = float(special.stdtrit(freedom, (1 + confidence) / 2) * math.sqrt(variances.sum()))
-    return Evidence(effect, effect - margin, effect + margin, seeds, 0)
+    if max(np.ptp(these), np.ptp(those)) < _LEAST_DEVIATION:
+        return Evidence(effect, effect, effect, seeds, 0)
+    low, high = stats.ttest_ind(these, those, equal_var=False).confidence_interval(confidence)
+    return Evidence(effect, float(low), float(high), seeds, 0)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.arrivals import Arrival, lasting_arrival
+from folscope.analysis.arrivals import Arrival, arrival
 from folscope.analysis.evidence import CONFIDENCE, FEWEST_SEEDS, of_difference
 from folscope.analysis.history import History
 from folscope.store.run_info import Trained
@@ -29,7 +29,7 @@ class Costs:
 
 
 def costs_of(arms: Sequence[Arm], goal: Goal) -> Costs:
-    runs = pd.DataFrame([{"arm": arm.name} | _of_run(run, goal) for arm in arms for run in arm.runs])
+    runs = pd.DataFrame([{"arm": arm.name} | _of_run(run, goal) for arm in arms for run in arm.all_runs])
     return Costs(arms[0].first.curve(goal.curve).label, goal, runs, pd.DataFrame(list(_of_arms(runs, goal.against))))
 
 
@@ -41,7 +41,7 @@ def last_stage_start(run: History) -> int:
 def _of_run(run: History, goal: Goal) -> dict[str, Any]:
     curve, start = run.curve(goal.curve), last_stage_start(run)
     is_rise = curve.better == "higher" or (curve.better is None and curve.values.iloc[0] < goal.level)
-    when = lasting_arrival(curve.values, goal.level, 1 if is_rise else -1) or Arrival(0)
+    when = arrival(curve.values, goal.level, 1 if is_rise else -1) or Arrival(0)
     # One that arrives before its last stage counts from its first measurement there, as a ratio needs more than 0.
     least = min((step - start for step in curve.values.index if step > start), default=1)
     steps = {"last_stage_tokens": max(least, when.step - start), "all_tokens": max(1, when.step)}
@@ -71,5 +71,5 @@ def _ratio(these: pd.DataFrame, those: pd.DataFrame, cost: str, confidence: floa
     difference = of_difference(np.log(these[cost]).to_dict(), np.log(those[cost]).to_dict(), confidence)
     if difference.seeds < FEWEST_SEEDS:
         return math.exp(difference.effect), math.nan, math.nan
-    low = 0 if those.is_bound.any() else math.exp(difference.low)
-    return math.exp(difference.effect), low, math.inf if these.is_bound.any() else math.exp(difference.high)
+    difference = difference.censored(below=those.is_bound.any(), above=these.is_bound.any())
+    return math.exp(difference.effect), math.exp(difference.low), math.exp(difference.high)

@@ -38,15 +38,15 @@ class Law:
 
 
 def law_of(arms: Sequence[Arm], grid: dict[str, dict[str, Any]], choice: LawChoice) -> Law:
-    """`grid` has each arm's settings."""
+    """`grid` has each arm's settings. A run that diverged or is unfinished counts as far as it goes."""
     arms = [arm for arm in arms if arm.name in grid]
     if not arms:
         raise InputError("A law needs a sweep with a [grid], and a run of it that has started.")
-    curves = [(arm, run, run.curve(choice.curve)) for arm in arms for run in arm.runs]
+    curves = [(arm, run, run.curve(choice.curve)) for arm in arms for run in arm.all_runs]
     level, sign = _level([curve for _, _, curve in curves], choice)
     rows = []
     for arm, run, curve in curves:
-        when = arrival(curve.values, level, sign)
+        when = arrival(curve.values, level, sign, end_counts=True)
         if when is None:
             raise InputError(f'{run.name}: "{curve.name}" is beyond {level:.3g} from the start. Set law.level.')
         step, is_bound = Arrival(max(1.0, when.step), when.is_bound)

@@ -1,11 +1,13 @@
-"""When a curve gets half-way."""
+"""The levels at which a rule and a symbol count as learned."""
 
 import math
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
-from scipy import optimize, special
+from scipy import optimize
+
+from folscope.analysis.arrivals import arrival
+from folscope.analysis.evidence import median_rank
 
 _LEAST_FALL = 0.1  # nats
 
@@ -21,27 +23,25 @@ class LearningStep(NamedTuple):
 def learning_step(accuracy: pd.Series, examples: int) -> LearningStep | None:
     """Where the best rising fit to an accuracy passes a half. None if it ends no higher: that is "not learned".
 
-    The interval runs from the last measurement that is clearly under a half to the first that is clearly over.
+    Every step is measured on the same examples, so this is the median of the steps at which each is learned. The
+    interval is the exact one for a median, rounded outwards to measured steps.
     """
-    steps = accuracy.index.to_numpy(float)
-    rising = optimize.isotonic_regression(accuracy.to_numpy(float)).x
-    if rising[-1] <= 0.5:
+    rising = pd.Series(optimize.isotonic_regression(accuracy.to_numpy(float)).x, accuracy.index)
+    steps = rising.index.to_numpy(float)
+    when = arrival(rising, 0.5, 1, end_counts=True)
+    if when and when.is_bound:
         return None
-    margin = special.ndtri(0.95) * 0.5 / math.sqrt(examples)
-    low = steps[rising < 0.5 - margin].max(initial=steps[0])
-    high = steps[rising > 0.5 + margin].min(initial=math.inf)
-    return LearningStep(_crossing(steps, rising, 0.5), float(low), float(high))
+    clear = (
+        median_rank(examples) - 1 + 1e-3
+    )  # as many right, or wrong, as are clearly under a half. Records are rounded
+    low = steps[rising * examples < clear].max(initial=steps[0])
+    high = steps[(1 - rising) * examples < clear].min(initial=math.inf)
+    return LearningStep(when.step if when else steps[0], float(low), float(high))
 
 
 def half_way(loss: pd.Series) -> float | None:
-    """The step at which a loss has first come half of the way from its start to its lowest."""
+    """The step at which a loss has come half of the way from its start to its lowest."""
     if len(loss) < 3 or not loss.iloc[0] - loss.min() >= _LEAST_FALL:
         return None
-    return _crossing(loss.index.to_numpy(float), -loss.to_numpy(float), -(loss.iloc[0] + loss.min()) / 2)
-
-
-def _crossing(steps: np.ndarray, values: np.ndarray, level: float) -> float:
-    """Where the values first exceed the level, interpolated on the log axis."""
-    after = int(np.argmax(values > level))
-    around = slice(max(0, after - 1), after + 1)
-    return float(np.expm1(np.interp(level, values[around], np.log1p(steps[around]))))
+    when = arrival(loss, (loss.iloc[0] + loss.min()) / 2, -1, end_counts=True)
+    return when.step if when and not when.is_bound else None

@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 from folscope.analysis.evidence import CONFIDENCE
 
@@ -52,17 +52,18 @@ def _pulls(z: np.ndarray, is_bound: np.ndarray) -> np.ndarray:
 
 
 def _margins(design: np.ndarray, z: np.ndarray, is_bound: np.ndarray) -> np.ndarray:
-    """In deviations. The noise is taken from how far whole settings lie off the law, since more seeds of a setting
-    do not make up for a law that misses it. With no setting to spare, it is taken from the runs."""
+    """In deviations. The noise is estimated twice, and the wider interval is given: from how far the runs lie off the
+    law, and from how far whole settings do. More seeds do not make up for a law that misses a setting, and settings
+    that happen to lie on the law do not make up for noisy seeds."""
     pull = _pulls(z, is_bound)
     weight = np.where(is_bound, pull * (pull - z), 1.0)  # how much each run says about its mean
     unknowns = design.shape[1]
-    unit = np.unique(design, axis=0, return_inverse=True)[1].ravel()
-    if len(set(unit[~is_bound])) <= unknowns:
-        unit = np.arange(len(design))
-    freedom = len(set(unit[~is_bound])) - unknowns
-    if freedom < 1:
-        return np.full(unknowns, math.inf)
-    misfits = np.bincount(unit, pull) ** 2 / np.maximum(np.bincount(unit, weight), 1e-12)
-    variances = misfits.sum() / freedom * np.diag(np.linalg.inv(design.T @ (weight[:, None] * design)))
-    return special.stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.sqrt(variances)
+    settings = np.unique(design, axis=0, return_inverse=True)[1].ravel()
+    margins = []
+    for unit in (np.arange(len(design)), settings):
+        freedom = len(set(unit[~is_bound])) - unknowns
+        if freedom >= 1:
+            misfits = np.bincount(unit, pull) ** 2 / np.maximum(np.bincount(unit, weight), 1e-12)
+            margins.append(stats.t.ppf((1 + CONFIDENCE) / 2, freedom) * math.sqrt(misfits.sum() / freedom))
+    variances = np.diag(np.linalg.inv(design.T @ (weight[:, None] * design)))
+    return max(margins, default=math.inf) * np.sqrt(variances)

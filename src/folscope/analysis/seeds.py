@@ -8,8 +8,9 @@ from statistics import fmean, geometric_mean
 from typing import NamedTuple
 
 from folscope.analysis.arms import Arm
+from folscope.analysis.arrivals import arrival
 from folscope.analysis.curves import Curve
-from folscope.analysis.evidence import CONFIDENCE, FEWEST_SEEDS, Evidence, of_difference, of_share
+from folscope.analysis.evidence import CONFIDENCE, FEWEST_SEEDS, BySeed, Evidence, of_difference, of_share
 from folscope.detector.phases import Transition
 
 SAME_WITHIN = 2.0  # a factor in step
@@ -22,7 +23,11 @@ class Matched:
 
     curve: Curve  # the first seed's, for its name, label and unit
     by_seed: dict[Hashable, Transition]
-    seeds: int
+    curves: Mapping[Hashable, Curve]  # of every seed, with the transition or without
+
+    @property
+    def seeds(self) -> int:
+        return len(self.curves)
 
     @property
     def members(self) -> list[Transition]:
@@ -59,13 +64,10 @@ class Matched:
         counts = Counter(remark for member in self.members for remark in member.remarks)
         return [remark for remark, count in counts.items() if count > len(self.members) / 2]
 
-    @property
-    def log_steps(self) -> dict[Hashable, float]:
-        return {seed: math.log(member.step - self.curve.origin) for seed, member in self.by_seed.items()}
-
 
 def by_seed(arm: Arm, name: str) -> dict[Hashable, Curve]:
-    return {seed: curve for seed, run in zip(arm.seeds, arm.runs, strict=True) if (curve := run.find(name))}
+    """A run that stopped short counts as far as it goes."""
+    return {seed: curve for seed, run in arm.by_seed.items() if (curve := run.find(name))}
 
 
 def matched(curves: Mapping[Hashable, Curve]) -> list[Matched]:
@@ -93,7 +95,7 @@ def matched(curves: Mapping[Hashable, Curve]) -> list[Matched]:
     groups = []
     while any(unmatched.values()):
         members = around(max((centre for left in unmatched.values() for centre in left), key=support))
-        groups.append(Matched(first, members, len(unmatched)))
+        groups.append(Matched(first, members, curves))
         for seed, member in members.items():
             unmatched[seed].remove(member)
     return sorted(groups, key=lambda group: group.step)
@@ -121,10 +123,11 @@ def shift(transition: Matched, arm: Arm, confidence: float = CONFIDENCE) -> Shif
 
     def could_have_shown_it(curve: Curve) -> bool:
         far_enough = min(SAME_WITHIN * transition.step, transition.curve.values.index[-1])
-        return curve.values.index[-1] >= far_enough and curve.smallest_step <= abs(change)
+        smallest = curve.smallest_rise if change > 0 else curve.smallest_fall
+        came_sooner = curve.early_change is not None and curve.early_change.change / change > 0.5
+        return curve.values.index[-1] >= far_enough and smallest <= abs(transition.mean("size")) and not came_sooner
 
     curves = by_seed(arm, transition.curve.name)
-    finished = all(run.finished for run in arm.runs)
     counterparts = {}
     outcomes: list[bool | None] = []
     for seed, curve in curves.items():
@@ -132,13 +135,15 @@ def shift(transition: Matched, arm: Arm, confidence: float = CONFIDENCE) -> Shif
             counterparts[seed] = min(alike, key=lambda other: abs(other.level - level))
             outcomes.append(True)
         else:
-            outcomes.append(False if finished and could_have_shown_it(curve) else None)
+            outcomes.append(False if arm.by_seed[seed].finished and could_have_shown_it(curve) else None)
     share = of_share(outcomes, confidence)
     if len(counterparts) <= len(curves) / 2:
         return Shift("absent" if share.verdict == "contradicted" else "unclear", share)
 
-    there = Matched(next(iter(curves.values())), counterparts, len(curves))
-    ratio = of_difference(there.log_steps, transition.log_steps, confidence)
+    there = Matched(next(iter(curves.values())), counterparts, curves)
+    steps_here, censored_here = _log_steps(transition, level, change)
+    steps_there, censored_there = _log_steps(there, level, change)
+    ratio = of_difference(steps_there, steps_here, confidence).censored(below=censored_here, above=censored_there)
     verdict = {"supported": "later", "contradicted": "earlier"}.get(ratio.verdict, "unclear")
     if ratio.seeds >= FEWEST_SEEDS and max(-ratio.low, ratio.high) < math.log(_UNMOVED_WITHIN):
         verdict = "unmoved"
@@ -147,3 +152,22 @@ def shift(transition: Matched, arm: Arm, confidence: float = CONFIDENCE) -> Shif
     if (open_here and verdict != "earlier") or (open_there and verdict != "later"):
         verdict = "unclear"
     return Shift(verdict, share, ratio, open_here or open_there)
+
+
+def _log_steps(transition: Matched, level: float, change: float) -> tuple[BySeed, bool]:
+    """Each seed's log step, and whether any is only a lower bound.
+
+    A seed without the transition is censored at its last step if it has not reached `level`. Otherwise it got there
+    in some other way, and has no step.
+    """
+    log_steps: dict[Hashable, float | None] = {}
+    is_censored = False
+    for seed, curve in transition.curves.items():
+        if seed in transition.by_seed:
+            log_steps[seed] = math.log(transition.by_seed[seed].step - curve.origin)
+        elif (when := arrival(curve.values, level, 1 if change > 0 else -1)) and when.is_bound:
+            log_steps[seed] = math.log(max(1, when.step - curve.origin))
+            is_censored = True
+        else:
+            log_steps[seed] = None
+    return log_steps, is_censored

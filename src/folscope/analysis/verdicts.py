@@ -3,9 +3,11 @@
 import inspect
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
+
+import numpy as np
 
 from folscope.analysis import evidence
 from folscope.analysis.arms import Arm
@@ -16,55 +18,75 @@ from folscope.errors import InputError, Untestable
 T = TypeVar("T")
 
 
+class Refuted(Exception):
+    """Raised in a test given to `Experiment.share`: the claim fails in this seed, for the cause that is given."""
+
+
 @dataclass(frozen=True)
 class Experiment:
-    """What a claim is called with: the finished runs of the main arm, and the other arms.
+    """What a claim is called with: the finished runs of the main arm, the other arms, and the main arm's other runs.
 
-    A function of one run may return None, or raise `Untestable` with the reason, where that seed says nothing.
+    A function of one run may return None, or raise `Untestable` with the reason, if that seed has no result. Nor has a
+    run that diverged or is unfinished. All these count against each end of an interval.
     """
 
     runs: list[History]
     controls: Sequence[Arm] = ()
+    unfinished: Sequence[History] = ()
+
+    @classmethod
+    def of(cls, arm: Arm, controls: Sequence[Arm] = ()) -> "Experiment":
+        finished = arm.finished_runs
+        return cls(finished, controls, [run for run in arm.all_runs if run not in finished])
 
     def share(self, holds: Callable[[History], bool | None]) -> Evidence:
         """Evidence that something holds in most seeds."""
-        outcomes, reason = self._each(holds)
-        return evidence.of_share(outcomes)._replace(reason=reason)
+        findings: Counter[str] = Counter()
+
+        def outcome(run: History) -> bool | None:
+            try:
+                return holds(run)
+            except Refuted as finding:
+                findings[str(finding)] += 1
+                return False
+
+        outcomes, reason = self._each(outcome)
+        causes = [f"In {count} of {len(outcomes)} seeds, {finding}" for finding, count in findings.most_common()]
+        return evidence.of_share(list(outcomes.values()))._replace(reason=reason, finding=" ".join(causes))
 
     def mean(self, effect: Callable[[History], float | None], above: float = 0.0) -> Evidence:
         """Evidence that an effect's mean over seeds lies above a threshold."""
         effects, reason = self._each(effect)
-        known = [float(value) for value in effects if value is not None]
-        return evidence.of_mean(known, above)._replace(reason=reason)
+        numbers = [None if value is None else float(value) for value in effects.values()]
+        return evidence.of_mean(numbers, above)._replace(reason=reason)
 
     def difference(self, value: Callable[[History], float | None], arm: str) -> Evidence:
         """Evidence that a value is higher in the named arm than in the main one. Equal seeds are paired."""
         arms = {control.name: control for control in self.controls}
         if arm not in arms:
             raise InputError(f'there is no arm "{arm}" beside the main one. There are: {", ".join(arms) or "none"}')
-        sides, reasons = [], []
-        for side in (Arm(arm, arms[arm].finished_runs), Arm("", self.runs)):
-            values, reason = Experiment(side.runs)._each(value)
-            sides.append({seed: result for seed, result in zip(side.seeds, values, strict=True) if result is not None})
-            reasons.append(reason)
-        return evidence.of_difference(*sides)._replace(reason=reasons[0] or reasons[1])  # type: ignore[arg-type]
+        there, reason_there = Experiment.of(arms[arm])._each(value, arm)
+        here, reason_here = self._each(value)
+        return evidence.of_difference(there, here)._replace(reason=reason_there or reason_here)
 
-    def _each(self, function: Callable[[History], T | None]) -> tuple[list[T | None], str]:
+    def _each(self, function: Callable[[History], T | None], arm: str = "") -> tuple[dict[Hashable, T | None], str]:
         """Each seed's result, and the usual reason unless most seeds have one."""
-        results: list[T | None] = []
+        results: dict[Hashable, T | None] = {}
         reasons: Counter[str] = Counter()
-        for run in self.runs:
+        for seed, run in Arm(arm, self.runs, list(self.unfinished)).by_seed.items():
             try:
+                if run in self.unfinished:
+                    raise Untestable("The run diverged, or has not finished.")
                 result = function(run)
-                if result is None or (isinstance(result, float) and not math.isfinite(result)):
+                if result is None or (isinstance(result, float | np.floating) and not math.isfinite(result)):
                     raise Untestable("The measurement is absent.")
-                results.append(result)
+                results[seed] = result
             except Untestable as reason:
-                results.append(None)
+                results[seed] = None
                 reasons[str(reason)] += 1
         if not self.runs:
             return results, "No run has finished."
-        return results, reasons.most_common(1)[0][0] if 2 * reasons.total() >= len(self.runs) else ""
+        return results, reasons.most_common(1)[0][0] if 2 * reasons.total() >= len(results) else ""
 
 
 # It returns its evidence, or yields several readings with their labels. The first gives the verdict.
@@ -85,8 +107,7 @@ class Judged(NamedTuple):
 
 
 def judge(claim: Claim, arms: Sequence[Arm]) -> Judged:
-    """A run that has not reached its planned end could still show anything, so it does not count."""
-    experiment = Experiment(arms[0].finished_runs, arms[1:])
+    experiment = Experiment.of(arms[0], arms[1:])
     try:
         result = claim(experiment)
         readings = (

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from folscope.analysis.arms import Arm
+from folscope.analysis.arrivals import arrival
 from folscope.analysis.history import History
 from folscope.analysis.learning_steps import half_way, learning_step
 from folscope.probes.declared import CIRCUITS
@@ -19,18 +20,23 @@ def untrained_maximum(run: History, metric: str) -> float:
     return float(run.rows(probe="circuits", metric=metric, step=0).value.max())
 
 
-def heads_with(run: History, metric: str) -> pd.DataFrame:
+def _threshold(run: History, metric: str) -> float:
     one_in_twenty = run.rows(probe="circuits-baseline", metric="untrained_high", symbol=metric).value
-    threshold = np.nanmax([CIRCUITS[metric], untrained_maximum(run, metric), *one_in_twenty])
+    return float(np.nanmax([CIRCUITS[metric], untrained_maximum(run, metric), *one_in_twenty]))
+
+
+def heads_with(run: History, metric: str) -> pd.DataFrame:
     heads = run.rows(probe="circuits", metric=metric)
-    return heads[(heads.value > threshold) & (heads.step > 0)]
+    return heads[(heads.value > _threshold(run, metric)) & (heads.step > 0)]
 
 
-def onset(run: History, metric: str) -> float | None:
-    """The first step from which some head has the circuit at three measurements in a row, or to the end."""
-    steps = np.unique(run.rows(probe="circuits", metric=metric).step)
-    present = np.isin(steps, heads_with(run, metric).step)
-    return next((float(step) for place, step in enumerate(steps) if present[place : place + 3].all()), None)
+def onset(run: History, metric: str, end_counts: bool = True) -> float | None:
+    """The step at which the top head's score arrives above its threshold. None if it does not."""
+    top = run.rows(probe="circuits", metric=metric).groupby("step").value.max()
+    when = arrival(top, _threshold(run, metric), 1, end_counts)
+    if when is None:  # as in a model that was first scored when it had the circuit
+        return float(top.index[0]) if len(top) else None
+    return None if when.is_bound else when.step
 
 
 def order(arm: Arm) -> pd.DataFrame:

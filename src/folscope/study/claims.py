@@ -7,31 +7,36 @@ import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
-import numpy as np
+import pandas as pd
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.evidence import Evidence, untestable
 from folscope.analysis.history import History
 from folscope.analysis.seeds import SAME_WITHIN
-from folscope.analysis.verdicts import Experiment
+from folscope.analysis.verdicts import Experiment, Refuted
 from folscope.detector.phases import Transition
 from folscope.errors import Untestable
+from folscope.probes.declared import HEAD_MEASURES
 from folscope.report.onsets import heads_with, onset
 from folscope.study import inversion as inversions
 from folscope.study.standing import (
+    CLAIMED_SIZE,
     FEWEST_POINTS,
+    LEAST_LEARNING,
+    all_hold,
     early_step,
-    falls_of,
+    ended,
+    first_transitions,
     measured,
     on_sound_steps,
-    require_no_further_fall,
     require_power,
     require_step,
     require_trained_tokens,
     transitions_of,
 )
 
-FOLLOWS_ABOVE = 0.8
+FALL, RISE = -1, 1
+FOLLOWS_ABOVE = 1 - CLAIMED_SIZE
 VANISHES_ABOVE = 0.75
 BRACKETS, CONNECTIVES = "validation/normalised_loss/brackets", "validation/normalised_loss/connectives"
 HELD_OUT = "held-out/normalised_loss"
@@ -51,51 +56,69 @@ def _shares(experiment: Experiment, holds: Callable[..., bool]) -> Readings:
 
 
 def _arm_of_kind(experiment: Experiment, kind: str) -> list[Arm]:
-    """The arms that differ from the main one only in training on a source of this kind."""
+    """The arms that are trained like the main one, but for a source of this kind."""
     main = Arm("main", experiment.runs)
-    about_sources = ("sources.", "train.stages", "train.steps", "train.priming_steps")
+    may_differ = ("sources.", "train.stages", "train.steps", "train.priming_steps", "probes.", "window")
     return [
         arm
         for arm in (experiment.controls if experiment.runs else ())
-        if all(key.startswith(about_sources) for key in arm.changes(main))
+        if all(key.startswith(may_differ) for key in arm.changes(main))
         and any(key.endswith(".kind") and value == kind for key, value in arm.changes(main).items())
     ]
 
 
-def _two_transitions(run: History, family: str) -> list[Transition]:
-    transitions = transitions_of(run, f"{family}/loss")
-    if len(transitions) < 2:
-        raise Untestable("It rests on two transitions in Dyck loss, which were not found.")
-    return transitions
-
-
 def _later_rises(run: History, family: str) -> list[Transition]:
-    second = _two_transitions(run, family)[1]
-    return [rise for rise in transitions_of(run, HELD_OUT) if rise.change > 0 and rise.step > second.step]
+    """Of loss on held-out rules, after the second transition of Dyck loss."""
+    name = f"{family}/loss"
+    all_hold(lambda: first_transitions(run, HELD_OUT, 1, RISE), lambda: first_transitions(run, name, 2))
+    rises, second = first_transitions(run, HELD_OUT, 1, RISE), first_transitions(run, name, 2)[1]
+    if later := [rise for rise in rises if rise.step > second.step]:
+        ended(second)
+        return later
+    ended(rises[-1])
+    require_step(run)
+    require_power(run, HELD_OUT, RISE)
+    raise Refuted("loss on held-out rules rises only before the second transition.")
 
 
-def _coincide(one: float, other: float) -> bool:
-    return abs(math.log(one / other)) <= math.log(SAME_WITHIN)
+def _lies_within(transition: Transition, low: float, high: float) -> bool:
+    """The step of a transition that is under way can still grow, so it is only known if it began too late."""
+    return transition.start <= high and low <= ended(transition).step <= high
+
+
+def _progress(loss: pd.Series) -> pd.Series:
+    """The share of its whole fall that a loss has made by each step. One that falls by under a tenth makes none."""
+    fall = loss.iloc[0] - loss.min()
+    return (loss.iloc[0] - loss) / fall if fall >= LEAST_LEARNING * loss.iloc[0] else 0 * loss
 
 
 def follows(experiment: Experiment) -> Readings:
     """Validation loss and loss on FOLIO follow training loss.
 
-    The correlation of each with training loss, over the measured steps, is above 0.8.
+    At every step, each has made the same share of its whole fall as training loss, to within a fifth. The effect is 1
+    less the greatest gap that lasts for three measurements, or to the end.
     """
 
-    def correlation(run: History, name: str) -> float:
+    def agreement(run: History, name: str) -> float:
         require_trained_tokens(run, name)
         tested = measured(run, name, FEWEST_POINTS).values
-        training = run.curve("train/loss").values  # the loss at step n + 1 is that of the weights after n updates
-        return float(np.corrcoef(tested, [training.loc[0.95 * step : step + 1].mean() for step in tested.index])[0, 1])
+        batches = run.curve("train/loss").values  # the loss at step n + 1 is that of the weights after n updates
+        training = pd.Series([batches.loc[0.95 * step : step + 1].mean() for step in tested.index], tested.index)
+        gap = abs(_progress(tested) - _progress(training.dropna()))
+        return float(1 - gap[::-1].rolling(inversions.IN_A_ROW, min_periods=1).min().max())
 
-    def lowest(run: History, names: list[str]) -> float:
-        return min(correlation(run, name) for name in names)
+    def lowest(run: History, names: list[str], so_far: bool = False) -> float:
+        effect = min(agreement(run, name) for name in names)
+        if not so_far:
+            require_step(run)
+        return effect
 
-    readings = {"validation": ["validation/loss"], "FOLIO": ["folio/loss"]}
-    for label, names in ({"the lower of the two": ["validation/loss", "folio/loss"]} | readings).items():
+    both = ["validation/loss", "folio/loss"]
+    for label, names in {"the lower of the two": both, "validation": both[:1], "FOLIO": both[1:]}.items():
         yield label, experiment.mean(on_sound_steps(partial(lowest, names=names)), FOLLOWS_ABOVE)
+    if any(run.planned_step < run.config.train.steps for run in experiment.runs):
+        so_far = on_sound_steps(partial(lowest, names=both, so_far=True))
+        yield "the lower of the two, on the steps so far", experiment.mean(so_far, FOLLOWS_ABOVE)
 
 
 def dyck(experiment: Experiment) -> Readings:
@@ -114,7 +137,7 @@ def dyck(experiment: Experiment) -> Readings:
     for family, label in _families(experiment):
         yield label, experiment.mean(on_sound_steps(partial(margin, family=family)))
     for arm in [*_arm_of_kind(experiment, "shuffled"), *_arm_of_kind(experiment, "dyck")]:
-        control = Experiment(arm.finished_runs)
+        control = Experiment.of(arm)
         for family in ("dyck-1", "dyck-2+"):
             yield (
                 f"control {arm.name}, {FAMILIES[family]}",
@@ -129,10 +152,7 @@ def staircase(experiment: Experiment) -> Readings:
     """
 
     def holds(run: History, family: str) -> bool:
-        if len(falls_of(run, f"{family}/loss")) >= 2:
-            return True
-        require_no_further_fall(run, f"{family}/loss")
-        return False
+        return bool(ended(first_transitions(run, f"{family}/loss", 2, FALL)[1]))
 
     return _shares(experiment, holds)
 
@@ -172,10 +192,7 @@ def inversion(experiment: Experiment) -> Readings:
     shuffled = [arm for arm in _arm_of_kind(experiment, "shuffled") if arm.finished_runs]
 
     def holds(run: History, sets: inversions.Sets) -> bool:
-        if not inversions.starts(run, sets):
-            require_step(run)
-            inversions.require_power(run, sets)
-            return False
+        inversions.starts(run, sets)
         if not shuffled:
             raise Untestable("There is an inversion, but no arm on shuffled tokens to show that it needs logic.")
         return True
@@ -194,19 +211,17 @@ def inversion(experiment: Experiment) -> Readings:
 def late_drop(experiment: Experiment) -> Readings:
     """The last drop in raw Dyck loss vanishes when normalised.
 
-    Over three quarters of the last fall in raw Dyck loss is gone from the normalised loss.
+    In most seeds, raw Dyck loss has two or more falls, and over three quarters of the last is gone from the normalised
+    loss.
     """
 
-    def gone(run: History, family: str) -> float:
+    def holds(run: History, family: str) -> bool:
         require_step(run)
-        falls = falls_of(run, f"{family}/loss")
-        if len(falls) < 2:
-            raise Untestable("It rests on a later fall in Dyck loss, which was not found.")
-        normalised, last = measured(run, f"{family}/normalised_loss"), falls[-1]
-        return 1 - (normalised.at(last.end) - normalised.at(last.start)) / last.change
+        last = ended(first_transitions(run, f"{family}/loss", 2, FALL)[-1])
+        normalised = measured(run, f"{family}/normalised_loss")
+        return 1 - (normalised.at(last.end) - normalised.at(last.start)) / last.change > VANISHES_ABOVE
 
-    for family, label in _families(experiment):
-        yield label, experiment.mean(on_sound_steps(partial(gone, family=family)), VANISHES_ABOVE)
+    return _shares(experiment, holds)
 
 
 def brackets_first(experiment: Experiment) -> Readings:
@@ -216,21 +231,22 @@ def brackets_first(experiment: Experiment) -> Readings:
     ∧ and ∨.
     """
 
-    def falls(run: History, name: str, wanted: int) -> list[Transition]:
-        if len(falls := falls_of(run, name)) < wanted:
-            require_no_further_fall(run, name)
-        return falls
-
     def two_stages(run: History) -> bool:
-        return len(falls(run, BRACKETS, 2)) >= 2
+        return bool(ended(first_transitions(run, BRACKETS, 2, FALL)[1]))
 
     def before(run: History) -> bool:
-        brackets, connectives = falls(run, BRACKETS, 1), falls(run, CONNECTIVES, 1)
-        return bool(brackets) and (not connectives or brackets[0].step < connectives[0].step)
+        brackets = ended(first_transitions(run, BRACKETS, 1, FALL)[0])
+        try:
+            connectives = first_transitions(run, CONNECTIVES, 1, FALL)[0]
+        except Refuted:  # theirs never drops
+            return True
+        return not _lies_within(connectives, 0, brackets.step)
 
-    yield "both parts", experiment.share(on_sound_steps(lambda run: before(run) and two_stages(run)))
-    yield "two stages", experiment.share(on_sound_steps(two_stages))
-    yield "before ∧ and ∨", experiment.share(on_sound_steps(before))
+    def both(run: History) -> bool:
+        return all_hold(lambda: two_stages(run), lambda: before(run))
+
+    for label, holds in {"both parts": both, "two stages": two_stages, "before ∧ and ∨": before}.items():
+        yield label, experiment.share(on_sound_steps(holds))
 
 
 def brackets_dyck(experiment: Experiment) -> Readings:
@@ -240,11 +256,17 @@ def brackets_dyck(experiment: Experiment) -> Readings:
     transitions of raw Dyck loss.
     """
 
+    def coincide(one: Transition, other: Transition) -> bool:
+        if one.under_way:
+            one, other = other, one
+        return _lies_within(other, ended(one).step / SAME_WITHIN, one.step * SAME_WITHIN)
+
     def holds(run: History, family: str) -> bool:
-        stages, transitions = falls_of(run, BRACKETS), _two_transitions(run, family)
-        if len(stages) < 2:
-            raise Untestable("It rests on two stages in bracket loss, which were not found.")
-        return _coincide(stages[0].step, transitions[0].step) and _coincide(stages[1].step, transitions[1].step)
+        stages = partial(first_transitions, run, BRACKETS, 2, FALL)
+        steps = partial(first_transitions, run, f"{family}/loss", 2)
+        return all_hold(
+            stages, steps, lambda: coincide(stages()[0], steps()[0]), lambda: coincide(stages()[1], steps()[1])
+        )
 
     return _shares(experiment, holds)
 
@@ -254,18 +276,9 @@ def overfit(experiment: Experiment) -> Readings:
 
     In most seeds, normalised loss on held-out rules has a rising transition after the second of raw Dyck loss.
     """
-
-    def seen(run: History, rises: list[Transition]) -> bool:
-        if not rises:
-            require_step(run)
-            require_power(run, HELD_OUT)
-        return bool(rises)
-
-    def at_any_step(run: History) -> bool:
-        return seen(run, [rise for rise in transitions_of(run, HELD_OUT) if rise.change > 0])
-
-    yield from _shares(experiment, lambda run, family: seen(run, _later_rises(run, family)))
-    yield "a rise at any step", experiment.share(on_sound_steps(at_any_step))
+    yield from _shares(experiment, lambda run, family: bool(_later_rises(run, family)))
+    at_any_step = on_sound_steps(lambda run: bool(first_transitions(run, HELD_OUT, 1, RISE)))
+    yield "a rise at any step", experiment.share(at_any_step)
 
 
 def overfit_inversion(experiment: Experiment) -> Readings:
@@ -276,32 +289,29 @@ def overfit_inversion(experiment: Experiment) -> Readings:
     """
 
     def holds(run: History, family: str) -> bool:
-        rises, transitions = _later_rises(run, family), transitions_of(run, f"{family}/loss")
-        starts = inversions.starts(run, inversions.Sets("2+" in family, "merged" if "merged" in family else "bare"))
-        for thing, is_there in [
-            ("that rise", rises),
-            ("a third transition", transitions[2:]),
-            ("an inversion", starts),
-        ]:
-            if not is_there:
-                raise Untestable(f"It rests on {thing}, which was not found.")
-
-        def begins_with(rise: Transition, step: float) -> bool:
-            return rise.start / SAME_WITHIN <= step <= rise.step * SAME_WITHIN
-
-        return any(
-            begins_with(rise, transitions[2].step) and begins_with(rise, start) for rise in rises for start in starts
-        )
+        sets = inversions.Sets("2+" in family, "merged" if "merged" in family else "bare")
+        rises = partial(_later_rises, run, family)
+        transitions = partial(first_transitions, run, f"{family}/loss", 3)
+        starts = partial(inversions.starts, run, sets)
+        all_hold(rises, transitions, starts)
+        for rise in rises():
+            low, high = rise.start / SAME_WITHIN, rise.step * SAME_WITHIN
+            if any(low <= start <= high for start in starts()) and _lies_within(transitions()[2], low, high):
+                return True
+        ended(rises()[-1])
+        require_step(run)
+        return False
 
     return _shares(experiment, holds)
 
 
 def _onset(run: History, metric: str) -> float | None:
+    """A circuit that shows only as a run stops early has not been seen to last."""
     if run.config.model.layers < 2:
         raise Untestable("The model has only one layer.")
-    steps = measured(run, f"circuits/{metric}", FEWEST_POINTS).values.index
+    measured(run, f"circuits/{metric}", FEWEST_POINTS)
     first = onset(run, metric)
-    if first in steps[-2:]:  # it has not been seen to last, unless this is the end of training
+    if first != onset(run, metric, end_counts=False):
         require_step(run)
     return first
 
@@ -315,14 +325,18 @@ def copying(experiment: Experiment) -> Readings:
 
     def holds(run: History, metric: str) -> bool:
         first, warmup = _onset(run, metric), run.config.train.warmup
-        if first is None or first > warmup:
+        if first is None:
             require_step(run, warmup)
-            steps = measured(run, f"circuits/{metric}").values.index
-            if first is not None and not any(warmup / SAME_WITHIN < step <= warmup for step in steps):
-                raise Untestable("The circuits have too few points late in the warm-up to tell if it came by then.")
-            return False
+            raise Refuted("no head has come to copy.")
+        steps = measured(run, f"circuits/{metric}").values.index
+        before, after = max(steps[steps <= first]), min(steps[steps > first], default=first)
+        if before < warmup / SAME_WITHIN and after > warmup:
+            raise Untestable("The circuits have too few points late in the warm-up to tell if it came by then.")
+        if first > warmup:
+            raise Refuted("copying appears only after the warm-up.")
         heads = heads_with(run, metric)
-        return bool((heads[heads.step == first].layer == 0).mean() > 0.5)
+        heads = heads[heads.step >= first]
+        return bool((heads[heads.step == heads.step.min()].layer == 0).mean() > 0.5)
 
     for label, metric in [("all tokens", "ov_positivity"), ("trained tokens", "ov_positivity_trained")]:
         yield label, experiment.share(on_sound_steps(partial(holds, metric=metric)))
@@ -337,16 +351,16 @@ def prefix(experiment: Experiment) -> Readings:
 
     def later_and_deeper(run: History, metric: str) -> bool:
         copies, appears = _onset(run, "ov_positivity"), _onset(run, metric)
-        if copies is None:
-            raise Untestable("It rests on OV copying, which did not appear.")
         require_step(run)
+        if copies is None:
+            raise Refuted("no head has come to copy.")
         if appears is None:
-            raise Untestable(f"No head's {metric} rose, so it has neither a step nor a layer.")
+            raise Refuted(f"no head's {HEAD_MEASURES[metric]} passes its threshold.")
         top_layer = heads_with(run, metric).sort_values(["step", "value"]).layer.iloc[-1]
         return bool(appears > copies and top_layer >= run.config.model.layers / 2)
 
     def both(run: History) -> bool:
-        return later_and_deeper(run, "prefix_matching") and later_and_deeper(run, "qk_positivity")
+        return all_hold(*(partial(later_and_deeper, run, metric) for metric in ("prefix_matching", "qk_positivity")))
 
     yield "both", experiment.share(on_sound_steps(both))
     for label, metric in [("prefix matching", "prefix_matching"), ("QK positivity", "qk_positivity")]:

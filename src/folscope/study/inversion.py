@@ -8,7 +8,7 @@ import pandas as pd
 from folscope.analysis.arms import Arm
 from folscope.analysis.evidence import Evidence
 from folscope.analysis.history import History
-from folscope.analysis.verdicts import Experiment
+from folscope.analysis.verdicts import Experiment, Refuted
 from folscope.errors import Untestable
 from folscope.probes.declared import dyck_sets
 from folscope.study import standing
@@ -52,10 +52,17 @@ def _late_gap(run: History, sets: Sets) -> pd.DataFrame:
 
 
 def starts(run: History, sets: Sets) -> list[int]:
-    """The first step of each stretch, after the early ones, in which the gap is clearly above zero."""
+    """The first step of each stretch, after the early ones, in which the gap is clearly above zero.
+
+    None at all refutes a claim, if one would have been seen.
+    """
     late = _late_gap(run, sets)
     inverted = (late.value > STANDARD_ERRORS * np.sqrt(late.variance)).to_numpy()
     lasting = [place for place in range(len(inverted) - IN_A_ROW + 1) if inverted[place : place + IN_A_ROW].all()]
+    if not lasting:
+        standing.require_step(run)
+        _require_power(run, sets)
+        raise Refuted("there is no inversion, and one of the study's size would have been found.")
     return [int(late.index[place]) for place in lasting if place - 1 not in lasting]
 
 
@@ -73,10 +80,13 @@ def margin_over(experiment: Experiment, shuffled: Arm, sets: Sets) -> Evidence:
         return float(late.value.rolling(IN_A_ROW).min().max())
 
     # A difference is the other arm less the main one.
-    return experiment.difference(lambda run: -greatest_lasting_gap(run), shuffled.name)
+    margin = experiment.difference(lambda run: -greatest_lasting_gap(run), shuffled.name)
+    if margin.verdict == "contradicted" and last < min(map(standing.trusted_step, experiment.runs)):
+        return margin._replace(reason=f"The shuffled arm ends at step {last:,}, and the inversion may come later.")
+    return margin
 
 
-def require_power(run: History, sets: Sets) -> None:
+def _require_power(run: History, sets: Sets) -> None:
     """A gap of a fifth of the loss's range must be one that would have been seen."""
     names = list(dyck_sets(run.sets, sets.several_types, sets.variant))
     loss_range = np.ptp(run.series(set=names, metric=sets.metric))

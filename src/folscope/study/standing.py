@@ -8,6 +8,7 @@ import numpy as np
 from folscope.analysis.curves import Curve
 from folscope.analysis.history import History
 from folscope.analysis.noise_scale import noise_scale
+from folscope.analysis.verdicts import Refuted
 from folscope.detector.phases import Transition
 from folscope.errors import Untestable
 
@@ -71,10 +72,40 @@ def transitions_of(run: History, name: str) -> list[Transition]:
     return transitions
 
 
-def falls_of(run: History, name: str) -> list[Transition]:
-    return [
-        transition for transition in transitions_of(run, name) if transition.change < 0 and not transition.under_way
-    ]
+def first_transitions(run: History, name: str, count: int, sign: int = 0) -> list[Transition]:
+    """The curve's transitions, of which a claim needs `count`. With a `sign`, only its falls (-1) or rises (1).
+
+    Too few refute the claim if the run is whole, and one of the study's size would have been found.
+    """
+    transitions = [transition for transition in transitions_of(run, name) if transition.change * sign >= 0]
+    if len(transitions) >= count:
+        return transitions
+    require_step(run)
+    require_power(run, name, sign)
+    kind = {-1: "fall", 0: "transition", 1: "rise"}[sign]
+    ordinal = ("", "second ", "third ")[len(transitions)]
+    raise Refuted(f"{run.curve(name).label} has no {ordinal}{kind}, and one of the study's size would have been found.")
+
+
+def ended(transition: Transition) -> Transition:
+    """Until a transition has ended, neither its middle nor its size is known."""
+    if transition.under_way:
+        raise Untestable("A transition that would decide it is still under way where judging ends.")
+    return transition
+
+
+def all_hold(*clauses: Callable[[], object]) -> bool:
+    """A clause that fails decides, even if another cannot be tested. A clause may fail by raising `Refuted`."""
+    doubts = []
+    for clause in clauses:
+        try:
+            if not clause():
+                return False
+        except Untestable as doubt:
+            doubts.append(doubt)
+    if doubts:
+        raise doubts[0]
+    return True
 
 
 def early_step(run: History) -> float:
@@ -88,19 +119,17 @@ def require_step(run: History, step: float | None = None) -> None:
         raise Untestable(f"The run counts only up to step {run.last_step:,}, and this needs step {needed:,.0f}.")
 
 
-def require_power(run: History, name: str, part: History | None = None) -> None:
-    """In a `part` of the run, the size is still a share of the whole range: a flat start has no range of its own."""
-    smallest = (run if part is None else part).curve(name).smallest_step
-    if not smallest <= CLAIMED_SIZE * np.ptp(run.curve(name).values):
+def require_power(run: History, name: str, sign: int = 0, part: History | None = None) -> None:
+    """That a fall (-1), a rise (1) or either (0) of the study's size would have been found.
+
+    In a `part` of the run, the size is still a share of the whole range: a flat start has no range of its own.
+    """
+    curve = (run if part is None else part).curve(name)
+    size = CLAIMED_SIZE * np.ptp(run.curve(name).values)
+    if not {-1: curve.smallest_fall, 0: curve.smallest_step, 1: curve.smallest_rise}[sign] <= size:
         raise Untestable(f"The curve {name} is too noisy or too sparse to show a step of a fifth of its range.")
-
-
-def require_no_further_fall(run: History, name: str) -> None:
-    """Too few falls count against a claim only if no other could be coming, or have been missed."""
-    require_step(run)
-    require_power(run, name)
-    if any(transition.change < 0 and transition.under_way for transition in transitions_of(run, name)):
-        raise Untestable(f"A fall in {name} is still under way where training ends.")
+    if (early := curve.early_change) and early.change * sign >= 0 and abs(early.change) > size:
+        raise Untestable(f"The curve {name} has too few points at its start, where it is already moving.")
 
 
 def require_trained_tokens(run: History, name: str) -> None:
