@@ -2,18 +2,23 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 from running import folscope, sets
+from scipy.special import expit
 from worlds import NEVER, World, arm, cut_short, made_up
 
 from folscope.analysis.arms import Arm
+from folscope.analysis.curves import Curve
 from folscope.analysis.history import History
 from folscope.analysis.verdicts import judge
+from folscope.experiment.cadence import schedule
+from folscope.experiment.sweep_config import load_sweep
 from folscope.probes.declared import built_in
 from folscope.study import figure_of_batches
 from folscope.study.claims import CLAIMS
-from folscope.study.standing import limit_of_trust, trusted_step
+from folscope.study.standing import greatest_other_fall, limit_of_trust, trusted_step
 
 BY_NAME = {claim.__name__.replace("_", "-"): claim for claim in CLAIMS}
 SHUFFLED, PRIMED = World(source="shuffled", inverts=(NEVER, NEVER)), World(source="prose", dyck_shift=0.5)
@@ -99,6 +104,14 @@ def test_a_rise_that_a_falling_curve_would_hide_is_not_said_to_be_absent():
     curve = made_up(world).curve("held-out/normalised_loss")
     assert curve.smallest_fall < 0.2 * (curve.values.max() - curve.values.min()) < curve.smallest_rise
     assert evidence("overfit", world).verdict == "untestable"
+
+
+def test_the_greatest_other_fall_leaves_out_those_that_were_found_and_spikes():
+    steps = np.geomspace(1, 10_000, 200)
+    values = pd.Series(9 - 4 * expit(np.log(steps / 100) / 0.1) - 0.1 * np.log(steps), steps)
+    values.iloc[170] += 3
+    assert greatest_other_fall(Curve("", "", values)) == pytest.approx(0.1 * np.log(3.3), abs=0.03)
+    assert greatest_other_fall(Curve("", "", values.drop(steps[140:190]))) == np.inf
 
 
 def test_an_inversion_must_beat_the_shuffled_arm_by_more_than_seeds_differ():
@@ -260,3 +273,12 @@ def test_a_batch_that_is_never_trusted_says_so():
 def test_a_circuit_that_shows_only_as_a_run_stops_is_not_yet_evidence():
     assert evidence("copying", World(copying=(112, 0), stop_at=130)).verdict == "untestable"
     assert evidence("copying", World(copying=(112, 0), stop_at=200)).verdict == "supported"
+
+
+def test_the_replica_has_both_controls_and_the_points_that_early_and_the_inversion_need():
+    runs = {run.name: run.config for run in load_sweep("replicate", ["prose=speeches"]).runs}
+    main, shuffled, primed = (runs[f"{name}-seed2"] for name in ("main", "shuffled", "primed"))
+    dyck_steps = [schedule(config, config.probes.cheap_points) for config in (main, shuffled)]
+    assert dyck_steps[0] == dyck_steps[1] >= set(range(main.train.warmup // 10 + 1))
+    assert primed.train.curriculum == [(100, {"prose": 1}), (main.train.steps, {"corpus": 1})]
+    assert primed.used_sources["prose"].path.name == "speeches"

@@ -17,6 +17,7 @@ STUDYS_BATCH = 491_520  # tokens a step
 EARLY_SHARE = 0.1  # of the warm-up: the study's step 100
 LEAST_LEARNING = 0.1  # the share of its first value by which training loss must fall
 CLAIMED_SIZE = 0.2  # of a curve's range. The study's steps were seen by eye, a handful to a curve
+STEP_LENGTH = 3.3  # a factor in step, from the start of such a step to its end
 FEWEST_POINTS = 8
 
 
@@ -126,10 +127,28 @@ def require_power(run: History, name: str, sign: int = 0, part: History | None =
     """
     curve = (run if part is None else part).curve(name)
     size = CLAIMED_SIZE * np.ptp(run.curve(name).values)
-    if not {-1: curve.smallest_fall, 0: curve.smallest_step, 1: curve.smallest_rise}[sign] <= size:
+    shows_a_rise = sign < 0 or curve.smallest_rise <= size
+    shows_a_fall = sign > 0 or curve.smallest_fall <= size or greatest_other_fall(curve) < size
+    if not (shows_a_rise and shows_a_fall):
         raise Untestable(f"The curve {name} is too noisy or too sparse to show a step of a fifth of its range.")
     if (early := curve.early_change) and early.change * sign >= 0 and abs(early.change) > size:
         raise Untestable(f"The curve {name} has too few points at its start, where it is already moving.")
+
+
+def greatest_other_fall(curve: Curve) -> float:
+    """The most that the curve falls within the length of one step, outside the falls that were found.
+
+    This bounds what the detector has missed, even where it is not sensitive. Spikes of one point do not count.
+    """
+    values = curve.values[curve.values.index > curve.origin].dropna().rolling(3, center=True, min_periods=1).median()
+    steps = values.index.to_numpy(float)
+    start, end = steps[:, None], steps[None, :]
+    if (np.diff(np.log(steps - curve.origin)) > np.log(STEP_LENGTH)).any():
+        return np.inf
+    is_stretch = (start < end) & (end - curve.origin <= STEP_LENGTH * (start - curve.origin))  # [start, end]
+    for fall in (transition for transition in curve.transitions or [] if transition.change < 0):
+        is_stretch &= (end <= fall.start) | (start >= fall.end)
+    return float(np.subtract.outer(values.to_numpy(), values.to_numpy())[is_stretch].max(initial=0))
 
 
 def require_trained_tokens(run: History, name: str) -> None:
