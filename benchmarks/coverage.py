@@ -114,12 +114,9 @@ def over_seeds(trials):
 
 def of_laws(trials):
     grids = pd.DataFrame(map(made_up_grid, range(trials)))
-    parts = {
-        "A law's exponent": grids,
-        "The same, where settings lie closer to the law than seeds' noise allows": grids[grids.lucky],
-    }
-    for label, part in parts.items():
-        yield row(label, 0.9, [*part.width, *part.batch])
+    lucky = grids[grids.lucky]
+    yield row("A law's exponent", 0.9, [*grids.width, *grids.batch])
+    yield row("The same, where the settings happen to lie close to the law", 0.9, [*lucky.width, *lucky.batch])
 
 
 def main():
