@@ -13,7 +13,7 @@ from scipy import stats
 
 FEWEST_SEEDS = 3
 CONFIDENCE = 0.9
-_LEAST_DEVIATION = 1e-12  # Welch's degrees of freedom are undefined for two constant samples
+_LEAST_VARIANCE = 1e-24  # Welch's degrees of freedom are undefined for two constant samples
 Verdict = Literal["supported", "contradicted", "inconclusive", "untestable"]
 BySeed = Mapping[Hashable, float | None]
 
@@ -66,7 +66,7 @@ def of_mean(effects: Sequence[float | None], threshold: float, confidence: float
     mean = float(np.mean(known)) if seeds else math.nan
     if seeds < 2:
         return Evidence(mean, math.nan, math.nan, seeds, threshold)
-    margin = float(stats.t.ppf((1 + confidence) / 2, seeds - 1) * stats.sem(known))
+    margin = float(stats.t.ppf((1 + confidence) / 2, seeds - 1) * np.std(known, ddof=1) / math.sqrt(seeds))
     return Evidence(mean, mean - margin, mean + margin, seeds, threshold)
 
 
@@ -115,7 +115,8 @@ def _welch(these: list[float], those: list[float], confidence: float) -> Evidenc
     effect = float(np.mean(these) - np.mean(those)) if seeds else math.nan
     if seeds < 2:
         return Evidence(effect, math.nan, math.nan, seeds, 0)
-    if max(np.ptp(these), np.ptp(those)) < _LEAST_DEVIATION:
-        return Evidence(effect, effect, effect, seeds, 0)
-    low, high = stats.ttest_ind(these, those, equal_var=False).confidence_interval(confidence)
-    return Evidence(effect, float(low), float(high), seeds, 0)
+    sizes = np.array([len(these), len(those)])
+    variances = np.array([np.var(these, ddof=1), np.var(those, ddof=1)]) / sizes + _LEAST_VARIANCE  # of the two means
+    freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
+    margin = float(stats.t.ppf((1 + confidence) / 2, freedom) * math.sqrt(variances.sum()))
+    return Evidence(effect, effect - margin, effect + margin, seeds, 0)
