@@ -6,10 +6,15 @@ from pathlib import Path
 
 import pytest
 import z3
+from formulas import STATEMENTS
+from hypothesis import given
 from running import COMMAND, folscope
 
-from folscope.logic.parser import parse
+from folscope.logic.doubts import other_readings
+from folscope.logic.parser import Dialect, parse
+from folscope.logic.printer import show
 from folscope.logic.prover import is_valid_by_z3
+from folscope.logic.reader import read
 
 CASES = Path(__file__).with_name("cases")
 
@@ -66,8 +71,8 @@ def test_an_unreadable_file_is_refused_with_its_cause(tmp_path, content, cause):
 
 
 def test_an_invalid_statement_is_shown_as_it_was_read(tmp_path):
-    (tmp_path / "own.txt").write_text("P, P -> Q -> Q")
-    assert "invalid, read as P, P ⊨ Q ⊨ Q" in folscope("check", tmp_path / "own.txt", code=1).out
+    (tmp_path / "own.txt").write_text("P, P -> Q -> R")
+    assert "invalid, read as P, P ⊨ Q ⊨ R" in folscope("check", tmp_path / "own.txt", code=1).out
 
 
 @pytest.mark.parametrize(
@@ -77,6 +82,8 @@ def test_an_invalid_statement_is_shown_as_it_was_read(tmp_path):
         ("statement-taken-for-a-header.txt", ["invalid", "invalid", "valid"]),
         ("nltk-prover9-spelling.txt", ["valid"] * 3),
         ("misleading-refusals.txt", ["valid"] * 4),
+        ("function_atoms.txt", ["valid"] * 3),
+        ("headless_pairs.txt", ["valid", "invalid", "valid"]),
         ("folio-rows-as-json-array.json", ["True"]),
     ],
 )
@@ -157,3 +164,62 @@ def test_a_file_that_is_ambiguous_or_past_a_limit_is_refused(tmp_path, content, 
 def test_a_quantifier_that_binds_nothing_is_printed(tmp_path):
     (tmp_path / "own.txt").write_text("∃x Sunny ⊨ ∀x Sunny")
     assert "valid (note: ∃x binds nothing; ∀x binds nothing)" in folscope("check", tmp_path / "own.txt").out
+
+
+@pytest.mark.parametrize(
+    ("text", "other_reading"),
+    [
+        ("∀x F(x) ⊨ Fa", "∀x F(x) ⊨ F(a)"),
+        ("∀x H(x) ⊨ Hm(b)", "∀x H(x) ⊨ H(m(b))"),
+        ("∀x∀y Cxy ⊨ Cat(b)", "∀x ∀y C(x, y) ⊨ C(a, t(b))"),
+        ("P ∨ T", "P ∨ True"),
+        ("0 → p", "False → p"),
+        ("PvQ, ~P |= Q & T", "P ∨ Q, ¬P ⊨ Q ∧ True"),
+        ("- P ∨ P", "¬P ∨ P"),
+        ("p ∧ q = q ∧ p", "(p ∧ q) ↔ (q ∧ p)"),
+        ("p ^ q |= ~(p & q)", "p ⊕ q ⊨ ¬(p ∧ q)"),
+        ("P → Q, P ⊨ Q (MP)", "P → Q, P ⊨ Q"),
+        ("P, P -> Q -> Q", "P, P → Q ⊨ Q"),
+        ("(a&b),a", "a ∧ b ⊨ a"),
+        ("p ∨ q ⊢ p, q", "p ∨ q ⊨ p ∨ q"),
+        ("∀x. P(x) → P(a)", "(∀x P(x)) → P(a)"),
+        ("Owl(x) → Bird(x), Owl(pip) ⊨ Bird(pip)", "∀x (Owl(x) → Bird(x)), Owl(pip) ⊨ Bird(pip)"),
+    ],
+)
+def test_what_is_valid_on_another_plausible_reading_is_ambiguous(tmp_path, text, other_reading):
+    (tmp_path / "own.txt").write_text(text)
+    (result,) = checked(tmp_path / "own.txt")
+    usual, other = result["readings"]
+    assert (result["verdict"], usual["verdict"], other["verdict"]) == ("ambiguous", "invalid", "valid")
+    assert read(other["read_as"]).statement == read(other_reading).statement and other["read_as"] in result["cause"]
+
+
+def test_what_fails_on_every_reading_is_invalid(tmp_path):
+    texts = ["∃x F(x) ⊨ Fa", "P ∧ T", "PvQ ⊨ P", "p ∨ q ⊢ p, r", "P → Q ⇒ Q → P", "∃xHx → Hm(b)", "a = b ⊨ a = c"]
+    (tmp_path / "own.txt").write_text("\n".join(texts))
+    assert [row["verdict"] for row in checked(tmp_path / "own.txt")] == ["invalid"] * len(texts)
+
+
+def test_a_row_whose_conclusion_follows_on_another_reading_is_ambiguous(tmp_path):
+    (tmp_path / "own.csv").write_text('premises,conclusion\n"∀x (F(x) → G(x)), F(a)",Ga\n"∀x F(x)",Ga\n')
+    assert [row["verdict"] for row in checked(tmp_path / "own.csv")] == ["ambiguous", "Uncertain"]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["L(a,b) & q,L(a,b),1", "q,L(a,b),0"],
+        ['"p -> q, p","q","valid"', '"p -> q, q","p","invalid"'],
+        ["p & q\tp\tTrue", "p | q\tp\tFalse"],
+        ["p & q |= p;1", "p |= q;0"],
+    ],
+)
+def test_the_labels_of_a_table_with_no_header_are_no_atoms(tmp_path, rows):
+    (tmp_path / "own.csv").write_text("\n".join(rows))
+    assert [row["verdict"] for row in checked(tmp_path / "own.csv")] == ["valid", "invalid"]
+
+
+@given(STATEMENTS)
+def test_every_other_reading_can_be_printed_and_read_back(statement):
+    for other in other_readings(read(show(statement)).source):
+        assert other != statement and parse(show(other), Dialect.FULL).conclusions == other.conclusions

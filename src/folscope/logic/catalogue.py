@@ -91,7 +91,7 @@ def _count(cell: str, where: str) -> int:
 
 def _proved(text: str, where: str) -> Statement:
     try:
-        statement, notes = read(text)
+        statement, notes, _ = read(text)
     except Malformed as error:
         raise InputError(f'{where}, "statement" cell, {error}.') from None
     if any(isinstance(term, Applied) for atom in atoms(*statement.formulas) for term in atom.terms):

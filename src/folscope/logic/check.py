@@ -1,14 +1,17 @@
 """Verdicts on a user's statements, and on FOLIO's rows."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from folscope.logic.doubts import Source, other_readings
 from folscope.logic.formula import Statement, negation
 from folscope.logic.parser import Malformed
 from folscope.logic.printer import show
 from folscope.logic.prover import prove
 from folscope.logic.reader import MalformedText, Read, read, read_together
+from folscope.logic.spellings import ENTAILS
 from folscope.logic.statement_files import Entry, Fields, FolioRow, entries
 
 _AGREES_WITH = {  # the verdicts that agree with other data sets' labels
@@ -42,7 +45,23 @@ def _of_statement(line: int, text: str, seconds: float) -> dict[str, Any]:
     result |= {"read_as": show(reading.statement)} | _notes([reading])
     if verdict == "unknown":
         return result | {"cause": f"no verdict within {seconds:g} seconds"}
-    return result | ({"counter_example": counter_example} if counter_example else {})
+    if verdict == "invalid" and reading.source:
+        result |= _if_ambiguous(reading.source, verdict, seconds)
+    return result | ({"counter_example": counter_example} if result["verdict"] == "invalid" else {})
+
+
+def _if_ambiguous(source: Source, verdict: str, seconds: float) -> dict[str, Any]:
+    """For a statement that is refuted as we read it. Empty if every other reading is refuted too."""
+    for statement, conventions in other_readings(source).items():
+        if (other := prove(statement, seconds).verdict) != "invalid":
+            usual, rival = show(source.statement()), show(statement)
+            return {
+                "verdict": "ambiguous",
+                "ok": False,
+                "cause": f"{verdict} as {usual}, but {other} as {rival}, if {conventions}",
+                "readings": [{"read_as": usual, "verdict": verdict}, {"read_as": rival, "verdict": other}],
+            }
+    return {}
 
 
 def _notes(readings: list[Read]) -> dict[str, Any]:
@@ -67,6 +86,19 @@ def _as_premises(text: str) -> str:
     return f"{text.rstrip('. ')} ⊨ ⊤" if read(text).statement.premises else text
 
 
+def _as_one_source(readings: list[Read]) -> Source | None:
+    """A row's premises and conclusion as one statement, unless some are in English or it is too long for one."""
+    *premises, conclusion = sources = [reading.source for reading in readings]
+    if conclusion is None or None in sources:
+        return None
+    listed = ", ".join(ENTAILS.split(premise.text)[0] for premise in premises if premise)
+    source = Source(f"{listed} ⊨ {conclusion.text}", conclusion.dialect)
+    with suppress(Malformed):
+        source.statement()
+        return source
+    return None
+
+
 def _of_folio_row(line: int, row: FolioRow, seconds: float) -> dict[str, Any]:
     try:
         readings = read_together([*map(_as_premises, row.premises), row.conclusion or ""])
@@ -89,6 +121,9 @@ def _of_folio_row(line: int, row: FolioRow, seconds: float) -> dict[str, Any]:
         clash = follows.verdict == refuted.verdict == "valid"
         cause = "the premises contradict each other" if clash else f"no verdict within {seconds:g} seconds"
         return result | {"ok": False, "cause": cause}
+    source = _as_one_source(readings) if verdict != "True" else None
+    if source and (ambiguity := _if_ambiguous(source, verdict, seconds)):
+        return result | ambiguity
     if row.label and verdict not in _AGREES_WITH.get(row.label, [row.label]):
         result |= {"ok": False, "cause": f"disagrees with the label {row.label}"}
     return result | ({"counter_example": follows.counter_example} if follows.counter_example else {})

@@ -1,14 +1,17 @@
-"""Notes on a statement that has a reading, but whose writer may have meant another."""
+"""A statement has one reading, but its writer may have meant another: notes on that, and the other readings."""
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 from folscope.logic import formula as f
-from folscope.logic.formula import Applied, Statement
+from folscope.logic.formula import Applied, Formula, Quantified, Statement
 from folscope.logic.parser import Dialect, Malformed, parse
 from folscope.logic.printer import show
 from folscope.logic.prover import as_formula, is_valid
+from folscope.logic.spellings import ENTAILS, split_at_commas, with_function_atoms
 
 _DOT = re.compile(r"((?:[∀∃]!?|\b(?:forall|exists|FORALL|EXISTS)\s)\s*+\w[\w'’]*+\s*+)[.:]")
 _SPELT = {"→": "[→⟶]|(?<![<-])--?>", "⇒": "[⇒⟹]|(?<![<=])==?>", "↔": "[↔⟷]|<-", "⇔": "[⇔⟺]|<=", "≡": "≡"}
@@ -61,3 +64,92 @@ def _dots_matter(text: str, statement: Statement, dialect: Dialect) -> bool:
             narrow = parse(_DOT.sub(r"\1 ", text), dialect)
             return narrow != statement and not is_valid(f.equivalence(as_formula(narrow), as_formula(statement)))
     return False
+
+
+class Source(NamedTuple):
+    """A statement in the grammar's signs, with the conventions to read it by."""
+
+    text: str
+    dialect: Dialect
+    had_dash: bool = False  # which was taken for a bullet
+    narrow: bool = False
+    closed: bool = False  # whether a premise holds for every value of its free variables
+
+    def statement(self) -> Statement:
+        statement = parse(self.text, self.dialect, self.narrow)
+        return Statement(tuple(map(_closed, statement.premises)), statement.conclusions) if self.closed else statement
+
+    def replaced(self, pattern: str, by: str) -> "Source":
+        return self._replace(text=re.sub(pattern, by, self.text))
+
+
+def other_readings(source: Source) -> dict[Statement, str]:
+    """Each that differs from the usual one, with the conventions that lead to it."""
+    readings: dict[Statement, tuple[Source, list[str]]] = {source.statement(): (source, [])}
+    for convention, reread in _CONVENTIONS.items():
+        for earlier, conventions in list(readings.values()):
+            if (other := reread(earlier)) != earlier:
+                with suppress(Malformed):
+                    readings.setdefault(other.statement(), (other, [*conventions, convention]))
+    return {statement: " and ".join(conventions) for statement, (_, conventions) in readings.items() if conventions}
+
+
+def _closed(formula: Formula) -> Formula:
+    for term in sorted(f.free_terms(formula), reverse=True):
+        if re.fullmatch(r"[u-z]\d*", term):
+            formula = Quantified(f.FORALL, term, formula)
+    return formula
+
+
+def _last_is_conclusion(source: Source) -> Source:
+    *premises, last = split_at_commas(source.text)
+    if not premises or ENTAILS.search(source.text):
+        return source
+    return source._replace(text=f"{','.join(premises)} ⊨ {last}")
+
+
+def _last_arrow_concludes(source: Source) -> Source:
+    """Only in a list of premises. An arrow inside brackets gives no reading, and the one before it is tried."""
+    if len(split_at_commas(source.text)) > 1 and not ENTAILS.search(source.text):
+        for arrow in reversed(list(re.finditer(f"{_SPELT['→']}|{_SPELT['⇒']}|⊃", source.text))):
+            other = source._replace(text=f"{source.text[: arrow.start()]} ⊨ {source.text[arrow.end() :]}")
+            with suppress(Malformed):
+                other.statement()
+                return other
+    return source
+
+
+def _any_conclusion(source: Source) -> Source:
+    *given, conclusions = ENTAILS.split(source.text)
+    options = " ∨ ".join(f"({option})" for option in split_at_commas(conclusions))
+    return source._replace(text="⊨".join([*given, options])) if given and "," in conclusions else source
+
+
+def _equals_is_iff(source: Source) -> Source:
+    """Only among propositions. Beside a predicate, = compares things."""
+    others = [atom for atom in f.atoms(*source.statement().formulas) if atom.name != f.EQUALS]
+    is_propositional = others and not any(atom.terms for atom in others)
+    return source.replaced(r"(?<![<|!=])==?+(?!>)", "≡") if is_propositional else source
+
+
+_ALONE = r"(?<![\w'’.]){}(?![\w'’]| ?\()"
+_CONVENTIONS: dict[str, Callable[[Source], Source]] = {
+    "the first dash is a negation": lambda source: source.replaced("^", "¬") if source.had_dash else source,
+    "the last bracket is a remark": lambda source: source.replaced(r"(?<=\w) +\([A-Z]\w+\)\s*$", ""),
+    "v is ∨": lambda source: source.replaced(r"(?<=[A-Zp-s])v(?=[A-Zp-s](?:v[A-Zp-s])*\b)", " ∨ "),
+    "^ is ⊕": lambda source: source.replaced(r"\^", "⊕") if re.search("[&∧]", source.text) else source,
+    "= is ↔": _equals_is_iff,
+    "T and F are truth values": lambda source: source.replaced(_ALONE.format("T"), "⊤").replaced(
+        _ALONE.format("F"), "⊥"
+    ),
+    "1 and 0 are truth values": lambda source: source.replaced(_ALONE.format("1"), "⊤").replaced(
+        _ALONE.format("0"), "⊥"
+    ),
+    "Fa is F(a)": lambda source: source._replace(dialect=Dialect.TEXTBOOK),
+    "Hm(b) is H(m(b))": lambda source: source._replace(text=with_function_atoms(source.text)),
+    "the last arrow means therefore": _last_arrow_concludes,
+    "the last formula is the conclusion": _last_is_conclusion,
+    "a comma between conclusions is ∨": _any_conclusion,
+    "a quantifier's scope is the next operand": lambda source: source._replace(narrow=True),
+    "a premise's free variables are universal": lambda source: source._replace(closed=True),
+}

@@ -60,10 +60,13 @@ class _Line(NamedTuple):
     signs: list[str]
 
 
-def parse(text: str, dialect: Dialect = Dialect.CORPUS) -> Statement:
-    """Read one statement, or raise `Malformed` with the column of the fault."""
+def parse(text: str, dialect: Dialect = Dialect.CORPUS, narrow: bool = False) -> Statement:
+    """Read one statement, or raise `Malformed` with the column of the fault.
+
+    With `narrow`, every quantifier's scope is the next operand alone.
+    """
     try:
-        statement = _statement(_items(text, dialect))
+        statement = _statement(_items(text, dialect, narrow))
         too_deep = max(map(_nesting, statement.formulas)) > MAX_NESTING
     except RecursionError:
         too_deep = True
@@ -81,7 +84,7 @@ def parse_formula(text: str) -> Formula:
 
 def lex(text: str) -> list[Token]:
     """The tokens of a well-formed statement."""
-    return list(_lark(Dialect.CORPUS).parse_interactive(text).iter_parse())
+    return list(_lark(Dialect.CORPUS, False).parse_interactive(text).iter_parse())
 
 
 def quantifier_parts(token: str) -> tuple[str, str]:
@@ -97,17 +100,17 @@ def textbook_atom(name: str) -> Atom:
 
 
 @cache
-def _lark(dialect: Dialect) -> Lark:
-    return Lark.open_from_package(__package__, "grammar.lark", parser="lalr", transformer=_Builder(dialect))
+def _lark(dialect: Dialect, narrow: bool) -> Lark:
+    return Lark.open_from_package(__package__, "grammar.lark", parser="lalr", transformer=_Builder(dialect, narrow))
 
 
-def _items(text: str, dialect: Dialect) -> Any:
+def _items(text: str, dialect: Dialect, narrow: bool) -> Any:
     if len(text) > MAX_LENGTH:
         raise Malformed(f"longer than {MAX_LENGTH:,} characters", MAX_LENGTH)
     if not text.strip():
         raise Malformed("the formula is empty")
     try:
-        return _lark(dialect).parse(text)
+        return _lark(dialect, narrow).parse(text)
     except UnexpectedInput as error:
         ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
         place = len(text.rstrip()) if ended else error.pos_in_stream or 0
@@ -146,9 +149,9 @@ def _name(token: str) -> str:
 
 
 class _Builder(Transformer[Token, Any]):
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: Dialect, narrow: bool) -> None:
         super().__init__()
-        self.dialect = dialect
+        self.dialect, self.narrow = dialect, narrow
 
     def start(self, items: list[Any]) -> list[Any]:
         return items
@@ -166,7 +169,8 @@ class _Builder(Transformer[Token, Any]):
         for prefix in prefixes:
             if prefix.startswith("∃!"):
                 self._require_full("∃!", prefix)
-        return _Operand(prefixes, f.Truth(core.type == "TRUE") if isinstance(core, Token) else core)
+        operand = _Operand(prefixes, f.Truth(core.type == "TRUE") if isinstance(core, Token) else core)
+        return _Operand([], _formula(_Line([operand], []))) if self.narrow else operand
 
     def group(self, items: list[Any]) -> Formula:
         return _formula(items[1])

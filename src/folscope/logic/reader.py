@@ -14,12 +14,13 @@ from folscope.logic.english import parsing
 from folscope.logic.formula import Compound, Formula, Quantified, Statement
 from folscope.logic.parser import MAX_LENGTH, Dialect, Malformed, parse, textbook_atom, uniquely
 from folscope.logic.printer import show
-from folscope.logic.spellings import CALLS, LIST_DASH, TYPE, Respelt, as_english, respelt
+from folscope.logic.spellings import CALLS, LIST_DASH, TYPE, Respelt, as_english, respelt, with_function_atoms
 
 
 class Read(NamedTuple):
     statement: Statement
     notes: list[str]
+    source: doubts.Source | None = None  # what other readings start from. English has only one
 
 
 class MalformedText(Malformed):
@@ -35,22 +36,29 @@ def read(text: str) -> Read:
 
 
 def read_together(texts: Sequence[str]) -> list[Read]:
-    """The parts of one problem. If one has a textbook's atoms, such as Lxy, then so have the others."""
+    """The parts of one problem. If one has a textbook's atoms, such as Lxy, then so have the others.
+
+    Beside Hx, the atom Hm(b) is H(m(b)).
+    """
     spellings = list(map(_spelling, texts))
     statements = [_parsed(text, spelling, Dialect.FULL) for text, spelling in zip(texts, spellings, strict=True)]
     is_textbook = any(map(_has_textbook_atoms, statements))
     dialect = Dialect.TEXTBOOK if is_textbook else Dialect.FULL
+    bare_atoms = [textbook_atom(atom.name) for one in statements for atom in f.atoms(*one.formulas) if not atom.terms]
+    predicates = {atom.name for atom in bare_atoms if is_textbook and len(atom.terms) == 1}
     reads = []
     for text, spelling, plain in zip(texts, spellings, statements, strict=True):
         if spelling.is_english:
             reads.append(Read(plain, [f"read as {show(plain)}"]))
             continue
-        statement = _parsed(text, spelling, dialect) if is_textbook else plain
+        source = doubts.Source(with_function_atoms(spelling.text, predicates), dialect, bool(LIST_DASH.match(text)))
+        statement = _parsed(text, Respelt(source.text, spelling.columns), dialect) if is_textbook else plain
         notes = [] if statement == plain else [f"read as {show(statement)}"]
         notes += [f"{name} binds nothing" for name in dict.fromkeys(_vacuous(statement))]
-        notes += ["the first dash is read as a bullet. For a negation, write ¬"] * bool(LIST_DASH.match(text))
-        notes += doubts.of_names(statement) + doubts.of_signs(spelling.text, statement, dialect)
-        reads.append(Read(statement, notes))
+        if source.had_dash:
+            notes.append("the first dash is read as a bullet. For a negation, write ¬")
+        notes += doubts.of_names(statement) + doubts.of_signs(source.text, statement, dialect)
+        reads.append(Read(statement, notes, source))
     return reads
 
 

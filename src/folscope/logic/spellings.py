@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 
 from folscope.logic.parser import Malformed
 
@@ -41,6 +42,8 @@ LIST_DASH = re.compile(r"^\s*+[-–] ++")
 _LIST_MARK = r"^\s*+(?:[*+•>]|\d{1,6}[.):]|\(\d{1,6}\)) ++"
 _BOLD_LABEL = r"^\s*+\*\*[^*:]{1,80}(?::\*\*|\*\*:)"
 TYPE = re.compile(r"(?<=[\w ]): ?(?:Prop|Type|Bool|Nat|Int|Real|[ℕℤℝα])\b(?!\()")
+ENTAILS = re.compile(r"[⊨⊧⊢∴]|\|[=-]")
+_FUNCTION_ATOM = re.compile(r"(?:(?<=[∀∃][a-z])|(?<![\w'’.-]))([A-Z]\d*)([a-z]{1,3})(?=\()")
 _NLTK_NEGATION = re.compile(r"(?<![\w<|-])-++(?!>)|(?<=\w)-(?=[(\[])|(?<=\bv)-")
 
 
@@ -104,6 +107,24 @@ def respelt(text: str) -> Respelt:
     return spelling
 
 
+def with_function_atoms(text: str, predicates: Container[str] | None = None) -> str:
+    """Hm(b) as H(m(b)), and Rxf(y) as R(x, f(y)). Given `predicates`, only the first kind, and only for those."""
+    for atom in reversed(list(_FUNCTION_ATOM.finditer(text))):
+        predicate, letters = atom[1], atom[2]
+        if predicates is None or (predicate in predicates and len(letters) == 1):
+            depths = accumulate((character == "(") - (character == ")") for character in text[atom.end() :])
+            end = next((place for place, depth in enumerate(depths, atom.end() + 1) if depth == 0), len(text))
+            text = f"{text[: atom.start()]}{predicate}({', '.join(letters)}{text[atom.end() : end]}){text[end:]}"
+    return text
+
+
+def split_at_commas(text: str) -> list[str]:
+    """At those outside brackets."""
+    depths = accumulate((character in "([") - (character in ")]") for character in text)
+    commas = [place for place, depth in enumerate(depths) if depth == 0 and text[place] == ","]
+    return [text[start + 1 : end] for start, end in pairwise([-1, *commas, len(text)])]
+
+
 def _latex(spelling: Respelt) -> None:
     def sign_of(command: re.Match[str]) -> str:
         name = command[1].removeprefix("var")
@@ -159,6 +180,7 @@ def _quantifiers(spelling: Respelt, dots_widen: bool) -> None:
     )
     spelling.replace(rf"\(\s*+{_QUANTIFIER}({names})\s*+\)", lambda match: each(match[1], match[2]))
     spelling.replace(rf"{_QUANTIFIER}([a-z]\d*+)(?=[A-Z])", r"\1\2 ")
+    spelling.replace(rf"{_QUANTIFIER}([u-z]\d*+)(?=[a-z]\w*+\([\w(), ]*\) ?(?:≠|!=|==?+(?!>)))", r"\1\2 ")  # ∀xf(x) = x
     spelling.replace(  # ∀xy, unless xy is used as one name
         rf"{_QUANTIFIER}([u-z]{{2,3}})\b",
         lambda match: (

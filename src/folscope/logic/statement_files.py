@@ -1,5 +1,6 @@
 """A user's file of statements, or of problems with premises and a conclusion, such as FOLIO's. It is read once."""
 
+import csv
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -11,6 +12,7 @@ from folscope import reading
 from folscope.errors import InputError
 from folscope.logic.parser import Malformed
 from folscope.logic.reader import read
+from folscope.logic.spellings import ENTAILS, split_at_commas
 from folscope.settings import suggestion
 
 _TEXT_FIELDS = ("statement", "text", "formula", "fol")
@@ -19,6 +21,8 @@ _PLAIN = ("premises", "conclusion")
 _HEADER_WITHIN = 20
 _TABLES = (".csv", ".tsv", ".psv", ".md")
 _SIGN = re.compile(r"[¬∧∨→↔⊨∀∃~]|[-=]>|\|[=-]\s|\\[a-z]")
+_LABEL = r"-?\d+(?:\.\d+)?|true|false|(?:in)?valid|entailment|contradiction|neutral|uncertain|unknown"
+_LABELS = re.compile(rf'(?:([,;\t]) *+"?(?:{_LABEL})"? *+){{1,50}}[,;\t]*$', re.IGNORECASE)
 
 
 class Fields(NamedTuple):
@@ -75,7 +79,9 @@ def entries(path: Path, named: Fields = Fields()) -> Iterator[Entry | tuple[int,
             if not all(re.fullmatch(r":?-*:?", cell) for cell in cells):  # the rule under a Markdown header
                 yield from _of_row(dict(zip(names, cells, strict=True)), path, number, named)
     else:
-        yield from _one_a_line(lines, named)
+        is_labelled = all(_LABELS.search(entry.text) for entry in _one_a_line(top, named))
+        for entry in _one_a_line(lines, named):
+            yield entry._replace(text=_without_labels(entry.text)) if is_labelled else entry
 
 
 def _key(name: str) -> str:
@@ -125,7 +131,22 @@ def _one_a_line(lines: Iterable[tuple[int, str]], named: Fields) -> Iterator[Ent
         if _SIGN.search(text):
             headers = set()
         # A spreadsheet quotes a cell that has a comma. Spaces keep the columns where they were.
-        yield Entry(number, f" {text[1:-1]}" if text[0] == text[-1] == '"' else text)
+        yield Entry(number, f" {text[1:-1]}" if text[0] == text[-1] == '"' and text.count('"') == 2 else text)
+
+
+def _without_labels(row: str) -> str:
+    """A row of a table with no header: a statement, or premises and a conclusion, and then its labels."""
+    labels = _LABELS.search(row)
+    if labels is None:
+        return row
+    formulas, separator = row[: labels.start()], labels[1]
+    if re.fullmatch(r"(?:[a-z]\b|[&|~>(), ;\t])+", formulas):  # with letters alone, > compares nothing
+        formulas = formulas.replace(">", "→")
+    is_quoted = separator != "," or '"' in formulas
+    cells = next(csv.reader([formulas], delimiter=separator)) if is_quoted and formulas else split_at_commas(formulas)
+    if len(cells) == 1 or ENTAILS.search(formulas):
+        return ",".join(cells)
+    return f"{','.join(cells[:-1])} ⊨ {cells[-1]}"
 
 
 def _of_row(row: Any, path: Path, number: int, named: Fields) -> Iterator[Entry | tuple[int, FolioRow]]:
