@@ -24,7 +24,7 @@ class World:
     folio_trigram: float = 5  # uniform is 7
     validation_follows: bool = True
     folio_moves: tuple = ()  # each a step and a change, beyond those of training loss
-    held_out_slope: float = 0  # for each log step after step 100
+    held_out_slope: float = 0  # for each log step
     dyck_falls: tuple = (15, 60, 500, 3000)
     dyck_noise: float = 0.004
     normalised_dyck: float = 0.5  # at the end. Uniform is 0.8
@@ -73,7 +73,7 @@ def made_up(world, seed=0):
     add("loss", "loss", folio if world.folio_follows else 14 - training, set="folio")
     add_baseline("loss", "uniform_loss", 7, "folio")
     add_baseline("loss", "trigram_loss", world.folio_trigram, "folio")
-    held_out = 5 - at(15, 60) + at(*world.held_out_rises) + world.held_out_slope * np.log(STEPS.clip(100) / 100)
+    held_out = 5 - at(15, 60) + at(*world.held_out_rises) + world.held_out_slope * np.log1p(STEPS)
     add("loss", "normalised_loss", held_out, set="held-out")
     for symbol in "()∧∨":
         falls = world.bracket_falls if symbol in "()" else world.connective_falls

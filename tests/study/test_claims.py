@@ -100,7 +100,7 @@ def test_a_claim_fails_with_what_it_rests_on_if_that_would_have_been_found(name,
 
 def test_a_rise_that_a_falling_curve_would_hide_is_not_said_to_be_absent():
     """The curve has little noise, but its trend would swallow a rise of a fifth of its range."""
-    world = World(held_out_rises=(), held_out_slope=-2)
+    world = World(held_out_rises=(), held_out_slope=-4)
     curve = made_up(world).curve("held-out/normalised_loss")
     assert 0.2 * (curve.values.max() - curve.values.min()) < curve.smallest_rise
     assert evidence("overfit", world).verdict == "untestable"
