@@ -139,6 +139,18 @@ def test_a_saturated_curve_with_dropouts_is_finished():
     assert not rise.under_way and rise.step == pytest.approx(1200, rel=0.1)
 
 
+@pytest.mark.parametrize(("later_slope", "under_way"), [(0, False), (1.5, True)])
+def test_a_noisy_rise_near_the_end_is_finished_only_if_the_curve_then_stays(later_slope, under_way):
+    steps = np.arange(25.0, 2001, 25)
+    mean = expit(np.log(steps / 1400) / 0.06) + later_slope * np.log(steps / 1400).clip(0)
+    (rise,) = transitions(steps, mean + 9 * NOISE[: len(steps)])
+    assert rise.under_way == under_way
+
+
+def test_fractions_of_an_epoch_keep_their_digits():
+    assert "step 0.12 (90% interval 0.11" in listing(curve_of(pd.Series(step_at(1200), STEPS / 10_000)))
+
+
 def test_a_transition_that_is_under_way_is_given_no_interval():
     finished, unfinished = listing(curve_of(step_at(40) + 2 * step_at(10_000) + NOISE)).splitlines()[1:3]
     assert "90% interval" in finished

@@ -28,4 +28,6 @@ def early_change_of(points: Points, noise: np.ndarray, until: float) -> EarlyCha
     change, rest = y[knee] - y[0], y[-1] - y[knee]
     is_large = abs(change) >= max(SMALLEST * np.ptp(points.y), CLEAR * math.hypot(noise[0], noise[knee]))
     is_faster = abs(change) / (x[knee] - x[0]) >= FASTER * np.sign(change) * rest / (x[-1] - x[knee])
-    return EarlyChange(float(change), math.exp(x[knee])) if is_large and is_faster else None
+    in_first_half = np.sign(change) * (np.interp((x[0] + x[knee]) / 2, x, y) - y[0])
+    starts_at_once = in_first_half >= abs(change) / 4
+    return EarlyChange(float(change), math.exp(x[knee])) if is_large and is_faster and starts_at_once else None

@@ -10,6 +10,7 @@ from folscope.detector.noise_model import Noise
 from folscope.detector.points import Points
 from folscope.detector.stretches import Burst, Stretch
 
+REACH = 1.5  # in log steps: how far beyond its fast stretch a transition's fit looks, at least
 _Z = special.ndtri(0.95)
 _HALF_SPEED = 1.763  # widths from a logistic's centre, where it has half of its top speed
 _SLOW, _EDGE = 2.89, 4.86  # and where it has 20% and 3%
@@ -65,15 +66,11 @@ class _LocalFit(NamedTuple):
     margin: float  # of the middle's 90% interval
     misfit: float  # how much rougher than the noise the residuals are
 
-    def has_slowed_by(self, x: float) -> bool:
-        """To a fifth of its top speed, even if its middle is well after the end of its interval."""
-        return self.shape.peak + _SLOW * self.shape.widths[1] + 2 * self.margin < x
-
 
 def located(points: Points, noise: Noise, burst: Burst, window: slice) -> Located:
     x, y = points.x, points.y
     whole = placing = _fitted(x, y, noise, burst.fast, window)
-    if burst.after is None and not whole.has_slowed_by(x[-1]):
+    if burst.after is None and not _has_settled(x, y, whole):
         return _under_way(x[window], y[window], noise.within(window), y[burst.fast.last] - y[burst.fast.first])
     # A shape that misses the points would misplace the middle, so that is then taken from fewer of them.
     core, nearer = burst.core, window
@@ -83,34 +80,46 @@ def located(points: Points, noise: Noise, burst: Burst, window: slice) -> Locate
         nearer = slice((nearer.start + min(core.first, nearer.stop)) // 2, (nearer.stop + core.last + 2) // 2)
         placing = _fitted(x, y, noise, core, nearer)
     middle = placing.shape.middle
-    of_examples = _Z * _sampling_error(points, window, whole.shape.size)
-    margin = math.hypot(placing.margin, of_examples)
-    low, high = max(x[window][0], middle - margin), min(x[window][-1], middle + margin)
+    low, high = max(x[window][0], middle - placing.margin), min(x[window][-1], middle + placing.margin)
 
     shape, x = whole.shape, x[window]
     after = int(np.searchsorted(x, middle).clip(1, len(x) - 1))
     gap = x[after - 1 : after + 1]
     if abs(np.diff(shape.step(gap))[0]) > 0.85 * abs(shape.size):  # it falls between two points
-        low, high = (gap + (0.05 * np.diff(gap) - of_examples) * [1, -1]).clip(x[0], x[-1])
+        low, high = gap + np.diff(gap) * [0.05, -0.05]
     left, right = shape.widths
     ends = np.array([min(low, max(x[0], shape.peak - _EDGE * left)), max(high, min(x[-1], shape.peak + _EDGE * right))])
     before, after = shape.at(ends)
-    return Located(
-        min(high, max(low, middle)), low, high, ends[0], ends[1], before, after, np.diff(shape.step(ends))[0]
-    )
+    size = np.diff(shape.step(ends))[0]
+
+    middle = min(high, max(low, middle))
+    of_examples = _Z * _sampling_error(points, middle, size)
+    low = max(points.x[0], middle - math.hypot(middle - low, of_examples))
+    high = min(points.x[-1], middle + math.hypot(high - middle, of_examples))
+    return Located(middle, low, high, ends[0], ends[1], before, after, size)
 
 
-def _sampling_error(points: Points, window: slice, size: float) -> float:
+def _has_settled(x: np.ndarray, y: np.ndarray, fit: _LocalFit) -> bool:
+    """Whether the curve goes on past the fitted shape's end, allowing for its error, and moves little further there."""
+    tail = x >= fit.shape.peak + _SLOW * fit.shape.widths[1] + fit.margin
+    if tail.sum() < 3:
+        return False
+    further = np.polyfit(x[tail], y[tail], 1)[0] * np.ptp(x[tail])
+    return bool(further * np.sign(fit.shape.size) < abs(fit.shape.size) / 4)
+
+
+def _sampling_error(points: Points, middle: float, size: float) -> float:
     """Of the middle. Test examples are learned at different steps, so other examples would put it elsewhere.
 
-    That shows as standard errors that are greater during the transition than at its ends. A curve that is off by
+    That shows as standard errors that are greater during the transition than on either side. A curve that is off by
     them throughout has moved sideways by their area over its size.
     """
     if points.errors is None or not size:
         return 0.0
-    errors = points.errors[window]
-    excess = (errors - errors[[0, -1]].max()).clip(0)
-    return float(integrate.trapezoid(excess, points.x[window])) / abs(size)
+    x = middle + np.linspace(-REACH, REACH, 101)
+    errors = np.interp(x, points.x, points.errors)
+    excess = errors - max(errors[x <= middle].min(), errors[x >= middle].min())
+    return float(integrate.trapezoid(excess.clip(0), x)) / abs(size)
 
 
 def _fitted(x: np.ndarray, y: np.ndarray, noise: Noise, fast: Stretch, window: slice) -> _LocalFit:

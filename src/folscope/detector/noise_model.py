@@ -206,7 +206,7 @@ class _Fitter:
         return self._settled(start, noise)
 
     def best(self) -> _Fit:
-        """Sigmoids are added until two in a row do not pay their penalty."""
+        """Sigmoids are added until three in a row do not pay their penalty."""
 
         def lowest(*fits: _Fit) -> _Fit:
             return min(fits, key=lambda fit: fit.score)
@@ -218,7 +218,9 @@ class _Fitter:
         best = fit = lowest(*(self._settled(start, Noise(0.0, np.full(len(self.x), 0.1))) for start in trends))
         for _ in range(min(_MOST_SIGMOIDS, (len(self.x) - 4) // 5)):
             # Steps that are not yet fitted look like noise, so each is also sought as if the noise were plain.
-            fit = lowest(self._grown(fit, plain(fit)), self._grown(fit, fit.noise))
+            is_plain = fit.noise.correlation == 0 and np.ptp(fit.noise.scale) == 0
+            noises = [fit.noise] if is_plain else [plain(fit), fit.noise]
+            fit = lowest(*(self._grown(fit, noise) for noise in noises))
             best = lowest(best, fit)
             if fit.sigmoids >= best.sigmoids + 3:
                 break

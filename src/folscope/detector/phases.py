@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from folscope.detector.early_change import EarlyChange, early_change_of
-from folscope.detector.locating import Located, located
+from folscope.detector.locating import REACH, Located, located
 from folscope.detector.noise_model import Noise, noise_of
 from folscope.detector.points import Points, needs_step_zero, points_of, with_step_zero
 from folscope.detector.sensitivity import Sensitivity, searched, sensitivity_of
@@ -16,7 +16,6 @@ from folscope.detector.stretches import SMALLEST, Burst, Stretches
 
 Numbers = Sequence[float] | np.ndarray
 _LASTS = 0.35  # in log steps. A change that is undone sooner is a blip
-_REACH = 1.5  # in log steps: how far beyond its fast stretch a transition's fit looks, at least
 _ABOVE_ERROR = 2  # standard errors of a point. A smaller change might be particular to the test examples
 
 
@@ -121,7 +120,7 @@ def _lasts(points: Points, burst: Burst) -> bool:
 def _window(x: np.ndarray, burst: Burst, earlier: list[Burst], later: list[Burst]) -> slice:
     """The points around a burst, up to half-way to its neighbours."""
     first, last = burst.fast
-    reach = max(_REACH, x[last] - x[first])
+    reach = max(REACH, x[last] - x[first])
     low, high = x[first] - reach, x[last] + reach
     if earlier:
         low = max(low, (x[earlier[-1].fast.last] + x[first]) / 2)

@@ -12,7 +12,7 @@ from folscope.detector.stretches import CLEAR, FASTER, SMALLEST, Stretches
 WIDTH = 0.12  # of the planted logistic, in log steps: it makes 80% of its change within a factor of 1.7 in step
 _DURATION = 10 * WIDTH  # from its start to its end
 _PLACES = 24
-_LARGEST = 8  # times the curve's range
+_LARGEST = 8  # times the curve's range, or the least change that counts
 _CANDIDATES = 32  # the shortest stretches around a place, which are tried as the fast one
 _APART = 0.7  # in log steps, from the middle of a transition that is already there
 # The noise is not estimated again for each planted step. With a step in the curve, its estimate tends to be larger.
@@ -56,7 +56,8 @@ def sensitivity_of(points: Points, noise: Noise, taken: list[Span], least_change
     to_count = np.interp(places, points.x, least_change)[:, None] + against
 
     sizes = _MARGIN * np.quantile(np.maximum(to_stand_out, to_count), 0.9, axis=0, method="higher")
-    return Sensitivity(*np.where(sizes <= _LARGEST * stretches.height, sizes, np.inf).tolist())
+    largest = _LARGEST * max(stretches.height, least_change.max())
+    return Sensitivity(*np.where(sizes <= largest, sizes, np.inf).tolist())
 
 
 def _to_stand_out(points: Points, stretches: Stretches, place: float, taken: list[Span]) -> list[float]:

@@ -16,19 +16,24 @@ def of_curve(name: str, curve: Curve) -> Iterator[str]:
     early = curve.early_change
     yield f"{name}: {len(curve.transitions) or ('none that can be placed' if early else 'none')}\n"
     if early:
-        yield f"  change {early.change:+.3g} by step {early.step:,.1f}, too early to be placed\n"
+        yield f"  change {early.change:+.3g} by step {_step(early.step)}, too early to be placed\n"
     for transition in curve.transitions:
         change = f"change {transition.change:+.3g}, of which {transition.size:+.3g} above the trend"
         yield "; ".join([f"  {_when(transition)}, {change}", *transition.remarks]) + "\n"
     if curve.smallest_step:
         first, last = curve.searched
-        yield f"  between steps {first:,.1f} and {last:,.1f}, {_sensitivity(curve)}\n"
+        yield f"  between steps {_step(first)} and {_step(last)}, {_sensitivity(curve)}\n"
+
+
+def _step(step: float) -> str:
+    """A log may count in fractions of an epoch."""
+    return f"{step:,.1f}" if step >= 10 else f"{step:.3g}"
 
 
 def _when(transition: Transition) -> str:
     if transition.under_way:
-        return f"from step {transition.start:,.1f}"
-    return f"step {transition.step:,.1f} (90% interval {transition.low:,.1f} to {transition.high:,.1f})"
+        return f"from step {_step(transition.start)}"
+    return f"step {_step(transition.step)} (90% interval {_step(transition.low)} to {_step(transition.high)})"
 
 
 def _sensitivity(curve: Curve) -> str:
@@ -52,8 +57,8 @@ def across_seeds(runs: list[History]) -> Iterator[str]:
             yield f"{name}, matched between {len(arm.curves(name))} runs: {len(transitions) or 'none'}\n"
             for transition in transitions:
                 low, high = transition.span
-                when = f"step {transition.step:,.1f} ({low:,.1f} to {high:,.1f})"
+                when = f"step {_step(transition.step)} ({_step(low)} to {_step(high)})"
                 if transition.under_way:
-                    when = f"from step {transition.mean('start'):,.1f}, still under way"
+                    when = f"from step {_step(transition.mean('start'))}, still under way"
                 share = f"{len(transition.members)} of {transition.seeds}"
                 yield f"  {when}, change {transition.mean('change'):+.3g}, in {share}\n"
