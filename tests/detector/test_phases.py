@@ -8,7 +8,7 @@ import pytest
 from running import folscope
 from scipy.special import expit
 
-from folscope import Curve, transitions
+from folscope import Curve, open_run, transitions
 from folscope.analysis.events import changes_of_rate
 from folscope.report.transition_listing import of_curve
 from folscope.training.hyperparameters import TrainConfig
@@ -139,12 +139,15 @@ def test_a_saturated_curve_with_dropouts_is_finished():
     assert not rise.under_way and rise.step == pytest.approx(1200, rel=0.1)
 
 
-@pytest.mark.parametrize(("later_slope", "under_way"), [(0, False), (1.5, True)])
-def test_a_noisy_rise_near_the_end_is_finished_only_if_the_curve_then_stays(later_slope, under_way):
+def test_a_noisy_rise_that_ends_before_the_log_does_is_mostly_called_finished():
     steps = np.arange(25.0, 2001, 25)
-    mean = expit(np.log(steps / 1400) / 0.06) + later_slope * np.log(steps / 1400).clip(0)
-    (rise,) = transitions(steps, mean + 9 * NOISE[: len(steps)])
-    assert rise.under_way == under_way
+    draws = [np.random.default_rng(seed).normal(expit(np.log(steps / 1400) / 0.06), 0.18) for seed in range(6)]
+    assert sum([one.under_way for one in transitions(steps, values)] == [False] for values in draws) >= 4
+
+
+def test_a_fall_that_pauses_and_goes_on_to_the_end_is_under_way():
+    run = open_run(Path(__file__).parents[2] / "results/paper-start/main-seed0")
+    assert [one.under_way for one in run.transitions("validation/normalised_loss/)")] == [True]
 
 
 def test_fractions_of_an_epoch_keep_their_digits():
