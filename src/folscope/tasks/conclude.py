@@ -15,7 +15,7 @@ from folscope.logic.inference import Inference
 from folscope.logic.parser import Malformed
 from folscope.logic.printer import show
 from folscope.logic.random_formulas import Grammar
-from folscope.tasks.interface import Example, Outcome, Split, task
+from folscope.tasks.interface import Example, Outcome, Split, Tags, task
 from folscope.tasks.logic_problems import form_of, forms_of, is_held_out, tags_of
 
 GIVEN = "given"
@@ -91,7 +91,7 @@ def _problem(random: Random, form: Inference, idle: int) -> Example | None:
     prompt, answer = _prompt(statement.premises), spaced.write(conclusion)
     if prompt.count(" ") + answer.count(" ") + 2 > _LONGEST:
         return None
-    tags = tags_of(*statement.formulas) | {"rule": form.rule, "idle": idle}
+    tags: Tags = {**tags_of(*statement.formulas), "rule": form.rule, "idle": idle}
     return Example(prompt, answer, tags, form_of(statement))
 
 
