@@ -81,6 +81,7 @@ SEEDS = {
         "step,tokens,probe,set,rule,metric,symbol,layer,head,value,stderr,n\n1,8,loss,validation,,loss,,,,2.5,0.1,3\n",
         '{"step": 1, "eval": {"loss": 2.5}}\n{"step": 2, "lr": 1e-3}\n',
         '{"log_history": [{"step": 1, "loss": 2.5}]}',
+        "Epoch 1/2\n3/3 - 1s - loss: 2.5\nEpoch 2/2\n3/3 - 1s - loss: nan\n",
         "step:1/10 val_loss:2.5 time:3ms\niter 2: train loss 2.1\n",
     ],
 }

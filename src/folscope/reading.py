@@ -20,10 +20,11 @@ _BEFORE_ITEM = re.compile(r"[\[,]\s*")
 _SPACES = str.maketrans("\u00a0\u2007\u2009\u202f", "    ")  # the non-breaking and thin ones
 
 
-def lines(path: Path, once: bool = False) -> Lines:
+def lines(path: Path, once: bool = False, mend: bool = False) -> Lines:
     """Each line with its number from 1, without its ending. The file is streamed.
 
-    Only a caller that reads it just `once` can take a pipe, or - for standard input.
+    Only a caller that reads it just `once` can take a pipe, or - for standard input. With `mend`, a word that is not
+    text becomes U+FFFD, as where two processes wrote at once. The first line still has to be text.
     """
     try:
         if not once and (path.is_fifo() or path.is_char_device()):
@@ -34,19 +35,21 @@ def lines(path: Path, once: bool = False) -> Lines:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1):
                 if len(line) == MAX_LINE:
                     raise InputError(f"{path}:{number}: the line is over {MAX_LINE:,} characters long.")
-                if "\0" in line or not _encodes(line):
-                    raise InputError(f"{path}:{number}: this is not UTF-8 text. Save the file as UTF-8.")
+                if not _is_text(line):
+                    if not mend or number == 1:
+                        raise InputError(f"{path}:{number}: this is not UTF-8 text. Save the file as UTF-8.")
+                    line = re.sub(r"\S+", lambda word: word[0] if _is_text(word[0]) else "\ufffd", line)
                 yield number, line.removesuffix("\n")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
 
 
-def _encodes(line: str) -> bool:
+def _is_text(line: str) -> bool:
     try:
         line.encode()
     except UnicodeEncodeError:
         return False
-    return True
+    return "\0" not in line
 
 
 def text(path: Path) -> str:

@@ -82,7 +82,7 @@ def nanogpt(steps):
 
 
 def test_nanogpt_even_when_it_was_resumed(tmp_path):
-    curves, _ = read(tmp_path, [*nanogpt(range(45)), *nanogpt(range(20, 35))])
+    curves, _ = read(tmp_path, [*nanogpt(range(45)), *nanogpt(range(20, 25)), *nanogpt(range(20, 35))])
     assert curves == {
         "train loss": curve(lambda step: loss(step) + 1, range(0, 35, 10)),
         "val loss": curve(val, range(0, 35, 10)),
@@ -202,12 +202,37 @@ def test_a_step_that_restarts_with_each_epoch_is_no_counter(tmp_path):
         ("Epoch {0}\ntrain Loss: 1.0 Acc: {1}\nval Loss: 1.0 Acc: {2}", ["train Acc", "val Acc"]),
         ("Epoch {0} | Train: loss {1} | Val: loss {2}", ["loss", "Val loss"]),
         ("Epoch {0} train loss: 1.0 acc: {1} val loss: 1.0 acc: {2}", ["acc", "val acc"]),
+        ("step {0} loss {1}\nEvaluation:\n  loss: {2}", ["loss", "(own line) loss"]),
+        ('{{"step": {0}, "a": {1}, "b": {2}}}\nWarning: slow', ["a", "b"]),
         ("step={0} {{'loss': tensor({1}, device='cuda:0'), 'f1@5': np.float64({2})}}", ["loss", "f1@5"]),
     ],
 )
 def test_namesakes_are_told_apart_by_the_logs_own_words(tmp_path, wording, names):
     curves, _ = read(tmp_path, [wording.format(step, loss(step), val(step)) for step in range(1, 9)])
     assert [curves.get(name) for name in names] == [curve(loss, range(1, 9)), curve(val, range(1, 9))]
+
+
+def test_stray_bytes_cost_only_the_word_that_they_are_in(tmp_path):
+    (tmp_path / "log").write_bytes(b"step 1 loss 3.5\nstep 2 loss 2\0\0.5\n\xe2\x96 step 3 loss 1.5\n")
+    (run,) = runs_in([tmp_path / "log"], built_in).values()
+    assert run.curve("loss").values.to_dict() == {1: 3.5, 3: 1.5} and "not used: 1 of 3" in run.info.notes[1]
+
+
+def test_a_counter_that_only_checkpoints_name_is_passed_over(tmp_path):
+    lines = [
+        f"Epoch {n}: loss {loss(n)}" + f"\nsaved at step {n}00, best {val(n)}" * (n % 4 == 0) for n in range(1, 13)
+    ]
+    assert read(tmp_path, lines)[0]["loss"] == curve(loss, range(1, 13))
+
+
+def test_a_comma_that_may_be_a_decimal_mark_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r":1: .*a decimal mark"):
+        read(tmp_path, ["step 1 loss 4,801", "step 2 loss 3,950"])
+
+
+def test_a_pair_of_numbers_is_named_and_left_out(tmp_path):
+    curves, account = read(tmp_path, [f"step {n} loss {loss(n)} correct {n}/50" for n in (1, 2)])
+    assert list(curves) == ["loss"] and 'like 45/50: "correct"' in account
 
 
 def test_abbreviated_numbers_are_read_whole(tmp_path):

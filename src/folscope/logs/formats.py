@@ -22,12 +22,13 @@ _HEADER_HEIGHT = 20  # lines, since a quoted name may hold line breaks
 
 def read_table(path: Path, step_column: str | None) -> pd.DataFrame | None:
     """None for a file that is free text."""
-    top = list(islice(((number, line) for number, line in reading.lines(path) if line.strip()), _HEADER_WITHIN))
+    filled = ((number, line) for number, line in reading.lines(path, mend=True) if line.strip())
+    top = list(islice(filled, _HEADER_WITHIN))
     if not top:
         raise InputError(f"{path}: the file is empty.")
     counters = (step_column.lower(),) if step_column else COUNTERS
     opening = top[0][1].strip()
-    is_object = re.fullmatch(r'\{\s*".*\}', opening)
+    is_object = re.fullmatch(r'\{\s*".*\}', opening) and all(line.lstrip().startswith("{") for _, line in top)
     if path.suffix.lower() == ".jsonl" or (is_object and len(top) > 1):
         return of_entries(path, reading.json_rows(path))
     if path.suffix.lower() == ".json" or is_object or opening in ("{", "["):

@@ -30,17 +30,20 @@ def read_text(path: Path, step_column: str | None) -> Log:
     measures = {
         key: series[key]
         for key, column in recurring.items()
-        if not key.is_counter and key not in clocks
+        if not (key.is_counter or key.is_ratio or key in clocks)
         if key.counters or (column.has_decimals and series[key].nunique() > 1)
     }
     counters = Counters.among({key: series[key] for key in series if key.is_counter}, measures, step_column)
     if counters is None:
         unused = _unused_lines(path, wordings, [])
         raise InputError(
-            f'{path}: no counter such as "{step_column or "step"} 10" goes with its values. {unused} {_ADVICE}'
+            f'{path}: no counter with named values, as in "{step_column or "step"} 10 loss 2.5". {unused} {_ADVICE}'
         )
 
     log = Log(str(path), counters.name, {}, chronological=True)
+    for key in [key for key in measures if columns[key].unclear_commas == len(columns[key].lines)]:
+        where = f"{path}:{measures.pop(key).index[0]}"
+        log.faults.append(OddCurve(f'{where}: is the comma in "{key.name}" a decimal mark? Log it without commas.'))
     used = _add_curves(log, measures, counters)
     if not log.curves:
         raise (
@@ -50,6 +53,8 @@ def read_text(path: Path, step_column: str | None) -> Log:
         )
     if clocks:
         log.account.append(f"Left out as clocks: {listed(sorted({key.name for key in clocks}))}.")
+    if ratios := sorted({key.name for key in recurring if key.is_ratio}):
+        log.account.append(f"Left out as pairs of numbers, like 45/50: {listed(ratios)}.")
     log.account.append(_unused_lines(path, wordings, [*used, counters.headings]))
     return log
 
@@ -95,14 +100,14 @@ def _told_apart(name: str, by_context: dict[tuple[str, ...], list[pd.DataFrame]]
 def _one_value_a_count(log: Log, name: str, lines: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """Successive values at one count are pooled only if the log shows why there are several."""
     curve = lines[["step", "value"]]
-    repeats = curve.step.diff() == 0
+    repeats = (curve.step.diff() == 0) & (lines.rollbacks.diff() == 0)
     is_last = ~repeats.shift(-1, fill_value=False)
     differs = repeats & (curve.value.diff().fillna(0) != 0)
     if not differs.any() or lines.ends_bar.all():
         return curve[is_last], ""
     if lines.has_finer_counter[differs].all() or (curve.step % 1 > 0).any():
         return _averaged(curve), f"Averaged within each {log.counter}"
-    if differs.sum() <= len(curve) / 20:  # a resumed run logs its first step again
+    if differs.sum() <= min(2, len(curve) / 5):  # a run that is resumed at once logs one step again
         return curve, ""
     raise OddCurve(
         f'{log.source}:{differs.idxmax()}: "{name}" has several values at one {log.counter}, '
@@ -126,7 +131,7 @@ def _unused_lines(path: Path, wordings: pd.Series, used: Iterable[pd.Index]) -> 
     if unused.empty:
         return f"{counts}."
     number = (unused == unused.mode()[0]).idxmax()
-    _, line = next(islice(reading.lines(path), number - 1, None))
+    _, line = next(islice(reading.lines(path, mend=True), number - 1, None))
     example = " ".join(without_control_codes(line).split())[:_EXAMPLE_LENGTH]
     return f'{counts}, such as line {number}: "{example}".'
 
@@ -135,7 +140,7 @@ def read_by_pattern(path: Path, pattern: str, step_column: str | None) -> list[L
     """Each named group is a column of a table. A match without the counter takes that of the last match with one."""
     regex, counter = _compiled(pattern, step_column)
     rows, with_digits = {}, {}
-    for number, line in reading.lines(path):
+    for number, line in reading.lines(path, mend=True):
         line = without_control_codes(line)
         groups = {name: text for match in regex.finditer(line) for name, text in match.groupdict().items() if text}
         if groups:

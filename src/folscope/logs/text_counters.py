@@ -16,7 +16,7 @@ class Counters:
     name: str  # of the one that curves are read against
     by_name: dict[str, pd.Series]  # each counter's values, by line
     steps: pd.Series  # the count of each line that gives it, directly or through another counter
-    headings: pd.Index  # the lines that give nothing else, like "Epoch 3/10"
+    headings: pd.Index  # the lines that only serve to place others, like "Epoch 3/10"
 
     @classmethod
     def among(
@@ -42,7 +42,11 @@ class Counters:
         for other in by_name:
             if other not in (name, BAR, FIRST_NUMBER, "epoch") and name != "epoch":
                 steps = pd.concat([steps, _converted(by_name[other], steps)]).sort_index()
-        return cls(name, by_name, steps, steps.index.difference(pd.Index(measured)))
+        if "epoch" in beside_values and name != "epoch" and by_name["epoch"].nunique() > steps.nunique():
+            name, steps = "epoch", by_name["epoch"]  # as when only checkpoints name the step
+        first_mentions = steps.index[steps.diff() != 0]
+        is_needed = any(not set(key.counters) - {BAR} for key in measures)
+        return cls(name, by_name, steps, first_mentions.difference(pd.Index(measured)) if is_needed else pd.Index([]))
 
     def is_within_epoch(self, key: Field) -> bool:
         """Whether its lines report progress through an epoch."""
@@ -65,6 +69,7 @@ class Counters:
         finer = set(key.counters) - {self.name, "epoch", FIRST_NUMBER}
         curve = pd.DataFrame({"step": steps, "value": values, "ends_bar": ends_bar})
         curve["has_finer_counter"] = any(self._advances(name, values.index) for name in finer)
+        curve["rollbacks"] = (self.steps.diff() < 0).cumsum().reindex(values.index, method="ffill").fillna(0)
         curve["placing"] = pd.Series(placing, curve.index, dtype="category")
         return curve.dropna(subset="step")
 

@@ -22,17 +22,18 @@ FIRST_NUMBER = "the first number of each line"  # the counter of lines like "250
 
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 _NOISE = re.compile(
-    r"""^.*%\|.*(?:it/s|s/it)\](?=.*\w)           # a progress bar that other output ran into
-    | \d+%\|[^|]*\|                               # the drawn part of a bar
+    r"""^[^%]*%\|.*(?:it/s|s/it)\](?=\W*\w)        # a progress bar that other output ran into
+    | (?=[\dA-Z.c])(?:                            # a quick test of the first character
+      \b\d+%\|[^|]*\|                             # the drawn part of a bar
     | \b(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),?\ )?(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\ +\d+\b
     | \b\d{2,4}(?P<mark>[-/])\d\d(?P=mark)\d{2,4}(?:T[\d:.]+Z?)?          # a date
     | (?<![\w.])\d+:\d\d(?::\d\d(?:[.,]\d+)?)?(?![\d.])(?:\ [AP]M\b)?     # a time
-    | \b(?:INFO|DEBUG)\b | \.py:\d+ | \bcuda:\d+""",
+    | \b(?:INFO|DEBUG)\b | \.py:\d+ | \bcuda:\d+)""",
     re.VERBOSE,
 )
 _TIME = r"(?:\ ?(?:[mµun]?s|secs?|seconds|minutes|hours)|min|[mh])(?:/\w+)?|[a-z]+/s"
 _NUMBER = re.compile(
-    rf"""(?<![\w.@/])(?<!\w-)(?<!\d,)
+    rf"""(?=[-+.\dnNiI])(?<![\w.@/])(?<!\w-)(?<!\d,)
     (?:\d+/\d+\ ?=\ ?)?                           # the counts behind a share
     ([-+]?(?:[1-9]\d{{0,2}}(?:,\d{{3}})+(?:\.\d+)?|(?:\d+(?:\.\d+|\.(?=[eE)]))?|\.\d+)(?:[eE][-+]?\d+)?
         |(?<!of\ )(?i:nan|inf))|(?i:n/a|none|null))
@@ -59,6 +60,7 @@ class Field(NamedTuple):
     context: tuple[str, ...]  # the other words before it, which may tell it from a namesake
     is_counter: bool = False
     is_time: bool = False
+    is_ratio: bool = False  # "45/50" may be a share, or two measures
     counters: tuple[str, ...] = ()  # those of its line
 
 
@@ -67,6 +69,7 @@ class Column:
     lines: array = field(default_factory=lambda: array("q"))
     values: array = field(default_factory=lambda: array("d"))
     has_decimals: bool = False
+    unclear_commas: int = 0  # the numbers like 2,345, which may have a decimal comma
 
     def series(self) -> pd.Series:
         return pd.Series(np.array(self.values), np.array(self.lines))
@@ -82,7 +85,7 @@ def scan(path: Path, step_column: str | None) -> tuple[dict[Field, Column], pd.S
     columns: dict[Field, Column] = {}
     wordings: dict[tuple[str | None, ...], tuple[int, list[tuple[int, float, Column]]]] = {}
     wording_of_line = Column()
-    for number, line in reading.lines(path):
+    for number, line in reading.lines(path, mend=True):
         line = without_control_codes(line)
         parts = _NUMBER.split(_NOISE.sub("|", line))
         numbers = parts[1::4]
@@ -99,10 +102,13 @@ def scan(path: Path, step_column: str | None) -> tuple[dict[Field, Column], pd.S
         wording_of_line.values.append(wording_number)
         for place, scale, column in targets:
             text = numbers[place]
-            if text.lower() in ("n/a", "none", "null"):
+            if "," in text:
+                column.unclear_commas += text.count(",") == 1 and "." not in text
+            try:
+                column.values.append(float(text.replace(",", "")) * scale)
+            except ValueError:  # n/a, None or null
                 continue
             column.lines.append(number)
-            column.values.append(float(text.replace(",", "")) * scale)
             column.has_decimals = column.has_decimals or not text.isdigit()
     return columns, wording_of_line.series()
 
@@ -111,7 +117,11 @@ def _fields(parts: list[str], counters: set[str]) -> list[tuple[int, float, Fiel
     """Of a wording, whose parts are the text before each number, its total and its unit: place, scale and field."""
     fields = list(_named_numbers(parts, counters))
     own_counters = tuple(key.name for _, _, key in fields if key.is_counter)
-    return [(place, scale, key._replace(counters=own_counters)) for place, scale, key in fields]
+    apart = () if own_counters else ("(own line)",)
+    return [
+        (place, scale, key._replace(counters=own_counters, context=(*key.context, *apart)))
+        for place, scale, key in fields
+    ]
 
 
 def _named_numbers(parts: list[str], counters: set[str]) -> Iterator[tuple[int, float, Field]]:
@@ -135,9 +145,9 @@ def _named_numbers(parts: list[str], counters: set[str]) -> Iterator[tuple[int, 
             yield place, 1 / (float(total) or math.inf), Field(BAR, (), is_counter=True)
         elif place == 0 and not (before.strip() or total or unit):
             yield place, 1, Field(FIRST_NUMBER, (), is_counter=True)
-        elif name and not total:
+        elif name:
             is_time = bool(unit and re.fullmatch(_TIME, unit, re.VERBOSE))
-            key = Field(name, tuple(context), is_time=is_time)
+            key = Field(name, tuple(context), is_time=is_time, is_ratio=bool(total))
             for distinction in (last_qualifiers, [f"#{place + 1}"]):  # of a name that a line gives twice
                 if key in measures:
                     key = key._replace(context=(*key.context, *distinction))

@@ -62,7 +62,8 @@ def _roll_back_with_longest(log: Log, first_step: float) -> None:
                 'Give each its own file, or add a column "run" or "tag".'
             )
         for name, curve in log.curves.items():
-            abandoned = (curve.index > last_kept) & (curve.index < line) & (curve.step > step)
+            superseded = (curve.step > step) | ((curve.step == step) & curve.step.duplicated(keep="last"))
+            abandoned = (curve.index > last_kept) & (curve.index < line) & superseded
             log.curves[name] = curve[~abandoned]
     log.curves = {name: curve for name, curve in log.curves.items() if len(curve)}
 
