@@ -12,6 +12,7 @@ from running import folscope
 
 from folscope.logs.opening import arms_in
 from folscope.probes.declared import built_in
+from folscope.report.figure import named_line
 
 STEPS = range(10, 301, 10)
 
@@ -133,3 +134,9 @@ def test_logs_with_different_settings_are_not_seeds(tmp_path, key, sizes, in_hpa
     assert [len(arm.runs) for arm in arms_in(paths, built_in)[0]] == sizes
     result = folscope("phases", *paths)
     assert ("matched between" in result.out) == (sizes == [2]) == (f'differ in "{key}"' not in result.err)
+
+
+def test_a_short_log_does_not_cut_the_others_in_a_figure(tmp_path):
+    paths = [write(tmp_path / f"seed{seed}.csv", rows_of(STEPS[:length])) for seed, length in enumerate([5, 30])]
+    (arm,), _ = arms_in(paths, built_in)
+    assert list(named_line(arm, "loss").index) == list(STEPS)

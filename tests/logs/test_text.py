@@ -344,3 +344,21 @@ def test_any_lines_give_finite_curves_or_a_message(tmp_path_factory, wordings, d
         assert str(error).startswith(str(folder))
     else:
         assert curves and all(abs(value) < float("inf") for values in curves.values() for value in values.values())
+
+
+def test_a_pattern_can_take_the_names_from_the_log(tmp_path):
+    lines = [f"{name}#{step}#{function(step)}" for step in (1, 2) for name, function in (("a", loss), ("b", val))]
+    curves, _ = read(tmp_path, lines, pattern=r"(?P<tag>\w+)#(?P<step>\d+)#(?P<value>.+)")
+    assert curves == {"a": curve(loss, (1, 2)), "b": curve(val, (1, 2))}
+
+
+@pytest.mark.parametrize(
+    ("name", "measures"), [("llmc-adamw.log", ["tel", "trl"]), ("nanogpt-muon.log", ["val_loss", "train_loss"])]
+)
+def test_every_value_of_a_real_log_is_read(data, name, measures):
+    expected = {measure: {} for measure in measures}
+    for line in (data / "curves" / name).read_text().splitlines():
+        (_, step), (measure, value) = (word.split(":") for word in line.split()[:2])
+        expected[measure][int(step.partition("/")[0])] = float(value)
+    (run,) = runs_in([data / "curves" / name], built_in).values()
+    assert {curve.name: curve.values.to_dict() for curve in run.analysed} == expected
