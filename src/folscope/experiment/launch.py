@@ -82,12 +82,12 @@ class Executor(Protocol):
 
 
 class Progress(NamedTuple):
-    """In units such as "runs". Each job adds one to those `finished` before, unless the jobs share work to `count`."""
+    """In units such as "runs". Each job adds one to those `finished` before, unless there is a `count_done`."""
 
     unit: str
     total: int
     finished: int = 0
-    count: Callable[[], int] | None = None
+    count_done: Callable[[], int] | None = None
 
 
 def carry_out(jobs: Sequence[Job], executor: Executor, progress: Progress) -> list[str]:
@@ -114,10 +114,10 @@ def carry_out(jobs: Sequence[Job], executor: Executor, progress: Progress) -> li
                 elif code:
                     failures.append(by_name[name].failure())
                     say(failures[-1])
-                elif not progress.count:
+                elif not progress.count_done:
                     done += 1
                     say(f"{name} finished; {len(waiting) + len(running)} to go.")
-            done = progress.count() if progress.count else done
+            done = progress.count_done() if progress.count_done else done
             bar.update(done)
             deadline.reached(f"{done:,} of {progress.total:,} {progress.unit} have finished.")
     if is_late:

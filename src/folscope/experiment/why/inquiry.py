@@ -135,7 +135,7 @@ class Inquiry:
             for name, its in work.items()
         ]
         total = len(self.info.trials)
-        progress = launch.Progress("trials", total, count=lambda: total - len(self.folder.waiting(self.info)))
+        progress = launch.Progress("trials", total, count_done=lambda: total - len(self.folder.waiting(self.info)))
         return launch.carry_out(todo, slurm or launch.LocalExecutor(slots, on_gpu), progress)
 
 
