@@ -130,6 +130,11 @@ def test_an_answer_changes_with_the_records(key, records, expected):
     assert expected in answer(key, **records)
 
 
+def test_a_share_counts_the_seeds_that_stopped_short():
+    main = Arm("main", arm_of(seeds=3).runs[:2], stopped=arm_of(seeds=3).runs[2:])
+    assert "(72 of 80 in 2 of 3 seeds;" in " ".join(questions._logic(main))
+
+
 def test_transitions_of_several_curves_at_one_step_are_one_event():
     told = story.story(arm_of())
     assert sum("copy predicates" in sentence and "an induction head forms" in sentence for sentence in told) == 1

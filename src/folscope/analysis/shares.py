@@ -23,6 +23,7 @@ class CountedShare(NamedTuple):
     high: float
     seeds: int
     rules: int | None
+    silent: int = 0  # further seeds, which gave no result
 
     @property
     def interval(self) -> str:
@@ -30,6 +31,7 @@ class CountedShare(NamedTuple):
 
     def __str__(self) -> str:
         seeds = f" in {self.seeds} seeds" if self.seeds > 1 else ""
+        seeds = f" in {self.seeds} of {self.seeds + self.silent} seeds" if self.silent else seeds
         rules = f", over {self.rules} rule{'s' if self.rules > 1 else ''}" if self.rules else ""
         count = f"{self.hits:,.10g} of {self.examples:,}{seeds}"
         return f"{self.share:.0%} ({count}; {CONFIDENCE:.0%} interval {self.interval}{rules})"
@@ -65,7 +67,8 @@ def last_share(arm: Arm, name: str, rules: Collection[str] | None = None) -> Cou
     if not records or any(rows.n.isna().any() for rows in records):
         return None
     hits = [round(float((rows.value * rows.n).sum()), 6) for rows in records]
-    return counted_share(hits, [int(rows.n.sum()) for rows in records], _held_out_sizes(runs[0], name))
+    share = counted_share(hits, [int(rows.n.sum()) for rows in records], _held_out_sizes(runs[0], name))
+    return share._replace(silent=len(arm.all_runs) - share.seeds)
 
 
 def _last_records(run: History, name: str, rules: Collection[str] | None) -> pd.DataFrame:

@@ -184,7 +184,7 @@ def _extent(arms: Sequence[Arm]) -> list[list[Any]]:
     return [
         [run.seed, run.last_step, len(run.frame), sorted(probe.code for probe in run.info.user_probes.values())]
         for arm in arms
-        for run in arm.runs
+        for run in arm.all_runs
     ]
 
 

@@ -34,6 +34,8 @@ def copying_story(run: History) -> Iterator[str]:
     if fall is None:
         return
     when = f"Predicates come to be copied around step {fall.step:,.0f} ({fall.low:,.0f} to {fall.high:,.0f})."
+    if fall.under_way:  # it has no middle yet, and so no interval
+        when = f"Predicates come to be copied from step {fall.start:,.0f}, and that is still under way."
     if not run.get("circuits/prefix_matching"):
         yield from ["Cannot tell: the heads were not measured. Add the probe circuits.", when]
         return

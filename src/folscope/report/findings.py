@@ -148,5 +148,10 @@ def held_out_in_words(arm: Arm, shares: Conclusions) -> Iterator[str]:
         )
 
 
+def seed_count(arm: Arm) -> str:
+    """As in "3 seeds", or "3 of 5 seeds" if the others stopped short."""
+    return f"{len(arm.runs)} of {len(arm.all_runs)} seeds" if arm.stopped else counted(len(arm.runs), "seed")
+
+
 def counted(count: int, thing: str) -> str:
     return f"{count} {thing}{'' if count == 1 else 's'}"

@@ -211,8 +211,7 @@ def _figures(
     ]
     caption = "The main curves with a transition that no other figure marks."
     figures.append(Figure("transitions", "Further curves with transitions", caption, unmarked[:_MOST_PANELS], "value"))
-    seeds = len(main.runs)
-    bands = f"Mean and range of {seeds} seeds" if seeds > 1 else "Any band is one standard error"
+    bands = f"Mean and range of {findings.seed_count(main)}" if main.runs[1:] else "Any band is one standard error"
     kept, label = [], findings.whole_set_label(main)
     for figure in figures:
         panels = [with_rule_names(panel, rules, untrained, label) for panel in figure.panels if panel]

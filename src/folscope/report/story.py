@@ -16,6 +16,7 @@ from folscope.report.findings import (
     last_value,
     notable_transitions,
     reported_curves,
+    seed_count,
     whole_set_label,
 )
 from folscope.settings import dotted
@@ -39,7 +40,7 @@ def opening(arm: Arm) -> str:
     data = [f"proved statements {language}"] if "corpus" in info.sources else []
     data += [f'the source "{name}"' for name in others]
     tokens = arm.first.last_step * (info.tokens_per_step or 0)
-    seeds = f", in {len(arm.runs)} seeds" if len(arm.runs) > 1 else ""
+    seeds = f", in {seed_count(arm)}" if len(arm.all_runs) > 1 else ""
     return (
         f"A {config['model.layers']}-layer transformer with {info.parameters:,} parameters was trained from scratch "
         f"for {arm.first.last_step:,} steps on {tokens:,} tokens of {' and '.join(data)}{seeds}."
@@ -57,6 +58,8 @@ def story(arm: Arm) -> list[str]:
             sentences = ["Too few steps were measured to find transitions."]
         else:
             sentences = [f"No transition was found{' in most seeds' * (len(arm.runs) > 1)}."]
+            if early := next((curve for curve in curves if curve.early_change), None):
+                sentences.append(f"But {early.label} changes from its first points on, too early to be placed.")
     if shares := conclusion_shares(arm):
         sentences.append(
             " ".join([f"At step {arm.first.last_step:,}, {shares.in_words}.", *held_out_in_words(arm, shares)])
@@ -124,7 +127,7 @@ def _skills(arm: Arm, event: list[Matched]) -> list[tuple[Matched, str]]:
 def _told(arm: Arm, event: list[Matched]) -> str:
     skills = _skills(arm, event)
     (first, its_words), *others = skills or [(one, _move(arm, one)) for one in event[:_MOST_CURVES]]
-    seeds = f", in {len(first.members)} of {first.seeds} seeds" if len(arm.runs) > 1 else ""
+    seeds = f", in {len(first.members)} of {first.seeds} seeds" if len(arm.all_runs) > 1 else ""
     more = "".join(f", and {when(other)} {words}" for other, words in others)
     if not skills and len(event) > _MOST_CURVES:
         more += f"; in all, {len(event)} curves change {when(*event)}"

@@ -79,10 +79,21 @@ def sensitivity(arm: Arm) -> pd.DataFrame:
     for name in reported_curves(arm):
         curves = arm.curves(name)
         row: dict[str, Any] = {"curve": name, "label": curves[0].label, "unit": curves[0].unit}
-        row["smallest_step"] = max(curve.smallest_step for curve in curves)
+        for size in ("smallest_step", "smallest_rise", "smallest_fall"):
+            row[size] = max(getattr(curve, size) for curve in curves)
         row["range"] = max(map(_searched_range, curves))
+        row["remarks"] = _early_change(curves)
         rows.append(row)
     return pd.DataFrame(rows)
+
+
+def _early_change(curves: Sequence[Curve]) -> str:
+    """The largest among the seeds."""
+    changes = [curve.early_change for curve in curves if curve.early_change]
+    if not changes:
+        return ""
+    largest = max(changes, key=lambda early: abs(early.change))
+    return f"changes by {largest.change:+.3g} up to step {largest.step:,.0f}, too early to be placed"
 
 
 def _searched_range(curve: Curve) -> float:
@@ -105,7 +116,7 @@ def controls(arms: Sequence[Arm]) -> pd.DataFrame:
             rows.append(
                 {"curve": transition.curve.name, "step": transition.step, "arm": arm.name, "verdict": verdict}
                 | {"ratio": ratio, "low": low, "high": high, "label": transition.curve.label}
-                | {"seeds_with_it": round(share.effect * share.seeds) if share.seeds else 0, "seeds": len(arm.runs)}
+                | {"seeds_with_it": round(share.effect * share.seeds) if share.seeds else 0, "seeds": len(arm.all_runs)}
                 | {"share_low": share.low, "share_high": share.high, "under_way": under_way}
             )
     return pd.DataFrame(rows)

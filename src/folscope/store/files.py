@@ -45,7 +45,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def _system_error_behind(error: BaseException | None) -> OSError | None:
     """A library that meets a full disk can fail again as it tidies up, with an error of another type."""
-    while error and not isinstance(error, OSError):
+    while error is not None and not isinstance(error, OSError):
         error = error.__context__
     return error
 
