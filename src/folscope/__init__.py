@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from folscope.probes.subject import Subject
     from folscope.store.declarations import Metric
     from folscope.store.records import Record
+    from folscope.tasks.interface import Example, task
 
 __all__ = [
     "Curve",
+    "Example",
     "Experiment",
     "InputError",
     "Metric",
@@ -34,10 +36,13 @@ __all__ = [
     "run",
     "score",
     "sweep",
+    "task",
     "transitions",
 ]
 _HOMES = {
     "Curve": "analysis.curves",
+    "Example": "tasks.interface",
+    "task": "tasks.interface",
     "Experiment": "analysis.verdicts",
     "InputError": "errors",
     "Metric": "store.declarations",

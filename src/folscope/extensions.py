@@ -57,7 +57,9 @@ def _as_text(reference: "str | UserFunction") -> str:
 
 # In a config: a built-in's name, "FILE.py:function", or a function. A function is hashed as it is at that moment.
 Reference = Annotated[Any, BeforeValidator(_checked), PlainSerializer(_as_text, when_used="json")]
-References = Annotated[tuple[Reference, ...], BeforeValidator(listed)]
+References = Annotated[
+    tuple[Reference, ...], BeforeValidator(lambda given: [given] if callable(given) else listed(given))
+]
 
 
 def is_built_in(reference: object) -> bool:

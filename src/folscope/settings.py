@@ -33,7 +33,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
+        for key in given if isinstance(given, dict) and cls.model_config.get("extra") == "forbid" else ():
             if key not in cls.model_fields and key not in (field.alias for field in cls.model_fields.values()):
                 inner = {
                     name: getattr(field.annotation, "model_fields", ()) for name, field in cls.model_fields.items()

@@ -3,11 +3,12 @@ from random import Random
 import pytest
 
 from folscope.corpus import proofs
-from folscope.corpus.groups import Groups, names_in
 from folscope.errors import InputError
 from folscope.logic.parser import parse
 from folscope.logic.skeleton import Ban
 from folscope.store.corpus_folder import Corpus
+from folscope.tasks.groups import names_in
+from folscope.tasks.rule_groups import RuleGroups
 
 
 @pytest.mark.parametrize("notation", ["plain", "study"])
@@ -26,7 +27,7 @@ def test_the_rules_of_a_proof_are_read_back_from_its_text(monkeypatch, notation)
 
 
 def test_a_rule_takes_the_statements_that_use_it_and_a_family_only_its_own(corpus_folder):
-    groups = Groups(Corpus(corpus_folder))
+    groups = RuleGroups(Corpus(corpus_folder))
     assert set(groups.rules[groups.select("mt", "")]) == {"MT", "proof"}
     assert "random" in set(groups.rules[groups.select("DN", "")])
     assert not groups.select("DN", "")[groups.rules == "random"].all()
@@ -41,7 +42,7 @@ def test_a_rule_takes_the_statements_that_use_it_and_a_family_only_its_own(corpu
 )
 def test_a_name_that_selects_nothing_is_refused(corpus_folder, name, cause):
     with pytest.raises(InputError, match=cause):
-        Groups(Corpus(corpus_folder)).select(name, "--without")
+        RuleGroups(Corpus(corpus_folder)).select(name, "--without")
 
 
 def test_commas_join_names_but_do_not_split_a_range():

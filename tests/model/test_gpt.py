@@ -4,7 +4,9 @@ import torch
 from folscope.errors import InputError
 from folscope.model import hf, products, small_attention
 from folscope.model.architecture import ModelConfig
-from folscope.model.gpt import initialised, parameter_count
+from folscope.model.fast import accelerated
+from folscope.model.gpt import Cache, initialised, parameter_count
+from folscope.model.hooks import activations, hooked
 
 IDS = torch.randint(100, (3, 40), generator=torch.Generator().manual_seed(0))
 
@@ -30,9 +32,8 @@ def test_gpt2s_published_weights_give_the_logits_of_transformers(gpt2_folder):
 @pytest.mark.parametrize("positions", ["learned", "rotary"])
 @pytest.mark.parametrize(("bias", "tied"), [(False, True), (True, False)])
 def test_conversion_keeps_the_logits_both_ways(positions, bias, tied):
-    model = disturbed(
-        initialised(ModelConfig(width=32, positions=positions, bias=bias, tied=tied).with_vocabulary(100), 0)
-    )
+    config = ModelConfig(width=32, positions=positions, bias=bias, tied=tied, activation="relu2" if bias else "gelu")
+    model = disturbed(initialised(config.with_vocabulary(100), 0))
     theirs = hf.to_hf(model, 0)
     assert torch.allclose(theirs(IDS).logits, model(IDS), atol=1e-4)
     assert torch.allclose(hf.from_hf(theirs)(IDS), model(IDS), atol=1e-4)
@@ -57,7 +58,7 @@ def test_training_attention_at_a_small_size_gives_pytorchs_values_and_gradients(
         lambda *args, rotate=small_attention._rotate, **out: calls.append(rotate(*args, **out)),
     )
     for training in (False, True):
-        logits = model.train(training)(IDS.repeat(1, 5)[:, :time])
+        logits = (accelerated(model) if training else model).train(training)(IDS.repeat(1, 5)[:, :time])
         results.append([logits, *torch.autograd.grad(logits.sin().sum(), model.parameters())])
         assert bool(calls) == training
     for plain, fast in zip(*results, strict=True):
@@ -80,10 +81,65 @@ def test_the_papers_model_has_the_size_of_gpt2_small():
 @pytest.mark.parametrize(("inputs", "outputs"), [(80, 200), (200, 80)])
 def test_onednn_products_give_the_plain_values_and_gradients(monkeypatch, inputs, outputs):
     torch.manual_seed(0)
-    layer, x, results = products.Linear(inputs, outputs), torch.randn(3, 50, inputs, requires_grad=True), []
+    layer, x, results = products.FastLinear(inputs, outputs), torch.randn(3, 50, inputs, requires_grad=True), []
     for fast in (False, True):
         monkeypatch.setattr(products, "ONEDNN", fast)
         y = layer(x)
         results.append([y, *torch.autograd.grad(y.sin().sum(), [x, layer.weight, layer.bias])])
     for plain, fast in zip(*results, strict=True):
         assert torch.allclose(plain, fast, atol=1e-4)
+
+
+SHAPES = [{"positions": "learned"}, {"positions": "rotary", "convolution": 3, "activation": "relu2"}]
+
+
+@pytest.mark.parametrize("fast", [False, True])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_examples_in_one_row_give_the_values_and_gradients_of_each_alone(shape, fast):
+    config = ModelConfig(width=32, context=160, **shape).with_vocabulary(100)
+    plain, model = (disturbed(initialised(config, 0)).train().requires_grad_(True) for _ in range(2))
+    model, ids = accelerated(model) if fast else model, IDS.repeat(1, 4)
+    lengths = [1, 2, 100, 57, 160, 65, 95]
+    together = model.hidden(ids, torch.cat(list(map(torch.arange, lengths))).view_as(ids)).flatten(0, 1)
+    alone = torch.cat([plain.hidden(example[None])[0] for example in ids.flatten().split(lengths)])
+    assert torch.allclose(together, alone, atol=1e-3)
+    found = torch.autograd.grad(together.sin().sum(), model.parameters())
+    expected = torch.autograd.grad(alone.sin().sum(), plain.parameters())
+    for gradient, reference in zip(found, expected, strict=True):
+        assert (gradient - reference).norm() < 1e-3 * reference.norm()
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_decoding_with_a_cache_gives_what_reading_the_whole_does(shape):
+    model, cache = (
+        accelerated(disturbed(initialised(ModelConfig(width=32, **shape).with_vocabulary(100), 0))),
+        Cache(40),
+    )
+    parts = [model.hidden(ids, cache=cache) for ids in IDS.split([1, 5, *[1] * 34], 1)]
+    assert torch.allclose(torch.cat(parts, 1), model.hidden(IDS), atol=1e-4)
+
+
+def test_the_convolution_is_pytorchs_causal_depthwise_one():
+    model = disturbed(initialised(ModelConfig(width=32, convolution=3).with_vocabulary(100), 0))
+    layer, x = model.blocks[0].mlp_convolution, torch.randn(2, 9, 32)
+    expected = torch.conv1d(torch.nn.functional.pad(x.mT, (2, 0)), layer.taps.flip(0).T[:, None], groups=32).mT
+    assert torch.allclose(layer(x, model._layout(9, None, None)), x + expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("fast", [False, True])
+def test_named_activations_are_those_of_transformers_and_can_be_changed(fast):
+    model = disturbed(initialised(ModelConfig(width=32, positions="rotary").with_vocabulary(100), 0))
+    theirs = hf.to_hf(model, 0)
+    theirs.config._attn_implementation = "eager"
+    expected = theirs(IDS, output_hidden_states=True, output_attentions=True)
+    model = accelerated(model) if fast else model
+    found = activations(model, IDS, ["blocks.0.hook_resid_post", "blocks.1.attn.hook_pattern"])
+    assert torch.allclose(found["blocks.0.hook_resid_post"], expected.hidden_states[1], atol=1e-4)
+    assert torch.allclose(found["blocks.1.attn.hook_pattern"], expected.attentions[1], atol=1e-4)
+
+    with hooked(model, {"blocks.1.attn.hook_z": torch.zeros_like}):
+        silenced = model(IDS)
+    model.blocks[1].attention.out.weight.zero_()
+    assert torch.allclose(silenced, model(IDS))
+    with pytest.raises(InputError, match=r'Did you mean "blocks\.0\.hook_resid_post"'):
+        activations(model, IDS, ["blocks.0.hook_resid_pots"])

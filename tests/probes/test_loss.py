@@ -18,7 +18,7 @@ from folscope.probes.predictors import GPTPredictor
 from folscope.probes.subject import Material, Subject
 from folscope.probes.trigram import Trigram
 from folscope.store.corpus_folder import Corpus
-from folscope.store.evalset import Example
+from folscope.store.evalset import TextExample
 from folscope.store.standard_sets import standard_set
 from folscope.text.alignment import Encoded, encode, shares
 from folscope.text.tokenizer import Codec, gpt2_codec, logic_codec
@@ -35,7 +35,7 @@ def subject_of(codec, context=64, corpus=None):
     model = initialised(ModelConfig(layers=2, heads=2, width=16, context=context).with_vocabulary(codec.size), 0)
     for weight in model.parameters():
         weight.data *= 20 if weight.dim() > 1 else 1
-    statements = standard_set("statements", [Example(text, "own", tuple(marks(text))) for text in TEXTS])
+    statements = standard_set("statements", [TextExample(text, "own", tuple(marks(text))) for text in TEXTS])
     return Subject(model.eval().requires_grad_(False), 0, Material(codec, corpus, None if corpus else statements))
 
 

@@ -144,7 +144,7 @@ def test_the_tiled_loss_gives_the_plain_loss_and_gradients(monkeypatch, tied, sh
     model.unembedding.data *= sharpness  # at 500, the logits would overflow a bare exp
     rows = torch.randint(900, (7, 101), generator=torch.Generator().manual_seed(0))
     rows[3, -20:] = PADDING
-    fast = loss.Loss(model)(rows) / 680
+    fast = loss.Loss(model)(rows[:, :-1].clamp(min=0), rows[:, 1:]) / 680
     plain = torch.nn.functional.cross_entropy(model.eval()(rows[:, :-1].abs()).mT, rows[:, 1:], ignore_index=PADDING)
     assert fast.item() == pytest.approx(plain.item(), rel=1e-6)
     for ours, theirs in zip(

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from folscope.store.shards import TokenStream, write_shard
 from folscope.training.hyperparameters import TrainConfig
-from folscope.training.packing import PADDING, Batches, best_fit
-from folscope.training.plan import BatchPlan
+from folscope.training.packing import PADDING, Batches, Separators, best_fit
+from folscope.training.plan import BatchPlan, Row
 
 MIXES = st.dictionaries(st.sampled_from("abc"), st.floats(0.01, 10), min_size=1)
 
@@ -72,3 +72,21 @@ def test_a_pass_trains_on_every_token_that_fits(tmp_path_factory, sizes, rows):
         assert (tokens[:, 0] == 0).all()
         assert all(targets[number] == min(size, 16) for number, size in enumerate(sizes, 1))
         assert all((tokens == number).any(1).sum() == 1 for number in range(1, len(sizes) + 1))
+
+
+@given(st.lists(st.tuples(st.integers(0, 6), st.integers(1, 6)), min_size=1, max_size=30), st.booleans())
+def test_a_tasks_rows_score_its_answers_and_count_places_within_each_example(tmp_path_factory, lengths, whole):
+    end, answer, of_prompt, of_answer = 0, 1, 2, 3
+    examples = [[*[of_prompt] * asked, *[answer][:asked], *[of_answer] * said, end] for asked, said in lengths]
+    folder = tmp_path_factory.mktemp("rows")
+    write_shard(folder, 0, np.concatenate(examples), np.array(list(map(len, examples))), np.zeros(len(examples)))
+    config = TrainConfig(loss="all" if whole else "answers")
+    batches = Batches({"corpus": TokenStream(folder)}, config, 16, Separators(end, answer))
+    rows = [batches.packed(Row("corpus", number)) for number in range(len(batches.packings["corpus"]))]
+    inputs, targets, places = batches.laid_out(rows)
+
+    expected = Counter(token for ids in examples for token in ids if whole or token in (of_answer, end))
+    assert Counter(targets[targets != PADDING].tolist()) == expected
+    assert batches.targets_in(rows) == expected.total()
+    assert ((places == 0) == (inputs == end)).all()
+    assert (np.diff(places)[places[:, 1:] > 0] == 1).all()

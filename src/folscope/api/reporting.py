@@ -82,7 +82,7 @@ def report(
 def _recall_rules_seen(arms: Sequence[Arm]) -> None:
     """Earlier releases did not record them. Without its corpus, the page of such a run calls no rule trained."""
     for run in arms[0].runs:
-        if run.folder and isinstance(run.info, Trained) and run.info.first_seen is None:
+        if run.folder and isinstance(run.info, Trained) and run.info.first_seen is None and "corpus" in run.info.identity:
             with suppress(InputError):
                 corpus = run.folder.corpus()
                 note_rules_seen(run.folder, corpus, batches_of(run.folder, corpus))

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from folscope.analysis.causes import Explanation
     from folscope.analysis.laws import Law
     from folscope.experiment.asking import Answer
-    from folscope.model.gpt import LayerTrace
+    from folscope.experiment.proving import Proof
 
 Code = str | Callable[..., Any]  # a function, or "FILE.py:function"
 
@@ -160,20 +160,39 @@ class Run(_Results):
         """[layer, head, position, position]: how much each position attends to each. Position 0 is end-of-text."""
         import torch
 
-        return torch.stack([layer.attention[0] for layer in self._trace(text, step)]).float()
+        names = [f"blocks.{layer}.attn.hook_pattern" for layer in range(self._folder.trained.config.model.layers)]
+        return torch.cat(list(self.activations([text], names, step).values()))
 
     def residual_stream(self, text: str, step: int | None = None) -> "Tensor":
         """[1 + layer, position, width]: the embeddings, then what leaves each block, before the final norm."""
         import torch
 
-        layers = self._trace(text, step)
-        return torch.stack([layers[0].before[0], *(layer.after[0] for layer in layers)])
+        names = [f"blocks.{layer}.hook_resid_post" for layer in range(self._folder.trained.config.model.layers)]
+        return torch.cat(list(self.activations([text], ["blocks.0.hook_resid_pre", *names], step).values()))
+
+    def activations(
+        self, texts: Sequence[str], names: str | Sequence[str], step: int | None = None
+    ) -> "dict[str, Tensor]":
+        """By TransformerLens's names, such as "blocks.0.hook_resid_post". Each is [text, position, …], and a pattern
+        is [text, head, query, key]. Position 0 is end-of-text, and shorter texts are padded on the right with it."""
+        import torch
+
+        from folscope.probes.subject import Material, Subject
+
+        with torch.no_grad():
+            return Subject(self.model(step), step or 0, Material(self._codec)).activations(texts, names)
 
     def ask(self, question: str, step: int | None = None) -> "Answer":
         """The model's conclusion from some premises, such as "∀x Bird(x) ⊨", with the prover's verdict on it."""
         from folscope.experiment.asking import ask
 
         return ask(self.path, question, step)
+
+    def prove(self, statement: str, step: int | None = None) -> "Proof":
+        """The model's proof or counter-example, with every step checked. Print it to read it."""
+        from folscope.experiment import proving
+
+        return proving.prove(self._folder, [proving.typed(statement)], step)[0]
 
     def completions(self) -> pd.DataFrame:
         """Each completion that the probe `completions` kept, with its kind, verdict and counter-example."""
@@ -248,15 +267,6 @@ class Run(_Results):
     @property
     def _codec(self) -> Codec:
         return Codec.load(self.path / TOKENIZER)
-
-    def _trace(self, text: str, step: int | None) -> "list[LayerTrace]":
-        import torch
-
-        from folscope.model.weights import load
-        from folscope.probes.subject import trace_of
-
-        with torch.no_grad():
-            return trace_of(load(self._folder.snapshot(step)), self._codec, text)
 
 
 class Sweep(_Results):

@@ -19,7 +19,7 @@ def build(config: ConfigName, out: Out, settings: Settings = None) -> None:
     from folscope.experiment.config import load
 
     loaded = load(config, settings or ())
-    manifest = building.build(building.ingredients(loaded.corpus, loaded.eval), out).manifest
+    manifest = building.build(loaded.recipe(), out).manifest
     print(f"{out}: {manifest['examples']:,} examples, {manifest['tokens']:,} tokens")
 
 

@@ -18,6 +18,7 @@ from folscope.errors import exit_codes
 
 _COMMANDS: list[Callable[..., None]] = [
     training.run,
+    training.prove,
     training.ask,
     training.plan,
     training.sweep,

@@ -1,5 +1,6 @@
 """The commands that train, or read a run's training."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,6 +19,7 @@ from folscope.cli.options import (
     Settings,
     print_json,
 )
+from folscope.errors import InputError
 
 Arms = Annotated[list[str] | None, Option("--arm", help="Only this arm, even one that runs on request. Repeatable.")]
 Snapshot = Annotated[int | None, Option(help="The snapshot. By default the last.")]
@@ -33,7 +35,7 @@ def run(
 ) -> None:
     """Build a corpus, train, measure and report.
 
-    The same command resumes. The presets are laptop, smoke, demo, paper and paper-primed.
+    The same command resumes. The presets are prover, laptop, smoke, demo, paper and paper-primed.
     """
     from folscope.experiment import deadline
 
@@ -74,7 +76,8 @@ def _print_cost(cost: dict[str, Any]) -> None:
     parts = ", ".join(f"{name} {decimal(size)}" for name, size in disk.items() if size)
     print(f"Parameters  {cost['parameters']:,}")
     print(f"Tokens      {cost['tokens']:,} in {cost['steps']:,} steps")
-    print(f"Passes      {cost['passes']:.2f} over a corpus of {cost['corpus_tokens']:,} tokens")
+    if cost["passes"] is not None:
+        print(f"Passes      {cost['passes']:.2f} over a corpus of {cost['corpus_tokens']:,} tokens")
     print(f"Disk        {decimal(sum(disk.values()))} ({parts})")
     print(f"Memory      about {decimal(cost['memory_bytes'])} of tensors, at micro-batch {cost['micro_batch']}")
     if speed is None:
@@ -142,7 +145,40 @@ def ask(
         print(
             answer.verdict + kind + (f". Counter-example: {answer.counter_example}" if answer.counter_example else "")
         )
-    raise Exit(0 if answer.verdict == "valid" else 1)
+    raise Exit(0 if answer.verdict in ("valid", asking.UNJUDGED) else 1)
+
+
+def prove(
+    run: Annotated[Path, Argument(help="The folder of a run on the task prove, such as the preset prover's.")],
+    statement: Annotated[str | None, Argument(help='In any names, as in "((p -> q) -> p) -> p".')] = None,
+    file: Annotated[Path | None, Option(metavar="FILE", help="Statements, as `check` reads them.")] = None,
+    step: Snapshot = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let a model prove or refute statements, with every step checked.
+
+    The exit code is 1 unless all are proved.
+    """
+    if (statement is None) == (file is None):
+        raise InputError("Give one statement, or --file FILE.")
+    from folscope.experiment import proving
+    from folscope.logic.user_statements import statements_in
+    from folscope.progress import say
+    from folscope.store.run_folder import RunFolder
+
+    statements = list(statements_in(file)) if file else [proving.typed(statement or "")]
+    if not statements:
+        raise InputError(f"{file}: it has no statement with a conclusion.")
+    proofs = proving.prove(RunFolder(run), statements, step)
+    for (line, _, _), proof in zip(statements, proofs, strict=True):
+        if as_json:
+            print_json(({"line": line} if file else {}) | proof.as_json())
+        else:
+            print(f"{file}:{line}: {proof}\n" if file else proof)
+    verdicts = Counter(proof.verdict for proof in proofs)
+    if file:
+        say(", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in ("proved", "refuted", "failed")) + ".")
+    raise Exit(0 if verdicts["proved"] == len(proofs) else 1)
 
 
 def seen(

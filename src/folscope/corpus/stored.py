@@ -50,6 +50,11 @@ def _texts(shard: Shard, first: int, codec: Codec) -> list[str]:
 
 def samples(corpus: Corpus, count: int, rule: str | None = None) -> list[dict[str, Any]]:
     """The first training examples, which are in random order. A held-out rule's come from its test set."""
+    if corpus.tasks:
+        shard, tasks = read_shard(corpus.stream.folder, 0), corpus.tags["task"]
+        numbers = range(min(count, len(shard.starts)))
+        texts = codec_of(corpus).decode(shard.example(at).tolist() for at in numbers)
+        return [{"rule": tasks[shard.schemas[at]], "text": text} for at, text in zip(numbers, texts, strict=True)]
     if rule in corpus.manifest["held_out"]:
         examples = [example for example in corpus.eval_set(HELD_OUT).examples if example.rule == rule]
         return [{"rule": rule, "text": example.text} for example in examples[:count]]

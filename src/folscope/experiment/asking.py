@@ -7,6 +7,7 @@ from typing import NamedTuple
 from lark import Token, UnexpectedInput
 
 from folscope.errors import InputError
+from folscope.experiment import asking_tasks
 from folscope.experiment.model_series import Snapshots, series_of
 from folscope.logic import formula as f
 from folscope.logic.english import parsing, saying
@@ -18,10 +19,13 @@ from folscope.logic.parser import Malformed, lex, parse
 from folscope.logic.printer import Notation, show
 from folscope.logic.reader import is_english, read
 from folscope.logic.spellings import respelt
+from folscope.probes.answering import GreedyAnswerer
 from folscope.probes.decoding import complete, first_statement
+from folscope.probes.predictors import GPTPredictor
 from folscope.probes.subject import Subject
 from folscope.progress import say
 
+UNJUDGED = "unjudged"
 _ANYTHING = "a tautology holds."  # stands in for the conclusion, so that a question can be read
 
 
@@ -48,22 +52,16 @@ def ask(model: str | Path, question: str, step: int | None = None, notation: str
     models = series_of(str(model), [] if step is None else [step], [])
     if isinstance(models, Snapshots):
         models.run.snapshot(step)  # refuses the latest, if that is lost
+        if "task" in models.run.trained.identity:
+            return _of_task_model(models, question)
         usual = models.run.trained.identity["corpus"]["notation"]
     else:
         usual = "plain"
     notation = notation or ("english" if is_english(question) else usual)
-    try:
-        prompt, given = _prompts(question, notation)
-    except Malformed as error:
-        example = "Mira rents. So" if is_english(question) else "~(Cat(x) & Dog(x)) <->"
-        raise InputError(f'"{question[:200]}": {error}. Write it like "{example}".') from None
-    except _Concluded as concluded:
-        raise InputError(
-            f'"{question[:200]}": it has a conclusion already. To have the model draw one, ask "{concluded}". '
-            "To have the prover judge yours, use `folscope check`."
-        ) from None
-    except saying.TooDeep:
-        raise InputError(f'"{question[:200]}": it cannot be said in English. Add --notation plain.') from None
+    prompt, given = _checked_prompts(question, notation)
+    atoms = () if notation == "english" else f.atoms(*parse(f"{prompt} True").formulas)
+    if bare := [atom.name for atom in atoms if not atom.terms]:
+        say(f'"{bare[0]}" is read as a statement. The corpus\'s predicates all have arguments, as in Cat(x).')
     if usual != "english" and notation == "english" and isinstance(models, Snapshots):
         say("This model was not trained on English. For the formula, add --notation plain.")
 
@@ -82,6 +80,33 @@ def ask(model: str | Path, question: str, step: int | None = None, notation: str
     return Answer(prompt, text[len(prompt) :].strip(), verdict, kind, counter_example, last)
 
 
+def _of_task_model(models: Snapshots, question: str) -> Answer:
+    """A user's task has no prover to judge an answer, so the model's is given as it is."""
+    last, tasks = models.steps[-1], models.run.trained.identity["task"]
+    answerer = GreedyAnswerer(GPTPredictor(models.load(last)), models.material(None).codec)
+    if not {"prove", "conclude", "simplify"}.intersection(tasks):
+        return Answer(question, asking_tasks.answer_to(answerer, question), UNJUDGED, "", "", last)
+    prompt, given = _checked_prompts(question, "plain")
+    conclusion = asking_tasks.completed(answerer, parse(f"{prompt} True"), tasks)
+    kind, verdict, counter_example = judge(given, f"{prompt} {conclusion}")
+    return Answer(prompt, conclusion, verdict, kind, counter_example, last)
+
+
+def _checked_prompts(question: str, notation: str) -> tuple[str, str]:
+    try:
+        return _prompts(question, notation)
+    except Malformed as error:
+        example = "Mira rents. So" if is_english(question) else "~(Cat(x) & Dog(x)) <->"
+        raise InputError(f'"{question[:200]}": {error}. Write it like "{example}".') from None
+    except _Concluded as concluded:
+        raise InputError(
+            f'"{question[:200]}": it has a conclusion already. To have the model draw one, ask "{concluded}". '
+            "To judge yours, use `folscope check`, or `folscope prove` for a model's proof."
+        ) from None
+    except saying.TooDeep:
+        raise InputError(f'"{question[:200]}": it cannot be said in English. Add --notation plain.') from None
+
+
 def _prompts(question: str, notation: str) -> tuple[str, str]:
     """The prompt, and its part before the first conclusion."""
     if is_english(question):
@@ -91,11 +116,8 @@ def _prompts(question: str, notation: str) -> tuple[str, str]:
             return prompt, prompt[: whole.prompt]
         question = show(whole.statement).removesuffix("True")
     prompt = read_question(question, "study" if notation == "study" else "plain")
-    statement = parse(f"{prompt} True")
     if notation == "english":
-        return _prompts(saying.say(statement).removesuffix(_ANYTHING), notation)
-    if bare := [atom.name for atom in f.atoms(*statement.formulas) if not atom.terms]:
-        say(f'"{bare[0]}" is read as a statement. The corpus\'s predicates all have arguments, as in Cat(x).')
+        return _prompts(saying.say(parse(f"{prompt} True")).removesuffix(_ANYTHING), notation)
     return prompt, prompt[: links(prompt)[0]]
 
 

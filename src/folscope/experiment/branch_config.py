@@ -1,6 +1,6 @@
 """A branch's config: its parent's, with the few settings that can change midway."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,7 +28,7 @@ _TRAINING_KEYS |= {
     "clip",
 }
 _PROBE_KEYS = {"cheap", "expensive", "cheap_points", "expensive_points", "first_step"}
-_CHANGEABLE = {*(f"train.{key}" for key in _TRAINING_KEYS), *(f"probes.{key}" for key in _PROBE_KEYS), "claims"}
+_CHANGEABLE = {*(f"train.{key}" for key in _TRAINING_KEYS), *(f"probes.{key}" for key in _PROBE_KEYS), "claims", "task"}
 _CHANGEABLE_TABLES = ("corpus.mixture.", "sources.", "window.")
 _WHERE = "--set"
 
@@ -44,6 +44,7 @@ class BranchRequest:
     remixes: bool
     stated: dict[str, Any]
     notes: list[str]
+    tasks: Sequence[Any]  # given again for their judges
 
     @property
     def later_curriculum(self) -> Curriculum:
@@ -83,7 +84,9 @@ def branch_request(parent: RunFolder, at: int, without: list[str], settings: Set
     stated = _stated(config, dotted(asked), parent) | {f"corpus.mixture.{rule}": shares[rule] for rule in shares}
     if stages is not None:
         stated["train.stages"] = [list(stage) for stage in later.curriculum]
-    return BranchRequest(at, without, config, shares, stages is not None, stated, notes)
+    return BranchRequest(
+        at, without, config, shares, stages is not None, stated, notes, config.task if "task" in asked else ()
+    )
 
 
 def _refuse_fixed_keys(asked: Table, parent: RunFolder) -> None:
@@ -100,8 +103,9 @@ def _refuse_fixed_keys(asked: Table, parent: RunFolder) -> None:
 
 
 def _inherited(parent: RunFolder, asked: Table) -> tuple[Table, list[str]]:
-    table = with_todays_keys(parent.trained.config.model_dump(exclude={"corpus", "eval"}))
-    table["corpus"] = {"seed": parent.info.identity["corpus"]["seed"]}
+    table = with_todays_keys(parent.trained.config.model_dump(exclude={"problems", "corpus", "eval"}))
+    of_corpus = parent.info.identity.get("corpus") or parent.info.identity["problems"]
+    table["corpus"] = {"seed": of_corpus["seed"]}
     table["claims"] = parent.trained.claim_sets
     notes = []
     for key in ("cheap", "expensive"):

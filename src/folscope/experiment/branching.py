@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from folscope import extensions
-from folscope.corpus.groups import Groups
 from folscope.errors import MADE_AGAIN, InputError
 from folscope.experiment import capacity, replay
 from folscope.experiment.branch_config import BranchRequest
@@ -26,6 +25,8 @@ from folscope.store.records import DETAIL_KINDS
 from folscope.store.run_folder import RUN, RunFolder
 from folscope.store.run_info import Begun, CorpusLink, Fork, Lineage, StoredConfig, Trained
 from folscope.store.shards import TokenStream
+from folscope.tasks.groups import TagGroups
+from folscope.tasks.registry import groups_in, require_judges
 from folscope.training import checkpoints, machine
 from folscope.training.hyperparameters import CORPUS
 from folscope.training.plan import stretch_of
@@ -36,7 +37,8 @@ def branch(parent: RunFolder, request: BranchRequest, out: Path, moved_corpus: P
     """Make the branch, or go on with it. Returns whether this process is the one that writes."""
     config, corpus = request.config, parent.corpus(moved_corpus)
     probes = probes_of(config)
-    require_test_sets([probe for probe, _ in probes], corpus.manifest["config"]["eval"])
+    require_test_sets([probe for probe, _ in probes], corpus.manifest["config"])
+    require_judges(corpus, request.tasks)
     replay.require_step(parent, request.at, "--at")
     with joined(config.train.device) as world, ExitStack() as lock:
         machine.require_compiler(config.train, world.device)
@@ -55,7 +57,7 @@ def branch(parent: RunFolder, request: BranchRequest, out: Path, moved_corpus: P
                 if world.rank == 0:
                     checkpoints.save(state, RunFolder(out, info).start)
         world.from_first(lambda: _save_info(RunFolder(out, info), parent, config, corpus, world))
-        train_in(config, RunFolder(out), probes, world)
+        train_in(config, RunFolder(out), probes, world, request.tasks)
         return world.rank == 0
 
 
@@ -76,7 +78,7 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
         if name not in inherited.sources:
             source.check()
     capacity.require_space(out, sum(disk_needed(config, corpus.manifest["vocabulary"]).values()))
-    groups = Groups(corpus)
+    groups = groups_in(corpus)
     streams = {CORPUS: corpus.stream} | parent.streams(corpus)
     has_new_sources = any(name not in streams for name in config.used_sources)
     omission = None if has_new_sources else _omission(parent, request, groups, streams)  # before anything is written
@@ -122,7 +124,9 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
     return info
 
 
-def _omission(parent: RunFolder, request: BranchRequest, groups: Groups, streams: dict[str, TokenStream]) -> Omission:
+def _omission(
+    parent: RunFolder, request: BranchRequest, groups: TagGroups, streams: dict[str, TokenStream]
+) -> Omission:
     data = Data(groups, streams, request.later_curriculum, changes_of(parent), parent.trained.config)
     omission = data.without(request.without, "--without", request.shares)
     if request.without and not omission.share:
@@ -153,7 +157,7 @@ def _save_info(folder: RunFolder, parent: RunFolder, config: Config, corpus: Cor
     table = config.model_dump(mode="json")
     if info.curriculum != config.train.curriculum:
         table = Config(**with_curriculum(with_todays_keys(table), info.curriculum)).model_dump(mode="json")
-    of_corpus = info.config.model_dump(include={"corpus", "eval"})
+    of_corpus = info.config.model_dump(include={"task", "problems", "corpus", "eval"})
     info.config = StoredConfig(**table | of_corpus)
     path = os.path.relpath(corpus.folder.resolve(), folder.path.resolve())
     info.corpus = CorpusLink(fingerprint=corpus.fingerprint, path=path)

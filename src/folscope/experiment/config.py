@@ -11,12 +11,17 @@ from folscope import extensions
 from folscope.corpus.recipe import CorpusConfig
 from folscope.errors import InputError
 from folscope.experiment import config_files
+from folscope.experiment.building import CorpusRecipe
 from folscope.experiment.compatibility import TrainSection
 from folscope.experiment.config_files import Settings
+from folscope.experiment.study_corpus import StudyRecipe
 from folscope.model.architecture import ModelConfig
 from folscope.probes.selection import ProbesConfig
 from folscope.settings import Count, Natural, Range, Section, added, suggestion, validated
 from folscope.sources.kinds import AnySource, Source
+from folscope.tasks.registry import STUDY_CORPUS, find_all
+from folscope.tasks.sampled import SampledRecipe
+from folscope.tasks.splits import ProblemsConfig
 from folscope.testsets.sizes import EvalConfig
 from folscope.training.hyperparameters import CORPUS
 
@@ -46,6 +51,8 @@ class Window(Section):
 
 class Config(Section):
     seed: Natural = 0
+    task: Annotated[extensions.References, Field(min_length=1)] = added((STUDY_CORPUS,))
+    problems: ProblemsConfig = added(ProblemsConfig())
     corpus: CorpusConfig = CorpusConfig()
     eval: EvalConfig = EvalConfig()
     model: ModelConfig = ModelConfig()
@@ -68,10 +75,30 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
+    def _sections_suit_the_task(self) -> Self:
+        if STUDY_CORPUS in self.task and len(self.task) > 1:
+            raise ValueError(f'task: "{STUDY_CORPUS}" has a tokenizer of its own, so it cannot be mixed with others.')
+        if self.is_study_corpus and self.problems.model_dump(exclude_defaults=True, exclude={"seed"}):
+            raise ValueError("problems: these keys are for a task that is a function. Set task, or the keys of corpus.")
+        return self
+
+    @model_validator(mode="after")
     def _window_is_reached(self) -> Self:
         if self.window and self.window.steps[0] > self.train.steps:
             raise ValueError(f"window.steps: the run ends at step {self.train.steps:,}, before the window.")
         return self
+
+    @property
+    def is_study_corpus(self) -> bool:
+        return self.task == (STUDY_CORPUS,)
+
+    def recipe(self) -> CorpusRecipe:
+        """By default, a task that is a function gives as many tokens as training takes."""
+        if self.is_study_corpus:
+            return StudyRecipe(self.corpus, self.eval)
+        tokens = self.problems.tokens or self.train.steps * self.train.batch * self.model.context
+        problems = self.problems.model_copy(update={"tokens": None if self.problems.count else tokens})
+        return SampledRecipe(find_all(self.task), problems, self.model.context)
 
     @property
     def used_sources(self) -> dict[str, Source]:
@@ -95,11 +122,13 @@ class Config(Section):
             return section.model_copy(update={key: self.seed for key in keys if getattr(section, key) is None})
 
         corpus, train = filled(self.corpus, "seed"), filled(self.train, "weights_seed", "order_seed")
-        return self.model_copy(update={"corpus": corpus, "train": train})
+        problems = self.problems if self.is_study_corpus else filled(self.problems, "seed")
+        return self.model_copy(update={"corpus": corpus, "problems": problems, "train": train})
 
     def identity(self, recipe: dict[str, Any]) -> dict[str, Any]:
         """What decides a run's numbers, given its corpus's recipe. A user's probes and claims cannot change them."""
-        identity = self.model_dump(mode="json", exclude={"train": FREE_KEYS | {"prose"}, "claims": True}) | recipe
+        unused = dict.fromkeys(["claims", "task", "problems", "corpus", "eval"], True)
+        identity = self.model_dump(mode="json", exclude={"train": FREE_KEYS | {"prose"}, **unused}) | recipe
         identity["sources"] = {name: source.identity() for name, source in self.used_sources.items()}
         for key, names in identity["probes"].items():
             if isinstance(names, list):

@@ -15,7 +15,7 @@ from folscope.testsets.sizes import DOWNLOAD
 Table = dict[str, Any]
 Settings = Sequence[str] | Mapping[str, Any]  # as on the command line, or from Python
 _PATH_KEYS = {"tokenizer_file", "lexicon", "rules", "written", "folio", "logicbench", "prose", "path"}
-_LISTS_OF_CODE = {"cheap", "dear", "expensive", "claims"}
+_LISTS_OF_CODE = {"cheap", "dear", "expensive", "claims", "task"}
 
 
 def presets() -> dict[str, Path]:
@@ -115,6 +115,10 @@ def _placed(key: str, value: Any, folder: Path, parents: tuple[str, ...]) -> Any
         return _code_beside(value, folder)
     if key in _LISTS_OF_CODE and isinstance(references := listed(value), list | tuple):
         return [_code_beside(reference, folder) for reference in references]
+    if parents[-2:-1] == ("problems",):  # a tag may have any name
+        return value
+    if key == "held_out" and parents[-1:] == ("problems",) and isinstance(value, str):
+        return str(folder / Path(value).expanduser())
     names_rules = key == "rules" and "sources" in parents
     is_fetched = key in ("folio", "logicbench") and value == str(DOWNLOAD)
     if key in _PATH_KEYS and isinstance(value, str) and not (names_rules or is_fetched):

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from folscope.experiment.building import ingredients
 from folscope.experiment.config import Config
 from folscope.experiment.preparation import disk_needed, memory_needed
 from folscope.experiment.sweep_config import SweepPlan
@@ -26,13 +25,13 @@ _MICRO_BATCHES_ON_A_GPU = 4  # in a trial step, so that the optimiser takes its 
 
 
 def estimate(config: Config) -> dict[str, Any]:
-    inputs, training = ingredients(config.corpus, config.eval), config.train
-    model = config.model.with_vocabulary(inputs.codec.size)
+    recipe, training = config.recipe(), config.train
+    model = config.model.with_vocabulary(recipe.vocabulary)
     world = World(device_for(training.device))
     machine.require_compiler(training, world.device)
     parameters = parameter_count(model)
     micro_batch = machine.micro_batch(model, training, world)
-    memory, shortage = memory_needed(config, inputs.codec.size, world)
+    memory, shortage = memory_needed(config, recipe.vocabulary, world)
     tokens = training.last_step * training.batch * model.context
     corpus_rows = rows_used(training.curriculum, training.batch, training.last_step)[CORPUS]
     fewest_parts = 2 if training.gradient_noise else 1
@@ -44,9 +43,9 @@ def estimate(config: Config) -> dict[str, Any]:
         "model": model.model_dump(),
         "steps": training.last_step,
         "tokens": tokens,
-        "corpus_tokens": config.corpus.tokens,
-        "passes": corpus_rows * model.context / config.corpus.tokens,
-        "disk_bytes": {"corpus": inputs.bytes_on_disk} | disk_needed(config, inputs.codec.size),
+        "corpus_tokens": recipe.tokens or None,
+        "passes": corpus_rows * model.context / recipe.tokens if recipe.tokens else None,
+        "disk_bytes": {"corpus": recipe.bytes_on_disk} | disk_needed(config, recipe.vocabulary),
         "memory_bytes": memory,
         "micro_batch": micro_batch,
         "timed_batch": trial_rows,

@@ -20,6 +20,11 @@ def export(run: RunFolder, step: int | None, out: Path) -> None:
     snapshot = run.snapshot(step)
     refuse_if_occupied(out, marker=None)
     model = weights.load(snapshot)
+    if model.config.convolution:
+        raise InputError(
+            f"{run.path}: no model of transformers has its convolution, so it cannot be exported. "
+            "Load it with folscope.open_run(…).model(), or train with --set model.convolution=0."
+        )
     codec = Codec.load(run.path / TOKENIZER)
     hf_model = hf.to_hf(model, codec.end)
     hf_model.config.folscope_step = int(snapshot.stem)

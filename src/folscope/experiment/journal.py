@@ -31,15 +31,17 @@ class ScheduledProbe(NamedTuple):
 
 
 def probes_of(config: Config) -> list[ScheduledProbe]:
-    """A probe that is in both lists runs at the cheap steps."""
+    """A probe that is in both lists runs at the cheap steps. A task that is a function always has its accuracy."""
     chosen = config.probes
+    is_asked = config.is_study_corpus or "accuracy" in chosen.cheap + chosen.expensive
+    cheap = chosen.cheap if is_asked else ("accuracy", *chosen.cheap)
     probes, steps = [], {}
     for references, due in [
         (chosen.expensive, schedule(config, chosen.expensive_points)),
-        (chosen.cheap, schedule(config, chosen.cheap_points) | window_steps(config)),
+        (cheap, schedule(config, chosen.cheap_points) | window_steps(config)),
     ]:
         for probe in map(registry.find, references):
-            if due:
+            if due and (config.is_study_corpus or not probe.needs_logic):
                 probes.append(probe)
                 steps[probe.name] = due - ({0} if probe.skips_step_0 else set())
     return [ScheduledProbe(probe, steps[probe.name]) for probe in registry.distinct(probes)]
@@ -65,6 +67,8 @@ class Journal:
         folder.forget_after(start.step)
         if start.step < config.train.last_step:  # an earlier stop was measured, but an unbroken run has no such records
             unscheduled = [probe.name for probe, steps in probes if start.step not in steps]
+            scheduled = {kind for probe, steps in probes if start.step in steps for kind in probe.details}
+            unscheduled += {kind for probe, _ in probes for kind in probe.details} - scheduled
             folder.forget(start.step, unscheduled, snapshot=start.step not in self.snapshot_steps)
         for probe, _ in probes:
             if measuring.register(folder, probe):

@@ -1,13 +1,15 @@
 """Probes applied to a model, and their results stored. What is already stored is not measured again."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
+from typing import Any
 
 import torch
 
 from folscope import extensions
 from folscope.analysis.curves import BASELINE
 from folscope.errors import InputError
+from folscope.experiment.seen import was_trained_in
 from folscope.model import weights
 from folscope.model.products import CPU_HAS_BF16
 from folscope.probes.interface import Probe
@@ -20,15 +22,21 @@ from folscope.store.files import read_json
 from folscope.store.records import Details, Record
 from folscope.store.run_folder import TRAINED_TOKENS, RunFolder
 from folscope.store.run_info import UserProbe
+from folscope.tasks.registry import exam_of
 from folscope.text.tokenizer import Codec
 
 
-def material_of(run: RunFolder, corpus: Corpus | None) -> Material:
-    """For a trained run, with the test sets of any corpus."""
-    streams = list(run.streams(corpus).values()) if corpus and run.trained_on(corpus) else []
+def material_of(run: RunFolder, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> Material:
+    """For a trained run, with the test sets of any corpus. `tasks` brings the judges that a user wrote."""
     cpu_bf16 = CPU_HAS_BF16 and run.trained.identity["probes"].get("precision") == "native"
     codec = Codec.load(run.path / TOKENIZER)
-    return Material(codec, corpus, None, read_json(run.path / TRAINED_TOKENS), streams, cpu_bf16)
+    material = Material(codec, corpus, None, read_json(run.path / TRAINED_TOKENS), (), cpu_bf16)
+    if corpus and run.trained_on(corpus):
+        material.training = list(run.streams(corpus).values())
+        material.make_exam = lambda: exam_of(corpus, tasks, was_trained_in(run, corpus))
+    elif corpus:
+        material.make_exam = lambda: exam_of(corpus, tasks, lambda _: False)
+    return material
 
 
 def measure(folder: RunFolder, probe: Probe, subject: Subject, again: bool = False) -> None:

@@ -12,7 +12,6 @@ from folscope.probes.registry import BUILT_IN
 from folscope.probes.subject import Material, Subject
 from folscope.progress import say
 from folscope.store.contents import SNAPSHOTS
-from folscope.store.corpus_folder import Corpus
 from folscope.store.files import atomic
 from folscope.store.records import TRAINING, Record
 from folscope.store.run_folder import RunFolder
@@ -22,7 +21,7 @@ from folscope.training.world import World
 _NAMED = 10
 
 
-def mend(folder: RunFolder, corpus: Corpus, config: TrainConfig, probes: Iterable[Probe], world: World) -> None:
+def mend(folder: RunFolder, material: Material, config: TrainConfig, probes: Iterable[Probe], world: World) -> None:
     """What cannot be made again is named, and is then no longer expected."""
     folder.remove(folder.discarded_snapshots())
     lost = folder.lost_files()
@@ -41,9 +40,8 @@ def mend(folder: RunFolder, corpus: Corpus, config: TrainConfig, probes: Iterabl
     known |= {probe.name: probe for probe in probes if _is_unchanged(probe, folder)}
     due: dict[int, list[Probe]] = {int(path.stem): [] for path in lost if path.parent.name == SNAPSHOTS}
     for path in (path for path in lost if not path.exists()):
-        if probe := known.get(_probe_of(path)):
+        for probe in (probe for probe in known.values() if _has_written(probe, path, folder)):
             due.setdefault(int(path.stem), []).append(probe)
-    material = measuring.material_of(folder, corpus)
     snapshots = set(folder.snapshots())
     for step in due.keys() & snapshots:
         _measure(folder, due[step], weights.load(folder.snapshot_file(step)).to(world.device), step, material)
@@ -52,7 +50,7 @@ def mend(folder: RunFolder, corpus: Corpus, config: TrainConfig, probes: Iterabl
     steps = {step for step in {*(due.keys() - snapshots), *untold, *(step - 1 for step in untold)} if step >= earliest}
     told: list[tuple[int, Record]] = []
     training = replay.training_of(folder, config.model_dump())
-    for state in replay.replay(folder, corpus, steps, training, world, folder.info.notes) if steps else ():
+    for state in replay.replay(folder, folder.corpus(), steps, training, world, folder.info.notes) if steps else ():
         if folder.snapshot_file(state.step) in lost:
             with atomic(folder.snapshot_file(state.step)) as partial:
                 weights.write(partial, state.model.state_dict(), state.model.config)
@@ -73,10 +71,11 @@ def _is_unchanged(probe: Probe, folder: RunFolder) -> bool:
     return probe.name not in folder.info.user_probes or folder.info.user_probes[probe.name].code == probe.code
 
 
-def _probe_of(path: Path) -> str:
-    """A probe's details are filed under its own name, as their kind or their set."""
+def _has_written(probe: Probe, path: Path, folder: RunFolder) -> bool:
     kind, name = path.parent.parent.name, path.parent.name
-    return kind if kind in BUILT_IN else name.removesuffix(BASELINE)
+    if kind == "records":
+        return probe.name == name.removesuffix(BASELINE)
+    return kind in probe.details and probe.name in {Path(listed).name for listed in folder.info.contents}
 
 
 def _measure(folder: RunFolder, probes: list[Probe], model: GPT, step: int, material: Material) -> None:

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from folscope.corpus.groups import Groups, names_in
 from folscope.corpus.mixture import rule_named
 from folscope.errors import InputError
 from folscope.store.run_info import StoredConfig
 from folscope.store.shards import TokenStream
+from folscope.tasks.groups import TagGroups, names_in
+from folscope.tasks.rule_groups import RuleGroups
 from folscope.training.changes import Change
 from folscope.training.hyperparameters import CORPUS, Curriculum
 
@@ -27,7 +28,7 @@ class Data:
 
     def __init__(
         self,
-        groups: Groups,
+        groups: TagGroups,
         streams: Mapping[str, TokenStream],
         curriculum: Curriculum,
         earlier: Iterable[Change],
@@ -36,7 +37,7 @@ class Data:
         self.groups = groups
         self.curriculum = curriculum
         self.sources = list(dict.fromkeys(name for _, mix in curriculum for name in mix))
-        schemas = len(groups.rules)
+        schemas = len(groups.tags)
         is_cut = config.train.model_dump().get("rows") == "examples"
         longest = config.model.context if is_cut else None
         # Each source's tokens by schema, and last those of no schema.
@@ -48,10 +49,10 @@ class Data:
     def without(self, groups: Sequence[str], option: str, shares: Mapping[str, float] | None = None) -> Omission:
         names = [name for group in groups for name in names_in(group)]
         if len(names) < len(groups):
-            raise InputError(f"{option}: name a rule, a family of rules, a source, or a range such as depth=3-4.")
+            raise InputError(f"{option}: name a tag's value or range, such as depth=3-4, a rule, or a source.")
         sources = {source.lower(): source for source in self.sources}
         gone = {sources[name.lower()] for name in names if name.lower() in sources}
-        dropped = np.full(len(self.groups.rules), False)
+        dropped = np.full(len(self.groups.tags), False)
         for name in names:
             if name.lower() not in sources:
                 dropped |= self.groups.select(name, option, self.sources)
@@ -72,11 +73,16 @@ class Data:
 
     def _ratios(self, dropped: np.ndarray, shares: Mapping[str, float]) -> np.ndarray:
         """As in a corpus's config, the rules with no share of their own divide the rest."""
-        rules, tokens = self.groups.rules, self.tokens[CORPUS][:-1]
+        tokens = self.tokens[CORPUS][:-1]
         kept = tokens * ~dropped / tokens.sum()  # each schema's share of the old tokens
-        ratios = np.zeros(len(rules))
-        is_free = np.full(len(rules), True)
+        ratios = np.zeros(len(tokens))
+        is_free = np.full(len(tokens), True)
         for name, share in shares.items():
+            if not isinstance(self.groups, RuleGroups):
+                raise InputError(
+                    "corpus.mixture is for the study's corpus. To reweigh a task's tags, set train.stages."
+                )
+            rules = self.groups.rules
             of_rule = rules == rule_named(name, {*self.groups.shares, *rules}, "corpus.mixture")
             if share and not kept[of_rule].any():
                 raise InputError(f'corpus.mixture.{name}: the run has no examples of "{name}" to give a share to.')

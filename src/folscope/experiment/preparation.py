@@ -65,9 +65,11 @@ def earlier_run(folder: Path, identity: Mapping[str, Any]) -> Trained | None:
     return info
 
 
-def require_test_sets(probes: Iterable[Probe], eval_settings: Mapping[str, Any]) -> None:
+def require_test_sets(probes: Iterable[Probe], recipe: Mapping[str, Any]) -> None:
     for probe in probes:
-        if probe.family and not eval_settings.get(probe.family):
+        if probe.needs_logic and "eval" not in recipe:
+            raise InputError(f'The probe "{probe.name}" reads the study\'s corpus, and this task has none.')
+        if probe.family and not recipe["eval"].get(probe.family):
             raise InputError(
                 f'The probe "{probe.name}" needs a corpus that was built with eval.{probe.family} above 0.'
             )
@@ -80,18 +82,16 @@ class Preparation:
         self.config = config
         self.out = out
         self.shared = Corpus(corpus) if corpus else None
-        corpus_bytes = 0
+        self.recipe = config.recipe()
         if self.shared:
             _refuse_other_corpus(config, self.shared, asked)
-            self.recipe = self.shared.manifest["config"]
-            vocabulary = self.shared.manifest["vocabulary"]
+            self.corpus_identity = self.shared.manifest["config"]
+            vocabulary, corpus_bytes = self.shared.manifest["vocabulary"], 0
         else:
-            self.ingredients = building.ingredients(config.corpus, config.eval)
-            self.recipe = building.recipe(config.corpus, config.eval)
-            vocabulary = self.ingredients.codec.size
-            if not (out / CORPUS / MANIFEST).exists():
-                corpus_bytes = self.ingredients.bytes_on_disk
-        self.identity = config.identity(self.recipe)
+            self.corpus_identity = self.recipe.identity
+            vocabulary = self.recipe.vocabulary
+            corpus_bytes = 0 if (out / CORPUS / MANIFEST).exists() else self.recipe.bytes_on_disk
+        self.identity = config.identity(self.corpus_identity)
         for source in config.used_sources.values():
             source.check()
         if config.train.tensorboard and not importlib.util.find_spec("tensorboard"):
@@ -106,12 +106,16 @@ class Preparation:
         info = earlier_run(self.out, self.identity)
         if info is None:
             write_json(self.out / RUN, Begun().model_dump())
-        corpus = self.shared or building.build(self.ingredients, self.out / CORPUS)
+        corpus = self.shared or building.build(self.recipe, self.out / CORPUS)
         corpus.verify()
+        if corpus.manifest.get("longest", 0) > self.config.model.context:
+            raise InputError(f"{corpus.folder}: its longest example needs model.context={corpus.manifest['longest']}.")
         link = CorpusLink(
             fingerprint=corpus.fingerprint, path=os.path.relpath(corpus.folder.resolve(), self.out.resolve())
         )
-        stored_config = StoredConfig(**self.config.model_dump(mode="json") | (self.recipe if self.shared else {}))
+        overruled = self.corpus_identity.keys() - {"task"} if self.shared else ()
+        table = self.config.model_dump(mode="json") | {section: self.corpus_identity[section] for section in overruled}
+        stored_config = StoredConfig(**table)
         if info is None:
             info = self._first_info(corpus, link, stored_config)
         elif info.corpus.fingerprint != corpus.fingerprint:
@@ -235,8 +239,10 @@ def peak_memory(config: Config, vocabulary: int) -> int:
 def _refuse_other_corpus(config: Config, corpus: Corpus, asked: Mapping[str, Any]) -> None:
     """A given corpus overrules a preset's settings, but not those that the user spelt out."""
     has = dotted(corpus.manifest["config"])
-    wants = dotted(building.recipe(config.corpus, config.eval))
+    wants = dotted(config.recipe().identity)
+    if has.get("task") != wants.get("task"):
+        raise InputError(f"{corpus.folder}: was built for another task, or another version of it. Drop --corpus.")
     for key in dotted(asked):
-        if key.startswith(("corpus.", "eval.")) and wants.get(key) != has.get(key):
+        if key.startswith(("corpus.", "eval.", "problems.")) and wants.get(key) != has.get(key):
             built = f"with {key} = {has[key]!r}" if has.get(key) is not None else f"without {key}"
             raise InputError(f"{corpus.folder}: was built {built}. Drop that setting, or --corpus.")

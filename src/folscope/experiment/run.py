@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -37,21 +37,25 @@ def run(config: Config, out: Path, corpus: Path | None = None, asked: Mapping[st
             if config.train.batch < world.size:
                 raise InputError(f"train.batch is {config.train.batch}, too few rows for {world.size} processes.")
             preparation = Preparation(config, out, corpus, asked or {}, world)
-            require_test_sets([probe for probe, _ in probes], preparation.recipe["eval"])
+            require_test_sets([probe for probe, _ in probes], preparation.corpus_identity)
             lock.enter_context(claim(out, RUN))
             preparation.carry_out(world)
 
         world.from_first(prepare)
-        train_in(config, RunFolder(out), probes, world)
+        train_in(config, RunFolder(out), probes, world, config.task)
         return world.rank == 0
 
 
-def train_in(config: Config, folder: RunFolder, probes: list[ScheduledProbe], world: World) -> None:
-    """In a folder that is prepared and locked."""
+def train_in(
+    config: Config, folder: RunFolder, probes: list[ScheduledProbe], world: World, tasks: Sequence[Any]
+) -> None:
+    """In a folder that is prepared and locked. `tasks` are those that this command names, whose code may be run."""
     corpus = folder.corpus()
+    material = material_of(folder, corpus, tasks)
     batches = batches_of(folder, corpus)
-    world.from_first(lambda: mend(folder, corpus, config.train, [probe for probe, _ in probes], World(world.device)))
-    world.from_first(lambda: note_rules_seen(folder, corpus, batches))
+    world.from_first(lambda: mend(folder, material, config.train, [probe for probe, _ in probes], World(world.device)))
+    if not corpus.tasks:
+        world.from_first(lambda: note_rules_seen(folder, corpus, batches))
     state = _starting_state(config, folder, corpus.manifest["vocabulary"], world)
     journal = None
     if world.rank == 0:
@@ -59,7 +63,7 @@ def train_in(config: Config, folder: RunFolder, probes: list[ScheduledProbe], wo
             f"{folder.info.parameters:,} parameters on {world.device.type}, "
             f"from step {state.step:,} of {config.train.steps:,}."
         )
-        journal = Journal(folder, config, probes, material_of(folder, corpus), state)
+        journal = Journal(folder, config, probes, material, state)
 
     with _caught_signals() as signals, Bar("Training", config.train.last_step, state.step, world.rank == 0) as bar:
         try:

@@ -129,12 +129,15 @@ def _available(models: ModelSeries, corpus_folder: Path | None, statements: Eval
 def _chosen(references: Sequence[Any], available: _Available) -> list[Probe]:
     if not references:
         names = _USUAL_ON_STATEMENTS if available.statements and not available.corpus else _USUAL
-        return [probe for probe in map(registry.find, names) if available.meets(probe.needs)]
+        probes = [probe for probe in map(registry.find, names) if available.meets(probe.needs)]
+        if available.corpus and available.corpus.tasks:
+            return [registry.find("accuracy"), *(probe for probe in probes if not probe.needs_logic)]
+        return probes
     probes = registry.distinct(map(registry.find, references))
     for probe in probes:
         available.require(probe.needs, probe.name)
     if available.corpus:
-        require_test_sets(probes, available.corpus.manifest["config"]["eval"])
+        require_test_sets(probes, available.corpus.manifest["config"])
     return probes
 
 

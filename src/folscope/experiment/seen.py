@@ -1,23 +1,28 @@
 """What a step saw, and which rules a run sees at all."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from folscope.corpus.stored import codec_of
 from folscope.errors import InputError
 from folscope.experiment.compatibility import TrainSection
 from folscope.store.corpus_folder import TOKENIZER, Corpus
 from folscope.store.files import read_array
 from folscope.store.run_folder import RunFolder
 from folscope.store.shards import NO_SCHEMA, TokenStream
+from folscope.tasks.interface import Example
 from folscope.text.tokenizer import Codec
 from folscope.training.changes import Change, ChangedBatches
 from folscope.training.hyperparameters import CORPUS
-from folscope.training.packing import Batches, Packed
-from folscope.training.plan import mix_at
+from folscope.training.packing import Batches, Packed, Separators
+from folscope.training.plan import mix_at, rows_used
+
+_NEARLY_ALL = 0.97
+_MOST_TOKENS_READ = 10_000_000
 
 
 def batches_of(run: RunFolder, corpus: Corpus, further: Change | None = None) -> Batches:
@@ -26,9 +31,36 @@ def batches_of(run: RunFolder, corpus: Corpus, further: Change | None = None) ->
     first_training = TrainSection(**(lineage.first_training if lineage else config.train).model_dump())
     changes = [*changes_of(run), *([further] if further else [])]
     streams = {CORPUS: corpus.stream} | run.streams(corpus) if changes else run.streams(corpus)
+    codec = codec_of(corpus) if corpus.tasks else None
+    separators = Separators(codec.end, codec.answer) if codec and codec.answer is not None else None
     if changes:
-        return ChangedBatches(streams, first_training, config.model.context, changes)
-    return Batches(streams, first_training, config.model.context)
+        return ChangedBatches(streams, first_training, config.model.context, changes, separators)
+    return Batches(streams, first_training, config.model.context, separators)
+
+
+def was_trained_in(run: RunFolder, corpus: Corpus) -> Callable[[Example], bool]:
+    """Whether a training problem is in the run's batches. They are read only if they leave much of the corpus out."""
+    info, codec = run.trained, codec_of(corpus)
+    last, batch = info.config.train.last_step, info.config.train.model_dump()["batch"]
+    tokens = rows_used(info.curriculum, batch, last)[CORPUS] * info.config.model.context
+    if tokens >= _NEARLY_ALL * corpus.manifest["tokens"] and not info.lineage:
+        return lambda _: True
+    batches, texts = batches_of(run, corpus), set()
+    for step in range(1, last + 1, 1 + last * info.config.model.context * batch // _MOST_TOKENS_READ):
+        texts.update(codec.decode(tokens.tolist() for _, tokens, _, _ in _examples_in(batches, step)))
+
+    def was_trained(problem: Example) -> bool:
+        return f"{codec.as_prompt(problem.prompt).rstrip()} {problem.answer}" in texts
+
+    return was_trained
+
+
+def _examples_in(batches: Batches, step: int) -> Iterator[tuple[int, np.ndarray, int, bool]]:
+    """Each one's row, tokens and schema, and whether its row holds only a part of it."""
+    for number, row in enumerate(batches.rows(step)):
+        for piece in row.pieces[row.leading :]:
+            for tokens, schema, cut in batches.packings[row.source].stream.examples(*piece):
+                yield number, tokens, schema, cut
 
 
 def changes_of(run: RunFolder) -> Iterator[Change]:
@@ -45,12 +77,12 @@ def seen(run: RunFolder, step: int, moved_corpus: Path | None = None) -> list[di
         raise InputError(f"{run.path}: its updates are numbered from 1 to {steps:,}.")
     batches, codec = batches_of(run, corpus), Codec.load(run.path / TOKENIZER)
     examples = []
-    for number, row in enumerate(batches.rows(step)):
-        for piece in row.pieces[row.leading :]:
-            for tokens, schema, cut in batches.packings[row.source].stream.examples(*piece):
-                rule = None if schema == NO_SCHEMA else corpus.schemas["rule"][schema].as_py()
-                (text,) = codec.decode([tokens.tolist()])
-                examples.append({"row": number, "source": row.source, "rule": rule, "text": text, "cut": cut})
+    rows = batches.rows(step)
+    for number, tokens, schema, cut in _examples_in(batches, step):
+        tags = {} if schema == NO_SCHEMA else corpus.tags.iloc[schema].dropna().to_dict()
+        (text,) = codec.decode([tokens.tolist()])
+        example = {"row": number, "source": rows[number].source, "rule": tags.get("rule"), "text": text, "cut": cut}
+        examples.append(example | {tag: value for tag, value in tags.items() if tag not in example})
     return examples
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from folscope.errors import InputError
 from folscope.experiment import building, capacity, cluster, launch
-from folscope.experiment.building import Ingredients
+from folscope.experiment.building import CorpusRecipe
 from folscope.experiment.config import Config
 from folscope.experiment.journal import probes_of
 from folscope.experiment.preparation import disk_needed, earlier_run, peak_memory, require_test_sets
@@ -27,20 +27,19 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
     devices: set[str] = {run.config.train.device for run in plan.runs if run.wanted}
     slurm = cluster.SlurmExecutor(plan.slurm, out / "slurm", devices) if on_slurm else None
     runs = [run for run in plan.runs if run.wanted or (out / "runs" / run.name).exists()]
-    corpora: dict[Path, Ingredients] = {}
+    corpora: dict[Path, CorpusRecipe] = {}
     waiting: list[tuple[PlannedRun, Path]] = []
     needed = 0
     for run in (run for run in runs if run.wanted):
         config = run.config
-        recipe = building.recipe(config.corpus, config.eval)
-        corpus = out / "corpora" / _digest(recipe)
-        if corpus not in corpora:
-            corpora[corpus] = building.ingredients(config.corpus, config.eval)
+        recipe = config.recipe()
+        corpus = out / "corpora" / _digest(recipe.identity)
+        recipe = corpora.setdefault(corpus, recipe)
         probes = [probe for probe, _ in probes_of(config)]
-        require_test_sets(probes, recipe["eval"])
-        info = earlier_run(out / "runs" / run.name, config.identity(recipe))
+        require_test_sets(probes, recipe.identity)
+        info = earlier_run(out / "runs" / run.name, config.identity(recipe.identity))
         if info is None:
-            needed += sum(disk_needed(config, corpora[corpus].codec.size).values())
+            needed += sum(disk_needed(config, corpora[corpus].vocabulary).values())
         recorded = {name: probe.code for name, probe in info.user_probes.items()} if info else {}
         has_new_probe = any(probe.code and recorded.get(probe.name) != probe.code for probe in probes)
         if (
@@ -51,7 +50,7 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
             or _is_damaged(out / "runs" / run.name)
         ):
             waiting.append((run, corpus))
-    needed += sum(inputs.bytes_on_disk for corpus, inputs in corpora.items() if not (corpus / MANIFEST).exists())
+    needed += sum(recipe.bytes_on_disk for corpus, recipe in corpora.items() if not (corpus / MANIFEST).exists())
     capacity.require_space(out, needed)
 
     with claim(out, SWEEP):
@@ -62,11 +61,11 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
         wanted = sum(run.wanted for run in runs)
         for note in [*plan.notes, f"{wanted - len(waiting)} of {wanted} runs have finished."]:
             say(note)
-        for corpus, inputs in corpora.items():
-            building.build(inputs, corpus)
+        for corpus, recipe in corpora.items():
+            building.build(recipe, corpus)
         todo = [launch.job_for(run.name, _without_users_claims(run.config), out, corpus) for run, corpus in waiting]
         on_gpu = any(run.config.train.device != "cpu" for run, _ in waiting)
-        peak = max((peak_memory(run.config, corpora[corpus].codec.size) for run, corpus in waiting), default=1)
+        peak = max((peak_memory(run.config, corpora[corpus].vocabulary) for run, corpus in waiting), default=1)
         executor = slurm or launch.LocalExecutor(launch.slots(jobs, on_gpu, peak), on_gpu)
         return launch.carry_out(todo, executor, launch.Progress("runs", wanted, finished=wanted - len(waiting)))
 

@@ -85,7 +85,7 @@ def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[
         SweepConfig, {key: table.pop(key) for key in SweepConfig.model_fields if key in table}, str(source)
     )
     base = validated(Config, table, str(source)).seeded()
-    table = merged(table, {"corpus": {"seed": base.corpus.seed}})
+    table = merged(table, {"corpus": {"seed": base.corpus.seed}, "problems": {"seed": base.problems.seed}})
     grid = cells_of(sweep.grid, str(source))
     if grid and sweep.arms:
         raise InputError(f"{source}: a grid makes its own arms. Remove [arms] or [grid].")

@@ -99,18 +99,22 @@ def _as_one_source(readings: list[Read]) -> Source | None:
     return None
 
 
-def _of_folio_row(line: int, row: FolioRow, seconds: float) -> dict[str, Any]:
-    try:
-        readings = read_together([*map(_as_premises, row.premises), row.conclusion or ""])
-    except MalformedText as error:
-        return _malformed(line, error.text, error) | {"label": row.label}
+def folio_statement(row: FolioRow) -> tuple[Statement, list[Read]]:
+    """Its premises and conclusion, whose names are read together."""
+    readings = read_together([*map(_as_premises, row.premises), row.conclusion or ""])
     *given, asked = (reading.statement for reading in readings)
     for text, statement in zip([*row.premises, row.conclusion or ""], [*given, asked], strict=True):
         if len(statement.conclusions) > 1 or (statement is asked and statement.premises):
-            fault = Malformed("expected one formula, found premises and a conclusion")
-            return _malformed(line, text, fault) | {"label": row.label}
+            raise MalformedText(Malformed("expected one formula, found premises and a conclusion"), text)
     premises = [formula for statement in given for formula in statement.premises or statement.conclusions]
-    conclusion = asked.conclusions[0]
+    return Statement(tuple(premises), asked.conclusions), readings
+
+
+def _of_folio_row(line: int, row: FolioRow, seconds: float) -> dict[str, Any]:
+    try:
+        (premises, (conclusion,)), readings = folio_statement(row)
+    except MalformedText as error:
+        return _malformed(line, error.text, error) | {"label": row.label}
     follows, refuted = (prove(Statement(tuple(premises), (c,)), seconds) for c in (conclusion, negation(conclusion)))
     outcomes = {("valid", "invalid"): "True", ("invalid", "valid"): "False", ("invalid", "invalid"): "Uncertain"}
     verdict = outcomes.get((follows.verdict, refuted.verdict), "unknown")

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from folscope.settings import Count, Section, added
+from folscope.settings import Count, Natural, Section, added
 
 GPT2_SCALE = 0.02  # the standard deviation of GPT-2's initial weights
 _VOCABULARY_MULTIPLE = 64
@@ -16,6 +16,8 @@ class ModelConfig(Section):
     width: Annotated[Count, Field(le=65_536)] = 64
     context: Annotated[Count, Field(ge=16, le=10_000_000)] = 128
     positions: Literal["learned", "rotary"] = "learned"
+    convolution: Annotated[Natural, Field(le=16)] = added(0)
+    activation: Literal["gelu", "relu2"] = added("gelu")
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     bias: bool = False
     tied: bool = True

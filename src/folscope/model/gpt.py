@@ -1,16 +1,17 @@
-"""GPT-2, with learned or rotary positions."""
+"""The plain GPT. Each activation passes a named point, and `fast.py` has quicker modules that are tested against it."""
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from folscope.model import small_attention
 from folscope.model.architecture import GPT2_SCALE, Architecture
-from folscope.model.products import Linear
+
+
+class HookPoint(nn.Identity):
+    """Where an activation can be read or changed. `hooks.py` gives each one its name in TransformerLens."""
 
 
 class Rotation(NamedTuple):
@@ -27,75 +28,114 @@ class Rotation(NamedTuple):
         return torch.addcmul(x * self.cos, partners, self.sin).to(x.dtype)
 
 
-class KVCache:
-    """One layer's keys and values so far, with room for `capacity` positions."""
+class Cache:
+    """What each module has read so far, so that decoding can go on one token at a time."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.length = 0
-        self._stored: Tensor | None = None  # [2, batch, head, capacity, head width]
+        self._stored: dict[object, Tensor] = {}
 
-    def extended(self, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
-        batch, heads, time, width = k.shape
-        if self._stored is None:
-            self._stored = k.new_empty(2, batch, heads, self.capacity, width)
-        keys, values = self._stored[..., : self.length + time, :]
-        keys[:, :, self.length :] = k
-        values[:, :, self.length :] = v
-        self.length += time
-        return keys, values
+    def extended(self, key: object, x: Tensor) -> Tensor:
+        """From [..., time, width] to all that came under this key: [..., length + time, width]."""
+        if key not in self._stored:
+            self._stored[key] = x.new_empty(*x.shape[:-2], self.capacity, x.shape[-1])
+        so_far = self._stored[key][..., : self.length + x.shape[-2], :]
+        so_far[..., self.length :, :] = x
+        return so_far
 
 
-def _split(qkv: Tensor, rotation: Rotation | None) -> tuple[Tensor, Tensor, Tensor]:
-    q, k, v = (part.transpose(1, 2) for part in qkv.unbind(2))  # each [batch, head, time, head width]
-    if rotation is not None:
-        q, k = rotation.apply(q), rotation.apply(k)
-    return q, k, v
+class Layout(NamedTuple):
+    """Where the tokens of a batch stand, and which of them each one may see."""
+
+    places: Tensor  # in its own example: [batch or 1, time]
+    visible: Tensor  # [batch or 1, 1, query, key]
+    is_causal: bool  # whether `visible` is simply the lower triangle
+    rotation: Rotation | None
+    cache: Cache | None
 
 
 class Attention(nn.Module):
     def __init__(self, config: Architecture) -> None:
         super().__init__()
         self.heads = config.heads
-        self.dropout = config.dropout
-        self.qkv = Linear(config.width, 3 * config.width, config.bias)
-        self.out = Linear(config.width, config.width, config.bias)
+        self.qkv = nn.Linear(config.width, 3 * config.width, config.bias)
+        self.out = nn.Linear(config.width, config.width, config.bias)
+        self.drop = nn.Dropout(config.dropout)
+        self.hook_q, self.hook_k, self.hook_v = HookPoint(), HookPoint(), HookPoint()
+        self.hook_pattern, self.hook_z = HookPoint(), HookPoint()
 
-    def project(self, x: Tensor, rotation: Rotation | None) -> tuple[Tensor, Tensor, Tensor]:
-        return _split(self._qkv(x), rotation)
+    def forward(self, x: Tensor, layout: Layout) -> Tensor:
+        q, k, v = self.qkv(x).unflatten(-1, (3, self.heads, -1)).unbind(2)  # each [batch, time, head, head width]
+        q, k, v = self.hook_q(q), self.hook_k(k), self.hook_v(v)
+        q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)  # each [batch, head, time, head width]
+        if layout.rotation:
+            q, k = layout.rotation.apply(q), layout.rotation.apply(k)
+        if layout.cache:
+            k, v = layout.cache.extended((self, "k"), k), layout.cache.extended((self, "v"), v)
+        z = self.hook_z(self.attend(q, k, v, layout).transpose(1, 2))  # [batch, time, head, head width]
+        return self.out(z.flatten(2))  # [batch, time, width]
 
-    def _qkv(self, x: Tensor) -> Tensor:
-        return self.qkv(x).unflatten(-1, (3, self.heads, -1))  # [batch, time, 3, head, head width]
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout) -> Tensor:
+        scores = q @ k.mT / math.sqrt(q.shape[-1])  # [batch, head, query, key]
+        pattern = self.hook_pattern(scores.masked_fill(~layout.visible, -torch.inf).softmax(-1))
+        return self.drop(pattern) @ v  # [batch, head, time, head width]
 
-    def forward(self, x: Tensor, rotation: Rotation | None, cache: KVCache | None = None) -> Tensor:
-        qkv = self._qkv(x)
-        if self.training and not self.dropout and rotation and small_attention.suits(qkv, rotation.cos):
-            return self.out(small_attention.SmallAttention.apply(qkv, *rotation).flatten(2))
-        q, k, v = _split(qkv, rotation)
-        from_start = cache is None or cache.length == 0  # later, the one new token may see every key
-        if cache is not None:
-            k, v = cache.extended(k, v)
-        dropout = self.dropout if self.training else 0.0
-        mixed = F.scaled_dot_product_attention(q, k, v, dropout_p=dropout, is_causal=from_start)
-        return self.out(mixed.transpose(1, 2).flatten(2))  # [batch, time, width]
+
+class ShortConvolution(nn.Module):
+    """A Canon layer (arXiv 2512.17351): each channel gains a weighted sum of itself over the last few tokens."""
+
+    def __init__(self, config: Architecture) -> None:
+        super().__init__()
+        self.taps = nn.Parameter(torch.zeros(config.convolution, config.width))  # by distance back
+
+    def forward(self, x: Tensor, layout: Layout) -> Tensor:
+        time, reach = x.shape[1], len(self.taps) - 1
+        past = layout.cache.extended(self, x)[:, -(time + reach) :] if layout.cache else x
+        past = F.pad(past, (0, 0, time + reach - past.shape[1], 0))  # [batch, reach + time, width]
+        mixed = x
+        for distance, tap in enumerate(self.taps):
+            in_same_example = (layout.places >= distance)[..., None]
+            mixed = mixed + tap * past[:, reach - distance :][:, :time] * in_same_example
+        return mixed
+
+
+class SquaredReLU(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        positive = F.relu(x)
+        return positive * positive
 
 
 class Block(nn.Module):
     def __init__(self, config: Architecture) -> None:
         super().__init__()
         self.parallel = config.parallel
-        self.gelu = config.gelu
+        self.activation = nn.GELU(config.gelu) if config.activation == "gelu" else SquaredReLU()
         self.attention_norm = nn.LayerNorm(config.width, config.epsilon, bias=config.bias)
         self.attention = Attention(config)
         self.mlp_norm = nn.LayerNorm(config.width, config.epsilon, bias=config.bias)
-        self.up = Linear(config.width, config.hidden, config.bias)
-        self.down = Linear(config.hidden, config.width, config.bias)
+        self.up = nn.Linear(config.width, config.hidden, config.bias)
+        self.down = nn.Linear(config.hidden, config.width, config.bias)
+        self.attention_convolution = ShortConvolution(config) if config.convolution else None
+        self.mlp_convolution = ShortConvolution(config) if config.convolution else None
         self.drop = nn.Dropout(config.dropout)
+        self.hook_resid_pre, self.hook_resid_mid, self.hook_resid_post = HookPoint(), HookPoint(), HookPoint()
+        self.hook_attn_out, self.hook_mlp_out = HookPoint(), HookPoint()
+        self.hook_pre, self.hook_post = HookPoint(), HookPoint()
 
-    def forward(self, x: Tensor, rotation: Rotation | None, cache: KVCache | None = None) -> Tensor:
-        attended = x + self.drop(self.attention(self.attention_norm(x), rotation, cache))
-        hidden = self.up(self.mlp_norm(x if self.parallel else attended))  # [batch, time, 4 × width]
-        return attended + self.drop(self.down(F.gelu(hidden, approximate=self.gelu)))
+    def forward(self, x: Tensor, layout: Layout) -> Tensor:
+        before = self.hook_resid_pre(x)  # [batch, time, width]
+        x = self.attention_norm(before)
+        if self.attention_convolution:
+            x = self.attention_convolution(x, layout)
+        attended = self.hook_resid_mid(before + self.hook_attn_out(self.drop(self.attention(x, layout))))
+
+        x = self.mlp_norm(before if self.parallel else attended)
+        if self.mlp_convolution:
+            x = self.mlp_convolution(x, layout)
+        x = self.hook_pre(self.up(x))  # [batch, time, 4 × width]
+        x = self.hook_post(self.activation(x))
+        return self.hook_resid_post(attended + self.hook_mlp_out(self.drop(self.down(x))))
 
 
 class GPT(nn.Module):
@@ -110,6 +150,7 @@ class GPT(nn.Module):
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
         self.norm = nn.LayerNorm(config.width, config.epsilon, bias=config.bias)
         self.output = None if config.tied else nn.Linear(config.width, config.vocabulary, bias=False)
+        self.hook_embed = HookPoint()
 
     @property
     def unembedding(self) -> Tensor:
@@ -123,50 +164,41 @@ class GPT(nn.Module):
     def layers(self) -> list[Block]:
         return cast(list[Block], list(self.blocks))
 
-    def embed(self, ids: Tensor, start: int = 0) -> tuple[Tensor, Rotation | None]:
-        places = torch.arange(start, start + ids.shape[1], device=ids.device)
-        if self.positions is not None:
-            return self.drop(self.tokens(ids) + self.positions(places)), None
-        return self.drop(self.tokens(ids)), self.rotation(places)
+    def forward(self, ids: Tensor) -> Tensor:
+        return F.linear(self.hidden(ids), self.unembedding)
 
-    def rotation(self, places: Tensor) -> Rotation:
+    def hidden(self, ids: Tensor, places: Tensor | None = None, cache: Cache | None = None) -> Tensor:
+        """What the output layer reads: [batch, time, width].
+
+        For rows of several examples that cannot see each other, `places` has each token's place in its own.
+        """
+        layout = self._layout(ids.shape[1], places, cache)
+        x = self.hook_embed(self.tokens(ids))
+        if self.positions:
+            x = x + self.positions(layout.places)
+        x = self.drop(x)
+        for block in self.blocks:
+            x = block(x, layout)
+        if cache:
+            cache.length += ids.shape[1]
+        return self.norm(x)
+
+    def _layout(self, time: int, places: Tensor | None, cache: Cache | None) -> Layout:
+        start = cache.length if cache else 0
+        keys = torch.arange(start + time, device=self.device)
+        queries = keys[start:]
+        is_causal = places is None and start == 0
+        places = queries[None] if places is None else places
+        distance = queries[:, None] - keys  # [query, key]
+        visible = (distance >= 0) & (distance <= places[:, None, :, None])
+        rotation = self._rotation(queries) if self.config.positions == "rotary" else None  # only distances matter
+        return Layout(places, visible, is_causal, rotation, cache)
+
+    def _rotation(self, places: Tensor) -> Rotation:
         width = int(self.config.head_width * self.config.rotary_share)
         wavelengths = self.config.rotary_base ** (torch.arange(0, width, 2, device=places.device) / width)
         angles = places[:, None] / wavelengths  # [time, rotated width / 2]
         return Rotation(angles.cos().repeat(1, 2), torch.cat([-angles.sin(), angles.sin()], 1))
-
-    def hidden(self, ids: Tensor, caches: list[KVCache] | None = None) -> Tensor:
-        """What the output layer reads: [batch, time, width]. Once `caches` are filled, `ids` is one token long."""
-        x, rotation = self.embed(ids, start=caches[0].length if caches else 0)
-        for layer, block in enumerate(self.blocks):
-            x = block(x, rotation, caches[layer] if caches else None)
-        return self.norm(x)
-
-    def forward(self, ids: Tensor) -> Tensor:
-        return F.linear(self.hidden(ids), self.unembedding)
-
-
-class LayerTrace(NamedTuple):
-    """What one block read, did and wrote. Its attention is in float64."""
-
-    block: Block
-    before: Tensor  # the residual stream: [batch, time, width]
-    attention: Tensor  # [batch, head, query, key]
-    values: Tensor  # [batch, head, time, head width]
-    after: Tensor
-
-
-def trace(model: GPT, ids: Tensor) -> Iterator[LayerTrace]:
-    x, rotation = model.embed(ids)
-    time = ids.shape[1]
-    future = torch.ones(time, time, dtype=torch.bool, device=ids.device).triu(1)
-    for block in model.layers:
-        q, k, v = (part.double() for part in block.attention.project(block.attention_norm(x), rotation))
-        scores = q @ k.mT / q.shape[-1] ** 0.5
-        attention = scores.masked_fill(future, -torch.inf).softmax(-1)
-        after = block(x, rotation)
-        yield LayerTrace(block, x, attention, v, after)
-        x = after
 
 
 def initialised(config: Architecture, seed: int) -> GPT:
@@ -185,6 +217,8 @@ def initialised(config: Architecture, seed: int) -> GPT:
 def _initial_scale(name: str, config: Architecture) -> float:
     if name in ("tokens.weight", "positions.weight"):
         return config.embedding_scale
+    if name.endswith("taps"):
+        return 1 / math.sqrt(3 * config.convolution)  # as PyTorch's convolutions have
     writes_to_stream = name.endswith(("out.weight", "down.weight"))
     return GPT2_SCALE / math.sqrt(2 * config.layers) if writes_to_stream else GPT2_SCALE
 

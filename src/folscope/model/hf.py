@@ -22,7 +22,7 @@ _BLOCK = [
     ("up", "mlp.c_fc", "mlp.dense_h_to_4h"),
     ("down", "mlp.c_proj", "mlp.dense_4h_to_h"),
 ]
-_GELU = {"gelu": "none", "gelu_new": "tanh", "gelu_fast": "tanh", "gelu_pytorch_tanh": "tanh"}
+_GELU = {"gelu": "none", "gelu_new": "tanh", "gelu_fast": "tanh", "gelu_pytorch_tanh": "tanh", "relu2": "none"}
 _TOKENIZER_FILES = ("*.json", "merges.txt", "vocab.txt", "*.model")
 _FILES = (*_TOKENIZER_FILES, "*.safetensors")
 
@@ -142,7 +142,8 @@ def to_hf(model: GPT, end: int) -> Any:
     }
     shared |= {"hidden_size": config.width, "num_hidden_layers": config.layers, "num_attention_heads": config.heads}
     shared |= {"max_position_embeddings": config.context}
-    activation = "gelu" if config.gelu == "none" else "gelu_new"
+    gelu = "gelu" if config.gelu == "none" else "gelu_new"
+    activation = gelu if config.activation == "gelu" else config.activation
     if config.positions == "learned":
         dropout = dict.fromkeys(["resid_pdrop", "embd_pdrop", "attn_pdrop"], config.dropout)
         hf_config = transformers.GPT2Config(**shared, **dropout, n_inner=config.hidden, activation_function=activation)
@@ -165,7 +166,7 @@ def to_hf(model: GPT, end: int) -> Any:
 
 
 def is_like_ours(hf_config: Any) -> bool:
-    """GPT-2 and GPT-NeoX, with GELU and the usual scaling and rotation of attention."""
+    """GPT-2 and GPT-NeoX, with GELU or squared ReLU and the usual scaling and rotation of attention."""
     if hf_config.model_type == "gpt2":
         is_usual = hf_config.scale_attn_weights and not hf_config.scale_attn_by_inverse_layer_idx
         return bool(is_usual) and hf_config.activation_function in _GELU
@@ -201,5 +202,6 @@ def _architecture(hf_model: Any) -> Architecture:
         "width": hf_config.hidden_size,
     }
     sizes |= {"context": hf_config.max_position_embeddings, "vocabulary": hf_config.vocab_size}
+    particular["activation"] = "relu2" if activation == "relu2" else "gelu"
     tied = hf_model.get_output_embeddings().weight is hf_model.get_input_embeddings().weight
     return Architecture.model_validate(particular | sizes | {"bias": True, "tied": tied, "gelu": _GELU[activation]})

@@ -40,7 +40,7 @@ class _Product(torch.autograd.Function):
         return product(gradients, weight).view_as(x), to_weight
 
 
-class Linear(nn.Linear):
+class FastLinear(nn.Linear):
     """Outside training it keeps to PyTorch's own product, whose long sums round a little less."""
 
     def forward(self, x: Tensor) -> Tensor:

@@ -16,9 +16,10 @@ _CONTEXTS = range(129, 513)
 _WIDEST_HEAD = 32
 
 
-def suits(qkv: Tensor, cos: Tensor) -> bool:
-    plain = qkv.is_cpu and qkv.dtype == torch.float32 and not torch.compiler.is_compiling()
-    time, width = qkv.shape[1], qkv.shape[-1]
+def suits(x: Tensor, heads: int, cos: Tensor) -> bool:
+    is_fp32 = x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    plain = x.is_cpu and is_fp32 and not torch.compiler.is_compiling()
+    time, width = x.shape[1], x.shape[-1] // heads
     return plain and time in _CONTEXTS and width <= _WIDEST_HEAD and cos.shape[-1] == width
 
 
@@ -41,10 +42,13 @@ def _rotate(x: Tensor, cos: Tensor, sin: Tensor, out: Tensor) -> None:
 
 
 class SmallAttention(torch.autograd.Function):
-    """From qkv [batch, time, 3, head, head width] to the mixed values [batch, time, head, head width]."""
+    """From qkv [batch, time, 3, head, head width] to the mixed values [batch, time, head, head width].
+
+    `visible` [batch, 1, query, key] may hide more keys than the future.
+    """
 
     @staticmethod
-    def forward(context: Any, qkv: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    def forward(context: Any, qkv: Tensor, cos: Tensor, sin: Tensor, visible: Tensor | None) -> Tensor:
         batch, time, _, heads, width = qkv.shape
         by_head = qkv.permute(2, 0, 3, 1, 4)  # [3, batch, head, time, head width]
         packed = torch.empty(by_head.shape, dtype=qkv.dtype)
@@ -55,7 +59,11 @@ class SmallAttention(torch.autograd.Function):
         mixed = qkv.new_empty(batch, time, heads, width)
         probabilities = []
         for start, stop in _blocks(time):
-            scores = torch.baddbmm(_mask(start, stop), q[:, start:stop], k[:, :stop].mT, alpha=width**-0.5)
+            if visible is None:
+                scores = torch.baddbmm(_mask(start, stop), q[:, start:stop], k[:, :stop].mT, alpha=width**-0.5)
+            else:
+                scores = (q[:, start:stop] * width**-0.5) @ k[:, :stop].mT
+                scores.unflatten(0, (batch, heads)).add_(torch.where(visible[..., start:stop, :stop], 0, -torch.inf))
             probabilities.append(scores.softmax(-1))  # [batch × head, block, stop]
             block = probabilities[-1] @ v[:, :stop]
             mixed[:, start:stop] = block.unflatten(0, (batch, heads)).transpose(1, 2)
@@ -63,7 +71,7 @@ class SmallAttention(torch.autograd.Function):
         return mixed
 
     @staticmethod
-    def backward(context: Any, mixed_grad: Tensor) -> tuple[Tensor, None, None]:
+    def backward(context: Any, mixed_grad: Tensor) -> tuple[Tensor, None, None, None]:
         packed, cos, sin, *probabilities = context.saved_tensors
         batch, time, heads, width = mixed_grad.shape
         q, k, v = packed.flatten(1, 2)
@@ -86,4 +94,4 @@ class SmallAttention(torch.autograd.Function):
         by_head = qkv_grad.permute(2, 0, 3, 1, 4)
         _rotate(packed_grad[:2], cos * width**-0.5, sin * -(width**-0.5), out=by_head[:2])  # back again
         by_head[2] = packed_grad[2]
-        return qkv_grad, None, None
+        return qkv_grad, None, None, None

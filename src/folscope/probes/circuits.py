@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from folscope.probes.heads import Heads, Weights, centred
+from folscope.probes.heads import Heads, OurHeads, Weights, centred
 from folscope.probes.subject import Material, Subject
 from folscope.store.records import Record
 
@@ -42,8 +42,8 @@ def _eigenvalues(matrices: Tensor) -> Tensor:
 def from_weights(heads: Heads, previous_token: Tensor, trained: Sequence[int] | None) -> dict[str, Tensor]:
     """[layer, head] for each measure. AB and BA share their non-zero eigenvalues, so we solve head-sized products."""
     weights, device = heads.weights, heads.model.device
-    if weights is None:
-        return {}
+    if weights is None or (isinstance(heads, OurHeads) and heads.model.config.convolution):
+        return {}  # after a convolution, a head's weights act on a mixture of tokens
     unembed_embed, embed_embed = _round_trips(weights, torch.arange(weights.vocabulary, device=device))
     round_trips = {"ov_positivity": unembed_embed}
     if trained is not None:

@@ -12,7 +12,7 @@ import numpy as np
 from folscope.probes.means import example_means
 from folscope.probes.scoring import Scorer
 from folscope.probes.subject import Subject
-from folscope.store.evalset import Example
+from folscope.store.evalset import TextExample
 from folscope.store.records import Record
 from folscope.text.alignment import Encoded, encode
 
@@ -49,7 +49,7 @@ class _Conclusions:
         return self.fits & (np.bincount(self.encoded.owner, wrong) == 0)
 
 
-def _first_half(examples: list[Example]) -> list[Example]:
+def _first_half(examples: list[TextExample]) -> list[TextExample]:
     """Of each rule's, since this runs at many more steps than the probe `completions`, which takes them all."""
     left = Counter(example.rule for example in examples)
     chosen = []

@@ -88,6 +88,17 @@ def built_in(sets: Mapping[str, SetDescription]) -> dict[str, Declaration]:
             ],
             analysed="named",
         ),
+        "accuracy": Declaration(
+            {
+                "accuracy": _share("accuracy", nearest="nearest_accuracy"),
+                "step_accuracy": _share("accuracy of single steps"),
+                "first_word_accuracy": _share("accuracy of a step's first word"),
+                "later_words_accuracy": _share("accuracy of a step's later words"),
+                "share": Metric(label="answers", unit="share"),
+            },
+            analysed="overall",
+            unanalysed_metrics=["share"],
+        ),
         "conclusions": Declaration({"accuracy": _share("accuracy of conclusions")}, analysed="overall"),
         "completions": Declaration(
             {"correct": _share("correct completions"), "share": Metric(label="completions", unit="share")},

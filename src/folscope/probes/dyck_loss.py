@@ -13,7 +13,7 @@ from folscope.probes.loss import EncodedSet
 from folscope.probes.means import Means
 from folscope.probes.scoring import Scorer
 from folscope.probes.subject import Material, Subject
-from folscope.store.evalset import Example
+from folscope.store.evalset import TextExample
 from folscope.store.records import Record
 from folscope.text.alignment import Encoded, encode
 
@@ -123,7 +123,7 @@ class _Variant:
 class _Merged:
     """The sets as the tokenizer encodes whole strings. Each is small, so all are scored in one pass."""
 
-    def __init__(self, sets: dict[str, list[Example]], subject: Subject) -> None:
+    def __init__(self, sets: dict[str, list[TextExample]], subject: Subject) -> None:
         codec = subject.material.codec
         self.sets = [EncodedSet(f"{name}-merged", examples, subject) for name, examples in sets.items()]
         encoded = encode(codec, [example.text for examples in sets.values() for example in examples])

@@ -6,6 +6,7 @@ Matrices act on row vectors. A norm's gain is folded into the weights beside it,
 import copy
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 import torch
@@ -13,7 +14,8 @@ from torch import Tensor, nn
 
 from folscope.errors import InputError
 from folscope.model import hf
-from folscope.model.gpt import GPT, initialised, trace
+from folscope.model.gpt import GPT, initialised
+from folscope.model.hooks import activations
 
 LLAMA_FAMILY = ("llama", "mistral", "smollm3", "qwen2", "qwen3", "olmo", "olmo2", "olmo3")
 _OUTPUT_NAMES = ("o_proj", "out_proj", "c_proj", "dense")
@@ -73,7 +75,9 @@ class OurHeads:
         return HeadWeights(w_q, w_k, w_v, w_o)
 
     def attend(self, ids: Tensor) -> Iterator[Attended]:
-        return (Attended(layer.attention, layer.attention @ layer.values) for layer in trace(self.model, ids))
+        names = [(f"blocks.{layer}.attn.hook_pattern", f"blocks.{layer}.attn.hook_z") for layer in range(self.layers)]
+        kept = activations(self.model, ids, chain(*names))
+        return (Attended(kept[pattern].double(), kept[z].double().transpose(1, 2)) for pattern, z in names)
 
     def untrained(self, seed: int) -> "OurHeads":
         return OurHeads(initialised(self.model.config, seed).to(self.model.device).eval())

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from folscope.model.fast import accelerated
 from folscope.model.gpt import GPT, with_weights
 from folscope.probes.interface import Measure
 from folscope.probes.subject import Subject
@@ -37,6 +38,7 @@ def measured(measure: Measure, subject: Subject, gradients: bool = False, is_use
     model = subject.model
     if isinstance(model, GPT):
         model = with_weights(model.config, {name: weight.clone() for name, weight in model.state_dict().items()})
+        model = model if is_users else accelerated(model)
     elif is_users:
         model = copy.deepcopy(model)
     precision = torch.autocast("cpu", torch.bfloat16, enabled=subject.material.cpu_bf16 and not is_users)

@@ -11,16 +11,16 @@ from folscope.probes.means import Means
 from folscope.probes.scoring import Scorer
 from folscope.probes.subject import Subject
 from folscope.probes.trigram import trigram
-from folscope.store.evalset import Example, SetDescription
+from folscope.store.evalset import SetDescription, TextExample
 from folscope.store.records import Record
-from folscope.text.alignment import encode, shares
+from folscope.text.alignment import REST, encode, shares
 
 
 class EncodedSet:
     """A test set under one tokenizer."""
 
     def __init__(
-        self, name: str, examples: list[Example], subject: Subject, description: SetDescription | None = None
+        self, name: str, examples: list[TextExample], subject: Subject, description: SetDescription | None = None
     ) -> None:
         self.name = name
         self.examples = examples
@@ -106,6 +106,12 @@ def encoded_set(subject: Subject, name: str) -> EncodedSet:
 def measure(subject: Subject) -> Iterator[Record]:
     for name in subject.material.sets_of("text"):
         yield from encoded_set(subject, name).records(subject)
+    for name in subject.material.sets_of("problems"):  # on their answers alone
+        test_set = encoded_set(subject, name)
+        losses = test_set.per_symbol(test_set.scorer.losses(subject.predictor))
+        yield from Means(test_set.shares.owner[test_set.shares.symbol != REST]).records(
+            "loss", losses[test_set.shares.symbol != REST], set=name
+        )
 
 
 def baseline(subject: Subject) -> Iterator[Record]:

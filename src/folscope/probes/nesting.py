@@ -10,7 +10,7 @@ from folscope.corpus.schema import TRAIN
 from folscope.probes.loss import EncodedSet
 from folscope.probes.means import Means, example_means
 from folscope.probes.subject import Subject
-from folscope.store.evalset import Example
+from folscope.store.evalset import TextExample
 from folscope.store.records import Record
 
 SET = "nesting"
@@ -18,7 +18,7 @@ SET = "nesting"
 
 def _candidates(subject: Subject) -> EncodedSet:
     texts = (text for example in subject.material.examples(SET) for text in (example.text, *example.alternatives))
-    return EncodedSet(SET, [Example(subject.material.codec.as_prompt(text)) for text in texts], subject)
+    return EncodedSet(SET, [TextExample(subject.material.codec.as_prompt(text)) for text in texts], subject)
 
 
 def measure(subject: Subject) -> Iterator[Record]:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from folscope.model.gpt import GPT, KVCache
+from folscope.model.gpt import GPT, Cache
 from folscope.model.products import product
 
 _LONGEST = 2048  # no test example comes near it, and some models state no limit
@@ -52,8 +52,8 @@ class GPTPredictor:
         return hidden @ output if torch.is_grad_enabled() else product(hidden, output)
 
     def reader(self, capacity: int) -> Callable[[Tensor], Tensor]:
-        caches: list[KVCache] = [KVCache(capacity) for _ in self.model.blocks]
-        return lambda ids: self.model.hidden(ids, caches)[:, -1] @ self.model.unembedding.T
+        cache = Cache(capacity)
+        return lambda ids: self.model.hidden(ids, cache=cache)[:, -1] @ self.model.unembedding.T
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 from folscope import extensions
 from folscope.errors import InputError
 from folscope.probes import (
+    accuracy,
     circuits,
     completions,
     conclusions,
@@ -26,19 +27,36 @@ BUILT_IN = {
     probe.name: probe
     for probe in [
         Probe("loss", loss.measure, loss.baseline, needs="statements"),
-        Probe("roles", roles.measure, needs="statements"),
-        Probe("conclusions", conclusions.measure, needs="corpus", family="conclusions"),
-        Probe("completions", completions.measure, needs="corpus", family="conclusions", skips_step_0=True),
-        Probe("contrasts", contrasts.measure, needs="corpus", family="contrasts"),
-        Probe("nesting", nesting.measure, nesting.baseline, needs="corpus", family="nesting"),
-        Probe("dyck", dyck_loss.measure, dyck_loss.baseline, needs="corpus"),
-        Probe("dyck-controls", dyck_loss.measure_controls, dyck_loss.baseline_controls, needs="corpus"),
-        Probe("pairs", pairs.measure, pairs.baseline, needs="corpus"),
-        Probe("generation", generation.measure, needs="statements"),
+        Probe("accuracy", accuracy.measure, accuracy.baseline, needs="corpus", details=("completions",)),
+        Probe("roles", roles.measure, needs="statements", needs_logic=True),
+        Probe("conclusions", conclusions.measure, needs="corpus", family="conclusions", needs_logic=True),
+        Probe(
+            "completions",
+            completions.measure,
+            needs="corpus",
+            family="conclusions",
+            skips_step_0=True,
+            needs_logic=True,
+            details=("completions",),
+        ),
+        Probe("contrasts", contrasts.measure, needs="corpus", family="contrasts", needs_logic=True),
+        Probe("nesting", nesting.measure, nesting.baseline, needs="corpus", family="nesting", needs_logic=True),
+        Probe("dyck", dyck_loss.measure, dyck_loss.baseline, needs="corpus", needs_logic=True),
+        Probe(
+            "dyck-controls", dyck_loss.measure_controls, dyck_loss.baseline_controls, needs="corpus", needs_logic=True
+        ),
+        Probe("pairs", pairs.measure, pairs.baseline, needs="corpus", needs_logic=True),
+        Probe("generation", generation.measure, needs="statements", needs_logic=True),
         Probe("circuits", circuits.measure, circuits.baseline, reads_heads=True),
-        Probe("knockout", knockout.measure, needs="statements", reads_heads=True),
-        Probe("ablation", knockout.measure_each_head, needs="statements", reads_heads=True),
-        Probe("samples", samples.measure, needs="statements"),
+        Probe("knockout", knockout.measure, needs="statements", reads_heads=True, needs_logic=True),
+        Probe("ablation", knockout.measure_each_head, needs="statements", reads_heads=True, needs_logic=True),
+        Probe(
+            "samples",
+            samples.measure,
+            needs="statements",
+            needs_logic=True,
+            details=("tokens", "examples", "attention"),
+        ),
     ]
 }
 # A user's probe may be named after a later built-in one, but not after these.

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from folscope.model.gpt import GPT, trace
+from folscope.model.gpt import GPT
 from folscope.probes.loss import EncodedSet, encoded_set
 from folscope.probes.subject import Subject
 from folscope.store.records import Details
@@ -70,10 +70,11 @@ def _attention(subject: Subject, statements: EncodedSet) -> Details:
         "start",
         *(statements.examples[0].text[start:end] for start, end in statements.encoded.offsets[: len(ids)]),
     ]
+    attended = subject.heads.attend(torch.tensor([[codec.start, *ids]], device=model.device))
     rows = [
         {"step": subject.step, "layer": layer, "head": head, "tokens": tokens, "weights": weights.tobytes()}
-        for layer, traced in enumerate(trace(model, torch.tensor([[codec.start, *ids]], device=model.device)))
-        for head, weights in enumerate((255 * traced.attention[0]).round().byte().cpu().numpy())  # [query, key]
+        for layer, (patterns, _) in enumerate(attended)
+        for head, weights in enumerate((255 * patterns[0]).round().byte().cpu().numpy())  # [query, key]
     ]
     return Details("attention", statements.name, pa.Table.from_pylist(rows))
 

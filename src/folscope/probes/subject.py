@@ -8,16 +8,19 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from tokenizers import Tokenizer
+from torch.nn.utils.rnn import pad_sequence
 
 from folscope.errors import InputError
-from folscope.model.gpt import GPT, LayerTrace, trace
-from folscope.probes.heads import Heads, heads_of
+from folscope.model import hooks
+from folscope.probes.heads import Heads, OurHeads, heads_of
 from folscope.probes.predictors import Predictor, predictor_of
 from folscope.probes.scoring import Scorer
 from folscope.settings import suggestion
 from folscope.store.corpus_folder import Corpus
-from folscope.store.evalset import EvalSet, Example, Family, SetDescription
+from folscope.store.evalset import EvalSet, Family, SetDescription, TextExample
 from folscope.store.shards import TokenStream
+from folscope.tasks.exam import Exam
+from folscope.tasks.registry import exam_of
 from folscope.text.alignment import encode
 from folscope.text.tokenizer import Codec
 
@@ -34,6 +37,7 @@ class Material:
     trained_tokens: Sequence[int] | None = None
     training: Sequence[TokenStream] = ()
     cpu_bf16: bool = False  # whether the built-in probes run the model in bf16, where it is on a CPU
+    make_exam: Callable[[], Exam] | None = None  # by default the corpus's, with no set `seen`
     _kept: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
@@ -48,9 +52,16 @@ class Material:
 
     @property
     def main_set(self) -> str:
-        return "validation" if self.corpus else "statements"
+        if self.corpus is None:
+            return "statements"
+        return "test" if self.corpus.tasks else "validation"
 
-    def examples(self, name: str) -> list[Example]:
+    @cached_property
+    def exam(self) -> Exam:
+        assert self.corpus is not None
+        return self.make_exam() if self.make_exam else exam_of(self.corpus, (), lambda _: False)
+
+    def examples(self, name: str) -> list[TextExample]:
         if name not in self.sets:
             raise InputError(f'there is no test set "{name}". {suggestion(name, self.sets)}')
         if self.statements and name == self.statements.name:
@@ -90,9 +101,19 @@ class Subject:
         """The model's tokenizer."""
         return Tokenizer.from_str(self.material.codec.tokenizer.to_str())
 
-    def texts(self, test_set: str = "validation") -> list[str]:
-        """The examples of a test set."""
-        return [example.text for example in self.material.examples(test_set)]
+    def texts(self, test_set: str | None = None) -> list[str]:
+        """The examples of a test set: by default `test` for a task, and `validation` for the study's corpus."""
+        return [example.text for example in self.material.examples(test_set or self.material.main_set)]
+
+    def activations(self, texts: Sequence[str], names: str | Sequence[str]) -> dict[str, torch.Tensor]:
+        """By TransformerLens's names, such as "blocks.0.hook_resid_post". Each is [text, position, …], and a pattern
+        is [text, head, query, key]. Position 0 is end-of-text, and shorter texts are padded on the right with it."""
+        if not isinstance(self.heads, OurHeads):
+            raise InputError("Named activations need a run's model, GPT-2 or GPT-NeoX.")
+        codec = self.material.codec
+        rows = [_ids_of(text, codec, self.predictor.context)[0] for text in _as_list(texts)]
+        ids = pad_sequence(rows, batch_first=True, padding_value=codec.end).to(self.predictor.device)
+        return hooks.activations(self.heads.model, ids, [names] if isinstance(names, str) else names)
 
     def token_losses(self, texts: Sequence[str]) -> list[np.ndarray]:
         """The loss of each token of each text, in nats. A text is read alone, after the start token."""
@@ -109,10 +130,6 @@ class Subject:
         """The mean of those losses, as a tensor. In a probe that asks for gradients, it has `backward()`."""
         encoded = encode(self.material.codec, _as_list(texts))
         return -Scorer(encoded, self.material.codec.start, self.predictor).log_probabilities(self.predictor).mean()
-
-
-def trace_of(model: GPT, codec: Codec, text: str) -> list[LayerTrace]:
-    return list(trace(model, _ids_of(text, codec, model.config.context).to(model.device)))
 
 
 def _ids_of(text: str, codec: Codec, context: int) -> torch.Tensor:

@@ -7,17 +7,17 @@ from random import Random
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
-from pydantic import BeforeValidator, Field, SerializeAsAny
+from pydantic import BeforeValidator, ConfigDict, Field, SerializeAsAny
 
 from folscope import extensions
 from folscope.corpus.mixture import rule_named
-from folscope.corpus.schema import COMPLEXITY
 from folscope.errors import InputError
 from folscope.logic import dyck_language
-from folscope.settings import Count, Names, Range, Section, added, suggestion
+from folscope.settings import Count, Names, Section, added, suggestion
 from folscope.sources import prose
 from folscope.sources.storing import Chunk
 from folscope.store.corpus_folder import Corpus
+from folscope.tasks.tags import Wanted, rows_with
 from folscope.text.tokenizer import Codec
 
 _CHARACTERS_AT_ONCE = 1_000_000
@@ -50,14 +50,13 @@ class Source(Section):
 
 
 class Selection(Source):
-    """The corpus's examples of some rules, or within some ranges of complexity."""
+    """The corpus's examples of some rules, or with some tags. Any further key is a tag, as in `depth = [1, 2]`."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Wanted | None]
 
     kind: Literal["corpus", "shuffled"] = "corpus"
     rules: Names | None = None
-    variables: Range | None = None
-    depth: Range | None = None
-    operators: Range | None = None
-    steps: Range | None = None
     notation: Literal["plain", "study", "english"] | None = added(None)  # an English corpus has plain too
     comes_from_corpus: ClassVar[bool] = True
 
@@ -76,14 +75,14 @@ class Selection(Source):
     def _wanted_schemas(self, supplies: Supplies) -> np.ndarray:
         corpus = supplies.corpus
         wanted = np.full(len(corpus.schemas), True)
+        tags = dict(self.model_extra or {})
         if self.rules is not None:
             where = f"sources.{supplies.name}.rules"
-            rules = [rule_named(rule, corpus.manifest["rules"], where) for rule in self.rules]
-            wanted &= np.isin(corpus.schemas["rule"].to_numpy(), rules)
-        for measure in COMPLEXITY:
-            if span := getattr(self, measure):
-                values = corpus.schemas[measure].to_numpy()
-                wanted &= (span[0] <= values) & (values <= span[1])
+            known = corpus.manifest.get("rules")
+            tags["rule"] = tuple(rule_named(rule, known, where) for rule in self.rules) if known else self.rules
+        for tag, values in tags.items():
+            if values is not None:
+                wanted &= rows_with(corpus.tags, tag, values, f"sources.{supplies.name}")
         return wanted
 
 
@@ -185,8 +184,9 @@ def _of_its_kind(given: Any) -> Source:
         raise ValueError(f'there is no kind "{kind}". {suggestion(kind, _KINDS)}')
     fields = {key: field for other in _KINDS.values() for key, field in other.model_fields.items()}
     foreign = fields.keys() & given.keys() - _KINDS[kind].model_fields.keys()
+    foreign |= {key for key in given if given[key] is None}
     # Another kind's key may stand at its default, as in the configs that earlier sweeps wrote.
-    if stray := [key for key in sorted(foreign) if given[key] not in (None, fields[key].default)]:
+    if stray := [key for key in sorted(foreign) if given[key] is not None and given[key] != fields[key].default]:
         raise ValueError(f'"{stray[0]}" does not apply to a source of kind "{kind}".')
     return _KINDS[kind].model_validate({key: value for key, value in given.items() if key not in foreign})
 

@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from folscope.errors import MADE_AGAIN, InputError
@@ -13,9 +14,11 @@ from folscope.store.files import read_json, read_marker, read_table, sha256
 from folscope.store.shards import TokenStream
 from folscope.store.standard_sets import STANDARD_SETS
 
-CORPUS_FORMAT, FORMULAS_ONLY_FORMAT = 2, 1  # only English needs the later one
+FORMULAS_FORMAT, ENGLISH_FORMAT, TASKS_FORMAT = 1, 2, 3  # a corpus has the earliest that can hold it
+CORPUS_FORMAT = TASKS_FORMAT
 MANIFEST, RECIPE, NOTES, DESCRIPTIONS = "manifest.json", "recipe.json", "left_out.txt", "sets.json"
 TOKENIZER, SCHEMAS, SHARDS, SETS = "tokenizer.json", "schemas.parquet", "shards", "sets"
+PROBLEMS, FORMS = "problems", "forms.npy"
 FORMULAS = f"{SHARDS}/formulas"
 
 
@@ -36,8 +39,13 @@ class Corpus:
         return TokenStream(self.folder / SHARDS, self.manifest["shards"])
 
     @property
+    def tasks(self) -> dict[str, dict[str, Any]]:
+        """The functions that it was drawn from, by name. The study's corpus has none."""
+        return dict(self.manifest.get("tasks", {}))
+
+    @property
     def notation(self) -> str:
-        return str(self.manifest["config"]["corpus"]["notation"])
+        return "words" if self.tasks else str(self.manifest["config"]["corpus"]["notation"])
 
     @cached_property
     def formulas(self) -> TokenStream:
@@ -49,6 +57,13 @@ class Corpus:
     @cached_property
     def schemas(self) -> pa.Table:
         return read_table(self.folder / SCHEMAS)
+
+    @cached_property
+    def tags(self) -> pd.DataFrame:
+        """A column for each tag, and a row for each schema. The row of one that is not trained on is empty."""
+        table = self.schemas if self.tasks else self.schemas.drop_columns(["text", "written"])
+        tags = table.to_pandas(types_mapper={pa.int32(): pd.Int64Dtype(), pa.int64(): pd.Int64Dtype()}.get)
+        return tags if self.tasks else tags.where(tags.pop("split") == "train")
 
     @cached_property
     def sets(self) -> dict[str, SetDescription]:

@@ -11,7 +11,7 @@ from folscope.settings import Section
 from folscope.store.files import atomic, read_table
 
 Span = tuple[int, int, str]
-Family = Literal["text", "dyck", "pairs", "conclusions", "contrasts", "nesting"]
+Family = Literal["text", "dyck", "pairs", "conclusions", "contrasts", "nesting", "problems"]
 
 
 class SetDescription(Section):
@@ -29,7 +29,7 @@ class SetDescription(Section):
     variant: Literal["bare", "matched", "filled", "merged"] | None = None
 
 
-class Example(NamedTuple):
+class TextExample(NamedTuple):
     """`prompt` is the length of the text before the conclusion. A minimal pair is two neighbouring examples: the
     valid one, then the one with an `edit`. `alternatives` are other texts that begin as this one does."""
 
@@ -56,7 +56,7 @@ _COLUMNS = pa.schema(
 class EvalSet:
     name: str
     description: SetDescription
-    examples: list[Example]
+    examples: list[TextExample]
 
     def save(self, folder: Path) -> None:
         columns = _COLUMNS
@@ -72,5 +72,5 @@ class EvalSet:
         for row in read_table(path).to_pylist():
             row["spans"] = tuple(tuple(span.values()) for span in row["spans"])
             row["alternatives"] = tuple(row.get("alternatives", ()))
-            examples.append(Example(**row))
+            examples.append(TextExample(**row))
         return cls(path.stem, description, examples)

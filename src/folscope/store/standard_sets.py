@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from folscope.store.evalset import EvalSet, Example, SetDescription
+from folscope.store.evalset import EvalSet, SetDescription, TextExample
 
 MOST_BRACKET_TYPES, DEEPEST_DYCK = 4, 12
 
@@ -22,6 +22,8 @@ _DYCK = {
 }
 
 STANDARD_SETS = {
+    "test": SetDescription(family="problems", label="new problems"),
+    "seen": SetDescription(family="problems", label="trained problems"),
     "validation": SetDescription(label="validation", by_complexity=True),
     "by-rule": SetDescription(label="trained rules", by_rule=True),
     "held-out": SetDescription(label="held-out rules", by_rule=True, held_out=True),
@@ -55,5 +57,5 @@ STANDARD_SETS = {
 } | _DYCK
 
 
-def standard_set(name: str, examples: list[Example], notation: str | None = None) -> EvalSet:
+def standard_set(name: str, examples: list[TextExample], notation: str | None = None) -> EvalSet:
     return EvalSet(name, STANDARD_SETS[name].model_copy(update={"notation": notation}), examples)

@@ -16,7 +16,7 @@ from folscope.logic.parser import Malformed
 from folscope.logic.printer import show
 from folscope.logic.random_formulas import Grammar
 from folscope.tasks.interface import Example, Outcome, Split, Tags, task
-from folscope.tasks.logic_problems import form_of, forms_of, is_held_out, tags_of
+from folscope.tasks.logic_problems import form_of, forms_in, is_held_out, tags_of
 
 GIVEN = "given"
 _LONGEST = 190  # words, in the prompt and its answer together
@@ -52,16 +52,16 @@ def judge(problem: Example, answer: str) -> Outcome:
     try:
         written = spaced.read(answer)
     except Malformed as error:
-        return Outcome(False, "malformed", str(error))
+        return Outcome(False, "malformed", {"cause": str(error)})
     given = problem.prompt.removeprefix(GIVEN).removesuffix(f.ENTAILS)
     premises = tuple(map(spaced.read, given.split(",")))
     prompt = show(Statement(premises, (f.TRUE,))).removesuffix(" True")
     text, expected = (show(Statement(premises, (last,))) for last in (written, spaced.read(problem.answer)))
     kind, _, counter_example = judging.judge(prompt, text, expected)
-    return Outcome(kind in judging.CORRECT, kind, counter_example)
+    return Outcome(kind in judging.CORRECT, kind, {"counter_example": counter_example})
 
 
-@task(judge=judge, vocabulary=(*spaced.WORDS, GIVEN, ",", f.ENTAILS), forms_of=forms_of)
+@task(judge=judge, vocabulary=(*spaced.WORDS, GIVEN, ",", f.ENTAILS), forms_in=forms_in)
 def conclude(random: Random, split: Split) -> Iterator[Example]:
     """Each rule is as likely as any other, and so are 0, 1 and 2 idle premises."""
     for _ in range(_PROBLEMS_A_CALL):

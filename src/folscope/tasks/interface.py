@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from random import Random
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, TypeVar
 
 Split = Literal["train", "test"]
@@ -30,12 +32,16 @@ class Example:
     weight: float = 1.0
 
 
+def steps_of(problem: Example) -> Sequence[Example]:
+    return problem.steps or (problem,)
+
+
 class Outcome(NamedTuple):
-    """A judge's ruling. `kind` sorts the answers for the report, and `note` says more about this one."""
+    """A judge's ruling. `kind` sorts the answers for the report, and `details` are stored with this one."""
 
     is_right: bool
     kind: str
-    note: str = ""
+    details: Mapping[str, str] = MappingProxyType({})
 
 
 # A judge gets a problem and the model's answer. To ask on, it yields a further prompt, and is sent the answer.
@@ -52,7 +58,7 @@ class Task:
     problems: Callable[[Random, Split], Iterable[Example]]
     judge: Judge = exact_match
     vocabulary: Sequence[str] = ()
-    forms_of: Callable[[str], Iterable[object]] | None = None
+    forms_in: Callable[[Path], Iterable[object]] | None = None
     code: str | None = None  # the hash of a user's definition
 
 
@@ -60,16 +66,16 @@ def task(
     *,
     judge: Judge = exact_match,
     vocabulary: Sequence[str] = (),
-    forms_of: Callable[[str], Iterable[object]] | None = None,
+    forms_in: Callable[[Path], Iterable[object]] | None = None,
 ) -> Callable[[F], F]:
     """A decorator with a task's options. A plain function is a task without it.
 
     `judge(problem, answer)` says whether an answer is right. `vocabulary` has words that the model should have even
-    if no problem does. `forms_of(line)` gives the forms that a line of `problems.held_out` keeps out of training.
+    if no problem does. `forms_in(path)` reads the file `problems.held_out`, which by default has a prompt a line.
     """
 
     def with_options(function: F) -> F:
-        setattr(function, OPTIONS, {"judge": judge, "vocabulary": tuple(vocabulary), "forms_of": forms_of})
+        setattr(function, OPTIONS, {"judge": judge, "vocabulary": tuple(vocabulary), "forms_in": forms_in})
         return function
 
     return with_options

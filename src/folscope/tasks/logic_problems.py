@@ -1,12 +1,16 @@
 """What the tasks on formulas share: their tags, and the forms that they never train on."""
 
+from collections.abc import Callable, Iterator
 from functools import cache
+from pathlib import Path
 
+from folscope.errors import InputError
 from folscope.logic import formula as f
 from folscope.logic import skeleton, spaced
 from folscope.logic.catalogue import catalogue
 from folscope.logic.formula import Compound, Formula, Quantified, Statement
-from folscope.logic.reader import read
+from folscope.logic.parser import Malformed
+from folscope.logic.user_statements import statements_in
 
 
 def tags_of(*formulas: Formula) -> dict[str, int | str]:
@@ -23,9 +27,16 @@ def form_of(statement: Statement) -> int:
     return skeleton.key(statement.map(spaced.binary))
 
 
-def forms_of(line: str) -> list[int]:
+def forms_in(path: Path, forms_of: Callable[[Statement], list[int]] | None = None) -> Iterator[int]:
+    """Of a user's file of statements."""
+    for line, _, statement in statements_in(path):
+        if isinstance(statement, Malformed):
+            raise InputError(f"{path}:{line}: {statement}")
+        yield from (forms_of or _forms_of)(statement)
+
+
+def _forms_of(statement: Statement) -> list[int]:
     """Of a user's statement, whole and link by link, both as it is written and as the model would be given it."""
-    statement = read(line).statement
     parts = [statement, *spaced.links(statement)]
     forms = list(map(form_of, parts))
     for part in parts:

@@ -8,7 +8,7 @@ from folscope.logic import formula as f
 from folscope.logic.formula import Statement
 from folscope.logic.random_formulas import Grammar
 from folscope.tasks.interface import Example, Outcome, Split, task
-from folscope.tasks.logic_problems import form_of, forms_of, is_held_out, tags_of
+from folscope.tasks.logic_problems import form_of, forms_in, is_held_out, tags_of
 
 TRAINED_SIZES = {size: 3 if size <= 12 else 2 for size in range(1, 19)}  # connectives, with their weights
 TESTED_SIZES = range(3, 11)
@@ -22,11 +22,11 @@ _CONNECTIVES = {f.NOT: 3, f.AND: 3, f.OR: 3, f.IMPLIES: 4, f.IFF: 2, f.XOR: 0.7,
 
 def judge(problem: Example, answer: str) -> Generator[str, str, Outcome]:
     """Every step must be right. The verdict then is, whatever the problem's tags say."""
-    verdict, steps, _ = yield from branches.checked(problem.prompt, answer)
-    return Outcome(verdict != "failed", verdict, "" if verdict != "failed" else f"at step {len(steps)}")
+    verdict, _, _ = yield from branches.checked(problem.prompt, answer)
+    return Outcome(verdict != "failed", verdict)
 
 
-@task(judge=judge, vocabulary=spaced.WORDS + tableau.WORDS, forms_of=forms_of)
+@task(judge=judge, vocabulary=spaced.WORDS + tableau.WORDS, forms_in=forms_in)
 def prove(random: Random, split: Split) -> Iterator[Example]:
     """Half of the test problems are valid. Training takes random statements as they come: about a quarter are."""
     for number in range(_PROBLEMS_A_CALL):

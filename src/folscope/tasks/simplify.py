@@ -7,7 +7,7 @@ simplify ⊤                    none
 """
 
 from collections.abc import Callable, Generator, Iterator
-from functools import cache
+from functools import cache, partial
 from random import Random
 from typing import Literal, NamedTuple
 
@@ -17,10 +17,9 @@ from folscope.logic import rewrite_steps, rewriter, spaced
 from folscope.logic.catalogue import catalogue
 from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
 from folscope.logic.parser import Malformed
-from folscope.logic.reader import read
 from folscope.logic.skeleton import formula_key
 from folscope.tasks.interface import Example, Outcome, Split, task
-from folscope.tasks.logic_problems import is_held_out, tags_of
+from folscope.tasks.logic_problems import forms_in, is_held_out, tags_of
 
 SIMPLIFY, NONE = "simplify", "none"
 RULES = ("DN", "DM", "AS", "Dist", *(f"E{number}" for number in (*range(15), 16, 18, 23)))  # those of the rewriter
@@ -75,14 +74,13 @@ def checked(prompt: str, answer: str) -> Generator[str, str, Chain]:
 
 def judge(problem: Example, answer: str) -> Generator[str, str, Outcome]:
     """Any correct step is right, if the chain ends where no rule applies."""
-    verdict, steps, _ = yield from checked(problem.prompt, answer)
+    verdict, _, _ = yield from checked(problem.prompt, answer)
     is_right = verdict == "simplified"
-    return Outcome(is_right, verdict, "" if is_right else f"after {len(steps)} right steps")
+    return Outcome(is_right, verdict)
 
 
-def forms_of(line: str) -> list[int]:
+def _forms_of(statement: Statement) -> list[int]:
     """Of each formula in a user's statement, with its atoms told apart as the model would be given them."""
-    statement = read(line).statement
     forms = []
     for formula in statement.sides or statement.formulas:
         try:
@@ -92,7 +90,7 @@ def forms_of(line: str) -> list[int]:
     return forms
 
 
-@task(judge=judge, vocabulary=(*spaced.WORDS, SIMPLIFY, NONE, *RULES), forms_of=forms_of)
+@task(judge=judge, vocabulary=(*spaced.WORDS, SIMPLIFY, NONE, *RULES), forms_in=partial(forms_in, forms_of=_forms_of))
 def simplify(random: Random, split: Split) -> Iterator[Example]:
     """The study's random expressions. No step of a training problem starts from the form of a test problem."""
     for _ in range(_PROBLEMS_A_CALL):

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 from random import Random
 
 from folscope.logic.dyck_language import OPENERS, sample, sample_of_length
-from folscope.store.evalset import EvalSet, Example
+from folscope.store.evalset import EvalSet, TextExample
 from folscope.store.standard_sets import dyck_name, standard_set
 
 _MATCHED_LENGTHS = range(14, 30, 2)
 
 
-def bare(brackets: str) -> Example:
-    return Example(brackets, spans=tuple((at, at + 1, bracket) for at, bracket in enumerate(brackets)))
+def bare(brackets: str) -> TextExample:
+    return TextExample(brackets, spans=tuple((at, at + 1, bracket) for at, bracket in enumerate(brackets)))
 
 
-def filled(rng: Random, brackets: str, predicates: Sequence[str]) -> Example:
+def filled(rng: Random, brackets: str, predicates: Sequence[str]) -> TextExample:
     """The same brackets round a formula. Only they have spans, so the atoms' own are not scored."""
     text, spans = "", []
     groups: list[tuple[str, int]] = [(" ∧ ", 0)]  # each open group's connective, and its operands so far
@@ -29,7 +29,7 @@ def filled(rng: Random, brackets: str, predicates: Sequence[str]) -> Example:
                 text += rng.choice(predicates) + "(x)"
         spans.append((len(text), len(text) + 1, bracket))
         text += bracket
-    return Example(text, spans=tuple(spans))
+    return TextExample(text, spans=tuple(spans))
 
 
 def dyck_sets(seed: int | None, strings: int, types: int, depths: int, predicates: Sequence[str]) -> Iterator[EvalSet]:

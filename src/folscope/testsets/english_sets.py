@@ -8,7 +8,7 @@ from folscope.logic.english import parsing
 from folscope.logic.english.saying import TooDeep, say
 from folscope.logic.english.wordings import HELD_OUT, TRAINED
 from folscope.logic.parser import parse
-from folscope.store.evalset import EvalSet, Example
+from folscope.store.evalset import EvalSet, TextExample
 from folscope.store.standard_sets import STANDARD_SETS, standard_set
 
 _TOGETHER = {"pairs": 2, "contrasts": 4}  # examples that are compared, and so share a wording
@@ -30,7 +30,7 @@ def english_sets(of_formulas: Iterable[EvalSet], seed: int) -> Iterator[EvalSet]
             yield standard_set(f"formulas-{one.name}", [formula for formula, _ in pairs], "plain")
 
 
-def _translated(one: EvalSet, wordings: Sequence[int], rng: Random) -> Iterator[tuple[Example, Example]]:
+def _translated(one: EvalSet, wordings: Sequence[int], rng: Random) -> Iterator[tuple[TextExample, TextExample]]:
     size = _TOGETHER.get(one.description.family, 1)
     for first in range(0, len(one.examples), size):
         group, wording = one.examples[first : first + size], rng.choice(wordings)
@@ -38,7 +38,7 @@ def _translated(one: EvalSet, wordings: Sequence[int], rng: Random) -> Iterator[
             yield from [(example, _in_english(example, wording)) for example in group]
 
 
-def _in_english(example: Example, wording: int) -> Example:
+def _in_english(example: TextExample, wording: int) -> TextExample:
     text, alternatives = say(parse(example.text), wording), []
     for other in example.alternatives:
         with suppress(TooDeep):

@@ -14,7 +14,7 @@ from folscope.corpus.recipe import CorpusConfig
 from folscope.corpus.schema import COMPLEXITY, HARDER, HELD_OUT, NEW_SCHEMAS, PLACEHOLDER, TRAIN
 from folscope.logic.catalogue import PROOF, RANDOM
 from folscope.logic.marks import marks, prompt_length
-from folscope.store.evalset import EvalSet, Example, Span
+from folscope.store.evalset import EvalSet, Span, TextExample
 from folscope.store.standard_sets import standard_set
 from folscope.testsets.contrast_sets import contrast_of
 from folscope.testsets.minimal_pairs import balanced_edits
@@ -79,7 +79,7 @@ def generated_sets(filler: Filler, quotas: list[Quota], config: CorpusConfig, te
 
 def _generated(
     filler: Filler, quotas: list[Quota], config: CorpusConfig, tests: EvalConfig
-) -> Iterator[tuple[str, list[Example]]]:
+) -> Iterator[tuple[str, list[TextExample]]]:
     seed, sizes = config.seed or 0, tests.sizes(config.tokens)
     sampler = _Sampler(filler, quotas, seed)
     held_out_schemas = _in_turn(sampler.held_out, _HELD_OUT_FACTOR * sizes.per_rule)
@@ -111,7 +111,7 @@ def _generated(
         yield "nesting", list(nested_formulas(rng, filler.lexicon.trained[0], tests.nesting, config.signs))
 
 
-def _conclusion_sets(sampler: _Sampler, each: int) -> Iterator[tuple[str, list[Example]]]:
+def _conclusion_sets(sampler: _Sampler, each: int) -> Iterator[tuple[str, list[TextExample]]]:
     random = [quota for quota in sampler.trained if quota.rule == RANDOM]
     draws = {
         "conclusions": sampler.fill(_in_turn(sampler.named, each), withheld=True),
@@ -144,11 +144,11 @@ def _before_conclusion(text: str) -> str:
     return text[: prompt_length(text)]
 
 
-def _examples(filler: Filler, draw: Draw) -> list[Example]:
+def _examples(filler: Filler, draw: Draw) -> list[TextExample]:
     examples = []
     for row, text in zip(filler.schemas.take(draw.schemas).to_pylist(), filler.texts(draw), strict=True):
         complexity = {measure: row[measure] for measure in COMPLEXITY}
-        examples.append(Example(text, row["rule"], _spans(row["text"], text), prompt_length(text), **complexity))
+        examples.append(TextExample(text, row["rule"], _spans(row["text"], text), prompt_length(text), **complexity))
     return examples
 
 
@@ -169,20 +169,20 @@ def _spans(schema: str, text: str) -> tuple[Span, ...]:
     return tuple(spans)
 
 
-def _pairs(filler: Filler, draw: Draw, rng: Random) -> list[Example]:
+def _pairs(filler: Filler, draw: Draw, rng: Random) -> list[TextExample]:
     rows = filler.schemas.take(draw.schemas).to_pylist()
     examples = []
     for number, edit, edited in balanced_edits(rng, [row["text"] for row in rows]):
         row, words = rows[number], draw.words[number]
-        examples.append(Example(filler.fill(row["text"], words), row["rule"]))
-        examples.append(Example(filler.fill(edited, words), row["rule"], edit=edit))
+        examples.append(TextExample(filler.fill(row["text"], words), row["rule"]))
+        examples.append(TextExample(filler.fill(edited, words), row["rule"], edit=edit))
     return examples
 
 
-def _contrasts(filler: Filler, draw: Draw, config: CorpusConfig, rng: Random) -> Iterator[Example]:
+def _contrasts(filler: Filler, draw: Draw, config: CorpusConfig, rng: Random) -> Iterator[TextExample]:
     for row, words in zip(filler.schemas.take(draw.schemas).to_pylist(), draw.words, strict=True):
         if chosen := contrast_of(row["text"], config.signs, rng):
             edit, contrast = chosen
             for schema in contrast:
                 text = filler.fill(schema, words)
-                yield Example(text, row["rule"], prompt=prompt_length(text), edit=edit)
+                yield TextExample(text, row["rule"], prompt=prompt_length(text), edit=edit)

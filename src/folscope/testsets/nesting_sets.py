@@ -5,12 +5,12 @@ from random import Random
 
 from folscope.logic import formula as f
 from folscope.logic.printer import Notation
-from folscope.store.evalset import Example
+from folscope.store.evalset import TextExample
 
 LENGTHS = (4, 6, 8)  # in atoms. Each has every depth that it has room for, so depth is seen apart from length
 
 
-def nested_formulas(rng: Random, predicates: Sequence[str], each: int, notation: Notation) -> Iterator[Example]:
+def nested_formulas(rng: Random, predicates: Sequence[str], each: int, notation: Notation) -> Iterator[TextExample]:
     """`depth` brackets are open at the last atom. The alternatives close one too few, and one too many."""
     for atoms in LENGTHS:
         for depth in range(1, atoms - 1):
@@ -22,7 +22,7 @@ def nested_formulas(rng: Random, predicates: Sequence[str], each: int, notation:
                 right, too_few, too_many = (
                     f"{opened}{')' * closed} {f.IFF}" for closed in (count, count - 1, count + 1)
                 )
-                yield Example(right, variables=atoms, depth=count, alternatives=(too_few, too_many))
+                yield TextExample(right, variables=atoms, depth=count, alternatives=(too_few, too_many))
 
 
 def _left_open(rng: Random, predicates: list[str], depth: int) -> str:

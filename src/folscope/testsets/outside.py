@@ -15,7 +15,7 @@ from folscope.logic.printer import Notation, show
 from folscope.logic.prover import is_valid
 from folscope.logic.statement_files import folio_row
 from folscope.progress import say
-from folscope.store.evalset import EvalSet, Example
+from folscope.store.evalset import EvalSet, TextExample
 from folscope.store.standard_sets import standard_set
 from folscope.testsets.sizes import DOWNLOAD
 
@@ -62,7 +62,7 @@ def _fetched(data_set: str, url: str) -> list[Path]:
 
 def folio_set(path: Path, notes: list[str]) -> EvalSet:
     """Each distinct formula as its annotators wrote it. The malformed ones go to `notes`."""
-    seen: dict[str, Example | None] = {}
+    seen: dict[str, TextExample | None] = {}
     for file in folio_files(path):
         for number, fields in reading.json_rows(file):
             row = folio_row(fields, f"{file}:{number}")
@@ -70,7 +70,7 @@ def folio_set(path: Path, notes: list[str]) -> EvalSet:
                 if text not in seen:
                     try:
                         parse(text)
-                        seen[text] = Example(text, spans=tuple(marks(text)))
+                        seen[text] = TextExample(text, spans=tuple(marks(text)))
                     except Malformed as error:
                         seen[text] = None
                         notes.append(f'{file}:{number}: left out a malformed formula, {error}: "{text[:200]}"')
@@ -90,16 +90,16 @@ def folio_conclusions(path: Path, notation: Notation) -> EvalSet:
                     statement = Statement(tuple(map(parse_formula, row.premises)), (parse_formula(row.conclusion),))
                     if is_valid(statement):
                         text = show(statement, notation)
-                        examples.append(Example(text, prompt=links(text)[0]))
+                        examples.append(TextExample(text, prompt=links(text)[0]))
     return standard_set("conclusions-folio", examples, notation)
 
 
-def logicbench_passages(path: Path) -> Iterator[Example]:
+def logicbench_passages(path: Path) -> Iterator[TextExample]:
     for file in logicbench_files(path):
         content = reading.json_value(reading.text(file), file)
         try:
             for row in content.get("data_samples") or content["samples"]:
-                yield Example(row["context"].strip(), str(content["axiom"]))
+                yield TextExample(row["context"].strip(), str(content["axiom"]))
         except (AttributeError, KeyError, TypeError):
             raise InputError(f'{file}: not LogicBench: expected "axiom", and "samples" with a "context".') from None
 

@@ -8,7 +8,7 @@ from folscope.logic.english import parsing
 from folscope.logic.marks import marks, prompt_length
 from folscope.logic.parser import Malformed, parse
 from folscope.logic.statement_files import Entry, entries
-from folscope.store.evalset import EvalSet, Example
+from folscope.store.evalset import EvalSet, TextExample
 from folscope.store.standard_sets import standard_set
 
 
@@ -24,7 +24,7 @@ def statements_set(path: Path, notes: list[str]) -> EvalSet:
             try:
                 if parsing.looks_english(text):
                     _, spans, prompt = parsing.read(text.strip())
-                    examples.append(Example(text.strip(), rule, spans, prompt))
+                    examples.append(TextExample(text.strip(), rule, spans, prompt))
                     continue
                 parse(text)
             except Malformed as error:
@@ -35,7 +35,7 @@ def statements_set(path: Path, notes: list[str]) -> EvalSet:
                 notes.append(
                     f"{path}:{line}: scored as typed. The corpus has only the signs ¬ ∧ ∨ → ↔ ⊨ ∀ ∃ for these."
                 )
-            examples.append(Example(text, rule, tuple(marks(text)), prompt_length(text)))
+            examples.append(TextExample(text, rule, tuple(marks(text)), prompt_length(text)))
     if not examples:
         raise InputError("\n".join([*notes[:5], f"{path}: there are no well-formed statements."]))
     return standard_set("statements", examples)

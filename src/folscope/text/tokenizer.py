@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from tokenizers import Encoding, Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
@@ -11,6 +12,7 @@ from folscope import reading
 from folscope.errors import InputError, first_line
 
 END_OF_TEXT = "<|endoftext|>"
+ANSWER = "<|answer|>"  # between a task's prompt and its answer
 GPT2 = "openai-community/gpt2"
 
 # A binary sign takes its spaces with it and a comma its space. Every other sign and bracket stands alone.
@@ -56,6 +58,11 @@ class Codec:
         return self.ends[0]
 
     @property
+    def answer(self) -> int | None:
+        """Only a task's own vocabulary has this token."""
+        return cast(int | None, self.tokenizer.token_to_id(ANSWER))
+
+    @property
     def size(self) -> int:
         return int(self.tokenizer.get_vocab_size())
 
@@ -66,18 +73,35 @@ class Codec:
         return splitter is None or len(splitter.pre_tokenize_str("a b")) == 2
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        self._require_known_words(texts)
         return [encoding.ids for encoding in self.tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)]
 
     def as_prompt(self, text: str) -> str:
-        """Text that ends in a sign, with the space after it if training has that space in the sign's token."""
+        """With what follows a prompt in training: the answer token, or the space that is part of its last sign."""
+        if self.answer is not None:
+            return f"{text} {ANSWER}"
         return text.rstrip() if self.space_joins_word else text.rstrip() + " "
 
     def encode_with_offsets(self, texts: Sequence[str]) -> list[Encoding]:
+        self._require_known_words(texts)
         return list(self.tokenizer.encode_batch(list(texts), add_special_tokens=False))
 
     def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
         """The text of each sequence, without end-of-text tokens."""
         return list(self.tokenizer.decode_batch(list(sequences), skip_special_tokens=True))
+
+    def _require_known_words(self, texts: Sequence[str]) -> None:
+        words = {word for text in texts for word in text.split()} if self.answer is not None else ()
+        if unknown := sorted(word for word in words if self.tokenizer.token_to_id(word) is None):
+            raise InputError(f'"{unknown[0][:50]}" is not a word of the task. Its tokens are the words between spaces.')
+
+
+def word_codec(words: Sequence[str]) -> Codec:
+    """A token for each of these words, in their order. End-of-text and the answer token must be among them."""
+    tokenizer = Tokenizer(models.WordLevel({word: number for number, word in enumerate(words)}))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer.add_special_tokens([END_OF_TEXT])
+    return Codec.of(tokenizer, words.index(END_OF_TEXT))
 
 
 def logic_codec(words: Sequence[str], vocabulary: int) -> Codec:

@@ -14,7 +14,7 @@ import numpy as np
 
 from folscope.store.shards import TokenStream
 from folscope.training.hyperparameters import CORPUS, Curriculum, TrainConfig
-from folscope.training.packing import Batches, Packed, Piece
+from folscope.training.packing import Batches, Packed, Piece, Separators
 from folscope.training.plan import BatchPlan, Reordering, Row, mix_at, without_end
 
 _FILLINGS, _DRAWS = 8, 24  # a gap gets the fullest of so many random fillings, each from so many examples
@@ -68,9 +68,14 @@ class ChangedBatches(Batches):
     """`config` is the first ancestor's, and `changes` has each generation's, the oldest first."""
 
     def __init__(
-        self, streams: Mapping[str, TokenStream], config: TrainConfig, context: int, changes: Sequence[Change]
+        self,
+        streams: Mapping[str, TokenStream],
+        config: TrainConfig,
+        context: int,
+        changes: Sequence[Change],
+        separators: Separators | None = None,
     ) -> None:
-        super().__init__(streams, config, context)
+        super().__init__(streams, config, context, separators)
         self.changes = changes
         reorderings = [Reordering(c.after, c.order_seed) for c in changes if c.order_seed is not None]
         self.plan = replace(self.plan, curriculum=without_end(config.curriculum), reorderings=reorderings)

@@ -26,6 +26,7 @@ class TrainConfig(Section):
     batch: Annotated[Count, Field(le=10**6)] = 8
     micro_batch: Count | None = None
     rows: Literal["windows", "examples"] = added("windows")
+    loss: Literal["answers", "all"] = added("answers")
     optimizer: Literal["adamw", "muon"] = added("adamw")
     rate: Positive = 3e-3
     muon_rate: Positive = added(0.01)

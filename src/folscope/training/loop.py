@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from folscope.errors import Diverged, InputError
+from folscope.model.fast import accelerated
 from folscope.model.gpt import GPT
 from folscope.training import machine
 from folscope.training.gradient_noise import NoiseMeter, gradient_norm
@@ -35,7 +36,7 @@ class TrainState:
 
 
 class _Batch(NamedTuple):
-    rows: Tensor  # this process's share: [row, context + 1]
+    tensors: list[Tensor]  # this process's share of `packing.Rows`, each [row, context]
     targets: int  # in the whole batch, padding aside
 
 
@@ -52,7 +53,7 @@ def train(
 ) -> Iterator[TrainState]:
     """Yields `state`, then each later one. When one process is interrupted, all learn of it at the same step."""
     yield state
-    model = state.model.train()
+    model = accelerated(state.model).train()
     backward = _Backward(model, config, world)
     upcoming = _load(batches, state.step + 1, world)
     for step in range(state.step + 1, config.last_step + 1):
@@ -88,10 +89,11 @@ def train(
 
 def _load(batches: Batches, step: int, world: World) -> _Batch:
     rows = batches.rows(step)
-    tokens = torch.from_numpy(batches.tokens(rows[world.rank :: world.size]))
+    arrays = batches.laid_out(rows[world.rank :: world.size])
+    tensors = [torch.from_numpy(array) for array in arrays if array is not None]
     if world.device.type == "cuda":
-        tokens = tokens.pin_memory().to(world.device, non_blocking=True)
-    return _Batch(tokens, batches.targets_in(rows))
+        tensors = [tensor.pin_memory().to(world.device, non_blocking=True) for tensor in tensors]
+    return _Batch(tensors, batches.targets_in(rows))
 
 
 class _Backward:
@@ -116,14 +118,14 @@ class _Backward:
     def __call__(self, batch: _Batch) -> Tensor:
         """Returns the summed loss of this process's rows."""
         summed = torch.zeros((), dtype=torch.float64, device=self.world.device)
-        micro_batches = batch.rows.split(self.rows_at_once)
+        micro_batches = list(zip(*(tensor.split(self.rows_at_once) for tensor in batch.tensors), strict=True))
         try:
-            for number, rows in enumerate(micro_batches, 1):
+            for number, (inputs, targets, *places) in enumerate(micro_batches, 1):
                 postponed = self.world.size > 1 and number < len(micro_batches)
                 with self.loss.no_sync() if postponed else nullcontext():
                     with self.precision:
-                        loss = self.loss(rows)
-                    with self._metered(rows, batch):
+                        loss = self.loss(inputs, targets, *places)
+                    with self._metered(targets, batch):
                         (loss * (self.world.size / batch.targets)).backward()  # DDP takes the mean over processes
                 summed += loss.detach()
         except torch.OutOfMemoryError:
@@ -133,8 +135,8 @@ class _Backward:
             ) from None
         return summed
 
-    def _metered(self, rows: Tensor, batch: _Batch) -> AbstractContextManager[None]:
+    def _metered(self, targets: Tensor, batch: _Batch) -> AbstractContextManager[None]:
         if self.noise_meter is None:
             return nullcontext()
-        targets = (rows[:, 1:] != PADDING).sum()
-        return self.noise_meter.watching(share=targets.double() / batch.targets)
+        scored = (targets != PADDING).sum()
+        return self.noise_meter.watching(share=scored.double() / batch.targets)

@@ -20,11 +20,10 @@ class Loss(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, rows: Tensor) -> Tensor:
-        inputs = rows[:, :-1].clamp(min=0)  # padding comes last, so no target depends on what stands there
-        targets = rows[:, 1:].flatten()
-        hidden = self.model.hidden(inputs).flatten(0, 1)  # [batch × time, width]
-        if rows.is_cuda or torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
+    def forward(self, inputs: Tensor, targets: Tensor, places: Tensor | None = None) -> Tensor:
+        hidden = self.model.hidden(inputs, places).flatten(0, 1)  # [batch × time, width]
+        targets = targets.flatten()
+        if inputs.is_cuda or torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
             logits = F.linear(hidden, self.model.unembedding).float()
             return F.cross_entropy(logits, targets, ignore_index=PADDING, reduction="sum")
         scored = (targets != PADDING).nonzero()[:, 0]

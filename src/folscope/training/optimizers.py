@@ -26,12 +26,12 @@ class Scheduled(NamedTuple):
 
 
 def optimizers_for(model: GPT, config: TrainConfig) -> list[Scheduled]:
-    """Muon takes the matrices inside the blocks, and leaves the embeddings, norms and biases to AdamW."""
+    """Muon takes the matrices inside the blocks, and leaves the embeddings, norms, biases and taps to AdamW."""
     if config.optimizer == "adamw":
         return [_adamw(model.parameters(), config)]
     inner_matrices, others = [], []
     for name, weight in model.named_parameters():
-        if name.startswith("blocks.") and weight.dim() > 1:
+        if name.startswith("blocks.") and name.endswith(".weight") and weight.dim() > 1:
             inner_matrices.append(weight)
         else:
             others.append(weight)

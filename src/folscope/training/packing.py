@@ -101,12 +101,35 @@ def best_fit(lengths: Iterable[int], capacity: int) -> np.ndarray:
     return np.array(chosen)
 
 
-class Batches:
-    """A run's training data, by step."""
+class Separators(NamedTuple):
+    """The tokens that end an example and a prompt, in data whose examples are read each on its own."""
 
-    def __init__(self, streams: Mapping[str, TokenStream], config: TrainConfig, context: int) -> None:
-        kind = WholeExamples if config.rows == "examples" else Windows
+    end: int
+    answer: int
+
+
+class Rows(NamedTuple):
+    """What the model reads and is to predict, each [row, context]. A target that is not scored is PADDING."""
+
+    inputs: np.ndarray
+    targets: np.ndarray
+    places: np.ndarray | None = None  # of each input in its own example, if examples do not see each other
+
+
+class Batches:
+    """A run's training data, by step. With `separators`, rows hold whole examples, which cannot see each other."""
+
+    def __init__(
+        self,
+        streams: Mapping[str, TokenStream],
+        config: TrainConfig,
+        context: int,
+        separators: Separators | None = None,
+    ) -> None:
+        kind = WholeExamples if config.rows == "examples" or separators else Windows
         self.context = context
+        self.separators = separators
+        self.scores_prompts = config.loss == "all"
         self.packings: dict[str, Packing] = {name: kind(stream, context) for name, stream in streams.items()}
         sizes = {name: len(packing) for name, packing in self.packings.items()}
         self.plan = BatchPlan(config.order_seed or 0, config.batch, config.curriculum, sizes)
@@ -120,7 +143,24 @@ class Batches:
         return Packed(row.source, packing.pieces(row.number), packing.leading_pieces)
 
     def targets_in(self, rows: list[Packed]) -> int:
+        if self.separators:
+            return int((self.laid_out(rows).targets != PADDING).sum())
         return sum(piece.length for row in rows for piece in row.pieces) - len(rows)
+
+    def laid_out(self, rows: list[Packed]) -> Rows:
+        tokens = self.tokens(rows)
+        inputs, targets = tokens[:, :-1].clip(0), tokens[:, 1:].copy()  # padding comes last, so no target depends on it
+        if self.separators is None:
+            return Rows(inputs, targets)
+        columns = np.arange(self.context)
+        starts = np.maximum.accumulate(np.where(inputs == self.separators.end, columns, 0), axis=1)
+
+        def next_column_of(token: int) -> np.ndarray:
+            found = np.where(targets == token, columns, self.context)
+            return np.minimum.accumulate(found[:, ::-1], axis=1)[:, ::-1]
+
+        in_prompt = next_column_of(self.separators.answer) < next_column_of(self.separators.end)
+        return Rows(inputs, targets if self.scores_prompts else np.where(in_prompt, PADDING, targets), columns - starts)
 
     def tokens(self, rows: list[Packed]) -> np.ndarray:
         """[row, context + 1]"""

@@ -1,6 +1,8 @@
 """One curve of a run, measured on any model as cheaply as it can be."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from folscope.analysis.history import History
@@ -11,10 +13,11 @@ from folscope.probes import declared, registry
 from folscope.probes.interface import Probe
 from folscope.probes.subject import Material, Subject
 from folscope.store.corpus_folder import Corpus
-from folscope.store.evalset import Example, SetDescription
+from folscope.store.evalset import SetDescription, TextExample
 from folscope.store.records import ORIGIN_PROBE, TRAINING, Record, as_table
+from folscope.tasks.exam import Exam
 
-_SEPARABLE = ("loss", "conclusions", "completions")  # the probes that measure each example on its own
+_SEPARABLE = ("loss", "accuracy", "conclusions", "completions")  # the probes that measure each example on its own
 
 
 @dataclass
@@ -28,19 +31,31 @@ class _Narrowed(Material):
     def sets(self) -> dict[str, SetDescription]:
         return {name: about for name, about in super().sets.items() if name in self.only_sets}
 
-    def examples(self, name: str) -> list[Example]:
+    @cached_property
+    def exam(self) -> Exam:
+        whole = super().exam
+        sets = {
+            name: [problem for problem in problems if self.only_rule in (None, problem.tags.get("rule"))]
+            for name, problems in whole.sets.items()
+            if name in self.only_sets
+        }
+        return replace(whole, sets=sets, frequent_sets=[name for name in whole.frequent_sets if name in sets])
+
+    def examples(self, name: str) -> list[TextExample]:
         return [example for example in super().examples(name) if self.only_rule in (None, example.rule)]
 
 
 class Gauge:
     """`users_probe` is needed for a curve of the user's own, since a folder's code is never run unasked."""
 
-    def __init__(self, run: History, corpus: Corpus, name: str, users_probe: Any = None) -> None:
+    def __init__(
+        self, run: History, corpus: Corpus, name: str, users_probe: Any = None, tasks: Sequence[Any] = ()
+    ) -> None:
         assert run.folder is not None
         self.curve = run.curve(name)
         self.entry = run.catalogue[name]
         self.probe = _probe_of(run, self.entry.probe, name, users_probe)
-        self.whole_material = self.material = measuring.material_of(run.folder, corpus)
+        self.whole_material = self.material = measuring.material_of(run.folder, corpus, tasks)
         self._run = run
         where = self.entry.spec.where
         self.sets = (where["set"],) if isinstance(where.get("set"), str) else tuple(where.get("set") or ())
@@ -49,7 +64,7 @@ class Gauge:
             # Normalised loss is among the tokens of the whole set, so it needs every rule's examples.
             only_rule = None if self.entry.spec.metric == "normalised_loss" else self.rule
             self.material = _Narrowed(
-                **vars(measuring.material_of(run.folder, corpus)), only_sets=self.sets, only_rule=only_rule
+                **vars(measuring.material_of(run.folder, corpus, tasks)), only_sets=self.sets, only_rule=only_rule
             )
 
     def __call__(self, model: GPT, step: int) -> float:

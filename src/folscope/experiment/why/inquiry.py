@@ -33,10 +33,10 @@ class Inquiry:
         self.history, self.run = run, run.folder
         self.corpus: Corpus = self.run.corpus(moved_corpus)
         machines = validated(Machines, settings_table(settings), "--set")
-        self.slurm = machines.slurm
+        self.slurm, self.tasks = machines.slurm, machines.task
         self.training = replay.training_of(self.run, machines.train.model_dump(exclude_none=True))
         self.users_probe = extensions.load(request.probe) if callable(request.probe) else request.probe
-        self.gauge = Gauge(run, self.corpus, request.curve, self.users_probe)
+        self.gauge = Gauge(run, self.corpus, request.curve, self.users_probe, self.tasks)
         question = planning.question_of(run, self.gauge, request)
         self.folder = WhyFolder(out)
         self.info = _earlier_info(self.folder, question) or WhyInfo(question=question)
@@ -117,7 +117,7 @@ class Inquiry:
         """Returns a line for each job that failed."""
         out, waiting = self.folder.path.resolve(), self.folder.waiting(self.info)
         errand = trials.Errand(
-            self.run.path.resolve(), self.corpus.folder.resolve(), out, self.training, self.users_probe
+            self.run.path.resolve(), self.corpus.folder.resolve(), out, self.training, self.users_probe, self.tasks
         )
         on_gpu = self.training.device != "cpu"
         slots = min(launch.slots(jobs, on_gpu), len(waiting))

@@ -10,18 +10,19 @@ import numpy as np
 
 from folscope.analysis.arrivals import LASTING, target_of
 from folscope.analysis.history import History
-from folscope.corpus.groups import Groups
 from folscope.errors import InputError
 from folscope.experiment import replay
 from folscope.experiment.omissions import Data
 from folscope.experiment.seen import changes_of
 from folscope.experiment.sweep_config import Slurm
 from folscope.experiment.why.gauge import Gauge
+from folscope.extensions import References
 from folscope.model.gpt import GPT
 from folscope.settings import Count, Section
 from folscope.store.corpus_folder import Corpus
 from folscope.store.run_folder import RunFolder
 from folscope.store.why_folder import Group, Question
+from folscope.tasks.registry import groups_in
 from folscope.training import checkpoints
 from folscope.training.hyperparameters import CORPUS
 from folscope.training.plan import stretch_of
@@ -57,8 +58,9 @@ class _Training(Section):
 
 
 class Machines(Section):
-    """The settings that `why` takes. They say where trials run, and decide no answer."""
+    """The settings that `why` takes. They decide no answer. `task` is given again for a judge of the user's."""
 
+    task: References = ()
     train: _Training = _Training()
     slurm: Slurm = Slurm()
 
@@ -100,11 +102,11 @@ def question_of(run: History, gauge: Gauge, request: Request) -> Question:
 def groups_of(
     run: RunFolder, corpus: Corpus, question: Question, names: Sequence[str]
 ) -> list[tuple[Group, np.ndarray | None]]:
-    """Each with its ratios. By default they are the families of rules, and the sources beside the corpus."""
-    schemas = Groups(corpus)
+    """Each with its ratios. By default they are a tag's values or the families of rules, and the other sources."""
+    schemas = groups_in(corpus)
     curriculum = stretch_of(run.trained.curriculum, question.at, question.until)
     data = Data(schemas, {CORPUS: corpus.stream} | run.streams(corpus), curriculum, changes_of(run), run.trained.config)
-    defaults = [*schemas.families, *(source for source in data.sources if source != CORPUS)]
+    defaults = [*schemas.defaults(), *(source for source in data.sources if source != CORPUS)]
     groups = []
     for name in {name.lower(): name for name in names or defaults}.values():
         omission = data.without([name], "--group")

@@ -36,6 +36,7 @@ class Errand:
     out: Path
     training: TrainConfig
     users_probe: Any
+    tasks: Sequence[Any]
 
 
 def carry_out(errand: Errand, trials: Sequence[Trial]) -> None:
@@ -64,7 +65,7 @@ class _Bench:
         self.run = RunFolder(errand.run)
         self.corpus = self.run.corpus(errand.corpus)
         history = History.read(errand.run, declared.built_in)
-        self.gauge = Gauge(history, self.corpus, self.info.question.curve, errand.users_probe)
+        self.gauge = Gauge(history, self.corpus, self.info.question.curve, errand.users_probe, errand.tasks)
         self.training = errand.training.model_copy(update={"stop_at": self.info.question.until})
         self.world = World(device_for(self.training.device))
         self.start = checkpoints.nearest(self.folder.start, self.info.question.at)

@@ -12,6 +12,7 @@ from folscope.probes.predictors import GPTPredictor
 from folscope.probes.roles import name_roles
 from folscope.probes.subject import Subject
 from folscope.store.why_folder import Share, Statement, What
+from folscope.text.alignment import REST
 
 _STATEMENTS = 4
 
@@ -30,9 +31,11 @@ def what_changed(gauge: Gauge, before: GPT, after: GPT) -> What:
             "after": test_set.per_symbol(losses[1]),
         }
     )
+    if test_set.name in ("test", "seen"):  # a task's prompts are not predicted
+        symbols = symbols[symbols.kind != REST].copy()
     wanted = gauge.entry.spec.where.get("symbol")
     wanted = [wanted] if isinstance(wanted, str) else wanted if isinstance(wanted, list) else []
-    counted = symbols.kind.isin(wanted) | np.isin(test_set.shares.symbol, wanted)
+    counted = symbols.kind.isin(wanted) | np.isin(test_set.shares.symbol[symbols.index], wanted)
     symbols["counted"] = counted if counted.any() and test_set.name in gauge.sets else True
     symbols["change"] = symbols.after - symbols.before
 
@@ -52,7 +55,7 @@ def _test_set(gauge: Gauge, model: GPT) -> EncodedSet:
     subject = Subject(model, 0, material)
     candidates = [*(gauge.sets if len(gauge.sets) == 1 else ()), *(("by-rule", "held-out") if gauge.rule else ())]
     for name in candidates:
-        if name in material.sets and material.sets[name].family in ("text", "conclusions"):
+        if name in material.sets and material.sets[name].family in ("text", "conclusions", "problems"):
             own = [example for example in material.examples(name) if gauge.rule in (None, example.rule)]
             if any(example.spans for example in own):
                 return EncodedSet(name, own, subject)

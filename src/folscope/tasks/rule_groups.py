@@ -1,7 +1,7 @@
-"""Groups of a corpus's schemas, as users name them: a rule, a family of rules, or a range of complexity."""
+"""Groups of the study's corpus, which users can also name by a rule or a family of rules."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import joblib
@@ -10,7 +10,7 @@ import numpy as np
 from folscope.corpus import workers
 from folscope.corpus.mixture import ban
 from folscope.corpus.proofs import rules_of_proof
-from folscope.corpus.schema import COMPLEXITY, TRAIN
+from folscope.corpus.schema import TRAIN
 from folscope.errors import InputError
 from folscope.logic import formula as f
 from folscope.logic.catalogue import PROOF, RANDOM, catalogue, code_of_title
@@ -21,21 +21,15 @@ from folscope.logic.skeleton import Ban, chain
 from folscope.progress import track
 from folscope.settings import suggestion
 from folscope.store.corpus_folder import Corpus
+from folscope.tasks.groups import TagGroups
 
 OWN_FAMILY = "own"  # of a user's rules
-_RANGE = re.compile(r"(\w+)\s*[=:]\s*\[?(\d{1,9})(?:\s*(?:[-–,]|\.\.)\s*(\d{1,9}))?\]?")
 _SCHEMAS_AT_ONCE = 2000
 
 
-def names_in(group: str) -> list[str]:
-    """A group may join several names with commas, as in "MT,DS" or "MT,depth=3-4"."""
-    return [part.strip() for part in re.split(r",(?!\s*\d+\]?\s*(?:,|$))", group) if part.strip()]
-
-
-class Groups:
-    """Each method that selects gives a flag for each of the corpus's schemas."""
-
+class RuleGroups(TagGroups):
     def __init__(self, corpus: Corpus) -> None:
+        super().__init__(corpus)
         self.corpus = corpus
         self.rules = corpus.schemas["rule"].to_numpy()
         self.is_trained = corpus.schemas["split"].to_numpy() == TRAIN
@@ -51,10 +45,10 @@ class Groups:
             families.setdefault(family, []).append(rule)
         return families
 
-    def select(self, name: str, where: str, other_names: Collection[str] = ()) -> np.ndarray:
+    def select(self, name: str, where: str, other_names: Sequence[str] = ()) -> np.ndarray:
         """A rule also takes every statement that has it as a step. A family takes only its rules' own statements."""
-        if match := _RANGE.fullmatch(name):
-            return self._within(match[1].lower(), int(match[2]), int(match[3] or match[2]), where)
+        if re.search(r"\w\s*[=:]", name):
+            return super().select(name, where, other_names)
         known = [*self._catalogue, *self.shares, *self.families]
         spelt = name if name in known else {other.lower(): other for other in known}.get(name.lower())
         spelt = spelt or code_of_title(name)
@@ -68,20 +62,8 @@ class Groups:
             'and a range is written as "depth=3-4".'
         )
 
-    def _within(self, measure: str, low: int, high: int, where: str) -> np.ndarray:
-        if measure not in COMPLEXITY:
-            raise InputError(
-                f'{where}: there is no measure of complexity "{measure}". {suggestion(measure, COMPLEXITY)}'
-            )
-        values = self.corpus.schemas[measure].to_numpy()
-        inside = (low <= values) & (values <= high)
-        if not (inside & self.is_trained).any():
-            trained = values[self.is_trained]
-            raise InputError(
-                f"{where}: no trained statement has {measure} from {low} to {high}. "
-                f"The corpus has {trained.min()} to {trained.max()}."
-            )
-        return inside
+    def defaults(self) -> list[str]:
+        return list(self.families)
 
     def _using(self, rule: str) -> np.ndarray:
         """As in `corpus.held_out`: the rule's own statements, and those that have its form or use it in a step."""

@@ -1,0 +1,140 @@
+"""A model's attempts at problems. It answers each prompt greedily, and the task's judge decides.
+
+Most answers cost one forward pass: if the most probable token is the reference's at every place, then greedy decoding
+would write the reference. Only the other prompts are decoded. The answers are the same either way.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from folscope.probes.decoding import complete
+from folscope.probes.predictors import HFPredictor, Predictor
+from folscope.probes.scoring import Scorer
+from folscope.tasks.interface import Example, Judge, Outcome
+from folscope.text.alignment import Encoded
+from folscope.text.tokenizer import Codec
+
+TOO_LONG = Outcome(False, "too long")  # the prompt does not fit in the context
+_AT_ONCE = 96
+_SPARE_TOKENS = 16  # an answer is cut at twice the length of its reference, and so many more
+
+
+class Attempt(NamedTuple):
+    outcome: Outcome
+    turns: list[tuple[str, str]]  # each prompt, with the answer to it
+
+
+class Answerer(Protocol):
+    def answers(self, prompts: Sequence[str]) -> Mapping[str, str | None]:
+        """To at least one of the prompts. None is for a prompt that is too long."""
+
+
+def attempts(answerer: Answerer, problems: Sequence[Example], judge: Judge) -> list[Attempt]:
+    """All go on together, so that the model reads their prompts in batches."""
+    dialogues = [_dialogue(problem, judge) for problem in problems]
+    asking = {number: next(dialogue) for number, dialogue in enumerate(dialogues)}
+    turns: list[list[tuple[str, str]]] = [[] for _ in problems]
+    outcomes: dict[int, Outcome] = {}
+    known: dict[str, str | None] = {}
+    while asking:
+        known |= answerer.answers(list(dict.fromkeys(asking.values())))
+        for number in list(asking):
+            while number in asking and asking[number] in known:
+                prompt = asking.pop(number)
+                if (answer := known[prompt]) is None:
+                    outcomes[number] = TOO_LONG
+                    continue
+                turns[number].append((prompt, answer))
+                try:
+                    asking[number] = dialogues[number].send(answer)
+                except StopIteration as ended:
+                    outcomes[number] = ended.value
+    return [Attempt(outcomes[number], turns[number]) for number in range(len(problems))]
+
+
+def _dialogue(problem: Example, judge: Judge) -> Generator[str, str, Outcome]:
+    ruling = judge(problem, (yield problem.prompt))
+    if isinstance(ruling, Generator):
+        ruling = yield from ruling
+    return ruling if isinstance(ruling, Outcome) else Outcome(bool(ruling), "right" if ruling else "wrong")
+
+
+class TeacherForced(NamedTuple):
+    """Of one reference answer, with the end-of-text after it."""
+
+    is_greedy: np.ndarray  # whether each token is the model's most probable one
+    losses: np.ndarray
+
+
+class GreedyAnswerer:
+    """`references` has the expected answer to some prompts. `tidy` cuts what a model writes down to its answer."""
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        codec: Codec,
+        references: Iterable[Example] = (),
+        tidy: Callable[[str], str] = lambda text: text.partition("\n")[0],
+    ) -> None:
+        self.predictor = predictor
+        self.codec = codec
+        self.references = {example.prompt: example.answer for example in references}
+        self.tidy = tidy
+        self._forced: dict[str, TeacherForced | None] = {}
+        self._answers: dict[str, str | None] = {}
+
+    def answers(self, prompts: Sequence[str]) -> dict[str, str | None]:
+        """Decoding waits until no prompt can be answered without it, so that it comes in few and large batches."""
+        if not isinstance(self.predictor, HFPredictor):  # such a model writes on after its answer
+            with_reference = [prompt for prompt in prompts if prompt in self.references]
+            for prompt, forced in zip(with_reference, self.teacher_forced(with_reference), strict=True):
+                if forced and forced.is_greedy.all():
+                    self._answers[prompt] = self.references[prompt]
+        if not any(prompt in self._answers for prompt in prompts):
+            self._decode(prompts)
+        return {prompt: self._answers[prompt] for prompt in prompts if prompt in self._answers}
+
+    def teacher_forced(self, prompts: Sequence[str]) -> list[TeacherForced | None]:
+        """None where the reference does not fit in the context, or its tokens do not go on from the prompt's."""
+        new = [prompt for prompt in dict.fromkeys(prompts) if prompt not in self._forced]
+        self._forced |= dict.fromkeys(new)
+        questions = [self.codec.as_prompt(prompt) for prompt in new]
+        wholes = [
+            f"{question.rstrip()} {self.references[prompt]}" for question, prompt in zip(questions, new, strict=True)
+        ]
+        fitting = {
+            prompt: ([*whole, self.codec.end], len(start))
+            for prompt, start, whole in zip(new, self.codec.encode(questions), self.codec.encode(wholes), strict=True)
+            if whole[: len(start)] == start and len(whole) < self.predictor.context
+        }
+        if fitting:
+            ids = np.concatenate([tokens for tokens, _ in fitting.values()])
+            bounds = np.cumsum([0, *(len(tokens) for tokens, _ in fitting.values())])
+            scored = np.concatenate([np.arange(len(tokens)) >= start for tokens, start in fitting.values()])
+            scorer = Scorer(
+                Encoded(ids, np.zeros((len(ids), 2), int), bounds), self.codec.start, self.predictor, scored
+            )
+            log_p, chosen = scorer.read(self.predictor, lambda log_p: log_p.argmax(1, keepdim=True).float()).T
+            cuts = np.cumsum([len(tokens) - start for tokens, start in fitting.values()])[:-1]
+            parts = map(TeacherForced, np.split(chosen == ids[scored], cuts), np.split(-log_p, cuts))
+            self._forced |= zip(fitting, parts, strict=True)
+        return [self._forced[prompt] for prompt in prompts]
+
+    def _decode(self, prompts: Sequence[str]) -> None:
+        context = self.predictor.context
+        ids = dict(zip(prompts, self.codec.encode([self.codec.as_prompt(prompt) for prompt in prompts]), strict=True))
+        self._answers |= dict.fromkeys(prompts)
+        fitting = sorted((prompt for prompt in prompts if len(ids[prompt]) < context), key=lambda one: len(ids[one]))
+        for first in range(0, len(fitting), _AT_ONCE):
+            batch = fitting[first : first + _AT_ONCE]
+            limits = [min(context, len(ids[prompt]) + self._room(prompt)) for prompt in batch]
+            written = complete(self.predictor, [ids[prompt] for prompt in batch], limits, self.codec)
+            texts = self.codec.decode(tokens[len(ids[prompt]) :] for prompt, tokens in zip(batch, written, strict=True))
+            self._answers |= {prompt: self.tidy(text).strip() for prompt, text in zip(batch, texts, strict=True)}
+
+    def _room(self, prompt: str) -> int:
+        if prompt not in self.references:
+            return self.predictor.context
+        return 2 * len(self.codec.encode([self.references[prompt]])[0]) + _SPARE_TOKENS

@@ -1,0 +1,270 @@
+"""The corpus of tasks that are functions: as many of their problems as training takes, stored as any corpus is."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from folscope import extensions, reading
+from folscope.errors import InputError
+from folscope.progress import Bar
+from folscope.settings import suggestion
+from folscope.store.corpus_folder import (
+    DESCRIPTIONS,
+    FORMS,
+    PROBLEMS,
+    SCHEMAS,
+    SETS,
+    SHARDS,
+    TASKS_FORMAT,
+    TOKENIZER,
+    Corpus,
+)
+from folscope.store.evalset import EvalSet, TextExample
+from folscope.store.files import atomic, read_json, sha256, write_array, write_json, write_text
+from folscope.store.shards import end_to_end, shard_files, write_shard
+from folscope.store.standard_sets import STANDARD_SETS, standard_set
+from folscope.tasks.interface import Example, Tags, Task, exact_match, steps_of
+from folscope.tasks.splits import ProblemsConfig, Splits, form_key, key_of
+from folscope.text.tokenizer import ANSWER, END_OF_TEXT, word_codec
+
+_SHARD_TOKENS = 4_000_000
+_MOST_WORDS, _MOST_KINDS = 65_536, 1_000_000
+_SEEN_CANDIDATES = 3  # for each one that is tested, since a curriculum may leave some out
+_STEPS_SHOWN = 2  # of a problem, in the sets that losses are measured on
+
+
+@dataclass(frozen=True)
+class SampledRecipe:
+    """`config` has a count or a number of tokens. `context` is what an example must fit in, and decides no byte."""
+
+    tasks: Sequence[Task]
+    config: ProblemsConfig
+    context: int
+    format = TASKS_FORMAT
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        problems = self.config.model_dump(mode="json")
+        if self.config.held_out:
+            problems["held_out"] = "sha256:" + sha256(self.config.held_out)[:16]
+        names = [f"{task.name}:{task.code}" if task.code else task.name for task in self.tasks]
+        return {"task": names, "problems": problems}
+
+    @property
+    def tokens(self) -> int:
+        return self.config.tokens or 0
+
+    @property
+    def bytes_on_disk(self) -> int:
+        return 3 * self.tokens + 100 * (self.config.count or 0)
+
+    @property
+    def generator(self) -> str:
+        return ""  # a half-built corpus is begun again, so nothing of it can be stale
+
+    @property
+    def notes(self) -> list[str]:
+        return []
+
+    @property
+    def vocabulary(self) -> int:
+        """That of the test problems. Training may add a few words."""
+        return len(self._first_words)
+
+    @cached_property
+    def _splits(self) -> dict[str, Splits]:
+        names = [task.name for task in self.tasks]
+        for name in self.config.mix.keys() - names:
+            raise InputError(f'problems.mix: there is no task "{name}". {suggestion(name, names)}')
+        return {task.name: Splits(task, self.config, self._held_out(task)) for task in self.tasks}
+
+    def _held_out(self, task: Task) -> frozenset[int]:
+        path, keys = self.config.held_out, set()
+        if path and task.forms_in:
+            with extensions.blamed(f'The task "{task.name}" could not read {path}'):
+                keys.update(map(form_key, task.forms_in(path)))
+        elif path:
+            keys.update(form_key(line) for _, line in reading.lines(path))
+        return frozenset(keys)
+
+    @cached_property
+    def _first_words(self) -> list[str]:
+        words = {word for task in self.tasks for word in task.vocabulary}
+        for splits in self._splits.values():
+            words.update(word for problem in splits.test for step in steps_of(problem) for word in _words(step))
+        return [END_OF_TEXT, ANSWER, *sorted(words - {ANSWER})]
+
+    def write(self, folder: Path) -> dict[str, Any]:
+        """Returns what the manifest says of it."""
+        shards = _ShardWriter(folder, {word: number for number, word in enumerate(self._first_words)}, self.context)
+        seen: dict[str, dict[int, Example]] = {name: {} for name in self._splits}
+        forms: set[int] = set()
+        with Bar("Problems", self.config.count or self.tokens, 0) as bar:
+            for name, problem in self._training(shards):
+                forms.add(key := key_of(problem))
+                if len(seen[name]) < _SEEN_CANDIDATES * self.config.tests:
+                    seen[name].setdefault(key, problem)
+                bar.update(len(forms) if self.config.count else shards.tokens.total())
+
+        sets = {
+            "test": [_of_task(name, problem) for name, splits in self._splits.items() for problem in splits.test],
+            "seen": [_of_task(name, problem) for name, problems in seen.items() for problem in problems.values()],
+        }
+        sets = {name: problems for name, problems in sets.items() if problems}
+        for step in (step for problems in sets.values() for problem in problems for step in steps_of(problem)):
+            shards.encoded(_words(step))
+        shards.finish()
+        for name, problems in sets.items():
+            write_json(folder / PROBLEMS / f"{name}.json", [asdict(problem) for problem in problems])
+            _as_text(name, problems[:: _SEEN_CANDIDATES if name == "seen" else 1]).save(folder / SETS)
+        write_text(folder / TOKENIZER, word_codec(list(shards.words)).tokenizer.to_str())
+        descriptions = {name: STANDARD_SETS[name].model_dump(exclude_defaults=True) for name in sets}
+        write_json(folder / DESCRIPTIONS, descriptions)
+        write_array(folder / FORMS, np.array(sorted(forms), np.uint64))
+        files = [TOKENIZER, SCHEMAS, FORMS, *shards.files]
+        files += [path for name in sets for path in (f"{PROBLEMS}/{name}.json", f"{SETS}/{name}.parquet")]
+        return {
+            "tokens": shards.tokens.total(),
+            "examples": shards.examples,
+            "problems": len(forms),
+            "vocabulary": len(shards.words),
+            "longest": shards.longest,
+            "shards": len(shards.files) // 2,
+            "tasks": {
+                task.name: {"tokens": shards.tokens[task.name], "users_judge": _is_users(task)} for task in self.tasks
+            },
+            "sets": {name: len(problems) for name, problems in sets.items()},
+            "files": {name: sha256(folder / name) for name in files},
+        }
+
+    def _training(self, shards: "_ShardWriter") -> Iterator[tuple[str, Example]]:
+        """Stores each problem, from the task that is furthest behind its share of the tokens."""
+        drawn = {name: splits.training() for name, splits in self._splits.items()}
+        random, stored = Random(f"{self.config.seed}/steps"), 0
+        while stored < self.config.count if self.config.count else shards.tokens.total() < self.tokens:
+            name = min(drawn, key=lambda name: shards.tokens[name] / self.config.mix.get(name, 1))
+            problem = next(drawn[name], None)
+            if problem is None and (self.config.count or not shards.tokens[name]):
+                raise InputError(
+                    f'The task "{name}" has no more problems after {stored:,}, beside the '
+                    f"{len(self._splits[name].test):,} that are kept for tests. Lower problems.count or problems.tests."
+                )
+            if problem is None and len(drawn) == 1:
+                return  # training goes through these again
+            if problem is None:
+                drawn[name] = self._splits[name].training()
+                continue
+            steps = [step for step in steps_of(problem) if self.config.count or random.random() < step.weight]
+            for step in steps or steps_of(problem)[:1]:
+                shards.add(_words(step), {"task": name, **problem.tags, **step.tags})
+            stored += 1
+            yield name, problem
+
+
+@dataclass
+class _ShardWriter:
+    """Examples with equal tags are of one kind, which is a row of the corpus's table of schemas."""
+
+    folder: Path
+    words: dict[str, int]
+    context: int
+    tokens: Counter[str] = field(default_factory=Counter)  # by task
+    examples: int = 0
+    longest: int = 0
+    files: list[str] = field(default_factory=list)
+    _kinds: dict[tuple[tuple[str, int | str], ...], int] = field(default_factory=dict)
+    _waiting: list[tuple[list[int], int]] = field(default_factory=list)
+
+    def encoded(self, words: list[str]) -> list[int]:
+        ids = [self.words.setdefault(word, len(self.words)) for word in words]
+        self.longest = max(self.longest, len(ids) + 1)
+        if len(self.words) > _MOST_WORDS:
+            raise InputError(f"The task has over {_MOST_WORDS:,} different words. Put spaces between digits or signs.")
+        if self.longest > self.context:
+            raise InputError(
+                f'The example "{" ".join(words)[:60]}…" takes {self.longest:,} tokens, and model.context is '
+                f"{self.context:,}. Raise model.context to the length of the task's longest."
+            )
+        return ids
+
+    def add(self, words: list[str], tags: Tags) -> None:
+        kind = self._kinds.setdefault(tuple(tags.items()), len(self._kinds))
+        if kind == _MOST_KINDS:
+            raise InputError(f"The task's tags come in over {_MOST_KINDS:,} combinations. Give it coarser tags.")
+        self._waiting.append((self.encoded(words), kind))
+        self.tokens[str(tags["task"])] += len(words) + 1
+        self.examples += 1
+        if self.tokens.total() >= _SHARD_TOKENS * (1 + len(self.files) // 2):
+            self._write_shard()
+
+    def finish(self) -> None:
+        if self._waiting:
+            self._write_shard()
+        kinds, columns = list(map(dict, self._kinds)), {}
+        for name in dict.fromkeys(name for kind in kinds for name in kind):
+            if len({type(kind[name]) for kind in kinds if name in kind}) > 1:
+                raise InputError(f'The tag "{name}" is a number in some examples and a text in others. Choose one.')
+            columns[name] = [kind.get(name) for kind in kinds]
+        with atomic(self.folder / SCHEMAS) as partial:
+            pq.write_table(pa.table(columns), partial)
+
+    def _write_shard(self) -> None:
+        number = len(self.files) // 2
+        Random(number).shuffle(self._waiting)  # so that the steps of a problem do not share a batch
+        encoded, kinds = zip(*self._waiting, strict=True)
+        write_shard(self.folder / SHARDS, number, *end_to_end(list(encoded), 0, _MOST_WORDS), np.array(kinds))
+        self.files += [f"{SHARDS}/{path.name}" for path in shard_files(self.folder / SHARDS, number)]
+        self._waiting = []
+
+
+def _is_users(task: Task) -> bool:
+    return task.code is not None and task.judge is not exact_match
+
+
+def _words(step: Example) -> list[str]:
+    return [*step.prompt.split(), ANSWER, *step.answer.split()] if step.prompt else step.answer.split()
+
+
+def _of_task(name: str, problem: Example) -> Example:
+    return Example(problem.prompt, problem.answer, {"task": name, **problem.tags}, key_of(problem), problem.steps)
+
+
+def _as_text(name: str, problems: list[Example]) -> EvalSet:
+    """For the probes that read text. An answer's words are its symbols."""
+    texts = []
+    for problem in problems:
+        for step in islice(steps_of(problem), _STEPS_SHOWN):
+            text = " ".join(_words(step))
+            prompt = len(f"{step.prompt} {ANSWER}") if step.prompt else 0
+            words = list(re.finditer(r"\S+", text[prompt:]))
+            roles = ["first word of the answer", *["later words of the answer"] * (len(words) - 1)]
+            spans = tuple((prompt + at.start(), prompt + at.end(), role) for at, role in zip(words, roles, strict=True))
+            kind = next(
+                (
+                    value
+                    for value in [*step.tags.values(), *reversed([*problem.tags.values()])]
+                    if isinstance(value, str)
+                ),
+                None,
+            )
+            texts.append(TextExample(text, kind, spans, prompt))
+    return standard_set(name, texts)
+
+
+def stored_problems(corpus: Corpus, name: str) -> list[Example]:
+    """Those of the set `test` or `seen`. Each has its key as its form."""
+
+    def example(stored: dict[str, Any]) -> Example:
+        return Example(**stored | {"steps": tuple(map(example, stored["steps"]))})
+
+    return list(map(example, read_json(corpus.folder / PROBLEMS / f"{name}.json")))

@@ -1,0 +1,155 @@
+"""A task's problems, drawn from its function and split by form, so that no test problem is ever trained on."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count, islice
+from numbers import Integral
+from pathlib import Path
+from random import Random
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from folscope import extensions
+from folscope.errors import InputError
+from folscope.settings import Count, Natural, Section, suggestion
+from folscope.tasks.interface import Example, Split, Task
+from folscope.tasks.tags import Wanted, matches
+from folscope.text.tokenizer import ANSWER, END_OF_TEXT
+
+_BLOCK = 20_000  # problems that are shuffled together
+_LONGEST_LISTING = 1_000_000  # the same, from a function that draws nothing at random
+_PATIENCE = 20_000  # draws in a row with no new form, after which a task is taken to have no more
+_ONE_IN = 5  # of the forms that both splits yield, the share that may be tested
+
+
+class ProblemsConfig(Section):
+    """The `problems` section of a config. `train` and `test` keep only the problems whose tags have these values."""
+
+    count: Annotated[Count, Field(le=10**8)] | None = None
+    tests: Annotated[Count, Field(le=100_000)] = 200
+    train: dict[str, Wanted] = Field(default_factory=dict)
+    test: dict[str, Wanted] = Field(default_factory=dict)
+    mix: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
+    held_out: Path | None = None
+    tokens: Annotated[Count, Field(le=10**11)] | None = None
+    seed: Natural | None = None
+
+
+def form_key(form: object) -> int:
+    """The same in every process, unlike `hash`."""
+    if isinstance(form, set | frozenset):
+        form = sorted(map(repr, form))
+    text = " ".join(form.split()) if isinstance(form, str) else repr(form)
+    return int.from_bytes(hashlib.blake2s(text.encode(), digest_size=8).digest())
+
+
+def key_of(problem: Example) -> int:
+    return form_key((problem.prompt or problem.answer) if problem.form is None else problem.form)
+
+
+@dataclass(frozen=True)
+class Splits:
+    """`held_out` has the keys of forms that are in neither split."""
+
+    task: Task
+    config: ProblemsConfig
+    held_out: frozenset[int] = frozenset()
+
+    @cached_property
+    def test(self) -> list[Example]:
+        """A function may ignore `split`. Most of its common forms are then left to training."""
+        common = set(map(key_of, islice(self._selected("train", self.config.train), _ONE_IN * self.config.tests)))
+        chosen: dict[int, Example] = {}
+        for problem in self._selected("test", self.config.test):
+            key = key_of(problem)
+            if key not in common or key % _ONE_IN == 0:
+                chosen.setdefault(key, problem)
+            if len(chosen) == self.config.tests:
+                break
+        return list(chosen.values())
+
+    def training(self) -> Iterator[Example]:
+        """As the function yields them, with repeats unless their number is limited. It ends if no new ones come."""
+        barred = {*map(key_of, self.test), *self.held_out}
+        prompts = {
+            form_key(problem.prompt) for problem in self.test if problem.prompt
+        }  # a user's forms may part equal prompts
+        for problem in self._selected("train", self.config.train):
+            key = key_of(problem)
+            if key not in barred and form_key(problem.prompt) not in prompts:
+                yield problem
+                if self.config.count:
+                    barred.add(key)
+
+    def _selected(self, split: Split, selection: Mapping[str, Wanted]) -> Iterator[Example]:
+        forms: set[int] = set()
+        tags: set[str] = set()
+        stale = 0
+        for problem in self._drawn(split):
+            stale += 1
+            tags.update(problem.tags)
+            if matches(problem.tags, selection):
+                if (key := key_of(problem)) not in forms:
+                    forms.add(key)
+                    stale = 0
+                yield problem
+            if stale > _PATIENCE + 3 * len(forms):
+                break
+        for name in selection.keys() - tags:
+            raise InputError(f'problems.{split}: "{self.task.name}" has no tag "{name}". {suggestion(name, tags)}')
+        if not forms:
+            raise InputError(f'problems.{split}: no problem that "{self.task.name}" yields for {split} has these tags.')
+
+    def _drawn(self, split: Split) -> Iterator[Example]:
+        """The function is called again, with another seed, whenever it ends. Its own order does not matter."""
+        for call in count():
+            seed = f"{self.config.seed or 0}/{split}/{call}"
+            random, shuffler = Random(seed), Random(f"{seed}/order")
+            untouched = random.getstate()
+            problems = self._checked(random, split)
+            block = list(islice(problems, _BLOCK))
+            if not block:
+                raise InputError(f'The task "{self.task.name}" yields nothing for the split "{split}".')
+            while block:
+                if len(block) == _BLOCK and random.getstate() == untouched:
+                    block += islice(problems, _LONGEST_LISTING - _BLOCK)
+                shuffler.shuffle(block)
+                yield from block
+                block = list(islice(problems, _BLOCK))
+
+    def _checked(self, random: Random, split: Split) -> Iterator[Example]:
+        with extensions.blamed(f'The task "{self.task.name}" failed'):
+            problems = self.task.problems(random, split)
+            if problems is None or isinstance(problems, Example):
+                raise InputError("it must yield its examples, or return a list of them")
+            yield from map(_well_formed, problems) if self.task.code else problems
+
+
+def _well_formed(example: object) -> Example:
+    """Whole numbers become their digits, and a tag that is true or false becomes that text."""
+    if not isinstance(example, Example):
+        raise InputError(f"it must yield folscope.Example objects, not {type(example).__name__}")
+    prompt, answer = _text(example.prompt, "prompt"), _text(example.answer, "answer")
+    if not answer.strip():
+        raise InputError(f'the answer to "{prompt[:60]}" is empty')
+    tags: dict[str, int | str] = {}
+    for name, value in dict(example.tags).items():
+        if not isinstance(name, str) or not name.replace("-", "_").isidentifier() or name == "task":
+            raise InputError(f'a tag cannot be named {name!r}: use letters, digits and _, and not "task"')
+        if not isinstance(value, str | Integral | np.bool_):
+            raise InputError(f'the tag "{name}" must be a whole number or a text, not {value!r}')
+        tags[name] = str(value) if isinstance(value, str | bool | np.bool_) else int(value)
+    steps = tuple(map(_well_formed, example.steps))
+    return replace(example, prompt=prompt, answer=answer, tags=tags, steps=steps)
+
+
+def _text(value: object, field: str) -> str:
+    if not isinstance(value, str | Integral | np.bool_):
+        raise InputError(f"an example's {field} must be text, with spaces between its tokens, not {value!r}")
+    if ANSWER in str(value) or END_OF_TEXT in str(value):
+        raise InputError(f"an example's {field} cannot hold {ANSWER} or {END_OF_TEXT}, which the engine adds")
+    return " ".join(str(value).split())

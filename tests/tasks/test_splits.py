@@ -1,0 +1,81 @@
+from itertools import islice
+
+import pytest
+
+from folscope import Example, InputError
+from folscope.tasks.registry import find
+from folscope.tasks.splits import ProblemsConfig, Splits, form_key
+
+
+def digits(random, split):
+    while True:
+        length = random.randint(1, 6)
+        words = random.choices("0123456789", k=length)
+        yield Example(" ".join(words), " ".join(words[::-1]), tags={"length": length, "odd": length % 2 == 1})
+
+
+def sums(random, split):
+    for a in range(200):
+        for b in range(200):
+            yield Example(f"{a} {b}", a + b, tags={"a": a}, form={a, b})
+
+
+def splits(function, **settings):
+    return Splits(find(function), ProblemsConfig(**settings))
+
+
+def test_no_test_problem_is_trained_on_and_short_problems_are_left_to_training():
+    drawn = splits(digits, tests=300)
+    tested = {problem.prompt for problem in drawn.test}
+    trained = {problem.prompt for problem in islice(drawn.training(), 20_000)}
+    assert len(tested) == 300
+    assert not tested & trained
+    assert sum(len(prompt) == 1 for prompt in trained) >= 5
+
+
+def test_a_listing_is_sampled_from_end_to_end_and_split_by_form():
+    drawn = splits(sums, tests=100, count=10)
+    tested = [tuple(map(int, problem.prompt.split())) for problem in drawn.test]
+    trained = [tuple(map(int, problem.prompt.split())) for problem in drawn.training()]
+    assert min(tested)[0] < 20 and max(tested)[0] > 180
+    assert len(trained) == len(set(map(frozenset, trained))) == 200 * 201 // 2 - 100
+    assert not set(map(frozenset, tested)) & set(map(frozenset, trained))
+
+
+def test_one_range_of_a_tag_is_trained_and_another_tested():
+    drawn = splits(digits, train={"length": "2-3"}, test={"length": [5, 6], "odd": True})
+    assert {problem.tags["length"] for problem in islice(drawn.training(), 200)} == {2, 3}
+    assert {problem.tags["length"] for problem in drawn.test} == {5}
+
+
+def test_held_out_forms_are_not_trained_on():
+    drawn = Splits(find(digits), ProblemsConfig(train={"length": 1}, tests=1), frozenset({form_key(" 7")}))
+    assert {problem.prompt for problem in islice(drawn.training(), 500)} - {drawn.test[0].prompt} == set(
+        "012345689"
+    ) - {drawn.test[0].prompt}
+
+
+def test_the_seed_decides_the_problems():
+    first, again, other = (splits(digits, seed=seed, tests=20).test for seed in (1, 1, 2))
+    assert first == again != other
+
+
+@pytest.mark.parametrize(
+    ("yielded", "cause"),
+    [
+        ([("1", "2")], "must yield folscope.Example objects, not tuple"),
+        ([Example([1, 2], "3")], "prompt must be text"),
+        ([Example("1", " ")], "is empty"),
+        ([Example("1", "2", tags={"size": 0.5})], "whole number or a text"),
+        ([Example("1 <|answer|>", "2")], "cannot hold"),
+        ([], "yields nothing"),
+    ],
+)
+def test_a_faulty_task_is_told_what_is_wrong(yielded, cause):
+    with pytest.raises(InputError, match=cause):
+        _ = splits(lambda random, split: yielded).test
+
+
+def test_a_mistyped_tag_names_the_nearest():
+    with pytest.raises(InputError, match=r'no tag "lenght"\. Did you mean "length"'):
+        _ = splits(digits, test={"lenght": 3}).test
