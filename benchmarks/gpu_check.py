@@ -10,10 +10,10 @@ import torch
 from timing import compare, usage
 
 import folscope
-from folscope.experiment.cadence import schedule
-from folscope.experiment.config import load
-from folscope.experiment.estimate import measured_speed
 from folscope.model.gpt import parameter_count
+from folscope.runs.probe_schedule import schedule
+from folscope.runs.run_config import load
+from folscope.sweeps.estimate import measured_speed
 from folscope.training.world import World, device_for
 
 AGREES_WITHIN = 0.05  # nats, over the first steps. Later the two drift apart, as two seeds do.

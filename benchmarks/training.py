@@ -17,9 +17,9 @@ def turn(who, size):
     import plain_trainer
     import torch
 
-    from folscope.experiment.config import load
-    from folscope.experiment.estimate import measured_speed
     from folscope.model.architecture import ModelConfig
+    from folscope.runs.run_config import load
+    from folscope.sweeps.estimate import measured_speed
     from folscope.training.hyperparameters import TrainConfig
     from folscope.training.world import World
 

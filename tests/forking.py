@@ -7,7 +7,7 @@ import runpy
 import sys
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["folscope.cli.main", "folscope.api.commands", "folscope.experiment.run", "torch._dynamo"])
+FORKS.set_forkserver_preload(["folscope.cli.main", "folscope.api.commands", "folscope.runs.run", "torch._dynamo"])
 
 
 class ForkedJob:

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from folscope.experiment import cluster
+from folscope.sweeps import cluster
 
 COMMANDS = {
     "sbatch": """

@@ -10,8 +10,8 @@ from running import SMALL_LAPTOP, folscope
 
 from folscope import open_run
 from folscope.cli.main import app
-from folscope.experiment.config import Config
-from folscope.experiment.sweep_config import Slurm
+from folscope.runs.run_config import Config
+from folscope.sweeps.sweep_config import Slurm
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

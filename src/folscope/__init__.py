@@ -10,14 +10,14 @@ if TYPE_CHECKING:
     from folscope.analysis.curves import Curve
     from folscope.analysis.verdicts import Experiment
     from folscope.api.functions import open_run, open_sweep, run, score, sweep
-    from folscope.api.runs import Run, Sweep
+    from folscope.api.results import Run, Sweep
     from folscope.detector.phases import transitions
     from folscope.errors import InputError, Untestable
     from folscope.probes.interface import probe
     from folscope.probes.subject import Subject
     from folscope.store.declarations import Metric
     from folscope.store.records import Record
-    from folscope.tasks.interface import Example, task
+    from folscope.tasks.definition import Example, task
 
 __all__ = [
     "Curve",
@@ -41,15 +41,15 @@ __all__ = [
 ]
 _HOMES = {
     "Curve": "analysis.curves",
-    "Example": "tasks.interface",
-    "task": "tasks.interface",
+    "Example": "tasks.definition",
+    "task": "tasks.definition",
     "Experiment": "analysis.verdicts",
     "InputError": "errors",
     "Metric": "store.declarations",
     "Record": "store.records",
-    "Run": "api.runs",
+    "Run": "api.results",
     "Subject": "probes.subject",
-    "Sweep": "api.runs",
+    "Sweep": "api.results",
     "Untestable": "errors",
     "probe": "probes.interface",
     "transitions": "detector.phases",

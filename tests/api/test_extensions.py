@@ -10,7 +10,7 @@ from running import folscope as command
 from running import sets
 
 import folscope
-from folscope import extensions
+from folscope.config import extensions
 
 QUICK = {"probes.expensive_points": 0, "probes.cheap": []}
 PROBE = """import folscope

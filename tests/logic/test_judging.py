@@ -1,8 +1,8 @@
 import pytest
 
-from folscope.experiment.asking import read_question
 from folscope.logic.judging import judge
 from folscope.logic.parser import Malformed
+from folscope.runs.asking import read_question
 
 MP = "(P(a) → Q(a)) ∧ P(a) ⊨"
 

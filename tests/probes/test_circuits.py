@@ -9,7 +9,7 @@ from folscope.model.gpt import initialised
 from folscope.probes import circuits
 from folscope.probes.heads import OurHeads
 from folscope.probes.isolation import measured
-from folscope.probes.subject import Material, Subject
+from folscope.probes.subject import ProbeInputs, Subject
 from folscope.text.tokenizer import Codec, logic_codec
 
 
@@ -53,7 +53,7 @@ def test_weight_measures_equal_those_of_the_full_matrices(tiny):
 
 
 def test_attention_measures_follow_their_definitions(tiny):
-    ids = circuits.random_sequences(Material(logic_codec(["a"], 320)), 128)
+    ids = circuits.random_sequences(ProbeInputs(logic_codec(["a"], 320)), 128)
     found, theirs = circuits.from_attention(OurHeads(tiny), ids), hf.to_hf(tiny, 0)
     theirs.set_attn_implementation("eager")
     mixed = []
@@ -84,7 +84,7 @@ def test_bf16_weights_are_solved_in_wider_numbers(tiny):
 def test_gpt2_has_its_known_heads_and_matches_transformer_lens(gpt2_folder):
     from transformer_lens.model_bridge import TransformerBridge
 
-    subject = Subject(hf.load(gpt2_folder)[0], 0, Material(Codec.load(gpt2_folder / "tokenizer.json")))
+    subject = Subject(hf.load(gpt2_folder)[0], 0, ProbeInputs(Codec.load(gpt2_folder / "tokenizer.json")))
     table = pd.DataFrame(measured(circuits.measure, subject)).pivot(
         index=["layer", "head"], columns="metric", values="value"
     )

@@ -7,7 +7,7 @@ import torch
 
 from folscope.corpus.stored import codec_of
 from folscope.probes import dyck_loss as dyck
-from folscope.probes.subject import Material, Subject
+from folscope.probes.subject import ProbeInputs, Subject
 from folscope.store.corpus_folder import Corpus
 from folscope.store.run_folder import RunFolder
 from folscope.text.tokenizer import gpt2_codec
@@ -47,7 +47,7 @@ def test_the_generator_scores_the_floor_and_closes_every_bracket(corpus_folder, 
             chances[openers] = 0.5 / types
         return chances.log()
 
-    subject, name = with_stand_in(Material(codec, corpus), generator), f"dyck-{types}-{depth}-matched"
+    subject, name = with_stand_in(ProbeInputs(codec, corpus), generator), f"dyck-{types}-{depth}-matched"
     row = table(dyck.measure_controls(subject), dyck.baseline_controls(subject)).loc[name]
     assert row.loss == pytest.approx(row.floor, abs=1e-6)
     assert row.normalised_loss == pytest.approx(row.normalised_floor, abs=1e-6)
@@ -58,7 +58,7 @@ def test_a_uniform_model_scores_the_log_of_the_valid_tokens(corpus_folder):
     corpus = Corpus(corpus_folder)
     codec = codec_of(corpus)
     for name, row in table(
-        dyck.measure(with_stand_in(Material(codec, corpus), lambda _: torch.zeros(codec.size)))
+        dyck.measure(with_stand_in(ProbeInputs(codec, corpus), lambda _: torch.zeros(codec.size)))
     ).iterrows():
         valid = len({bracket for example in corpus.eval_set(name).examples for bracket in example.text})
         assert (row.loss, row.normalised_loss) == pytest.approx((math.log(codec.size), math.log(valid)))
@@ -74,7 +74,7 @@ def test_the_three_parts_add_up_to_the_raw_loss(smoke):
 
 def test_gpt2s_tokenizer_gets_both_encodings(corpus_folder):
     codec = gpt2_codec()
-    subject = with_stand_in(Material(codec, Corpus(corpus_folder)), lambda _: torch.zeros(codec.size))
+    subject = with_stand_in(ProbeInputs(codec, Corpus(corpus_folder)), lambda _: torch.zeros(codec.size))
     counts = {record.set: record.n for record in dyck.measure(subject) if record.metric == "loss"}
     texts = [example.text for example in subject.material.examples("dyck-1-3")]
     uniform = table(dyck.baseline(subject)).uniform_normalised_loss["dyck-1-3-merged"]
@@ -85,7 +85,7 @@ def test_gpt2s_tokenizer_gets_both_encodings(corpus_folder):
 def test_each_merged_set_is_normalised_over_its_own_tokens(corpus_folder):
     codec = gpt2_codec()
     logits = torch.randn(codec.size, generator=torch.Generator().manual_seed(0))
-    subject = with_stand_in(Material(codec, Corpus(corpus_folder)), lambda _: logits)
+    subject = with_stand_in(ProbeInputs(codec, Corpus(corpus_folder)), lambda _: logits)
     found = table(dyck.measure(subject))
     for name in ("dyck-1-1", "dyck-1-3", "dyck-2-2"):
         ids = [token for tokens in codec.encode(subject.texts(name)) for token in tokens]

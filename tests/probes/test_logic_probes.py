@@ -11,14 +11,14 @@ from running import folscope
 
 from folscope import open_run
 from folscope.corpus.stored import codec_of
-from folscope.experiment.model_series import Revisions
 from folscope.logic.parser import parse
 from folscope.logic.prover import is_valid_by_z3
 from folscope.model import hf
 from folscope.probes import completions, conclusions, contrasts, knockout, nesting, roles
 from folscope.probes.decoding import complete
 from folscope.probes.isolation import measured
-from folscope.probes.subject import Material, Subject
+from folscope.probes.subject import ProbeInputs, Subject
+from folscope.runs.model_series import Revisions
 from folscope.store.corpus_folder import Corpus
 from folscope.store.records import Record
 
@@ -53,7 +53,7 @@ def corpus(small_laptop):
 
 
 def reciting(corpus, texts):
-    subject = Subject(None, 0, Material(codec_of(corpus), corpus))
+    subject = Subject(None, 0, ProbeInputs(codec_of(corpus), corpus))
     subject.predictor = Reciter(subject.material.codec, texts)
     return subject
 
@@ -64,7 +64,7 @@ def table(results):
 
 def trained(small_laptop):
     corpus = Corpus(small_laptop / "corpus")
-    return Subject(open_run(small_laptop).model(), 20, Material(codec_of(corpus), corpus, training=[corpus.stream]))
+    return Subject(open_run(small_laptop).model(), 20, ProbeInputs(codec_of(corpus), corpus, training=[corpus.stream]))
 
 
 def test_each_named_rule_that_demo_trains_has_equally_many_fresh_conclusions(corpus, corpus_folder):

@@ -15,7 +15,7 @@ from folscope.probes.decoding import complete
 from folscope.probes.isolation import measured
 from folscope.probes.means import Means
 from folscope.probes.predictors import GPTPredictor
-from folscope.probes.subject import Material, Subject
+from folscope.probes.subject import ProbeInputs, Subject
 from folscope.probes.trigram import Trigram
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import TextExample
@@ -36,7 +36,7 @@ def subject_of(codec, context=64, corpus=None):
     for weight in model.parameters():
         weight.data *= 20 if weight.dim() > 1 else 1
     statements = standard_set("statements", [TextExample(text, "own", tuple(marks(text))) for text in TEXTS])
-    return Subject(model.eval().requires_grad_(False), 0, Material(codec, corpus, None if corpus else statements))
+    return Subject(model.eval().requires_grad_(False), 0, ProbeInputs(codec, corpus, None if corpus else statements))
 
 
 def alone(subject, ids, valid=None):

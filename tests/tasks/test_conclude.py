@@ -12,7 +12,7 @@ from folscope.logic.printer import show_formula
 from folscope.logic.prover import is_valid
 from folscope.logic.skeleton import Ban
 from folscope.tasks import conclude, logic_problems
-from folscope.tasks.interface import OPTIONS, Example
+from folscope.tasks.definition import OPTIONS, Example
 
 WORDS = getattr(conclude.conclude, OPTIONS)["vocabulary"]
 

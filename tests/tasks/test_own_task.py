@@ -20,7 +20,13 @@ def reverse(random, split):
         yield folscope.Example(" ".join(words), " ".join(words[::-1]), tags={"length": len(words), "first": words[0]})
 """
 SMALL = {"model.layers": 2, "model.heads": 2, "model.width": 32, "model.context": 32, "problems.tests": 60}
-SMALL |= {"train.steps": 160, "train.batch": 16, "train.warmup": 10, "train.snapshots": 14, "train.checkpoint_every": 40}
+SMALL |= {
+    "train.steps": 160,
+    "train.batch": 16,
+    "train.warmup": 10,
+    "train.snapshots": 14,
+    "train.checkpoint_every": 40,
+}
 SMALL |= {"probes.cheap": ["loss", "dyck"], "probes.cheap_points": 14, "probes.first_step": 5}
 
 

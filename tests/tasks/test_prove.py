@@ -9,7 +9,7 @@ from folscope.logic.catalogue import catalogue
 from folscope.logic.formula import Atom, Compound
 from folscope.logic.parser import parse
 from folscope.tasks import prove
-from folscope.tasks.interface import OPTIONS
+from folscope.tasks.definition import OPTIONS
 from folscope.tasks.logic_problems import form_of, forms_of, is_held_out
 
 HELD_OUT = [form for rule in catalogue().values() if rule.held_out for form in rule.forms]

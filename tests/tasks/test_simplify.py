@@ -10,7 +10,7 @@ from folscope.logic.parser import parse, parse_formula
 from folscope.logic.prover import is_valid
 from folscope.logic.skeleton import formula_key
 from folscope.tasks import simplify
-from folscope.tasks.interface import OPTIONS, Example
+from folscope.tasks.definition import OPTIONS, Example
 
 WORDS = getattr(simplify.simplify, OPTIONS)["vocabulary"]
 

@@ -3,7 +3,7 @@ from itertools import islice
 import pytest
 
 from folscope import Example, InputError
-from folscope.tasks.registry import find
+from folscope.tasks.lookup import find
 from folscope.tasks.splits import ProblemsConfig, Splits, form_key
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from folscope.analysis.curves import Curve
 from folscope.analysis.history import Declare, History
+from folscope.config.sections import dotted
 from folscope.errors import InputError
-from folscope.settings import dotted
 from folscope.store.run_folder import has_begun_training
 from folscope.store.sweep_folder import is_sweep, read_sweep_info
 

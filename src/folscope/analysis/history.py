@@ -12,8 +12,8 @@ import pandas as pd
 
 from folscope.analysis.curves import ANY, BASELINE, LOGGED, Curve, Entry, catalogue_of
 from folscope.analysis.events import Event, changes_of_rate
+from folscope.config.sections import suggestion
 from folscope.errors import InputError
-from folscope.settings import suggestion
 from folscope.store.declarations import Declaration
 from folscope.store.evalset import SetDescription
 from folscope.store.records import TRAINING

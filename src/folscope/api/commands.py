@@ -4,23 +4,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from folscope.analysis.causes import Explanation, explanation_in
+from folscope import deadline
+from folscope.analysis.explanations import Explanation, explanation_in
 from folscope.analysis.history import History
 from folscope.api import reporting
-from folscope.experiment import config_files, deadline
-from folscope.experiment.branch_config import branch_request
-from folscope.experiment.config import load
-from folscope.experiment.config_files import Settings
-from folscope.experiment.sweep_config import load_sweep
-from folscope.extensions import UserFunction
+from folscope.causes.branch_config import branch_request
+from folscope.config.extensions import UserFunction
 from folscope.probes import declared
 from folscope.progress import say
 from folscope.report.why_answers import Answers
 from folscope.report.why_page import write_page
+from folscope.runs import config_files
+from folscope.runs.config_files import Settings
+from folscope.runs.run_config import load
 from folscope.store.run_folder import RunFolder
+from folscope.sweeps.sweep_config import load_sweep
 
 if TYPE_CHECKING:
-    from folscope.experiment.why.planning import Request
+    from folscope.causes.planning import Request
 
 
 class SweepOutcome(NamedTuple):
@@ -33,7 +34,7 @@ def run(source: str | Path, out: Path, settings: Settings, corpus: Path | None, 
     """Returns the report's path, in the one process that writes it."""
     config = load(source, settings)
     claims = reporting.users_claims(config.claims)
-    from folscope.experiment import run as running  # after the config is checked, since torch is slow to load
+    from folscope.runs import run as running  # after the config is checked, since torch is slow to load
 
     if running.run(config, out, corpus, asked=config_files.read(source, settings, with_presets=False)):
         return _conclude(out, claims, with_report)
@@ -51,7 +52,7 @@ def sweep(
 ) -> SweepOutcome:
     plan = load_sweep(source, settings, arms)
     claims = reporting.users_claims(plan.claims)
-    from folscope.experiment import sweep as sweeping
+    from folscope.sweeps import sweep as sweeping
 
     failures = sweeping.sweep(plan, out, jobs, on_slurm)
     runs = sum(run.wanted for run in plan.runs)
@@ -65,7 +66,7 @@ def branch(
     folder = RunFolder(parent)
     request = branch_request(folder, at, list(dict.fromkeys(without)), settings)
     claims = reporting.users_claims(request.config.claims)
-    from folscope.experiment import branching
+    from folscope.causes import branching
 
     if branching.branch(folder, request, out, corpus):
         return _conclude(out, claims, with_report)
@@ -83,7 +84,7 @@ def why(
     dry_run: bool = False,
 ) -> tuple[Explanation, Answers] | None:
     """The cost is said first. A dry run ends there."""
-    from folscope.experiment.why.inquiry import Inquiry
+    from folscope.causes.inquiry import Inquiry
 
     history = History.read(run_folder, declared.built_in)
     inquiry = Inquiry(history, request, out, settings, corpus)
@@ -95,7 +96,7 @@ def why(
     inquiry.carry_out(jobs, on_slurm)
     deadline.reached("The trials have finished, and the report is not written yet.")
     found = explanation_in(inquiry.folder, inquiry.info)
-    return found, write_page(history.name, inquiry.gauge.curve, inquiry.info, found, reporting.rule_names())
+    return found, write_page(history.name, inquiry.curve_probe.curve, inquiry.info, found, reporting.rule_names())
 
 
 def _conclude(out: Path, claims: Sequence[UserFunction], with_report: bool) -> Path | None:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from folscope.api.runs import Code, Run, Sweep
+from folscope import deadline
+from folscope.api.results import Code, Run, Sweep
 from folscope.errors import InputError
-from folscope.experiment import deadline
 
 
 def run(
@@ -70,7 +70,7 @@ def score(
     tokenizer: str | None = None,
 ) -> Run:
     """As `folscope score`: probe a run's snapshots or a Hugging Face model, into a new folder."""
-    from folscope.experiment import score as scoring
+    from folscope.runs import score as scoring
 
     corpus, statements = (Path(path) if path else None for path in (corpus, statements))
     scoring.score(

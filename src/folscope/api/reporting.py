@@ -8,14 +8,13 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from folscope import extensions
 from folscope.analysis.arms import Arm, read_arms
 from folscope.analysis.goals import Costs, costs_of
 from folscope.analysis.laws import Law, law_of
 from folscope.analysis.verdicts import Judged, judge
+from folscope.config import extensions
+from folscope.config.extensions import UserFunction
 from folscope.errors import InputError
-from folscope.experiment.seen import batches_of, note_rules_seen
-from folscope.extensions import UserFunction
 from folscope.logic.catalogue import catalogue
 from folscope.logic.printer import show
 from folscope.logs.opening import arms_in, is_folscopes
@@ -23,6 +22,7 @@ from folscope.probes import declared
 from folscope.progress import say
 from folscope.report.page import Additions, ClaimSection, write_report
 from folscope.report.rule_names import RuleName
+from folscope.runs.seen import batches_of, note_rules_seen
 from folscope.store.files import in_turn, is_readable_json, read_json, write_json
 from folscope.store.report_folder import VERDICTS, ReportFolder
 from folscope.store.run_info import Scored, Trained
@@ -82,7 +82,12 @@ def report(
 def _recall_rules_seen(arms: Sequence[Arm]) -> None:
     """Earlier releases did not record them. Without its corpus, the page of such a run calls no rule trained."""
     for run in arms[0].runs:
-        if run.folder and isinstance(run.info, Trained) and run.info.first_seen is None and "corpus" in run.info.identity:
+        if (
+            run.folder
+            and isinstance(run.info, Trained)
+            and run.info.first_seen is None
+            and "corpus" in run.info.identity
+        ):
             with suppress(InputError):
                 corpus = run.folder.corpus()
                 note_rules_seen(run.folder, corpus, batches_of(run.folder, corpus))

@@ -25,7 +25,7 @@ def branch(
 
     All other data comes at the same step as in the parent. The same command resumes.
     """
-    from folscope.experiment import deadline
+    from folscope import deadline
 
     with deadline.for_process(minutes):
         from folscope.api import commands
@@ -57,11 +57,11 @@ def why(
 
     It trains again without each group of data. The same command resumes, and may add groups or orders.
     """
-    from folscope.experiment import deadline
+    from folscope import deadline
 
     with deadline.for_process(minutes):
         from folscope.api import commands
-        from folscope.experiment.why.planning import Request
+        from folscope.causes.planning import Request
 
         request = Request(curve, near, group or (), orders, at, until, probe)
         answered = commands.why(run, request, out, settings or (), corpus, jobs, slurm, dry_run)

@@ -15,8 +15,8 @@ _FAULTS_SHOWN = 20
 
 def build(config: ConfigName, out: Out, settings: Settings = None) -> None:
     """Build a corpus and its test sets. The same command resumes."""
-    from folscope.experiment import building
-    from folscope.experiment.config import load
+    from folscope.runs.run_config import load
+    from folscope.tasks import building
 
     loaded = load(config, settings or ())
     manifest = building.build(loaded.recipe(), out).manifest
@@ -192,7 +192,7 @@ def write(
     Only answers that parse, fit the rule, are proved and are new are kept. The same command resumes.
     """
     given = {key: value for key, value in locals().items() if key != "out"} | {"rule": rule or ()}
-    from folscope.settings import validated
+    from folscope.config.sections import validated
     from folscope.writer import requests as writer
 
     tally = writer.write(validated(writer.Job, given, "folscope write"), out)

@@ -39,7 +39,7 @@ def score(
 
     What is already scored in the folder is skipped.
     """
-    from folscope.experiment import score as scoring
+    from folscope.runs import score as scoring
 
     scoring.score(model, out, probe or (), corpus, statements, step or (), revision or (), per_token, device, tokenizer)
     print(out)

@@ -37,7 +37,7 @@ def run(
 
     The same command resumes. The presets are prover, laptop, smoke, demo, paper and paper-primed.
     """
-    from folscope.experiment import deadline
+    from folscope import deadline
 
     with deadline.for_process(minutes):
         from folscope.api import commands
@@ -48,10 +48,10 @@ def run(
 
 def plan(config: ConfigName, settings: Settings = None, arms: Arms = None, as_json: AsJson = False) -> None:
     """Estimate the size, disk, memory and time of a run or a sweep."""
-    from folscope.experiment import config_files
-    from folscope.experiment.config import is_sweep_table, load
-    from folscope.experiment.estimate import estimate, estimate_sweep
-    from folscope.experiment.sweep_config import load_sweep
+    from folscope.runs import config_files
+    from folscope.runs.run_config import is_sweep_table, load
+    from folscope.sweeps.estimate import estimate, estimate_sweep
+    from folscope.sweeps.sweep_config import load_sweep
 
     if arms or is_sweep_table(config_files.read(config, settings or ())):
         cost = estimate_sweep(load_sweep(config, settings or (), arms or ()))
@@ -105,7 +105,7 @@ def sweep(
     The same command resumes. The presets are paper-start, replicate and replicate-paper; any run's config gives three
     seeds.
     """
-    from folscope.experiment import deadline
+    from folscope import deadline
     from folscope.progress import say
 
     with deadline.for_process(minutes):
@@ -134,7 +134,7 @@ def ask(
 
     The exit code is 1 unless the conclusion is valid.
     """
-    from folscope.experiment import asking
+    from folscope.runs import asking
 
     answer = asking.ask(model, question, step, notation)
     if as_json:
@@ -161,9 +161,9 @@ def prove(
     """
     if (statement is None) == (file is None):
         raise InputError("Give one statement, or --file FILE.")
-    from folscope.experiment import proving
     from folscope.logic.user_statements import statements_in
     from folscope.progress import say
+    from folscope.runs import proving
     from folscope.store.run_folder import RunFolder
 
     statements = list(statements_in(file)) if file else [proving.typed(statement or "")]
@@ -188,7 +188,7 @@ def seen(
     as_json: AsJson = False,
 ) -> None:
     """Print the examples that one step saw."""
-    from folscope.experiment import seen as seeing
+    from folscope.runs import seen as seeing
     from folscope.store.run_folder import RunFolder
 
     for example in seeing.seen(RunFolder(folder), step, corpus):
@@ -201,7 +201,7 @@ def seen(
 
 def export(folder: Folder, out: Out, step: Snapshot = None) -> None:
     """Save a snapshot as a Hugging Face model."""
-    from folscope.experiment import hf_export
+    from folscope.runs import hf_export
     from folscope.store.run_folder import RunFolder
 
     hf_export.export(RunFolder(folder), step, out)

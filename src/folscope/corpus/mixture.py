@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from folscope.config.sections import suggestion
 from folscope.corpus.recipe import CorpusConfig
 from folscope.errors import InputError
 from folscope.logic.catalogue import Rule, catalogue, code_of_title
 from folscope.logic.formula import Statement, atoms, equivalence
 from folscope.logic.skeleton import Ban
-from folscope.settings import suggestion
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from folscope.config.sections import Count, Names, Natural, Range, Section, added
 from folscope.logic.printer import Notation
 from folscope.logic.truth_table import MAX_ATOMS
-from folscope.settings import Count, Names, Natural, Range, Section, added
 
 
 class CorpusConfig(Section):

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from folscope import reading
+from folscope.config.sections import suggestion
 from folscope.errors import InputError
 from folscope.logic.parser import Malformed
 from folscope.logic.reader import read
 from folscope.logic.spellings import ENTAILS, split_at_commas
-from folscope.settings import suggestion
 
 _TEXT_FIELDS = ("statement", "text", "formula", "fol")
 _PREMISES, _CONCLUSION = "premisesfol", "conclusionfol"

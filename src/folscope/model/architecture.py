@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from folscope.settings import Count, Natural, Section, added
+from folscope.config.sections import Count, Natural, Section, added
 
 GPT2_SCALE = 0.02  # the standard deviation of GPT-2's initial weights
 _VOCABULARY_MULTIPLE = 64

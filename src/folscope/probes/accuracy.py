@@ -11,7 +11,7 @@ from folscope.probes.means import Means
 from folscope.probes.nearest_answer import NearestAnswerer
 from folscope.probes.subject import Subject
 from folscope.store.records import Details, Record
-from folscope.tasks.interface import Example, Tags, steps_of
+from folscope.tasks.definition import Example, Tags, steps_of
 
 _MOST_VALUES = 100  # of a tag that gets a curve for each
 _STEPS_OF_A_KIND = 24

@@ -12,7 +12,7 @@ import numpy as np
 from folscope.probes.decoding import complete
 from folscope.probes.predictors import HFPredictor, Predictor
 from folscope.probes.scoring import Scorer
-from folscope.tasks.interface import Example, Judge, Outcome
+from folscope.tasks.definition import Example, Judge, Outcome
 from folscope.text.alignment import Encoded
 from folscope.text.tokenizer import Codec
 

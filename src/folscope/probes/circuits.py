@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from folscope.probes.heads import Heads, OurHeads, Weights, centred
-from folscope.probes.subject import Material, Subject
+from folscope.probes.subject import ProbeInputs, Subject
 from folscope.store.records import Record
 
 SEQUENCES, LENGTH, REPEATS = 10, 25, 4
@@ -62,7 +62,7 @@ def from_weights(heads: Heads, previous_token: Tensor, trained: Sequence[int] | 
     return {metric: torch.stack(layers) for metric, layers in by_layer.items()}
 
 
-def random_sequences(material: Material, context: int) -> Tensor:
+def random_sequences(material: ProbeInputs, context: int) -> Tensor:
     """A start token, then distinct random tokens four times over: 25 of them, or as many as fit."""
     boundaries = [material.codec.start, *material.codec.ends]
     pool = np.setdiff1d(material.trained_tokens or np.arange(material.codec.size), boundaries)

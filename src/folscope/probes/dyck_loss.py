@@ -12,7 +12,7 @@ from folscope.logic.dyck_language import CLOSERS, OPENERS
 from folscope.probes.loss import EncodedSet
 from folscope.probes.means import Means
 from folscope.probes.scoring import Scorer
-from folscope.probes.subject import Material, Subject
+from folscope.probes.subject import ProbeInputs, Subject
 from folscope.store.evalset import TextExample
 from folscope.store.records import Record
 from folscope.text.alignment import Encoded, encode
@@ -25,7 +25,7 @@ _CONFIDENT = 0.8
 class _Strings:
     """One set's brackets, end to end."""
 
-    def __init__(self, name: str, material: Material) -> None:
+    def __init__(self, name: str, material: ProbeInputs) -> None:
         self.name = name
         self.description = material.sets[name]
         rows = []
@@ -140,7 +140,7 @@ class _Merged:
             yield from test_set.summaries(-of_target, of_valid_tokens - of_target)
 
 
-def _names(material: Material, variant: str) -> list[str]:
+def _names(material: ProbeInputs, variant: str) -> list[str]:
     return [name for name in material.sets_of("dyck") if material.sets[name].variant == variant]
 
 
@@ -201,7 +201,7 @@ def baseline_controls(subject: Subject) -> Iterator[Record]:
         yield from matched.baselines(subject)
 
 
-def _training_counts(material: Material, encodings: list[Encoded]) -> Iterator[Record]:
+def _training_counts(material: ProbeInputs, encodings: list[Encoded]) -> Iterator[Record]:
     """How often training shows each token of the sets, and each pair of neighbours."""
     strings = [encoded.ids[low:high].tolist() for encoded in encodings for low, high in pairwise(encoded.bounds)]
     tokens = sorted({token for string in strings for token in string})

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from folscope import extensions
+from folscope.config import extensions
+from folscope.config.sections import suggestion
 from folscope.errors import InputError
 from folscope.probes import (
     accuracy,
@@ -21,7 +22,6 @@ from folscope.probes import (
     samples,
 )
 from folscope.probes.interface import OPTIONS, Probe
-from folscope.settings import suggestion
 
 BUILT_IN = {
     probe.name: probe

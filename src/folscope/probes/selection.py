@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from folscope.extensions import References
-from folscope.settings import Count, Natural, Section, added
+from folscope.config.extensions import References
+from folscope.config.sections import Count, Natural, Section, added
 
 Points = Annotated[Natural, Field(le=100_000)]
 

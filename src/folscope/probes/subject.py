@@ -10,17 +10,17 @@ import torch
 from tokenizers import Tokenizer
 from torch.nn.utils.rnn import pad_sequence
 
+from folscope.config.sections import suggestion
 from folscope.errors import InputError
 from folscope.model import hooks
 from folscope.probes.heads import Heads, OurHeads, heads_of
 from folscope.probes.predictors import Predictor, predictor_of
 from folscope.probes.scoring import Scorer
-from folscope.settings import suggestion
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import EvalSet, Family, SetDescription, TextExample
 from folscope.store.shards import TokenStream
 from folscope.tasks.exam import Exam
-from folscope.tasks.registry import exam_of
+from folscope.tasks.lookup import exam_of
 from folscope.text.alignment import encode
 from folscope.text.tokenizer import Codec
 
@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class Material:
+class ProbeInputs:
     """`training` has the streams that the model trained on, where they are known."""
 
     codec: Codec
@@ -86,7 +86,7 @@ class Subject:
 
     model: Any
     step: int
-    material: Material
+    material: ProbeInputs
 
     @cached_property
     def predictor(self) -> Predictor:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from folscope.probes.subject import Material
+from folscope.probes.subject import ProbeInputs
 from folscope.store.corpus_folder import TOKENIZER
 from folscope.text.alignment import Encoded
 from folscope.text.tokenizer import Codec
@@ -38,7 +38,7 @@ class Trigram:
         return -np.log(chance)
 
 
-def trigram(material: Material) -> Trigram | None:
+def trigram(material: ProbeInputs) -> Trigram | None:
     """None unless the model reads the corpus's own tokens."""
 
     def fitted() -> Trigram | None:

@@ -14,6 +14,7 @@ from folscope.analysis.evidence import Evidence
 from folscope.analysis.goals import Costs
 from folscope.analysis.laws import Law
 from folscope.analysis.verdicts import Judged
+from folscope.config.sections import dotted
 from folscope.probes.declared import HEAD_MEASURES
 from folscope.progress import track
 from folscope.report import (
@@ -36,7 +37,6 @@ from folscope.report.rendering import embedded, render
 from folscope.report.rule_names import RuleName, parts_of, title_of, with_rule_names
 from folscope.report.terms import Glossary
 from folscope.report.why_answers import kind_name
-from folscope.settings import dotted
 from folscope.store.files import write_json
 from folscope.store.records import save_csv
 from folscope.store.report_folder import PAGE, PHASES, ReportFolder

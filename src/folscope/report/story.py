@@ -8,6 +8,7 @@ import pandas as pd
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.seeds import Matched, by_seed
+from folscope.config.sections import dotted
 from folscope.probes.declared import CIRCUITS
 from folscope.report.copying_story import COPYING, copying_transition
 from folscope.report.findings import (
@@ -19,7 +20,6 @@ from folscope.report.findings import (
     seed_count,
     whole_set_label,
 )
-from folscope.settings import dotted
 from folscope.store.run_info import Trained
 
 _ONE_EVENT = 1.6  # a factor in step

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from folscope.analysis.causes import Explanation
 from folscope.analysis.curves import Curve
+from folscope.analysis.explanations import Explanation
 from folscope.store.why_folder import WhyInfo
 
 _LARGE = 0.2  # of the gain

@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
 
-from folscope.analysis.causes import Explanation
 from folscope.analysis.curves import Curve
+from folscope.analysis.explanations import Explanation
 from folscope.report.drawing import COLOURS, log_step_axis
 from folscope.report.figure import Sketch
 from folscope.store.why_folder import Question

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from folscope.analysis.causes import Explanation
 from folscope.analysis.curves import Curve
+from folscope.analysis.explanations import Explanation
 from folscope.report import why_figures
 from folscope.report.rendering import embedded, render
 from folscope.report.rule_names import RuleName, title_of

@@ -9,11 +9,11 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 import numpy as np
 from pydantic import BeforeValidator, ConfigDict, Field, SerializeAsAny
 
-from folscope import extensions
+from folscope.config import extensions
+from folscope.config.sections import Count, Names, Section, added, suggestion
 from folscope.corpus.mixture import rule_named
 from folscope.errors import InputError
 from folscope.logic import dyck_language
-from folscope.settings import Count, Names, Section, added, suggestion
 from folscope.sources import prose
 from folscope.sources.storing import Chunk
 from folscope.store.corpus_folder import Corpus
@@ -24,7 +24,7 @@ _CHARACTERS_AT_ONCE = 1_000_000
 _MOST_BLANK_TEXTS = 100_000  # in a row
 
 
-class Supplies(NamedTuple):
+class SourceInputs(NamedTuple):
     """What a source may draw on. `name` is its own, in the config."""
 
     name: str
@@ -38,7 +38,7 @@ class Source(Section):
     is_prose: ClassVar[bool] = False
     comes_from_corpus: ClassVar[bool] = False
 
-    def chunks(self, supplies: Supplies) -> Iterator[Chunk]:
+    def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
         raise NotImplementedError
 
     def check(self) -> None:
@@ -60,39 +60,39 @@ class Selection(Source):
     notation: Literal["plain", "study", "english"] | None = added(None)  # an English corpus has plain too
     comes_from_corpus: ClassVar[bool] = True
 
-    def chunks(self, supplies: Supplies) -> Iterator[Chunk]:
-        wanted = self._wanted_schemas(supplies)
-        corpus = supplies.corpus
+    def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
+        wanted = self._wanted_schemas(inputs)
+        corpus = inputs.corpus
         if self.notation not in (None, corpus.notation) and (self.notation, corpus.notation) != ("plain", "english"):
             raise InputError(
-                f'sources.{supplies.name}.notation: the corpus is only in "{corpus.notation}". '
+                f'sources.{inputs.name}.notation: the corpus is only in "{corpus.notation}". '
                 'With corpus.notation = "english", it has both English and plain formulas.'
             )
         for shard in corpus.formulas if self.notation == "plain" else corpus.stream:
             kept = wanted[shard.schemas]
             yield Chunk(shard.tokens[np.repeat(kept, shard.lengths)], shard.lengths[kept], shard.schemas[kept])
 
-    def _wanted_schemas(self, supplies: Supplies) -> np.ndarray:
-        corpus = supplies.corpus
+    def _wanted_schemas(self, inputs: SourceInputs) -> np.ndarray:
+        corpus = inputs.corpus
         wanted = np.full(len(corpus.schemas), True)
         tags = dict(self.model_extra or {})
         if self.rules is not None:
-            where = f"sources.{supplies.name}.rules"
+            where = f"sources.{inputs.name}.rules"
             known = corpus.manifest.get("rules")
             tags["rule"] = tuple(rule_named(rule, known, where) for rule in self.rules) if known else self.rules
         for tag, values in tags.items():
             if values is not None:
-                wanted &= rows_with(corpus.tags, tag, values, f"sources.{supplies.name}")
+                wanted &= rows_with(corpus.tags, tag, values, f"sources.{inputs.name}")
         return wanted
 
 
 class Shuffled(Selection):
     """Those examples, each with its tokens in random order."""
 
-    def chunks(self, supplies: Supplies) -> Iterator[Chunk]:
-        for number, chunk in enumerate(super().chunks(supplies)):
+    def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
+        for number, chunk in enumerate(super().chunks(inputs)):
             example_of_token = np.repeat(np.arange(len(chunk.lengths)), chunk.lengths)
-            keys = np.random.default_rng([supplies.seed, 3, number]).random(len(chunk.tokens)) / 2
+            keys = np.random.default_rng([inputs.seed, 3, number]).random(len(chunk.tokens)) / 2
             keys[np.cumsum(chunk.lengths) - 1] = 0.75  # end-of-text stays last
             yield chunk._replace(tokens=chunk.tokens[np.argsort(example_of_token + keys, kind="stable")])
 
@@ -103,9 +103,9 @@ class Prose(Source):
     column: str = "text"
     is_prose: ClassVar[bool] = True
 
-    def chunks(self, supplies: Supplies) -> Iterator[Chunk]:
+    def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
         for texts in prose.batched(self._documents(), _CHARACTERS_AT_ONCE):
-            yield Chunk.of(supplies.codec.encode(texts), supplies.codec)
+            yield Chunk.of(inputs.codec.encode(texts), inputs.codec)
 
     def _documents(self) -> Iterator[str]:
         return filter(None, map(str.strip, prose.documents(self.path, self.column)))
@@ -125,13 +125,13 @@ class Dyck(Source):
     types: Annotated[Count, Field(le=4)] = 4
     max_depth: Annotated[Count, Field(le=100)] = 7
 
-    def chunks(self, supplies: Supplies) -> Iterator[Chunk]:
-        rng = Random(f"{supplies.seed}/source/{supplies.name}")
+    def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
+        rng = Random(f"{inputs.seed}/source/{inputs.name}")
         brackets = dyck_language.OPENERS + dyck_language.CLOSERS
-        ids = dict(zip(brackets, supplies.codec.encode(list(brackets)), strict=True))
+        ids = dict(zip(brackets, inputs.codec.encode(list(brackets)), strict=True))
         while True:
             strings = (dyck_language.sample(rng, self.types, rng.randint(1, self.max_depth)) for _ in range(2000))
-            yield Chunk.of([[token for bracket in text for token in ids[bracket]] for text in strings], supplies.codec)
+            yield Chunk.of([[token for bracket in text for token in ids[bracket]] for text in strings], inputs.codec)
 
 
 class Generated(Source):
@@ -140,14 +140,14 @@ class Generated(Source):
     kind: Literal["function"] = "function"
     function: extensions.Reference
 
-    def chunks(self, supplies: Supplies) -> Iterator[Chunk]:
-        for texts in prose.batched(self._texts(supplies), _CHARACTERS_AT_ONCE // 10):
-            yield Chunk.of(supplies.codec.encode(texts), supplies.codec)
+    def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
+        for texts in prose.batched(self._texts(inputs), _CHARACTERS_AT_ONCE // 10):
+            yield Chunk.of(inputs.codec.encode(texts), inputs.codec)
 
-    def _texts(self, supplies: Supplies) -> Iterator[str]:
+    def _texts(self, inputs: SourceInputs) -> Iterator[str]:
         function = extensions.load(self.function).function
-        with extensions.blamed(f'The source "{supplies.name}" failed'):
-            texts = function(Random(f"{supplies.seed}/source/{supplies.name}"))
+        with extensions.blamed(f'The source "{inputs.name}" failed'):
+            texts = function(Random(f"{inputs.seed}/source/{inputs.name}"))
             if isinstance(texts, str) or texts is None:
                 raise InputError("it must yield its texts one by one, or return a list of them")
             blanks = 0

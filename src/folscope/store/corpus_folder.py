@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from folscope.config.sections import validated
 from folscope.errors import MADE_AGAIN, InputError
-from folscope.settings import validated
 from folscope.store.evalset import EvalSet, SetDescription
 from folscope.store.files import read_json, read_marker, read_table, sha256
 from folscope.store.shards import TokenStream

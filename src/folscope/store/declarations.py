@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from folscope.settings import Section
+from folscope.config.sections import Section
 
 
 class Metric(Section):

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from folscope.settings import Section
+from folscope.config.sections import Section
 from folscope.store.files import atomic, read_table
 
 Span = tuple[int, int, str]

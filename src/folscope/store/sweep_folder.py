@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
+from folscope.config.sections import Names, Section
 from folscope.errors import InputError
-from folscope.settings import Names, Section
 from folscope.store.files import read_marker, write_json
 
 SWEEP, SWEEP_FORMAT = "sweep.json", 1

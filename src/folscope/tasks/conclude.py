@@ -15,7 +15,7 @@ from folscope.logic.inference import Inference
 from folscope.logic.parser import Malformed
 from folscope.logic.printer import show
 from folscope.logic.random_formulas import Grammar
-from folscope.tasks.interface import Example, Outcome, Split, Tags, task
+from folscope.tasks.definition import Example, Outcome, Split, Tags, task
 from folscope.tasks.logic_problems import form_of, forms_in, is_held_out, tags_of
 
 GIVEN = "given"

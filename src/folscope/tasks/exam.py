@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from folscope.tasks.interface import Example, Judge
+from folscope.tasks.definition import Example, Judge
 
 
 def first_line(text: str) -> str:

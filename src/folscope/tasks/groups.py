@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from folscope.config.sections import suggestion
 from folscope.errors import InputError
-from folscope.settings import suggestion
 from folscope.store.corpus_folder import Corpus
 from folscope.tasks.tags import rows_with, wanted_values
 

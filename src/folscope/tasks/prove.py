@@ -7,7 +7,7 @@ from folscope.logic import branches, spaced, tableau
 from folscope.logic import formula as f
 from folscope.logic.formula import Statement
 from folscope.logic.random_formulas import Grammar
-from folscope.tasks.interface import Example, Outcome, Split, task
+from folscope.tasks.definition import Example, Outcome, Split, task
 from folscope.tasks.logic_problems import form_of, forms_in, is_held_out, tags_of
 
 TRAINED_SIZES = {size: 3 if size <= 12 else 2 for size in range(1, 19)}  # connectives, with their weights

@@ -7,6 +7,7 @@ from functools import cached_property
 import joblib
 import numpy as np
 
+from folscope.config.sections import suggestion
 from folscope.corpus import workers
 from folscope.corpus.mixture import ban
 from folscope.corpus.proofs import rules_of_proof
@@ -19,7 +20,6 @@ from folscope.logic.parser import parse
 from folscope.logic.rewriter import simplify
 from folscope.logic.skeleton import Ban, chain
 from folscope.progress import track
-from folscope.settings import suggestion
 from folscope.store.corpus_folder import Corpus
 from folscope.tasks.groups import TagGroups
 

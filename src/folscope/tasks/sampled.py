@@ -14,10 +14,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from folscope import extensions, reading
+from folscope import reading
+from folscope.config import extensions
+from folscope.config.sections import suggestion
 from folscope.errors import InputError
 from folscope.progress import Bar
-from folscope.settings import suggestion
 from folscope.store.corpus_folder import (
     DESCRIPTIONS,
     FORMS,
@@ -33,7 +34,7 @@ from folscope.store.evalset import EvalSet, TextExample
 from folscope.store.files import atomic, read_json, sha256, write_array, write_json, write_text
 from folscope.store.shards import end_to_end, shard_files, write_shard
 from folscope.store.standard_sets import STANDARD_SETS, standard_set
-from folscope.tasks.interface import Example, Tags, Task, exact_match, steps_of
+from folscope.tasks.definition import Example, Tags, Task, exact_match, steps_of
 from folscope.tasks.splits import ProblemsConfig, Splits, form_key, key_of
 from folscope.text.tokenizer import ANSWER, END_OF_TEXT, word_codec
 

@@ -18,7 +18,7 @@ from folscope.logic.catalogue import catalogue
 from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
 from folscope.logic.parser import Malformed
 from folscope.logic.skeleton import formula_key
-from folscope.tasks.interface import Example, Outcome, Split, task
+from folscope.tasks.definition import Example, Outcome, Split, task
 from folscope.tasks.logic_problems import forms_in, is_held_out, tags_of
 
 SIMPLIFY, NONE = "simplify", "none"

@@ -13,10 +13,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from folscope import extensions
+from folscope.config import extensions
+from folscope.config.sections import Count, Natural, Section, suggestion
 from folscope.errors import InputError
-from folscope.settings import Count, Natural, Section, suggestion
-from folscope.tasks.interface import Example, Split, Task
+from folscope.tasks.definition import Example, Split, Task
 from folscope.tasks.tags import Wanted, matches
 from folscope.text.tokenizer import ANSWER, END_OF_TEXT
 

@@ -9,8 +9,8 @@ from folscope.logic.english import parsing
 from folscope.logic.marks import prompt_length
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import TextExample
+from folscope.tasks.definition import Example, Outcome
 from folscope.tasks.exam import Exam
-from folscope.tasks.interface import Example, Outcome
 
 _SEEN_CANDIDATES = 3  # for each one that is tested, since a curriculum may leave some out
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator
 
+from folscope.config.sections import listed, suggestion
 from folscope.errors import InputError
-from folscope.settings import listed, suggestion
-from folscope.tasks.interface import Tags
+from folscope.tasks.definition import Tags
 
 _RANGE = re.compile(r"(-?\d{1,18})(?:\s*(?:[-–,]|\.\.)\s*(-?\d{1,18}))?")
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
-from folscope.settings import Count, Natural, Section, added, listed
+from folscope.config.sections import Count, Natural, Section, added, listed
 from folscope.store.standard_sets import DEEPEST_DYCK, MOST_BRACKET_TYPES
 
 DOWNLOAD = Path("download")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from folscope.settings import Count, Natural, Section, added
+from folscope.config.sections import Count, Natural, Section, added
 
 CORPUS = "corpus"
 Fraction = Annotated[float, Field(ge=0, lt=1)]

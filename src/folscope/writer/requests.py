@@ -13,6 +13,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from folscope import reading
+from folscope.config.sections import Count, Names, Natural, Section
 from folscope.corpus.lexicon import lexicon, words_in
 from folscope.corpus.mixture import mixture, rule_named
 from folscope.corpus.recipe import CorpusConfig
@@ -21,7 +22,6 @@ from folscope.errors import InputError
 from folscope.logic.catalogue import Rule
 from folscope.logic.printer import show
 from folscope.progress import Bar
-from folscope.settings import Count, Names, Natural, Section
 from folscope.store.files import claim, write_json, write_text
 from folscope.testsets import outside
 from folscope.writer import prompts, word_lists

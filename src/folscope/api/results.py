@@ -1,0 +1,327 @@
+"""A run's folder and a sweep's, as objects to go on with."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from tokenizers import Tokenizer
+
+from folscope import deadline
+from folscope.analysis.arms import Arm, read_arms
+from folscope.analysis.curves import Curve
+from folscope.analysis.history import History
+from folscope.config import extensions
+from folscope.config.sections import validated
+from folscope.detector.phases import Transition
+from folscope.detector.points import FEWEST_POINTS
+from folscope.errors import InputError
+from folscope.probes import declared
+from folscope.progress import say
+from folscope.store.corpus_folder import TOKENIZER
+from folscope.store.run_folder import RunFolder, has_begun_training
+from folscope.store.run_info import Trained
+from folscope.store.sweep_folder import LawChoice, read_sweep_info
+from folscope.text.tokenizer import Codec
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from torch import Tensor, nn
+
+    from folscope.analysis.explanations import Explanation
+    from folscope.analysis.laws import Law
+    from folscope.runs.asking import Answer
+    from folscope.runs.proving import Proof
+
+Code = str | Callable[..., Any]  # a function, or "FILE.py:function"
+
+
+class _Results:
+    """What a run and a sweep both offer."""
+
+    path: Path
+
+    def _arms(self) -> list[Arm]:
+        """Whatever is left out of them, such as a seed that diverged, is said."""
+        arms, notes = read_arms([self.path], declared.built_in)
+        for note in notes:
+            say(note)
+        return arms
+
+    def plot(self, *names: str | Curve | Iterable[str | Curve], ax: "Axes | None" = None) -> "Figure":
+        """A matplotlib figure of these curves, with their transitions marked. Seeds are drawn as bands."""
+        from folscope.report.plot import plot_curves
+
+        return plot_curves(self._arms(), [name for given in names for name in _names(given)], ax)
+
+    def report(self, *, claims: bool | Sequence[Code] = False) -> Path:
+        """Draw report.html again, and return its path. `claims` is True for the study's, or a list of your own."""
+        from folscope.api import reporting
+
+        if isinstance(claims, bool):
+            return reporting.report([self.path], study=claims)
+        return reporting.report([self.path], study=reporting.STUDY in claims, claims=reporting.users_claims(claims))
+
+    def judge(self, claim: Code) -> pd.DataFrame:
+        """A claim's verdict, effect and interval, with a row for each of its readings."""
+        from folscope.api import reporting
+        from folscope.report import tables
+
+        return tables.claims([reporting.judge_users_claim(extensions.load(claim), self._arms())])
+
+
+class Run(_Results):
+    """A folder that `folscope run` or `folscope score` wrote. It always shows what is on disk now."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.path = Path(folder)
+        self._read: tuple[object, History] | None = None
+        RunFolder(self.path)  # refuses anything else
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    @property
+    def _folder(self) -> RunFolder:
+        return RunFolder(self.path)
+
+    @property
+    def _history(self) -> History:
+        """Read again only when a file has come or gone."""
+        stamp = [
+            (path, path.stat().st_mtime_ns) for path in [*self.path.glob("records/*/[0-9]*"), self.path / "run.json"]
+        ]
+        if self._read is None or self._read[0] != stamp:
+            self._read = stamp, History.read(self.path, declared.built_in)
+        return self._read[1]
+
+    def _arms(self) -> list[Arm]:
+        return super()._arms() if self._history.lineage else [Arm(self._history.name, [self._history])]
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The resolved config. A key that is newer than the first release is left out while it has its default."""
+        info = self._folder.info
+        return info.config.model_dump() if isinstance(info, Trained) else {}
+
+    @property
+    def steps(self) -> list[int]:
+        """The steps that have a snapshot."""
+        return self._folder.snapshots()
+
+    def metrics(self) -> pd.DataFrame:
+        """The long table, as `folscope metrics` prints it."""
+        return self._folder.metrics()
+
+    @property
+    def curves(self) -> dict[str, Curve]:
+        """The main curves and those of your probes, by name. `curve` also gives any rule's, symbol's or head's."""
+        return {curve.name: curve for curve in self._history.analysed}
+
+    def curve(self, name: str) -> Curve:
+        """A curve by its name, such as "validation/loss". A mistyped name raises `InputError`, with the nearest."""
+        return self._history.curve(name)
+
+    def transitions(self, name: str | Curve) -> list[Transition]:
+        """The sudden changes in a curve."""
+        name = _name(name)
+        transitions = self.curve(name).transitions
+        if transitions is None:
+            raise InputError(f'The curve "{name}" has too few points: the detector needs {FEWEST_POINTS} after step 0.')
+        return transitions
+
+    def measure(self, *probes: Code, steps: Iterable[float] = ()) -> "Run":
+        """Apply probes to the snapshots, by default all, and add their records to this run's. Returns the run."""
+        from folscope.runs.score import measure_in_place
+
+        if not probes:
+            raise InputError("Give at least one probe to measure.")
+        measure_in_place(self._folder, probes, [_step(step, "steps") for step in steps])
+        return self
+
+    def model(self, step: int | None = None) -> "nn.Module":
+        """The model after `step` updates, by default the last. It maps ids [batch, time] to logits."""
+        from folscope.model.weights import load
+
+        return load(self._folder.snapshot(step))
+
+    def tokenizer(self) -> Tokenizer:
+        """The run's `tokenizers.Tokenizer`."""
+        return self._codec.tokenizer
+
+    def tokens(self, text: str) -> list[str]:
+        """A label for each position of `attention` and `residual_stream`: end-of-text, then the text's tokens."""
+        return ["<|endoftext|>", *self._codec.decode([token] for token in self._codec.encode([text])[0])]
+
+    def attention(self, text: str, step: int | None = None) -> "Tensor":
+        """[layer, head, position, position]: how much each position attends to each. Position 0 is end-of-text."""
+        import torch
+
+        names = [f"blocks.{layer}.attn.hook_pattern" for layer in range(self._folder.trained.config.model.layers)]
+        return torch.cat(list(self.activations([text], names, step).values()))
+
+    def residual_stream(self, text: str, step: int | None = None) -> "Tensor":
+        """[1 + layer, position, width]: the embeddings, then what leaves each block, before the final norm."""
+        import torch
+
+        names = [f"blocks.{layer}.hook_resid_post" for layer in range(self._folder.trained.config.model.layers)]
+        return torch.cat(list(self.activations([text], ["blocks.0.hook_resid_pre", *names], step).values()))
+
+    def activations(
+        self, texts: Sequence[str], names: str | Sequence[str], step: int | None = None
+    ) -> "dict[str, Tensor]":
+        """By TransformerLens's names, such as "blocks.0.hook_resid_post". Each is [text, position, …], and a pattern
+        is [text, head, query, key]. Position 0 is end-of-text, and shorter texts are padded on the right with it."""
+        import torch
+
+        from folscope.probes.subject import ProbeInputs, Subject
+
+        with torch.no_grad():
+            return Subject(self.model(step), step or 0, ProbeInputs(self._codec)).activations(texts, names)
+
+    def ask(self, question: str, step: int | None = None) -> "Answer":
+        """The model's conclusion from some premises, such as "∀x Bird(x) ⊨", with the prover's verdict on it."""
+        from folscope.runs.asking import ask
+
+        return ask(self.path, question, step)
+
+    def prove(self, statement: str, step: int | None = None) -> "Proof":
+        """The model's proof or counter-example, with every step checked. Print it to read it."""
+        from folscope.runs import proving
+
+        return proving.prove(self._folder, [proving.typed(statement)], step)[0]
+
+    def completions(self) -> pd.DataFrame:
+        """Each completion that the probe `completions` kept, with its kind, verdict and counter-example."""
+        return self._folder.details("completions")
+
+    def seen(self, step: float) -> pd.DataFrame:
+        """The examples in the batch that made this step: row, source, rule, text and cut."""
+        from folscope.runs.seen import seen
+
+        return pd.DataFrame(seen(self._folder, _step(step, "step")))
+
+    @property
+    def parent(self) -> "Run | None":
+        """The run that this one branched from, if there is one and it has not moved."""
+        parent = self._folder.parent()
+        return Run(parent.path) if parent else None
+
+    def branch(
+        self,
+        at: float,
+        out: str | Path,
+        without: str | Sequence[str] = (),
+        settings: Mapping[str, Any] | None = None,
+        *,
+        report: bool = True,
+        minutes: float | None = None,
+    ) -> "Run | None":
+        """As `folscope branch`: train on from step `at`, without some rules, families, sources or ranges.
+
+        A step that is not whole, such as a transition's, is rounded to the nearest. With `minutes`, the call ends
+        in that time, and returns None if the work is not finished.
+        """
+        from folscope.api import commands
+
+        with deadline.within(minutes):
+            commands.branch(self.path, _step(at, "at"), Path(out), _names(without), settings or {}, None, report)
+            return Run(out)
+        return None
+
+    def why(
+        self,
+        curve: str | Curve,
+        out: str | Path,
+        *,
+        near: float | None = None,
+        groups: str | Sequence[str] = (),
+        orders: int = 5,
+        at: float | None = None,
+        until: float | None = None,
+        probe: Code | None = None,
+        settings: Mapping[str, Any] | None = None,
+        jobs: int | None = None,
+        slurm: bool = False,
+        minutes: float | None = None,
+    ) -> "Explanation | None":
+        """As `folscope why`: what changed in a transition, where, and from which data. The same call resumes.
+
+        With `minutes`, the call ends in that time, and returns None if the work is not finished.
+        """
+        from folscope.api import commands
+        from folscope.causes.planning import Request
+
+        first = None if at is None else _step(at, "at")
+        last = None if until is None else _step(until, "until")
+        request = Request(_name(curve), near and float(near), _names(groups), int(orders), first, last, probe)
+        with deadline.within(minutes):
+            answered = commands.why(self.path, request, Path(out), settings or {}, None, jobs, slurm)
+            assert answered is not None
+            return answered[0]
+        return None
+
+    @property
+    def _codec(self) -> Codec:
+        return Codec.load(self.path / TOKENIZER)
+
+
+class Sweep(_Results):
+    """A folder that `folscope sweep` wrote. `failures` has a line for each run that failed just now."""
+
+    def __init__(self, folder: str | Path, failures: Sequence[str] = ()) -> None:
+        self.path = Path(folder)
+        self.failures = list(failures)
+        read_sweep_info(self.path)  # refuses anything else
+
+    def __repr__(self) -> str:
+        return f"Sweep({str(self.path)!r})"
+
+    @property
+    def arms(self) -> dict[str, list[Run]]:
+        """Each arm's runs that have started, the main arm first."""
+        return {
+            arm: [Run(self.path / run) for run in runs if has_begun_training(self.path / run)]
+            for arm, runs in read_sweep_info(self.path).arms.items()
+        }
+
+    @property
+    def runs(self) -> list[Run]:
+        """Those of all the arms."""
+        return [run for runs in self.arms.values() for run in runs]
+
+    def metrics(self) -> pd.DataFrame:
+        """The long tables of all its runs, with the columns `arm` and `seed`."""
+        tables = (
+            run.metrics().assign(arm=arm, seed=run.config["seed"]) for arm, runs in self.arms.items() for run in runs
+        )
+        return pd.concat(tables, ignore_index=True)
+
+    def law(self, curve: str | Curve, near: float | None = None, level: float | None = None) -> "Law":
+        """A grid's power law for the curve's largest transition, the one `near` a step, or its passing a `level`."""
+        from folscope.analysis.laws import law_of
+
+        choice = validated(LawChoice, {"curve": _name(curve), "near": near, "level": level}, "law")
+        return law_of(self._arms(), read_sweep_info(self.path).grid, choice)
+
+
+def _name(given: str | Curve) -> str:
+    if not isinstance(given, str | Curve):
+        raise InputError(f"{given!r} is not a name or a curve.")
+    return given.name if isinstance(given, Curve) else str(given)
+
+
+def _names(given: str | Curve | Iterable[str | Curve]) -> list[str]:
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return [_name(given)]
+    return [_name(one) for one in given]
+
+
+def _step(given: float, argument: str) -> int:
+    """NumPy's numbers, and the fractional step of a transition, as the nearest whole step."""
+    if not isinstance(given, Real) or not math.isfinite(given):
+        raise InputError(f"{argument}: {given!r} is not a step. Give a number, such as a transition's `step`.")
+    return round(float(given))

@@ -1,0 +1,93 @@
+"""One curve of a run, measured on any model as cheaply as it can be."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from folscope.analysis.history import History
+from folscope.errors import InputError
+from folscope.model.gpt import GPT
+from folscope.probes import declared, registry
+from folscope.probes.interface import Probe
+from folscope.probes.subject import ProbeInputs, Subject
+from folscope.runs import measuring
+from folscope.store.corpus_folder import Corpus
+from folscope.store.evalset import SetDescription, TextExample
+from folscope.store.records import ORIGIN_PROBE, TRAINING, Record, as_table
+from folscope.tasks.exam import Exam
+
+_SEPARABLE = ("loss", "accuracy", "conclusions", "completions")  # the probes that measure each example on its own
+
+
+@dataclass
+class _Narrowed(ProbeInputs):
+    """With only some test sets, and perhaps only one rule's examples."""
+
+    only_sets: tuple[str, ...] = ()
+    only_rule: str | None = None
+
+    @property
+    def sets(self) -> dict[str, SetDescription]:
+        return {name: about for name, about in super().sets.items() if name in self.only_sets}
+
+    @cached_property
+    def exam(self) -> Exam:
+        whole = super().exam
+        sets = {
+            name: [problem for problem in problems if self.only_rule in (None, problem.tags.get("rule"))]
+            for name, problems in whole.sets.items()
+            if name in self.only_sets
+        }
+        return replace(whole, sets=sets, frequent_sets=[name for name in whole.frequent_sets if name in sets])
+
+    def examples(self, name: str) -> list[TextExample]:
+        return [example for example in super().examples(name) if self.only_rule in (None, example.rule)]
+
+
+class CurveProbe:
+    """`users_probe` is needed for a curve of the user's own, since a folder's code is never run unasked."""
+
+    def __init__(
+        self, run: History, corpus: Corpus, name: str, users_probe: Any = None, tasks: Sequence[Any] = ()
+    ) -> None:
+        assert run.folder is not None
+        self.curve = run.curve(name)
+        self.entry = run.catalogue[name]
+        self.probe = _probe_of(run, self.entry.probe, name, users_probe)
+        self.whole_material = self.material = measuring.material_of(run.folder, corpus, tasks)
+        self._run = run
+        where = self.entry.spec.where
+        self.sets = (where["set"],) if isinstance(where.get("set"), str) else tuple(where.get("set") or ())
+        self.rule = where["rule"] if isinstance(where.get("rule"), str) else None
+        if self.sets and self.probe.name in _SEPARABLE and not self.probe.code:
+            # Normalised loss is among the tokens of the whole set, so it needs every rule's examples.
+            only_rule = None if self.entry.spec.metric == "normalised_loss" else self.rule
+            self.material = _Narrowed(
+                **vars(measuring.material_of(run.folder, corpus, tasks)), only_sets=self.sets, only_rule=only_rule
+            )
+
+    def __call__(self, model: GPT, step: int) -> float:
+        results = measuring.results_of(self.probe, Subject(model, step, self.material))
+        records = [(step, record) for record in results if isinstance(record, Record)]
+        frame = as_table(self.probe.name, records, None).to_pandas()
+        rows = History("", self._run.info, frame, declared.built_in).rows(
+            metric=self.entry.spec.metric, **self.entry.spec.where
+        )
+        return float(rows.value.agg(self.entry.metric.combine))
+
+
+def _probe_of(run: History, name: str, curve: str, users_probe: Any) -> Probe:
+    if name in (TRAINING, ORIGIN_PROBE):
+        raise InputError(f'"{curve}" is measured on the training data, which each branch changes. Try validation/loss.')
+    is_built_in = name in registry.BUILT_IN and name not in run.info.user_probes
+    if users_probe is None:
+        if not is_built_in:
+            raise InputError(f'"{curve}" comes from your probe {name}. Give it with --probe FILE.py:{name}.')
+        return registry.BUILT_IN[name]
+    probe = registry.find(users_probe)
+    if probe.name != name:
+        raise InputError(f'"{curve}" comes from the probe {name}, not from {probe.name}.')
+    if name in run.info.user_probes and run.info.user_probes[name].code != probe.code:
+        raise InputError(f'The probe {name} has changed since it measured "{curve}". Resume the run with it first.')
+    return probe

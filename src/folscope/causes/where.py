@@ -1,0 +1,74 @@
+"""Where it changed: the curve after a transition, with each head or MLP knocked out, or put back as it was."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from folscope.causes.curve_probe import CurveProbe
+from folscope.model.architecture import Architecture
+from folscope.model.gpt import GPT, with_weights
+from folscope.probes import circuits
+from folscope.probes.heads import OurHeads
+from folscope.progress import track
+from folscope.store.why_folder import Part, Question, Where
+
+Index = tuple[slice | Tensor, ...]
+
+
+class _Weights(NamedTuple):
+    """Those of a head or an MLP, by tensor. `output` names the ones through which it writes to the residual stream."""
+
+    layer: int
+    head: int | None
+    places: dict[str, Index]
+    output: list[str]
+
+
+@torch.no_grad()
+def where_it_changed(curve_probe: CurveProbe, before: GPT, after: GPT, question: Question) -> Where:
+    earlier, later = before.state_dict(), after.state_dict()
+    sequences = circuits.random_sequences(curve_probe.whole_material, after.config.context)
+    attention = [
+        circuits.from_attention(OurHeads(model), sequences) for model in (before, after)
+    ]  # each [layer, head, sequence]
+
+    def value_with(replacements: dict[str, tuple[Index, Tensor | float]]) -> float:
+        weights = later | {name: later[name].clone() for name in replacements}
+        for name, (place, values) in replacements.items():
+            weights[name][place] = values
+        return curve_probe(with_weights(after.config, weights), question.after)
+
+    parts = []
+    all_weights = list(_weights_of_parts(after.config))
+    for layer, head, places, output in track(all_weights, "Heads and MLPs", len(all_weights)):
+        old, new = (torch.cat([own[name][at].flatten() for name, at in places.items()]) for own in (earlier, later))
+        scores = {}
+        for measure in attention[0] if head is not None else ():
+            first, second = (float(of_model[measure][layer, head].mean()) for of_model in attention)
+            scores[measure] = (first, second)
+        part = Part(
+            layer=layer,
+            head=head,
+            moved=float((new - old).double().norm() / old.double().norm()),
+            knocked_out=value_with({name: (places[name], 0.0) for name in output}),
+            put_back=value_with({name: (place, earlier[name][place]) for name, place in places.items()}),
+            attention=scores,
+        )
+        parts.append(part)
+    return Where(before=curve_probe(before, question.before), after=curve_probe(after, question.after), parts=parts)
+
+
+def _weights_of_parts(config: Architecture) -> Iterator[_Weights]:
+    everything = slice(None)
+    kinds = ("weight", "bias") if config.bias else ("weight",)
+    for layer in range(config.layers):
+        block = f"blocks.{layer}"
+        for head in range(config.heads):
+            rows = torch.arange(3 * config.width).view(3, config.heads, -1)[:, head]  # [query, key or value; channel]
+            places: dict[str, Index] = {f"{block}.attention.qkv.{kind}": (rows.flatten(),) for kind in kinds}
+            output = f"{block}.attention.out.weight"
+            yield _Weights(layer, head, places | {output: (everything, rows[0])}, [output])
+        places = {f"{block}.{name}.{kind}": (everything,) for name in ("up", "down") for kind in kinds}
+        yield _Weights(layer, None, places, [f"{block}.down.{kind}" for kind in kinds])

@@ -1,0 +1,1 @@
+"""What every config section shares, and a user's functions."""

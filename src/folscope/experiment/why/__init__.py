@@ -1,1 +1,0 @@
-"""`folscope why`: what changed in a transition, where in the model, and from which data."""

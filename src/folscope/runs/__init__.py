@@ -1,0 +1,1 @@
+"""One run or score: make it, resume it, repair it. Only here does training meet probes."""

@@ -1,0 +1,113 @@
+"""Probes applied to a model, and their results stored. What is already stored is not measured again."""
+
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from typing import Any
+
+import torch
+
+from folscope.analysis.curves import BASELINE
+from folscope.config import extensions
+from folscope.errors import InputError
+from folscope.model import weights
+from folscope.model.products import CPU_HAS_BF16
+from folscope.probes.interface import Probe
+from folscope.probes.isolation import measured
+from folscope.probes.registry import FIRST_RELEASED
+from folscope.probes.subject import ProbeInputs, Subject
+from folscope.progress import say, track
+from folscope.runs.seen import was_trained_in
+from folscope.store.corpus_folder import TOKENIZER, Corpus
+from folscope.store.files import read_json
+from folscope.store.records import Details, Record
+from folscope.store.run_folder import TRAINED_TOKENS, RunFolder
+from folscope.store.run_info import UserProbe
+from folscope.tasks.lookup import exam_of
+from folscope.text.tokenizer import Codec
+
+
+def material_of(run: RunFolder, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
+    """For a trained run, with the test sets of any corpus. `tasks` brings the judges that a user wrote."""
+    cpu_bf16 = CPU_HAS_BF16 and run.trained.identity["probes"].get("precision") == "native"
+    codec = Codec.load(run.path / TOKENIZER)
+    material = ProbeInputs(codec, corpus, None, read_json(run.path / TRAINED_TOKENS), (), cpu_bf16)
+    if corpus and run.trained_on(corpus):
+        material.training = list(run.streams(corpus).values())
+        material.make_exam = lambda: exam_of(corpus, tasks, was_trained_in(run, corpus))
+    elif corpus:
+        material.make_exam = lambda: exam_of(corpus, tasks, lambda _: False)
+    return material
+
+
+def measure(folder: RunFolder, probe: Probe, subject: Subject, again: bool = False) -> None:
+    if probe.baseline and not folder.has(probe.name + BASELINE, 0):
+        folder.record(probe.name + BASELINE, 0, measured(probe.baseline, subject))
+    if folder.has(probe.name, subject.step) and not again:
+        return
+    results = results_of(probe, subject)
+    for details in results:
+        if isinstance(details, Details):
+            folder.store_details(subject.step, details)
+    folder.record(probe.name, subject.step, [record for record in results if isinstance(record, Record)])
+
+
+def results_of(probe: Probe, subject: Subject) -> list[Record | Details]:
+    if not probe.code:
+        return measured(probe.measure, subject, probe.gradients)
+    with extensions.blamed(f'The probe "{probe.name}" failed at step {subject.step:,}'):
+        return _checked(measured(probe.measure, subject, probe.gradients, is_users=True))
+
+
+def _checked(results: Iterable[object]) -> list[Record | Details]:
+    records: list[Record | Details] = []
+    for record in results:
+        if not isinstance(record, Record):
+            raise InputError(f"it must yield folscope.Record objects, not {type(record).__name__}")
+        for field in ("metric", "set", "rule", "symbol"):
+            if not isinstance(getattr(record, field), str if field == "metric" else str | None):
+                raise InputError(f"a record's {field} must be text, not {getattr(record, field)!r}")
+        for field in ("layer", "head", "n"):
+            if not isinstance(getattr(record, field), Integral | None):
+                raise InputError(f"a record's {field} must be a whole number, not {getattr(record, field)!r}")
+        stderr = None if record.stderr is None else _number(record.stderr)
+        records.append(record._replace(value=_number(record.value), stderr=stderr))
+    return records
+
+
+def _number(value: float | torch.Tensor) -> float:
+    return float(value.detach() if isinstance(value, torch.Tensor) else value)
+
+
+def register(folder: RunFolder, probe: Probe) -> bool:
+    """Note who records under a name, and set aside what an earlier definition did. Returns whether it is a new one."""
+    info, name = folder.info, probe.name
+    has_records = any(folder.path.glob(f"records/{name}/*.parquet"))
+    of_built_in = name in FIRST_RELEASED or name in info.built_in_probes
+    if has_records and of_built_in == bool(probe.code):
+        raise InputError(f'{folder.path}: a built-in probe and one of yours are both named "{name}". Rename yours.')
+    if not probe.code:
+        if not of_built_in:
+            info.built_in_probes.append(name)
+            folder.save_info()
+        return False
+
+    known = info.user_probes.get(name)
+    changed = known is not None and known.code != probe.code
+    if known and changed:
+        if has_records:
+            kept = folder.set_aside(name, known.code)
+            say(f'The probe "{name}" has changed, so its curve starts again. The earlier records are in {kept}.')
+        folder.take_back(name, probe.code)
+    elif has_records and not known:
+        say(f'Warning: the version of "{name}" that made these records is unknown. If it has changed, rename it.')
+    info.user_probes[name] = UserProbe(code=probe.code, metrics=dict(probe.metrics))
+    folder.save_info()
+    return changed or not has_records
+
+
+def measure_snapshots(
+    run: RunFolder, probe: Probe, material: ProbeInputs, steps: Iterable[int], device: torch.device
+) -> None:
+    waiting = [step for step in steps if not run.has(probe.name, step)]
+    for step in track(waiting, f"Measuring {probe.name}", len(waiting)):
+        measure(run, probe, Subject(weights.load(run.snapshot(step)).to(device), step, material))

@@ -1,0 +1,92 @@
+"""Records and snapshots that are missing or cut short, made again from a snapshot or by replaying the run."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from folscope.analysis.curves import BASELINE
+from folscope.model import weights
+from folscope.model.gpt import GPT
+from folscope.probes.interface import Probe
+from folscope.probes.registry import BUILT_IN
+from folscope.probes.subject import ProbeInputs, Subject
+from folscope.progress import say
+from folscope.runs import measuring, replay
+from folscope.store.contents import SNAPSHOTS
+from folscope.store.files import atomic
+from folscope.store.records import TRAINING, Record
+from folscope.store.run_folder import RunFolder
+from folscope.training.hyperparameters import TrainConfig
+from folscope.training.world import World
+
+_NAMED = 10
+
+
+def repair(
+    folder: RunFolder, material: ProbeInputs, config: TrainConfig, probes: Iterable[Probe], world: World
+) -> None:
+    """What cannot be made again is named, and is then no longer expected."""
+    folder.remove(folder.discarded_snapshots())
+    lost = folder.lost_files()
+    for path in lost:
+        path.unlink(missing_ok=True)
+    untold = folder.unrecorded_steps()
+    if not lost and not untold:
+        return
+    for name in [*lost[:_NAMED], *([folder.path / "records" / TRAINING] if untold and not lost else [])]:
+        say(f"{name}: missing or cut short. Making it again.")
+    if parent := folder.parent():
+        _take_from(parent, folder, lost)
+        untold = folder.unrecorded_steps()
+
+    known = {name: probe for name, probe in BUILT_IN.items() if name not in folder.info.user_probes}
+    known |= {probe.name: probe for probe in probes if _is_unchanged(probe, folder)}
+    due: dict[int, list[Probe]] = {int(path.stem): [] for path in lost if path.parent.name == SNAPSHOTS}
+    for path in (path for path in lost if not path.exists()):
+        for probe in (probe for probe in known.values() if _has_written(probe, path, folder)):
+            due.setdefault(int(path.stem), []).append(probe)
+    snapshots = set(folder.snapshots())
+    for step in due.keys() & snapshots:
+        _measure(folder, due[step], weights.load(folder.snapshot_file(step)).to(world.device), step, material)
+
+    earliest = folder.trained.lineage.step if folder.trained.lineage else 0
+    steps = {step for step in {*(due.keys() - snapshots), *untold, *(step - 1 for step in untold)} if step >= earliest}
+    told: list[tuple[int, Record]] = []
+    training = replay.training_of(folder, config.model_dump())
+    for state in replay.replay(folder, folder.corpus(), steps, training, world, folder.info.notes) if steps else ():
+        if folder.snapshot_file(state.step) in lost:
+            with atomic(folder.snapshot_file(state.step)) as partial:
+                weights.write(partial, state.model.state_dict(), state.model.config)
+        _measure(folder, due.get(state.step, []), state.model, state.step, material)
+        if state.step in untold:
+            told += [(state.step, Record(metric, value)) for metric, value in state.measured.items()]
+            if state.step + 1 not in untold or folder.records_file(TRAINING, state.step) in lost:
+                folder.record_steps(TRAINING, state.step, told)
+                told = []
+
+    gone = [path for path in lost if not path.exists()]
+    for path in gone[:_NAMED]:
+        say(f"Warning: {path} could not be made again, and the run goes on without it.")
+    folder.remove(gone)
+
+
+def _is_unchanged(probe: Probe, folder: RunFolder) -> bool:
+    return probe.name not in folder.info.user_probes or folder.info.user_probes[probe.name].code == probe.code
+
+
+def _has_written(probe: Probe, path: Path, folder: RunFolder) -> bool:
+    kind, name = path.parent.parent.name, path.parent.name
+    if kind == "records":
+        return probe.name == name.removesuffix(BASELINE)
+    return kind in probe.details and probe.name in {Path(listed).name for listed in folder.info.contents}
+
+
+def _measure(folder: RunFolder, probes: list[Probe], model: GPT, step: int, material: ProbeInputs) -> None:
+    for probe in {probe.name: probe for probe in probes}.values():
+        measuring.measure(folder, probe, Subject(model, step, material), again=True)
+
+
+def _take_from(parent: RunFolder, branch: RunFolder, lost: list[Path]) -> None:
+    """A branch cannot replay the steps before its own."""
+    assert branch.trained.lineage is not None
+    if any(int(path.stem) <= branch.trained.lineage.step for path in lost):
+        branch.copy_past(parent, branch.trained.lineage.step, only=lost)

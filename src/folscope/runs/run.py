@@ -1,0 +1,124 @@
+"""One run, from a config to its records."""
+
+import signal
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from folscope.errors import Diverged, InputError, Stopped
+from folscope.model.gpt import initialised
+from folscope.progress import Bar, say
+from folscope.runs.measuring import material_of
+from folscope.runs.preparation import Preparation, require_test_sets
+from folscope.runs.record_writer import RecordWriter, ScheduledProbe, probes_of
+from folscope.runs.repair import repair
+from folscope.runs.replay import start_of
+from folscope.runs.run_config import Config
+from folscope.runs.seen import batches_of, note_rules_seen
+from folscope.store.files import claim, refuse_if_occupied
+from folscope.store.run_folder import RUN, RunFolder
+from folscope.training import checkpoints, machine
+from folscope.training.loop import TrainState, first_state, train
+from folscope.training.world import World, joined
+
+
+def run(config: Config, out: Path, corpus: Path | None = None, asked: Mapping[str, Any] | None = None) -> bool:
+    """Train, or go on training. `asked` has the settings that a given corpus must not overrule.
+    Returns whether this process is the one that writes."""
+    probes = probes_of(config)
+    with joined(config.train.device) as world, ExitStack() as lock:
+        machine.require_compiler(config.train, world.device)
+
+        def prepare() -> None:
+            refuse_if_occupied(out, RUN)
+            if config.train.batch < world.size:
+                raise InputError(f"train.batch is {config.train.batch}, too few rows for {world.size} processes.")
+            preparation = Preparation(config, out, corpus, asked or {}, world)
+            require_test_sets([probe for probe, _ in probes], preparation.corpus_identity)
+            lock.enter_context(claim(out, RUN))
+            preparation.carry_out(world)
+
+        world.from_first(prepare)
+        train_in(config, RunFolder(out), probes, world, config.task)
+        return world.rank == 0
+
+
+def train_in(
+    config: Config, folder: RunFolder, probes: list[ScheduledProbe], world: World, tasks: Sequence[Any]
+) -> None:
+    """In a folder that is prepared and locked. `tasks` are those that this command names, whose code may be run."""
+    corpus = folder.corpus()
+    material = material_of(folder, corpus, tasks)
+    batches = batches_of(folder, corpus)
+    world.from_first(
+        lambda: repair(folder, material, config.train, [probe for probe, _ in probes], World(world.device))
+    )
+    if not corpus.tasks:
+        world.from_first(lambda: note_rules_seen(folder, corpus, batches))
+    state = _starting_state(config, folder, corpus.manifest["vocabulary"], world)
+    writer = None
+    if world.rank == 0:
+        say(
+            f"{folder.info.parameters:,} parameters on {world.device.type}, "
+            f"from step {state.step:,} of {config.train.steps:,}."
+        )
+        writer = RecordWriter(folder, config, probes, material, state)
+
+    with _caught_signals() as signals, Bar("Training", config.train.last_step, state.step, world.rank == 0) as bar:
+        try:
+            for state in train(state, batches, config.train, world, interrupted=lambda: bool(signals)):  # noqa: B020
+                world.from_first(partial(_note, writer, state))
+                if state.measured:
+                    bar.update(
+                        state.step, "loss {loss:.3f}, {tokens_per_second:,.0f} tokens/s".format(**state.measured)
+                    )
+                if state.interrupted:
+                    break
+        except Diverged as error:
+            if writer:
+                writer.save(state)
+            advice = "The records and the last good checkpoint are kept. Try a lower train.rate."
+            raise Diverged(f"{error} {advice}") from None
+        folder.trained.step = state.step
+        world.from_first(folder.save_info)
+    if state.step < config.train.last_step:
+        message = f"Saved at step {state.step:,}. The same command goes on from there."
+        raise Stopped(message, signals[0] if signals else signal.SIGTERM)
+
+
+def _starting_state(config: Config, folder: RunFolder, vocabulary: int, world: World) -> TrainState:
+    model = initialised(config.model.with_vocabulary(vocabulary), config.train.weights_seed or 0)
+    state = first_state(model.to(world.device), config.train)
+    if checkpoint := world.from_first(lambda: checkpoints.latest(folder.checkpoints)):
+        return checkpoints.restored(state, checkpoint)
+    lineage = folder.trained.lineage
+    if (folder.trained.step or 0) > (lineage.step if lineage else 0):
+        raise InputError(f"{folder.checkpoints}: the run's checkpoints are gone. To train again, choose a new folder.")
+    return checkpoints.restored(state, start_of(folder)) if lineage else state
+
+
+def _note(writer: RecordWriter | None, state: TrainState) -> None:
+    """A probe that fails costs no training."""
+    assert writer is not None
+    try:
+        writer.note(state)
+    except InputError as error:
+        writer.save(state)
+        kept = f"Training is saved at step {state.step:,}, and the same command goes on from there."
+        raise InputError(f"{error} {kept}") from error.__cause__
+
+
+@contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    """SIGTERM and Ctrl-C are noted, so that the step can end and be saved."""
+    caught: list[int] = []
+    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+    handlers = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in numbers}
+    try:
+        yield caught
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

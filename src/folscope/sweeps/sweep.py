@@ -1,0 +1,93 @@
+"""Seeds × arms: build each corpus once, then carry out the runs that have not finished."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from folscope import capacity
+from folscope.config.extensions import is_built_in
+from folscope.errors import InputError
+from folscope.progress import say
+from folscope.runs.preparation import disk_needed, earlier_run, peak_memory, require_test_sets
+from folscope.runs.record_writer import probes_of
+from folscope.runs.run_config import Config
+from folscope.store.corpus_folder import MANIFEST, TOKENIZER
+from folscope.store.files import claim, is_readable_json, refuse_if_occupied
+from folscope.store.run_folder import TRAINED_TOKENS, RunFolder
+from folscope.store.sweep_folder import SWEEP, SweepInfo
+from folscope.sweeps import cluster, launch
+from folscope.sweeps.sweep_config import PlannedRun, SweepPlan
+from folscope.tasks import building
+from folscope.tasks.building import CorpusRecipe
+from folscope.training.hyperparameters import CORPUS
+
+
+def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = False) -> list[str]:
+    """Returns a line for each run that failed."""
+    refuse_if_occupied(out, SWEEP)
+    devices: set[str] = {run.config.train.device for run in plan.runs if run.wanted}
+    slurm = cluster.SlurmExecutor(plan.slurm, out / "slurm", devices) if on_slurm else None
+    runs = [run for run in plan.runs if run.wanted or (out / "runs" / run.name).exists()]
+    corpora: dict[Path, CorpusRecipe] = {}
+    waiting: list[tuple[PlannedRun, Path]] = []
+    needed = 0
+    for run in (run for run in runs if run.wanted):
+        config = run.config
+        recipe = config.recipe()
+        corpus = out / "corpora" / _digest(recipe.identity)
+        recipe = corpora.setdefault(corpus, recipe)
+        probes = [probe for probe, _ in probes_of(config)]
+        require_test_sets(probes, recipe.identity)
+        info = earlier_run(out / "runs" / run.name, config.identity(recipe.identity))
+        if info is None:
+            needed += sum(disk_needed(config, corpora[corpus].vocabulary).values())
+        recorded = {name: probe.code for name, probe in info.user_probes.items()} if info else {}
+        has_new_probe = any(probe.code and recorded.get(probe.name) != probe.code for probe in probes)
+        if (
+            info is None
+            or info.step is None
+            or info.step < config.train.last_step
+            or has_new_probe
+            or _is_damaged(out / "runs" / run.name)
+        ):
+            waiting.append((run, corpus))
+    needed += sum(recipe.bytes_on_disk for corpus, recipe in corpora.items() if not (corpus / MANIFEST).exists())
+    capacity.require_space(out, needed)
+
+    with claim(out, SWEEP):
+        arms: dict[str, list[str]] = {}
+        for run in runs:
+            arms.setdefault(run.arm, []).append(f"runs/{run.name}")
+        SweepInfo(arms=arms, notes=plan.notes, grid=plan.grid, law=plan.law, goal=plan.goal).save(out)
+        wanted = sum(run.wanted for run in runs)
+        for note in [*plan.notes, f"{wanted - len(waiting)} of {wanted} runs have finished."]:
+            say(note)
+        for corpus, recipe in corpora.items():
+            building.build(recipe, corpus)
+        todo = [launch.job_for(run.name, _without_users_claims(run.config), out, corpus) for run, corpus in waiting]
+        on_gpu = any(run.config.train.device != "cpu" for run, _ in waiting)
+        peak = max((peak_memory(run.config, corpora[corpus].vocabulary) for run, corpus in waiting), default=1)
+        executor = slurm or launch.LocalExecutor(launch.slots(jobs, on_gpu, peak), on_gpu)
+        return launch.carry_out(todo, executor, launch.Progress("runs", wanted, finished=wanted - len(waiting)))
+
+
+def _is_damaged(path: Path) -> bool:
+    run = RunFolder(path)
+    try:
+        for name in run.trained.sources.keys() - {CORPUS}:
+            run.source(name)
+    except InputError:
+        return True
+    has_inputs = all(is_readable_json(path / name) for name in (TOKENIZER, TRAINED_TOKENS))
+    return not has_inputs or bool(run.lost_files() or run.unrecorded_steps())
+
+
+def _digest(recipe: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _without_users_claims(config: Config) -> Config:
+    """They are judged once, on all the runs together."""
+    built_in = tuple(filter(is_built_in, config.claims))
+    return config.model_copy(update={"claims": built_in})

@@ -1,0 +1,136 @@
+"""A sweep's config, and the runs that it stands for."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BeforeValidator, Field
+
+from folscope.config.sections import Count, Natural, Section, suggestion, validated
+from folscope.errors import InputError
+from folscope.runs import compatibility
+from folscope.runs.config_files import Settings, Table, merged, read, settings_table
+from folscope.runs.run_config import Config, FolderName
+from folscope.store.sweep_folder import Goal, LawChoice
+from folscope.sweeps.grid import cells_of
+
+MAIN = "main"
+_MOST_SEEDS = 1000
+_MOST_RUNS = 5000
+
+
+def _counted(given: Any) -> Any:
+    """3 means the seeds 0, 1 and 2."""
+    if isinstance(given, str):
+        return given.strip("[]").split(",")
+    return list(range(min(given, _MOST_SEEDS + 1))) if isinstance(given, int) else given
+
+
+SeedList = Annotated[tuple[Natural, ...], BeforeValidator(_counted), Field(min_length=1, max_length=_MOST_SEEDS)]
+SlurmName = Annotated[str, Field(pattern=r"^[\w.,+@:/-]+$")]
+
+
+class Repeats(Section):
+    """With `vary`, the other of the two seeds stays that of the base config."""
+
+    seeds: SeedList = (0, 1, 2)
+    vary: Literal["both", "weights", "order"] = "both"
+
+
+class ArmOptions(Repeats):
+    on_request: bool = False
+
+
+class Slurm(Section):
+    """What each run asks the cluster for."""
+
+    partition: SlurmName | None = None
+    account: SlurmName | None = None
+    minutes: Count = 1440
+    gpus: Natural | None = None
+    cpus: Count = 1
+    memory_gb: Count | None = None
+
+
+class SweepConfig(Repeats):
+    arms: dict[FolderName, dict[str, Any]] = Field(default_factory=dict)
+    grid: dict[str, Any] = Field(default_factory=dict)
+    law: LawChoice | None = None
+    goal: Goal | None = None
+    prose: Path | None = None
+    slurm: Slurm = Slurm()
+
+
+class PlannedRun(NamedTuple):
+    arm: str
+    name: str
+    config: Config
+    wanted: bool = True  # by this command. A run that is not is still reported, if it is there
+
+
+class SweepPlan(NamedTuple):
+    runs: list[PlannedRun]
+    slurm: Slurm
+    notes: list[str]
+    claims: Sequence[Any]
+    grid: dict[str, Table]  # each arm's settings, by their dotted keys
+    law: LawChoice | None
+    goal: Goal | None
+
+
+def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[str] = ()) -> SweepPlan:
+    """All runs share the base config's corpus seed, so arms with the same corpus settings share a corpus."""
+    table = read(source, settings)
+    sweep = validated(
+        SweepConfig, {key: table.pop(key) for key in SweepConfig.model_fields if key in table}, str(source)
+    )
+    base = validated(Config, table, str(source)).seeded()
+    table = merged(table, {"corpus": {"seed": base.corpus.seed}, "problems": {"seed": base.problems.seed}})
+    grid = cells_of(sweep.grid, str(source))
+    if grid and sweep.arms:
+        raise InputError(f"{source}: a grid makes its own arms. Remove [arms] or [grid].")
+    if sweep.law and not grid:
+        raise InputError(f"{source}: a law needs a [grid].")
+    arms = {name: settings_table(cell) for name, cell in grid.items()} or sweep.arms or {MAIN: {}}
+    for arm in [*only_arms, *(sweep.goal.against if sweep.goal else ())]:
+        if arm not in arms:
+            raise InputError(f'{source}: there is no arm "{arm}". {suggestion(arm, arms)}')
+
+    options_of = {arm: _options(sweep, changes, f"{source}, arm {arm}") for arm, changes in arms.items()}
+    if (count := sum(len(set(options.seeds)) for options in options_of.values())) > _MOST_RUNS:
+        raise InputError(f"{source}: this makes {count:,} runs, and a sweep has {_MOST_RUNS:,} at most. Split it.")
+
+    runs, notes = [], []
+    for arm in sorted(arms, key=lambda name: name != MAIN):
+        where = f"{source}, arm {arm}"
+        options = options_of[arm]
+        arm_table = merged(merged(table, arms[arm]), dict.fromkeys(ArmOptions.model_fields))
+        if note := compatibility.supply_prose(arm, arms[arm], arm_table, base.train, sweep.prose):
+            notes.append(note)
+            continue
+        wanted = arm in only_arms if only_arms else not options.on_request
+        for config in _repeated(arm_table, options, base, where):
+            runs.append(PlannedRun(arm, f"{arm}-seed{config.seed}", config, wanted))
+    if not any(run.wanted for run in runs):
+        raise InputError(notes[0] if notes else f"{source}: every arm runs on request. Name one with --arm.")
+    return SweepPlan(runs, sweep.slurm, notes, base.claims, grid, sweep.law, sweep.goal)
+
+
+def _options(sweep: SweepConfig, changes: Table, where: str) -> ArmOptions:
+    stated = {key: value for key, value in changes.items() if key in ArmOptions.model_fields and value is not None}
+    return validated(ArmOptions, {"seeds": sweep.seeds, "vary": sweep.vary} | stated, where)
+
+
+def _repeated(table: Table, options: Repeats, base: Config, where: str) -> list[Config]:
+    held_fixed = {
+        "both": {},
+        "weights": {"order_seed": base.train.order_seed},
+        "order": {"weights_seed": base.train.weights_seed},
+    }[options.vary]
+    configs = [
+        validated(Config, merged(table, {"seed": seed, "train": held_fixed}), where).seeded()
+        for seed in dict.fromkeys(options.seeds)
+    ]
+    if len({(config.train.weights_seed, config.train.order_seed) for config in configs}) < len(configs):
+        raise InputError(f"{where}: its seeds would give one run. Remove train.weights_seed and train.order_seed.")
+    return configs
