@@ -196,7 +196,7 @@ class RunFolder:
     def details(self, kind: str, eval_set: str = "*") -> pd.DataFrame:
         self._require(f"{kind}/{eval_set}")
         tables = [read_table(path) for path in self._files(f"{kind}/{eval_set}")]
-        return pa.concat_tables(tables).to_pandas() if tables else pd.DataFrame()
+        return pa.concat_tables(tables, promote_options="default").to_pandas() if tables else pd.DataFrame()
 
     def forget(self, step: int, probes: Iterable[str], snapshot: bool) -> None:
         names = {*probes, *([contents.SNAPSHOTS] if snapshot else [])}

@@ -105,6 +105,7 @@ class _Measured(BaseModel):
     sets: dict[str, SetDescription] = Field(default_factory=dict)
     built_in_probes: list[str] = Field(default_factory=list)  # those that are later than the first release
     user_probes: dict[str, UserProbe] = Field(default_factory=dict)
+    declarations: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by probe, as `store.declarations` has them
     notes: list[str] = Field(default_factory=list)
     contents: dict[str, list[int]] = Field(default_factory=dict)  # the steps that each subfolder is known to have
 
