@@ -1,6 +1,8 @@
 """A user's task through the whole engine."""
 
 import json
+from dataclasses import replace
+from itertools import cycle
 
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from running import sets
 
 import folscope
 from folscope.store.run_folder import RunFolder
+from folscope.tasks.splits import Splits
 
 TASK = """
 import folscope
@@ -165,4 +168,17 @@ def test_the_untrained_prover_proves_nothing_and_says_where_it_went_wrong(tmp_pa
     assert len(chain["links"]) == 2
     assert "equality" in equality["cause"]
     assert "malformed" in command("ask", tmp_path / "run", "Rain -> Wet, Rain |=", "--step", 0, code=1).out
+    assert "The audit passed" in command("corpus", "audit", tmp_path / "run/corpus").out
     assert "convolution" in command("export", tmp_path / "run", "--out", tmp_path / "hf", code=2).err
+
+
+def test_the_audit_finds_test_forms_and_held_out_rules_that_reach_training(tmp_path, monkeypatch):
+    rule = folscope.Example("given ( ( ( p ∨ q ) → r ) ∧ ¬ r ) ⊨", "( ¬ p ∧ ¬ q )")
+
+    def leaking(splits, _):
+        return cycle([rule] if splits.task.name == "conclude" else [replace(splits.test[0], form=1)])
+
+    monkeypatch.setattr(Splits, "training", leaking)
+    command("corpus", "build", "prover", "--out", tmp_path, *sets(train__steps=1, problems__tests=2))
+    found = command("corpus", "audit", tmp_path, "--json", code=1).out
+    assert all(fault in found for fault in ["a test problem is trained", "the form of a test problem", "held-out rule"])

@@ -35,7 +35,12 @@ def show(
 
     corpus = Corpus(folder)
     about = corpus.manifest
-    if rule:
+    if corpus.tasks:
+        if rule:
+            raise InputError(f"{folder}: --rule is for the study's corpus. `folscope seen` gives a task's tags.")
+        print(f"{about['problems']:,} problems, {about['tokens']:,} tokens, a vocabulary of {about['vocabulary']:,}")
+        print(f"Tags: {', '.join(corpus.tags)}\n")
+    elif rule:
         rule = rule_named(rule, about["rules"] | about["held_out"], "--rule")
     else:
         print(f"{about['examples']:,} examples, {about['tokens']:,} tokens, a vocabulary of {about['vocabulary']:,}")
@@ -52,7 +57,7 @@ def show(
             print(f"Schemas too deep to say in English: {too_deep or 'none'}")
         print(f"Test sets: {', '.join(sets)}, and {len(about['sets']) - len(sets)} of Dyck strings\n")
     for sample in samples(corpus, count, rule):
-        print(f"{sample['rule']:8}{sample['text']}")
+        print(f"{sample['rule']:7} {sample['text']}")
 
 
 def audit(
@@ -63,8 +68,10 @@ def audit(
     """Check a corpus's proofs, mixture and overlap from its tokens."""
     from folscope.corpus import audit as auditing
     from folscope.store.corpus_folder import Corpus
+    from folscope.tasks import audit as task_audit
 
-    findings = auditing.audit(Corpus(folder), sample)
+    corpus = Corpus(folder)
+    findings = task_audit.audit(corpus, sample) if corpus.tasks else auditing.audit(corpus, sample)
     faults = findings["faults"]
     if as_json:
         print_json(findings)
@@ -79,6 +86,10 @@ def audit(
             print(f"Test examples in training: {overlap or 'none'}, in {len(findings['overlap'])} sets")
             neighbours, chance = findings["neighbours_sharing_a_schema"], findings["neighbours_by_chance"]
             print(f"Neighbours that share a schema: {neighbours:.4%}; by chance {chance:.4%}")
+        if "test_problems" in findings:
+            print("{test_problems:,} test problems sought in training, by form and by prompt".format(**findings))
+            print("{recurring_steps:,} of their {later_steps:,} later steps are trained on too".format(**findings))
+            print(f"{findings['checked']:,} examples of logic searched for held-out rules and for the tests' forms")
         for fault in faults[:_FAULTS_SHOWN]:
             print(fault)
         print(f"The audit failed. Faults: {len(faults):,}." if faults else "The audit passed.")
@@ -100,6 +111,8 @@ def export(
     if out is None and form != "jsonl":
         raise InputError(f"--format {form} needs --out.")
     corpus = Corpus(folder)
+    if corpus.tasks:
+        raise InputError(f"{folder}: only the study's corpus is exported. `folscope seen` prints a task's examples.")
     corpus.verify()
     if out is None:
         sys.stdout.writelines(exporting.json_lines(batches(corpus)))

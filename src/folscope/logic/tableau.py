@@ -43,6 +43,7 @@ class Step(NamedTuple):
     branch: str
     answer: str
     rule: str  # such as "F→", or "closed" or "open"
+    statement: Statement | None = None  # the one whose tableau begins with this branch, if there is one
 
 
 class _Signed(NamedTuple):
@@ -89,9 +90,16 @@ def _below(branch: list[_Signed]) -> Iterator[Step]:
         yield Step(text, OPEN, OPEN)
         return
     written = " | ".join(" ".join(signed.text for signed in child) for child in children)
-    yield Step(text, f"{op} {written}", _SIGN[sign] + op)
+    yield Step(text, f"{op} {written}", _SIGN[sign] + op, _as_statement(branch))
     for child in children:
         yield from _below(_arranged(rest + child))
+
+
+def _as_statement(branch: list[_Signed]) -> Statement | None:
+    denied = tuple(signed.formula for signed in branch if not signed.sign)
+    if len(denied) != 1 or any(signed.used for signed in branch):
+        return None
+    return Statement(tuple(signed.formula for signed in branch if signed.sign), denied)
 
 
 def _signed(sign: bool, formula: Formula) -> _Signed:

@@ -20,9 +20,9 @@ _PROBLEMS_A_CALL = 80
 _CONNECTIVES = {f.NOT: 3, f.AND: 3, f.OR: 3, f.IMPLIES: 4, f.IFF: 2, f.XOR: 0.7, f.XNOR: 0.7}
 
 
-def judge(problem: Example, answer: str) -> Generator[str, str, Outcome]:
+def judge(asked: Example, answer: str) -> Generator[str, str, Outcome]:
     """Every step must be right. The verdict then is, whatever the problem's tags say."""
-    verdict, _, _ = yield from branches.checked(problem.prompt, answer)
+    verdict, _, _ = yield from branches.checked(asked.prompt, answer)
     return Outcome(verdict != "failed", verdict)
 
 
@@ -36,10 +36,10 @@ def prove(random: Random, split: Split) -> Iterator[Example]:
         else:
             (size,), valid = random.choices(list(TRAINED_SIZES), list(TRAINED_SIZES.values())), None
             is_quantified = random.random() < _QUANTIFIED_SHARE[split]
-        yield _problem(random, size, is_quantified, valid)
+        yield problem(random, size, is_quantified, valid)
 
 
-def _problem(random: Random, size: int, is_quantified: bool, valid: bool | None) -> Example:
+def problem(random: Random, size: int, is_quantified: bool, valid: bool | None) -> Example:
     while True:
         statement = random_statement(random, size, is_quantified)
         try:
@@ -51,7 +51,11 @@ def _problem(random: Random, size: int, is_quantified: bool, valid: bool | None)
         if valid in (None, is_valid) and longest <= LONGEST_STEP and not is_held_out(statement):
             break
     weight = min(1, _STEPS_TRAINED / len(steps))
-    examples = [Example(step.branch, step.answer, {"rule": step.rule}, weight=weight) for step in steps]
+    later_forms = [step.statement and form_of(step.statement) for step in steps[1:]]  # the rest may be a problem too
+    examples = [
+        Example(step.branch, step.answer, {"rule": step.rule}, form, weight=weight)
+        for step, form in zip(steps, [None, *later_forms], strict=True)
+    ]
     tags = tags_of(*statement.formulas) | {"verdict": "valid" if is_valid else "invalid"}
     return Example(steps[0].branch, steps[0].answer, tags, form_of(statement), examples)
 

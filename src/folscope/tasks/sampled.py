@@ -35,7 +35,7 @@ from folscope.store.files import atomic, read_json, sha256, write_array, write_j
 from folscope.store.shards import end_to_end, shard_files, write_shard
 from folscope.store.standard_sets import STANDARD_SETS, standard_set
 from folscope.tasks.definition import Example, Tags, Task, exact_match, steps_of
-from folscope.tasks.splits import ProblemsConfig, Splits, form_key, key_of
+from folscope.tasks.splits import ProblemsConfig, Splits, form_key, key_of, keys_of
 from folscope.text.tokenizer import ANSWER, END_OF_TEXT, word_codec
 
 _SHARD_TOKENS = 4_000_000
@@ -110,12 +110,14 @@ class SampledRecipe:
         shards = _ShardWriter(folder, {word: number for number, word in enumerate(self._first_words)}, self.context)
         seen: dict[str, dict[int, Example]] = {name: {} for name in self._splits}
         forms: set[int] = set()
+        stored = 0
         with Bar("Problems", self.config.count or self.tokens, 0) as bar:
             for name, problem in self._training(shards):
-                forms.add(key := key_of(problem))
+                forms |= keys_of(problem)
+                stored += 1
                 if len(seen[name]) < _SEEN_CANDIDATES * self.config.tests:
-                    seen[name].setdefault(key, problem)
-                bar.update(len(forms) if self.config.count else shards.tokens.total())
+                    seen[name].setdefault(key_of(problem), problem)
+                bar.update(stored if self.config.count else shards.tokens.total())
 
         sets = {
             "test": [_of_task(name, problem) for name, splits in self._splits.items() for problem in splits.test],
@@ -137,7 +139,7 @@ class SampledRecipe:
         return {
             "tokens": shards.tokens.total(),
             "examples": shards.examples,
-            "problems": len(forms),
+            "problems": stored,
             "vocabulary": len(shards.words),
             "longest": shards.longest,
             "shards": len(shards.files) // 2,
@@ -150,7 +152,8 @@ class SampledRecipe:
 
     def _training(self, shards: "_ShardWriter") -> Iterator[tuple[str, Example]]:
         """Stores each problem, from the task that is furthest behind its share of the tokens."""
-        drawn = {name: splits.training() for name, splits in self._splits.items()}
+        tests = [problem for splits in self._splits.values() for problem in splits.test]
+        drawn = {name: splits.training(tests) for name, splits in self._splits.items()}
         random, stored = Random(f"{self.config.seed}/steps"), 0
         while stored < self.config.count if self.config.count else shards.tokens.total() < self.tokens:
             name = min(drawn, key=lambda name: shards.tokens[name] / self.config.mix.get(name, 1))
@@ -163,7 +166,7 @@ class SampledRecipe:
             if problem is None and len(drawn) == 1:
                 return  # training goes through these again
             if problem is None:
-                drawn[name] = self._splits[name].training()
+                drawn[name] = self._splits[name].training(tests)
                 continue
             steps = [step for step in steps_of(problem) if self.config.count or random.random() < step.weight]
             for step in steps or steps_of(problem)[:1]:

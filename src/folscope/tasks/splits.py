@@ -1,20 +1,22 @@
 """A task's problems, drawn from its function and split by form, so that no test problem is ever trained on."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import count, islice
+from itertools import chain, count, islice
 from numbers import Integral
 from pathlib import Path
 from random import Random
 from typing import Annotated
 
+import joblib
 import numpy as np
 from pydantic import Field
 
 from folscope.config import extensions
 from folscope.config.sections import Count, Natural, Section, suggestion
+from folscope.corpus import workers
 from folscope.errors import InputError
 from folscope.tasks.definition import Example, Split, Task
 from folscope.tasks.tags import Wanted, matches
@@ -23,6 +25,7 @@ from folscope.text.tokenizer import ANSWER, END_OF_TEXT
 _BLOCK = 20_000  # problems that are shuffled together
 _LONGEST_LISTING = 1_000_000  # the same, from a function that draws nothing at random
 _PATIENCE = 20_000  # draws in a row with no new form, after which a task is taken to have no more
+_CALLS_AT_ONCE = 48
 _ONE_IN = 5  # of the forms that both splits yield, the share that may be tested
 
 
@@ -51,6 +54,11 @@ def key_of(problem: Example) -> int:
     return form_key((problem.prompt or problem.answer) if problem.form is None else problem.form)
 
 
+def keys_of(problem: Example) -> set[int]:
+    """Its own, and those of the problems that its steps begin."""
+    return {key_of(problem), *(form_key(step.form) for step in problem.steps if step.form is not None)}
+
+
 @dataclass(frozen=True)
 class Splits:
     """`held_out` has the keys of forms that are in neither split."""
@@ -72,18 +80,22 @@ class Splits:
                 break
         return list(chosen.values())
 
-    def training(self) -> Iterator[Example]:
-        """As the function yields them, with repeats unless their number is limited. It ends if no new ones come."""
-        barred = {*map(key_of, self.test), *self.held_out}
+    def training(self, others_tests: Sequence[Example] = ()) -> Iterator[Example]:
+        """As the function yields them, with repeats unless their number is limited. It ends if no new ones come.
+
+        `others_tests` are the test problems of the tasks that it is trained beside.
+        """
+        barred = {*map(key_of, [*self.test, *others_tests]), *self.held_out}
         prompts = {
             form_key(problem.prompt) for problem in self.test if problem.prompt
         }  # a user's forms may part equal prompts
+        counted: set[int] = set()
         for problem in self._selected("train", self.config.train):
-            key = key_of(problem)
-            if key not in barred and form_key(problem.prompt) not in prompts:
+            is_apart = barred.isdisjoint(keys_of(problem)) and form_key(problem.prompt) not in prompts
+            if is_apart and key_of(problem) not in counted:
                 yield problem
                 if self.config.count:
-                    barred.add(key)
+                    counted.add(key_of(problem))
 
     def _selected(self, split: Split, selection: Mapping[str, Wanted]) -> Iterator[Example]:
         forms: set[int] = set()
@@ -106,20 +118,30 @@ class Splits:
 
     def _drawn(self, split: Split) -> Iterator[Example]:
         """The function is called again, with another seed, whenever it ends. Its own order does not matter."""
-        for call in count():
-            seed = f"{self.config.seed or 0}/{split}/{call}"
-            random, shuffler = Random(seed), Random(f"{seed}/order")
-            untouched = random.getstate()
-            problems = self._checked(random, split)
+        seeds = (f"{self.config.seed or 0}/{split}/{call}" for call in count())
+        for seed in seeds if self.task.code else islice(seeds, _CALLS_AT_ONCE):
+            yield from self._of_one_call(seed, split)
+        bare = Splits(self.task, self.config)  # without its test problems, which would be sent along
+        while True:  # only a built-in task comes here, and only if much of it is needed
+            calls = (joblib.delayed(bare._listed)(seed, split) for seed in islice(seeds, _CALLS_AT_ONCE))
+            yield from chain(*workers.pool(-1)(calls))
+
+    def _listed(self, seed: str, split: Split) -> list[Example]:
+        return list(self._of_one_call(seed, split))
+
+    def _of_one_call(self, seed: str, split: Split) -> Iterator[Example]:
+        random, shuffler = Random(seed), Random(f"{seed}/order")
+        untouched = random.getstate()
+        problems = self._checked(random, split)
+        block = list(islice(problems, _BLOCK))
+        if not block:
+            raise InputError(f'The task "{self.task.name}" yields nothing for the split "{split}".')
+        while block:
+            if len(block) == _BLOCK and random.getstate() == untouched:
+                block += islice(problems, _LONGEST_LISTING - _BLOCK)
+            shuffler.shuffle(block)
+            yield from block
             block = list(islice(problems, _BLOCK))
-            if not block:
-                raise InputError(f'The task "{self.task.name}" yields nothing for the split "{split}".')
-            while block:
-                if len(block) == _BLOCK and random.getstate() == untouched:
-                    block += islice(problems, _LONGEST_LISTING - _BLOCK)
-                shuffler.shuffle(block)
-                yield from block
-                block = list(islice(problems, _BLOCK))
 
     def _checked(self, random: Random, split: Split) -> Iterator[Example]:
         with extensions.blamed(f'The task "{self.task.name}" failed'):

@@ -11,6 +11,7 @@ from folscope.training.hyperparameters import TrainConfig
 from folscope.training.plan import BatchPlan, Row
 
 PADDING = -1
+_KEPT_IN_MEMORY = 16_000_000  # tokens of a source
 
 
 class Piece(NamedTuple):
@@ -132,6 +133,9 @@ class Batches:
         self.scores_prompts = config.loss == "all"
         self.packings: dict[str, Packing] = {name: kind(stream, context) for name, stream in streams.items()}
         sizes = {name: len(packing) for name, packing in self.packings.items()}
+        self._small = {
+            name: stream.read(0, len(stream)) for name, stream in streams.items() if len(stream) <= _KEPT_IN_MEMORY
+        }
         self.plan = BatchPlan(config.order_seed or 0, config.batch, config.curriculum, sizes)
 
     def rows(self, step: int) -> list[Packed]:
@@ -166,7 +170,11 @@ class Batches:
         """[row, context + 1]"""
         batch = np.full((len(rows), self.context + 1), PADDING, np.int64)
         for line, row in zip(batch, rows, strict=True):
-            stream = self.packings[row.source].stream
-            tokens = np.concatenate([stream.read(*piece) for piece in row.pieces])
+            tokens = np.concatenate([self._read(row.source, *piece) for piece in row.pieces])
             line[: len(tokens)] = tokens
         return batch
+
+    def _read(self, source: str, start: int, length: int) -> np.ndarray:
+        if source in self._small and start + length <= len(self._small[source]):
+            return self._small[source][start : start + length]
+        return self.packings[source].stream.read(start, length)
