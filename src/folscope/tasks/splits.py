@@ -18,7 +18,7 @@ from folscope.config import extensions
 from folscope.config.sections import Count, Natural, Section, suggestion
 from folscope.corpus import workers
 from folscope.errors import InputError
-from folscope.tasks.definition import Example, Split, Task
+from folscope.tasks.definition import Example, Split, Task, steps_of
 from folscope.tasks.tags import Wanted, matches
 from folscope.text.tokenizer import ANSWER, END_OF_TEXT
 
@@ -86,12 +86,12 @@ class Splits:
         `others_tests` are the test problems of the tasks that it is trained beside.
         """
         barred = {*map(key_of, [*self.test, *others_tests]), *self.held_out}
-        prompts = {
-            form_key(problem.prompt) for problem in self.test if problem.prompt
-        }  # a user's forms may part equal prompts
+        prompts = {problem.prompt for problem in self.test if problem.prompt}
         counted: set[int] = set()
         for problem in self._selected("train", self.config.train):
-            is_apart = barred.isdisjoint(keys_of(problem)) and form_key(problem.prompt) not in prompts
+            is_apart = barred.isdisjoint(keys_of(problem)) and prompts.isdisjoint(
+                step.prompt for step in steps_of(problem)
+            )
             if is_apart and key_of(problem) not in counted:
                 yield problem
                 if self.config.count:
