@@ -2,7 +2,7 @@
 
 import folscope
 
-PRIME = 53
+PRIME = 47
 
 
 def addition(random, split):

@@ -22,7 +22,8 @@ class FusedAttention(Attention):
         return super().forward(x, layout)
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout) -> Tensor:
-        if self.hook_pattern._forward_hooks:  # the fused kernel never forms the pattern
+        is_decoding_on_cpu = q.shape[-2] == 1 and q.is_cpu  # where the fused kernel is the slower
+        if is_decoding_on_cpu or self.hook_pattern._forward_hooks:  # that kernel never forms the pattern
             return super().attend(q, k, v, layout)
         mask = None if layout.is_causal else layout.visible
         return F.scaled_dot_product_attention(q, k, v, mask, self.drop.p if self.training else 0.0, layout.is_causal)

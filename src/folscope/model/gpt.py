@@ -44,6 +44,10 @@ class Cache:
         so_far[..., self.length :, :] = x
         return so_far
 
+    def keep(self, rows: Tensor) -> None:
+        """Forget the other rows of the batch."""
+        self._stored = {key: stored[rows] for key, stored in self._stored.items()}
+
 
 class Layout(NamedTuple):
     """Where the tokens of a batch stand, and which of them each one may see."""

@@ -17,7 +17,7 @@ from folscope.text.alignment import Encoded
 from folscope.text.tokenizer import Codec
 
 TOO_LONG = Outcome(False, "too long")  # the prompt does not fit in the context
-_AT_ONCE = 96
+_AT_ONCE = 128
 _SPARE_TOKENS = 16  # an answer is cut at twice the length of its reference, and so many more
 
 
@@ -64,8 +64,18 @@ def _dialogue(problem: Example, judge: Judge) -> Generator[str, str, Outcome]:
 class TeacherForced(NamedTuple):
     """Of one reference answer, with the end-of-text after it."""
 
-    is_greedy: np.ndarray  # whether each token is the model's most probable one
-    losses: np.ndarray
+    tokens: np.ndarray
+    most_probable: np.ndarray  # at each place, given the reference's tokens before it
+
+    @property
+    def is_greedy(self) -> np.ndarray:
+        return np.asarray(self.tokens == self.most_probable)
+
+    @property
+    def greedy_start(self) -> list[int]:
+        """What greedy decoding writes, as far as the first token that departs from the reference."""
+        departures = np.flatnonzero(~self.is_greedy)
+        return list(self.most_probable[: departures[0] + 1 if len(departures) else None].tolist())
 
 
 class GreedyAnswerer:
@@ -116,9 +126,9 @@ class GreedyAnswerer:
             scorer = Scorer(
                 Encoded(ids, np.zeros((len(ids), 2), int), bounds), self.codec.start, self.predictor, scored
             )
-            log_p, chosen = scorer.read(self.predictor, lambda log_p: log_p.argmax(1, keepdim=True).float()).T
+            chosen = scorer.read(self.predictor, lambda log_p: log_p.argmax(1, keepdim=True).float())[:, 1].astype(int)
             cuts = np.cumsum([len(tokens) - start for tokens, start in fitting.values()])[:-1]
-            parts = map(TeacherForced, np.split(chosen == ids[scored], cuts), np.split(-log_p, cuts))
+            parts = map(TeacherForced, np.split(ids[scored], cuts), np.split(chosen, cuts))
             self._forced |= zip(fitting, parts, strict=True)
         return [self._forced[prompt] for prompt in prompts]
 
@@ -126,13 +136,20 @@ class GreedyAnswerer:
         context = self.predictor.context
         ids = dict(zip(prompts, self.codec.encode([self.codec.as_prompt(prompt) for prompt in prompts]), strict=True))
         self._answers |= dict.fromkeys(prompts)
-        fitting = sorted((prompt for prompt in prompts if len(ids[prompt]) < context), key=lambda one: len(ids[one]))
-        for first in range(0, len(fitting), _AT_ONCE):
-            batch = fitting[first : first + _AT_ONCE]
+        written = {prompt: ids[prompt] + self._known_start(prompt) for prompt in prompts if len(ids[prompt]) < context}
+        unended = [prompt for prompt, tokens in written.items() if not tokens or tokens[-1] not in self.codec.ends]
+        unended.sort(key=lambda prompt: len(written[prompt]))
+        for first in range(0, len(unended), _AT_ONCE):
+            batch = unended[first : first + _AT_ONCE]
             limits = [min(context, len(ids[prompt]) + self._room(prompt)) for prompt in batch]
-            written = complete(self.predictor, [ids[prompt] for prompt in batch], limits, self.codec)
-            texts = self.codec.decode(tokens[len(ids[prompt]) :] for prompt, tokens in zip(batch, written, strict=True))
-            self._answers |= {prompt: self.tidy(text).strip() for prompt, text in zip(batch, texts, strict=True)}
+            starts = [written[prompt] for prompt in batch]
+            written |= zip(batch, complete(self.predictor, starts, limits, self.codec), strict=True)
+        texts = self.codec.decode(tokens[len(ids[prompt]) :] for prompt, tokens in written.items())
+        self._answers |= {prompt: self.tidy(text).strip() for prompt, text in zip(written, texts, strict=True)}
+
+    def _known_start(self, prompt: str) -> list[int]:
+        forced = self._forced.get(prompt)
+        return forced.greedy_start if forced else []
 
     def _room(self, prompt: str) -> int:
         if prompt not in self.references:

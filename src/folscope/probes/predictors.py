@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from folscope.model.gpt import GPT, Cache
+from folscope.model.gpt import GPT
 from folscope.model.products import product
 
 _LONGEST = 2048  # no test example comes near it, and some models state no limit
@@ -25,9 +25,6 @@ class Predictor(Protocol):
 
     def logits(self, ids: Tensor, wanted: Tensor) -> Tensor:
         """[batch, time] ids give [len(wanted), vocabulary], at these places of the flattened batch."""
-
-    def reader(self, capacity: int) -> Callable[[Tensor], Tensor]:
-        """A function from [batch, time] ids, later one at a time, to the next logits. It reads `capacity` at most."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +48,6 @@ class GPTPredictor:
         output = self.model.unembedding.T
         return hidden @ output if torch.is_grad_enabled() else product(hidden, output)
 
-    def reader(self, capacity: int) -> Callable[[Tensor], Tensor]:
-        cache = Cache(capacity)
-        return lambda ids: self.model.hidden(ids, cache=cache)[:, -1] @ self.model.unembedding.T
-
 
 @dataclass(frozen=True)
 class HFPredictor:
@@ -76,7 +69,8 @@ class HFPredictor:
         """Padding comes after each example, where a causal model cannot see it, so it needs no mask."""
         return self.model(ids, use_cache=False).logits.flatten(0, 1)[wanted]
 
-    def reader(self, capacity: int) -> Callable[[Tensor], Tensor]:
+    def reader(self) -> Callable[[Tensor], Tensor]:
+        """A function from [batch, time] ids, later one at a time, to the next logits."""
         read: list[Tensor] = []
         cache = None
 

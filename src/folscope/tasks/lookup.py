@@ -55,9 +55,9 @@ def exam_of(corpus: Corpus, references: Sequence[Any], was_trained: Callable[[Ex
     room = Counter(problem.tags.get("task") for problem in exam.sets.get("test", ()))
     seen = []
     for problem in filter(was_trained, exam.sets.get("seen", ())):
-        room[problem.tags.get("task")] -= 1
-        if room[problem.tags.get("task")] >= 0:
+        if room[problem.tags.get("task")] > 0:
             seen.append(problem)
+        room[problem.tags.get("task")] -= 2  # half as many as are tested
     sets = {name: problems for name, problems in {**exam.sets, "seen": seen}.items() if problems}
     return replace(exam, sets=sets, frequent_sets=[name for name in exam.frequent_sets if name in sets])
 

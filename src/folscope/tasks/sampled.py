@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -40,8 +39,7 @@ from folscope.text.tokenizer import ANSWER, END_OF_TEXT, word_codec
 
 _SHARD_TOKENS = 4_000_000
 _MOST_WORDS, _MOST_KINDS = 65_536, 1_000_000
-_SEEN_CANDIDATES = 3  # for each one that is tested, since a curriculum may leave some out
-_STEPS_SHOWN = 2  # of a problem, in the sets that losses are measured on
+_SEEN_CANDIDATES = 2  # for each test problem. Fewer are measured, but a curriculum may leave some out
 
 
 @dataclass(frozen=True)
@@ -129,7 +127,7 @@ class SampledRecipe:
         shards.finish()
         for name, problems in sets.items():
             write_json(folder / PROBLEMS / f"{name}.json", [asdict(problem) for problem in problems])
-            _as_text(name, problems[:: _SEEN_CANDIDATES if name == "seen" else 1]).save(folder / SETS)
+            _as_text(name, problems[:: 2 * _SEEN_CANDIDATES if name == "seen" else 1]).save(folder / SETS)
         write_text(folder / TOKENIZER, word_codec(list(shards.words)).tokenizer.to_str())
         descriptions = {name: STANDARD_SETS[name].model_dump(exclude_defaults=True) for name in sets}
         write_json(folder / DESCRIPTIONS, descriptions)
@@ -247,7 +245,7 @@ def _as_text(name: str, problems: list[Example]) -> EvalSet:
     """For the probes that read text. An answer's words are its symbols."""
     texts = []
     for problem in problems:
-        for step in islice(steps_of(problem), _STEPS_SHOWN):
+        for step in steps_of(problem)[:1]:
             text = " ".join(_words(step))
             prompt = len(f"{step.prompt} {ANSWER}") if step.prompt else 0
             words = list(re.finditer(r"\S+", text[prompt:]))
