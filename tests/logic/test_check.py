@@ -125,6 +125,8 @@ def test_z3s_limit_is_not_set_for_the_whole_process():
         ("a.json", '[\n "p |= p",\n\n {"FOL": "p |= q"}\n]', [], [(2, "valid"), (4, "invalid")]),
         ("a.txt", '{"n": 1,\n "rows": [\n {"nl": "So.", "f": "p"}]}', ["--field", "F"], [(3, "invalid")]),
         ("a.csv", "id;My Logic\n1;p |= q\n", ["--column", "my logic"], [(2, "invalid")]),
+        ("a.csv", "```csv\nid,statement\n1,p |= q\n```\n", [], [(3, "invalid")]),
+        ("a.csv", "Pairs\np&q,p,1\np,q,0\n", [], [(1, "invalid"), (2, "valid"), (3, "invalid")]),
         ("a.md", "| id | statement |\n|---|---|\n| 1 | p → q |\n", [], [(3, "invalid")]),
         ("a.txt", "[p ∧ q] → r\ntext\n", [], [(1, "invalid"), (2, "invalid")]),
         (
@@ -211,7 +213,7 @@ def test_a_row_whose_conclusion_follows_on_another_reading_is_ambiguous(tmp_path
         ["L(a,b) & q,L(a,b),1", "q,L(a,b),0"],
         ['"p -> q, p","q","valid"', '"p -> q, q","p","invalid"'],
         ["p & q\tp\tTrue", "p | q\tp\tFalse"],
-        ["p & q |= p;1", "p |= q;0"],
+        ["p & q |= p;1", ";", "p |= q;0"],
     ],
 )
 def test_the_labels_of_a_table_with_no_header_are_no_atoms(tmp_path, rows):

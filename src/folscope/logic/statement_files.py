@@ -59,7 +59,7 @@ def entries(path: Path, named: Fields = Fields()) -> Iterator[Entry | tuple[int,
     """From JSON, from a table with a statement column, or from one statement a line. The path - is standard input."""
     if named.conclusion and not named.statement:
         raise InputError("--conclusion needs --field, for the premises.")
-    source = reading.lines(path, once=True)
+    source = (line for line in reading.lines(path, once=True) if not line[1].lstrip().startswith("```"))
     top: list[tuple[int, str]] = []
     filled = 0
     while filled < _HEADER_WITHIN and (more := list(islice(source, 1))):
@@ -79,7 +79,8 @@ def entries(path: Path, named: Fields = Fields()) -> Iterator[Entry | tuple[int,
             if not all(re.fullmatch(r":?-*:?", cell) for cell in cells):  # the rule under a Markdown header
                 yield from _of_row(dict(zip(names, cells, strict=True)), path, number, named)
     else:
-        is_labelled = all(_LABELS.search(entry.text) for entry in _one_a_line(top, named))
+        have_labels = [bool(_LABELS.search(entry.text)) for entry in _one_a_line(top, named)]
+        is_labelled = sum(have_labels) > len(have_labels) / 2
         for entry in _one_a_line(lines, named):
             yield entry._replace(text=_without_labels(entry.text)) if is_labelled else entry
 
@@ -123,7 +124,7 @@ def _one_a_line(lines: Iterable[tuple[int, str]], named: Fields) -> Iterator[Ent
     headers = {_key(named.statement)} if named.statement else set(_TEXT_FIELDS)
     for number, line in lines:
         text = line.rstrip()
-        if not text or text.lstrip().startswith(("#", "%", "```")):
+        if not text.strip(" \t,;") or text.lstrip().startswith(("#", "%")):
             continue
         if _key(text) in headers and not re.search(r"[^\w\s\"-]", text):  # that of a table with one column
             headers = set()
