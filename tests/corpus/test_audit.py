@@ -5,7 +5,11 @@ import numpy as np
 import pytest
 from running import folscope
 
+from folscope.corpus import written
+from folscope.corpus.lexicon import NAME, lexicon, words_of
 from folscope.corpus.stored import codec_of
+from folscope.experiment.config import load
+from folscope.logic.parser import parse
 from folscope.store.corpus_folder import Corpus
 from folscope.store.files import sha256, write_json
 from folscope.store.shards import shard_files, write_shard
@@ -65,3 +69,25 @@ def test_a_damaged_shard_is_caught_and_not_trained_on(copy, tmp_path, damage):
     assert (
         "00000.tokens.npy" in folscope("run", "smoke", "--corpus", copy.folder, "--out", tmp_path / "run", code=2).err
     )
+
+
+def test_a_word_of_the_set_new_names_in_training_is_caught(copy):
+    word = min(words_of(parse(copy.eval_set("new-names").examples[0].text)))
+    plant(copy, f"{word}(x) ⊨ {word}(x)")
+    assert any(f"example 100: has {word}, which a test set" in fault for fault in faults(copy))
+
+
+def test_a_written_statement_with_a_held_back_word_is_left_out_or_else_caught(corpus_folder, tmp_path, monkeypatch):
+    new_words = words_of(parse(Corpus(corpus_folder).eval_set("new-names").examples[0].text))
+    texts = [f"({word}(x) → Glows(x)) ∧ {word}(x) ⊨ Glows(x)" for word in (*sorted(new_words), "Zorbs")]
+    new_name = lexicon(load("smoke", ()).corpus).untrained[NAME][0]
+    texts.append(texts[-1].replace("(x)", f"({new_name})"))
+    (tmp_path / "own.jsonl").write_text("".join(json.dumps({"rule": "MP", "text": text}) + "\n" for text in texts))
+    build = ["corpus", "build", "smoke", "--set", f"corpus.written={tmp_path / 'own.jsonl'}", "--out"]
+    assert folscope(*build, tmp_path / "sound").err.count("is held back") == len(texts) - 1
+    schemas = Corpus(tmp_path / "sound").schemas.to_pylist()
+    assert [schema["text"] for schema in schemas if schema["written"]] == [texts[-2]]
+
+    monkeypatch.setattr(written, "words_of", lambda statement: set())
+    folscope(*build, tmp_path / "leaky")
+    assert "for an untrained word" in folscope("corpus", "audit", tmp_path / "leaky", "--sample", 0, code=1).out
