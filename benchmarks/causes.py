@@ -123,13 +123,9 @@ def main():
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--planted", type=int, default=10)
     options.add_argument("--halves", type=int, default=50)
-    options.add_argument("--grids", type=int, default=400)
     options.add_argument("--workers", type=int, default=-1)
     asked = options.parse_args()
     pool = Parallel(asked.workers)
-    grids = pd.DataFrame(pool(map(delayed(made_up_grid), range(asked.grids)))).astype(float)
-    print(f"Of {asked.grids} made-up grids, the 90% interval covers the exponent in:", flush=True)
-    print(grids.mean().map("{:.1%}".format).to_string(), flush=True)
     with tempfile.TemporaryDirectory() as folder:
         corpus = tiny_corpus(Path(folder, "corpus"))
         first = sum(pool(delayed(planted)(seed, corpus) for seed in range(asked.planted)))

@@ -15,6 +15,7 @@ from folscope.analysis import evidence
 from folscope.analysis.arrivals import Arrival
 from folscope.analysis.delays import delay
 from folscope.analysis.learning_steps import learning_step
+from folscope.analysis.shares import counted_share
 
 SEEDS = 5
 
@@ -85,6 +86,20 @@ def rules_step(rng, examples, points):
     return holds(learned, truth) if learned else None
 
 
+def share_of_examples(rng, seeds):
+    """The seeds differ in their accuracy, and share one test set of 100 examples."""
+    truth, difficulty = rng.uniform(0.1, 0.9), rng.uniform(size=100)
+    hits = [(difficulty < accuracy).sum() for accuracy in rng.normal(truth, 0.04 if seeds > 1 else 0, seeds)]
+    return holds(counted_share(hits, [100] * seeds), truth)
+
+
+def share_over_rules(rng):
+    """Of seven held-out rules, with 20 examples each. A model gets most of a rule, or little of it."""
+    truth = rng.uniform(0.1, 0.9)
+    hits = rng.binomial(20, rng.beta(0.3 * truth, 0.3 * (1 - truth), 7)).sum()
+    return holds(counted_share([hits], [140], [20] * 7), truth)
+
+
 SIMULATIONS = {
     "A mean over 5 seeds": (0.9, mean),
     "The same, if the seeds are skewed (log-normal)": (0.9, mean_of_skewed_seeds),
@@ -97,6 +112,9 @@ SIMULATIONS = {
     "The delays of 4 groups in `why`, together": (0.95, delays),
     "A rule's step: 10 examples, 26 points": (0.9, partial(rules_step, examples=10, points=26)),
     "A rule's step: 20 examples, 200 points": (0.9, partial(rules_step, examples=20, points=200)),
+    "A share of 100 examples": (0.9, partial(share_of_examples, seeds=1)),
+    "The same, over 3 seeds": (0.9, partial(share_of_examples, seeds=3)),
+    "A share of 7 held-out rules' examples": (0.9, share_over_rules),
 }
 
 

@@ -8,11 +8,14 @@ from worlds import NEVER, World, arm, cut_short, made_up
 
 from folscope.analysis import evidence, seeds
 from folscope.analysis.arms import Arm
+from folscope.analysis.goals import costs_of
 from folscope.analysis.history import History
+from folscope.analysis.laws import law_of
 from folscope.analysis.learning_steps import half_way, learning_step
 from folscope.analysis.verdicts import Experiment
 from folscope.probes.declared import built_in
 from folscope.report import onsets, tables
+from folscope.store.sweep_folder import Goal, LawChoice
 
 HELD_OUT = "held-out/normalised_loss"
 
@@ -70,6 +73,18 @@ def test_a_seed_that_diverged_counts_in_a_transition_and_its_shift():
     assert (len(fall.members), fall.seeds) == (4, 5)
     found = seeds.shift(fall, arm(world))
     assert (found.verdict, found.log_ratio.low) == ("unclear", -np.inf)
+
+
+def test_a_seed_that_diverged_is_a_bound_in_a_goal_and_in_a_law():
+    def at_batch(batch, lost):
+        runs = arm(World(slower=1 / batch), range(4)).runs
+        return Arm(f"batch{batch}", runs[: 4 - lost], [cut_short(run, 20) for run in runs[4 - lost :]])
+
+    arms = [at_batch(1, lost=0), at_batch(2, lost=1)]
+    costs = costs_of(arms, Goal(curve="dyck-1/loss", level=4.5)).arms.iloc[1]
+    assert (costs.arrived, costs.seeds, costs.high) == (3, 4, np.inf)
+    grid = {"batch1": {"batch": 1}, "batch2": {"batch": 2}}
+    assert law_of(arms, grid, LawChoice(curve="dyck-1/loss", level=4.5)).runs.is_bound.tolist() == [False] * 7 + [True]
 
 
 def test_a_transition_is_absent_only_from_an_arm_that_could_have_shown_it():

@@ -14,7 +14,7 @@ _NAMED = 2
 
 def trust_in(arms: Sequence[Arm], tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
     main = arms[0]
-    seeds = len(main.runs)
+    seeds = len(main.all_runs)
     if seeds >= FEWEST_SEEDS:
         rows = tables["transitions"]
         with_it = rows.seeds_with_it[rows.arm == main.name] if len(rows) else pd.Series(dtype=int)
