@@ -127,7 +127,7 @@ def _lines(axes: Axes, panel: Lines, colours: dict[str, Any]) -> None:
     high = max(band.index.max() for band in panel.lines.values())
     widths = np.linspace(1.7, 1.0, len(panel.lines))  # so that no line hides an earlier one
     for (name, band), width in zip(panel.lines.items(), widths, strict=True):
-        mark_changes_of_runs(axes, band.loc[low:], colours[name])
+        mark_changes_of_runs(axes, band.loc[low:])
         band = outline(band.loc[low:])
         steps = band.index.to_numpy(float)
         marker = "." if len(band) < 15 else ""
@@ -152,11 +152,11 @@ def _lines(axes: Axes, panel: Lines, colours: dict[str, Any]) -> None:
     axes.set_xlabel(panel.x)
 
 
-def mark_changes_of_runs(axes: Axes, band: pd.DataFrame, colour: Any) -> None:
+def mark_changes_of_runs(axes: Axes, band: pd.DataFrame) -> None:
     if steps := changes_of_runs(band):
         label = " a run starts or ends"
         label = "" if label in axes.get_legend_handles_labels()[1] else label
-        axes.plot(steps, band.value[steps], "x", color=colour, ms=5, label=label)
+        axes.plot(steps, band.value[steps], "x", color="black", ms=5, zorder=3, label=label)
 
 
 def baseline_dashes(label: str) -> Any:

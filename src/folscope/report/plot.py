@@ -66,8 +66,10 @@ def plot_curves(arms: Sequence[Arm], names: Sequence[str], axes: Axes | None = N
     """Seeds are bands, and each transition that most of them have is a dotted line with its step."""
     if not names:
         raise InputError("Name at least one curve to plot.")
-    curves = [_first_with(arms, name) for name in names]
-    curves = [part for curve in curves for part in _parts(arms, curve)]
+    named = [_first_with(arms, name) for name in names]
+    curves = [part for curve in named for part in _parts(arms, curve)]
+    if len(named) == 1 < len(curves) and not named[0].unit:
+        view = view._replace(y_label=view.y_label or named[0].label.removeprefix("mean "))
     axes = axes or NotebookCanvas(_NOTEBOOK_SIZE, layout="constrained").subplots()
     drawn = [(arm, curve) for curve in curves for arm in arms if arm.curves(curve.name)]
     bands = [named_line(arm, curve.name).loc[view.first : view.last] for arm, curve in drawn]
@@ -91,7 +93,7 @@ def plot_curves(arms: Sequence[Arm], names: Sequence[str], axes: Axes | None = N
             label=label and f" {label}",
         )
         axes.fill_between(band.index, band.low, band.high, color=colour, alpha=0.2, lw=0)
-        mark_changes_of_runs(axes, whole, colour)
+        mark_changes_of_runs(axes, whole)
         marks += [(step, opening, colour) for step, opening in _marks(arm, curve) if steps.min() <= step <= steps.max()]
     for label, value in curves[0].baselines.items() if len(curves) == 1 else ():
         axes.axhline(value, color="0.25", ls=baseline_dashes(label), lw=0.8, label=f" {label}")
