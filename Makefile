@@ -1,11 +1,13 @@
 # Each target makes .venv and installs what it needs, at the versions in constraints.txt.
 PYTHON ?= python3
+MINUTES ?= 9
+OUT ?= runs/gpu-records
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 # Little of the test packages is ever imported, so they are compiled on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test install gpu-check
+.PHONY: run demo test install gpu-bundle gpu-study gpu-keep
 
 run: install
 	@$(BIN)/folscope run laptop --out runs/laptop
@@ -20,8 +22,15 @@ test: .venv/tests-installed
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-gpu-check: install
-	$(BIN)/python benchmarks/gpu_check.py $(if $(TOKENIZER),--tokenizer $(TOKENIZER)) $(OPTIONS)
+gpu-bundle: install
+	$(BIN)/python results/gpu_bundle.py --folio "$(FOLIO)" $(OPTIONS)
+
+# This needs no network, so it installs nothing but the bundle. Without .venv, it uses the machine's own PyTorch.
+gpu-study:
+	@$(or $(wildcard $(BIN)/python),$(PYTHON)) results/gpu_study.py run --minutes $(MINUTES) --out "$(OUT)" $(OPTIONS)
+
+gpu-keep: install
+	@$(BIN)/python results/gpu_study.py keep --out "$(OUT)" $(OPTIONS)
 
 install: .venv/installed
 

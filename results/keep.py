@@ -1,9 +1,9 @@
-"""Keep the records of a sweep's finished runs, small enough for git. `folscope report` reads the result as a sweep.
+"""Keep the records of a sweep's runs, small enough for git. `folscope report` reads the result as a sweep.
 
     python results/keep.py runs/start results/paper-start
 
-Runs that are kept already stay, so a sweep can be made in parts, on several machines. An arm's only run gives way
-to the same run taken further.
+Runs that are kept already stay, so a sweep can be made in parts, on several machines. A run that was cut short is
+kept as far as it went, and gives way to the same run taken further.
 """
 
 import shutil
@@ -26,75 +26,97 @@ ORDER = ["set", "rule", "metric", "symbol", "layer", "head", "step"]  # a curve'
 SEEDS = ("seed", "train.weights_seed", "train.order_seed")
 
 
-def keep(sweep: Path, out: Path) -> None:
+def keep(sweep: Path, out: Path) -> list[str]:
+    """Returns the names of the runs that are new, or have come further."""
     made = read_sweep_info(sweep)
     kept = read_sweep_info(out) if is_sweep(out) else made.model_copy(update={"arms": {}})
+    changed = []
     for arm, paths in made.arms.items():
-        for run in finished([sweep / path for path in paths]):
-            names = kept.arms.setdefault(arm, [])
-            if names == [run.name] and is_continuation(run, RunFolder(out / run.name)):
-                names.clear()
+        for run in [RunFolder(sweep / path) for path in paths if has_begun_training(sweep / path)]:
+            names, step = kept.arms.get(arm, []), step_reached(run)
             require_alike(run, [RunFolder(out / name) for name in names])
-            if run.name not in names:
-                copy_records(run, out / run.name)
-                names.append(run.name)
-                names.sort()
+            if step > (step_reached(RunFolder(out / run.name)) if run.name in names else 0):
+                copy_records(run, step, out / run.name)
+                kept.arms[arm] = sorted({*names, run.name})
                 kept.arms = dict(sorted(kept.arms.items(), key=lambda item: item[0] != MAIN))  # the first is judged
                 kept.save(out)
-                print(f"Kept {run.name}.")
+                changed.append(run.name)
+    return changed
 
 
-def finished(folders: list[Path]) -> list[RunFolder]:
-    runs = [RunFolder(folder) for folder in folders if has_begun_training(folder)]
-    return [run for run in runs if run.trained.step == run.trained.config.train.last_step]
+def finished_by_name(kept: Path) -> dict[str, bool]:
+    """For each kept run, whether it reached its planned end."""
+    arms = read_sweep_info(kept).arms if is_sweep(kept) else {}
+    return {name: is_finished(RunFolder(kept / name)) for names in arms.values() for name in names}
 
 
-def is_continuation(run: RunFolder, kept: RunFolder) -> bool:
-    return not unlike(run, kept) and (run.trained.step or 0) > (kept.trained.step or 0)
+def is_finished(run: RunFolder) -> bool:
+    return run.trained.step == run.trained.config.train.last_step
 
 
-def unlike(run: RunFolder, other: RunFolder) -> list[str]:
-    """How two runs differ, beyond their seeds and how far they went."""
-    changes = differences(other.info.identity, run.info.identity)
-    changes = [change for change in changes if not change.startswith(SEEDS)]
-    if run.trained.corpus.fingerprint != other.trained.corpus.fingerprint:
-        changes.append("the corpus has other checksums")
-    return changes
+def step_reached(run: RunFolder) -> int:
+    """A run that is not finished may have trained its last step, and lack the probes there."""
+    last = run.trained.config.train.last_step
+    if is_finished(run):
+        return last
+    return min(last - 1, max(run.training_records()["step"].to_pylist(), default=0))
+
+
+def precisions(run: RunFolder) -> set[str]:
+    """What `auto` and `native` came to, on each machine that had the run. Early releases did not record it."""
+    known = [machine for machine in run.trained.provenance if "precision" in machine]
+    return {f"{machine['precision']} with probes in {machine['probe_precision']}" for machine in known}
 
 
 def require_alike(run: RunFolder, others: list[RunFolder]) -> None:
-    """The runs of an arm may differ in their seeds alone."""
+    """The runs of an arm may differ in their seeds alone. An arm's only run may be taken to a later end."""
+    if len(precisions(run)) > 1:
+        raise InputError(f"{run.path}: it trained in {', and in '.join(sorted(precisions(run)))}.")
     for other in others:
-        changes = unlike(run, other)
-        if run.trained.step != other.trained.step:
-            changes.append(f"it ends at step {run.trained.step}, not {other.trained.step}")
+        changes = differences(other.info.identity, run.info.identity)
+        changes = [change for change in changes if not change.startswith(SEEDS)]
+        if run.trained.corpus.fingerprint != other.trained.corpus.fingerprint:
+            changes.append("the corpus has other checksums")
+        if precisions(run) and precisions(other) and precisions(run) != precisions(other):
+            changes.append(f"it trained in {min(precisions(run))}, not {min(precisions(other))}")
+        end, kept_end = (folder.trained.config.train.last_step for folder in (run, other))
+        goes_further = len(others) == 1 and other.name == run.name and end > kept_end
+        if end != kept_end and not goes_further:
+            changes.append(f"it ends at step {end}, not {kept_end}")
         if changes:
             raise InputError(f"{run.path}: not like {other.path}: {'; '.join(changes)}.")
 
 
-def copy_records(run: RunFolder, out: Path) -> None:
+def copy_records(run: RunFolder, step: int, out: Path) -> None:
     """One table for each probe. Weights and details stay behind, and so do the notes, which quote local files."""
     run.require_records()
-    shutil.rmtree(out / "records", ignore_errors=True)  # of the same run, when it was shorter
-    copy = RunFolder(out, run.trained.model_copy(update={"contents": {}, "notes": []}))
+    spare = out.with_name(f".{out.name}.partial")
+    shutil.rmtree(spare, ignore_errors=True)
+    copy = RunFolder(spare, run.trained.model_copy(update={"contents": {}, "notes": [], "step": step}))
     for probe in sorted(run.path.glob("records/*")):
-        table = pa.concat_tables(map(read_table, sorted(probe.glob("[0-9]*.parquet"))))
-        table = table.sort_by([(column, "ascending") for column in ORDER])
-        for column in ("value", "stderr"):
-            table = table.set_column(table.schema.get_field_index(column), column, rounded(table[column]))
-        with atomic(copy.records_file(probe.name, pc.max(table["step"]).as_py() or 0)) as partial:
-            pq.write_table(table, partial, compression="zstd", compression_level=19, use_dictionary=False)
+        if files := sorted(probe.glob("[0-9]*.parquet")):
+            table = pa.concat_tables(map(read_table, files)).filter(pc.field("step") <= step)
+            with atomic(copy.records_file(probe.name, pc.max(table["step"]).as_py() or 0)) as partial:
+                pq.write_table(compact(table), partial, compression="zstd", compression_level=19, use_dictionary=False)
     copy.save_info()
+    shutil.rmtree(out / "records", ignore_errors=True)  # of the same run, when it was shorter
+    shutil.copytree(spare, out, dirs_exist_ok=True)
+    shutil.rmtree(spare)
 
 
-def rounded(numbers: pa.ChunkedArray) -> pa.Array:
-    return pa.array([number and float(f"{number:.{DIGITS}g}") for number in numbers.to_pylist()], pa.float64())
+def compact(table: pa.Table) -> pa.Table:
+    table = table.sort_by([(column, "ascending") for column in ORDER])
+    for column in ("value", "stderr"):
+        rounded = [number and float(f"{number:.{DIGITS}g}") for number in table[column].to_pylist()]
+        table = table.set_column(table.schema.get_field_index(column), column, pa.array(rounded, pa.float64()))
+    return table
 
 
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
     try:
-        keep(Path(sys.argv[1]), Path(sys.argv[2]))
+        for name in keep(Path(sys.argv[1]), Path(sys.argv[2])):
+            print(f"Kept {name}.")
     except InputError as error:
         sys.exit(str(error))

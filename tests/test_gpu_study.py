@@ -1,0 +1,125 @@
+"""`make gpu-study`, rehearsed in tiny on the CPU."""
+
+import json
+import os
+import shutil
+import signal
+import time
+import zipfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from forking import FORKS
+
+import folscope
+
+RESULTS = Path(__file__).parents[1] / "results"
+STALLS = """
+import os, time
+
+def stalls(subject):
+    if subject.step == 12 and os.environ.get("STALL"):
+        time.sleep(3600)
+    yield from ()
+"""
+STALLED_CALL = """
+import os, gpu_study
+
+os.setsid()  # so that its job dies with it
+os.environ["STALL"] = "yes"
+gpu_study.SECONDS_BETWEEN_ARCHIVES = 1
+gpu_study.main(arguments)
+"""
+
+
+@pytest.fixture
+def study(monkeypatch):
+    monkeypatch.syspath_prepend(RESULTS)
+    import gpu_study
+
+    return gpu_study
+
+
+def steps_in(archive, run):
+    """Of the training records."""
+    names = zipfile.ZipFile(archive).namelist() if archive.exists() else []
+    return [int(Path(name).stem) for name in names if name.startswith(f"{run}/records/train/0")]
+
+
+def check_in_this_process(command, _):
+    """Which spares importing torch again."""
+    import gpu_checks
+
+    name, folder, settings = command[2:]
+    return getattr(gpu_checks, name)(Path(folder), json.loads(settings))
+
+
+def test_several_calls_on_several_machines_add_up_to_the_table_of_claims(study, tmp_path, capsys, monkeypatch):
+    out, work, results = (tmp_path / name for name in ("out", "work", "results"))
+    (tmp_path / "probe.py").write_text(STALLS)
+    settings = json.dumps({"probes.cheap": ["loss", "dyck", f"{tmp_path}/probe.py:stalls"]})
+    options = ["--tiny", "--seeds=1", f"--out={out}", f"--work={work}", f"--results={results}", f"--set={settings}"]
+
+    def clock():
+        """The first call's time is up once the second part has ended."""
+        return time.time() + 7200 * (steps_in(out / "paper-120.zip", "shuffled-seed0") == [3])
+
+    with monkeypatch.context() as patch:
+        patch.setattr(study, "time", SimpleNamespace(time=clock))
+        patch.setattr(study, "result_of", check_in_this_process)
+        study.main(["run", *options, "--minutes=60"])
+    assert "Runs left: 2" in capsys.readouterr().out
+
+    call = f"import sys; sys.path.append({str(RESULTS)!r}); {STALLED_CALL}"
+    killed = FORKS.Process(target=exec, args=(call, {"arguments": ["run", *options, "--minutes=60"]}))
+    killed.start()
+    try:
+        while not steps_in(out / "paper-tenth.zip", "main-seed0"):
+            assert killed.is_alive()
+            time.sleep(0.1)
+    finally:
+        os.killpg(killed.pid, signal.SIGKILL)
+        killed.join()
+    checks = json.loads((out / "gpu-checks.json").read_text())
+    assert checks["agreement"]["passed"] and checks["speed"]["ratio"] > 0
+    assert steps_in(out / "paper-tenth.zip", "main-seed0") < [12]
+
+    study.unpack(out, results)  # the machine is lost, and only OUT comes home
+    shutil.copy(out / "gpu-checks.json", results)
+    shutil.rmtree(out)
+    shutil.rmtree(work)
+    study.main(["run", *options, "--minutes=60"])
+    said = [line for line in capsys.readouterr().out.splitlines() if line.startswith(("Checking", "Training"))]
+    assert said == ["Training paper-1000, main-seed0.", "Training paper-tenth, main-seed0."]
+    assert len(list(out.iterdir())) == 4
+
+    study.main(["keep", *options])
+    header, _, *rows = capsys.readouterr().out.splitlines()
+    assert (
+        header == "| Claim | `paper-120` | `paper-tenth` (not the study's batch) | `paper-1000` |" and len(rows) == 13
+    )
+    assert "No run has finished" not in "".join(rows)
+    ends = {
+        sweep: [run.curve("train/loss").values.index.max() for run in folscope.open_sweep(results / sweep).runs]
+        for sweep in study.SWEEPS
+    }
+    assert ends == {"paper-120": [3] * 4, "paper-tenth": [12], "paper-1000": [6]}
+
+
+def test_it_names_all_that_must_be_brought_along_before_it_starts(study, tmp_path):
+    with pytest.raises(SystemExit, match=r"(?s)gpu-bundle.*tokenizer\.json.*folio\.jsonl"):
+        study.main(["run", f"--out={tmp_path / 'out'}", f"--bundle={tmp_path}"])
+    assert not (tmp_path / "out").exists()
+
+
+def test_runs_that_differ_only_in_what_native_precision_came_to_are_not_kept_together(study, smoke, tmp_path):
+    from keep import require_alike
+
+    from folscope.store.run_folder import RunFolder
+
+    run, other = RunFolder(smoke), RunFolder(smoke)
+    require_alike(run, [other])
+    other.trained.provenance[0]["precision"] = "bf16"
+    with pytest.raises(folscope.InputError, match="trained in fp32 with probes in fp32, not bf16"):
+        require_alike(run, [other])
