@@ -2,8 +2,8 @@
 
     python results/keep.py runs/start results/paper-start
 
-Runs that are kept already stay, so a sweep can be made in parts, on several machines. A run that was cut short is
-kept as far as it went, and gives way to the same run taken further.
+Runs that are kept already stay, so a sweep can be made in parts, on several machines. A run that diverged or was cut
+short is kept as far as it went, and gives way to the same run taken further.
 """
 
 import shutil
@@ -35,7 +35,7 @@ def keep(sweep: Path, out: Path) -> list[str]:
         for run in [RunFolder(sweep / path) for path in paths if has_begun_training(sweep / path)]:
             names, step = kept.arms.get(arm, []), step_reached(run)
             require_alike(run, [RunFolder(out / name) for name in names])
-            if step > (step_reached(RunFolder(out / run.name)) if run.name in names else 0):
+            if step > (step_reached(RunFolder(out / run.name)) if run.name in names else -1):
                 copy_records(run, step, out / run.name)
                 kept.arms[arm] = sorted({*names, run.name})
                 kept.arms = dict(sorted(kept.arms.items(), key=lambda item: item[0] != MAIN))  # the first is judged
@@ -92,7 +92,10 @@ def copy_records(run: RunFolder, step: int, out: Path) -> None:
     run.require_records()
     spare = out.with_name(f".{out.name}.partial")
     shutil.rmtree(spare, ignore_errors=True)
-    copy = RunFolder(spare, run.trained.model_copy(update={"contents": {}, "notes": [], "step": step}))
+    config = run.trained.config.model_validate(without_folders(run.trained.config.model_dump(mode="json")))
+    copy = RunFolder(
+        spare, run.trained.model_copy(update={"config": config, "contents": {}, "notes": [], "step": step})
+    )
     for probe in sorted(run.path.glob("records/*")):
         if files := sorted(probe.glob("[0-9]*.parquet")):
             table = pa.concat_tables(map(read_table, files)).filter(pc.field("step") <= step)
@@ -102,6 +105,15 @@ def copy_records(run: RunFolder, step: int, out: Path) -> None:
     shutil.rmtree(out / "records", ignore_errors=True)  # of the same run, when it was shorter
     shutil.copytree(spare, out, dirs_exist_ok=True)
     shutil.rmtree(spare)
+
+
+def without_folders(value: object) -> object:
+    """A config with only the name of each file that it reads, since a path tells of the machine."""
+    if isinstance(value, dict):
+        return {key: without_folders(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_folders(item) for item in value]
+    return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value
 
 
 def compact(table: pa.Table) -> pa.Table:

@@ -93,6 +93,7 @@ def test_several_calls_on_several_machines_add_up_to_the_table_of_claims(study, 
     said = [line for line in capsys.readouterr().out.splitlines() if line.startswith(("Checking", "Training"))]
     assert said == ["Training paper-1000, main-seed0.", "Training paper-tenth, main-seed0."]
     assert len(list(out.iterdir())) == 4
+    assert str(tmp_path) not in (results / "paper-120/main-seed0/run.json").read_text()
 
     study.main(["keep", *options])
     header, _, *rows = capsys.readouterr().out.splitlines()
