@@ -7,13 +7,10 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Little of the test packages is ever imported, so they are compiled on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test install gpu-bundle gpu-study gpu-keep
+.PHONY: run test install gpu-bundle gpu-study gpu-keep
 
 run: install
-	@$(BIN)/folscope run laptop --out runs/laptop
-
-demo: install
-	@$(BIN)/folscope run demo --out runs/demo
+	@$(BIN)/folscope run prover --out runs/prover
 
 test: .venv/tests-installed
 	$(BIN)/ruff check .

@@ -8,7 +8,7 @@ from timing import usage
 
 def measured(folder, times):
     corpus, run, long = (folder / f"{name}{times}" for name in ("corpus", "run", "long"))
-    demo = [
+    briefly = [
         "--corpus",
         corpus,
         "--no-report",
@@ -20,14 +20,14 @@ def measured(folder, times):
         "build, 20M and 200M tokens": usage(
             "corpus",
             "build",
-            "demo",
+            "smoke",
             "--out",
             corpus,
             f"--set=corpus.tokens={20_000_000 * times}",
             "--set=corpus.workers=2",
         ),
         "audit, 1,000 and 10,000 proofs": usage("corpus", "audit", corpus, "--sample", 1000 * times),
-        "200 steps of training on each": usage("run", "demo", "--out", run, *demo),
+        "200 steps of training on each": usage("run", "laptop", "--out", run, *briefly),
     }
     usage(
         "run",

@@ -32,9 +32,9 @@ def turn(who, size):
             return measured_speed(shape, config.train, rows, World(cpu))
         return plain_trainer.speed(shape, rows, rows, 15, cpu, muon=who)
     sizes, rows = SIZES[size]
-    shape = ModelConfig(**sizes).with_vocabulary(50_257)
+    shape = ModelConfig(**sizes, positions="learned", tied=True, embedding_scale=0.02).with_vocabulary(50_257)
     if who == "ours":
-        return measured_speed(shape, TrainConfig(rate=1e-4), rows, World(cpu))
+        return measured_speed(shape, TrainConfig(optimizer="adamw", rate=1e-4), rows, World(cpu))
     return plain_trainer.speed(shape, rows, rows, 2, cpu)
 
 

@@ -30,6 +30,12 @@ def sets(**settings):
     return [part for key, value in settings.items() for part in ("--set", f"{key.replace('__', '.')}={value}")]
 
 
+def after_prose(path, steps):
+    """The settings for a first stage of prose."""
+    stages = f"[{{steps = {steps}, mix = {{prose = 1}}}}, {{mix = {{corpus = 1}}}}]"
+    return sets(sources__prose__kind="prose", sources__prose__path=path, train__stages=stages)
+
+
 SMALL_LAPTOP = [
     *sets(corpus__tokens=100_000, corpus__schemas=60, corpus__zipf=1),
     *sets(eval__examples=16, eval__dyck_strings=4, eval__conclusions=2, eval__contrasts=2, eval__nesting=2),

@@ -63,7 +63,7 @@ def test_each_command_and_flag_exists(page):
 @each_page
 def test_each_config_key_exists(page):
     named = re.findall(r"(?:`|--set )((?:corpus|eval|model|train|probes|window|slurm)\.(?!py\b)[a-z_]+)\b", PAGES[page])
-    assert set(named) <= config_keys() | {"probes.dear", "probes.dear_points"}
+    assert set(named) <= config_keys()
 
 
 def test_the_reference_has_every_command_and_key():

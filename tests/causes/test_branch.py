@@ -90,7 +90,8 @@ def test_the_mixture_the_end_and_a_window_can_change(smoke, tmp_path):
 
 
 def test_a_first_stage_ends_where_a_branch_leaves_out_its_prose(corpus_folder, tmp_path):
-    settings = {"train.prose": __file__, "train.priming_steps": 10, "probes.cheap": [], "probes.expensive": []}
+    settings = {"sources.prose": {"kind": "prose", "path": __file__}, "probes.cheap": [], "probes.expensive": []}
+    settings["train.stages"] = [{"steps": 10, "mix": {"prose": 1}}, {"mix": {"corpus": 1}}]
     run = run_config("smoke", tmp_path / "run", settings, corpus=corpus_folder, report=False)
     (prose,) = set(run.seen(1).source)
     new = run.branch(4, tmp_path / "new", prose, report=False)

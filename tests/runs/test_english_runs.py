@@ -21,7 +21,7 @@ SMALL = [
         train__steps=4,
         train__snapshots=0,
     ),
-    *sets(probes__cheap="loss,roles,conclusions,pairs,contrasts", probes__cheap_points=1, probes__expensive_points=0),
+    *sets(probes__cheap="loss,roles,accuracy,pairs", probes__cheap_points=1, probes__expensive_points=0),
     *sets(sources__signs__notation="plain", train__stages="[{steps = 2, mix = {signs = 1}}, {mix = {corpus = 1}}]"),
 ]
 SWEEP = """

@@ -72,7 +72,7 @@ def draws(subject):
 
 def test_no_probe_can_change_training_or_another_probe(arguments, tmp_path):
     (tmp_path / "own.py").write_text(VANDAL)
-    folscope(*arguments, *sets(model__dropout=0.2, probes__dear=f"{tmp_path}/own.py:draws"))
+    folscope(*arguments, *sets(model__dropout=0.2, probes__expensive=f"{tmp_path}/own.py:draws"))
     folscope(*arguments[:-1], tmp_path / "bare", *sets(model__dropout=0.2), *NO_PROBES)
     assert losses(tmp_path / "run") == losses(tmp_path / "bare")
     assert torch.get_float32_matmul_precision() == "highest"
@@ -101,6 +101,16 @@ def test_a_changed_config_or_corpus_is_refused_by_name(tmp_path, smoke):
     with (run / "corpus/manifest.json").open("a") as manifest:
         manifest.write("\n")
     assert "not the corpus that this run began with" in folscope("run", "smoke", "--out", run, code=2).err
+
+
+def test_a_probe_can_join_a_run_but_its_precision_cannot_change(tmp_path, smoke):
+    run = shutil.copytree(smoke, tmp_path / "run")
+    command = ["run", "smoke", "--out", run, "--no-report"]
+    assert "probes.precision was 'fp32'" in folscope(*command, *sets(probes__precision="native"), code=2).err
+    folscope(*command, *sets(probes__cheap="roles", probes__cheap_points=2))
+    before, after = (open_run(folder).metrics() for folder in (smoke, run))
+    assert sorted(set(after.query("probe == 'roles'").step)) == open_run(smoke).steps
+    assert after.query("probe != 'roles'").reset_index(drop=True).equals(before)
 
 
 def test_a_second_process_on_the_folder_is_refused(arguments, tmp_path):

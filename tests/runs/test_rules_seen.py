@@ -12,7 +12,7 @@ STEPS = 6
 SETTINGS = [
     *sets(corpus__tokens=20_000, corpus__schemas=10, corpus__proofs=2, eval__examples=8, eval__conclusions=2),
     *sets(eval__dyck_types=1, eval__dyck_depths=1, model__layers=1, model__width=8, model__heads=1),
-    *sets(train__steps=STEPS, train__batch=2, probes__cheap="conclusions", probes__cheap_points=2),
+    *sets(train__steps=STEPS, train__batch=2, probes__cheap="accuracy", probes__cheap_points=2),
     *sets(probes__expensive_points=0, sources__part__rules="MP,MT", sources__later__rules="HS"),
     *sets(sources__noise__kind="shuffled"),
     *sets(train__stages="[{steps = 3, mix = {part = 1, noise = 1}}, {mix = {part = 1, later = 1}}]"),

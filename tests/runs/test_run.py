@@ -9,11 +9,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from running import folscope, sets
+from running import after_prose, folscope, sets
 
 from folscope import open_run
 from folscope.corpus.stored import codec_of
-from folscope.runs.run_config import load
+from folscope.runs.run_config import Config, load
 from folscope.runs.seen import batches_of
 from folscope.store.corpus_folder import Corpus
 from folscope.store.run_folder import RunFolder
@@ -90,7 +90,8 @@ def test_prose_is_the_same_as_text_json_lines_or_parquet(tmp_path, corpus_folder
             "--corpus",
             corpus_folder,
             *QUICK,
-            *sets(train__prose=tmp_path / f"a.{kind}", train__stop_at=0),
+            *after_prose(tmp_path / f"a.{kind}", 15),
+            *sets(train__stop_at=0),
         )
         (shard,) = TokenStream(tmp_path / kind / "sources/prose")
         found.append(open_run(tmp_path / kind).tokenizer().decode(shard.tokens.tolist()))
@@ -145,11 +146,16 @@ def test_tensorboard_mirrors_the_records(tmp_path, corpus_folder):
         ("corpus.held_out=Distt", 'Did you mean "Dist"?'),
         ("eval.folio=missing.jsonl", "missing.jsonl: no such file"),
         ("corpus.lexicon=missing", "missing: No such file"),
-        ("train.prose=missing", "missing: no such file"),
+        ("train.prose=notes.txt", "is retired. Set sources.prose"),
+        ("train.priming_steps=3", "is retired. Set train.stages"),
+        ("probes.dear=pairs", 'the key "probes.dear" is retired. Use probes.expensive.'),
+        ("probes.dear_points=1", "Use probes.expensive_points."),
+        ("probes.expensive=ablation", 'is retired. Use "knockout".'),
+        ("sources.a={kind='dyck', column='text'}", '"column" does not apply'),
         ("probes.cheap=los", 'Did you mean "loss"?'),
         ("corpus.tokens=999_000_000_000", "the disk has"),
         ("train.steps", "write key=value"),
-        ("probes.cheap=conclusions", "eval.conclusions above 0"),
+        ("probes.cheap=nesting", "eval.nesting above 0"),
         ("claims=missing.py:holds", "missing.py: no such file"),
         ("sources.a={kind='dyck', path='x'}", '"path" does not apply'),
         ("sources.a={kind='dick'}", 'Did you mean "dyck"?'),
@@ -196,7 +202,10 @@ def test_the_paper_presets_are_the_studys():
     config = load("paper")
     assert config.train.batch * config.model.context == 491_520 and config.corpus.random_schemas == 450_000
     assert config.train.steps * 491_520 / config.corpus.tokens == pytest.approx(1.84, abs=0.005)
-    assert load("paper-primed", ["train.prose=x"]).train.curriculum == [(100, {"prose": 1}), (10_000, {"corpus": 1})]
+    assert load("paper-primed", ["sources.prose.path=x"]).train.curriculum == [
+        (100, {"prose": 1}),
+        (10_000, {"corpus": 1}),
+    ]
     seeds = Counter(run.arm for run in load_sweep("replicate-paper", ["prose=x"]).runs)
     assert seeds.pop("main") == 5 and set(seeds.values()) == {3} and len(seeds) == 9
 
@@ -234,23 +243,25 @@ def training_texts(corpus_folder):
     return [row["text"] for row in rows if row["split"] == "train"]
 
 
-def test_the_released_names_of_keys_still_work():
-    for settings in (
-        ["probes.dear=pairs", "probes.dear_points=3"],
-        ["probes.expensive=pairs", "probes.expensive_points=3"],
-    ):
-        stored = load("smoke", settings).model_dump(mode="json")["probes"]
-        assert (stored["dear"], stored["dear_points"]) == (["pairs"], 3)
+def test_a_config_that_says_nothing_has_the_recipe_that_learns():
+    usual, laptop = Config(), load("laptop")
+    keys = {"rows", "optimizer", "rate", "muon_rate", "schedule", "weight_decay"}
+    include = {"train": keys, "model": {"positions", "tied", "embedding_scale"}, "corpus": {"balance"}}
+    assert usual.model_dump(include=include) == laptop.model_dump(include=include)
 
 
-def test_only_the_study_and_what_keeps_old_configs_working_know_of_priming():
+def test_a_stored_config_has_every_key(smoke):
+    stored = open_run(smoke).config
+    assert stored.keys() == Config.model_fields.keys()
+    for name in ("corpus", "eval", "model", "train", "probes"):
+        assert stored[name].keys() == Config.model_fields[name].annotation.model_fields.keys()
+
+
+def test_the_engine_knows_priming_only_as_a_retired_key():
     source = Path(loop.__file__).parents[1]
     files = [path for path in source.rglob("*") if path.suffix in (".py", ".jinja", ".toml")]
     knowing = {path.relative_to(source) for path in files if "priming" in path.read_text("utf-8").lower()}
-    assert {str(path) for path in knowing if path.parts[0] != "study"} == {
-        "experiment/compatibility.py",
-        "store/migrations.py",
-    }
+    assert {str(path) for path in knowing if path.parts[0] not in ("study", "store")} == {"training/hyperparameters.py"}
 
 
 def test_help_imports_no_heavy_library():

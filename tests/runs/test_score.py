@@ -32,7 +32,7 @@ def test_an_export_has_the_runs_logits_and_scores(run, smoke, tmp_path):
         assert saved["rotary_pct"] == saved["rope_parameters"]["partial_rotary_factor"] == 1
 
     probes = [
-        part for name in ("loss", "dyck", "pairs", "circuits", "generation", "knockout") for part in ("--probe", name)
+        part for name in ("loss", "dyck", "pairs", "circuits", "accuracy", "knockout") for part in ("--probe", name)
     ]
     folscope("score", tmp_path / "model", "--out", tmp_path / "scores", "--corpus", smoke / "corpus", *probes)
     both = open_run(tmp_path / "scores").metrics().query("step == 30").merge(ours.metrics(), "left", KEY)

@@ -142,6 +142,16 @@ def test_a_sweep_a_branch_and_scores_are_mended_by_their_commands(whole, tmp_pat
     assert len(open_sweep(tmp_path / "sweep").runs) == 1
 
 
+def test_a_branch_gets_its_lost_source_and_tokenizer_back(whole, tmp_path):
+    command = ["branch", whole, "--at", 4, "--no-report", "--out", tmp_path]
+    folscope(*command)
+    names = ["sources/nests/00000.tokens.npy", "tokenizer.json"]
+    for name in names:
+        DAMAGE["cut"](tmp_path / name)
+    assert folscope(*command).err.count("Making it again") == 2
+    assert all(sha256(tmp_path / name) == sha256(whole / name) for name in names)
+
+
 def test_a_model_that_exceeds_the_memory_is_planned_but_not_run(tmp_path):
     assert "not measured: it needs about" in folscope("plan", "smoke", *sets(model__width=65536)).out
     assert "of memory" in folscope("run", "smoke", "--out", tmp_path / "run", *sets(model__width=65536), code=2).err

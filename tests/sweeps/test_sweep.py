@@ -12,7 +12,7 @@ from folscope.sweeps.sweep_config import load_sweep
 SWEEP = """
 extends = "smoke"
 seeds = 1
-probes = { cheap = ["loss"], dear = [] }
+probes = { cheap = ["loss"], expensive = [] }
 [arms.broken]
 train.rate = 1e6
 [arms.main]

@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 from running import folscope
 
+from folscope.config.config_files import DOWNLOAD
 from folscope.corpus.lexicon import lexicon
 from folscope.corpus.recipe import CorpusConfig
 from folscope.errors import InputError
 from folscope.logic import dyck_language as dyck
 from folscope.store.corpus_folder import Corpus
 from folscope.testsets import outside
-from folscope.testsets.sizes import DOWNLOAD
 
 
 def test_the_built_in_lexicon_is_large_and_clean():

@@ -9,14 +9,15 @@ from folscope.analysis.explanations import Explanation, explanation_in
 from folscope.analysis.history import History
 from folscope.api import reporting
 from folscope.causes.branch_config import branch_request
+from folscope.config import config_files
+from folscope.config.config_files import Settings
 from folscope.config.extensions import UserFunction
 from folscope.probes import declared
 from folscope.progress import say
 from folscope.report.why_answers import Answers
 from folscope.report.why_page import write_page
-from folscope.runs import config_files
-from folscope.runs.config_files import Settings
 from folscope.runs.run_config import load
+from folscope.store.first_format import dialect_of
 from folscope.store.run_folder import RunFolder
 from folscope.sweeps.sweep_config import load_sweep
 
@@ -32,11 +33,12 @@ class SweepOutcome(NamedTuple):
 
 def run(source: str | Path, out: Path, settings: Settings, corpus: Path | None, with_report: bool) -> Path | None:
     """Returns the report's path, in the one process that writes it."""
-    config = load(source, settings)
+    dialect = dialect_of(out)
+    config = load(source, settings, dialect)
     claims = reporting.users_claims(config.claims)
     from folscope.runs import run as running  # after the config is checked, since torch is slow to load
 
-    if running.run(config, out, corpus, asked=config_files.read(source, settings, with_presets=False)):
+    if running.run(config, out, corpus, asked=config_files.read(source, settings, dialect, with_presets=False)):
         return _conclude(out, claims, with_report)
     return None
 
@@ -50,7 +52,7 @@ def sweep(
     on_slurm: bool,
     with_report: bool,
 ) -> SweepOutcome:
-    plan = load_sweep(source, settings, arms)
+    plan = load_sweep(source, settings, arms, dialect_of(out))
     claims = reporting.users_claims(plan.claims)
     from folscope.sweeps import sweep as sweeping
 
@@ -64,7 +66,7 @@ def branch(
 ) -> Path | None:
     """Returns the report's path, in the one process that writes it."""
     folder = RunFolder(parent)
-    request = branch_request(folder, at, list(dict.fromkeys(without)), settings)
+    request = branch_request(folder, at, list(dict.fromkeys(without)), settings, dialect_of(out))
     claims = reporting.users_claims(request.config.claims)
     from folscope.causes import branching
 

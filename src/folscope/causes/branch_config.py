@@ -4,15 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from folscope.config import extensions
+from folscope.config import config_files, extensions
+from folscope.config.config_files import TODAY, Dialect, Settings, Table, merged
 from folscope.config.sections import dotted, validated
 from folscope.errors import InputError
-from folscope.runs import config_files
-from folscope.runs.compatibility import TrainSection, with_curriculum, with_todays_keys
-from folscope.runs.config_files import Settings, Table, merged
 from folscope.runs.run_config import FREE_KEYS, Config
 from folscope.store.run_folder import RunFolder
-from folscope.training.hyperparameters import Curriculum
+from folscope.training.hyperparameters import Curriculum, TrainConfig
 from folscope.training.plan import stretch_of
 
 _TRAINING_KEYS = {"steps", "stages", "order_seed", "snapshots", "precision", *FREE_KEYS}
@@ -51,24 +49,26 @@ class BranchRequest:
         return stretch_of(self.config.train.curriculum, self.at, self.config.train.steps)
 
 
-def branch_request(parent: RunFolder, at: int, without: list[str], settings: Settings) -> BranchRequest:
+def branch_request(
+    parent: RunFolder, at: int, without: list[str], settings: Settings, dialect: Dialect = TODAY
+) -> BranchRequest:
     """`train.stages` is counted from the branching. The parent's own probes and claims are code, and are not run."""
-    asked = config_files.settings_table(settings)
+    asked = config_files.settings_table(settings, dialect)
     _refuse_fixed_keys(asked, parent)
     table, notes = _inherited(parent, asked)
     shares = asked.pop("corpus", {}).get("mixture", {})
     stages = asked.get("train", {}).pop("stages", None)
-    steps = validated(TrainSection, {"steps": merged(table, asked)["train"].get("steps", 1000)}, _WHERE).steps
+    steps = validated(TrainConfig, {"steps": merged(table, asked)["train"].get("steps", 1000)}, _WHERE).steps
     if steps <= at:
         raise InputError(f"--at {at}: the schedule ends at step {steps:,}. To train on, add --set train.steps=N.")
 
     curriculum = stretch_of(parent.trained.curriculum, 0, steps)
     if stages is not None:
-        later = validated(TrainSection, {"steps": steps - at, "stages": stages}, f"{_WHERE}, from step {at:,} on")
+        later = validated(TrainConfig, {"steps": steps - at, "stages": stages}, f"{_WHERE}, from step {at:,} on")
         curriculum = stretch_of(curriculum, 0, at) + later.curriculum
     if curriculum != parent.trained.curriculum:
         table = with_curriculum(table, curriculum)
-    config = validated(Config, merged(table, asked), _WHERE).seeded()
+    config = validated(Config, dialect.whole(merged(table, asked)), _WHERE).seeded()
     if config.train.last_step < at:
         raise InputError(f"train.stop_at is {config.train.stop_at:,}, before the branching at step {at:,}.")
     if asked.get("train", {}).get("stop_at") and (config.train.stop_at or 0) > steps:
@@ -89,6 +89,10 @@ def branch_request(parent: RunFolder, at: int, without: list[str], settings: Set
     )
 
 
+def with_curriculum(table: Table, curriculum: Curriculum) -> Table:
+    return merged(table, {"train": {"stages": [{"steps": steps, "mix": mix} for steps, mix in curriculum]}})
+
+
 def _refuse_fixed_keys(asked: Table, parent: RunFolder) -> None:
     for key in dotted(asked):
         if key not in _CHANGEABLE and not key.startswith(_CHANGEABLE_TABLES):
@@ -103,7 +107,7 @@ def _refuse_fixed_keys(asked: Table, parent: RunFolder) -> None:
 
 
 def _inherited(parent: RunFolder, asked: Table) -> tuple[Table, list[str]]:
-    table = with_todays_keys(parent.trained.config.model_dump(exclude={"problems", "corpus", "eval"}))
+    table = parent.trained.config.model_dump(exclude={"problems", "corpus", "eval"})
     of_corpus = parent.info.identity.get("corpus") or parent.info.identity["problems"]
     table["corpus"] = {"seed": of_corpus["seed"]}
     table["claims"] = parent.trained.claim_sets
@@ -120,13 +124,8 @@ def _inherited(parent: RunFolder, asked: Table) -> tuple[Table, list[str]]:
 
 def _stated(config: Config, asked: Mapping[str, Any], parent: RunFolder) -> dict[str, Any]:
     """As they were read, so that 1e-3 and 0.001 are one setting."""
-    values = dotted(with_todays_keys(config.model_dump(mode="json")))
-    stated = {}
-    for key in asked:
-        section, _, name = key.partition(".")
-        if section in ("train", "probes", "window") and name not in FREE_KEYS:
-            value: Any = values.get(key)
-            stated[key] = list(filter(extensions.is_built_in, value)) if name in ("cheap", "expensive") else value
+    values = dotted(config.train.model_dump(mode="json", exclude=FREE_KEYS), "train.")
+    stated = {key: values[key] for key in asked if key in values}
     for name, source in config.used_sources.items():
         if name not in parent.trained.sources:
             stated[f"sources.{name}"] = source.identity()

@@ -7,13 +7,12 @@ from pathlib import Path
 
 from folscope import capacity
 from folscope.causes.ablated_data import Data, Omission
-from folscope.causes.branch_config import BranchRequest
+from folscope.causes.branch_config import BranchRequest, with_curriculum
 from folscope.config import extensions
 from folscope.errors import MADE_AGAIN, InputError
 from folscope.progress import say
 from folscope.runs import replay
-from folscope.runs.compatibility import with_curriculum, with_todays_keys
-from folscope.runs.preparation import disk_needed, earlier_run, require_test_sets, store_sources, store_tokenizer
+from folscope.runs.preparation import begin, disk_needed, earlier_run, require_test_sets, store_sources, store_tokenizer
 from folscope.runs.provenance import provenance
 from folscope.runs.record_writer import probes_of
 from folscope.runs.run import train_in
@@ -21,10 +20,11 @@ from folscope.runs.run_config import Config
 from folscope.runs.seen import changes_of
 from folscope.store import contents
 from folscope.store.corpus_folder import Corpus
-from folscope.store.files import claim, refuse_if_occupied, write_array, write_json
+from folscope.store.files import claim, refuse_if_occupied, write_array
+from folscope.store.first_format import first_format
 from folscope.store.records import DETAIL_KINDS
 from folscope.store.run_folder import RUN, RunFolder
-from folscope.store.run_info import Begun, CorpusLink, Fork, Lineage, StoredConfig, Trained
+from folscope.store.run_info import CorpusLink, Fork, Lineage, StoredConfig, Trained
 from folscope.store.shards import TokenStream
 from folscope.tasks.groups import TagGroups
 from folscope.tasks.lookup import groups_in, require_judges
@@ -38,13 +38,13 @@ def branch(parent: RunFolder, request: BranchRequest, out: Path, moved_corpus: P
     """Make the branch, or go on with it. Returns whether this process is the one that writes."""
     config, corpus = request.config, parent.corpus(moved_corpus)
     probes = probes_of(config)
-    require_test_sets([probe for probe, _ in probes], corpus.manifest["config"])
+    require_test_sets([probe for probe, _ in probes], corpus.identity)
     require_judges(corpus, request.tasks)
     replay.require_step(parent, request.at, "--at")
     with joined(config.train.device) as world, ExitStack() as lock:
         machine.require_compiler(config.train, world.device)
 
-        def begin() -> Trained | None:
+        def prepare() -> Trained | None:
             """Returns what run.json will hold once the first state is stored, or None if it has been."""
             refuse_if_occupied(out, RUN)
             if earlier_run(out, _identity(parent, request)) is None:
@@ -52,7 +52,7 @@ def branch(parent: RunFolder, request: BranchRequest, out: Path, moved_corpus: P
             lock.enter_context(claim(out, RUN))
             return None
 
-        if info := world.from_first(begin):
+        if info := world.from_first(prepare):
             training = replay.training_of(parent, config.train.model_dump())
             for state in replay.replay(parent, corpus, [request.at], training, world, info.notes):
                 if world.rank == 0:
@@ -85,7 +85,7 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
     omission = None if has_new_sources else _omission(parent, request, groups, streams)  # before anything is written
 
     lock.enter_context(claim(out, RUN))
-    write_json(out / RUN, Begun().model_dump())
+    begin(out)
     for name in ("records", "snapshots", *DETAIL_KINDS, "sources", "changes", "start"):
         contents.discard(out / name)  # what an earlier try left
         if name in ("sources", "changes") and (parent.path / name).exists():
@@ -109,6 +109,7 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
 
     lineage = _lineage(parent, request, omission, out)
     info = inherited.model_copy(deep=True)
+    info.first_format = first_format(out)
     info.kind, info.identity, info.lineage = "branched", _identity(parent, request), lineage
     info.sources, info.notes, info.origin = sizes, inherited.notes + notes, config.origin
     if request.at < config.origin and not config.is_all_prose(omission.curriculum[0][1]):
@@ -157,7 +158,7 @@ def _save_info(folder: RunFolder, parent: RunFolder, config: Config, corpus: Cor
     info = folder.trained
     table = config.model_dump(mode="json")
     if info.curriculum != config.train.curriculum:
-        table = Config(**with_curriculum(with_todays_keys(table), info.curriculum)).model_dump(mode="json")
+        table = Config(**with_curriculum(table, info.curriculum)).model_dump(mode="json")
     of_corpus = info.config.model_dump(include={"task", "problems", "corpus", "eval"})
     info.config = StoredConfig(**table | of_corpus)
     path = os.path.relpath(corpus.folder.resolve(), folder.path.resolve())

@@ -16,9 +16,10 @@ _FAULTS_SHOWN = 20
 def build(config: ConfigName, out: Out, settings: Settings = None) -> None:
     """Build a corpus and its test sets. The same command resumes."""
     from folscope.runs.run_config import load
+    from folscope.store.first_format import dialect_of
     from folscope.tasks import building
 
-    loaded = load(config, settings or ())
+    loaded = load(config, settings or (), dialect_of(out))
     manifest = building.build(loaded.recipe(), out).manifest
     print(f"{out}: {manifest['examples']:,} examples, {manifest['tokens']:,} tokens")
 

@@ -35,7 +35,7 @@ def run(
 ) -> None:
     """Build a corpus, train, measure and report.
 
-    The same command resumes. The presets are prover, laptop, smoke, demo, paper and paper-primed.
+    The same command resumes. The presets are prover, laptop, smoke, paper and paper-primed.
     """
     from folscope import deadline
 
@@ -48,7 +48,7 @@ def run(
 
 def plan(config: ConfigName, settings: Settings = None, arms: Arms = None, as_json: AsJson = False) -> None:
     """Estimate the size, disk, memory and time of a run or a sweep."""
-    from folscope.runs import config_files
+    from folscope.config import config_files
     from folscope.runs.run_config import is_sweep_table, load
     from folscope.sweeps.estimate import estimate, estimate_sweep
     from folscope.sweeps.sweep_config import load_sweep

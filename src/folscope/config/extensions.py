@@ -30,7 +30,7 @@ _LIBRARIES = (
     sysconfig.get_path("stdlib"),
     *site.getsitepackages(),
     site.getusersitepackages(),
-    str(Path(__file__).parent),
+    str(Path(__file__).parents[1]),  # folscope itself, wherever it is installed
 )
 
 

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, TypeVar, get_origin
+from typing import Annotated, Any, ClassVar, TypeVar, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -26,15 +26,16 @@ class Section(BaseModel):
         extra="forbid",
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
-        serialize_by_alias=True,
-        validate_by_name=True,
     )
+    retired_keys: ClassVar[Mapping[str, str]] = {}  # what to do in place of each
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
         for key in given if isinstance(given, dict) and cls.model_config.get("extra") == "forbid" else ():
-            if key not in cls.model_fields and key not in (field.alias for field in cls.model_fields.values()):
+            if key in cls.retired_keys:
+                raise PydanticCustomError("retired_key", "retired key", {"key": key, "advice": cls.retired_keys[key]})
+            if key not in cls.model_fields:
                 inner = {
                     name: getattr(field.annotation, "model_fields", ()) for name, field in cls.model_fields.items()
                 }
@@ -48,11 +49,6 @@ class Section(BaseModel):
     def _list_as_typed(cls, given: Any, info: ValidationInfo) -> Any:
         is_list = get_origin(cls.model_fields[info.field_name or ""].annotation) in (tuple, list)
         return listed(given) if is_list else given
-
-
-def added(default: Any) -> Any:
-    """The default of a key that is newer than format 1. It is not stored, so older folders keep their identity."""
-    return Field(default, exclude_if=lambda value: value == default)
 
 
 def listed(given: Any) -> Any:
@@ -93,6 +89,8 @@ def _explain(fault: Any) -> str:
     if fault["type"] == "unknown_key":
         prefix, key = where + "." if where else "", fault["ctx"]["key"]
         return f'unknown key "{prefix}{key}". {suggestion(key, fault["ctx"]["known"], prefix)}'
+    if fault["type"] == "retired_key":
+        return f'the key "{where}.{fault["ctx"]["key"]}" is retired. {fault["ctx"]["advice"]}'
     if fault["type"] == "value_error":
         return f"{where}: {fault['ctx']['error']}" if where else str(fault["ctx"]["error"])
     if fault["type"] == "missing":

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from folscope.config.sections import Count, Names, Natural, Range, Section, added
+from folscope.config.sections import Count, Names, Natural, Range, Section
 from folscope.logic.printer import Notation
 from folscope.logic.truth_table import MAX_ATOMS
 
@@ -23,12 +23,12 @@ class CorpusConfig(Section):
     lexicon: Path | None = None
     predicates: Count | None = None
     names: Count | None = None
-    zipf: Annotated[float, Field(ge=0, le=1.5)] = added(0.0)
+    zipf: Annotated[float, Field(ge=0, le=1.5)] = 0.0
     rules: Path | None = None
     written: Path | None = None
     held_out: Names | None = None
     mixture: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)
-    balance: Literal["study", "even"] = added("study")
+    balance: Literal["study", "even"] = "even"
     schemas: Annotated[Count, Field(le=10_000_000)] | None = None
     proofs: Annotated[Count, Field(le=1_000_000)] | None = None
     variables: Range = (1, 8)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from folscope.config.sections import Count, Natural, Section, added
+from folscope.config.sections import Count, Natural, Section
 
 GPT2_SCALE = 0.02  # the standard deviation of GPT-2's initial weights
 _VOCABULARY_MULTIPLE = 64
@@ -15,13 +15,13 @@ class ModelConfig(Section):
     heads: Count = 4
     width: Annotated[Count, Field(le=65_536)] = 64
     context: Annotated[Count, Field(ge=16, le=10_000_000)] = 128
-    positions: Literal["learned", "rotary"] = "learned"
-    convolution: Annotated[Natural, Field(le=16)] = added(0)
-    activation: Literal["gelu", "relu2"] = added("gelu")
+    positions: Literal["learned", "rotary"] = "rotary"
+    convolution: Annotated[Natural, Field(le=16)] = 0
+    activation: Literal["gelu", "relu2"] = "gelu"
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     bias: bool = False
-    tied: bool = True
-    embedding_scale: Annotated[float, Field(gt=0, le=100)] = added(GPT2_SCALE)
+    tied: bool = False
+    embedding_scale: Annotated[float, Field(gt=0, le=100)] = 1.0
 
     @model_validator(mode="after")
     def _heads_fit(self) -> Self:
@@ -42,10 +42,13 @@ class ModelConfig(Section):
 
 
 class Architecture(ModelConfig):
-    """The fields with defaults differ only in models that others trained."""
+    """The defaults are GPT-2's, and most differ only in models that others trained."""
 
     vocabulary: int
     hidden: int
+    positions: Literal["learned", "rotary"] = "learned"
+    tied: bool = True
+    embedding_scale: float = GPT2_SCALE
     gelu: Literal["none", "tanh"] = "none"
     epsilon: float = 1e-5
     rotary_share: float = 1.0

@@ -14,7 +14,7 @@ from folscope import capacity, reading
 from folscope.config import extensions
 from folscope.config.sections import differences, dotted
 from folscope.corpus import stored
-from folscope.errors import MADE_AGAIN, InputError
+from folscope.errors import InputError
 from folscope.model.gpt import parameter_count
 from folscope.probes.interface import Probe
 from folscope.progress import say
@@ -25,7 +25,8 @@ from folscope.sources import storing
 from folscope.sources.kinds import SourceInputs
 from folscope.store import contents
 from folscope.store.corpus_folder import MANIFEST, NOTES, TOKENIZER, Corpus
-from folscope.store.files import is_readable_json, write_json, write_text
+from folscope.store.files import write_json, write_text
+from folscope.store.first_format import first_format
 from folscope.store.run_folder import RUN, TRAINED_TOKENS, RunFolder
 from folscope.store.run_info import Begun, CorpusLink, Scored, StoredConfig, Trained, read_run_info
 from folscope.store.shards import TokenStream
@@ -66,6 +67,12 @@ def earlier_run(folder: Path, identity: Mapping[str, Any]) -> Trained | None:
     return info
 
 
+def begin(folder: Path) -> None:
+    """Mark a new folder as a run's."""
+    if not (folder / RUN).exists():
+        write_json(folder / RUN, Begun().model_dump())
+
+
 def require_test_sets(probes: Iterable[Probe], recipe: Mapping[str, Any]) -> None:
     for probe in probes:
         if probe.needs_logic and "eval" not in recipe:
@@ -86,7 +93,7 @@ class Preparation:
         self.recipe = config.recipe()
         if self.shared:
             _refuse_other_corpus(config, self.shared, asked)
-            self.corpus_identity = self.shared.manifest["config"]
+            self.corpus_identity = self.shared.identity
             vocabulary, corpus_bytes = self.shared.manifest["vocabulary"], 0
         else:
             self.corpus_identity = self.recipe.identity
@@ -105,8 +112,7 @@ class Preparation:
     def carry_out(self, world: World) -> None:
         """Needs the folder's lock."""
         info = earlier_run(self.out, self.identity)
-        if info is None:
-            write_json(self.out / RUN, Begun().model_dump())
+        begin(self.out)
         corpus = self.shared or building.build(self.recipe, self.out / CORPUS)
         corpus.verify()
         if corpus.manifest.get("longest", 0) > self.config.model.context:
@@ -121,8 +127,6 @@ class Preparation:
             info = self._first_info(corpus, link, stored_config)
         elif info.corpus.fingerprint != corpus.fingerprint:
             raise InputError(f"{corpus.folder}: not the corpus that this run began with: its checksums differ.")
-        else:
-            self._mend_inputs(RunFolder(self.out, info), corpus)
         info.corpus = link
         info.config = stored_config
         info.claim_sets = list(filter(extensions.is_built_in, self.config.claims))
@@ -130,23 +134,11 @@ class Preparation:
             info.provenance.append(made_with)
         RunFolder(self.out, info).save_info()
 
-    def _mend_inputs(self, folder: RunFolder, corpus: Corpus) -> None:
-        """The sources, and the run's copies of what it took from the corpus."""
-        sizes, whole = folder.trained.sources, {}
-        for name in sizes:
-            try:
-                whole[name] = sizes[name] if name == CORPUS else len(folder.source(name))
-            except InputError as error:
-                say(str(error).replace(MADE_AGAIN, "Making it again."))
-        if whole != sizes and store_sources(self.config, corpus, self.out, [], whole) != sizes:
-            raise InputError(f"{self.out / 'sources'}: they no longer come out as they were. Restore them from a copy.")
-        if not all(is_readable_json(self.out / name) for name in (TOKENIZER, TRAINED_TOKENS)):
-            store_tokenizer(folder, corpus)
-
     def _first_info(self, corpus: Corpus, link: CorpusLink, stored_config: StoredConfig) -> Trained:
         config, codec = self.config, stored.codec_of(corpus)
         warnings: list[str] = []
         info = Trained(
+            first_format=first_format(self.out),
             identity=self.identity,
             config=stored_config,
             corpus=link,
@@ -179,10 +171,7 @@ def store_sources(
         needed = rows[name] * config.model.context + 1
         is_new = name not in sizes
         if is_new:
-            folder = out / "sources" / name
-            contents.discard(folder)
-            inputs = SourceInputs(name, corpus, stored.codec_of(corpus), config.corpus.seed or 0)
-            sizes[name] = storing.store(source.chunks(inputs), needed, folder)
+            sizes[name] = store_source(name, config, corpus, needed, out)
         if not sizes[name]:
             cause = "no example of the corpus matches it" if source.comes_from_corpus else "it has no text"
             raise InputError(f"sources.{name}: {cause}.")
@@ -192,6 +181,13 @@ def store_sources(
                 "so it will repeat."
             )
     return sizes
+
+
+def store_source(name: str, config: Config, corpus: Corpus, tokens: int, out: Path) -> int:
+    folder = out / "sources" / name
+    contents.discard(folder)
+    inputs = SourceInputs(name, corpus, stored.codec_of(corpus), config.corpus.seed or 0)
+    return storing.store(config.sources[name].chunks(inputs), tokens, folder)
 
 
 def _too_long(name: str, stream: TokenStream, config: Config) -> list[str]:
@@ -239,7 +235,7 @@ def peak_memory(config: Config, vocabulary: int) -> int:
 
 def _refuse_other_corpus(config: Config, corpus: Corpus, asked: Mapping[str, Any]) -> None:
     """A given corpus overrules a preset's settings, but not those that the user spelt out."""
-    has = dotted(corpus.manifest["config"])
+    has = dotted(corpus.identity)
     wants = dotted(config.recipe().identity)
     if has.get("task") != wants.get("task"):
         raise InputError(f"{corpus.folder}: was built for another task, or another version of it. Drop --corpus.")

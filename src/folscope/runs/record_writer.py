@@ -71,9 +71,11 @@ class RecordWriter:
             scheduled = {kind for probe, steps in probes if start.step in steps for kind in probe.details}
             unscheduled += {kind for probe, _ in probes for kind in probe.details} - scheduled
             folder.forget(start.step, unscheduled, snapshot=start.step not in self.snapshot_steps)
-        for probe, _ in probes:
-            if measuring.register(folder, probe):
-                measuring.measure_snapshots(folder, probe, material, folder.snapshots(), start.model.device)
+        for probe, steps in probes:  # one that joins late catches up on the snapshots
+            is_new_definition = measuring.register(folder, probe)
+            past = [step for step in folder.snapshots() if is_new_definition or (step in steps and step < start.step)]
+            if not all(folder.has(probe.name, step) for step in past):
+                measuring.measure_snapshots(folder, probe, material, past, start.model.device)
         if config.train.tensorboard:
             from torch.utils.tensorboard import SummaryWriter
 

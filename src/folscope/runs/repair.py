@@ -1,9 +1,12 @@
-"""Records and snapshots that are missing or cut short, made again from a snapshot or by replaying the run."""
+"""Files that are missing or cut short, made again: from the config, from a snapshot, or by replaying the run."""
 
-from collections.abc import Iterable
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from folscope.analysis.curves import BASELINE
+from folscope.errors import InputError
 from folscope.model import weights
 from folscope.model.gpt import GPT
 from folscope.probes.interface import Probe
@@ -11,7 +14,10 @@ from folscope.probes.registry import BUILT_IN
 from folscope.probes.subject import ProbeInputs, Subject
 from folscope.progress import say
 from folscope.runs import measuring, replay
+from folscope.runs.preparation import store_source, store_tokenizer
+from folscope.runs.run_config import Config
 from folscope.store.contents import SNAPSHOTS
+from folscope.store.corpus_folder import Corpus
 from folscope.store.files import atomic
 from folscope.store.records import TRAINING, Record
 from folscope.store.run_folder import RunFolder
@@ -21,22 +27,61 @@ from folscope.training.world import World
 _NAMED = 10
 
 
-def repair(
-    folder: RunFolder, material: ProbeInputs, config: TrainConfig, probes: Iterable[Probe], world: World
-) -> None:
-    """What cannot be made again is named, and is then no longer expected."""
+@contextmanager
+def making_again(folder: RunFolder) -> Iterator[list[Path]]:
+    """Gives the lost records and snapshots. What is still lacking afterwards is named, and is no longer expected."""
     folder.remove(folder.discarded_snapshots())
     lost = folder.lost_files()
+    _announce(lost)
     for path in lost:
         path.unlink(missing_ok=True)
-    untold = folder.unrecorded_steps()
-    if not lost and not untold:
-        return
-    for name in [*lost[:_NAMED], *([folder.path / "records" / TRAINING] if untold and not lost else [])]:
-        say(f"{name}: missing or cut short. Making it again.")
+    yield lost
+    gone = [path for path in lost if not path.exists()]
+    for path in gone[:_NAMED]:
+        say(f"Warning: {path} could not be made again, and the work goes on without it.")
+    folder.remove(gone)
+
+
+def _announce(lost: list[Path]) -> None:
+    for path in lost[:_NAMED]:
+        say(f"{path}: missing or cut short. Making it again.")
+
+
+def repair_inputs(folder: RunFolder, config: Config, corpus: Corpus) -> None:
+    """A branch copies the sources that it inherited, as their code is its parent's and is not run unasked."""
+    lost, lineage, parent = folder.lost_inputs(), folder.trained.lineage, folder.parent()
+    _announce(lost)
+    for path in (path for path in lost if path.parent == folder.path / "sources"):
+        name, tokens = path.name, folder.trained.sources[path.name]
+        if parent and name in parent.trained.sources:
+            shutil.copytree(parent.source(name).folder, path, dirs_exist_ok=True)
+        elif (lineage and not parent) or store_source(name, config, corpus, tokens, folder.path) != tokens:
+            raise InputError(f"{path}: it no longer comes out as it was. Restore it from a copy.")
+    if lost:
+        store_tokenizer(folder, corpus)
+
+
+def repair_records(
+    folder: RunFolder, material: ProbeInputs, config: TrainConfig, probes: Iterable[Probe], world: World
+) -> None:
+    with making_again(folder) as lost:
+        if lost or folder.unrecorded_steps():
+            _make_again(folder, lost, material, config, probes, world)
+
+
+def _make_again(
+    folder: RunFolder,
+    lost: list[Path],
+    material: ProbeInputs,
+    config: TrainConfig,
+    probes: Iterable[Probe],
+    world: World,
+) -> None:
+    if not lost:
+        _announce([folder.path / "records" / TRAINING])
     if parent := folder.parent():
         _take_from(parent, folder, lost)
-        untold = folder.unrecorded_steps()
+    untold = folder.unrecorded_steps()
 
     known = {name: probe for name, probe in BUILT_IN.items() if name not in folder.info.user_probes}
     known |= {probe.name: probe for probe in probes if _is_unchanged(probe, folder)}
@@ -62,11 +107,6 @@ def repair(
             if state.step + 1 not in untold or folder.records_file(TRAINING, state.step) in lost:
                 folder.record_steps(TRAINING, state.step, told)
                 told = []
-
-    gone = [path for path in lost if not path.exists()]
-    for path in gone[:_NAMED]:
-        say(f"Warning: {path} could not be made again, and the run goes on without it.")
-    folder.remove(gone)
 
 
 def _is_unchanged(probe: Probe, folder: RunFolder) -> bool:

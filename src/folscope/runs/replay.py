@@ -14,7 +14,6 @@ from folscope.model import weights
 from folscope.model.architecture import ModelConfig
 from folscope.model.gpt import initialised
 from folscope.progress import Bar, say
-from folscope.runs.compatibility import TrainSection
 from folscope.runs.seen import batches_of
 from folscope.store.corpus_folder import Corpus
 from folscope.store.run_folder import RunFolder
@@ -26,10 +25,10 @@ from folscope.training.world import World
 _ROUNDING = 0.05  # nats: more than another precision or processor can change the loss of one batch, from equal weights
 
 
-def training_of(run: RunFolder, machine: Mapping[str, Any]) -> TrainSection:
+def training_of(run: RunFolder, machine: Mapping[str, Any]) -> TrainConfig:
     """The run's own settings, on the device that is at hand now, and with no early stop."""
     here = {key: machine[key] for key in ("device", "micro_batch", "compile") if key in machine}
-    return TrainSection.model_validate(run.trained.config.train.model_dump() | here | {"stop_at": None})
+    return TrainConfig.model_validate(run.trained.config.train.model_dump() | here | {"stop_at": None})
 
 
 def require_step(run: RunFolder, step: int, option: str) -> None:

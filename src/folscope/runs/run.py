@@ -14,7 +14,7 @@ from folscope.progress import Bar, say
 from folscope.runs.measuring import material_of
 from folscope.runs.preparation import Preparation, require_test_sets
 from folscope.runs.record_writer import RecordWriter, ScheduledProbe, probes_of
-from folscope.runs.repair import repair
+from folscope.runs.repair import repair_inputs, repair_records
 from folscope.runs.replay import start_of
 from folscope.runs.run_config import Config
 from folscope.runs.seen import batches_of, note_rules_seen
@@ -51,10 +51,11 @@ def train_in(
 ) -> None:
     """In a folder that is prepared and locked. `tasks` are those that this command names, whose code may be run."""
     corpus = folder.corpus()
+    world.from_first(lambda: repair_inputs(folder, config, corpus))
     material = material_of(folder, corpus, tasks)
     batches = batches_of(folder, corpus)
     world.from_first(
-        lambda: repair(folder, material, config.train, [probe for probe, _ in probes], World(world.device))
+        lambda: repair_records(folder, material, config.train, [probe for probe, _ in probes], World(world.device))
     )
     if not corpus.tasks:
         world.from_first(lambda: note_rules_seen(folder, corpus, batches))

@@ -7,15 +7,13 @@ from typing import Annotated, Any, Self
 import tomli_w
 from pydantic import Field, model_validator
 
-from folscope.config import extensions
-from folscope.config.sections import Count, Natural, Range, Section, added, suggestion, validated
+from folscope.config import config_files, extensions
+from folscope.config.config_files import TODAY, Dialect, Settings
+from folscope.config.sections import Count, Natural, Range, Section, suggestion, validated
 from folscope.corpus.recipe import CorpusConfig
 from folscope.errors import InputError
 from folscope.model.architecture import ModelConfig
 from folscope.probes.selection import ProbesConfig
-from folscope.runs import config_files
-from folscope.runs.compatibility import TrainSection
-from folscope.runs.config_files import Settings
 from folscope.sources.kinds import AnySource, Source
 from folscope.tasks.building import CorpusRecipe
 from folscope.tasks.lookup import STUDY_CORPUS, find_all
@@ -23,7 +21,7 @@ from folscope.tasks.sampled import SampledRecipe
 from folscope.tasks.splits import ProblemsConfig
 from folscope.tasks.study_corpus import StudyRecipe
 from folscope.testsets.sizes import EvalConfig
-from folscope.training.hyperparameters import CORPUS
+from folscope.training.hyperparameters import CORPUS, TrainConfig
 
 FolderName = Annotated[str, Field(pattern=r"^\w[\w.+-]{0,63}$")]
 # These change how a run is carried out, and may differ when it is resumed.
@@ -51,24 +49,22 @@ class Window(Section):
 
 class Config(Section):
     seed: Natural = 0
-    task: Annotated[extensions.References, Field(min_length=1)] = added((STUDY_CORPUS,))
-    problems: ProblemsConfig = added(ProblemsConfig())
+    task: Annotated[extensions.References, Field(min_length=1)] = (STUDY_CORPUS,)
+    problems: ProblemsConfig = ProblemsConfig()
     corpus: CorpusConfig = CorpusConfig()
     eval: EvalConfig = EvalConfig()
     model: ModelConfig = ModelConfig()
-    train: TrainSection = TrainSection()
+    train: TrainConfig = TrainConfig()
     probes: ProbesConfig = ProbesConfig()
-    window: Window | None = added(None)
+    window: Window | None = None
     sources: dict[FolderName, AnySource] = Field(default_factory=dict)
-    claims: extensions.References = added(())
+    claims: extensions.References = ()
 
     @model_validator(mode="after")
     def _sources_exist(self) -> Self:
-        reserved = [CORPUS, *self.train.implied_sources]
-        for name in reserved:
-            if name in self.sources:
-                raise ValueError(f'sources: the name "{name}" is taken.')
-        known = [*reserved, *self.sources]
+        if CORPUS in self.sources:
+            raise ValueError(f'sources: the name "{CORPUS}" is taken.')
+        known = [CORPUS, *self.sources]
         for name in (name for _, mix in self.train.curriculum for name in mix):
             if name not in known:
                 raise ValueError(f'train.stages: there is no source "{name}". {suggestion(name, known)}')
@@ -103,8 +99,7 @@ class Config(Section):
     @property
     def used_sources(self) -> dict[str, Source]:
         """Those that the curriculum names, the corpus aside."""
-        known = self.sources | self.train.implied_sources
-        return {name: known[name] for _, mix in self.train.curriculum for name in mix if name != CORPUS}
+        return {name: self.sources[name] for _, mix in self.train.curriculum for name in mix if name != CORPUS}
 
     @property
     def origin(self) -> int:
@@ -126,13 +121,11 @@ class Config(Section):
         return self.model_copy(update={"corpus": corpus, "problems": problems, "train": train})
 
     def identity(self, recipe: dict[str, Any]) -> dict[str, Any]:
-        """What decides a run's numbers, given its corpus's recipe. A user's probes and claims cannot change them."""
-        unused = dict.fromkeys(["claims", "task", "problems", "corpus", "eval"], True)
-        identity = self.model_dump(mode="json", exclude={"train": FREE_KEYS | {"prose"}, **unused}) | recipe
+        """What decides a run's numbers, given its corpus's recipe. What is measured, and when, cannot change them."""
+        identity = self.model_dump(mode="json", include={"seed", "model"}) | recipe
+        identity["train"] = self.train.model_dump(mode="json", exclude=FREE_KEYS)
+        identity["probes"] = {"precision": self.probes.precision}  # two of them must not meet in one curve
         identity["sources"] = {name: source.identity() for name, source in self.used_sources.items()}
-        for key, names in identity["probes"].items():
-            if isinstance(names, list):
-                identity["probes"][key] = list(filter(extensions.is_built_in, names))
         return identity
 
     def as_toml(self) -> str:
@@ -144,8 +137,8 @@ def is_sweep_table(table: config_files.Table) -> bool:
     return any(key in table for key in ("arms", "seeds", "grid"))
 
 
-def load(source: str | Path, settings: Settings = ()) -> Config:
-    table = config_files.read(source, settings)
+def load(source: str | Path, settings: Settings = (), dialect: Dialect = TODAY) -> Config:
+    table = config_files.read(source, settings, dialect)
     if is_sweep_table(table):
         raise InputError(f"{source}: this has arms, seeds or a grid, so it is a sweep. Use `folscope sweep`.")
-    return validated(Config, table, str(source)).seeded()
+    return validated(Config, dialect.whole(table), str(source)).seeded()

@@ -1,8 +1,8 @@
 """Probes on models that are already trained."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,9 +18,13 @@ from folscope.progress import say, track
 from folscope.runs import measuring
 from folscope.runs.model_series import ModelSeries, Revisions, Snapshots, series_of
 from folscope.runs.preparation import require_test_sets
+from folscope.runs.repair import making_again
+from folscope.store import migrations
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import EvalSet
 from folscope.store.files import claim, refuse_if_occupied
+from folscope.store.first_format import is_from_earlier_release
+from folscope.store.retired_probes import with_successors
 from folscope.store.run_folder import RUN, RunFolder
 from folscope.store.run_info import Scored, read_run_info
 from folscope.testsets.statements import statements_set
@@ -64,7 +68,7 @@ def score(
     user_statements = statements_set(statements, notes) if statements else None
     models = series_of(model, steps, revisions, tokenizer)
     available = _available(models, corpus, user_statements)
-    chosen = _chosen(probes, available)
+    chosen = _chosen(with_successors(probes) if is_from_earlier_release(out) else probes, available)
     if isinstance(models, Revisions):
         chosen = _measurable(chosen, models, required=bool(probes))
     if per_token:
@@ -72,16 +76,12 @@ def score(
     for note in notes:
         say(note)
 
-    with claim(out, RUN):
+    with claim(out, RUN), ExitStack() as stack:
         folder = _opened(out, _described(models, available, notes))
         if isinstance(models, Revisions) and isinstance(folder.info, Scored):
             _note_revisions(folder.info, models, out)
             _require_distinct_weights(folder.info, models)
-        lost = folder.lost_files()
-        for path in lost:
-            say(f"{path}: missing or cut short. Scoring that step again.")
-        again = {int(path.stem) for path in lost}
-        folder.remove(lost)
+        again = {int(path.stem) for path in stack.enter_context(making_again(folder))}
         for probe in chosen:
             measuring.register(folder, probe)
         material = None
@@ -137,7 +137,7 @@ def _chosen(references: Sequence[Any], available: _Available) -> list[Probe]:
     for probe in probes:
         available.require(probe.needs, probe.name)
     if available.corpus:
-        require_test_sets(probes, available.corpus.manifest["config"])
+        require_test_sets(probes, available.corpus.identity)
     return probes
 
 
@@ -146,17 +146,12 @@ def _described(models: ModelSeries, available: _Available, notes: list[str]) -> 
     identity = {"model": models.identity, "corpus": corpus and corpus.fingerprint, "statements": None}
     sets = dict(corpus.sets) if corpus else {}
     if statements:
-        identity["statements"] = _fingerprint(statements)
+        identity["statements"] = migrations.statements_fingerprint(statements)
         sets[statements.name] = statements.description
     info = Scored(model=models.name, identity=identity, sets=sets, notes=notes)
     if isinstance(models, Snapshots):
         return info.model_copy(update=models.run.info.model_dump(include={"tokens_per_step", "origin", "parameters"}))
     return info
-
-
-def _fingerprint(statements: EvalSet) -> str:
-    """As format 1 has it, whose examples had no alternatives."""
-    return hashlib.sha256(repr(statements.examples).replace(", alternatives=())", ")").encode()).hexdigest()
 
 
 def _opened(out: Path, info: Scored) -> RunFolder:

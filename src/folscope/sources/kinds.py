@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BeforeValidator, ConfigDict, Field, SerializeAsAny
 
 from folscope.config import extensions
-from folscope.config.sections import Count, Names, Section, added, suggestion
+from folscope.config.sections import Count, Names, Section, suggestion
 from folscope.corpus.mixture import rule_named
 from folscope.errors import InputError
 from folscope.logic import dyck_language
@@ -53,11 +53,11 @@ class Selection(Source):
     """The corpus's examples of some rules, or with some tags. Any further key is a tag, as in `depth = [1, 2]`."""
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, Wanted | None]
+    __pydantic_extra__: dict[str, Wanted]
 
     kind: Literal["corpus", "shuffled"] = "corpus"
     rules: Names | None = None
-    notation: Literal["plain", "study", "english"] | None = added(None)  # an English corpus has plain too
+    notation: Literal["plain", "study", "english"] | None = None  # an English corpus has plain too
     comes_from_corpus: ClassVar[bool] = True
 
     def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
@@ -81,8 +81,7 @@ class Selection(Source):
             known = corpus.manifest.get("rules")
             tags["rule"] = tuple(rule_named(rule, known, where) for rule in self.rules) if known else self.rules
         for tag, values in tags.items():
-            if values is not None:
-                wanted &= rows_with(corpus.tags, tag, values, f"sources.{inputs.name}")
+            wanted &= rows_with(corpus.tags, tag, values, f"sources.{inputs.name}")
         return wanted
 
 
@@ -182,13 +181,10 @@ def _of_its_kind(given: Any) -> Source:
     kind = str(given.get("kind", "function" if "function" in given else "corpus"))
     if kind not in _KINDS:
         raise ValueError(f'there is no kind "{kind}". {suggestion(kind, _KINDS)}')
-    fields = {key: field for other in _KINDS.values() for key, field in other.model_fields.items()}
-    foreign = fields.keys() & given.keys() - _KINDS[kind].model_fields.keys()
-    foreign |= {key for key in given if given[key] is None}
-    # Another kind's key may stand at its default, as in the configs that earlier sweeps wrote.
-    if stray := [key for key in sorted(foreign) if given[key] is not None and given[key] != fields[key].default]:
+    of_any_kind = {key for other in _KINDS.values() for key in other.model_fields}
+    if stray := sorted(of_any_kind & given.keys() - _KINDS[kind].model_fields.keys()):
         raise ValueError(f'"{stray[0]}" does not apply to a source of kind "{kind}".')
-    return _KINDS[kind].model_validate({key: value for key, value in given.items() if key not in foreign})
+    return _KINDS[kind].model_validate(given)
 
 
 AnySource = Annotated[SerializeAsAny[Source], BeforeValidator(_of_its_kind)]

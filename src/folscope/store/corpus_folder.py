@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from folscope.config.sections import validated
 from folscope.errors import MADE_AGAIN, InputError
+from folscope.store import migrations
 from folscope.store.evalset import EvalSet, SetDescription
 from folscope.store.files import read_json, read_marker, read_table, sha256
 from folscope.store.shards import TokenStream
@@ -33,6 +34,11 @@ class Corpus:
     def fingerprint(self) -> str:
         """The manifest holds every file's checksum, so its own stands for the whole corpus."""
         return sha256(self.folder / MANIFEST)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """That of the recipe which it was built from."""
+        return migrations.corpus_identity_in_full(self.manifest["config"])
 
     @cached_property
     def stream(self) -> TokenStream:

@@ -11,9 +11,10 @@ _KEYS = {
     "recipe.json": {"config", "generator"},
     "manifest.json": {"config", "shards", "held_out", "files"},
 }
+_BEGUN = b'{\n "format": %d,\n "kind": "begun"\n}\n'
 # These say nothing but that work has begun, so they count only byte for byte.
 _BARE = {
-    "run.json": [b'{\n "format": 1\n}\n', b'{\n "format": 2,\n "kind": "begun"\n}\n'],
+    "run.json": [b'{\n "format": 1\n}\n', *(_BEGUN % number for number in (2, 3))],
     "writer.json": [b'{\n "format": 1\n}\n'],
 }
 # What tells a folder whose marker is lost or damaged. A sweep names each of its corpora by a digest.
@@ -26,10 +27,10 @@ _WITNESSES = {
 def is_marked(folder: Path, marker: str) -> bool:
     """Whether the folder was begun by the command that writes this marker file."""
     witnesses = folder.glob(_WITNESSES[marker]) if marker in _WITNESSES else ()
-    return _is_marker(folder / marker) or any(map(_is_marker, witnesses))
+    return is_marker(folder / marker) or any(map(is_marker, witnesses))
 
 
-def _is_marker(path: Path) -> bool:
+def is_marker(path: Path) -> bool:
     if not path.is_file():
         return False
     data = path.read_bytes()

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 from folscope.errors import MADE_AGAIN, InputError
 from folscope.progress import say
 from folscope.store import contents
-from folscope.store.corpus_folder import Corpus
-from folscope.store.files import atomic, read_table, write_json
+from folscope.store.corpus_folder import TOKENIZER, Corpus
+from folscope.store.files import atomic, is_readable_json, read_table, write_json
 from folscope.store.records import ORIGIN_PROBE, SCHEMA, TRAINING, Details, Record, as_table
 from folscope.store.run_info import Begun, RunInfo, Trained, read_run_info
 from folscope.store.shards import TokenStream, shard_files
@@ -62,6 +62,20 @@ class RunFolder:
         """Those that are missing or cut short."""
         files = self._expected_files().difference(self.discarded_snapshots())
         return sorted(path for path in files if not contents.is_whole(path))
+
+    def lost_inputs(self) -> list[Path]:
+        """Among the folders of its sources, and its copies of what it took from the corpus."""
+        lost = []
+        for name in sorted(self.trained.sources.keys() - {"corpus"}):
+            try:
+                self.source(name)
+            except InputError:
+                lost.append(self.path / "sources" / name)
+        copies = [self.path / TOKENIZER, self.path / TRAINED_TOKENS]
+        return lost + [path for path in copies if not is_readable_json(path)]
+
+    def is_whole(self) -> bool:
+        return not (self.lost_inputs() or self.lost_files() or self.unrecorded_steps())
 
     def discarded_snapshots(self) -> list[Path]:
         """All the snapshots together may be deleted, to save space."""

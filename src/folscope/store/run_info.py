@@ -11,7 +11,7 @@ from folscope.store.declarations import Metric
 from folscope.store.evalset import SetDescription
 from folscope.store.files import read_marker
 
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 
 
 class _Open(BaseModel):
@@ -98,6 +98,7 @@ class Begun(BaseModel):
 
 class _Measured(BaseModel):
     format: int = RUN_FORMAT
+    first_format: int = RUN_FORMAT  # that of the release which began the folder
     identity: dict[str, Any]  # what decides the numbers. Work goes on in a folder only if this is unchanged
     parameters: int | None = None
     tokens_per_step: int | None = None
@@ -139,7 +140,7 @@ _ANY_KIND: TypeAdapter[Begun | RunInfo] = TypeAdapter(Annotated[Begun | RunInfo,
 def read_run_info(path: Path) -> Begun | RunInfo:
     stored = read_marker(path, "run", RUN_FORMAT, advice="Restore it from a copy, or train again in a new folder.")
     try:
-        return _ANY_KIND.validate_python(migrations.run_from_format_1(stored) if stored["format"] == 1 else stored)
+        return _ANY_KIND.validate_python(migrations.run_in_format_3(stored))
     except ValidationError as error:
         fault = error.errors()[0]
         key = ".".join(map(str, fault["loc"][1:])) or "kind"

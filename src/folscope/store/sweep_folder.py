@@ -32,6 +32,7 @@ class Goal(Section):
 class SweepInfo(BaseModel):
     format: int = SWEEP_FORMAT
     arms: dict[str, list[str]]  # the runs' folders, relative to the sweep's. The main arm comes first
+    first_format: int | None = None  # the run format of the release that began the folder
     notes: list[str] = Field(default_factory=list)
     grid: dict[str, dict[str, Any]] = Field(default_factory=dict)  # each arm's settings
     law: LawChoice | None = None

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from folscope.errors import InputError
+from folscope.store import migrations
 from folscope.store.files import is_readable_json, read_json, read_marker, write_json
 
-WHY, WHY_FORMAT = "why.json", 1
+WHY, WHY_FORMAT = "why.json", 2
 _NEW_FOLDER = "Ask again, in a new folder."
 M = TypeVar("M", bound=BaseModel)
 
@@ -135,9 +136,12 @@ class WhyFolder:
         self.start = path / "start"  # the checkpoint that the trials go on from
 
     def info(self) -> WhyInfo:
-        return _parsed(
-            WhyInfo, read_marker(self.path / WHY, "folder of `folscope why`", WHY_FORMAT, _NEW_FOLDER), self.path / WHY
-        )
+        stored = read_marker(self.path / WHY, "folder of `folscope why`", WHY_FORMAT, _NEW_FOLDER)
+        info = _parsed(WhyInfo, stored, self.path / WHY)
+        if info.format == 1:
+            info.question = info.question.model_copy(update={"run": migrations.identity_in_format_3(info.question.run)})
+            info.format = WHY_FORMAT
+        return info
 
     def save(self, info: WhyInfo) -> None:
         write_json(self.path / WHY, info.model_dump(mode="json"))

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
+from folscope.config.config_files import Table, parse_setting
 from folscope.config.sections import dotted, listed
 from folscope.errors import InputError
-from folscope.runs.config_files import Table, parse_setting
 
 _MOST_ARMS = 1000
 _LONGEST_NAME = 64

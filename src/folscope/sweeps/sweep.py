@@ -7,20 +7,22 @@ from typing import Any
 
 from folscope import capacity
 from folscope.config.extensions import is_built_in
-from folscope.errors import InputError
+from folscope.probes.interface import Probe
 from folscope.progress import say
 from folscope.runs.preparation import disk_needed, earlier_run, peak_memory, require_test_sets
 from folscope.runs.record_writer import probes_of
 from folscope.runs.run_config import Config
-from folscope.store.corpus_folder import MANIFEST, TOKENIZER
-from folscope.store.files import claim, is_readable_json, refuse_if_occupied
-from folscope.store.run_folder import TRAINED_TOKENS, RunFolder
+from folscope.store import migrations
+from folscope.store.corpus_folder import MANIFEST
+from folscope.store.files import claim, refuse_if_occupied
+from folscope.store.first_format import first_format
+from folscope.store.retired_probes import SUCCESSORS
+from folscope.store.run_folder import RunFolder
 from folscope.store.sweep_folder import SWEEP, SweepInfo
 from folscope.sweeps import cluster, launch
 from folscope.sweeps.sweep_config import PlannedRun, SweepPlan
 from folscope.tasks import building
 from folscope.tasks.building import CorpusRecipe
-from folscope.training.hyperparameters import CORPUS
 
 
 def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = False) -> list[str]:
@@ -42,15 +44,7 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
         info = earlier_run(out / "runs" / run.name, config.identity(recipe.identity))
         if info is None:
             needed += sum(disk_needed(config, corpora[corpus].vocabulary).values())
-        recorded = {name: probe.code for name, probe in info.user_probes.items()} if info else {}
-        has_new_probe = any(probe.code and recorded.get(probe.name) != probe.code for probe in probes)
-        if (
-            info is None
-            or info.step is None
-            or info.step < config.train.last_step
-            or has_new_probe
-            or _is_damaged(out / "runs" / run.name)
-        ):
+        if info is None or not _has_finished(RunFolder(out / "runs" / run.name, info), config, probes):
             waiting.append((run, corpus))
     needed += sum(recipe.bytes_on_disk for corpus, recipe in corpora.items() if not (corpus / MANIFEST).exists())
     capacity.require_space(out, needed)
@@ -59,7 +53,9 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
         arms: dict[str, list[str]] = {}
         for run in runs:
             arms.setdefault(run.arm, []).append(f"runs/{run.name}")
-        SweepInfo(arms=arms, notes=plan.notes, grid=plan.grid, law=plan.law, goal=plan.goal).save(out)
+        SweepInfo(
+            arms=arms, first_format=first_format(out), notes=plan.notes, grid=plan.grid, law=plan.law, goal=plan.goal
+        ).save(out)
         wanted = sum(run.wanted for run in runs)
         for note in [*plan.notes, f"{wanted - len(waiting)} of {wanted} runs have finished."]:
             say(note)
@@ -72,19 +68,24 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
         return launch.carry_out(todo, executor, launch.Progress("runs", wanted, finished=wanted - len(waiting)))
 
 
-def _is_damaged(path: Path) -> bool:
-    run = RunFolder(path)
-    try:
-        for name in run.trained.sources.keys() - {CORPUS}:
-            run.source(name)
-    except InputError:
-        return True
-    has_inputs = all(is_readable_json(path / name) for name in (TOKENIZER, TRAINED_TOKENS))
-    return not has_inputs or bool(run.lost_files() or run.unrecorded_steps())
+def _has_finished(run: RunFolder, config: Config, probes: list[Probe]) -> bool:
+    """And is whole, and has had each of these probes, or the one that it took the place of."""
+    info = run.trained
+    if info.step is None or info.step < config.train.last_step:
+        return False
+    succeeded = {new for old, new in SUCCESSORS.items() if run.has(old, info.step)}
+    for probe in probes:
+        users = info.user_probes.get(probe.name)
+        if probe.code and (users is None or users.code != probe.code):
+            return False
+        if not probe.code and not run.has(probe.name, info.step) and probe.name not in succeeded:
+            return False
+    return run.is_whole()
 
 
 def _digest(recipe: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()[:12]
+    stored = migrations.corpus_identity_as_stored(recipe)
+    return hashlib.sha256(json.dumps(stored, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def _without_users_claims(config: Config) -> Config:

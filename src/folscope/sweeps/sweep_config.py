@@ -6,10 +6,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
+from folscope.config.config_files import TODAY, Dialect, Settings, Table, merged, read, settings_table
 from folscope.config.sections import Count, Natural, Section, suggestion, validated
 from folscope.errors import InputError
-from folscope.runs import compatibility
-from folscope.runs.config_files import Settings, Table, merged, read, settings_table
 from folscope.runs.run_config import Config, FolderName
 from folscope.store.sweep_folder import Goal, LawChoice
 from folscope.sweeps.grid import cells_of
@@ -78,20 +77,22 @@ class SweepPlan(NamedTuple):
     goal: Goal | None
 
 
-def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[str] = ()) -> SweepPlan:
+def load_sweep(
+    source: str | Path, settings: Settings = (), only_arms: Sequence[str] = (), dialect: Dialect = TODAY
+) -> SweepPlan:
     """All runs share the base config's corpus seed, so arms with the same corpus settings share a corpus."""
-    table = read(source, settings)
+    table = read(source, settings, dialect)
     sweep = validated(
         SweepConfig, {key: table.pop(key) for key in SweepConfig.model_fields if key in table}, str(source)
     )
-    base = validated(Config, table, str(source)).seeded()
+    base = validated(Config, _with_prose(dialect.whole(table), sweep.prose), str(source)).seeded()
     table = merged(table, {"corpus": {"seed": base.corpus.seed}, "problems": {"seed": base.problems.seed}})
     grid = cells_of(sweep.grid, str(source))
     if grid and sweep.arms:
         raise InputError(f"{source}: a grid makes its own arms. Remove [arms] or [grid].")
     if sweep.law and not grid:
         raise InputError(f"{source}: a law needs a [grid].")
-    arms = {name: settings_table(cell) for name, cell in grid.items()} or sweep.arms or {MAIN: {}}
+    arms = {name: settings_table(cell, dialect) for name, cell in grid.items()} or sweep.arms or {MAIN: {}}
     for arm in [*only_arms, *(sweep.goal.against if sweep.goal else ())]:
         if arm not in arms:
             raise InputError(f'{source}: there is no arm "{arm}". {suggestion(arm, arms)}')
@@ -105,8 +106,9 @@ def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[
         where = f"{source}, arm {arm}"
         options = options_of[arm]
         arm_table = merged(merged(table, arms[arm]), dict.fromkeys(ArmOptions.model_fields))
-        if note := compatibility.supply_prose(arm, arms[arm], arm_table, base.train, sweep.prose):
-            notes.append(note)
+        arm_table = _with_prose(dialect.whole(arm_table), sweep.prose)
+        if _lacking_prose(arm_table):
+            notes.append(f"The arm {arm} is left out: it needs prose. Add --set prose=PATH.")
             continue
         wanted = arm in only_arms if only_arms else not options.on_request
         for config in _repeated(arm_table, options, base, where):
@@ -114,6 +116,18 @@ def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[
     if not any(run.wanted for run in runs):
         raise InputError(notes[0] if notes else f"{source}: every arm runs on request. Name one with --arm.")
     return SweepPlan(runs, sweep.slurm, notes, base.claims, grid, sweep.law, sweep.goal)
+
+
+def _lacking_prose(table: Table) -> list[str]:
+    """The sources of prose that have no path."""
+    sources = table["sources"].items() if isinstance(table.get("sources"), dict) else ()
+    return [name for name, own in sources if isinstance(own, dict) and own.get("kind") == "prose" and "path" not in own]
+
+
+def _with_prose(table: Table, path: Path | None) -> Table:
+    for name in _lacking_prose(table):
+        table = merged(table, {"sources": {name: {"path": path}}})
+    return table
 
 
 def _options(sweep: SweepConfig, changes: Table, where: str) -> ArmOptions:

@@ -9,6 +9,7 @@ from folscope.capacity import require_space
 from folscope.config.sections import differences
 from folscope.errors import InputError
 from folscope.progress import say
+from folscope.store import migrations
 from folscope.store.corpus_folder import CORPUS_FORMAT, DESCRIPTIONS, MANIFEST, NOTES, RECIPE, SCHEMAS, SHARDS, Corpus
 from folscope.store.files import (
     claim,
@@ -19,6 +20,7 @@ from folscope.store.files import (
     write_json,
     write_text,
 )
+from folscope.store.first_format import first_format
 
 _NOTES_SHOWN = 20
 _ELSEWHERE = "Restore it from a copy, or build in a new folder."
@@ -60,13 +62,13 @@ def build(recipe: CorpusRecipe, folder: Path) -> Corpus:
     refuse_if_occupied(folder, marker)
     if not (folder / marker).exists():
         require_space(folder, recipe.bytes_on_disk)
-    heading = {"format": recipe.format, "config": recipe.identity}
+    heading = {"format": recipe.format, "config": migrations.corpus_identity_as_stored(recipe.identity)}
     with claim(folder, marker):
         is_built = is_readable_json(folder / MANIFEST)
         if not (folder / SCHEMAS).exists() and not is_built:  # nothing depends on it yet
-            write_json(folder / RECIPE, heading | {"generator": recipe.generator})
+            write_json(folder / RECIPE, heading | {"generator": recipe.generator, "first_format": first_format(folder)})
         begun = read_marker(folder / (MANIFEST if is_built else RECIPE), "corpus", CORPUS_FORMAT, _ELSEWHERE)
-        if changed := differences(begun["config"], recipe.identity):
+        if changed := differences(migrations.corpus_identity_in_full(begun["config"]), recipe.identity):
             raise InputError(f"{folder}: holds a different corpus: {'; '.join(changed)}. Choose another folder.")
         if is_built:
             _repair(recipe, Corpus(folder))

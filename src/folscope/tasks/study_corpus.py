@@ -4,7 +4,6 @@ import hashlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from folscope import deadline
+from folscope.config.config_files import DOWNLOAD
 from folscope.corpus import translating
 from folscope.corpus.filling import Filler
 from folscope.corpus.inventory import inventory
@@ -44,12 +44,13 @@ from folscope.store.files import (
     write_text,
 )
 from folscope.store.shards import TokenStream, has_shard, read_shard, shard_files, token_type, write_shard
+from folscope.tasks.lookup import STUDY_CORPUS
 from folscope.testsets import outside
 from folscope.testsets.contrast_sets import without_trained_twins
 from folscope.testsets.dyck_sets import dyck_sets
 from folscope.testsets.english_sets import english_sets
 from folscope.testsets.generated import generated_sets, test_schemas
-from folscope.testsets.sizes import DOWNLOAD, EvalConfig
+from folscope.testsets.sizes import EvalConfig
 from folscope.text.tokenizer import Codec, english_codec, gpt2_codec, logic_codec
 
 _SCHEMAS_FOR_WORKERS = 5000  # below this, starting processes costs more than it saves
@@ -66,9 +67,10 @@ class StudyRecipe:
 
     @property
     def generator(self) -> str:
-        """The release, and the words, rules and tokenizer that it has."""
+        """The last release that changed what this recipe generates, and the words, rules and tokenizer."""
         inputs = self._inputs
-        parts = metadata.version("folscope"), inputs.lexicon.words, inputs.mixture, inputs.codec.tokenizer.to_str()
+        release = "0.2.0" if self.config.written else "0.1.0"
+        parts = release, inputs.lexicon.words, inputs.mixture, inputs.codec.tokenizer.to_str()
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
     @property
@@ -149,7 +151,7 @@ def _identity(config: CorpusConfig, tests: EvalConfig) -> dict[str, Any]:
         for key, path in section:
             if isinstance(path, Path) and path != DOWNLOAD:
                 values[key] = "sha256:" + ",".join(sha256(file)[:16] for file in listed.get(key, lambda p: [p])(path))
-    return sections
+    return {"task": [STUDY_CORPUS]} | sections
 
 
 def _write(config: CorpusConfig, tests: EvalConfig, inputs: _Inputs, folder: Path) -> dict[str, Any]:

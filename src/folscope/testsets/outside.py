@@ -7,6 +7,7 @@ from random import Random
 from urllib.parse import quote
 
 from folscope import reading
+from folscope.config.config_files import DOWNLOAD
 from folscope.errors import InputError
 from folscope.logic.formula import Statement
 from folscope.logic.marks import links, marks
@@ -17,7 +18,6 @@ from folscope.logic.statement_files import folio_row
 from folscope.progress import say
 from folscope.store.evalset import EvalSet, TextExample
 from folscope.store.standard_sets import standard_set
-from folscope.testsets.sizes import DOWNLOAD
 
 _FOLIO_URL = "https://raw.githubusercontent.com/Yale-LILY/FOLIO/5d7bb84c7edab3fb358e057d2807f19cf5cf5e2d/data/v0.0/"
 _LOGICBENCH_URL = (

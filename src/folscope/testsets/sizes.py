@@ -6,10 +6,9 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
-from folscope.config.sections import Count, Natural, Section, added, listed
+from folscope.config.sections import Count, Natural, Section, listed
 from folscope.store.standard_sets import DEEPEST_DYCK, MOST_BRACKET_TYPES
 
-DOWNLOAD = Path("download")
 OptionalSets = Annotated[tuple[Literal["new-names", "new-schemas", "harder"], ...], BeforeValidator(listed)]
 
 
@@ -27,10 +26,10 @@ class EvalConfig(Section):
     dyck_strings: Annotated[Count, Field(ge=2, le=10_000)] | None = None
     dyck_types: Annotated[Count, Field(le=MOST_BRACKET_TYPES)] = 4
     dyck_depths: Annotated[Count, Field(le=DEEPEST_DYCK)] = 7
-    conclusions: Annotated[Natural, Field(le=2000)] = added(0)
-    contrasts: Annotated[Natural, Field(le=2000)] = added(0)
-    nesting: Annotated[Natural, Field(le=2000)] = added(0)
-    without: OptionalSets = added(())
+    conclusions: Annotated[Natural, Field(le=2000)] = 0
+    contrasts: Annotated[Natural, Field(le=2000)] = 0
+    nesting: Annotated[Natural, Field(le=2000)] = 0
+    without: OptionalSets = ()
 
     def sizes(self, tokens: int) -> Sizes:
         """Those that are not set grow with the square root of the corpus, so that a small trial stays quick."""

@@ -1,11 +1,12 @@
 """The `train` section of a config."""
 
 import math
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from folscope.config.sections import Count, Natural, Section, added
+from folscope.config.sections import Count, Natural, Section
 
 CORPUS = "corpus"
 Fraction = Annotated[float, Field(ge=0, lt=1)]
@@ -21,20 +22,25 @@ class Stage(Section):
 
 
 class TrainConfig(Section):
+    retired_keys: ClassVar[Mapping[str, str]] = {
+        "prose": 'Set sources.prose = { kind = "prose", path = "PATH" }, and name that source in train.stages.',
+        "priming_steps": "Set train.stages = [{ steps = 100, mix = { prose = 1 } }, { mix = { corpus = 1 } }].",
+    }
+
     steps: Annotated[Count, Field(le=10**9)] = 1000
     stop_at: Natural | None = None
     batch: Annotated[Count, Field(le=10**6)] = 8
     micro_batch: Count | None = None
-    rows: Literal["windows", "examples"] = added("windows")
-    loss: Literal["answers", "all"] = added("answers")
-    optimizer: Literal["adamw", "muon"] = added("adamw")
-    rate: Positive = 3e-3
-    muon_rate: Positive = added(0.01)
+    rows: Literal["windows", "examples"] = "examples"
+    loss: Literal["answers", "all"] = "answers"
+    optimizer: Literal["adamw", "muon"] = "muon"
+    rate: Positive = 0.01
+    muon_rate: Positive = 0.015
     final_rate: Annotated[float, Field(ge=0)] | None = None
     warmup: Natural = 100
-    schedule: Literal["cosine", "constant"] = added("cosine")
-    decay_share: Annotated[float, Field(ge=0, le=1)] = added(0.5)
-    weight_decay: Annotated[float, Field(ge=0)] = 0.1
+    schedule: Literal["cosine", "constant"] = "constant"
+    decay_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+    weight_decay: Annotated[float, Field(ge=0)] = 0.03
     betas: tuple[Fraction, Fraction] = (0.9, 0.95)
     clip: Positive = 1.0
     weights_seed: Natural | None = None
@@ -46,7 +52,7 @@ class TrainConfig(Section):
     precision: Literal["auto", "fp32", "bf16", "native"] = "auto"
     compile: bool | None = None
     tensorboard: bool = False
-    gradient_noise: bool = added(False)
+    gradient_noise: bool = False
 
     @model_validator(mode="after")
     def _noise_can_be_measured(self) -> Self:
@@ -58,7 +64,7 @@ class TrainConfig(Section):
 
     @model_validator(mode="after")
     def _curriculum_fits(self) -> Self:
-        *earlier, last = self.stated_stages()
+        *earlier, last = self._stated_stages()
         if any(stage.steps is None for stage in earlier):
             raise ValueError("every stage but the last needs its steps.")
         stated = sum(stage.steps or 0 for stage in (*earlier, last))
@@ -67,12 +73,12 @@ class TrainConfig(Section):
             raise ValueError(f"the stages take {stated:,} steps, which does not fit train.steps = {self.steps:,}.")
         return self
 
-    def stated_stages(self) -> tuple[Stage, ...]:
+    def _stated_stages(self) -> tuple[Stage, ...]:
         return self.stages or (Stage(mix={CORPUS: 1}),)
 
     @property
     def curriculum(self) -> Curriculum:
-        *earlier, last = self.stated_stages()
+        *earlier, last = self._stated_stages()
         stages = [(stage.steps or 0, stage.mix) for stage in earlier]
         steps_left = self.steps - sum(steps for steps, _ in stages)
         return [*stages, (steps_left, last.mix)]

@@ -1,0 +1,32 @@
+from .analysis.curves import Curve
+from .analysis.verdicts import Experiment
+from .api.functions import open_run, open_sweep, run, score, sweep
+from .api.results import Run, Sweep
+from .detector.phases import transitions
+from .errors import InputError, Untestable
+from .probes.interface import probe
+from .probes.subject import Subject
+from .store.declarations import Metric
+from .store.records import Record
+from .tasks.definition import Example, task
+
+__all__ = [
+    "Curve",
+    "Example",
+    "Experiment",
+    "InputError",
+    "Metric",
+    "Record",
+    "Run",
+    "Subject",
+    "Sweep",
+    "Untestable",
+    "open_run",
+    "open_sweep",
+    "probe",
+    "run",
+    "score",
+    "sweep",
+    "task",
+    "transitions",
+]
