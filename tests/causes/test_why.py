@@ -75,7 +75,13 @@ def test_a_curve_measured_alone_has_its_recorded_value(small_laptop):
     history = History.read(small_laptop, declared.built_in)
     model, corpus = open_run(history.folder.path).model(), history.folder.corpus()
     names = ["by-rule/loss/MP", "by-rule/normalised_loss/MP", "validation/normalised_loss/brackets", "dyck-1/loss"]
-    for name in [*names, "conclusions/accuracy/E1", "conclusions-held-out/correct", "circuits/prefix_matching"]:
+    for name in [
+        *names,
+        "conclusions/accuracy/E1",
+        "conclusions-random/accuracy",
+        "test/accuracy",
+        "circuits/prefix_matching",
+    ]:
         assert CurveProbe(history, corpus, name)(model, history.last_step) == pytest.approx(history.curve(name).last), (
             name
         )

@@ -14,13 +14,17 @@ from folscope.corpus.stored import codec_of
 from folscope.logic.parser import parse
 from folscope.logic.prover import is_valid_by_z3
 from folscope.model import hf
-from folscope.probes import completions, conclusions, contrasts, knockout, nesting, roles
+from folscope.probes import accuracy, knockout, nesting, pairs, roles
 from folscope.probes.decoding import complete
 from folscope.probes.isolation import measured
 from folscope.probes.subject import ProbeInputs, Subject
 from folscope.runs.model_series import Revisions
 from folscope.store.corpus_folder import Corpus
-from folscope.store.records import Record
+from folscope.store.evalset import TextExample
+from folscope.store.records import Details, Record
+from folscope.store.standard_sets import standard_set
+from folscope.tasks.study_exam import first_statement
+from folscope.text.tokenizer import logic_codec
 
 
 class Reciter:
@@ -42,7 +46,7 @@ class Reciter:
         rows, width = ids.tolist(), ids.shape[1]
         return self._logits(rows[at // width][: at % width + 1] for at in wanted.tolist())
 
-    def reader(self, capacity):
+    def reader(self):
         read = []
         return lambda ids: read.append(ids) or self._logits(torch.cat(read, 1).tolist())
 
@@ -67,7 +71,7 @@ def trained(small_laptop):
     return Subject(open_run(small_laptop).model(), 20, ProbeInputs(codec_of(corpus), corpus, training=[corpus.stream]))
 
 
-def test_each_named_rule_that_demo_trains_has_equally_many_fresh_conclusions(corpus, corpus_folder):
+def test_each_named_rule_that_is_trained_has_equally_many_fresh_conclusions(corpus, corpus_folder):
     rules = pd.Series([example.rule for example in corpus.eval_set("conclusions").examples]).value_counts()
     assert rules.to_dict() == dict.fromkeys(Corpus(corpus_folder).manifest["rules"].keys() - {"random", "proof"}, 2)
     assert folscope("corpus", "audit", corpus.folder, "--sample", 50).out.endswith("The audit passed.\n")
@@ -93,56 +97,93 @@ def test_a_model_with_its_own_start_and_end_tokens_is_read_from_one_and_stops_at
     assert subject.token_losses([text])[0].max() < 1e-3
 
 
-def test_a_conclusion_counts_only_if_it_is_whole_and_stops(corpus):
-    spoilt = {"MP": lambda text: text + " ∧ True", "MT": lambda text: text[:-1], "HS": lambda text: ""}
+def kept(results, test_set):
+    return next(one for one in results if isinstance(one, Details) and one.set == test_set).table.to_pandas()
+
+
+def test_a_conclusion_counts_if_it_is_valid_whole_and_no_mere_repeat(corpus):
+    spoilt = {
+        "MP": lambda example: example.text + " ∧ True",
+        "MT": lambda example: example.text[:-1],
+        "HS": lambda example: example.text[: example.prompt] + " True",
+    }
     examples = corpus.eval_set("conclusions").examples
-    subject = reciting(corpus, [spoilt.get(example.rule, str)(example.text) for example in examples])
-    accuracy = table(conclusions.measure(subject)).query("set == 'conclusions'").dropna(subset="rule")
-    assert set(accuracy.query("value < 1").rule) == set(spoilt) == set(accuracy.query("value == 0").rule)
+    texts = [spoilt[example.rule](example) if example.rule in spoilt else example.text for example in examples]
+    results = list(accuracy.measure(reciting(corpus, texts)))
+    kinds = kept(results, "conclusions").groupby("rule").kind.agg(set)
+    assert ({"other valid"}, {"malformed"}, {"trivial"}, {"exact"}) == (kinds.MP, kinds.MT, kinds.HS, kinds.DS)
 
-    results = list(completions.measure(subject))
-    kinds = results[0].table.to_pandas().groupby("rule").kind.agg(set)
-    assert ({"other valid"}, {"malformed"}, {"exact"}) == (kinds.MP, kinds.MT, kinds.DS)
-    shares = table(results).query("set == 'conclusions' and rule.isna()")
-    assert shares.query("metric == 'correct'").value.item() == pytest.approx(1 - 4 / len(examples))
-    assert shares.query("metric == 'share'").value.sum() == pytest.approx(1)
+    records = table(results).query("set == 'conclusions'")
+    for metric, failing in [("accuracy", {"MT", "HS"}), ("exact_match", set(spoilt))]:
+        values = records[records.metric == metric].set_index("rule").value
+        assert set(values[values == 0].index) == failing
+        assert values[values.index.isna()].item() == pytest.approx(1 - 2 * len(failing) / len(examples))
+    assert records.query("metric == 'share'").value.sum() == pytest.approx(1)
 
 
-def test_a_siblings_token_is_right_at_the_fork_only(corpus):
-    example = next(example for example in corpus.eval_set("conclusions").examples if example.rule == "E16")
-    others = [other.text for other in corpus.eval_set("conclusions").examples if other != example]
-    assert len(example.alternatives) == 2
+def on_statement(statement, answer, step=0, final_step=0):
+    """The stored row of a model that gives this answer to a user's statement."""
+    codec, prompt = logic_codec([], 400), statement.index("⊨") + 1
+    statements = standard_set("statements", [TextExample(statement, prompt=prompt)])
+    subject = Subject(None, step, ProbeInputs(codec, None, statements, final_step=final_step))
+    subject.predictor = Reciter(codec, [f"{statement[:prompt]} {answer}"])
+    results = list(accuracy.measure(subject))
+    row = kept(results, "statements").iloc[0]
+    assert table(results).query("metric == 'accuracy'").value.item() == row.is_right
+    return row
 
-    def accuracy(*texts):
-        return table(conclusions.measure(reciting(corpus, [*texts, *others]))).query("rule == 'E16'").value.item()
 
-    assert accuracy(example.alternatives[0], example.text) == 1
-    assert accuracy(example.alternatives[0]) == accuracy(example.text[: example.prompt] + " True", example.text) == 0
+@pytest.mark.parametrize(
+    ("statement", "answer", "kind"),
+    [
+        ("p → q, p ⊨ q", "q", "exact"),
+        ("p → q, p ⊨ q", "q ∧ p", "other valid"),
+        ("p → q, p ⊨ q", "True", "trivial"),
+        ("p → q, p ⊨ q", "p", "trivial"),
+        ("p → q, q ⊨ p", "p", "wrong logic"),
+    ],
+)
+def test_only_a_valid_answer_that_is_not_trivial_is_right(statement, answer, kind):
+    row = on_statement(statement, answer)
+    assert (row.kind, row.is_right) == (kind, kind in ("exact", "other valid"))
+
+
+def test_an_answer_that_never_ends_is_wrong_wherever_it_is_cut():
+    rows = [on_statement("p → q, p ⊨ q", start + "q" + " ∧ q" * 40) for start in ("", "p ∧ ", "¬p ∨ q ∧ ", "¬q → ")]
+    assert not any(row.is_right for row in rows) and "too long" in {row.kind for row in rows}
+
+
+def test_counter_examples_are_found_at_the_final_step_alone():
+    early, final = (on_statement("p → q, p ⊨ q", "¬q", step, final_step=9) for step in (8, 9))
+    assert (early.verdict, early.counter_example) == ("invalid", "")
+    assert (final.verdict, final.counter_example) == ("invalid", "p = True, q = True")
+
+
+def test_english_that_goes_on_is_cut_after_its_conclusion():
+    assert first_statement(" Mira swims. The next day it rained. Then") == " Mira swims."
 
 
 def test_a_statement_that_is_too_long_counts_as_wrong(corpus):
     examples = corpus.eval_set("conclusions").examples
     subject = reciting(corpus, [example.text for example in examples])
     subject.predictor.context = 40
-    fits = [len(ids) < 40 for ids in subject.material.codec.encode([example.text for example in examples])]
-    assert 0 < np.mean(fits) < 1
-    for probe, metric, used in [(conclusions, "accuracy", fits[: len(fits) // 2]), (completions, "correct", fits)]:
-        overall = table(probe.measure(subject)).query(f"set == 'conclusions' and rule.isna() and metric == '{metric}'")
-        assert overall.value.item() == pytest.approx(np.mean(used))
+    fits = np.array([len(ids) < 40 for ids in subject.material.codec.encode([example.text for example in examples])])
+    assert 0 < fits.mean() < 1
+    assert kept(accuracy.measure(subject), "conclusions").kind.tolist() == np.where(fits, "exact", "too long").tolist()
 
 
 def test_a_model_that_ignores_the_premises_scores_a_half_on_every_rule_and_edit(corpus):
     subject = reciting(corpus, [])
     likings = torch.randn(subject.material.codec.size, generator=torch.Generator().manual_seed(0))
     subject.predictor.logits = lambda ids, wanted: likings.double().expand(len(wanted), -1)
-    scores = table(contrasts.measure(subject))
+    scores = table(pairs.measure(subject)).query("set.str.startswith('contrasts')")
     assert (scores.value == 0.5).all() and scores.rule.nunique() > 55 and scores.symbol.nunique() == 3
 
 
 def test_contrasts_alternate_valid_and_invalid_and_a_model_that_knows_which_wins_them(corpus):
     texts = [example.text for example in corpus.eval_set("contrasts-held-out").examples]
     assert [is_valid_by_z3(parse(text)) for text in texts] == [True, False] * (len(texts) // 2)
-    scores = table(contrasts.measure(reciting(corpus, texts[::2]))).query("set == 'contrasts-held-out'")
+    scores = table(pairs.measure(reciting(corpus, texts[::2]))).query("set == 'contrasts-held-out'")
     assert (scores.value == 1).all()
 
 
@@ -179,14 +220,14 @@ def test_ablating_a_head_equals_zeroing_its_output_weights(small_laptop):
     def repeated():
         return table(measured(roles.measure, subject)).query("symbol == 'repeated_predicate'").value.item()
 
-    rise = table(measured(knockout.measure_each_head, subject)).query("layer == 1 and head == 0").value.item()
+    rise = table(measured(knockout.measure, subject)).query("symbol.isna() and layer == 1 and head == 0").value.item()
     before = repeated()
     subject.model.blocks[1].attention.out.weight.data[:, :16] = 0
     assert rise == pytest.approx(repeated() - before, abs=1e-4) and abs(rise) > 1e-3
 
 
 def test_ask_gives_the_stored_completion_with_or_without_a_trailing_space(small_laptop):
-    stored = open_run(small_laptop).completions().query("step == 20 and rule == 'MT'").iloc[0]
+    stored = open_run(small_laptop).completions().query("step == 20 and set == 'conclusions' and rule == 'MT'").iloc[0]
     for question in (stored.prompt, stored.prompt.replace("⊨", "|=") + " "):
         answer = json.loads(folscope("ask", small_laptop, question, "--json", code=1).out)
         assert (answer["prompt"], answer["verdict"]) == (stored.prompt, stored.verdict)

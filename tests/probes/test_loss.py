@@ -10,7 +10,7 @@ from tokenizers.processors import TemplateProcessing
 from folscope.logic.marks import marks
 from folscope.model.architecture import ModelConfig
 from folscope.model.gpt import initialised
-from folscope.probes import generation, knockout, loss, pairs
+from folscope.probes import knockout, loss, pairs
 from folscope.probes.decoding import complete
 from folscope.probes.isolation import measured
 from folscope.probes.means import Means
@@ -158,24 +158,3 @@ def test_completions_in_a_batch_are_each_prompts_greedy_one(positions):
         while len(ids) < limit and (token := int(model(torch.tensor([[0, *ids]]))[0, -1].argmax())):
             ids.append(token)
         assert found == ids
-
-
-@pytest.mark.parametrize(
-    ("prompt", "completion", "expected"),
-    [
-        ("p → q, p ⊨", " q", (True, True, True)),
-        ("p → q, p ⊨", " p", (True, True, False)),
-        ("(p → q) ∧ p ⊨", " p ∧ (p → q)", (True, True, False)),
-        ("p → q, p ⊨", " ¬q", (True, False, False)),
-        ("p → q, p ⊨", " (q", (False, False, False)),
-        ("p → q, p ⊨", "", (False, False, False)),
-        ("(p → q), p →", " q", (True, True, True)),
-        ("(p ∧ q) →", " r → r", (True, False, False)),
-        ("p ∧ p ↔", " p", (True, True, True)),
-        ("p ∧ p ↔", " p ∧ p", (True, True, False)),
-        ("p ∧ p ↔", " q ⊨ True", (True, False, False)),
-        ("∀x P(x) ⊨", " P(a)", (True, True, True)),
-    ],
-)
-def test_completions_are_judged_as_conclusions_of_their_prompt(prompt, completion, expected):
-    assert generation.judged(prompt, prompt + completion) == expected

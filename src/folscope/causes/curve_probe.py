@@ -1,6 +1,6 @@
 """One curve of a run, measured on any model as cheaply as it can be."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from folscope.analysis.history import History
 from folscope.errors import InputError
 from folscope.model.gpt import GPT
+from folscope.model.hooks import Hook
 from folscope.probes import declared, registry
 from folscope.probes.interface import Probe
 from folscope.probes.subject import ProbeInputs, Subject
@@ -15,9 +16,10 @@ from folscope.runs import measuring
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import SetDescription, TextExample
 from folscope.store.records import ORIGIN_PROBE, TRAINING, Record, as_table
+from folscope.store.retired_probes import SUCCESSORS
 from folscope.tasks.exam import Exam
 
-_SEPARABLE = ("loss", "accuracy", "conclusions", "completions")  # the probes that measure each example on its own
+_SEPARABLE = ("loss", "accuracy", "completions")  # the probes that measure each example on its own
 
 
 @dataclass
@@ -67,8 +69,8 @@ class CurveProbe:
                 **vars(measuring.material_of(run.folder, corpus, tasks)), only_sets=self.sets, only_rule=only_rule
             )
 
-    def __call__(self, model: GPT, step: int) -> float:
-        results = measuring.results_of(self.probe, Subject(model, step, self.material))
+    def __call__(self, model: GPT, step: int, hooks: Mapping[str, Hook] | None = None) -> float:
+        results = measuring.results_of(self.probe, Subject(model, step, self.material), hooks)
         records = [(step, record) for record in results if isinstance(record, Record)]
         frame = as_table(self.probe.name, records, None).to_pandas()
         rows = History("", self._run.info, frame, declared.built_in).rows(
@@ -80,6 +82,11 @@ class CurveProbe:
 def _probe_of(run: History, name: str, curve: str, users_probe: Any) -> Probe:
     if name in (TRAINING, ORIGIN_PROBE):
         raise InputError(f'"{curve}" is measured on the training data, which each branch changes. Try validation/loss.')
+    if name not in run.info.user_probes and (name in SUCCESSORS or curve.split("/")[1:2] == ["correct"]):
+        raise InputError(
+            f'"{curve}" was measured by an earlier release. Measure the run again, with '
+            f"Run.measure({SUCCESSORS.get(name, 'accuracy')!r}), and ask about that probe's curve."
+        )
     is_built_in = name in registry.BUILT_IN and name not in run.info.user_probes
     if users_probe is None:
         if not is_built_in:

@@ -10,7 +10,7 @@ from folscope.causes.curve_probe import CurveProbe
 from folscope.model.architecture import Architecture
 from folscope.model.gpt import GPT, with_weights
 from folscope.probes import circuits
-from folscope.probes.heads import OurHeads
+from folscope.probes.heads import OurHeads, silencing
 from folscope.progress import track
 from folscope.store.why_folder import Part, Question, Where
 
@@ -18,12 +18,11 @@ Index = tuple[slice | Tensor, ...]
 
 
 class _Weights(NamedTuple):
-    """Those of a head or an MLP, by tensor. `output` names the ones through which it writes to the residual stream."""
+    """Those of a head or an MLP, by tensor."""
 
     layer: int
     head: int | None
     places: dict[str, Index]
-    output: list[str]
 
 
 @torch.no_grad()
@@ -34,15 +33,20 @@ def where_it_changed(curve_probe: CurveProbe, before: GPT, after: GPT, question:
         circuits.from_attention(OurHeads(model), sequences) for model in (before, after)
     ]  # each [layer, head, sequence]
 
-    def value_with(replacements: dict[str, tuple[Index, Tensor | float]]) -> float:
+    def value_with(replacements: dict[str, tuple[Index, Tensor]]) -> float:
         weights = later | {name: later[name].clone() for name in replacements}
         for name, (place, values) in replacements.items():
             weights[name][place] = values
         return curve_probe(with_weights(after.config, weights), question.after)
 
+    def value_without(layer: int, head: int | None) -> float:
+        if head is None:
+            return curve_probe(after, question.after, {f"blocks.{layer}.hook_mlp_out": torch.zeros_like})
+        return curve_probe(after, question.after, silencing(OurHeads(after), [layer * after.config.heads + head]))
+
     parts = []
     all_weights = list(_weights_of_parts(after.config))
-    for layer, head, places, output in track(all_weights, "Heads and MLPs", len(all_weights)):
+    for layer, head, places in track(all_weights, "Heads and MLPs", len(all_weights)):
         old, new = (torch.cat([own[name][at].flatten() for name, at in places.items()]) for own in (earlier, later))
         scores = {}
         for measure in attention[0] if head is not None else ():
@@ -52,7 +56,7 @@ def where_it_changed(curve_probe: CurveProbe, before: GPT, after: GPT, question:
             layer=layer,
             head=head,
             moved=float((new - old).double().norm() / old.double().norm()),
-            knocked_out=value_with({name: (places[name], 0.0) for name in output}),
+            knocked_out=value_without(layer, head),
             put_back=value_with({name: (place, earlier[name][place]) for name, place in places.items()}),
             attention=scores,
         )
@@ -68,7 +72,6 @@ def _weights_of_parts(config: Architecture) -> Iterator[_Weights]:
         for head in range(config.heads):
             rows = torch.arange(3 * config.width).view(3, config.heads, -1)[:, head]  # [query, key or value; channel]
             places: dict[str, Index] = {f"{block}.attention.qkv.{kind}": (rows.flatten(),) for kind in kinds}
-            output = f"{block}.attention.out.weight"
-            yield _Weights(layer, head, places | {output: (everything, rows[0])}, [output])
+            yield _Weights(layer, head, places | {f"{block}.attention.out.weight": (everything, rows[0])})
         places = {f"{block}.{name}.{kind}": (everything,) for name in ("up", "down") for kind in kinds}
-        yield _Weights(layer, None, places, [f"{block}.down.{kind}" for kind in kinds])
+        yield _Weights(layer, None, places)

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import lru_cache
 from typing import Literal, NamedTuple, get_args
 
 from folscope.logic import formula as f
@@ -15,7 +16,7 @@ from folscope.logic.prover import is_valid, prove
 Kind = Literal["exact", "other valid", "trivial", "wrong name", "wrong logic", "malformed", "too long"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 CORRECT = ("exact", "other valid")
-_SECONDS = 2.0  # to find a counter-example that can be shown. The verdict does not depend on the clock
+_SECONDS = 2.0  # to find a counter-example that can be shown
 
 
 class Reading(NamedTuple):
@@ -66,7 +67,19 @@ def _read_english(prompt: str, text: str) -> Reading | None:
 
 
 def judge(prompt: str, text: str, reference: str | None = None) -> Judgement:
-    """`reference` is the whole statement as the test set has it."""
+    """With a counter-example if it is invalid. `reference` is the whole statement as the test set has it."""
+    judgement = classify(prompt, text, reference)
+    if judgement.verdict in ("valid", "malformed"):
+        return judgement
+    reading = read_completion(prompt, text)
+    assert reading is not None
+    verdict, counter_example = prove(reading.statement, _SECONDS)
+    return Judgement(judgement.kind, "invalid" if verdict == "invalid" else judgement.verdict, counter_example)
+
+
+@lru_cache(maxsize=1 << 14)  # a model gives many of the same answers at its next measurement
+def classify(prompt: str, text: str, reference: str | None = None) -> Judgement:
+    """As `judge`, but with no counter-example, and so with no dependence on the clock."""
     if text == reference:
         return Judgement("exact", "valid")
     reading = read_completion(prompt, text)
@@ -80,10 +93,7 @@ def judge(prompt: str, text: str, reference: str | None = None) -> Judgement:
     if valid:
         return Judgement("trivial" if _is_trivial(reading) else "other valid", "valid")
     kind: Kind = "wrong name" if _has_wrong_name(reading, text, reference) else "wrong logic"
-    if valid is None:
-        verdict, counter_example = prove(reading.statement, _SECONDS)
-        return Judgement(kind, "invalid" if verdict == "invalid" else "unknown", counter_example)
-    return Judgement(kind, "invalid", prove(reading.statement, _SECONDS).counter_example)
+    return Judgement(kind, "unknown" if valid is None else "invalid")
 
 
 def _is_trivial(reading: Reading) -> bool:

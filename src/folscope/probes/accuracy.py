@@ -4,52 +4,88 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
-from folscope.probes.answering import Attempt, GreedyAnswerer, attempts
-from folscope.probes.means import Means
+from folscope.probes.answering import TOO_LONG, Attempt, GreedyAnswerer, attempts
+from folscope.probes.means import Means, example_means
 from folscope.probes.nearest_answer import NearestAnswerer
-from folscope.probes.subject import Subject
+from folscope.probes.subject import ProbeInputs, Subject
 from folscope.store.records import Details, Record
-from folscope.tasks.definition import Example, Tags, steps_of
+from folscope.store.shards import NO_SCHEMA
+from folscope.tasks.definition import Example, steps_of
 
+_MAIN_SETS = ("test", "seen")  # they are broken down by every tag, and any other set by rule
 _MOST_VALUES = 100  # of a tag that gets a curve for each
 _STEPS_OF_A_KIND = 24
 
 
 def measure(subject: Subject) -> Iterator[Record | Details]:
-    return measure_sets(subject, subject.material.exam.frequent_sets)
+    return _measure_sets(subject, subject.material.exam.frequent_sets)
 
 
 def measure_further_sets(subject: Subject) -> Iterator[Record | Details]:
     exam = subject.material.exam
-    return measure_sets(subject, [name for name in exam.sets if name not in exam.frequent_sets])
+    return _measure_sets(subject, [name for name in exam.sets if name not in exam.frequent_sets])
 
 
-def measure_sets(subject: Subject, names: Sequence[str]) -> Iterator[Record | Details]:
+def _measure_sets(subject: Subject, names: Sequence[str]) -> Iterator[Record | Details]:
     exam = subject.material.exam
-    references = [step for name in names for problem in exam.sets[name] for step in steps_of(problem)]
+    problems = [problem for name in names for problem in exam.sets[name]]
+    references = [step for problem in problems for step in steps_of(problem)]
     answerer = GreedyAnswerer(subject.predictor, subject.material.codec, references, exam.tidy)
+    all_attempts = iter(attempts(answerer, problems, exam.judge))  # together, so that they share batches
     for name in names:
-        problems = exam.sets[name]
-        made = attempts(answerer, problems, exam.judge)
-        yield Details("completions", name, _completions(subject.step, name, problems, made))
+        problems = list(exam.sets[name])
+        made = [_unless_cut(next(all_attempts), answerer) for _ in problems]
+        yield Details("completions", name, _completions(subject, name, problems, made))
         yield from _by_tag("accuracy", [attempt.outcome.is_right for attempt in made], name, problems)
         kinds = np.array([attempt.outcome.kind for attempt in made])
+        overall = Means(np.arange(len(made)))
         for kind in dict.fromkeys([*exam.kinds, *kinds.tolist()]):
-            yield from Means(np.arange(len(made))).records("share", (kinds == kind) * 1.0, set=name, symbol=kind)
+            yield from overall.records("share", (kinds == kind) * 1.0, set=name, symbol=kind)
+        if name not in _MAIN_SETS:
+            yield from _by_tag("exact_match", (kinds == "exact").tolist(), name, problems)
         if name == "test" and any(problem.steps for problem in problems):
             yield from _single_steps(answerer, name, problems)
 
 
+def _unless_cut(attempt: Attempt, answerer: GreedyAnswerer) -> Attempt:
+    """An answer that never ended is wrong, even if it was cut where it makes sense."""
+    if attempt.outcome.is_right and any(prompt in answerer.cut for prompt, _ in attempt.turns):
+        return attempt._replace(outcome=TOO_LONG)
+    return attempt
+
+
 def baseline(subject: Subject) -> Iterator[Record]:
-    material = subject.material
-    if material.codec.answer is None or not material.training or not material.exam.frequent_sets:
+    inputs = subject.material
+    if not inputs.training:
         return
-    answerer = NearestAnswerer(next(iter(material.training[0])), material.codec)
-    problems = material.exam.sets["test"]
-    made = attempts(answerer, problems, material.exam.judge)
-    yield from _by_tag("nearest_accuracy", [attempt.outcome.is_right for attempt in made], "test", problems)
+    yield from _trained_ranges(inputs)
+    shards = (next(iter(stream)) for stream in inputs.training if inputs.codec.answer is not None)
+    shard = next((shard for shard in shards if (shard.tokens == inputs.codec.answer).any()), None)
+    if shard is None:
+        return
+    answerer = NearestAnswerer(shard, inputs.codec)
+    for name in inputs.exam.frequent_sets:
+        problems = inputs.exam.sets[name]
+        made = attempts(answerer, problems, inputs.exam.judge)
+        yield from _by_tag("nearest_accuracy", [attempt.outcome.is_right for attempt in made], name, problems)
+
+
+def _trained_ranges(inputs: ProbeInputs) -> Iterator[Record]:
+    """Of each tag that is a number, over the run's sources. With several tasks also as "prove/length"."""
+    assert inputs.corpus is not None
+    schemas = np.unique(np.concatenate([np.unique(shard.schemas) for stream in inputs.training for shard in stream]))
+    tags = inputs.corpus.tags.iloc[schemas[schemas != NO_SCHEMA]]
+    tables = {"": tags}
+    if len(inputs.corpus.tasks) > 1:
+        tables |= {f"{task}/": of_task for task, of_task in tags.groupby("task")}
+    for prefix, table in tables.items():
+        for tag, values in table.dropna(axis=1, how="all").items():
+            if pd.api.types.is_numeric_dtype(values):
+                yield Record("trained_low", values.min(), symbol=f"{prefix}{tag}")
+                yield Record("trained_high", values.max(), symbol=f"{prefix}{tag}")
 
 
 def _single_steps(answerer: GreedyAnswerer, name: str, problems: Sequence[Example]) -> Iterator[Record]:
@@ -73,12 +109,12 @@ def _single_steps(answerer: GreedyAnswerer, name: str, problems: Sequence[Exampl
 
 def _by_tag(metric: str, right: Sequence[bool], test_set: str, problems: Sequence[Example]) -> Iterator[Record]:
     """Overall, and then as "length 5". With several tasks also as "task prove" and "prove/length 5"."""
+    tags = [problem.tags for problem in problems]
+    if test_set not in _MAIN_SETS:
+        yield from example_means(metric, right, test_set, rule=[one.get("rule") for one in tags])
+        return
     numbers, values = np.arange(len(problems)), np.array(right, float)
     yield from Means(numbers).records(metric, values, set=test_set)
-    tags: list[Tags] = [problem.tags for problem in problems]
-    if test_set not in ("test", "seen"):  # the further sets of the study's corpus
-        yield from Means(numbers, {"rule": [one.get("rule") for one in tags]}).records(metric, values, set=test_set)
-        return
     has_several_tasks = len({one.get("task") for one in tags}) > 1
     for tag in dict.fromkeys(tag for one in tags for tag in one):
         labels = [f"{tag} {one[tag]}" if tag in one else None for one in tags]
@@ -90,16 +126,18 @@ def _by_tag(metric: str, right: Sequence[bool], test_set: str, problems: Sequenc
             yield from Means(numbers, {"symbol": within_task}).records(metric, values, set=test_set)
 
 
-def _completions(step: int, test_set: str, problems: Sequence[Example], made: Sequence[Attempt]) -> pa.Table:
+def _completions(subject: Subject, test_set: str, problems: Sequence[Example], made: Sequence[Attempt]) -> pa.Table:
     """`completion` has a line for each step's answer, and `last_prompt` is the prompt of the last."""
-    rows = []
+    exam, rows = subject.material.exam, []
     for problem, (outcome, turns) in zip(problems, made, strict=True):
-        row = {"step": step, "set": test_set, "prompt": problem.prompt}
-        row["completion"] = "\n".join(answer for _, answer in turns)
+        completion = "\n".join(answer for _, answer in turns)
+        row = {"step": subject.step, "set": test_set, "prompt": problem.prompt, "completion": completion}
         row["reference"] = "\n".join(one.answer for one in steps_of(problem))
         if problem.steps:
             row["last_prompt"] = turns[-1][0] if turns else problem.prompt
-        row |= {"is_right": outcome.is_right, "kind": outcome.kind, **outcome.details}
+        row |= {"is_right": outcome.is_right, "kind": outcome.kind, **exam.details, **outcome.details}
+        if subject.step >= subject.material.final_step and not outcome.is_right and outcome != TOO_LONG:
+            row |= exam.explain(problem, completion)
         rows.append(row | {f"tag {tag}" if tag in row else tag: value for tag, value in problem.tags.items()})
     columns = dict.fromkeys(name for row in rows for name in row)
     return pa.table({name: [row.get(name) for row in rows] for name in columns})

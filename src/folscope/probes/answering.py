@@ -16,7 +16,7 @@ from folscope.tasks.definition import Example, Judge, Outcome
 from folscope.text.alignment import Encoded
 from folscope.text.tokenizer import Codec
 
-TOO_LONG = Outcome(False, "too long")  # the prompt does not fit in the context
+TOO_LONG = Outcome(False, "too long")  # the problem does not fit in the context, or the answer never ends
 _AT_ONCE = 128
 _SPARE_TOKENS = 16  # an answer is cut at twice the length of its reference, and so many more
 
@@ -79,25 +79,30 @@ class TeacherForced(NamedTuple):
 
 
 class GreedyAnswerer:
-    """`references` has the expected answer to some prompts. `tidy` cuts what a model writes down to its answer."""
+    """`references` has the expected answer to some prompts. `cut` gets those whose answer did not end.
+
+    An answer is one line. A model of `transformers` writes on within it, and `tidy` cuts that down to its answer.
+    """
 
     def __init__(
         self,
         predictor: Predictor,
         codec: Codec,
         references: Iterable[Example] = (),
-        tidy: Callable[[str], str] = lambda text: text.partition("\n")[0],
+        tidy: Callable[[str], str] = str,
     ) -> None:
         self.predictor = predictor
         self.codec = codec
         self.references = {example.prompt: example.answer for example in references}
-        self.tidy = tidy
+        self.writes_on = isinstance(predictor, HFPredictor)
+        self.tidy = tidy if self.writes_on else str
+        self.cut: set[str] = set()
         self._forced: dict[str, TeacherForced | None] = {}
         self._answers: dict[str, str | None] = {}
 
     def answers(self, prompts: Sequence[str]) -> dict[str, str | None]:
         """Decoding waits until no prompt can be answered without it, so that it comes in few and large batches."""
-        if not isinstance(self.predictor, HFPredictor):  # such a model writes on after its answer
+        if not self.writes_on:
             with_reference = [prompt for prompt in prompts if prompt in self.references]
             for prompt, forced in zip(with_reference, self.teacher_forced(with_reference), strict=True):
                 if forced and forced.is_greedy.all():
@@ -135,23 +140,27 @@ class GreedyAnswerer:
     def _decode(self, prompts: Sequence[str]) -> None:
         context = self.predictor.context
         ids = dict(zip(prompts, self.codec.encode([self.codec.as_prompt(prompt) for prompt in prompts]), strict=True))
+        references = self.codec.encode([self.references.get(prompt, "") for prompt in prompts])
+        limits = {}
+        for prompt, reference in zip(prompts, references, strict=True):
+            room = 2 * len(reference) or (len(ids[prompt]) if self.writes_on else context)
+            if len(ids[prompt]) + len(reference) < context:
+                limits[prompt] = min(context, len(ids[prompt]) + room + _SPARE_TOKENS)
         self._answers |= dict.fromkeys(prompts)
-        written = {prompt: ids[prompt] + self._known_start(prompt) for prompt in prompts if len(ids[prompt]) < context}
+        written = {prompt: ids[prompt] + self._known_start(prompt) for prompt in limits}
         unended = [prompt for prompt, tokens in written.items() if not tokens or tokens[-1] not in self.codec.ends]
         unended.sort(key=lambda prompt: len(written[prompt]))
         for first in range(0, len(unended), _AT_ONCE):
             batch = unended[first : first + _AT_ONCE]
-            limits = [min(context, len(ids[prompt]) + self._room(prompt)) for prompt in batch]
-            starts = [written[prompt] for prompt in batch]
-            written |= zip(batch, complete(self.predictor, starts, limits, self.codec), strict=True)
+            starts, stops = [written[prompt] for prompt in batch], [limits[prompt] for prompt in batch]
+            written |= zip(batch, complete(self.predictor, starts, stops, self.codec), strict=True)
         texts = self.codec.decode(tokens[len(ids[prompt]) :] for prompt, tokens in written.items())
-        self._answers |= {prompt: self.tidy(text).strip() for prompt, text in zip(written, texts, strict=True)}
+        for (prompt, tokens), text in zip(written.items(), texts, strict=True):
+            answer = self.tidy(text.partition("\n")[0])
+            self._answers[prompt] = answer.strip()
+            if len(tokens) >= limits[prompt] and answer == text:
+                self.cut.add(prompt)
 
     def _known_start(self, prompt: str) -> list[int]:
         forced = self._forced.get(prompt)
         return forced.greedy_start if forced else []
-
-    def _room(self, prompt: str) -> int:
-        if prompt not in self.references:
-            return self.predictor.context
-        return 2 * len(self.codec.encode([self.references[prompt]])[0]) + _SPARE_TOKENS

@@ -13,6 +13,15 @@ from folscope.probes.subject import ProbeInputs, Subject
 from folscope.store.records import Record
 
 SEQUENCES, LENGTH, REPEATS = 10, 25, 4
+# A head has a circuit once it is above both this and every untrained head.
+THRESHOLDS = {
+    "ov_positivity": 0.5,
+    "ov_positivity_trained": 0.5,
+    "qk_positivity": 0.5,
+    "prefix_matching": 0.2,
+    "previous_token": 0.3,
+    "copying": 0.0,
+}
 _UNTRAINED_HEADS = 100
 _ROWS_AT_ONCE = 8192
 

@@ -101,7 +101,11 @@ def built_in(sets: Mapping[str, SetDescription]) -> dict[str, Declaration]:
         ),
         "conclusions": Declaration({"accuracy": _share("accuracy of conclusions")}, analysed="overall"),
         "completions": Declaration(
-            {"correct": _share("correct completions"), "share": Metric(label="completions", unit="share")},
+            {
+                "accuracy": _share("accuracy"),
+                "correct": _share("correct completions"),
+                "share": Metric(label="completions", unit="share"),
+            },
             analysed="overall",
         ),
         "contrasts": Declaration({"accuracy": _share("accuracy on contrasts", chance=0.5)}, analysed="overall"),

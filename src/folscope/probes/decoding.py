@@ -1,12 +1,10 @@
 """Greedy decoding."""
 
-import re
 from collections.abc import Sequence
 from typing import cast
 
 import torch
 
-from folscope.logic.english.wordings import fixed
 from folscope.model.gpt import GPT, Cache
 from folscope.probes.predictors import GPTPredictor, HFPredictor, Predictor
 from folscope.text.tokenizer import Codec
@@ -70,14 +68,3 @@ def _in_step(
         if done.all():
             break
     return [[token for token in row[1:] if token not in (*codec.ends, _UNWRITTEN)] for row in rows.tolist()]
-
-
-def first_statement(text: str, prompt: str, rambles: bool) -> str:
-    """A model that was not trained on single statements writes on, so its English is cut before the first sentence
-    that does not go on with the conclusion."""
-    text = text.partition("\n")[0].strip()
-    if not rambles:
-        return text
-    links = "|".join(re.escape(link) for level in ("also", "thence", "equivalently") for link in fixed(level))
-    stop = re.compile(rf"\. (?!{links})", re.IGNORECASE).search(text, len(prompt))
-    return text[: stop.start() + 1] if stop else text

@@ -4,8 +4,9 @@ Matrices act on row vectors. A norm's gain is folded into the weights beside it,
 """
 
 import copy
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
@@ -15,7 +16,7 @@ from torch import Tensor, nn
 from folscope.errors import InputError
 from folscope.model import hf
 from folscope.model.gpt import GPT, initialised
-from folscope.model.hooks import activations
+from folscope.model.hooks import Hook, activations, hooked
 
 LLAMA_FAMILY = ("llama", "mistral", "smollm3", "qwen2", "qwen3", "olmo", "olmo2", "olmo3")
 _OUTPUT_NAMES = ("o_proj", "out_proj", "c_proj", "dense")
@@ -54,7 +55,6 @@ class OurHeads:
     def __init__(self, model: GPT) -> None:
         self.model = model
         self.layers, self.heads, self.vocabulary = model.config.layers, model.config.heads, model.config.vocabulary
-        self.outputs: list[nn.Module] = [block.attention.out for block in model.layers]
 
     @property
     def weights(self) -> Weights | None:
@@ -78,6 +78,9 @@ class OurHeads:
         names = [(f"blocks.{layer}.attn.hook_pattern", f"blocks.{layer}.attn.hook_z") for layer in range(self.layers)]
         kept = activations(self.model, ids, chain(*names))
         return (Attended(kept[pattern].double(), kept[z].double().transpose(1, 2)) for pattern, z in names)
+
+    def hooked(self, hooks: dict[str, Hook]) -> AbstractContextManager[None]:
+        return hooked(self.model, hooks)
 
     def untrained(self, seed: int) -> "OurHeads":
         return OurHeads(initialised(self.model.config, seed).to(self.model.device).eval())
@@ -155,6 +158,21 @@ class TheirHeads:
             by_head = mixed[layer].double().unflatten(-1, (self.heads, -1)).transpose(1, 2) if mixed else None
             yield Attended(attention.double(), by_head)
 
+    @contextmanager
+    def hooked(self, hooks: dict[str, Hook]) -> Iterator[None]:
+        """Their only named point is each layer's `hook_z`, which is what its output matrix reads."""
+        if len(self.outputs) != self.layers:
+            raise InputError("Heads cannot be knocked out in this model: no output matrix was found in each layer.")
+
+        def on_input(hook: Any, _: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor]:
+            return (hook(inputs[0].unflatten(-1, (self.heads, -1))).flatten(-2),)
+
+        with ExitStack() as handles:
+            for layer, output in enumerate(self.outputs):
+                if hook := hooks.get(f"blocks.{layer}.attn.hook_z"):
+                    handles.enter_context(output.register_forward_pre_hook(partial(on_input, hook)))
+            yield
+
     def untrained(self, seed: int) -> "TheirHeads":
         """With only as many layers as give a hundred heads, so that it takes little memory."""
         config = copy.deepcopy(self.model.config)
@@ -187,18 +205,15 @@ def heads_of(model: Any) -> Heads:
     return TheirHeads(model)
 
 
-@contextmanager
-def silenced(heads: Heads, numbers: list[int]) -> Iterator[None]:
-    """With these heads' outputs set to zero. Heads are numbered across layers."""
-    if len(heads.outputs) != heads.layers:
-        raise InputError("Heads cannot be knocked out in this model: no output matrix was found in each layer.")
-    kept = torch.ones(heads.layers * heads.heads, 1, device=heads.model.device)
-    kept[numbers] = 0
-    with ExitStack() as hooks:
-        for output, mask in zip(heads.outputs, kept.split(heads.heads), strict=True):
+def silencing(heads: Heads, numbers: Sequence[int]) -> dict[str, Hook]:
+    """The hooks that set these heads' outputs to zero. Heads are numbered across layers."""
+    is_silent = torch.zeros(heads.layers * heads.heads, 1, dtype=torch.bool, device=heads.model.device)
+    is_silent[list(numbers)] = True
+    return {
+        f"blocks.{layer}.attn.hook_z": partial(Tensor.masked_fill, mask=mask, value=0)  # [batch, time, head, width]
+        for layer, mask in enumerate(is_silent.split(heads.heads))
+    }
 
-            def masked(_: nn.Module, inputs: tuple[Tensor], mask: Tensor = mask) -> tuple[Tensor]:
-                return ((inputs[0].unflatten(-1, (len(mask), -1)) * mask).flatten(-2),)
 
-            hooks.enter_context(output.register_forward_pre_hook(masked))
-        yield
+def silenced(heads: Heads, numbers: Sequence[int]) -> AbstractContextManager[None]:
+    return heads.hooked(silencing(heads, numbers))

@@ -1,8 +1,8 @@
 """A probe is run so that nothing it does can reach training, or another probe."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ import torch
 
 from folscope.model.fast import accelerated
 from folscope.model.gpt import GPT, with_weights
+from folscope.model.hooks import Hook, hooked
 from folscope.probes.interface import Measure
 from folscope.probes.subject import Subject
 
@@ -30,8 +31,14 @@ _SETTINGS: list[tuple[Any, Any]] = [
 ]
 
 
-def measured(measure: Measure, subject: Subject, gradients: bool = False, is_users: bool = False) -> list[Any]:
-    """On a copy of the model, without dropout. Gradients are off unless they are asked for.
+def measured(
+    measure: Measure,
+    subject: Subject,
+    gradients: bool = False,
+    is_users: bool = False,
+    hooks: Mapping[str, Hook] | None = None,
+) -> list[Any]:
+    """On a copy of the model, with any `hooks` and without dropout. Gradients are off unless they are asked for.
 
     A model of `transformers` is not being trained, and may be large, so only a user's probe gets a copy of it.
     """
@@ -42,7 +49,8 @@ def measured(measure: Measure, subject: Subject, gradients: bool = False, is_use
     elif is_users:
         model = copy.deepcopy(model)
     precision = torch.autocast("cpu", torch.bfloat16, enabled=subject.material.cpu_bf16 and not is_users)
-    with _restoring(subject.predictor.device), torch.set_grad_enabled(gradients), precision:
+    intervention = hooked(model, hooks) if hooks else nullcontext()
+    with _restoring(subject.predictor.device), torch.set_grad_enabled(gradients), precision, intervention:
         return list(measure(replace(subject, model=model)))
 
 

@@ -1,12 +1,12 @@
 """What repeated names cost when heads are silenced."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from functools import cache
 
 import numpy as np
 
 from folscope.probes import circuits
-from folscope.probes.declared import CIRCUITS
-from folscope.probes.heads import Heads, silenced
+from folscope.probes.heads import silenced
 from folscope.probes.loss import EncodedSet
 from folscope.probes.means import Means
 from folscope.probes.predictors import predictor_of
@@ -16,59 +16,49 @@ from folscope.store.records import Record
 
 _EXAMPLES, _CONTROLS = 100, 3
 _ONE_HEAD_IN = 24
-
-
-def _symbol_losses(heads: Heads, test_set: EncodedSet, numbers: Sequence[int] | np.ndarray) -> np.ndarray:
-    """Without these heads."""
-    with silenced(heads, list(numbers)):
-        return test_set.per_symbol(test_set.scorer.losses(predictor_of(heads.model)))
-
-
-def _test_set(subject: Subject) -> EncodedSet:
-    material, name = subject.material, subject.material.main_set
-    return material.once("knockout", lambda: EncodedSet(name, material.examples(name)[:_EXAMPLES], subject))
+_MOST_ALONE = 48  # heads. Of a larger model, only the top ones are silenced one by one
 
 
 def measure(subject: Subject) -> Iterator[Record]:
-    """The top heads by each measure of attention, against as many other heads."""
-    model, test_set = subject.heads, _test_set(subject)
-    later = test_set.shares.symbol == "later_mention"
-    means = Means(test_set.shares.owner[later])
-    intact = _symbol_losses(model, test_set, [])
+    """The top heads by each measure of attention against as many others, each head alone, and the induction heads."""
+    inputs, model, name = subject.material, subject.heads, subject.material.main_set
+    test_set = inputs.once("knockout", lambda: EncodedSet(name, inputs.examples(name)[:_EXAMPLES], subject))
+    counted = {
+        "later_mention_rise": test_set.shares.symbol == "later_mention",
+        **dict.fromkeys(
+            ["repeated_predicate_rise", "induction_heads_rise"], name_roles(test_set) == REPEATED_PREDICATE
+        ),
+    }
 
-    def rise(losses: np.ndarray, cause: str) -> Iterator[Record]:
-        return means.records("later_mention_rise", (losses - intact)[later], set=test_set.name, symbol=cause)
+    @cache
+    def losses_without(*numbers: int) -> np.ndarray:
+        with silenced(model, numbers):
+            return test_set.per_symbol(test_set.scorer.losses(predictor_of(model.model)))
 
-    scores = circuits.from_attention(model, circuits.random_sequences(subject.material, subject.predictor.context))
-    heads = model.layers * model.heads
-    count = max(1, heads // _ONE_HEAD_IN)
-    tops = {metric: values.mean(-1).flatten().topk(count).indices.numpy() for metric, values in scores.items()}
+    def rise(metric: str, choices: Iterable[Iterable[int]], **fields: str | int) -> Iterator[Record]:
+        """The mean over some choices of heads."""
+        rises = np.mean([losses_without(*sorted(numbers)) for numbers in choices], 0) - losses_without()
+        return Means(test_set.shares.owner[counted[metric]]).records(metric, rises[counted[metric]], set=name, **fields)
+
+    attended = circuits.from_attention(model, circuits.random_sequences(inputs, subject.predictor.context))
+    scores = {metric: values.mean(-1).flatten() for metric, values in attended.items()}  # each [head], across layers
+    heads = np.arange(model.layers * model.heads)
+    count = max(1, len(heads) // _ONE_HEAD_IN)
+    tops = {metric: values.topk(count).indices.numpy() for metric, values in scores.items()}
     for metric, top in tops.items():
-        yield from rise(_symbol_losses(model, test_set, top), metric)
+        yield from rise("later_mention_rise", [top], symbol=metric)
         for number in top:
             layer, head = divmod(int(number), model.heads)
-            yield Record("knocked_out", 1, test_set.name, symbol=metric, layer=layer, head=head)
-
-    others = np.setdiff1d(np.arange(heads), list(tops.values()))
+            yield Record("knocked_out", 1, name, symbol=metric, layer=layer, head=head)
+    others = np.setdiff1d(heads, list(tops.values()))
     if len(others) >= count:
         rng = np.random.default_rng(0)
-        controls = [_symbol_losses(model, test_set, rng.choice(others, count, replace=False)) for _ in range(_CONTROLS)]
-        yield from rise(np.mean(controls, 0), "other heads")
+        controls = [rng.choice(others, count, replace=False) for _ in range(_CONTROLS)]
+        yield from rise("later_mention_rise", controls, symbol="other heads")
 
-
-def measure_each_head(subject: Subject) -> Iterator[Record]:
-    """On repeated predicates: every head alone, and the induction heads together, as one may stand in for another."""
-    model, test_set = subject.heads, _test_set(subject)
-    repeated = name_roles(test_set) == REPEATED_PREDICATE
-    means = Means(test_set.shares.owner[repeated])
-    intact = _symbol_losses(model, test_set, [])
-    for number in range(model.layers * model.heads):
-        layer, head = divmod(number, model.heads)
-        rises = (_symbol_losses(model, test_set, [number]) - intact)[repeated]
-        yield from means.records("repeated_predicate_rise", rises, set=test_set.name, layer=layer, head=head)
-
-    scores = circuits.from_attention(model, circuits.random_sequences(subject.material, subject.predictor.context))
-    induction_heads = np.flatnonzero(scores["prefix_matching"].mean(-1).flatten() > CIRCUITS["prefix_matching"])
-    if len(induction_heads):
-        rises = (_symbol_losses(model, test_set, induction_heads) - intact)[repeated]
-        yield from means.records("induction_heads_rise", rises, set=test_set.name)
+    for number in heads if len(heads) <= _MOST_ALONE else np.setdiff1d(heads, others):
+        layer, head = divmod(int(number), model.heads)
+        yield from rise("repeated_predicate_rise", [[number]], layer=layer, head=head)
+    induction_heads = np.flatnonzero(scores["prefix_matching"] > circuits.THRESHOLDS["prefix_matching"])
+    if len(induction_heads):  # together, as one may stand in for another
+        yield from rise("induction_heads_rise", [induction_heads])

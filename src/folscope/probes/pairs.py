@@ -1,6 +1,10 @@
-"""How often a valid statement is more probable than its invalid twin. A tie counts a half."""
+"""The one forced choice: how often a valid statement is more probable than its invalid twin. A tie counts a half.
 
-from collections.abc import Iterator
+A minimal pair is one such choice. A contrast is two that swap conclusions, so that only a model which reads the
+premises can score over a half.
+"""
+
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -11,28 +15,27 @@ from folscope.probes.trigram import trigram
 from folscope.store.records import Record
 
 _TIE = 1e-9
-
-
-def wins(test_set: EncodedSet, losses: np.ndarray) -> np.ndarray:
-    """For each pair, from each token's loss."""
-    valid, invalid = test_set.per_example(losses).reshape(-1, 2).T
-    return np.where(abs(valid - invalid) < _TIE, 0.5, valid < invalid)
-
-
-def _accuracy(metric: str, test_set: EncodedSet, losses: np.ndarray) -> Iterator[Record]:
-    edited = test_set.examples[1::2]
-    rules, edits = [example.rule for example in edited], [example.edit for example in edited]
-    return example_means(metric, wins(test_set, losses), test_set.name, rule=rules, symbol=edits)
+_CHOICES = {"pairs": 1, "contrasts": 2}  # that make one test item, by the family of the set
 
 
 def measure(subject: Subject) -> Iterator[Record]:
-    for name in subject.material.sets_of("pairs"):
-        test_set = encoded_set(subject, name)
-        yield from _accuracy("accuracy", test_set, test_set.scorer.losses(subject.predictor))
+    return _wins("accuracy", subject, lambda test_set: test_set.scorer.losses(subject.predictor))
 
 
 def baseline(subject: Subject) -> Iterator[Record]:
     if model := trigram(subject.material):
-        for name in subject.material.sets_of("pairs"):
+        yield from _wins("trigram_accuracy", subject, lambda test_set: model.losses(test_set.encoded))
+
+
+def _wins(metric: str, subject: Subject, losses_of: Callable[[EncodedSet], np.ndarray]) -> Iterator[Record]:
+    for name, about in subject.material.sets.items():
+        if choices := _CHOICES.get(about.family):
             test_set = encoded_set(subject, name)
-            yield from _accuracy("trigram_accuracy", test_set, model.losses(test_set.encoded))
+            losses = losses_of(test_set)  # [token]
+            if test_set.in_conclusion.any():  # twins share their premises
+                losses = losses * test_set.in_conclusion
+            valid, invalid = test_set.per_example(losses).reshape(-1, 2).T
+            wins = np.where(abs(valid - invalid) < _TIE, 0.5, valid < invalid).reshape(-1, choices).mean(1)  # [item]
+            edited = test_set.examples[1 :: 2 * choices]
+            rules, edits = [example.rule for example in edited], [example.edit for example in edited]
+            yield from example_means(metric, wins, name, rule=rules, symbol=edits)

@@ -9,11 +9,7 @@ from folscope.errors import InputError
 from folscope.probes import (
     accuracy,
     circuits,
-    completions,
-    conclusions,
-    contrasts,
     dyck_loss,
-    generation,
     knockout,
     loss,
     nesting,
@@ -22,34 +18,31 @@ from folscope.probes import (
     samples,
 )
 from folscope.probes.interface import OPTIONS, Probe
+from folscope.store.retired_probes import refuse_retired
 
 BUILT_IN = {
     probe.name: probe
     for probe in [
         Probe("loss", loss.measure, loss.baseline, needs="statements"),
-        Probe("accuracy", accuracy.measure, accuracy.baseline, needs="corpus", details=("completions",)),
+        Probe("accuracy", accuracy.measure, accuracy.baseline, needs="statements", details=("completions",)),
         Probe("roles", roles.measure, needs="statements", needs_logic=True),
-        Probe("conclusions", conclusions.measure, needs="corpus", family="conclusions", needs_logic=True),
         Probe(
             "completions",
-            completions.measure,
+            accuracy.measure_further_sets,
             needs="corpus",
             family="conclusions",
             skips_step_0=True,
             needs_logic=True,
             details=("completions",),
         ),
-        Probe("contrasts", contrasts.measure, needs="corpus", family="contrasts", needs_logic=True),
         Probe("nesting", nesting.measure, nesting.baseline, needs="corpus", family="nesting", needs_logic=True),
         Probe("dyck", dyck_loss.measure, dyck_loss.baseline, needs="corpus", needs_logic=True),
         Probe(
             "dyck-controls", dyck_loss.measure_controls, dyck_loss.baseline_controls, needs="corpus", needs_logic=True
         ),
         Probe("pairs", pairs.measure, pairs.baseline, needs="corpus", needs_logic=True),
-        Probe("generation", generation.measure, needs="statements", needs_logic=True),
         Probe("circuits", circuits.measure, circuits.baseline, reads_heads=True),
         Probe("knockout", knockout.measure, needs="statements", reads_heads=True, needs_logic=True),
-        Probe("ablation", knockout.measure_each_head, needs="statements", reads_heads=True, needs_logic=True),
         Probe(
             "samples",
             samples.measure,
@@ -66,6 +59,7 @@ FIRST_RELEASED = ("train", "loss", "dyck", "dyck-controls", "pairs", "generation
 def find(reference: Any) -> Probe:
     """A built-in probe's name, "FILE.py:function", or a function."""
     if extensions.is_built_in(reference):
+        refuse_retired(reference)
         if reference not in BUILT_IN:
             raise InputError(f'There is no probe "{reference}". {suggestion(reference, BUILT_IN)}')
         return BUILT_IN[reference]

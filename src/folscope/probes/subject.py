@@ -21,6 +21,7 @@ from folscope.store.evalset import EvalSet, Family, SetDescription, TextExample
 from folscope.store.shards import TokenStream
 from folscope.tasks.exam import Exam
 from folscope.tasks.lookup import exam_of
+from folscope.tasks.study_exam import with_statements
 from folscope.text.alignment import encode
 from folscope.text.tokenizer import Codec
 
@@ -37,6 +38,7 @@ class ProbeInputs:
     trained_tokens: Sequence[int] | None = None
     training: Sequence[TokenStream] = ()
     cpu_bf16: bool = False  # whether the built-in probes run the model in bf16, where it is on a CPU
+    final_step: int = 0  # of the run's plan. Details that cost much, such as counter-examples, are found only there
     make_exam: Callable[[], Exam] | None = None  # by default the corpus's, with no set `seen`
     _kept: dict[Hashable, Any] = field(default_factory=dict)
 
@@ -58,8 +60,13 @@ class ProbeInputs:
 
     @cached_property
     def exam(self) -> Exam:
-        assert self.corpus is not None
-        return self.make_exam() if self.make_exam else exam_of(self.corpus, (), lambda _: False)
+        exam = None
+        if self.corpus:
+            exam = self.make_exam() if self.make_exam else exam_of(self.corpus, (), lambda _: False)
+        if self.statements and not (self.corpus and self.corpus.tasks):
+            return with_statements(exam, self.statements)
+        assert exam is not None
+        return exam
 
     def examples(self, name: str) -> list[TextExample]:
         if name not in self.sets:

@@ -18,12 +18,11 @@ from folscope.logic.printer import Notation, show
 from folscope.logic.reader import is_english, read
 from folscope.logic.spellings import respelt
 from folscope.probes.answering import GreedyAnswerer
-from folscope.probes.decoding import complete, first_statement
-from folscope.probes.predictors import GPTPredictor
-from folscope.probes.subject import Subject
+from folscope.probes.predictors import predictor_of
 from folscope.progress import say
 from folscope.runs import asking_tasks
 from folscope.runs.model_series import Snapshots, series_of
+from folscope.tasks.study_exam import first_statement
 
 UNJUDGED = "unjudged"
 _ANYTHING = "a tautology holds."  # stands in for the conclusion, so that a question can be read
@@ -32,7 +31,7 @@ _ANYTHING = "a tautology holds."  # stands in for the conclusion, so that a ques
 class Answer(NamedTuple):
     """`prompt` is the question in the corpus's notation, and `conclusion` what the model wrote after it.
 
-    `verdict` is the prover's: valid, invalid, unknown or malformed. `kind` is as in the probe `completions`.
+    `verdict` is the prover's: valid, invalid, unknown or malformed. `kind` is as in the probe `accuracy`.
     """
 
     prompt: str
@@ -52,7 +51,7 @@ def ask(model: str | Path, question: str, step: int | None = None, notation: str
     models = series_of(str(model), [] if step is None else [step], [])
     if isinstance(models, Snapshots):
         models.run.snapshot(step)  # refuses the latest, if that is lost
-        if "task" in models.run.trained.identity:
+        if "corpus" not in models.run.trained.identity:
             return _of_task_model(models, question)
         usual = models.run.trained.identity["corpus"]["notation"]
     else:
@@ -66,24 +65,16 @@ def ask(model: str | Path, question: str, step: int | None = None, notation: str
         say("This model was not trained on English. For the formula, add --notation plain.")
 
     last = models.steps[-1]
-    subject = Subject(models.load(last), last, models.material(None))
-    predictor, codec = subject.predictor, subject.material.codec
-    (ids,) = codec.encode([codec.as_prompt(prompt)])
-    if len(ids) >= predictor.context:
-        raise InputError(
-            f"The question takes {len(ids):,} tokens, and the model's context holds {predictor.context:,}."
-        )
-    room = predictor.context if isinstance(models, Snapshots) else min(predictor.context, 2 * len(ids) + 16)
-    (text,) = codec.decode(complete(predictor, [ids], [room], codec))
-    text = first_statement(text, prompt, rambles=not isinstance(models, Snapshots))
-    kind, verdict, counter_example = judge(given, text)
-    return Answer(prompt, text[len(prompt) :].strip(), verdict, kind, counter_example, last)
+    answerer = GreedyAnswerer(predictor_of(models.load(last)), models.material(None).codec, tidy=first_statement)
+    conclusion = asking_tasks.answer_to(answerer, prompt)
+    kind, verdict, counter_example = judge(given, f"{prompt} {conclusion}")
+    return Answer(prompt, conclusion, verdict, kind, counter_example, last)
 
 
 def _of_task_model(models: Snapshots, question: str) -> Answer:
     """A user's task has no prover to judge an answer, so the model's is given as it is."""
     last, tasks = models.steps[-1], models.run.trained.identity["task"]
-    answerer = GreedyAnswerer(GPTPredictor(models.load(last)), models.material(None).codec)
+    answerer = GreedyAnswerer(predictor_of(models.load(last)), models.material(None).codec)
     if not {"prove", "conclude", "simplify"}.intersection(tasks):
         return Answer(question, asking_tasks.answer_to(answerer, question), UNJUDGED, "", "", last)
     prompt, given = _checked_prompts(question, "plain")

@@ -1,6 +1,6 @@
 """Probes applied to a model, and their results stored. What is already stored is not measured again."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -10,6 +10,7 @@ from folscope.analysis.curves import BASELINE
 from folscope.config import extensions
 from folscope.errors import InputError
 from folscope.model import weights
+from folscope.model.hooks import Hook
 from folscope.model.products import CPU_HAS_BF16
 from folscope.probes.interface import Probe
 from folscope.probes.isolation import measured
@@ -31,6 +32,7 @@ def material_of(run: RunFolder, corpus: Corpus | None, tasks: Sequence[Any] = ()
     cpu_bf16 = CPU_HAS_BF16 and run.trained.identity["probes"].get("precision") == "native"
     codec = Codec.load(run.path / TOKENIZER)
     material = ProbeInputs(codec, corpus, None, read_json(run.path / TRAINED_TOKENS), (), cpu_bf16)
+    material.final_step = run.trained.config.train.steps
     if corpus and run.trained_on(corpus):
         material.training = list(run.streams(corpus).values())
         material.make_exam = lambda: exam_of(corpus, tasks, was_trained_in(run, corpus))
@@ -51,11 +53,11 @@ def measure(folder: RunFolder, probe: Probe, subject: Subject, again: bool = Fal
     folder.record(probe.name, subject.step, [record for record in results if isinstance(record, Record)])
 
 
-def results_of(probe: Probe, subject: Subject) -> list[Record | Details]:
+def results_of(probe: Probe, subject: Subject, hooks: Mapping[str, Hook] | None = None) -> list[Record | Details]:
     if not probe.code:
-        return measured(probe.measure, subject, probe.gradients)
+        return measured(probe.measure, subject, probe.gradients, hooks=hooks)
     with extensions.blamed(f'The probe "{probe.name}" failed at step {subject.step:,}'):
-        return _checked(measured(probe.measure, subject, probe.gradients, is_users=True))
+        return _checked(measured(probe.measure, subject, probe.gradients, is_users=True, hooks=hooks))
 
 
 def _checked(results: Iterable[object]) -> list[Record | Details]:

@@ -39,9 +39,12 @@ def batches_of(run: RunFolder, corpus: Corpus, further: Change | None = None) ->
 
 
 def was_trained_in(run: RunFolder, corpus: Corpus) -> Callable[[Example], bool]:
-    """Whether a training problem is in the run's batches. They are read only if they leave much of the corpus out."""
+    """Whether a training problem is in the run's planned batches, so that a stop changes nothing.
+
+    They are read only if they leave much of the corpus out.
+    """
     info, codec = run.trained, codec_of(corpus)
-    last, batch = info.config.train.last_step, info.config.train.model_dump()["batch"]
+    last, batch = info.config.train.steps, info.config.train.model_dump()["batch"]
     tokens = rows_used(info.curriculum, batch, last)[CORPUS] * info.config.model.context
     if tokens >= _NEARLY_ALL * corpus.manifest["tokens"] and not info.lineage:
         return lambda _: True
