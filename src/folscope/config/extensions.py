@@ -106,7 +106,7 @@ def _is_users(file: str) -> bool:
     return not file.startswith("<frozen") and not any(Path(file).is_relative_to(folder) for folder in _LIBRARIES)
 
 
-def definition_hash(function: Callable[..., Any]) -> str:
+def definition_hash(function: object) -> str:
     """Of its code, and of the user's functions and values that it names. Comments and other functions do not count."""
     caches = _CACHES.setdefault(function, set()) if isinstance(function, FunctionType) else set()
     parts = _Definition(caches).of(function)

@@ -102,7 +102,7 @@ def _source_identity(source: Table) -> Table:
 
 
 def _branch_identity(branch: Table) -> Table:
-    changed = {}
+    changed: Table = {}
     for key, value in branch["set"].items():
         if key.startswith("sources."):
             changed[key] = _source_identity(value)
