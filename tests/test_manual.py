@@ -62,7 +62,7 @@ def test_each_command_and_flag_exists(page):
 
 @each_page
 def test_each_config_key_exists(page):
-    named = re.findall(r"(?:`|--set )((?:corpus|eval|model|train|probes|window|slurm)\.(?!py\b)[a-z_]+)\b", PAGES[page])
+    named = re.findall(r"(?:`|--set )((?:problems|corpus|eval|model|train|probes|window|slurm)\.(?!py\b)[a-z_]+)\b", PAGES[page])
     assert set(named) <= config_keys()
 
 
@@ -75,9 +75,11 @@ def test_the_reference_has_every_command_and_key():
 def test_the_tutorial_runs_at_a_tiny_size(small_laptop, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("runs").mkdir()
-    Path("runs/laptop").symlink_to(small_laptop)  # in place of `make run`
+    Path("runs/laptop").symlink_to(small_laptop)  # in place of its first command
     first_snapshot = open_run(small_laptop).steps[1]
     for words in commands_in("".join(BLOCK.findall(PAGES[ROOT / "docs/tutorial.md"]))):
+        if words[0] == "run":
+            continue
         if "--step" in words:
             words[words.index("--step") + 1] = first_snapshot
         tiny = {"sweep": [*SMALL_LAPTOP, "--jobs", 1], "why": ["--jobs", 1]}.get(words[0], [])
