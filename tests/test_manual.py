@@ -62,7 +62,9 @@ def test_each_command_and_flag_exists(page):
 
 @each_page
 def test_each_config_key_exists(page):
-    named = re.findall(r"(?:`|--set )((?:problems|corpus|eval|model|train|probes|window|slurm)\.(?!py\b)[a-z_]+)\b", PAGES[page])
+    named = re.findall(
+        r"(?:`|--set )((?:problems|corpus|eval|model|train|probes|window|slurm)\.(?!py\b)[a-z_]+)\b", PAGES[page]
+    )
     assert set(named) <= config_keys()
 
 

@@ -48,10 +48,6 @@ class CorpusConfig(Section):
         return self
 
     @property
-    def is_english(self) -> bool:
-        return self.notation == "english"
-
-    @property
     def signs(self) -> Notation:
         """The notation of the schemas. English is written from plain ones."""
         return "plain" if self.notation == "english" else self.notation

@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 
 from folscope import deadline
 from folscope.config.config_files import DOWNLOAD
-from folscope.corpus import translating
 from folscope.corpus.filling import Filler
 from folscope.corpus.inventory import inventory
 from folscope.corpus.lexicon import Lexicon, files, lexicon
@@ -24,13 +23,10 @@ from folscope.corpus.schema import Schema
 from folscope.corpus.written import statements_file, written_schemas
 from folscope.errors import InputError
 from folscope.logic.printer import show
-from folscope.progress import say, track
+from folscope.progress import track
 from folscope.store import contents
 from folscope.store.corpus_folder import (
     DESCRIPTIONS,
-    ENGLISH_FORMAT,
-    FORMULAS,
-    FORMULAS_FORMAT,
     SCHEMAS,
     SETS,
     SHARDS,
@@ -45,13 +41,13 @@ from folscope.store.files import (
 )
 from folscope.store.shards import TokenStream, has_shard, read_shard, shard_files, token_type, write_shard
 from folscope.tasks.lookup import STUDY_CORPUS
+from folscope.tasks.notations import NOTATIONS
 from folscope.testsets import outside
 from folscope.testsets.contrast_sets import without_trained_twins
 from folscope.testsets.dyck_sets import dyck_sets
-from folscope.testsets.english_sets import english_sets
 from folscope.testsets.generated import generated_sets, test_schemas
 from folscope.testsets.sizes import EvalConfig
-from folscope.text.tokenizer import Codec, english_codec, gpt2_codec, logic_codec
+from folscope.text.tokenizer import Codec, gpt2_codec
 
 _SCHEMAS_FOR_WORKERS = 5000  # below this, starting processes costs more than it saves
 
@@ -75,7 +71,7 @@ class StudyRecipe:
 
     @property
     def format(self) -> int:
-        return ENGLISH_FORMAT if self.config.is_english else FORMULAS_FORMAT
+        return NOTATIONS[self.config.notation].format
 
     @property
     def tokens(self) -> int:
@@ -88,7 +84,7 @@ class StudyRecipe:
     @property
     def bytes_on_disk(self) -> int:
         """Tokens, an index entry for about every 50 of them, and the schemas."""
-        tokens = self.tokens * (2 if self.config.is_english else 1)  # English is stored as formulas too
+        tokens = self.tokens * len(NOTATIONS[self.config.notation].shard_folders)
         return int(tokens * (token_type(self.vocabulary).itemsize + 0.16)) + 60 * self.config.random_schemas
 
     @property
@@ -123,16 +119,14 @@ def _read_inputs(config: CorpusConfig, tests: EvalConfig) -> _Inputs:
     if tests.logicbench:
         sets.append(outside.logicbench_set(tests.logicbench, tests.sizes(config.tokens).examples, config.seed))
     written = written_schemas(config.written, rules, config.signs, notes, words.untrained) if config.written else []
-    if config.is_english and config.lexicon:
-        notes.append(f'{config.lexicon}: a word that is not built in is said as "has the property WORD".')
+    notation = NOTATIONS[config.notation]
+    notes += notation.notes(config)
     if config.tokenizer_file:
         codec = Codec.load(config.tokenizer_file)
     elif config.tokenizer == "gpt2":
         codec = gpt2_codec()
-    elif config.is_english:
-        codec = english_codec(*translating.english_words(words), config.vocabulary)
     else:
-        codec = logic_codec(words.words, config.vocabulary)
+        codec = notation.codec(words, config.vocabulary)
     return _Inputs(rules, words, codec, written, sets, notes)
 
 
@@ -155,7 +149,7 @@ def _identity(config: CorpusConfig, tests: EvalConfig) -> dict[str, Any]:
 
 
 def _write(config: CorpusConfig, tests: EvalConfig, inputs: _Inputs, folder: Path) -> dict[str, Any]:
-    seed = config.seed or 0
+    notation, seed = NOTATIONS[config.notation], config.seed or 0
     sizes = tests.sizes(config.tokens)
     write_text(folder / TOKENIZER, inputs.codec.tokenizer.to_str())
 
@@ -163,18 +157,11 @@ def _write(config: CorpusConfig, tests: EvalConfig, inputs: _Inputs, folder: Pat
     if not contents.is_whole(folder / SCHEMAS):
         deadline.reached("The corpus's schemas were being proved, which must fit in one call.")
         table = inventory(config, inputs.mixture, inputs.written, test_schemas(config, tests), workers)
-        table = translating.with_too_deep_marked(table) if config.is_english else table
+        table = notation.with_unusable_marked(table)
         with atomic(folder / SCHEMAS) as partial:
             pq.write_table(table, partial, compression="zstd")
     filler = Filler(pq.ParquetFile(folder / SCHEMAS).read().combine_chunks(), inputs.lexicon, inputs.codec)
-    too_deep = translating.too_deep_counts(filler.schemas)
-    if config.is_english:
-        rules = translating.sayable(inputs.mixture, filler.schemas)
-        lengths = translating.english_lengths(filler, list(rules.shares), seed)
-        counts = ", ".join(f"{rule} {count:,}" for rule, count in too_deep.items()) or "none"
-        say(f"Schemas left out as too deep to say in English: {counts}.")
-    else:
-        rules, lengths = inputs.mixture, filler.expected_lengths()
+    rules, lengths = notation.mixture_and_lengths(inputs.mixture, filler, seed)
     plan = quotas(filler.schemas, lengths, rules.shares, config.tokens)
     _check_pieces(filler, config)
 
@@ -194,9 +181,9 @@ def _write(config: CorpusConfig, tests: EvalConfig, inputs: _Inputs, folder: Pat
         finally:
             pool.shutdown(cancel_futures=True)
 
-    formulas = TokenStream(folder / (FORMULAS if config.is_english else SHARDS), shards)
+    formulas = TokenStream(folder / notation.shard_folders[0], shards)
     sets = [without_trained_twins(eval_set, inputs.codec, formulas) for eval_set in sets]
-    sets = [*(english_sets(sets, seed) if config.is_english else sets), *inputs.outside]
+    sets = [*notation.test_sets(sets, seed), *inputs.outside]
     sets += dyck_sets(seed, sizes.dyck_strings, tests.dyck_types, tests.dyck_depths, inputs.lexicon.trained[0])
     sets = [eval_set for eval_set in sets if eval_set.examples]
     for eval_set in sets:
@@ -214,7 +201,7 @@ def _write(config: CorpusConfig, tests: EvalConfig, inputs: _Inputs, folder: Pat
         "sets": {eval_set.name: len(eval_set.examples) for eval_set in sets},
         "files": checksums | {name: sha256(folder / name) for name in others},
     }
-    return manifest | ({"too_deep": too_deep} if config.is_english else {})
+    return manifest | notation.for_manifest(filler)
 
 
 def _check_pieces(filler: Filler, config: CorpusConfig) -> None:
@@ -228,14 +215,14 @@ def _check_pieces(filler: Filler, config: CorpusConfig) -> None:
 def _shard(
     filler: Filler, plan: list[Quota], config: CorpusConfig, folder: Path, number: int, shards: int
 ) -> dict[str, str]:
-    places = [FORMULAS, SHARDS] if config.is_english else [SHARDS]
+    notation = NOTATIONS[config.notation]
+    places = notation.shard_folders
     if not all(has_shard(folder / place, number) for place in places):
         rng = np.random.default_rng([config.seed or 0, 1, number])
         schemas = rng.permutation(np.concatenate([quota.in_shard(number, shards) for quota in plan]))
         draw = filler.draw(rng, schemas, withheld=False)
-        write_shard(folder / places[0], number, *filler.tokens(draw), draw.schemas)
-        if config.is_english:
-            write_shard(folder / SHARDS, number, *translating.english_tokens(filler, draw, rng), draw.schemas)
+        for place, (tokens, lengths) in zip(places, notation.tokens(filler, draw, rng), strict=True):
+            write_shard(folder / place, number, tokens, lengths, draw.schemas)
     return {f"{place}/{path.name}": sha256(path) for place in places for path in shard_files(folder / place, number)}
 
 
