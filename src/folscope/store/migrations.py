@@ -35,8 +35,11 @@ def corpus_identity_in_full(stored: Table) -> Table:
 
 
 def statements_fingerprint(statements: EvalSet) -> str:
-    """By the same rule, it leaves out a field that the first release's examples did not have."""
-    return hashlib.sha256(repr(statements.examples).replace(", alternatives=())", ")").encode()).hexdigest()
+    """Of the examples as the first release printed them, whatever their class is now named or has gained."""
+    fields = ("text", "rule", "spans", "prompt", "edit", "variables", "depth", "operators", "steps")
+    examples = (", ".join(f"{name}={getattr(example, name)!r}" for name in fields) for example in statements.examples)
+    printed = ", ".join(f"Example({example})" for example in examples)
+    return hashlib.sha256(f"[{printed}]".encode()).hexdigest()
 
 
 def run_in_format_3(stored: Table) -> Table:
