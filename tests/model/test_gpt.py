@@ -7,6 +7,7 @@ from folscope.model.architecture import ModelConfig
 from folscope.model.fast import accelerated
 from folscope.model.gpt import Cache, initialised, parameter_count
 from folscope.model.hooks import activations, hooked
+from folscope.runs.run_config import load
 
 IDS = torch.randint(100, (3, 40), generator=torch.Generator().manual_seed(0))
 
@@ -73,7 +74,7 @@ def test_pickled_weights_are_not_read(tmp_path):
 
 
 def test_the_papers_model_has_the_size_of_gpt2_small():
-    shape = ModelConfig(layers=12, heads=12, width=768, context=1024).with_vocabulary(50_257)
+    shape = load("paper").model.with_vocabulary(50_257)
     assert parameter_count(shape) == (50_304 + 1024) * 768 + 12 * (12 * 768**2 + 2 * 768) + 768
 
 
@@ -96,7 +97,7 @@ SHAPES = [{"positions": "learned"}, {"positions": "rotary", "convolution": 3, "a
 @pytest.mark.parametrize("fast", [False, True])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_examples_in_one_row_give_the_values_and_gradients_of_each_alone(shape, fast):
-    config = ModelConfig(width=32, context=160, **shape).with_vocabulary(100)
+    config = ModelConfig(width=32, context=160, tied=True, **shape).with_vocabulary(100)
     plain, model = (disturbed(initialised(config, 0)).train().requires_grad_(True) for _ in range(2))
     model, ids = accelerated(model) if fast else model, IDS.repeat(1, 4)
     lengths = [1, 2, 100, 57, 160, 65, 95]

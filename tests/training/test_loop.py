@@ -13,14 +13,16 @@ from folscope.training.optimizers import Scheduled
 from folscope.training.packing import PADDING, Batches
 from folscope.training.world import World
 
+GPT2_RECIPE = {"rows": "windows", "optimizer": "adamw", "schedule": "cosine", "weight_decay": 0.1}
+
 
 class Setup:
     def __init__(self, folder, positions="learned", **settings):
         corpus = Corpus(folder)
-        self.shape = ModelConfig(width=64, context=32, bias=True, positions=positions).with_vocabulary(
-            corpus.manifest["vocabulary"]
-        )
-        self.config = TrainConfig(**{"steps": 20, "batch": 6, "warmup": 5, "rate": 1e-3} | settings)
+        self.shape = ModelConfig(
+            width=64, context=32, bias=True, positions=positions, tied=True, embedding_scale=0.02
+        ).with_vocabulary(corpus.manifest["vocabulary"])
+        self.config = TrainConfig(**GPT2_RECIPE | {"steps": 20, "batch": 6, "warmup": 5, "rate": 1e-3} | settings)
         self.model = initialised(self.shape, 0)
         self.batches = Batches({"corpus": corpus.stream}, self.config, 32)
 
@@ -140,7 +142,7 @@ def test_the_tiled_loss_gives_the_plain_loss_and_gradients(monkeypatch, tied, sh
     monkeypatch.setattr(loss, "_TILE_ROWS", 256)
     monkeypatch.setattr(loss, "_TILE_COLUMNS", 400)
     monkeypatch.setattr(products, "ONEDNN", onednn)
-    model = initialised(ModelConfig(tied=tied).with_vocabulary(900), 0)
+    model = initialised(ModelConfig(tied=tied, embedding_scale=0.02).with_vocabulary(900), 0)
     model.unembedding.data *= sharpness  # at 500, the logits would overflow a bare exp
     rows = torch.randint(900, (7, 101), generator=torch.Generator().manual_seed(0))
     rows[3, -20:] = PADDING

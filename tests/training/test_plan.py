@@ -38,7 +38,7 @@ def test_each_stage_fills_its_batches_in_its_proportions_without_repeats(curricu
 
 
 def test_the_rate_starts_above_zero_peaks_and_ends_at_its_floor():
-    config = TrainConfig(steps=10_000, warmup=1000, rate=1e-4, final_rate=1e-5)
+    config = TrainConfig(steps=10_000, warmup=1000, rate=1e-4, final_rate=1e-5, schedule="cosine")
     assert [config.rate_at(step) for step in (1, 1000, 5500, 10_000)] == pytest.approx([1e-7, 1e-4, 5.5e-5, 1e-5])
 
 
