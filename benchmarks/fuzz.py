@@ -19,7 +19,6 @@ with atheris.instrument_imports(include=["folscope"]):
     from folscope.logic.reader import read
     from folscope.logic.statement_files import Entry, entries
     from folscope.logs.opening import runs_in
-    from folscope.probes import declared
 
 TESTS = Path(__file__).parents[1] / "tests"
 FOLDER = Path(tempfile.mkdtemp())
@@ -53,7 +52,7 @@ def english(data):
 
 def logs(data):
     with contextlib.suppress(InputError):
-        for run in runs_in([as_file(data)], declared.built_in).values():
+        for run in runs_in([as_file(data)]).values():
             for name in run.catalogue:
                 run.get(name)
 

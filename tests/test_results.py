@@ -12,7 +12,6 @@ from folscope import open_run
 from folscope.analysis.arms import read_arms
 from folscope.analysis.verdicts import judge
 from folscope.errors import InputError
-from folscope.probes.declared import built_in
 from folscope.store.sweep_folder import read_sweep_info
 from folscope.study.claims import CLAIMS
 
@@ -72,7 +71,7 @@ def test_an_arms_only_run_gives_way_to_the_same_run_taken_further(tmp_path):
 
 
 def test_the_manual_gives_the_verdicts_that_the_kept_records_give():
-    arms, _ = read_arms([RESULTS / "paper-start"], built_in)
+    arms, _ = read_arms([RESULTS / "paper-start"])
     judged = [judge(claim, arms) for claim in CLAIMS]
     computed = {claim.name: claim.evidence.verdict for claim in judged}
     manual = (RESULTS.parent / "docs/results.md").read_text(encoding="utf-8")

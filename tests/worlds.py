@@ -9,7 +9,6 @@ from scipy.special import expit
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
-from folscope.probes.declared import built_in
 from folscope.store.records import SCHEMA
 from folscope.store.run_info import Trained
 
@@ -114,7 +113,7 @@ def made_up(world, seed=0):
         identity=identity, config=config, corpus=corpus, sources={}, curriculum=[], origin=origin, tokens_per_step=2048
     )
     info.parameters = 1000
-    return History(f"seed{seed}", info, frame, built_in)
+    return History(f"seed{seed}", info, frame)
 
 
 def arm(world, seeds=range(5), name="main"):
@@ -123,4 +122,4 @@ def arm(world, seeds=range(5), name="main"):
 
 def cut_short(run, step):
     """As if it had diverged there."""
-    return History(run.name, run.info, run.frame[run.frame.step < step], built_in)
+    return History(run.name, run.info, run.frame[run.frame.step < step])

@@ -6,16 +6,15 @@ import pytest
 from scipy import stats
 from worlds import NEVER, World, arm, cut_short, made_up
 
-from folscope.analysis import evidence, seeds
+from folscope.analysis import evidence, seeds, tables
 from folscope.analysis.arms import Arm
 from folscope.analysis.goals import costs_of
 from folscope.analysis.history import History
 from folscope.analysis.laws import law_of
 from folscope.analysis.learning_steps import half_way, learning_step
 from folscope.analysis.verdicts import Experiment
-from folscope.probes.declared import built_in
-from folscope.report import onsets, tables
 from folscope.store.sweep_folder import Goal, LawChoice
+from folscope.study import onsets
 
 HELD_OUT = "held-out/normalised_loss"
 
@@ -102,7 +101,7 @@ def test_a_step_in_a_heads_score_is_a_transition_only_if_it_is_large_enough_to_m
     run = made_up(World())
 
     def transitions(scale):
-        scaled = History("scaled", run.info, run.frame.assign(value=scale * run.frame.value), built_in)
+        scaled = History("scaled", run.info, run.frame.assign(value=scale * run.frame.value))
         return [round(found.change / scale, 1) for found in scaled.curve("circuits/prefix_matching").transitions]
 
     assert (transitions(0.1), transitions(0.001)) == ([0.9], [])

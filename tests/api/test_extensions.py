@@ -24,7 +24,7 @@ def size(subject):
 @pytest.fixture
 def probed(tmp_path, corpus_folder):
     """Writes a probe beside a config in another folder than the working one, and runs that."""
-    (tmp_path / "run.toml").write_text('extends = "smoke"\nprobes = { cheap = ["own.py:size"], dear = [] }')
+    (tmp_path / "run.toml").write_text('extends = "smoke"\nprobes = { cheap = ["own.py:size"], expensive = [] }')
 
     def run(value, fails_at=None, *more, code=0):
         (tmp_path / "own.py").write_text(PROBE.format(value=value, fails_at=fails_at))
@@ -131,6 +131,21 @@ def test_whatever_a_probe_records_is_analysed_and_drawn(tmp_path, corpus_folder)
     assert scores.curve("planted/by_head/head 1.4").last == 4 and scores.curve("planted/by_head").last == 15 / 12
     assert {"layer 0", "layer 1", "floor"} <= set(pd.read_csv(scores.path / "figures/probe-planted.csv").line)
     assert pd.read_csv(scores.path / "figures/probe-planted-parts-1.csv").part.nunique() == 12
+
+
+def test_a_probes_section_is_stored_and_drawn_without_the_probe(smoke, tmp_path):
+    figure = {"name": "norms", "title": "Weight norms", "caption": "One line a layer."}
+    figure["panels"] = [{"title": "MLP", "parts_of": ["norms/norm"], "by": "layer"}]
+
+    @folscope.probe(sections=[{"title": "Do the weights grow?", "figures": [figure]}])
+    def norms(subject):
+        for layer, block in enumerate(subject.model.layers):
+            yield folscope.Record("norm", block.up.weight.norm(), layer=layer)
+
+    folscope.score(smoke, tmp_path, [norms])
+    assert "Do the weights grow?" in folscope.open_run(tmp_path).report().read_text("utf-8")
+    drawn = pd.read_csv(tmp_path / "figures/norms.csv").query("line == 'layer 1' and step == 30").value.item()
+    assert drawn == pytest.approx(folscope.open_run(smoke).model().layers[1].up.weight.norm().item())
 
 
 def test_a_probe_sees_the_attention_that_the_run_gives(smoke, tmp_path):

@@ -11,7 +11,6 @@ from slurm_stand_in import slurm  # noqa: F401
 from folscope import open_run, open_sweep
 from folscope.analysis.history import History
 from folscope.causes.curve_probe import CurveProbe
-from folscope.probes import declared
 
 CURVE = "validation/loss/later_mention"
 
@@ -59,7 +58,7 @@ def test_the_kinds_of_token_add_up_to_the_recorded_loss(run, asked):
 def test_a_head_is_knocked_out_and_put_back_as_hooks_would_do_it(run, asked):
     info = json.loads((asked / "why.json").read_text())
     before, after = (open_run(run).model(info["question"][when]) for when in ("before", "after"))
-    history = History.read(run, declared.built_in)
+    history = History.read(run)
     gauge = CurveProbe(history, history.folder.corpus(), CURVE)
     part = next(part for part in info["where"]["parts"] if (part["layer"], part["head"]) == (1, 1))
     old, new = before.blocks[1].attention, after.blocks[1].attention
@@ -72,7 +71,7 @@ def test_a_head_is_knocked_out_and_put_back_as_hooks_would_do_it(run, asked):
 
 
 def test_a_curve_measured_alone_has_its_recorded_value(small_laptop):
-    history = History.read(small_laptop, declared.built_in)
+    history = History.read(small_laptop)
     model, corpus = open_run(history.folder.path).model(), history.folder.corpus()
     names = ["by-rule/loss/MP", "by-rule/normalised_loss/MP", "validation/normalised_loss/brackets", "dyck-1/loss"]
     for name in [

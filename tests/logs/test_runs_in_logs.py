@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from running import folscope
 
 from folscope.logs.opening import arms_in
-from folscope.probes.declared import built_in
 from folscope.report.figure import named_line
 
 STEPS = range(10, 301, 10)
@@ -41,7 +40,7 @@ def values_of(arm, name="loss"):
 @pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".log"])
 def test_a_rollback_drops_the_abandoned_tail_of_every_curve(tmp_path, suffix):
     first = [row for step in STEPS for row in [*rows_of([step], 5), {"step": step, "val": 5.5}][: 1 + (step % 50 == 0)]]
-    (arm,), notes = arms_in([write(tmp_path / f"log{suffix}", [*first, *rows_of(range(110, 141, 10))])], built_in)
+    (arm,), notes = arms_in([write(tmp_path / f"log{suffix}", [*first, *rows_of(range(110, 141, 10))])])
     assert values_of(arm) == pytest.approx({s: (5 if s <= 100 else 1) + s / 1000 for s in range(10, 141, 10)})
     assert values_of(arm, "val") == {50: 5.5, 100: 5.5}
     assert "goes back from step 300 to 110" in notes[0]
@@ -57,12 +56,12 @@ def test_what_remains_is_the_history_of_the_last_weights(tmp_path_factory, resta
         new = dict.fromkeys(range(checkpoint + 1, checkpoint + length), job + 0.5)
         history = {step: value for step, value in history.items() if step <= checkpoint} | new
         rows += [{"step": step, "loss": value} for step, value in new.items()]
-    (arm,), _ = arms_in([write(tmp_path_factory.mktemp("log") / "log.jsonl", rows)], built_in)
+    (arm,), _ = arms_in([write(tmp_path_factory.mktemp("log") / "log.jsonl", rows)])
     assert values_of(arm) == history
 
 
 def test_rows_added_to_a_table_later_are_no_rollback(tmp_path):
-    (arm,), notes = arms_in([write(tmp_path / "log.csv", rows_of([*STEPS, 15, 25]))], built_in)
+    (arm,), notes = arms_in([write(tmp_path / "log.csv", rows_of([*STEPS, 15, 25]))])
     assert list(values_of(arm)) == sorted([*STEPS, 15, 25]) and not notes
 
 
@@ -73,7 +72,7 @@ def test_a_run_that_ends_in_nan_is_said_to_have_diverged(tmp_path, suffix, value
     is_blank = suffix == ".csv" and np.isnan(value)
     expected = '"loss" has no value after step 200' if is_blank else 'diverged. From step 210 on, "loss" is NaN'
     assert expected in folscope("phases", log).err
-    (arm,), (note,) = arms_in([log], built_in)
+    (arm,), (note,) = arms_in([log])
     assert expected in note and max(values_of(arm)) == 200
 
 
@@ -84,7 +83,7 @@ def test_plot_says_that_a_run_diverged(tmp_path):
 
 def test_nan_between_the_values_of_a_sparse_column_is_no_divergence(tmp_path):
     rows = [row | {"val": 2.0 if row["step"] % 70 == 0 else "nan"} for row in rows_of(STEPS)]
-    assert arms_in([write(tmp_path / "log.csv", rows)], built_in)[1] == []
+    assert arms_in([write(tmp_path / "log.csv", rows)])[1] == []
 
 
 def test_a_resumed_jobs_log_continues_its_own_seed(tmp_path):
@@ -93,7 +92,7 @@ def test_a_resumed_jobs_log_continues_its_own_seed(tmp_path):
         for seed in (1, 2)
         for job, steps in enumerate([STEPS[:20], STEPS[15:]])
     ]
-    (arm,), notes = arms_in(paths, built_in)
+    (arm,), notes = arms_in(paths)
     for seed, run in enumerate(arm.runs, 1):
         assert run.curve("loss").values.to_dict() == pytest.approx({s: seed + (s > 150) / 2 + s / 1000 for s in STEPS})
     assert len(arm.runs) == len(notes) == 2 and "resumes" in notes[0]
@@ -101,7 +100,7 @@ def test_a_resumed_jobs_log_continues_its_own_seed(tmp_path):
 
 def test_a_continuation_of_an_unknown_run_is_no_seed(tmp_path):
     paths = [write(tmp_path / f"{n}.csv", rows_of(steps)) for n, steps in enumerate([STEPS[:20]] * 2 + [STEPS[20:]])]
-    arms, notes = arms_in(paths, built_in)
+    arms, notes = arms_in(paths)
     assert [len(arm.runs) for arm in arms] == [2, 1] and "could continue any of" in notes[0]
 
 
@@ -118,7 +117,7 @@ def test_a_continuation_of_an_unknown_run_is_no_seed(tmp_path):
     ],
 )
 def test_logs_are_seeds_only_if_their_names_say_no_more(tmp_path, names, sizes):
-    arms, _ = arms_in([write(tmp_path / name, rows_of(STEPS)) for name in names], built_in)
+    arms, _ = arms_in([write(tmp_path / name, rows_of(STEPS)) for name in names])
     assert [len(arm.runs) for arm in arms] == sizes and len({arm.name for arm in arms}) == len(arms)
 
 
@@ -131,12 +130,12 @@ def test_logs_with_different_settings_are_not_seeds(tmp_path, key, sizes, in_hpa
         paths.append(write(tmp_path / f"version_{number}/metrics.csv", rows_of(STEPS, **columns)))
         if in_hparams:
             paths[-1].with_name("hparams.yaml").write_text(f"{key}: {number}\nlayers: 2\n")
-    assert [len(arm.runs) for arm in arms_in(paths, built_in)[0]] == sizes
+    assert [len(arm.runs) for arm in arms_in(paths)[0]] == sizes
     result = folscope("phases", *paths)
     assert ("matched between" in result.out) == (sizes == [2]) == (f'differ in "{key}"' not in result.err)
 
 
 def test_a_short_log_does_not_cut_the_others_in_a_figure(tmp_path):
     paths = [write(tmp_path / f"seed{seed}.csv", rows_of(STEPS[:length])) for seed, length in enumerate([5, 30])]
-    (arm,), _ = arms_in(paths, built_in)
+    (arm,), _ = arms_in(paths)
     assert list(named_line(arm, "loss").index) == list(STEPS)

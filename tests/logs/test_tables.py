@@ -13,7 +13,6 @@ from scipy.special import expit
 
 from folscope import InputError, transitions
 from folscope.logs.opening import runs_in
-from folscope.probes.declared import built_in
 
 STEPS = np.unique(np.geomspace(1, 10_000, 120).round())
 
@@ -91,7 +90,7 @@ CASES = Path(__file__).with_name("cases")
 
 
 def curves_of(path):
-    runs = runs_in([path], built_in).values()
+    runs = runs_in([path]).values()
     return {(run.name, curve.name): curve.values.to_dict() for run in runs for curve in run.analysed}
 
 

@@ -10,7 +10,6 @@ from running import folscope
 
 from folscope import InputError
 from folscope.logs.opening import runs_in
-from folscope.probes.declared import built_in
 
 CASES = Path(__file__).with_name("cases")
 
@@ -18,7 +17,7 @@ CASES = Path(__file__).with_name("cases")
 def read(folder, lines, **options):
     """The curves, and the account of how they were read."""
     (folder / "train.log").write_text("\n".join(lines) + "\n", "utf-8")
-    (run,) = runs_in([folder / "train.log"], built_in, **options).values()
+    (run,) = runs_in([folder / "train.log"], **options).values()
     return {curve.name: curve.values.to_dict() for curve in run.analysed}, "\n".join(run.info.notes)
 
 
@@ -54,7 +53,7 @@ def curve(function, steps):
     ],
 )
 def test_the_planted_change_is_found_where_it_was_planted(name, counter, expected):
-    (run,) = runs_in([CASES / name], built_in).values()
+    (run,) = runs_in([CASES / name]).values()
     assert f'against "{counter}"' in run.info.notes[0]
     for measure, place_and_change in expected.items():
         (transition,) = run.curve(measure).transitions
@@ -214,7 +213,7 @@ def test_namesakes_are_told_apart_by_the_logs_own_words(tmp_path, wording, names
 
 def test_stray_bytes_cost_only_the_word_that_they_are_in(tmp_path):
     (tmp_path / "log").write_bytes(b"step 1 loss 3.5\nstep 2 loss 2\0\0.5\n\xe2\x96 step 3 loss 1.5\n")
-    (run,) = runs_in([tmp_path / "log"], built_in).values()
+    (run,) = runs_in([tmp_path / "log"]).values()
     assert run.curve("loss").values.to_dict() == {1: 3.5, 3: 1.5} and "not used: 1 of 3" in run.info.notes[1]
 
 
@@ -360,5 +359,5 @@ def test_every_value_of_a_real_log_is_read(data, name, measures):
     for line in (data / "curves" / name).read_text().splitlines():
         (_, step), (measure, value) = (word.split(":") for word in line.split()[:2])
         expected[measure][int(step.partition("/")[0])] = float(value)
-    (run,) = runs_in([data / "curves" / name], built_in).values()
+    (run,) = runs_in([data / "curves" / name]).values()
     assert {curve.name: curve.values.to_dict() for curve in run.analysed} == expected

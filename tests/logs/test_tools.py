@@ -13,7 +13,6 @@ from torch.utils.tensorboard import SummaryWriter
 from folscope import transitions
 from folscope.logs.opening import arms_in, runs_in
 from folscope.model import hf
-from folscope.probes.declared import built_in
 
 STEPS = np.unique(np.geomspace(1, 5000, 60).astype(int))
 LOSS = (4 - expit(np.log(STEPS / 200) / 0.15) + np.random.default_rng(0).normal(0, 0.01, len(STEPS))).astype("f4")
@@ -128,7 +127,7 @@ def test_a_run_that_was_resumed_with_no_purge_step_is_one_run_without_its_abando
         with SummaryWriter(tmp_path / folder, filename_suffix=str(job)) as writer:
             for step in steps:
                 writer.add_scalar("loss", 4 if job == 0 and step >= 50 else 1, step)
-    (run,) = runs_in([tmp_path], built_in).values()
+    (run,) = runs_in([tmp_path]).values()
     assert run.curve("loss").values.to_dict() == dict.fromkeys(range(1, 70), 1)
 
 
@@ -137,7 +136,7 @@ def test_kerass_events_are_one_run_whose_epochs_count_from_1_and_nan_is_divergen
         with SummaryWriter(tmp_path / part) as writer:
             for epoch, loss in enumerate([3, 2, 1, np.nan]):
                 writer.add_scalar("epoch_loss", loss, epoch, new_style=True)
-    (arm,), (note,) = arms_in([tmp_path], built_in)
+    (arm,), (note,) = arms_in([tmp_path])
     assert {curve.name: curve.values.to_dict() for curve in arm.first.analysed} == {
         f"{part}/epoch_loss": {1: 3, 2: 2, 3: 1} for part in ("train", "validation")
     }
@@ -150,5 +149,5 @@ def test_the_trainers_state_that_came_furthest_is_read(tmp_path, at_top, in_chec
         folder.mkdir(exist_ok=True)
         history = [{"step": step, "loss": 1 / step} for step in range(1, last + 1)]
         (folder / "trainer_state.json").write_text(json.dumps({"global_step": last, "log_history": history}))
-    (run,) = runs_in([tmp_path], built_in).values()
+    (run,) = runs_in([tmp_path]).values()
     assert run.last_step == 40

@@ -10,15 +10,15 @@ import pytest
 from scipy.special import expit
 from worlds import STEPS, World, arm, made_up
 
+from folscope.analysis import tables
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.logs.opening import arms_in
-from folscope.probes.declared import built_in
-from folscope.report import onsets, questions, story, tables, why_answers
-from folscope.report.rule_names import RuleName
+from folscope.report import story, why_answers
 from folscope.report.trust import trust_in
+from folscope.study import corpus_page, onsets, questions
 
-RULES = {"MP": RuleName("modus ponens", ""), "MT": RuleName("modus tollens", "")}
+RULES = {"MP": "modus ponens (MP)", "MT": "modus tollens (MT)"}
 TWO_RULES = {"held_out": (1, 0.85, 0, 0, 0, 0, 0), "expected": False}
 
 
@@ -54,18 +54,14 @@ def run(
     for name, by_rule in by_set.items() if judged else ():
         share, whole = np.mean(list(by_rule.values())), {"set": name, "n": 20 * len(by_rule)}
         is_exact = expected or name == "conclusions"
-        add("completions", "correct", share, **whole)
-        add("completions", "share", share * is_exact, **whole, symbol="exact")
-        add("completions", "share", 1 - share, **whole, symbol=mistake)
-        add("conclusions", "accuracy", share * is_exact, **whole)
+        add("accuracy", "accuracy", share, **whole)
+        add("accuracy", "share", share * is_exact, **whole, symbol="exact")
+        add("accuracy", "share", 1 - share, **whole, symbol=mistake)
         for rule, of_rule in by_rule.items():
-            add("completions", "correct", of_rule, set=name, rule=rule, n=20)
-            accuracy = (
-                rise(dict(zip(RULES, steps, strict=True))[rule]).clip(0, 1) if rule in RULES else of_rule * is_exact
-            )
-            add("conclusions", "accuracy", accuracy, set=name, rule=rule, n=20)
+            learning = rise(dict(zip(RULES, steps, strict=True))[rule]).clip(0, 1).round(1) if rule in RULES else 1
+            add("accuracy", "accuracy", of_rule * learning, set=name, rule=rule, n=20)
     frame = pd.concat(frames, ignore_index=True).astype({"layer": "Int64", "head": "Int64"})
-    return History(plain.name, plain.info.model_copy(update={"first_seen": seen and dict(seen)}), frame, built_in)
+    return History(plain.name, plain.info.model_copy(update={"first_seen": seen and dict(seen)}), frame)
 
 
 @cache
@@ -96,17 +92,14 @@ def answer(key, **records):
         ),
         ("logic", {"trained": 0.5}, "In part."),
         ("logic", {"trained": 0.05}, "No."),
-        ("logic", {"judged": False}, "Cannot tell"),
         (
             "rules",
             {},
             "2 of the 2 trained rules, and 0 of the 7 held-out ones. The first: modus ponens (MP) at step 20",
         ),
         ("rules", {"steps": (1e9, 300)}, "Not learned: modus ponens (MP)."),
-        ("rules", {"judged": False}, "Cannot tell"),
         ("mistakes", {}, 'is "wrong name", in 10%'),
         ("mistakes", {"mistake": "malformed"}, 'is "malformed"'),
-        ("mistakes", {"judged": False}, "Cannot tell"),
         ("heads-at-work", {}, "Head 1.0 is an induction head."),
         ("heads-at-work", {"induction_layer": 0}, "Head 0.0 is an induction head."),
         ("heads-at-work", {"induction_layer": None}, "No head is an induction head"),
@@ -130,15 +123,21 @@ def test_an_answer_changes_with_the_records(key, records, expected):
     assert expected in answer(key, **records)
 
 
+@pytest.mark.parametrize("key", ["logic", "rules", "mistakes"])
+def test_a_question_that_was_not_measured_gets_no_answer(key):
+    assert answer(key, judged=False) == ""
+
+
 def test_a_share_counts_the_seeds_that_stopped_short():
     main = Arm("main", arm_of(seeds=3).runs[:2], stopped=arm_of(seeds=3).runs[2:])
     assert "(72 of 80 in 2 of 3 seeds;" in " ".join(questions._logic(main))
 
 
 def test_transitions_of_several_curves_at_one_step_are_one_event():
-    told = story.story(arm_of())
+    told = story.story(arm_of(), corpus_page._skills)
     assert sum("copy predicates" in sentence and "an induction head forms" in sentence for sentence in told) == 1
-    assert 3 <= len(told) <= 5 and re.search(r"90% \(36 of 40.*of trained rules, and in 10% \(14 of 140", told[-1])
+    assert 2 <= len(told) <= 3
+    assert re.search(r"90% \(36 of 40.*of trained rules, and in 10% \(14 of 140", corpus_page._ending(arm_of())[0])
 
 
 def test_a_sweeps_story_says_which_way_another_arm_moves():
@@ -151,7 +150,7 @@ def of_logs(tmp_path, *seeds):
     paths = [tmp_path / f"{number}.csv" for number in range(len(seeds))]
     for path, curves in zip(paths, seeds, strict=True):
         pd.DataFrame({"step": STEPS} | curves).to_csv(path, index=False)
-    return arms_in(paths, built_in)[0][0]
+    return arms_in(paths)[0][0]
 
 
 def of_log(tmp_path, **curves):

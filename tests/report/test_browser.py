@@ -25,7 +25,8 @@ train.steps = 14
 [arms.main]
 [arms.primed]
 seeds = 1
-train.priming_steps = 4
+sources.prose.kind = "prose"
+train.stages = [{ steps = 4, mix = { prose = 1 } }, { mix = { corpus = 1 } }]
 [arms.slow]
 seeds = 1
 train.rate = 1e-4

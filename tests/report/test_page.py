@@ -8,17 +8,16 @@ from running import folscope, sets
 from worlds import World, arm
 
 from folscope import open_run
-from folscope.report.page import Additions, write_report
+from folscope.report.chapters import Additions
+from folscope.report.page import write_report
 from folscope.store.report_folder import ReportFolder
 from folscope.study import figures as study_figures
 
 
 def test_each_figure_comes_in_three_forms_and_plots_the_records(smoke):
     names = {path.stem for path in smoke.glob("figures/*.svg")}
-    assert len(names) >= 18 and all((smoke / f"figures/{name}.pdf").read_bytes().startswith(b"%PDF") for name in names)
-    drawn = pd.read_csv(smoke / "figures/held-out-rules.csv").query(
-        "panel.str.endswith('(C9)') and line == 'held-out rule'"
-    )
+    assert len(names) >= 15 and all((smoke / f"figures/{name}.pdf").read_bytes().startswith(b"%PDF") for name in names)
+    drawn = pd.read_csv(smoke / "figures/held-out-rules.csv").query("line.str.endswith('(C9), held out')")
     stored = open_run(smoke).metrics().query("rule == 'C9' and metric == 'loss' and symbol.isna()")
     assert drawn.value.tolist() == pytest.approx(stored.value.tolist())
     assert (drawn.high - drawn.value).tolist() == pytest.approx(stored.stderr.tolist())

@@ -10,7 +10,6 @@ from running import folscope
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.errors import InputError
-from folscope.probes.declared import built_in
 from folscope.report import plot
 from folscope.report.figure import Figure, outline, over_seeds, panel_of
 from folscope.store.records import SCHEMA, save_csv
@@ -19,7 +18,7 @@ from folscope.store.run_info import Scored
 
 def run_of(*curves):
     frame = pd.concat(map(pd.DataFrame, curves)).reindex(columns=SCHEMA.names)
-    return History("run", Scored(model="run", identity={}), frame, built_in)
+    return History("run", Scored(model="run", identity={}), frame)
 
 
 def training_loss(values):

@@ -13,7 +13,6 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
 from folscope.analysis.history import History
 from folscope.analysis.verdicts import judge
-from folscope.probes.declared import built_in
 from folscope.runs.probe_schedule import schedule
 from folscope.study import figure_of_batches
 from folscope.study.claims import CLAIMS
@@ -190,7 +189,7 @@ def test_one_rough_estimate_does_not_end_the_trust_but_a_lasting_lack_of_signal_
     def with_signal(value, at):
         frame = quiet.frame.copy()
         frame.loc[(frame.metric == "gradient_signal") & at, "value"] = value
-        return History(quiet.name, quiet.info, frame, built_in)
+        return History(quiet.name, quiet.info, frame)
 
     assert trusted_step(with_signal(-1, quiet.frame.step == 10)) == quiet.last_step
     assert trusted_step(with_signal(-1, quiet.frame.step >= 0)) == 0
@@ -200,7 +199,7 @@ def test_the_figure_of_batches_has_each_batch_and_says_how_far_it_is_judged():
     def at_batch(rows, noisy_from):
         run = made_up(World(stop_at=130, noisy_from=noisy_from))
         info = run.info.model_copy(update={"identity": {"train": {"batch": rows}}, "tokens_per_step": 1024 * rows})
-        return Arm(f"batch-{rows}", [History(run.name, info, run.frame, built_in)])
+        return Arm(f"batch-{rows}", [History(run.name, info, run.frame)])
 
     shuffled = arm(World(stop_at=130, source="shuffled"), name="shuffled")
     figure = figure_of_batches.figure([at_batch(2, 40), shuffled, at_batch(8, 80)])
@@ -236,7 +235,7 @@ def test_a_control_arm_may_be_measured_less():
     sparse = arm(PRIMED, name="primed")
     for place, run in enumerate(sparse.runs):
         info = run.info.model_copy(update={"identity": run.info.identity | {"probes": {"cheap": ["dyck"]}}})
-        sparse.runs[place] = History(run.name, info, run.frame, built_in)
+        sparse.runs[place] = History(run.name, info, run.frame)
     assert judge(BY_NAME["priming"], [arm(World()), sparse]).evidence.verdict == "supported"
 
 
@@ -261,7 +260,7 @@ def test_priming_is_not_judged_before_the_end():
 
 def test_copying_is_not_called_late_if_the_warm_up_was_not_measured():
     whole = made_up(World())
-    sparse = History("sparse", whole.info, whole.frame[~whole.frame.step.between(1, 1000)], built_in)
+    sparse = History("sparse", whole.info, whole.frame[~whole.frame.step.between(1, 1000)])
     found = judge(BY_NAME["copying"], [Arm("main", [sparse] * 5)]).evidence
     assert found.verdict == "untestable" and "warm-up" in found.reason
 

@@ -6,7 +6,6 @@ from running import folscope, sets, started, wait_for
 
 from folscope import open_run
 from folscope.analysis.arms import read_arms
-from folscope.probes.declared import built_in
 from folscope.sweeps.sweep_config import load_sweep
 
 SWEEP = """
@@ -75,7 +74,7 @@ def test_seeds_that_would_give_one_run_are_refused(tmp_path):
 
 def test_a_run_that_stopped_early_is_not_averaged_with_finished_ones(smoke, tmp_path):
     folscope("run", "smoke", "--out", tmp_path, "--no-report", *sets(seed=1, train__stop_at=1))
-    (arm,), notes = read_arms([smoke, tmp_path], built_in)
+    (arm,), notes = read_arms([smoke, tmp_path])
     assert [run.name for run in arm.runs] == ["smoke"] and "furthest" in notes[-1]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from folscope.analysis.curves import Curve
-from folscope.analysis.history import Declare, History
+from folscope.analysis.history import History
 from folscope.config.sections import dotted
 from folscope.errors import InputError
 from folscope.store.run_folder import has_begun_training
@@ -64,15 +64,15 @@ def _seeds(run: History) -> list[Any]:
     return [dotted(run.info.identity).get(key) for key in _SEED_KEYS]
 
 
-def read_arms(folders: Sequence[Path], declare: Declare) -> tuple[list[Arm], list[str]]:
+def read_arms(folders: Sequence[Path]) -> tuple[list[Arm], list[str]]:
     """The arms, the main one first, and notes on the runs that are missing or unfinished."""
     notes: list[str] = []
     distinct = {folder.resolve(): folder for folder in folders}.values()
-    arms = [arm for folder in distinct if is_sweep(folder) for arm in _of_sweep(folder, declare, notes)]
-    runs = [History.read(folder, declare) for folder in distinct if not is_sweep(folder)]
+    arms = [arm for folder in distinct if is_sweep(folder) for arm in _of_sweep(folder, notes)]
+    runs = [History.read(folder) for folder in distinct if not is_sweep(folder)]
     if len(distinct) == len(runs) == 1 and runs[0].lineage and runs[0].folder:  # a branch is shown with its parent
         if parent := runs[0].folder.parent():
-            runs.append(History.read(parent.path, declare))
+            runs.append(History.read(parent.path))
         else:
             notes.append(f"The parent of {runs[0].name} is no longer at {runs[0].lineage.parent}, so it is not shown.")
     arms += _grouped(runs, notes)
@@ -103,14 +103,14 @@ def _where_they_stopped(runs: list[History]) -> list[str]:
     return [f"{', '.join(names)} {'have' if names[1:] else 'has'} reached {place}." for place, names in stopped.items()]
 
 
-def _of_sweep(folder: Path, declare: Declare, notes: list[str]) -> list[Arm]:
+def _of_sweep(folder: Path, notes: list[str]) -> list[Arm]:
     sweep = read_sweep_info(folder)
     notes += sweep.notes
     arms = []
     for name, paths in sweep.arms.items():
         started = [path for path in paths if has_begun_training(folder / path)]
         notes += [f"{path} has not started." for path in paths if path not in started]
-        runs = [History.read(folder / path, declare) for path in started]
+        runs = [History.read(folder / path) for path in started]
         arms.append(Arm(name, [run for run in runs if len(run.frame)]))
     return [arm for arm in arms if arm.runs]
 

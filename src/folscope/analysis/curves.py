@@ -114,7 +114,7 @@ def catalogue_of(
 ) -> dict[str, Entry]:
     """The declared curves, then SET/METRIC for each metric in the records, and SET/METRIC/PART for each of its parts.
 
-    A probe stands in for a missing set, and goes first where another probe has taken the name.
+    A probe stands in for a missing set, and goes first where a probe that is declared earlier has taken the name.
     """
     entries = {}
     for probe, declaration in declarations.items():
@@ -126,7 +126,6 @@ def catalogue_of(
     for probe, test_set, metric, *part in keys.where(keys.notna(), None).itertuples(index=False):
         if not probe.endswith(BASELINE):
             parts_of.setdefault((probe, test_set, metric), []).append(dict(zip(PARTS, part, strict=True)))
-    # The built-in probes come first, so that a user's never takes one of their names.
     rank = {probe: place for place, probe in enumerate(declarations)}
     for probe, test_set, metric in sorted(parts_of, key=lambda key: rank.get(key[0], len(rank))):
         name = metric if probe == LOGGED else f"{test_set or probe}/{metric}"

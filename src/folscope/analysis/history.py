@@ -1,7 +1,7 @@
 """What one run recorded, as named curves."""
 
 import re
-from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import ValidationError
 
-from folscope.analysis.curves import ANY, BASELINE, LOGGED, Curve, Entry, catalogue_of
+from folscope.analysis.curves import ANY, BASELINE, LOGGED, PARTS, Curve, Entry, catalogue_of
 from folscope.analysis.events import Event, changes_of_rate
 from folscope.config.sections import suggestion
 from folscope.errors import InputError
-from folscope.store.declarations import Declaration
+from folscope.store.declarations import DECLARATIONS, Declaration, released
 from folscope.store.evalset import SetDescription
 from folscope.store.records import TRAINING
 from folscope.store.run_folder import RunFolder
@@ -23,33 +24,29 @@ from folscope.store.standard_sets import STANDARD_SETS
 
 LABELS = ["probe", "set", "rule", "metric", "symbol"]
 LEARNING_RATE = re.compile(r"(^|[/_ -])(lr|learning[_ ]rate)($|-)", re.IGNORECASE)
-Declare = Callable[[Mapping[str, SetDescription]], dict[str, Declaration]]  # gives those of the built-in probes
 
 
 class History:
     """One run's records. A claim reads them through `curve`."""
 
-    def __init__(
-        self, name: str, info: RunInfo, frame: pd.DataFrame, declare: Declare, folder: RunFolder | None = None
-    ) -> None:
+    def __init__(self, name: str, info: RunInfo, frame: pd.DataFrame, folder: RunFolder | None = None) -> None:
         self.name = name
         self.info = info
         self.folder = folder
         self.frame = frame.astype(dict.fromkeys(LABELS, "category"))
-        self._declare = declare
         self._curves: dict[str, Curve | None] = {}
         self._beginnings: dict[int, History] = {}
 
     @classmethod
-    def read(cls, path: Path, declare: Declare) -> "History":
+    def read(cls, path: Path) -> "History":
         folder = RunFolder(path)
-        return cls(folder.name, folder.info, folder.metrics(), declare, folder)
+        return cls(folder.name, folder.info, folder.metrics(), folder)
 
     def until(self, step: int) -> "History":
         """As if the run had stopped there."""
         if step < self.last_step and step not in self._beginnings:
             frame = self.frame[self.frame.step <= step]
-            self._beginnings[step] = History(self.name, self.info, frame, self._declare, self.folder)
+            self._beginnings[step] = History(self.name, self.info, frame, self.folder)
         return self._beginnings.get(step, self)
 
     @property
@@ -124,14 +121,46 @@ class History:
         return self.rows(**wanted).groupby("step").value.mean()
 
     @cached_property
-    def catalogue(self) -> dict[str, Entry]:
-        declarations = self._declare(self.sets)
-        if (self.frame.probe == LOGGED).any():  # its names are its own, even if a probe has them too
-            declarations = {}
+    def declarations(self) -> dict[str, Declaration]:
+        """By probe, with the user's last. Records that an earlier release made go by that release's."""
+        recorded = [probe for probe in self.frame.probe.unique() if not probe.endswith(BASELINE)]
+        declarations = {} if LOGGED in recorded else dict(released())  # a log's names are its own
         for probe, about in self.info.user_probes.items():
             declarations.pop(probe, None)
             declarations[probe] = Declaration(about.metrics)
-        return catalogue_of(self.frame, declarations, self.sets)
+        try:
+            stored = DECLARATIONS.validate_python(self.info.declarations)
+        except ValidationError as error:
+            key = ".".join(map(str, error.errors()[0]["loc"]))
+            raise InputError(f"{self.name}: run.json is damaged at declarations.{key}. Restore it.") from None
+        for probe, declaration in stored.items():
+            earlier = declarations[probe].metrics if probe in declarations else {}
+            declarations[probe] = replace(declaration, metrics={**earlier, **declaration.metrics})
+        return declarations | {probe: Declaration() for probe in recorded if probe not in declarations}
+
+    @cached_property
+    def catalogue(self) -> dict[str, Entry]:
+        """Two probes may claim a name, as a retired one and its successor do. A user's never gets it. Of others, the
+        one that measured last does, and then the one that measured most often."""
+        steps = self.frame.groupby("probe", observed=True).step
+        last, points = steps.max().to_dict(), steps.nunique().to_dict()
+        is_users = self.info.user_probes.__contains__
+        order = sorted(
+            self.declarations, key=lambda probe: (is_users(probe), -last.get(probe, 0), -points.get(probe, 0))
+        )
+        return catalogue_of(self.frame, {probe: self.declarations[probe] for probe in order}, self.sets)
+
+    def parts(self, name: str, by: str) -> dict[str, str]:
+        """The names of a curve's parts by "rule", "symbol", "layer" or "head" alone, under their labels."""
+        fields = {"head", "layer"} if by == "head" else {by}
+        parts = {}
+        for part, entry in self.catalogue.items():
+            given = (
+                {field for field in PARTS if entry.spec.where.get(field) is not None} if entry.part_of == name else ()
+            )
+            if by in given and fields.issuperset(given):
+                parts[part.removeprefix(f"{name}/")] = part
+        return parts
 
     @property
     def analysed(self) -> list[Curve]:

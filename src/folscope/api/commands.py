@@ -12,7 +12,6 @@ from folscope.causes.branch_config import branch_request
 from folscope.config import config_files
 from folscope.config.config_files import Settings
 from folscope.config.extensions import UserFunction
-from folscope.probes import declared
 from folscope.progress import say
 from folscope.report.why_answers import Answers
 from folscope.report.why_page import write_page
@@ -88,7 +87,7 @@ def why(
     """The cost is said first. A dry run ends there."""
     from folscope.causes.inquiry import Inquiry
 
-    history = History.read(run_folder, declared.built_in)
+    history = History.read(run_folder)
     inquiry = Inquiry(history, request, out, settings, corpus)
     cost = inquiry.cost(jobs, on_slurm)
     if dry_run:

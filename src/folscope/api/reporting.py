@@ -3,6 +3,8 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from folscope.analysis.arms import Arm, read_arms
 from folscope.analysis.goals import Costs, costs_of
+from folscope.analysis.history import History
 from folscope.analysis.laws import Law, law_of
 from folscope.analysis.verdicts import Judged, judge
 from folscope.config import extensions
@@ -18,24 +21,22 @@ from folscope.errors import InputError
 from folscope.logic.catalogue import catalogue
 from folscope.logic.printer import show
 from folscope.logs.opening import arms_in, is_folscopes
-from folscope.probes import declared
 from folscope.progress import say
-from folscope.report.page import Additions, ClaimSection, write_report
-from folscope.report.rule_names import RuleName
+from folscope.report.chapters import Additions, ClaimSection
+from folscope.report.page import write_report
+from folscope.report.rule_names import RuleName, title_of
 from folscope.runs.seen import batches_of, note_rules_seen
 from folscope.store.files import in_turn, is_readable_json, read_json, write_json
 from folscope.store.report_folder import VERDICTS, ReportFolder
 from folscope.store.run_info import Scored, Trained
 from folscope.store.sweep_folder import is_sweep, read_sweep_info
 from folscope.study import claims as study_claims
-from folscope.study import figures as study_figures
+from folscope.study import corpus_page
 from folscope.study.advice import advice
 from folscope.study.standing import limit_of_trust, trusted_step
+from folscope.tasks.presentation import PRESENTATIONS, transcript
 
 STUDY = "study"  # in a config's `claims`
-_STUDY_TERMS = {
-    "the study": '"(Pre-)training Dynamics: Scaling Generalization with First-Order Logic", which folscope rebuilds'
-}
 _SCALE = (
     "The study had 124M parameters, 4.9B tokens, GPT-2's tokenizer and one seed. "
     "A verdict at one scale is not a verdict at another."
@@ -61,7 +62,7 @@ def report(
     pattern: str | None = None,
 ) -> Path:
     """`study` shows the study's claims, as a config can also ask. Earlier verdicts on a user's claims are kept."""
-    arms, notes = arms_in(folders, declared.built_in, step_column, pattern)
+    arms, notes = arms_in(folders, step_column, pattern)
     notes = _without_local_paths(folders, arms, notes)
     _recall_rules_seen(arms)
     if out is None and not is_folscopes(folders[0]):
@@ -112,18 +113,45 @@ def _without_local_paths(sources: Sequence[Path], arms: Sequence[Arm], notes: li
 def _additions(
     folders: Sequence[Path], arms: Sequence[Arm], sections: list[ClaimSection], notes: list[str], study: bool
 ) -> Additions:
-    if isinstance(info := arms[0].first.info, Trained):
+    run, tasks = arms[0].first, _tasks_of(arms[0].first)
+    is_of_corpus = not tasks and (run.is_trained or bool(run.sets))
+    if is_of_corpus and isinstance(info := run.info, Trained):
         judged = [judge(claim, arms) for claim in study_claims.CLAIMS]
         preface = f"{_what_is_judged(arms[0])} {_SCALE}"
         sections.append(ClaimSection("The study's claims", judged, preface, study or STUDY in info.claim_sets, advice))
         if limit := limit_of_trust(arms[0].runs):
             notes.append(limit)
     elif study:
-        notes.append("The study's claims are about training, so they are not judged on scores or logs.")
+        notes.append("The study's claims are about training on its corpus, so they are not judged here.")
     is_one_sweep = len(folders) == 1 and is_sweep(folders[0])
     law = _law(folders[0], arms, notes) if is_one_sweep else None
     costs = _costs(folders[0], arms, notes) if is_one_sweep else None
-    return Additions(sections, list(study_figures.figures(arms)), notes, law, rule_names(), costs, _STUDY_TERMS)
+    additions = corpus_page.additions(arms, rule_names()) if is_of_corpus else _of_tasks(tasks)
+    transcriber = partial(transcript, tasks=tasks)
+    return replace(additions, sections=sections, notes=notes, law=law, costs=costs, transcriber=transcriber)
+
+
+def _tasks_of(run: History) -> list[str]:
+    """Those that are functions, of a run or of the run that was scored. A user's is NAME:HASH."""
+    scored = run.info.identity.get("model")
+    identity = scored if not run.is_trained and isinstance(scored, dict) else run.info.identity
+    return [] if "corpus" in identity else list(identity.get("task", ()))
+
+
+def _of_tasks(tasks: Sequence[str]) -> Additions:
+    names = [task.partition(":")[0] for task in tasks]
+    presentations = [PRESENTATIONS[task] for task in tasks if task in PRESENTATIONS]
+    are_built_in = bool(tasks) and names == list(tasks)
+    wording = {}
+    if are_built_in and len(presentations) == 1:  # no other has steps
+        wording = dict(zip(["a step's first word", "a step's later words"], presentations[0].step_parts, strict=True))
+    rules = rule_names() if are_built_in else {}
+    return Additions(
+        data=f"the task{'s' if names[1:] else ''} {' and '.join(names)}",
+        titles={code: title_of(code, rules) for code in rules},
+        wording=wording,
+        transcript_key=" ".join(presentation.key for presentation in presentations),
+    )
 
 
 def _what_is_judged(arm: Arm) -> str:
@@ -165,7 +193,7 @@ def conclude(folder: Path, claims: Sequence[UserFunction], with_report: bool) ->
         return report([folder], claims=claims)
     if claims:
         with in_turn(folder, "report"):
-            judge_and_store(claims, read_arms([folder], declared.built_in)[0], ReportFolder(folder))
+            judge_and_store(claims, read_arms([folder])[0], ReportFolder(folder))
     return None
 
 

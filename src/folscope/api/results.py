@@ -18,7 +18,6 @@ from folscope.config.sections import validated
 from folscope.detector.phases import Transition
 from folscope.detector.points import FEWEST_POINTS
 from folscope.errors import InputError
-from folscope.probes import declared
 from folscope.progress import say
 from folscope.store.corpus_folder import TOKENIZER
 from folscope.store.run_folder import RunFolder, has_begun_training
@@ -46,7 +45,7 @@ class _Results:
 
     def _arms(self) -> list[Arm]:
         """Whatever is left out of them, such as a seed that diverged, is said."""
-        arms, notes = read_arms([self.path], declared.built_in)
+        arms, notes = read_arms([self.path])
         for note in notes:
             say(note)
         return arms
@@ -67,8 +66,8 @@ class _Results:
 
     def judge(self, claim: Code) -> pd.DataFrame:
         """A claim's verdict, effect and interval, with a row for each of its readings."""
+        from folscope.analysis import tables
         from folscope.api import reporting
-        from folscope.report import tables
 
         return tables.claims([reporting.judge_users_claim(extensions.load(claim), self._arms())])
 
@@ -95,7 +94,7 @@ class Run(_Results):
             (path, path.stat().st_mtime_ns) for path in [*self.path.glob("records/*/[0-9]*"), self.path / "run.json"]
         ]
         if self._read is None or self._read[0] != stamp:
-            self._read = stamp, History.read(self.path, declared.built_in)
+            self._read = stamp, History.read(self.path)
         return self._read[1]
 
     def _arms(self) -> list[Arm]:
@@ -103,7 +102,7 @@ class Run(_Results):
 
     @property
     def config(self) -> dict[str, Any]:
-        """The resolved config. A key that is newer than the first release is left out while it has its default."""
+        """The resolved config."""
         info = self._folder.info
         return info.config.model_dump() if isinstance(info, Trained) else {}
 
@@ -195,7 +194,7 @@ class Run(_Results):
         return proving.prove(self._folder, [proving.typed(statement)], step)[0]
 
     def completions(self) -> pd.DataFrame:
-        """Each completion that the probe `completions` kept, with its kind, verdict and counter-example."""
+        """Each answer that the probes `accuracy` and `completions` kept, with its kind and its problem's tags."""
         return self._folder.details("completions")
 
     def seen(self, step: float) -> pd.DataFrame:

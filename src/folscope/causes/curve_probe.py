@@ -9,7 +9,7 @@ from folscope.analysis.history import History
 from folscope.errors import InputError
 from folscope.model.gpt import GPT
 from folscope.model.hooks import Hook
-from folscope.probes import declared, registry
+from folscope.probes import registry
 from folscope.probes.interface import Probe
 from folscope.probes.subject import ProbeInputs, Subject
 from folscope.runs import measuring
@@ -73,9 +73,7 @@ class CurveProbe:
         results = measuring.results_of(self.probe, Subject(model, step, self.material), hooks)
         records = [(step, record) for record in results if isinstance(record, Record)]
         frame = as_table(self.probe.name, records, None).to_pandas()
-        rows = History("", self._run.info, frame, declared.built_in).rows(
-            metric=self.entry.spec.metric, **self.entry.spec.where
-        )
+        rows = History("", self._run.info, frame).rows(metric=self.entry.spec.metric, **self.entry.spec.where)
         return float(rows.value.agg(self.entry.metric.combine))
 
 

@@ -11,11 +11,11 @@ from folscope.causes.planning import Machines, Request
 from folscope.causes.what import what_changed
 from folscope.causes.where import where_it_changed
 from folscope.config import extensions
+from folscope.config.config_files import Settings, settings_table
 from folscope.config.sections import differences, validated
 from folscope.errors import InputError
 from folscope.model import weights
 from folscope.runs import replay
-from folscope.runs.config_files import Settings, settings_table
 from folscope.store.corpus_folder import Corpus
 from folscope.store.files import claim, refuse_if_occupied, write_array
 from folscope.store.why_folder import WHY, Question, WhyFolder, WhyInfo

@@ -14,7 +14,6 @@ from folscope.analysis.arrivals import has_arrived
 from folscope.analysis.history import History
 from folscope.causes.curve_probe import CurveProbe
 from folscope.errors import Diverged
-from folscope.probes import declared
 from folscope.progress import track
 from folscope.runs import replay
 from folscope.runs.seen import batches_of
@@ -65,7 +64,7 @@ class _TrialRunner:
         self.info = self.folder.info()
         self.run = RunFolder(job.run)
         self.corpus = self.run.corpus(job.corpus)
-        history = History.read(job.run, declared.built_in)
+        history = History.read(job.run)
         self.curve_probe = CurveProbe(history, self.corpus, self.info.question.curve, job.users_probe, job.tasks)
         self.training = job.training.model_copy(update={"stop_at": self.info.question.until})
         self.world = World(device_for(self.training.device))

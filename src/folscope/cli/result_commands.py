@@ -59,11 +59,10 @@ def phases(sources: Sources, step_column: StepColumn = None, pattern: Pattern = 
     from folscope.detector.points import FEWEST_POINTS
     from folscope.logs.grouping import seeds_among
     from folscope.logs.opening import is_folscopes, runs_in
-    from folscope.probes import declared
     from folscope.progress import say, track
     from folscope.report import transition_listing
 
-    runs = runs_in(sources, declared.built_in, step_column, pattern)
+    runs = runs_in(sources, step_column, pattern)
     curves = {
         f"{path}: {curve.name}" if len(runs) > 1 else curve.name: curve
         for path, run in runs.items()
@@ -103,11 +102,10 @@ def plot(
 ) -> None:
     """Draw curves for a paper, with their transitions marked. Seeds, or several logs, become a band."""
     from folscope.logs.opening import arms_in
-    from folscope.probes import declared
     from folscope.progress import say
     from folscope.report.plot import View, save_plot
 
-    arms, notes = arms_in(sources, declared.built_in, step_column, pattern)
+    arms, notes = arms_in(sources, step_column, pattern)
     for note in notes:
         say(note)
     save_plot(arms, curve, View(first, last, x, y, y_label), (width, height or 0.7 * width), out)

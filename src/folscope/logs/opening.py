@@ -8,7 +8,7 @@ import pandas as pd
 
 from folscope.analysis.arms import Arm, read_arms
 from folscope.analysis.curves import LOGGED
-from folscope.analysis.history import Declare, History
+from folscope.analysis.history import History
 from folscope.errors import InputError
 from folscope.logs import folders, grouping, long_table, text, timeline
 from folscope.logs.formats import read_table
@@ -24,30 +24,28 @@ def is_folscopes(path: Path) -> bool:
     return (path / RUN).exists() or is_sweep(path)
 
 
-def runs_in(
-    paths: Sequence[Path], declare: Declare, step_column: str | None = None, pattern: str | None = None
-) -> dict[str, History]:
+def runs_in(paths: Sequence[Path], step_column: str | None = None, pattern: str | None = None) -> dict[str, History]:
     """Every run, under a name that starts with its path."""
     runs: dict[str, History] = {}
     for path in filter(is_folscopes, paths):
         if is_sweep(path):
             members = [path / run for arm in read_sweep_info(path).arms.values() for run in arm]
-            runs |= {str(folder): History.read(folder, declare) for folder in filter(has_begun_training, members)}
+            runs |= {str(folder): History.read(folder) for folder in filter(has_begun_training, members)}
         else:
-            runs[str(path)] = History.read(path, declare)
-    logs, notes = _logs_in([path for path in paths if not is_folscopes(path)], declare, step_column, pattern)
+            runs[str(path)] = History.read(path)
+    logs, notes = _logs_in([path for path in paths if not is_folscopes(path)], step_column, pattern)
     for note in notes:
         say(note)
     return runs | logs
 
 
 def arms_in(
-    paths: Sequence[Path], declare: Declare, step_column: str | None = None, pattern: str | None = None
+    paths: Sequence[Path], step_column: str | None = None, pattern: str | None = None
 ) -> tuple[list[Arm], list[str]]:
     """Logs that differ only in their seeds make one arm. The notes say what a reader of the results must know."""
     own = list(filter(is_folscopes, paths))
-    arms, notes = read_arms(own, declare) if own else ([], [])
-    logs, log_notes = _logs_in([path for path in paths if path not in own], declare, step_column, pattern)
+    arms, notes = read_arms(own) if own else ([], [])
+    logs, log_notes = _logs_in([path for path in paths if path not in own], step_column, pattern)
     groups, reasons = grouping.seeds_among(logs)
     for group in groups:
         first, *others = group.values()
@@ -68,18 +66,18 @@ def _unshared_curves(groups: list[dict[str, History]]) -> Iterator[str]:
 
 
 def _logs_in(
-    paths: Sequence[Path], declare: Declare, step_column: str | None, pattern: str | None
+    paths: Sequence[Path], step_column: str | None, pattern: str | None
 ) -> tuple[dict[str, History], list[str]]:
     """By source, with notes on what happened to the runs. How each was read is said at once."""
     histories: dict[str, History] = {}
     logs: list[Log] = []
     for path in {path.resolve(): path for path in paths}.values():
         for run in path.glob(f"*/{RUN}") if path.is_dir() else ():
-            History.read(run.parent.parent, declare)  # which refuses it, and names the folder that was meant
+            History.read(run.parent.parent)  # which refuses it, and names the folder that was meant
         content = _read(path, step_column, pattern)
         if isinstance(content, pd.DataFrame):
             info = Scored(model=str(path), identity={}, origin=long_table.origin_in(content))
-            histories[str(path)] = History(path.name, info, content, declare)
+            histories[str(path)] = History(path.name, info, content)
         else:
             logs += _settled(path, content)
     logs = grouping.with_continuations_joined(logs)
@@ -90,7 +88,7 @@ def _logs_in(
             raise InputError(f"{log.source}: none of its values is finite.")
     shared = os.path.commonpath([Path(log.source).absolute().parent for log in logs]) if logs else ""
     for log in logs:
-        histories[log.source] = _history_of(log, os.path.relpath(log.source, shared), declare)
+        histories[log.source] = _history_of(log, os.path.relpath(log.source, shared))
     return histories, [note for log in logs for note in log.notes]
 
 
@@ -125,7 +123,7 @@ def _settled(path: Path, logs: list[Log]) -> list[Log]:
     return [log for log in logs if log.curves]
 
 
-def _history_of(log: Log, name: str, declare: Declare) -> History:
+def _history_of(log: Log, name: str) -> History:
     account = [f'{log.source}: read {listed(log.curves)} against "{log.counter}".', *log.account]
     account += [f"Left out: {fault}" for fault in log.faults]
     say("\n  ".join(account))
@@ -134,4 +132,4 @@ def _history_of(log: Log, name: str, declare: Declare) -> History:
     records["probe"] = pd.Series(LOGGED, records.index, dtype="category")
     counter = "epoch" if log.counter.lower() == "epoch" else "step"
     info = Scored(model=log.source, identity=log.settings | {"counter": counter}, notes=account)
-    return History(name, info, records.reindex(columns=SCHEMA.names), declare)
+    return History(name, info, records.reindex(columns=SCHEMA.names))

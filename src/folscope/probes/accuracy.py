@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from folscope.probes.answering import TOO_LONG, Attempt, GreedyAnswerer, attempts
+from folscope.probes.interface import Probe
 from folscope.probes.means import Means, example_means
 from folscope.probes.nearest_answer import NearestAnswerer
 from folscope.probes.subject import ProbeInputs, Subject
+from folscope.store.declarations import Declaration, FigureSpec, Metric, PanelSpec, SectionSpec, share_metric
 from folscope.store.records import Details, Record
 from folscope.store.shards import NO_SCHEMA
 from folscope.tasks.definition import Example, steps_of
@@ -141,3 +144,95 @@ def _completions(subject: Subject, test_set: str, problems: Sequence[Example], m
         rows.append(row | {f"tag {tag}" if tag in row else tag: value for tag, value in problem.tags.items()})
     columns = dict.fromkeys(name for row in rows for name in row)
     return pa.table({name: [row.get(name) for row in rows] for name in columns})
+
+
+_ACCURACY = {"new problems": "test/accuracy", "trained problems": "seen/accuracy"}
+_WORDS = {"a step's first word": "test/first_word_accuracy", "a step's later words": "test/later_words_accuracy"}
+_RULES = ("conclusions/accuracy", "conclusions-held-out/accuracy")
+_METRICS = {
+    "accuracy": share_metric("accuracy", nearest="nearest_accuracy"),
+    "exact_match": share_metric("exact match"),
+    "share": Metric(label="answers", unit="share"),
+}
+_STEP_METRICS = {
+    "step_accuracy": share_metric("accuracy of single steps"),
+    "first_word_accuracy": share_metric("accuracy of a step's first word"),
+    "later_words_accuracy": share_metric("accuracy of a step's later words"),
+}
+_SECTIONS = [
+    SectionSpec(
+        "Does it solve new problems?",
+        "The model answers greedily, and a problem counts only if the task's judge accepts every step. "
+        'Any baseline "nearest" gives the answer of the most similar training prompt.',
+        [
+            FigureSpec(
+                "accuracy",
+                "Accuracy on new and trained problems",
+                "A gap between the two is memorisation.",
+                [PanelSpec("accuracy", _ACCURACY, marks=list(_ACCURACY.values()))],
+                "accuracy",
+            )
+        ],
+        shares=_ACCURACY,
+        leads=True,
+    ),
+    SectionSpec(
+        "When is each step learned?",
+        "Each step of a reference solution is asked on its own, and must match it exactly. The first word of a step "
+        "says what to do. Its later words carry that out, and are scored given the right first word. "
+        "A model that always gives one answer scores on that kind of step, so an early date for one kind says little.",
+        [
+            FigureSpec(
+                "words",
+                "The parts of a step",
+                "Steps of one word are left out.",
+                [PanelSpec("accuracy", _WORDS)],
+                "accuracy",
+            )
+        ],
+        shares=_WORDS,
+        by_tag={"single steps": "test/step_accuracy"},
+    ),
+    SectionSpec(
+        "Which problems does it solve?",
+        "Tags are correlated, so a difference by one may be another's doing.",
+        [
+            FigureSpec(
+                "conclusions-by-rule",
+                "Conclusions by rule",
+                "A row turns light when the model draws correct conclusions from that rule's premises.",
+                [PanelSpec("accuracy", parts_of=_RULES, by="rule")],
+                "accuracy",
+                heat=True,
+                limits=(0, 1),
+            )
+        ],
+        by_tag=_ACCURACY,
+    ),
+    SectionSpec("Attempts to read", details=["completions"]),
+]
+PROBE = Probe(
+    "accuracy",
+    measure,
+    baseline,
+    Declaration(
+        _METRICS | _STEP_METRICS,
+        analysed="overall",
+        unanalysed_metrics=["share", "exact_match"],
+        main_curves=[*_ACCURACY.values(), *_RULES],
+        scores=[*_ACCURACY.values(), *_RULES, "statements/accuracy"],
+        sections=_SECTIONS,
+    ),
+    needs="statements",
+    details=("completions",),
+)
+FURTHER_SETS = Probe(
+    "completions",
+    measure_further_sets,
+    declaration=replace(PROBE.declaration, metrics=_METRICS, main_curves=[], scores=[], sections=[]),
+    needs="corpus",
+    needs_logic=True,
+    details=("completions",),
+    family="conclusions",
+    skips_step_0=True,
+)

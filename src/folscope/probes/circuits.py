@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from folscope.probes.heads import Heads, OurHeads, Weights, centred
+from folscope.probes.interface import Probe
 from folscope.probes.subject import ProbeInputs, Subject
+from folscope.store.declarations import CurveSpec, Declaration, FigureSpec, Metric, PanelSpec, SectionSpec
 from folscope.store.records import Record
 
 SEQUENCES, LENGTH, REPEATS = 10, 25, 4
@@ -134,3 +136,41 @@ def baseline(subject: Subject) -> Iterator[Record]:
         low, high = np.quantile(values, [0.05, 0.95])
         yield Record("untrained_low", low, symbol=metric, n=len(values))
         yield Record("untrained_high", high, symbol=metric, n=len(values))
+
+
+_LABELS = {
+    "ov_positivity": "OV positivity",
+    "ov_positivity_trained": "OV positivity over trained tokens",
+    "copying": "copying score",
+    "previous_token": "attention to the previous token",
+    "prefix_matching": "prefix matching",
+    "qk_positivity": "QK positivity",
+    "qk_trace": "QK trace",
+}
+_LEAST_CHANGE = dict.fromkeys(THRESHOLDS, 0.02)  # these scores reach 1, and untrained heads differ by about this much
+_BASELINES: dict[str, dict[str, float | str]] = {metric: {"threshold": level} for metric, level in THRESHOLDS.items()}
+_FIGURE = FigureSpec(
+    "heads",
+    "Each head",
+    "Red heads have the circuit; grey ones have no such measure. Head 1.2 is head 2 of layer 1, counted from 0. "
+    "With rotary positions, the QK measure leaves the rotation out.",
+    [PanelSpec(metric.replace("_", " "), parts_of=[f"circuits/{metric}"], by="head") for metric in THRESHOLDS],
+    "score",
+    columns=6,
+    heat=True,
+    limits=(-1, 1),
+)
+_DECLARATION = Declaration(
+    {
+        metric: Metric(label=label, unit="score", combine="max", baselines=_BASELINES.get(metric, {}))
+        for metric, label in _LABELS.items()
+    },
+    [
+        CurveSpec(f"circuits/{metric}", f"the top head's {label}", metric, least_change=_LEAST_CHANGE.get(metric, 0))
+        for metric, label in _LABELS.items()
+    ],
+    analysed="named",
+    main_curves=["circuits/ov_positivity", "circuits/prefix_matching"],
+    sections=[SectionSpec("Attention heads", "Each head's scores, from its weights and on random tokens.", [_FIGURE])],
+)
+PROBE = Probe("circuits", measure, baseline, _DECLARATION, reads_heads=True)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -9,12 +10,15 @@ import torch
 from scipy.special import logsumexp
 
 from folscope.logic.dyck_language import CLOSERS, OPENERS
+from folscope.probes.interface import Probe
 from folscope.probes.loss import EncodedSet
 from folscope.probes.means import Means
 from folscope.probes.scoring import Scorer
 from folscope.probes.subject import ProbeInputs, Subject
+from folscope.store.declarations import CurveSpec, Declaration, loss_metric, share_metric
 from folscope.store.evalset import TextExample
 from folscope.store.records import Record
+from folscope.store.standard_sets import STANDARD_SETS, dyck_sets
 from folscope.text.alignment import Encoded, encode
 
 BRACKETS = OPENERS + CLOSERS
@@ -219,3 +223,30 @@ def _training_counts(material: ProbeInputs, encodings: list[Encoded]) -> Iterato
     for first, second in pairs:
         count = counts[number[first], number[second]]
         yield Record("training_pair_count", count, "dyck", symbol=f"{text[first]} {text[second]}")
+
+
+def _families() -> Iterator[CurveSpec]:
+    """dyck-1 is the mean over depths with round brackets only, and dyck-2+ the mean over the other sets."""
+    for ending, variant, remark in [("", "bare", ""), ("-merged", "merged", ", with merged brackets")]:
+        for family, label in [("dyck-1", "Dyck-1 loss"), ("dyck-2+", "Dyck loss for k > 1")]:
+            where = {"set": list(dyck_sets(STANDARD_SETS, family == "dyck-2+", variant))}
+            for metric, kind in [("loss", "raw"), ("normalised_loss", "normalised")]:
+                yield CurveSpec(f"{family}{ending}/{metric}", f"{kind} {label}{remark}", metric, where)
+
+
+_METRICS = {
+    "loss": loss_metric("Dyck loss", "nats a bracket", uniform="uniform_loss", floor="floor"),
+    "normalised_loss": loss_metric(
+        "normalised Dyck loss", "nats a bracket", uniform="uniform_normalised_loss", floor="normalised_floor"
+    ),
+    "closing_accuracy": share_metric("closing accuracy"),
+}
+_OF_CONTROLS = Declaration(_METRICS, analysed="named", main_curves=[], sections=[])  # the study draws both
+_DECLARATION = replace(
+    _OF_CONTROLS,
+    curves=list(_families()),
+    main_curves=["dyck-1/loss", "dyck-1/normalised_loss", "dyck-2+/loss"],
+    scores=[f"{family}/{metric}" for family in ("dyck-1", "dyck-2+") for metric in ("loss", "normalised_loss")],
+)
+PROBE = Probe("dyck", measure, baseline, _DECLARATION, needs="corpus", needs_logic=True)
+CONTROLS = Probe("dyck-controls", measure_controls, baseline_controls, _OF_CONTROLS, needs="corpus", needs_logic=True)

@@ -1,10 +1,10 @@
 """What a probe is. Built-in ones and a user's are the same thing."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from folscope.store.declarations import Metric
+from folscope.store.declarations import DECLARATIONS, Declaration, Metric
 from folscope.store.records import Details, Record
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ class Probe:
     name: str
     measure: Measure
     baseline: Measure | None = None  # measured once, and stored as the probe NAME-baseline
+    declaration: Declaration = field(default_factory=Declaration)  # its curves, and its part of the page
     needs: Literal["nothing", "statements", "corpus"] = "nothing"  # the least material that will do
     needs_logic: bool = False  # whether it reads the test sets of the study's corpus, and drops out on other tasks
     details: tuple[str, ...] = ()  # the kinds of table that it keeps beside its records
@@ -27,20 +28,24 @@ class Probe:
     reads_heads: bool = False
     gradients: bool = False
     skips_step_0: bool = False  # in training, where it would cost most and say nothing
-    metrics: Mapping[str, Metric] = field(default_factory=dict)  # a user's; the built-in ones are in `declared`
     code: str | None = None  # the hash of a user's definition
 
 
-def probe(*, gradients: bool = False, metrics: Mapping[str, Metric] | None = None) -> Callable[[F], F]:
+def probe(
+    *,
+    gradients: bool = False,
+    metrics: Mapping[str, Metric] | None = None,
+    sections: Sequence[Mapping[str, Any]] | None = None,
+) -> Callable[[F], F]:
     """A decorator with a probe's options. A plain function is a probe without it.
 
     With `gradients`, autograd is on, and the weights' `grad` start empty. `metrics` says how to label and read
-    the records of each metric.
+    the records of each metric. `sections` are its parts of the page, as plain data; without them every curve is drawn.
     """
 
     def with_options(function: F) -> F:
-        checked = {name: Metric.model_validate(metric) for name, metric in (metrics or {}).items()}
-        setattr(function, OPTIONS, {"gradients": gradients, "metrics": checked})
+        declared = DECLARATIONS.validate_python({"probe": {"metrics": metrics or {}, "sections": sections}})
+        setattr(function, OPTIONS, {"gradients": gradients, "declaration": declared["probe"]})
         return function
 
     return with_options

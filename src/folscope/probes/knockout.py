@@ -7,11 +7,13 @@ import numpy as np
 
 from folscope.probes import circuits
 from folscope.probes.heads import silenced
-from folscope.probes.loss import EncodedSet
+from folscope.probes.interface import Probe
+from folscope.probes.loss import MAIN_SETS, EncodedSet
 from folscope.probes.means import Means
 from folscope.probes.predictors import predictor_of
 from folscope.probes.roles import REPEATED_PREDICATE, name_roles
 from folscope.probes.subject import Subject
+from folscope.store.declarations import Declaration, FigureSpec, Metric, PanelSpec, SectionSpec
 from folscope.store.records import Record
 
 _EXAMPLES, _CONTROLS = 100, 3
@@ -62,3 +64,36 @@ def measure(subject: Subject) -> Iterator[Record]:
     induction_heads = np.flatnonzero(scores["prefix_matching"] > circuits.THRESHOLDS["prefix_matching"])
     if len(induction_heads):  # together, as one may stand in for another
         yield from rise("induction_heads_rise", [induction_heads])
+
+
+_UNIT = "rise in loss (nats a name)"
+_FIGURES = [
+    FigureSpec(
+        "knockouts",
+        "Head knock-outs",
+        "What later mentions of a name lose when the top heads by each measure are silenced. Only a rise above "
+        "that for as many other heads points to those heads.",
+        [PanelSpec("later mentions", parts_of=[f"{main}/later_mention_rise" for main in MAIN_SETS])],
+        _UNIT,
+    ),
+    FigureSpec(
+        "knockouts-by-head",
+        "Each head knocked out alone",
+        "What repeated predicates lose. One head may stand in for another, so a small rise does not clear it.",
+        [
+            PanelSpec(
+                "repeated predicates", parts_of=[f"{main}/repeated_predicate_rise" for main in MAIN_SETS], by="head"
+            )
+        ],
+        _UNIT,
+        heat=True,
+    ),
+]
+_RISE = Metric(label="rise in loss when heads are knocked out", unit="nats a name", combine="max")
+_DECLARATION = Declaration(
+    dict.fromkeys(["later_mention_rise", "repeated_predicate_rise", "induction_heads_rise"], _RISE),
+    analysed="named",
+    main_curves=[],
+    sections=[SectionSpec("Knock-outs", figures=_FIGURES)],
+)
+PROBE = Probe("knockout", measure, declaration=_DECLARATION, needs="statements", needs_logic=True, reads_heads=True)

@@ -7,10 +7,12 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from folscope.probes.interface import Probe
 from folscope.probes.means import Means
 from folscope.probes.scoring import Scorer
 from folscope.probes.subject import Subject
 from folscope.probes.trigram import trigram
+from folscope.store.declarations import CurveSpec, Declaration, FigureSpec, PanelSpec, SectionSpec, loss_metric
 from folscope.store.evalset import SetDescription, TextExample
 from folscope.store.records import Record
 from folscope.text.alignment import REST, encode, shares
@@ -126,3 +128,102 @@ def baseline(subject: Subject) -> Iterator[Record]:
                 yield from means.records("trigram_loss", test_set.per_example(losses), set=name)
             for means in test_set.symbol_means[:1]:
                 yield from means.records("trigram_loss", test_set.per_symbol(losses), set=name)
+
+
+MAIN_SETS = {"validation": "", "statements": ", in your statements"}  # whose symbols are shown, with a title's ending
+_SYMBOLS = {
+    "brackets": (["(", ")"], "grouping brackets"),
+    "connectives": (["∧", "∨"], "∧ and ∨"),
+    "first_mention": (["first_mention"], "new names"),
+    "later_mention": (["later_mention"], "repeated names"),
+} | {symbol: ([symbol], symbol) for symbol in "()∧∨¬→↔"}
+_CURVES = [
+    CurveSpec("validation/loss", "validation loss", "loss", {"set": "validation"}),
+    CurveSpec("folio/loss", "loss on FOLIO", "loss", {"set": "folio"}),
+    CurveSpec("held-out/normalised_loss", "normalised loss on held-out rules", "normalised_loss", {"set": "held-out"}),
+    *(
+        CurveSpec(
+            f"{main}/normalised_loss/{name}",
+            f"normalised loss on {label}{ending}",
+            "normalised_loss",
+            {"set": main, "symbol": symbols},
+        )
+        for main, ending in MAIN_SETS.items()
+        for name, (symbols, label) in _SYMBOLS.items()
+    ),
+]
+_SETS = {"train": "training", "test": "new problems", "seen": "trained problems", "validation": "validation"}
+_SETS |= {"held-out": "held-out rules", "folio": "FOLIO", "statements": "your statements"}
+_SETS |= {"dyck-1": "Dyck, k = 1", "dyck-2+": "Dyck, k > 1"}
+_SYMBOL_PANELS = {  # by the curve whose transitions are marked
+    "brackets": ("brackets", {"(": "(", ")": ")", "( of arguments": "arg("}),
+    "connectives": ("connectives", {sign: sign for sign in "∧∨¬"}),
+    "later_mention": ("names", {"new names": "first_mention", "repeated names": "later_mention"}),
+}
+_FIGURES = [
+    FigureSpec(
+        "losses",
+        "Loss on each test set",
+        "Where a problem has a prompt, only its answer counts.",
+        [PanelSpec(title, {"loss": f"{name}/loss"}) for name, title in _SETS.items()],
+        "loss (nats a token)",
+    ),
+    FigureSpec(
+        "symbols",
+        "Brackets, connectives and names",
+        "The transitions are those of the grouping brackets, of ∧ and ∨, and of repeated names. A name's first mention "
+        "cannot be foreseen; the gap to its later mentions is copying.",
+        [
+            PanelSpec(
+                title + ending,
+                {label: f"{main}/normalised_loss/{symbol}" for label, symbol in symbols.items()},
+                marks=[f"{main}/normalised_loss/{marked}"],
+            )
+            for main, ending in MAIN_SETS.items()
+            for marked, (title, symbols) in _SYMBOL_PANELS.items()
+        ],
+        "normalised loss (nats a symbol)",
+    ),
+    FigureSpec(
+        "held-out-rules",
+        "Loss on each held-out rule",
+        "A rule's length and number of names also move its loss, so read the change in a gap rather than its size.",
+        [PanelSpec("loss", {"trained rules": "by-rule/loss"}, ["held-out/loss"], by="rule")],
+        "loss (nats a token)",
+    ),
+    FigureSpec(
+        "generalisation",
+        "New names, new schemas and harder ones",
+        "A gap to validation loss is what the model did not carry over. Where each word is one token, new names are "
+        "tokens that were never trained. By depth, the deeper schemas are also the longer ones.",
+        [
+            *(
+                PanelSpec(name, {"loss": f"{name}/loss"})
+                for name in ("new-names", "new-schemas", "harder", "logicbench")
+            ),
+            PanelSpec("by depth", parts_of=["new-schemas/loss_by_depth", "harder/loss_by_depth"]),
+            PanelSpec("by depth, at equal length", {"deep": "harder-deep/loss", "flat": "harder-flat/loss"}),
+        ],
+        "loss (nats a token)",
+    ),
+]
+_DECLARATION = Declaration(
+    {
+        "loss": loss_metric("loss", uniform="uniform_loss", trigram="trigram_loss"),
+        "normalised_loss": loss_metric("normalised loss", uniform="uniform_normalised_loss"),
+        "loss_per_statement": loss_metric("loss", "nats a statement"),
+        "loss_per_byte": loss_metric("loss", "nats a byte"),
+    },
+    _CURVES,
+    "overall",
+    unanalysed_metrics=["loss_per_statement", "loss_per_byte"],
+    symbol_unit="nats a symbol",
+    main_curves=[
+        *(f"{name}/loss" for name in ("test", "validation", "statements", "folio")),
+        *(f"validation/normalised_loss/{name}" for name in _SYMBOL_PANELS),
+        "held-out/normalised_loss",
+    ],
+    scores=[f"{name}/loss_per_{unit}" for name in (*MAIN_SETS, "held-out", "folio") for unit in ("statement", "byte")],
+    sections=[SectionSpec("Loss", figures=_FIGURES)],
+)
+PROBE = Probe("loss", measure, baseline, _DECLARATION, needs="statements")

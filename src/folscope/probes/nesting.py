@@ -7,9 +7,11 @@ import numpy as np
 
 from folscope.corpus.quotas import rows_where
 from folscope.corpus.schema import TRAIN
+from folscope.probes.interface import Probe
 from folscope.probes.loss import EncodedSet
 from folscope.probes.means import Means, example_means
 from folscope.probes.subject import Subject
+from folscope.store.declarations import Declaration, FigureSpec, PanelSpec, SectionSpec, share_metric
 from folscope.store.evalset import TextExample
 from folscope.store.records import Record
 
@@ -38,3 +40,22 @@ def baseline(subject: Subject) -> Iterator[Record]:
     texts = corpus.schemas["text"].take(rows_where(corpus.schemas, split=TRAIN)).to_pylist()
     runs = (len(closers) for text in texts for closers in re.findall(r"\)+", re.sub(r"\w\([^()]*\)", "", text)))
     yield Record("trained_depth", max(runs, default=0), SET)
+
+
+_FIGURE = FigureSpec(
+    "nesting",
+    "Closing brackets",
+    "Whether the model closes exactly as many brackets as are open. "
+    "The record trained_depth has the most that training closes at once.",
+    [PanelSpec("accuracy", parts_of=[f"{SET}/accuracy_by_length"])],
+    "accuracy",
+    heat=True,
+    limits=(0, 1),
+)
+_DECLARATION = Declaration(
+    {"accuracy": share_metric("accuracy of closing brackets")},
+    analysed="overall",
+    main_curves=[],
+    sections=[SectionSpec("Nesting", figures=[_FIGURE])],
+)
+PROBE = Probe("nesting", measure, baseline, _DECLARATION, needs="corpus", needs_logic=True, family="nesting")

@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from folscope.probes.interface import Probe
 from folscope.probes.loss import EncodedSet, encoded_set
 from folscope.probes.means import example_means
 from folscope.probes.subject import Subject
 from folscope.probes.trigram import trigram
+from folscope.store.declarations import Declaration, FigureSpec, PanelSpec, SectionSpec, share_metric
 from folscope.store.records import Record
 
 _TIE = 1e-9
@@ -39,3 +41,29 @@ def _wins(metric: str, subject: Subject, losses_of: Callable[[EncodedSet], np.nd
             edited = test_set.examples[1 :: 2 * choices]
             rules, edits = [example.rule for example in edited], [example.edit for example in edited]
             yield from example_means(metric, wins, name, rule=rules, symbol=edits)
+
+
+def _figure(family: str, title: str, caption: str) -> FigureSpec:
+    curves = {"trained rules": f"{family}/accuracy", "held-out rules": f"{family}-held-out/accuracy"}
+    panels = [PanelSpec(rules, {"all": name}, [name]) for rules, name in curves.items()]
+    return FigureSpec(family, title, caption, panels, "accuracy")
+
+
+_FIGURES = [
+    _figure("contrasts", "Contrasts", "Two valid statements swap conclusions, so ignoring the premises scores a half."),
+    _figure(
+        "pairs",
+        "Minimal pairs",
+        "Each kind of edit can be won by a surface cue, such as length, but then its opposite is lost.",
+    ),
+]
+_DECLARATION = Declaration(
+    {"accuracy": share_metric("forced-choice accuracy", chance=0.5, trigram="trigram_accuracy")},
+    analysed="overall",
+    main_curves=[],
+    scores=[f"{family}{rules}/accuracy" for family in _CHOICES for rules in ("", "-held-out")],
+    sections=[
+        SectionSpec("Forced choice", "How often a valid statement is more probable than its invalid twin.", _FIGURES)
+    ],
+)
+PROBE = Probe("pairs", measure, baseline, _DECLARATION, needs="corpus", needs_logic=True)

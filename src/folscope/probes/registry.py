@@ -6,50 +6,24 @@ from typing import Any
 from folscope.config import extensions
 from folscope.config.sections import suggestion
 from folscope.errors import InputError
-from folscope.probes import (
-    accuracy,
-    circuits,
-    dyck_loss,
-    knockout,
-    loss,
-    nesting,
-    pairs,
-    roles,
-    samples,
-)
+from folscope.probes import accuracy, circuits, dyck_loss, knockout, loss, nesting, pairs, roles, samples
 from folscope.probes.interface import OPTIONS, Probe
 from folscope.store.retired_probes import refuse_retired
 
 BUILT_IN = {
     probe.name: probe
     for probe in [
-        Probe("loss", loss.measure, loss.baseline, needs="statements"),
-        Probe("accuracy", accuracy.measure, accuracy.baseline, needs="statements", details=("completions",)),
-        Probe("roles", roles.measure, needs="statements", needs_logic=True),
-        Probe(
-            "completions",
-            accuracy.measure_further_sets,
-            needs="corpus",
-            family="conclusions",
-            skips_step_0=True,
-            needs_logic=True,
-            details=("completions",),
-        ),
-        Probe("nesting", nesting.measure, nesting.baseline, needs="corpus", family="nesting", needs_logic=True),
-        Probe("dyck", dyck_loss.measure, dyck_loss.baseline, needs="corpus", needs_logic=True),
-        Probe(
-            "dyck-controls", dyck_loss.measure_controls, dyck_loss.baseline_controls, needs="corpus", needs_logic=True
-        ),
-        Probe("pairs", pairs.measure, pairs.baseline, needs="corpus", needs_logic=True),
-        Probe("circuits", circuits.measure, circuits.baseline, reads_heads=True),
-        Probe("knockout", knockout.measure, needs="statements", reads_heads=True, needs_logic=True),
-        Probe(
-            "samples",
-            samples.measure,
-            needs="statements",
-            needs_logic=True,
-            details=("tokens", "examples", "attention"),
-        ),
+        accuracy.PROBE,
+        accuracy.FURTHER_SETS,
+        loss.PROBE,
+        roles.PROBE,
+        pairs.PROBE,
+        nesting.PROBE,
+        dyck_loss.PROBE,
+        dyck_loss.CONTROLS,
+        circuits.PROBE,
+        knockout.PROBE,
+        samples.PROBE,
     ]
 }
 # A user's probe may be named after a later built-in one, but not after these.

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from folscope.logic.english.parsing import is_constant, looks_english
-from folscope.probes.loss import EncodedSet, encoded_set
+from folscope.probes.interface import Probe
+from folscope.probes.loss import MAIN_SETS, EncodedSet, encoded_set
 from folscope.probes.means import Means
 from folscope.probes.subject import Subject
+from folscope.store.declarations import CurveSpec, Declaration, FigureSpec, PanelSpec, SectionSpec, loss_metric
 from folscope.store.records import Record
 
 REPEATED_PREDICATE = "repeated_predicate"
@@ -47,3 +49,34 @@ def measure(subject: Subject) -> Iterator[Record]:
     losses = test_set.scorer.losses(subject.predictor)
     yield from by_name.records("name_loss", test_set.per_symbol(losses), set=test_set.name)
     yield from by_side.records("side_loss", losses, set=test_set.name)
+
+
+_LABELS = {
+    ("name_loss", REPEATED_PREDICATE): "loss on repeated predicates",
+    ("name_loss", "repeated_constant"): "loss on repeated constants",
+    ("name_loss", "first_predicate"): "loss on new predicates",
+    ("side_loss", "premises"): "loss on premises",
+    ("side_loss", "conclusion"): "loss on conclusions",
+}
+_FIGURE = FigureSpec(
+    "roles",
+    "Loss by a token's role",
+    "A first mention cannot be foreseen, so the gap to repeated ones is copying.",
+    [
+        PanelSpec(title + ending, parts_of=[f"{main}/{metric}"], unit=f"loss (nats a {unit})")
+        for main, ending in MAIN_SETS.items()
+        for metric, title, unit in [("name_loss", "names", "name"), ("side_loss", "sides", "token")]
+    ],
+)
+_DECLARATION = Declaration(
+    {"name_loss": loss_metric("loss on names", "nats a name"), "side_loss": loss_metric("loss")},
+    [
+        CurveSpec(f"{main}/{metric}/{role}", label + ending, metric, {"set": main, "symbol": role})
+        for main, ending in MAIN_SETS.items()
+        for (metric, role), label in _LABELS.items()
+    ],
+    analysed="named",
+    main_curves=[f"validation/name_loss/repeated_{kind}" for kind in ("predicate", "constant")],
+    sections=[SectionSpec("Names and conclusions", figures=[_FIGURE])],
+)
+PROBE = Probe("roles", measure, declaration=_DECLARATION, needs="statements", needs_logic=True)

@@ -7,8 +7,10 @@ import pyarrow as pa
 import torch
 
 from folscope.model.gpt import GPT
+from folscope.probes.interface import Probe
 from folscope.probes.loss import EncodedSet, encoded_set
 from folscope.probes.subject import Subject
+from folscope.store.declarations import Declaration, SectionSpec
 from folscope.store.records import Details
 
 _SHOWN, _CANDIDATES, _GOOD_LENGTH = 4, 9, 70
@@ -82,3 +84,13 @@ def _attention(subject: Subject, statements: EncodedSet) -> Details:
 def of_every_set(subject: Subject) -> Iterator[Details]:
     for name in subject.material.sets_of("text"):
         yield from _tables(subject, encoded_set(subject, name))
+
+
+PROBE = Probe(
+    "samples",
+    measure,
+    declaration=Declaration(sections=[SectionSpec("Sample statements", details=["tokens", "attention"])]),
+    needs="statements",
+    needs_logic=True,
+    details=("tokens", "examples", "attention"),
+)

@@ -4,51 +4,32 @@ import textwrap
 from collections.abc import Sequence
 
 from folscope.analysis.arms import Arm
+from folscope.analysis.findings import reported_curves
 from folscope.analysis.history import History
-from folscope.report.figure import Figure, Lines, Stage, level, named_line
-from folscope.report.findings import reported_curves
+from folscope.report.figure import Figure, Lines, Stage, named_line
 
-COMPARED = {
-    "validation/loss": "validation",
-    "validation/normalised_loss/later_mention": "later mentions",
-    "dyck-1/loss": "Dyck-1",
-    "dyck-1/normalised_loss": "Dyck-1, norm.",
-}
+_MOST_PANELS = 24
 EACH_ARMS_SEEDS = "Mean and range of each arm's seeds; with one seed, any band is one standard error"
 
 
-def comparable(arms: Sequence[Arm]) -> list[Arm]:
-    """The other arms. Loss a token compares only under one vocabulary, so those with another are left to the table."""
-    sizes = [level(arm, set="validation", metric="uniform_loss") for arm in arms]
-    return [arm for arm, size in zip(arms[1:], sizes[1:], strict=True) if abs(size - sizes[0]) < 1e-9]
-
-
-def guess_level(arm: Arm, name: str) -> dict[str, float]:
-    """For normalised Dyck loss, which means nothing without it."""
-    if name != "dyck-1/normalised_loss":
-        return {}
-    return {"uniform": level(arm, set="dyck-1-1", metric="uniform_normalised_loss")}
+def are_comparable(one: Arm, other: Arm, name: str) -> bool:
+    """Loss a token compares only under one vocabulary, which its uniform baseline shows."""
+    guesses = [curve.baselines.get("uniform", 0) for arm in (one, other) for curve in arm.curves(name)[:1]]
+    return len(guesses) == 2 and abs(guesses[0] - guesses[1]) < 1e-9
 
 
 def side_by_side(arms: Sequence[Arm]) -> Figure:
-    main = arms[0]
-    panels = [
-        Lines(
-            f"{arm.name}: {title}",
-            {main.name: named_line(main, name), "the row's arm": named_line(arm, name)},
-            guess_level(main, name),
-            first_stage=Stage(arm.first.info.origin),
-        )
-        for arm in comparable(arms)
-        for name, title in COMPARED.items()
-    ]
+    main, panels = arms[0], []
+    for name in reported_curves(main) if main.first.folder else ():  # a log's own figure has every arm
+        if others := [arm for arm in arms[1:] if are_comparable(main, arm, name)]:
+            curve, lines = main.first.curve(name), {arm.name: named_line(arm, name) for arm in (main, *others)}
+            panels.append(Lines(textwrap.fill(curve.label, 34), lines, dict(curve.baselines), unit=curve.unit))
+    caption = (
+        "A transition that slides along the axis with the warm-up belongs to the schedule. An arm with another corpus "
+        "is tested on its own test sets, and one with another vocabulary is left out of the losses."
+    )
     return Figure(
-        "arms",
-        "Each arm beside the main one",
-        "A transition that slides along the axis with the warm-up belongs to the schedule. One that the shuffled arm "
-        "has too needs only token frequencies. An arm with another corpus is tested on its own validation set.",
-        panels,
-        bands=EACH_ARMS_SEEDS,
+        "arms", "Each arm beside the main one", caption, panels[:_MOST_PANELS], "value", bands=EACH_ARMS_SEEDS
     )
 
 

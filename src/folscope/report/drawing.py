@@ -18,8 +18,6 @@ from folscope.store.files import atomic
 from folscope.store.records import save_csv
 
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933"]  # Okabe and Ito's
-_ALWAYS = {"trained rules": COLOURS[0], "the corpus's rules": COLOURS[0]}
-_ALWAYS |= {"held-out rules": COLOURS[1], "held-out rule": COLOURS[1]}
 _DASHES = {"uniform": ":", "chance": ":", "trigram": "--", "floor": "-."}
 STYLE: Any = {"font.size": 8.5, "axes.titlesize": 9.5, "text.parse_math": False, "svg.hashsalt": "folscope"}
 STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "pdf.fonttype": 42, "axes.titley": 1.0}
@@ -101,13 +99,12 @@ def colours_of(panels: list[Lines]) -> dict[str, Any]:
     names = list(dict.fromkeys(name for panel in panels for name in panel.lines))
     if len(names) > len(COLOURS) or (len(names) > 2 and any(panel.ordered for panel in panels)):
         return dict(zip(names, mpl.colormaps["viridis"](np.linspace(0, 0.92, len(names))), strict=True))
-    fixed = {name: colour for name, colour in _ALWAYS.items() if name in names}
-    spare = (colour for colour in COLOURS if colour not in fixed.values())
-    return {name: fixed.get(name) or next(spare) for name in names}
+    return dict(zip(names, COLOURS, strict=False))
 
 
 def first_step_shown(panel: Lines) -> float:
-    return axis_start(pd.concat(list(panel.lines.values())).index)
+    steps = pd.concat(list(panel.lines.values())).index
+    return float(steps.min()) if panel.is_linear else axis_start(steps)
 
 
 def axis_start(steps: pd.Index) -> float:
@@ -128,7 +125,7 @@ def _lines(axes: Axes, panel: Lines, colours: dict[str, Any]) -> None:
     widths = np.linspace(1.7, 1.0, len(panel.lines))  # so that no line hides an earlier one
     for (name, band), width in zip(panel.lines.items(), widths, strict=True):
         mark_changes_of_runs(axes, band.loc[low:])
-        band = outline(band.loc[low:])
+        band = outline(band.loc[low:], "linear" if panel.is_linear else "log")
         steps = band.index.to_numpy(float)
         marker = "." if len(band) < 15 else ""
         if len(band) > 2:
@@ -142,9 +139,13 @@ def _lines(axes: Axes, panel: Lines, colours: dict[str, Any]) -> None:
     for mark in panel.transitions:
         axes.axvline(mark.step, color="0.1", ls=(0, (1, 2)), lw=0.9, label=" transition")
     if panel.first_stage and panel.first_stage.end > low:
-        end, label = panel.first_stage
-        axes.axvspan(low, end, color="#F0E442", alpha=0.3, lw=0, zorder=0, label=f" {label}")
-    log_step_axis(axes, low, high)
+        end, label, start = panel.first_stage
+        axes.axvspan(start, end, color="#F0E442", alpha=0.3, lw=0, zorder=0, label=f" {label}")
+    if panel.is_linear:
+        axes.set_xlim(low - 0.5, high + 0.5)
+        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
+    else:
+        log_step_axis(axes, low, high)
     if limits := panel.limits():
         axes.set_ylim(limits)
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))

@@ -11,10 +11,12 @@ from matplotlib.colors import LogNorm, to_hex
 
 from folscope.analysis.history import History
 from folscope.report import drawing
+from folscope.report.chapters import Transcriber
 from folscope.report.figure import Figure, Heat, Lines, outline
 
 _BAND = ("value", "low", "high")
 _MOST_STEPS, _MOST_HEADS, _MOST_COMPLETIONS = 16, 12, 3000
+_MOST_CHARACTERS = 1_000_000  # of the completions
 
 
 def chart(figure: Figure) -> list[dict[str, Any]]:
@@ -41,6 +43,7 @@ def _lines(panel: Lines, unit: str, colours: dict[str, str]) -> dict[str, Any]:
     return {
         "title": panel.title,
         "x": panel.x,
+        "linear": panel.is_linear,
         "unit": panel.unit or unit,
         "steps": steps,
         "series": series,
@@ -103,20 +106,25 @@ def attention(run: History) -> dict[str, Any] | None:
     return {"steps": steps, "tokens": list(stored.tokens.iloc[0]), "heads": heads[:_MOST_HEADS]}
 
 
-def completions(run: History) -> list[list[str]]:
-    """At the last step: the test set, rule, kind, prompt, completion, counter-example and reference.
+def completions(run: History, transcriber: Transcriber) -> dict[str, Any] | None:
+    """Each set's last: its label, its task or rule, the kind, the prompt, the answer and notes.
 
-    Mistakes come first.
+    The groups take turns, so that each is shown before any is repeated. In each turn, mistakes come first.
     """
     if run.folder is None or (stored := run.folder.details("completions")).empty:
-        return []
-    last = stored[stored.step == stored.step.max()].fillna({"rule": ""})
-    last = last.assign(
-        label=[run.sets[name].label if name in run.sets else name for name in last["set"]],
-        is_right=last.kind.isin(["exact", "other valid"]),
-        is_other=last["set"] != "conclusions",
-        turn=last.groupby(["set", "rule", "kind"]).cumcount(),
-    )
-    kept = last.sort_values("turn", kind="stable").head(_MOST_COMPLETIONS)
-    kept = kept.sort_values(["is_right", "is_other", "turn"], kind="stable")
-    return kept[["label", "rule", "kind", "prompt", "completion", "counter_example", "reference"]].to_numpy().tolist()
+        return None
+    last = stored[stored.step == stored.groupby("set").step.transform("max")]
+    group = "task" if "task" in last and last.task.nunique() > 1 else "rule"
+    last = last.reindex(columns=last.columns.union([group, "is_right"]))
+    is_right = last.is_right.astype("boolean").fillna(last.completion == last.reference)  # earlier releases lack it
+    last = last.astype(object).where(last.notna(), "").assign(is_right=is_right, is_seen=last["set"] == "seen")
+    last["turn"] = last.groupby(["set", group, "kind"], sort=False).cumcount()
+    rows, room = [], _MOST_CHARACTERS
+    for row in (
+        last.sort_values(["turn", "is_seen", "is_right"], kind="stable").head(_MOST_COMPLETIONS).to_dict("records")
+    ):
+        label = run.sets[row["set"]].label if row["set"] in run.sets else row["set"]
+        rows.append([label, str(row[group]), row["kind"], *transcriber({str(key): cell for key, cell in row.items()})])
+        if (room := room - len(str(rows[-1]))) < 0:
+            break
+    return {"rows": rows, "group": group.capitalize()}

@@ -15,10 +15,11 @@ _STRETCHES = 500  # of an axis: each is narrower than a line
 
 
 class Stage(NamedTuple):
-    """The steps before the main stage of training, which are shaded."""
+    """A shaded stretch of the horizontal axis: by default the steps before the main stage of training."""
 
-    end: int
+    end: float
     label: str = "first stage, of prose"
+    start: float = 0
 
 
 class Mark(NamedTuple):
@@ -41,6 +42,7 @@ class Lines:
     x: str = "step"
     unit: str | None = None
     least_span: float = 0  # of the axis of values, so that a change too small to matter does not fill the panel
+    is_linear: bool = False  # whether `x` is some whole number other than the step, on a linear axis
 
     def __post_init__(self) -> None:
         self.lines = {name: band for name, band in self.lines.items() if len(band) > 1}
@@ -62,7 +64,7 @@ class Lines:
 
     def table(self) -> pd.DataFrame:
         flat = {name: pd.DataFrame({"value": [value]}, index=[np.nan]) for name, value in self.baselines.items()}
-        table = pd.concat(self.lines | flat, names=["line", "step"]).reset_index()
+        table = pd.concat(self.lines | flat, names=["line", "tag_value" if self.is_linear else "step"]).reset_index()
         return table.astype({"runs": "Int64"}) if "runs" in table else table
 
 
@@ -184,8 +186,3 @@ def labels(arm: Arm, column: str, **wanted: Any) -> list[Any]:
 def counter_of(arms: Sequence[Arm]) -> str:
     """What the curves are measured against. Another tool's log may count epochs."""
     return " or ".join(sorted({run.info.identity.get("counter", "step") for arm in arms for run in arm.runs}))
-
-
-def main_set(arm: Arm) -> str:
-    """The test set whose symbols are shown."""
-    return "validation" if "validation" in arm.first.sets else "statements"

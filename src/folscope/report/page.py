@@ -1,88 +1,64 @@
 """One offline page, with its figures and tables beside it as files."""
 
 import textwrap
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from folscope.analysis import findings, tables
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve, transitions_as_json
-from folscope.analysis.evidence import Evidence
-from folscope.analysis.goals import Costs
-from folscope.analysis.laws import Law
-from folscope.analysis.verdicts import Judged
 from folscope.config.sections import dotted
-from folscope.probes.declared import HEAD_MEASURES
 from folscope.progress import track
-from folscope.report import (
-    arm_figures,
-    circuit_figures,
-    exploring,
-    findings,
-    logic_figures,
-    loss_figures,
-    onsets,
-    probe_figures,
-    story,
-    tables,
-)
+from folscope.report import arm_figures, exploring, story
+from folscope.report.chapters import Additions, Chapter
+from folscope.report.declared_figures import undeclared_figures
+from folscope.report.declared_sections import declared_section
 from folscope.report.figure import Figure, Heat, Lines, Stage, changes_of_runs, counter_of, panel_of, transition_steps
 from folscope.report.goal_figures import goal_figure, goal_in_words
 from folscope.report.law_figures import law_figure, law_in_words
-from folscope.report.questions import MISTAKES, questions
 from folscope.report.rendering import embedded, render
-from folscope.report.rule_names import RuleName, parts_of, title_of, with_rule_names
 from folscope.report.terms import Glossary
-from folscope.report.why_answers import kind_name
+from folscope.report.trust import trust_in
 from folscope.store.files import write_json
 from folscope.store.records import save_csv
 from folscope.store.report_folder import PAGE, PHASES, ReportFolder
 
 _MOST_PANELS = 24
-
-
-@dataclass(frozen=True)
-class ClaimSection:
-    """Its verdicts always go to tables/claims.csv. With `shown`, they are on the page too."""
-
-    title: str
-    claims: Sequence[Judged]
-    preface: str = ""
-    shown: bool = True
-    advice: Callable[[Evidence], str] = lambda _: ""  # what to run for a claim that has no verdict
-
-
-@dataclass(frozen=True)
-class Additions:
-    """What a client of the engine puts in the report."""
-
-    sections: Sequence[ClaimSection] = ()
-    figures: Sequence[Figure] = ()
-    notes: Sequence[str] = field(default_factory=list)
-    law: Law | None = None
-    rules: Mapping[str, RuleName] = field(default_factory=dict)
-    costs: Costs | None = None
-    terms: Mapping[str, str] = field(default_factory=dict)
+_OF_TRUST = ("arms", "transitions", "training")  # figures
 
 
 def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: Additions) -> Path:
-    main = arms[0]
+    main, run, law, costs = arms[0], arms[0].first, additions.law, additions.costs
     out.reserve(PAGE, PHASES)
     write_json(out.path / PHASES, transitions_as_json(_searched_curves(arms)))
-    rules, held_out = _rules_of(main, additions.rules)
-    untrained = dict.fromkeys(findings.rules_never_shown(main), "never shown") | dict.fromkeys(held_out, "held out")
-    figures = _figures(arms, additions.figures, rules, untrained)
+    specs = [spec for declaration in run.declarations.values() for spec in declaration.sections or ()]
+    declared = [declared_section(main, spec, additions) for spec in specs]
+    undeclared = list(undeclared_figures(arms))
+    figures = [*additions.figures, *(figure for _, its in declared for figure in its), *undeclared]
+    figures = _finished(arms, [*figures, arm_figures.side_by_side(arms)], additions)
     figure_of = _marked_curves(figures)
-    frames = _tables(arms, additions, figure_of)
-    for name, frame in frames.items():
-        save_csv(frame, out.file(f"tables/{name}.csv"))
     drawn = {figure.name: embedded(figure, out) for figure in track(figures, "Figures", len(figures))}
-    first_figure = next((drawn.pop(name) for name in ("skills", "curves", "losses") if name in drawn), None)
-    asked = questions(arms, frames, rules)
-    unplaced = [drawn[name] for name in drawn if not any(name in question.figures for question in asked)]
+    details = {
+        "completions": exploring.completions(run, additions.transcriber),
+        "tokens": exploring.statements(run),
+        "attention": exploring.attention(run),
+    }
+
+    first_figure = next((name for name in (*additions.first_figures, "curves") if name in drawn), None)
+    available = drawn.keys() - {first_figure, *_OF_TRUST}
+    chapters = [*additions.chapters, *(chapter for chapter, _ in declared)]
+    if run.folder is None and not run.sets:  # another tool's log
+        chapters.append(Chapter("changes", "Where do the curves change?", list(story.changes(main))))
+    chapters = list(_placed(chapters, available, {kind for kind, data in details.items() if data}))
+    lead = None if first_figure else next((chapter for chapter in chapters if chapter.leads), None)
+    frames = _tables(arms, additions, figure_of)
+    for name, frame in (frames | {one.name: one.frame for chapter in chapters for one in chapter.tables}).items():
+        save_csv(frame, out.file(f"tables/{name}.csv"))
+    branch = arm_figures.branch_and_parent(arms)
 
     render(
         "page.html.jinja",
@@ -90,35 +66,42 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
         title=title,
         glossary=Glossary(additions.terms),
         arms=arms,
-        info=main.first.info,
-        config=dotted(main.first.config.model_dump()) if main.first.is_trained else {},
+        info=run.info,
+        config=dotted(run.config.model_dump()) if run.is_trained else {},
         notes=additions.notes,
         left_out=list(dict.fromkeys(note for arm in arms for note in arm.first.info.notes)),
-        opening=story.opening(main),
-        story=story.story(main),
+        opening=story.opening(main, additions.data),
+        story=[*story.story(main, additions.skills), *additions.ending],
         other_arms=list(story.other_arms(arms, frames["controls"])),
-        questions=asked,
-        law=additions.law and _law_section(additions.law, out),
-        goal=additions.costs and _goal_section(arms, additions.costs, out),
-        branch=_branch_section(arms, out),
+        lead=lead,
+        first_figure=first_figure,
+        chapters=[chapter for chapter in chapters if chapter is not lead],
+        trust=Chapter("trust", "Can I trust this?", list(trust_in(arms, frames)), figures=_OF_TRUST, unfolded=0),
+        law=law and {"sentences": law_in_words(law), "figure": embedded(law_figure(law), out)},
+        goal=costs and {"sentences": goal_in_words(costs), "figure": embedded(goal_figure(arms, costs), out)},
+        branch=branch and {"sentence": arm_figures.branching_in_words(run), "figure": embedded(branch, out)},
         sections=[section for section in additions.sections if section.shown and section.claims],
         tables={name: frame.to_dict("records") for name, frame in frames.items()},
-        first_figure=first_figure,
         figures=drawn,
-        own_figures=[one for one in unplaced if one.figure.name.startswith("probe-")],
-        other_figures=[one for one in unplaced if not one.figure.name.startswith("probe-")],
+        more_figures=[name for name in drawn if name in available],
+        undeclared={figure.name for figure in undeclared},
         figure_of=figure_of,
-        rule_names=rules,
-        rule_parts=parts_of(rules, additions.rules),
-        untrained=untrained,
-        titles={code: title_of(code, rules) for code in rules},
-        plain_name=lambda name: HEAD_MEASURES.get(name) or kind_name(name),
-        mistakes=MISTAKES,
-        completions=exploring.completions(main.first),
-        statements=exploring.statements(main.first),
-        attention=exploring.attention(main.first),
+        titles=dict(additions.titles),
+        details=details,
+        transcript_key=additions.transcript_key,
     )
     return out.path / PAGE
+
+
+def _placed(chapters: Sequence[Chapter], figures: set[str], details: set[str]) -> Iterator[Chapter]:
+    """Those that have something to show. Each takes its figures and details out of the two sets."""
+    for chapter in chapters:
+        its_figures = [name for name in chapter.figures if name in figures]
+        its_details = [kind for kind in chapter.details if kind in details]
+        figures.difference_update(its_figures)
+        details.difference_update(its_details)
+        if chapter.answer or chapter.tables or its_figures or its_details:
+            yield replace(chapter, figures=its_figures, details=its_details)
 
 
 def _tables(arms: Sequence[Arm], additions: Additions, marked: Collection[str]) -> dict[str, pd.DataFrame]:
@@ -127,10 +110,7 @@ def _tables(arms: Sequence[Arm], additions: Additions, marked: Collection[str]) 
         "transitions": tables.transitions(arms, marked),
         "sensitivity": tables.sensitivity(arms[0]),
         "controls": tables.controls(arms),
-        "order": onsets.order(arms[0]),
         "scores": tables.final_scores(arms),
-        "completions": tables.completion_shares(arms[0]),
-        "held-out-rules": tables.held_out_rules(arms[0]),
     }
     if additions.law:
         frames |= {"exponents": additions.law.exponents, "predictions": additions.law.left_out}
@@ -139,40 +119,14 @@ def _tables(arms: Sequence[Arm], additions: Additions, marked: Collection[str]) 
     return frames
 
 
-def _rules_of(arm: Arm, known: Mapping[str, RuleName]) -> tuple[dict[str, RuleName], set[str]]:
-    """Those that the run has records of, in the catalogue's order, and those of them that are held out."""
-    run = arm.first
-    own_sets = [name for name, about in run.sets.items() if not about.outside]
-    recorded = run.frame.loc[run.frame["set"].isin(own_sets), ["set", "rule"]].dropna().drop_duplicates()
-    held_out = {rule for name, rule in zip(recorded["set"], recorded.rule, strict=True) if run.sets[name].held_out}
-    codes = list(dict.fromkeys(recorded.rule))
-    rules = {code: rule for code, rule in known.items() if code in codes}
-    return rules | {code: RuleName("", "") for code in codes if code not in known}, held_out
-
-
 def _marked_curves(figures: Sequence[Figure]) -> dict[str, str]:
     """For each curve, the first figure that marks its transitions."""
     figure_of: dict[str, str] = {}
     for figure in figures:
         for panel in figure.panels:
-            for mark in panel.transitions if isinstance(panel, Lines) else ():
+            for mark in panel.transitions if panel and isinstance(panel, Lines) else ():
                 figure_of.setdefault(mark.curve, figure.name)
     return figure_of
-
-
-def _law_section(law: Law, out: ReportFolder) -> dict[str, Any]:
-    return {"sentences": law_in_words(law), "figure": embedded(law_figure(law), out)}
-
-
-def _goal_section(arms: Sequence[Arm], costs: Costs, out: ReportFolder) -> dict[str, Any]:
-    return {"sentences": goal_in_words(costs), "figure": embedded(goal_figure(arms, costs), out)}
-
-
-def _branch_section(arms: Sequence[Arm], out: ReportFolder) -> dict[str, Any] | None:
-    figure = arm_figures.branch_and_parent(arms)
-    if figure is None:
-        return None
-    return {"sentence": arm_figures.branching_in_words(arms[0].first), "figure": embedded(figure, out)}
 
 
 def _searched_curves(arms: Sequence[Arm]) -> dict[str, Curve]:
@@ -188,41 +142,38 @@ def _searched_curves(arms: Sequence[Arm]) -> dict[str, Curve]:
     }
 
 
-def _figures(
-    arms: Sequence[Arm], added: Sequence[Figure], rules: Mapping[str, RuleName], untrained: Mapping[str, str]
-) -> list[Figure]:
-    """Those that the records have something for."""
-    main = arms[0]
-    figures = [
-        logic_figures.skills(main),
-        *probe_figures.figures(arms),
-        loss_figures.overview(main),
-        arm_figures.side_by_side(arms),
-        *logic_figures.figures(main),
-        *circuit_figures.figures(main),
-        *loss_figures.figures(main),
-        *added,
-    ]
-    marked = _marked_curves(figures)
+def _finished(arms: Sequence[Arm], figures: Sequence[Figure], additions: Additions) -> list[Figure]:
+    """Those that the records have something for, in this run's words. Of two with one name, the first is kept."""
+    main, marked = arms[0], _marked_curves(figures)
     unmarked = [
         panel_of(main, name, textwrap.fill(main.first.curve(name).label, 34), "overall")
         for name in findings.reported_curves(main)
         if name not in marked and transition_steps(main, name)
     ]
     caption = "The main curves with a transition that no other figure marks."
-    figures.append(Figure("transitions", "Further curves with transitions", caption, unmarked[:_MOST_PANELS], "value"))
-    bands = f"Mean and range of {findings.seed_count(main)}" if main.runs[1:] else "Any band is one standard error"
-    kept, label = [], findings.whole_set_label(main)
-    for figure in figures:
-        panels = [with_rule_names(panel, rules, untrained, label) for panel in figure.panels if panel]
-        for panel in (panel for panel in panels if isinstance(panel, Lines)):
+    further = Figure("transitions", "Further curves with transitions", caption, unmarked[:_MOST_PANELS], "value")
+    bands = f"Mean and range of {story.seed_count(main)}" if main.runs[1:] else "Any band is one standard error"
+    kept: dict[str, Figure] = {}
+    for figure in [*figures, further]:
+        panels = [_reworded(panel, additions) for panel in figure.panels if panel]
+        for panel in (panel for panel in panels if isinstance(panel, Lines) and not panel.is_linear):
             panel.first_stage = panel.first_stage or Stage(main.first.info.origin)
             panel.x = panel.x if main.first.folder else panel.x.replace("step", counter_of(arms))
         if panels:
-            caption = figure.caption.replace(f"the {findings.TRAINED}", label)
             of_bands = (figure.bands or bands) + _uneven_runs(panels)
-            kept.append(replace(figure, panels=panels, caption=caption, bands=of_bands))
-    return kept
+            kept.setdefault(figure.name, replace(figure, panels=panels, bands=of_bands))
+    return list(kept.values())
+
+
+def _reworded(panel: Lines | Heat, additions: Additions) -> Lines | Heat:
+    words: dict[Any, str] = {**additions.titles, **additions.wording}
+    title = words.get(panel.title, panel.title)
+    if isinstance(panel, Lines):
+        return replace(panel, title=title, lines={words.get(name, name): band for name, band in panel.lines.items()})
+    places = {code: place for place, code in enumerate(additions.titles)}
+    rows = sorted(panel.cells.index, key=lambda row: places.get(row, len(places)))
+    cells = panel.cells.loc[rows].set_axis([words.get(row, row) for row in rows]).rename_axis(panel.cells.index.name)
+    return replace(panel, title=title, cells=cells)
 
 
 def _uneven_runs(panels: Sequence[Lines | Heat]) -> str:

@@ -6,8 +6,8 @@ import pandas as pd
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.evidence import FEWEST_SEEDS
-from folscope.report.findings import all_transitions, counted
-from folscope.report.story import when
+from folscope.analysis.findings import all_transitions
+from folscope.report.story import counted, when
 
 _NAMED = 2
 

@@ -13,6 +13,11 @@ _STANDS_OUT = 1.5  # times its share of the symbols
 _MOST_NAMED = 3
 _FEW_SYMBOLS = 200
 _ROUGH = 0.1  # of the gain
+NAME_TERMS = {
+    "predicate": "a word for a property, such as Bird in Bird(tweety)",
+    "constant": "the name of one thing, such as tweety",
+    "repeated names": "predicates and constants alike, where the statement has had them before",
+}
 _KINDS = {
     "first_predicate": "new predicates",
     "repeated_predicate": "repeated predicates",

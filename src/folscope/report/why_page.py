@@ -8,7 +8,7 @@ from folscope.report import why_figures
 from folscope.report.rendering import embedded, render
 from folscope.report.rule_names import RuleName, title_of
 from folscope.report.terms import Glossary
-from folscope.report.why_answers import Answers, answers, interval, kind_name
+from folscope.report.why_answers import NAME_TERMS, Answers, answers, interval, kind_name
 from folscope.store.records import save_csv
 from folscope.store.report_folder import ReportFolder
 from folscope.store.why_folder import WhyInfo
@@ -33,7 +33,7 @@ def write_page(
         "why.html.jinja",
         out,
         title=f"Why the {'rise' if question.sign > 0 else 'fall'} at step {question.step:,.0f}?",
-        glossary=Glossary({}),
+        glossary=Glossary(NAME_TERMS),
         run_name=run_name,
         rules={code: rules[code] for code in named if code in rules},
         info=info,

@@ -19,6 +19,7 @@ from folscope.probes.subject import ProbeInputs, Subject
 from folscope.progress import say, track
 from folscope.runs.seen import was_trained_in
 from folscope.store.corpus_folder import TOKENIZER, Corpus
+from folscope.store.declarations import as_stored
 from folscope.store.files import read_json
 from folscope.store.records import Details, Record
 from folscope.store.run_folder import TRAINED_TOKENS, RunFolder
@@ -81,16 +82,17 @@ def _number(value: float | torch.Tensor) -> float:
 
 
 def register(folder: RunFolder, probe: Probe) -> bool:
-    """Note who records under a name, and set aside what an earlier definition did. Returns whether it is a new one."""
+    """Store its declaration, and set aside what an earlier definition recorded. Returns whether it is a new one."""
     info, name = folder.info, probe.name
     has_records = any(folder.path.glob(f"records/{name}/*.parquet"))
     of_built_in = name in FIRST_RELEASED or name in info.built_in_probes
     if has_records and of_built_in == bool(probe.code):
         raise InputError(f'{folder.path}: a built-in probe and one of yours are both named "{name}". Rename yours.')
+    info.declarations |= as_stored({name: probe.declaration})
     if not probe.code:
         if not of_built_in:
             info.built_in_probes.append(name)
-            folder.save_info()
+        folder.save_info()
         return False
 
     known = info.user_probes.get(name)
@@ -102,7 +104,7 @@ def register(folder: RunFolder, probe: Probe) -> bool:
         folder.take_back(name, probe.code)
     elif has_records and not known:
         say(f'Warning: the version of "{name}" that made these records is unknown. If it has changed, rename it.')
-    info.user_probes[name] = UserProbe(code=probe.code, metrics=dict(probe.metrics))
+    info.user_probes[name] = UserProbe(code=probe.code)
     folder.save_info()
     return changed or not has_records
 

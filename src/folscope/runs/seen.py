@@ -9,7 +9,6 @@ import numpy as np
 
 from folscope.corpus.stored import codec_of
 from folscope.errors import InputError
-from folscope.runs.compatibility import TrainSection
 from folscope.store.corpus_folder import TOKENIZER, Corpus
 from folscope.store.files import read_array
 from folscope.store.run_folder import RunFolder
@@ -17,7 +16,7 @@ from folscope.store.shards import NO_SCHEMA, TokenStream
 from folscope.tasks.definition import Example
 from folscope.text.tokenizer import Codec
 from folscope.training.changes import Change, ChangedBatches
-from folscope.training.hyperparameters import CORPUS
+from folscope.training.hyperparameters import CORPUS, TrainConfig
 from folscope.training.packing import Batches, Packed, Separators
 from folscope.training.plan import mix_at, rows_used
 
@@ -28,7 +27,7 @@ _MOST_TOKENS_READ = 10_000_000
 def batches_of(run: RunFolder, corpus: Corpus, further: Change | None = None) -> Batches:
     """A run's or a branch's, or with a `further` change those of a branch of it."""
     config, lineage = run.trained.config, run.trained.lineage
-    first_training = TrainSection(**(lineage.first_training if lineage else config.train).model_dump())
+    first_training = TrainConfig(**(lineage.first_training if lineage else config.train).model_dump())
     changes = [*changes_of(run), *([further] if further else [])]
     streams = {CORPUS: corpus.stream} | run.streams(corpus) if changes else run.streams(corpus)
     codec = codec_of(corpus) if corpus.tasks else None

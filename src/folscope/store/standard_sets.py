@@ -1,5 +1,6 @@
 """The descriptions of the test sets that folscope makes."""
 
+from collections.abc import Mapping
 from itertools import product
 
 from folscope.store.evalset import EvalSet, SetDescription, TextExample
@@ -35,10 +36,10 @@ STANDARD_SETS = {
     "folio": SetDescription(label="FOLIO", outside=True),
     "logicbench": SetDescription(label="LogicBench", outside=True, by_rule=True),
     "statements": SetDescription(label="your statements", outside=True, by_rule=True),
-    "pairs": SetDescription(family="pairs", label="trained rules"),
-    "pairs-held-out": SetDescription(family="pairs", label="held-out rules", held_out=True),
-    "contrasts": SetDescription(family="contrasts", label="trained rules"),
-    "contrasts-held-out": SetDescription(family="contrasts", label="held-out rules", held_out=True),
+    "pairs": SetDescription(family="pairs", label="minimal pairs of trained rules"),
+    "pairs-held-out": SetDescription(family="pairs", label="minimal pairs of held-out rules", held_out=True),
+    "contrasts": SetDescription(family="contrasts", label="contrasts of trained rules"),
+    "contrasts-held-out": SetDescription(family="contrasts", label="contrasts of held-out rules", held_out=True),
     "conclusions": SetDescription(family="conclusions", label="trained rules", by_rule=True),
     "conclusions-held-out": SetDescription(family="conclusions", label="held-out rules", by_rule=True, held_out=True),
     "conclusions-random": SetDescription(family="conclusions", label="random statements"),
@@ -49,12 +50,23 @@ STANDARD_SETS = {
     "conclusions-new-wordings": SetDescription(family="conclusions", label="trained rules in new wordings"),
     "formulas-validation": SetDescription(label="validation, as formulas"),
     "formulas-conclusions": SetDescription(family="conclusions", label="trained rules as formulas", by_rule=True),
-    "formulas-contrasts": SetDescription(family="contrasts", label="trained rules as formulas"),
+    "formulas-contrasts": SetDescription(family="contrasts", label="contrasts of trained rules as formulas"),
     "formulas-contrasts-held-out": SetDescription(
-        family="contrasts", label="held-out rules as formulas", held_out=True
+        family="contrasts", label="contrasts of held-out rules as formulas", held_out=True
     ),
     "nesting": SetDescription(family="nesting", label="nested formulas"),
 } | _DYCK
+
+
+def dyck_sets(
+    sets: Mapping[str, SetDescription], several_types: bool, variant: str = "bare"
+) -> dict[str, SetDescription]:
+    """Those with round brackets only, or the others."""
+    return {
+        name: description
+        for name, description in sets.items()
+        if description.variant == variant and (description.bracket_types != 1) == several_types
+    }
 
 
 def standard_set(name: str, examples: list[TextExample], notation: str | None = None) -> EvalSet:

@@ -16,9 +16,8 @@ from folscope.analysis.seeds import SAME_WITHIN
 from folscope.analysis.verdicts import Experiment, Refuted
 from folscope.detector.phases import Transition
 from folscope.errors import Untestable
-from folscope.probes.declared import HEAD_MEASURES
-from folscope.report.onsets import heads_with, onset
 from folscope.study import inversion as inversions
+from folscope.study.onsets import head_measure, heads_with, onset
 from folscope.study.standing import (
     CLAIMED_SIZE,
     FEWEST_POINTS,
@@ -58,7 +57,7 @@ def _shares(experiment: Experiment, holds: Callable[..., bool]) -> Readings:
 def _arm_of_kind(experiment: Experiment, kind: str) -> list[Arm]:
     """The arms that are trained like the main one, but for a source of this kind."""
     main = Arm("main", experiment.runs)
-    may_differ = ("sources.", "train.stages", "train.steps", "train.priming_steps", "probes.", "window")
+    may_differ = ("sources.", "train.stages", "train.steps", "probes.")
     return [
         arm
         for arm in (experiment.controls if experiment.runs else ())
@@ -355,7 +354,7 @@ def prefix(experiment: Experiment) -> Readings:
         if copies is None:
             raise Refuted("no head has come to copy.")
         if appears is None:
-            raise Refuted(f"no head's {HEAD_MEASURES[metric]} passes its threshold.")
+            raise Refuted(f"no head's {head_measure(run, metric).label} passes its threshold.")
         top_layer = heads_with(run, metric).sort_values(["step", "value"]).layer.iloc[-1]
         return bool(appears > copies and top_layer >= run.config.model.layers / 2)
 

@@ -8,12 +8,12 @@ import pandas as pd
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.analysis.noise_scale import noise_scale
-from folscope.report.arm_figures import EACH_ARMS_SEEDS, guess_level
-from folscope.report.circuit_figures import LEAST_SPAN
-from folscope.report.figure import NATS, Figure, Lines, Stage, named_line, over_seeds
-from folscope.report.loss_figures import PER_SYMBOL
+from folscope.report.arm_figures import EACH_ARMS_SEEDS
+from folscope.report.figure import NATS, Figure, Lines, Stage, level, named_line, over_seeds
 from folscope.study.standing import trusted_step
 
+PER_SYMBOL = "normalised loss (nats a symbol)"
+LEAST_SPAN = 0.1  # of an axis of heads' scores, on which untrained heads differ by a few hundredths
 _CEILING = 10**6  # of the noise scale as it is drawn, in tokens
 _PER_BRACKET = "loss (nats a bracket)"
 _PANELS = {
@@ -29,6 +29,13 @@ _PANELS = {
     "circuits/qk_positivity": ("top QK positivity", "score"),
     "circuits/prefix_matching": ("top prefix matching", "score"),
 }
+
+
+def guess_level(arm: Arm, name: str) -> dict[str, float]:
+    """For normalised Dyck loss, which means nothing without it."""
+    if name != "dyck-1/normalised_loss":
+        return {}
+    return {"uniform": level(arm, set="dyck-1-1", metric="uniform_normalised_loss")}
 
 
 def figure(arms: Sequence[Arm]) -> Figure | None:

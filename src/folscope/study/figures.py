@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from folscope.analysis.arms import Arm
-from folscope.report.arm_figures import COMPARED, EACH_ARMS_SEEDS, comparable, guess_level
-from folscope.report.circuit_figures import LEAST_SPAN, TITLES, rotary_note
+from folscope.report.arm_figures import EACH_ARMS_SEEDS, are_comparable
 from folscope.report.figure import (
     Figure,
     Heat,
@@ -19,12 +18,17 @@ from folscope.report.figure import (
     over_seeds,
     transition_steps,
 )
-from folscope.report.loss_figures import PER_SYMBOL
-from folscope.report.onsets import untrained_maximum
 from folscope.study import figure_of_batches, figures_of_dyck
+from folscope.study.figure_of_batches import LEAST_SPAN, PER_SYMBOL, guess_level
+from folscope.study.onsets import untrained_maximum
 
 _SIGNS = ["(", ")", "∧", "∨", "¬", "→"]
 _MOST_RULES = 16
+_CIRCUITS = {"ov_positivity": "OV positivity", "ov_positivity_trained": "OV, trained tokens", "copying": "copying"}
+_CIRCUITS |= {"previous_token": "previous token", "prefix_matching": "prefix matching"}
+_CIRCUITS |= {"qk_positivity": "QK positivity", "qk_trace": "QK trace"}
+_COMPARED = {"validation/loss": "validation", "validation/normalised_loss/later_mention": "later mentions"}
+_COMPARED |= {"dyck-1/loss": "Dyck-1", "dyck-1/normalised_loss": "Dyck-1, norm."}
 
 
 def figures(arms: Sequence[Arm]) -> Iterator[Figure]:
@@ -38,8 +42,9 @@ def figures(arms: Sequence[Arm]) -> Iterator[Figure]:
         "circuits",
         "Circuits by layer",
         "Our form of the study's figure 7: the highest head of each layer. Tied embeddings and never-trained tokens "
-        "both bias OV positivity, so it is also shown over trained tokens." + rotary_note(main),
-        [_by_layer(main, metric) for metric in TITLES],
+        "both bias OV positivity, so it is also shown over trained tokens. "
+        "With rotary positions, the two QK measures leave the rotation out.",
+        [_by_layer(main, metric) for metric in _CIRCUITS],
         "score",
     )
     yield Figure(
@@ -48,7 +53,8 @@ def figures(arms: Sequence[Arm]) -> Iterator[Figure]:
         "Our form of the study's figure 8. A row darkens as its loss falls.",
         [Heat("trained rules", grid(main, "rule", probe="loss", set="by-rule", metric="loss", rule=...))],
     )
-    primed = [arm for arm in comparable(arms) if arm.first.info.origin and not main.first.info.origin]
+    comparable = [arm for arm in arms[1:] if are_comparable(main, arm, "validation/loss")]
+    primed = [arm for arm in comparable if arm.first.info.origin and not main.first.info.origin]
     for number, arm in enumerate(primed, 1):
         yield _priming("priming" if number == 1 else f"priming-{number}", main, arm)
 
@@ -98,14 +104,14 @@ def _by_layer(arm: Arm, metric: str) -> Lines:
         for layer in sorted(by_run[0].layer.unique())
     }
     untrained = float(np.max([untrained_maximum(run, metric) for run in arm.runs]))
-    return Lines(TITLES[metric], lines, {"highest untrained head": untrained}, ordered=True, least_span=LEAST_SPAN)
+    return Lines(_CIRCUITS[metric], lines, {"highest untrained head": untrained}, ordered=True, least_span=LEAST_SPAN)
 
 
 def _priming(name: str, plain: Arm, primed: Arm) -> Figure:
     priming = primed.first.info.origin
     panels = []
     for shift, ending, x in [(0, "", "step"), (priming, ", at equal FOL", "step of FOL")]:
-        for curve, title in COMPARED.items():
+        for curve, title in _COMPARED.items():
             band = named_line(primed, curve)
             lines = {plain.name: named_line(plain, curve), primed.name: band.set_axis(band.index - shift).loc[0:]}
             stage = Stage(priming - shift, "priming")

@@ -7,13 +7,12 @@ from dataclasses import replace
 from folscope.corpus import stored
 from folscope.corpus.schema import COMPLEXITY
 from folscope.logic import judging
-from folscope.logic.english import parsing
 from folscope.logic.english.wordings import fixed
-from folscope.logic.marks import prompt_length
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import EvalSet, TextExample
 from folscope.tasks.definition import Example, Outcome
 from folscope.tasks.exam import Exam
+from folscope.tasks.notations import NOTATIONS
 
 _SEEN_CANDIDATES = 3  # for each one that is tested, since a curriculum may leave some out
 _FREQUENT = ("test", "seen", "conclusions", "conclusions-held-out", "conclusions-new-wordings", "formulas-conclusions")
@@ -30,12 +29,10 @@ def exam_of(corpus: Corpus) -> Exam:
 
 def with_statements(exam: Exam | None, statements: EvalSet) -> Exam:
     """A user's statement may be invalid. Its conclusion is then no reference, and must not count as right."""
-    problems = [
-        problem
-        if judging.classify(*_texts(problem, problem.answer)[:2]).verdict == "valid"
-        else replace(problem, answer="")
-        for problem in _problems(statements.examples)
-    ]
+    problems = []
+    for problem in _problems(statements.examples):
+        is_valid = judging.classify(problem.prompt, f"{problem.prompt} {problem.answer}").verdict == "valid"
+        problems.append(problem if is_valid else replace(problem, answer=""))
     sets = {statements.name: problems} if problems else {}
     return _exam({**exam.sets, **sets}, [*exam.frequent_sets, *sets]) if exam else _exam(sets, list(sets))
 
@@ -79,5 +76,5 @@ def _problems(examples: Iterable[TextExample]) -> list[Example]:
 
 def _first_trained(corpus: Corpus, count: int) -> Iterable[TextExample]:
     for row in next(stored.batches(corpus)).slice(0, count).to_pylist():
-        prompt = parsing.read(row["text"]).prompt if corpus.notation == "english" else prompt_length(row["text"])
+        prompt = NOTATIONS[corpus.notation].prompt_length(row["text"])
         yield TextExample(row["text"], row["rule"], prompt=prompt, **{tag: row[tag] for tag in COMPLEXITY})

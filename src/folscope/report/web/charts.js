@@ -36,11 +36,12 @@ function roundSteps(plot, axis, low, high) {
 
 function drawMarks(plot, panel) {
   const { ctx, bbox } = plot;
-  const across = (step) => plot.valToPos(place(step), "x", true);
+  const across = (step) => plot.valToPos(panel.linear ? step : place(step), "x", true);
   ctx.save();
   if (panel.stage) {
     ctx.fillStyle = "rgba(240, 228, 66, 0.25)";
-    ctx.fillRect(bbox.left, bbox.top, Math.min(bbox.width, across(panel.stage.end) - bbox.left), bbox.height);
+    const [left, right] = [panel.stage.start, panel.stage.end].map((at) => clamp(across(at), bbox.left, bbox.left + bbox.width));
+    ctx.fillRect(left, bbox.top, right - left, bbox.height);
   }
   ctx.strokeStyle = ctx.fillStyle = themed("--ink")();
   ctx.lineWidth = devicePixelRatio;
@@ -61,7 +62,7 @@ function drawMarks(plot, panel) {
 
 function linePanel(holder, panel) {
   const series = [{ label: panel.x, value: (plot, _, __, index) => (index == null ? "" : whole(panel.steps[index])) }];
-  const data = [panel.steps.map(place)];
+  const data = [panel.linear ? panel.steps : panel.steps.map(place)];
   const bands = [];
   const value = (plot, number) => (number == null ? "" : `${number}`);
   panel.series.forEach((line, number) => {
@@ -84,11 +85,15 @@ function linePanel(holder, panel) {
     data.push(panel.steps.map(() => level));
   });
   const axis = { stroke: themed("--quiet"), grid: { stroke: themed("--rule"), width: 1 }, ticks: { show: false }, font: "11px system-ui", labelFont: "11px system-ui", labelSize: 16 };
+  const ticks = panel.linear
+    ? { incrs: [1, 2, 5, 10, 20, 50, 100, 1e3, 1e4, 1e6, 1e9], space: 30 }
+    : { splits: roundSteps, values: (plot, ticks) => ticks.map((at) => short(at < 0 ? 0 : 10 ** at)) };
+  const margins = panel.linear ? { range: [panel.steps[0] - 0.5, panel.steps.at(-1) + 0.5] } : {};
   const options = {
     width: holder.clientWidth, height: 200, padding: [16, 14, 0, 0], series, bands,
-    scales: { x: { time: false }, y: panel.limits ? { range: panel.limits } : {} },
+    scales: { x: { time: false, ...margins }, y: panel.limits ? { range: panel.limits } : {} },
     axes: [
-      { ...axis, label: panel.x, size: 22, splits: roundSteps, values: (plot, ticks) => ticks.map((at) => short(at < 0 ? 0 : 10 ** at)) },
+      { ...axis, label: panel.x, size: 22, ...ticks },
       { ...axis, label: panel.unit, size: 44, values: (plot, ticks) => ticks.map(short) },
     ],
     cursor: { y: false, drag: { x: false }, points: { show: false } },

@@ -20,11 +20,13 @@ function chooser(holder, name, options, changed) {
   return select;
 }
 
+const titleOf = (titles, code) => (Object.hasOwn(titles, code) ? titles[code] : code);
+
 function statements(holder, { steps, examples, titles }) {
   const painters = [];
   const update = slider(holder, steps, (step) => painters.forEach((paint) => paint(step)));
   for (const example of examples) {
-    element("div", holder, titles[example.rule] ?? example.rule, "quiet");
+    element("div", holder, titleOf(titles, example.rule), "quiet");
     const line = element("div", holder, "", "logic");
     const readout = element("output", holder);
     const spans = example.pieces.map((text) => element("span", line, text));
@@ -60,13 +62,13 @@ function attention(holder, { steps, tokens, heads }) {
   update();
 }
 
-function completions(holder, { rows, titles }) {
+function completions(holder, { rows, group, titles }) {
   const AT_ONCE = 6;
   let shown = AT_ONCE;
-  const filters = ["Test set", "Rule", "Kind"].map((name, column) => {
+  const filters = ["Test set", group, "Kind"].map((name, column) => {
     const values = [...new Set(rows.map((row) => row[column]))].filter(Boolean);
-    const options = values.map((value) => [value, (column === 1 && titles[value]) || value]).sort((a, b) => a[1].localeCompare(b[1]));
-    return chooser(holder, name, [["", "any"], ...options], () => show(AT_ONCE));
+    const options = values.map((value) => [value, column === 1 ? titleOf(titles, value) : value]).sort((a, b) => a[1].localeCompare(b[1]));
+    return options.length ? chooser(holder, name, [["", "any"], ...options], () => show(AT_ONCE)) : {};
   });
   const count = element("output", holder);
   const list = element("ul", holder, "", "completions");
@@ -78,12 +80,11 @@ function completions(holder, { rows, titles }) {
     count.textContent = `${shown} of ${whole(matching.length)}`;
     more.hidden = shown === matching.length;
     list.replaceChildren();
-    for (const [testSet, rule, kind, prompt, completion, counterExample, reference] of matching.slice(0, shown)) {
+    for (const [testSet, rule, kind, prompt, completion, notes] of matching.slice(0, shown)) {
       const item = element("li", list);
-      element("div", item, [kind, titles[rule] ?? rule, testSet].filter(Boolean).join(" · "), "quiet");
+      element("div", item, [kind, titleOf(titles, rule), testSet].filter(Boolean).join(" · "), "quiet");
       element("b", element("div", item, `${prompt} `, "logic"), completion);
-      if (kind !== "exact") element("div", item, `The test statement has: ${reference}`, "quiet");
-      if (counterExample) element("div", item, `Counter-example: ${counterExample}`, "quiet");
+      for (const note of notes) element("div", item, note, "quiet logic");
     }
   }
   show(AT_ONCE);

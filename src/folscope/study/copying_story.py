@@ -10,7 +10,7 @@ import pandas as pd
 
 from folscope.analysis.history import History
 from folscope.detector.phases import Transition
-from folscope.report.onsets import heads_with, untrained_maximum
+from folscope.study.onsets import heads_with, untrained_maximum
 
 COPYING, _NEW = "validation/name_loss/repeated_predicate", "validation/name_loss/first_predicate"
 _LEAST_GAP = 0.5  # nats a predicate
@@ -37,7 +37,7 @@ def copying_story(run: History) -> Iterator[str]:
     if fall.under_way:  # it has no middle yet, and so no interval
         when = f"Predicates come to be copied from step {fall.start:,.0f}, and that is still under way."
     if not run.get("circuits/prefix_matching"):
-        yield from ["Cannot tell: the heads were not measured. Add the probe circuits.", when]
+        yield when
         return
     induction, previous = (_final_heads(run, metric) for metric in ("prefix_matching", "previous_token"))
     if induction.empty:
@@ -58,16 +58,21 @@ def copying_story(run: History) -> Iterator[str]:
 
 
 def _knock_outs(run: History, induction: list[str], previous: list[str]) -> Iterator[str]:
-    rows = run.rows(probe="ablation", step=run.last_step)
+    rows = run.rows(metric=["induction_heads_rise", "repeated_predicate_rise"], set="validation", step=run.last_step)
     together = rows[rows.metric == "induction_heads_rise"]
     alone = {_name(head): head for head in rows[rows.metric == "repeated_predicate_rise"].itertuples()}
     if together.empty:
         return
-    costs = [f"{_cost(alone[name])} for head {name}" for name in dict.fromkeys([*induction, *previous])]
+    costs = [
+        f"{_cost(alone[name])} for head {name}" for name in dict.fromkeys([*induction, *previous]) if name in alone
+    ]
     if len(induction) > 1:
-        costs.insert(len(induction), f"{_cost(next(together.itertuples()))} for the induction heads together")
+        costs.append(f"{_cost(next(together.itertuples()))} for the induction heads together")
     yield f"A knock-out costs, in nats a repeated predicate, {', '.join(costs)}."
-    if others := [head for name, head in alone.items() if name not in (*induction, *previous)]:
+    others = [head for name, head in alone.items() if name not in (*induction, *previous)]
+    if others and len(alone) == len(
+        run.parts("circuits/prefix_matching", "head")
+    ):  # a large model has only its top heads'
         worst = max(others, key=lambda head: head.value)
         median = pd.Series([head.value for head in others]).median()
         yield f"The other heads cost {median:.2f} at the median, and {_cost(worst)} at most (head {_name(worst)})."

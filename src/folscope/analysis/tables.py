@@ -1,4 +1,4 @@
-"""The report's findings, as tables."""
+"""Verdicts, transitions and scores, as tables."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -11,37 +11,9 @@ from folscope.analysis import seeds
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
 from folscope.analysis.evidence import CONFIDENCE
+from folscope.analysis.findings import all_transitions, last_value, notable_transitions, reported_curves
 from folscope.analysis.shares import last_share
 from folscope.analysis.verdicts import Judged
-from folscope.report.findings import (
-    CORRECT,
-    EXPECTED,
-    TRAINED,
-    VALID,
-    all_transitions,
-    notable_transitions,
-    reported_curves,
-    shares_by_rule,
-    whole_set_label,
-)
-from folscope.report.probe_figures import entries_of, other_probes
-
-_SCORES = {
-    f"{name}, nats a {unit}": f"{name}/loss_per_{unit}"
-    for name in ("validation", "held-out", "folio", "statements")
-    for unit in ("statement", "byte")
-} | {
-    "pairs, accuracy": "pairs/accuracy",
-    "held-out pairs, accuracy": "pairs-held-out/accuracy",
-    "contrasts, accuracy": "contrasts/accuracy",
-    "held-out contrasts, accuracy": "contrasts-held-out/accuracy",
-    "completions, correct": "conclusions/correct",
-    "held-out completions, correct": "conclusions-held-out/correct",
-    "dyck-1, nats a bracket": "dyck-1/loss",
-    "dyck-1, normalised": "dyck-1/normalised_loss",
-    "dyck-2+, nats a bracket": "dyck-2+/loss",
-    "dyck-2+, normalised": "dyck-2+/normalised_loss",
-}
 
 
 def claims(judged: Sequence[Judged]) -> pd.DataFrame:
@@ -123,37 +95,18 @@ def controls(arms: Sequence[Arm]) -> pd.DataFrame:
 
 
 def final_scores(arms: Sequence[Arm]) -> pd.DataFrame:
-    """The built-in measures that mean the same under any tokenizer, and each overall curve of another probe."""
-    rows = []
+    """The scores that each probe names. Of one that names no main curves, each overall curve."""
+    rows: list[dict[str, Any]] = []
     for arm in arms:
-        entries = {name: entry for probe in other_probes(arm) for name, entry in entries_of(arm, probe).items()}
-        others = {name: name for name, entry in entries.items() if entry.part_of is None}
-        rows.append({"measure": "step", "arm": arm.name, "value": arm.first.last_step})
-        for label, name in (_SCORES | others).items():
+        run, names = arm.first, []
+        for probe, declaration in run.declarations.items():
+            overall = (name for name, entry in run.catalogue.items() if entry.probe == probe and not entry.part_of)
+            names += list(overall if declaration.main_curves is None else declaration.scores)
+        for name in dict.fromkeys(names):
             if curves := arm.curves(name):
-                row = {"measure": label, "arm": arm.name, "value": sum(curve.last for curve in curves) / len(curves)}
-                share = last_share(arm, name) if name in _SCORES.values() and curves[0].unit == "share" else None
-                rows.append(row | (share._asdict() | {"value": share.share} if share else {}))
+                row = {"measure": name, "unit": curves[0].unit, "arm": arm.name, "step": curves[0].values.index[-1]}
+                share = last_share(arm, name) if curves[0].unit == "share" else None
+                rows.append(
+                    row | ({"value": share.share} | share._asdict() if share else {"value": last_value(arm, name)})
+                )
     return pd.DataFrame(rows)
-
-
-def completion_shares(arm: Arm) -> pd.DataFrame:
-    """At the last step, a row for each test set and kind of completion."""
-    rows = []
-    recorded = arm.first.rows(probe="completions", metric="share", symbol=...)
-    for test_set, of_set in recorded.groupby("set", observed=True, sort=False):
-        label = arm.first.sets[str(test_set)].label.replace(TRAINED, whole_set_label(arm))
-        curves = {"correct": f"{test_set}/correct"} | {kind: f"{test_set}/share/{kind}" for kind in of_set.symbol}
-        for kind, name in curves.items():
-            if share := last_share(arm, name):
-                rows.append({"set": test_set, "label": label, "kind": kind} | share._asdict())
-    return pd.DataFrame(rows)
-
-
-def held_out_rules(arm: Arm) -> pd.DataFrame:
-    """At the last step, a row for each held-out rule and each measure of a right conclusion."""
-    return pd.DataFrame(
-        {"rule": rule, "conclusion": measure.kind.split(maxsplit=1)[1]} | share._asdict()
-        for measure in (EXPECTED, CORRECT, VALID)
-        for rule, share in shares_by_rule(arm, measure.held_out).items()
-    )

@@ -8,9 +8,17 @@ import pandas as pd
 from folscope.analysis.arms import Arm
 from folscope.analysis.arrivals import arrival
 from folscope.analysis.history import History
-from folscope.analysis.learning_steps import half_way, learning_step
-from folscope.probes.declared import CIRCUITS
-from folscope.report.figure import main_set
+from folscope.analysis.learning_steps import half_way, learning_step, passing_step
+from folscope.store.declarations import Metric
+
+
+def main_set(arm: Arm) -> str:
+    """The test set whose symbols are shown."""
+    return "validation" if "validation" in arm.first.sets else "statements"
+
+
+def head_measure(run: History, metric: str) -> Metric:
+    return run.declarations["circuits"].metrics[metric]
 
 
 def untrained_maximum(run: History, metric: str) -> float:
@@ -22,7 +30,11 @@ def untrained_maximum(run: History, metric: str) -> float:
 
 def _threshold(run: History, metric: str) -> float:
     one_in_twenty = run.rows(probe="circuits-baseline", metric="untrained_high", symbol=metric).value
-    return float(np.nanmax([CIRCUITS[metric], untrained_maximum(run, metric), *one_in_twenty]))
+    return float(
+        np.nanmax(
+            [float(head_measure(run, metric).baselines["threshold"]), untrained_maximum(run, metric), *one_in_twenty]
+        )
+    )
 
 
 def heads_with(run: History, metric: str) -> pd.DataFrame:
@@ -33,10 +45,10 @@ def heads_with(run: History, metric: str) -> pd.DataFrame:
 def onset(run: History, metric: str, end_counts: bool = True) -> float | None:
     """The step at which the top head's score arrives above its threshold. None if it does not."""
     top = run.rows(probe="circuits", metric=metric).groupby("step").value.max()
-    when = arrival(top, _threshold(run, metric), 1, end_counts)
-    if when is None:  # as in a model that was first scored when it had the circuit
-        return float(top.index[0]) if len(top) else None
-    return None if when.is_bound else when.step
+    when = arrival(top, _threshold(run, metric), 1)
+    if when and when.is_bound and not end_counts:
+        return None
+    return passing_step(top, _threshold(run, metric))
 
 
 def order(arm: Arm) -> pd.DataFrame:
@@ -47,24 +59,23 @@ def order(arm: Arm) -> pd.DataFrame:
     """
     rows = []
     for run in arm.runs:
-        accuracies = run.rows(
-            probe="conclusions", set=["conclusions", "conclusions-held-out"], metric="accuracy", rule=...
-        )
-        for (test_set, rule), records in accuracies.groupby(["set", "rule"], observed=True, sort=False):
-            learned = learning_step(records.set_index("step").value, int(records.n.iloc[0]))
-            kind = "held-out rule" if run.sets[str(test_set)].held_out else "rule"
-            step = learned.step if learned else None
-            rows.append((kind, rule, *(learned if learned and len(arm.runs) == 1 else (step, step, step))))
+        for test_set, kind in [("conclusions", "rule"), ("conclusions-held-out", "held-out rule")]:
+            for rule, name in run.parts(f"{test_set}/accuracy", "rule").items():
+                entry = run.catalogue[name]
+                records = run.rows(probe=entry.probe, metric=entry.spec.metric, **entry.spec.where)
+                learned = learning_step(records.set_index("step").value, int(records.n.iloc[0]))
+                step = learned.step if learned else None
+                rows.append((kind, rule, *(learned if learned and len(arm.runs) == 1 else (step, step, step))))
         losses = run.rows(probe="loss", set=main_set(arm), metric="loss", symbol=...)
         for symbol, records in losses.groupby("symbol", observed=True):
             step = half_way(records.set_index("step").value)
             rows.append(("symbol", symbol, step, step, step))
-        for metric in CIRCUITS:
-            if run.find(f"circuits/{metric}"):
+        for metric, about in run.declarations["circuits"].metrics.items():
+            if "threshold" in about.baselines and run.find(f"circuits/{metric}"):
                 step = onset(run, metric)
                 rows.append(("circuit", metric, step, step, step))
     steps = pd.DataFrame(rows, columns=["kind", "name", "step", "low", "high"])
-    steps = steps.astype({"step": float, "low": float, "high": float})
+    steps = steps.astype({"kind": str, "step": float, "low": float, "high": float})
     table = steps.groupby(["kind", "name"]).agg(
         step=("step", "median"), low=("low", "min"), high=("high", "max"), seeds=("step", "count")
     )

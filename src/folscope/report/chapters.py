@@ -1,0 +1,82 @@
+"""The parts of a page, and what a client of the engine may add to them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from folscope.analysis.arms import Arm
+from folscope.analysis.evidence import Evidence
+from folscope.analysis.goals import Costs
+from folscope.analysis.laws import Law
+from folscope.analysis.seeds import Matched
+from folscope.analysis.shares import CountedShare
+from folscope.analysis.verdicts import Judged
+from folscope.report.figure import Figure
+
+Cell = str | CountedShare
+SkillNamer = Callable[[Arm, list[Matched]], list[tuple[Matched, str]]]  # an event's transitions that show a skill
+Transcriber = Callable[[Mapping[str, Any]], tuple[str, str, list[str]]]  # a stored attempt's prompt, answer and notes
+
+
+class Table(NamedTuple):
+    """`frame` has its numbers, and is saved as tables/NAME.csv."""
+
+    name: str
+    title: str
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    frame: pd.DataFrame
+    folded: bool = False
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """`key` is its anchor. Figures and details go by name, and are shown in the first chapter that names them.
+
+    The first `unfolded` figures are shown, and the others on request.
+    """
+
+    key: str
+    title: str
+    answer: Sequence[str] = ()
+    text: str = ""
+    tables: Sequence[Table] = ()
+    figures: Sequence[str] = ()
+    details: Sequence[str] = ()
+    unfolded: int = 1
+    leads: bool = False
+
+
+@dataclass(frozen=True)
+class ClaimSection:
+    """Its verdicts always go to tables/claims.csv. With `shown`, they are on the page too."""
+
+    title: str
+    claims: Sequence[Judged]
+    preface: str = ""
+    shown: bool = True
+    advice: Callable[[Evidence], str] = lambda _: ""  # what to run for a claim that has no verdict
+
+
+@dataclass(frozen=True)
+class Additions:
+    """What a client of the engine puts in the report. Its chapters come before those that the probes declare."""
+
+    sections: Sequence[ClaimSection] = ()
+    figures: Sequence[Figure] = ()
+    notes: Sequence[str] = ()
+    law: Law | None = None
+    costs: Costs | None = None
+    chapters: Sequence[Chapter] = ()
+    first_figures: Sequence[str] = ()  # the first that exists opens the page, in place of a section that leads
+    data: str = "its corpus"  # what the model was trained on
+    skills: SkillNamer = lambda arm, event: []
+    ending: Sequence[str] = ()  # of the story
+    titles: Mapping[str, str] = field(default_factory=dict)  # of the records' rules, in the order to show them in
+    wording: Mapping[str, str] = field(default_factory=dict)  # labels, and what to call them in this run
+    terms: Mapping[str, str] = field(default_factory=dict)
+    transcriber: Transcriber = lambda row: (row["prompt"], row["completion"], [])
+    transcript_key: str = ""  # how to read the attempts

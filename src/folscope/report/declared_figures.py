@@ -1,0 +1,106 @@
+"""The figures that probes declare, and those of a probe that declares none, made from its curves alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from folscope.analysis.arms import Arm
+from folscope.analysis.curves import LOGGED, part_name
+from folscope.report.figure import Figure, Heat, Lines, grid, named_line, panel_of, transition_steps
+from folscope.store.declarations import FigureSpec, PanelSpec
+
+LEAST_SHARE = 0.1  # the span of an axis of shares
+_MOST_PANELS = 60
+_MOST_LINES = 8  # of a curve's parts. More become a heat map
+
+
+def declared_figure(arm: Arm, spec: FigureSpec) -> Figure:
+    panels: Sequence[Lines | Heat]
+    if spec.heat:
+        grids = [(panel.title, cells) for panel in spec.panels if (cells := _cells(arm, panel)).size]
+        every_row = list(dict.fromkeys(row for _, cells in grids for row in cells.index))  # only the first is labelled
+        limits = spec.limits or _range_of([cells for _, cells in grids])
+        diverging = bool(spec.limits and spec.limits[0] < 0)
+        panels = [Heat(title, cells.reindex(every_row), limits, diverging) for title, cells in grids]
+    else:
+        panels = [_lines(arm, panel) for panel in spec.panels]
+    return Figure(spec.name, spec.title, spec.caption, panels, spec.unit, spec.columns)
+
+
+def _lines(arm: Arm, panel: PanelSpec) -> Lines:
+    run, curves = arm.first, dict(panel.curves)
+    first = next(filter(run.find, curves.values()), None)
+    for whole in panel.parts_of:
+        curves |= {label.replace("_", " "): name for label, name in run.parts(whole, panel.by).items()}
+    marked = panel.marks or ([first] if first and run.catalogue[first].analysed else [])
+    return Lines(
+        panel.title,
+        {label: named_line(arm, name) for label, name in curves.items()},
+        dict(run.curve(first).baselines) if first else {},
+        [mark for name in marked for mark in transition_steps(arm, name)],
+        unit=panel.unit,
+        least_span=LEAST_SHARE if first and run.curve(first).unit == "share" else 0,
+    )
+
+
+def _cells(arm: Arm, panel: PanelSpec) -> pd.DataFrame:
+    """[part, step]. Heads are not averaged over seeds, and at a single step they are [layer, head]."""
+    of_heads = panel.by == "head"
+    arm = Arm(arm.name, arm.runs[:1]) if of_heads else arm
+    grids = []
+    for entry in (arm.first.catalogue[name] for name in panel.parts_of if arm.first.find(name)):
+        wanted = {"probe": entry.probe, "metric": entry.spec.metric, "set": entry.spec.where.get("set"), panel.by: ...}
+        grids.append(grid(arm, ["layer", "head"] if of_heads else panel.by, "step", **wanted))
+    cells = pd.concat(grids) if grids else pd.DataFrame()
+    cells = cells[~cells.index.duplicated()]
+    if not of_heads or not cells.size:
+        return cells.set_axis(cells.index.astype(str)).rename_axis(panel.by)
+    if cells.shape[1] == 1:
+        return cells.iloc[:, 0].unstack()
+    cells = cells.sort_index()
+    return cells.set_axis([part_name(None, None, layer, head) for layer, head in cells.index]).rename_axis("")
+
+
+def _range_of(grids: Sequence[pd.DataFrame]) -> tuple[float, float]:
+    values = [value for cells in grids for value in cells.to_numpy(float).flat if np.isfinite(value)]
+    return (float(min(values)), float(max(values))) if values else (0.0, 1.0)
+
+
+def heat_of(
+    title: str, lines: Mapping[str, pd.DataFrame], rows: str, limits: tuple[float, float] | None = None
+) -> Heat:
+    cells = pd.DataFrame({name: band.value for name, band in lines.items()}).T.rename_axis(index=rows, columns="step")
+    return Heat(title, cells, limits or _range_of([cells]), diverging=False)
+
+
+def undeclared_figures(arms: Sequence[Arm]) -> Iterator[Figure]:
+    main, run = arms[0], arms[0].first
+    for probe in (probe for probe, declaration in run.declarations.items() if declaration.sections is None):
+        entries = {name: entry for name, entry in run.catalogue.items() if entry.probe == probe and run.find(name)}
+        panels, maps = [], []
+        for name, entry in entries.items():
+            if entry.part_of is None:
+                unit = entry.metric.unit or entry.spec.metric.replace("_", " ")
+                overall = panel_of(main, name, entry.spec.label, "overall" if len(arms) == 1 else main.name)
+                others = {arm.name: named_line(arm, name) for arm in arms[1:]}
+                panels.append(replace(overall, lines=overall.lines | others, unit=unit))
+                parts = {
+                    part.removeprefix(f"{name}/"): named_line(main, part)
+                    for part in entries
+                    if entries[part].part_of == name
+                }
+                title = name.removeprefix(f"{probe}/") + ", by part"
+                if len(parts) <= _MOST_LINES:
+                    panels.append(Lines(title, parts, unit=unit))
+                else:
+                    maps.append((heat_of(title, parts, "part"), unit))
+        if probe == LOGGED:
+            yield Figure("curves", "The log's curves", "Each curve of the log.", panels[:_MOST_PANELS], "value", 3)
+        else:
+            caption = f"What the probe {probe} recorded."
+            yield Figure(f"probe-{probe}", f"The probe {probe}", caption, panels[:_MOST_PANELS], "value", 3)
+        for number, (heat, unit) in enumerate(maps, 1):
+            caption = f"Each row is one part of what the probe {probe} recorded."
+            yield Figure(f"probe-{probe}-parts-{number}", f"The probe {probe}: {heat.title}", caption, [heat], unit)

@@ -1,0 +1,158 @@
+"""The sections that probes declare, as chapters with their tables and figures."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from folscope.analysis import breakdowns
+from folscope.analysis.arms import Arm
+from folscope.analysis.breakdowns import LEVELS
+from folscope.analysis.shares import CountedShare
+from folscope.report.chapters import Additions, Cell, Chapter, Table
+from folscope.report.declared_figures import LEAST_SHARE, declared_figure, heat_of
+from folscope.report.figure import Figure, Heat, Lines, Stage, named_line
+from folscope.store.declarations import SectionSpec
+
+_TASK = "task"  # the tag by which a table of shares is parted
+_MOST_LINES = 10
+_MOST_UNFOLDED = 2  # tables of one section
+_CAPTION = (
+    "With a share are its count and its 90% interval. A curve passes a level where it rises above it and stays there, "
+    "for five measurements or to the last. That step is interpolated between two measurements."
+)
+_Summaries = dict[str, dict[int | str, dict[str, Any]]]  # by the curve's label, and then by the tag's value
+
+
+def declared_section(arm: Arm, spec: SectionSpec, additions: Additions) -> tuple[Chapter, list[Figure]]:
+    figures = [declared_figure(arm, figure) for figure in spec.figures]
+    tables = list(_shares_table(arm, spec.shares, additions.wording))
+    tags = _tag_summaries(arm, spec.by_tag)
+    if tags:
+        name = next(iter(spec.by_tag.values()))
+        measure = _slug(name.rpartition("/")[2])
+        panels = [_against_value(arm, name, tag, summaries) for tag, summaries in tags.items()]
+        caption = "At the last step. Any yellow stretch is the range that training has."
+        title = "Accuracy against each numeric tag"
+        bands = "A band is a 90% interval"
+        figures.append(Figure(f"{measure}-by-value", title, caption, panels, "accuracy", columns=3, bands=bands))
+        for tag, summaries in tags.items():
+            name = f"{measure}-by-{_slug(tag)}"
+            tables.append(
+                _tag_table(arm, name, tag, summaries, additions.titles)._replace(folded=len(tags) > _MOST_UNFOLDED)
+            )
+            figures.append(_tag_curves(arm, name, tag, summaries, additions.titles))
+    names = [figure.name for figure in figures]
+    unfolded = 2 if 0 < len(tags) <= _MOST_UNFOLDED else 1
+    return Chapter(
+        _slug(spec.title), spec.title, (), spec.text, tables, names, spec.details, unfolded, spec.leads
+    ), figures
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[\W_]+", "-", text).strip("-").lower()
+
+
+def _shares_table(arm: Arm, curves: Mapping[str, str], wording: Mapping[str, str]) -> Iterator[Table]:
+    rows = {}
+    for label, name in curves.items():
+        label = wording.get(label, label)
+        tasks = breakdowns.by_tag(arm.first, name).get(_TASK, {})
+        for its_label, curve in {label: name, **{f"{label}: {task}": part for task, part in tasks.items()}}.items():
+            if summary := breakdowns.summary(arm, curve):
+                rows[its_label] = summary
+    if rows:
+        first = next(iter(rows.values()))
+        header = ["", f"At step {first['step']:,}", *_further_columns(first)]
+        cells = [[label, _share(row), *_further_cells(arm, row, first)] for label, row in rows.items()]
+        frame = pd.DataFrame([{"label": label} | row for label, row in rows.items()])
+        yield Table(_slug(first["curve"].rpartition("/")[2]), "", _CAPTION, header, cells, frame)
+
+
+def _share(row: Mapping[str, Any]) -> CountedShare:
+    return CountedShare(*(row[field] for field in CountedShare._fields))
+
+
+def _further_columns(first: Mapping[str, Any]) -> list[str]:
+    baseline = [f"Baseline: {first['baseline']}"] if first["baseline"] else []
+    return [*baseline, *(f"Passes {level}%" for level in LEVELS)]
+
+
+def _further_cells(arm: Arm, row: Mapping[str, Any], first: Mapping[str, Any]) -> Iterator[str]:
+    if first["baseline"]:
+        yield f"{row['baseline_share']:.0%}" if row["baseline"] else "–"
+    for level in LEVELS:
+        step, seeds = row[f"passes_{level}"], len(arm.all_runs)
+        if seeds == 1:
+            yield f"step {step:,.0f}" if math.isfinite(step) else f"not by step {row['step']:,}"
+        else:
+            median = f"median step {step:,.0f}, " if math.isfinite(step) else ""
+            yield f"{median}in {row[f'seeds_past_{level}']} of {seeds} seeds"
+
+
+def _tag_summaries(arm: Arm, curves: Mapping[str, str]) -> dict[str, _Summaries]:
+    """Of each tag that has several values."""
+    tags: dict[str, _Summaries] = {}
+    for label, name in curves.items():
+        for tag, parts in breakdowns.by_tag(arm.first, name).items():
+            summaries = {value: row for value, part in parts.items() if (row := breakdowns.summary(arm, part))}
+            if summaries:
+                tags.setdefault(tag, {})[label] = summaries
+    return {tag: summaries for tag, summaries in tags.items() if len(_values(summaries)) > 1 and tag != _TASK}
+
+
+def _values(summaries: _Summaries) -> list[int | str]:
+    """Numbers in their order, and texts in the order in which the first curve's were learned."""
+    values = list(dict.fromkeys(value for of_curve in summaries.values() for value in of_curve))
+    if all(isinstance(value, int) for value in values):
+        return sorted(values)
+    first = next(iter(summaries.values()))
+    return sorted(values, key=lambda value: first[value][f"passes_{LEVELS[0]}"] if value in first else math.inf)
+
+
+def _tag_name(tag: str) -> str:
+    task, _, name = tag.rpartition("/")
+    return f"{name}, in {task}" if task else name
+
+
+def _tag_table(arm: Arm, name: str, tag: str, summaries: _Summaries, titles: Mapping[str, str]) -> Table:
+    (label, main), *others = summaries.items()
+    first = next(iter(main.values()))
+    further = _further_columns(first)
+    rows: list[list[Cell]] = []
+    for value in _values(summaries):
+        row = main.get(value)
+        cells: list[Cell] = [_share(row), *_further_cells(arm, row, first)] if row else ["–"] * (1 + len(further))
+        cells += [_share(other[value]) if value in other else "–" for _, other in others]
+        rows.append([titles.get(str(value), str(value)), *cells])
+    header = [_tag_name(tag), label.capitalize(), *further, *(other.capitalize() for other, _ in others)]
+    frame = pd.DataFrame([{"value": value} | row for of_curve in summaries.values() for value, row in of_curve.items()])
+    return Table(name, f"Table by {_tag_name(tag)}", "", header, rows, frame)
+
+
+def _tag_curves(arm: Arm, name: str, tag: str, summaries: _Summaries, titles: Mapping[str, str]) -> Figure:
+    label, main = next(iter(summaries.items()))
+    values = [value for value in _values(summaries) if value in main]
+    lines = {titles.get(str(value), str(value)): named_line(arm, main[value]["curve"]) for value in values}
+    panel: Lines | Heat = Lines(label, lines, ordered=isinstance(values[0], int), least_span=LEAST_SHARE)
+    if len(lines) > _MOST_LINES:
+        panel = heat_of(label, lines, _tag_name(tag), (0, 1))
+    return Figure(name, f"Curves by {_tag_name(tag)}", f"Accuracy on {label}.", [panel], "accuracy")
+
+
+def _against_value(arm: Arm, name: str, tag: str, summaries: _Summaries) -> Lines:
+    if not all(isinstance(value, int) for value in _values(summaries)):
+        return Lines(tag, {})
+    tables = {label: pd.DataFrame.from_dict(of_curve, orient="index") for label, of_curve in summaries.items()}
+    lines = {
+        label: table[["share", "low", "high"]].rename(columns={"share": "value"}) for label, table in tables.items()
+    }
+    if (first := next(iter(tables.values()))).baseline_share.notna().all():
+        lines[f"baseline: {first.baseline.iloc[0]}"] = pd.DataFrame(
+            dict.fromkeys(["value", "low", "high"], first.baseline_share)
+        )
+    trained = breakdowns.trained_range(arm.first, name, tag)
+    shaded = trained and Stage(trained[1] + 0.5, "the trained range", trained[0] - 0.5)
+    return Lines(_tag_name(tag), lines, first_stage=shaded, x=tag.rpartition("/")[2], is_linear=True)

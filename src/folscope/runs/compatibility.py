@@ -1,3 +1,0 @@
-from folscope.training.hyperparameters import TrainConfig as TrainSection
-
-__all__ = ["TrainSection"]

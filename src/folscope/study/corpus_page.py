@@ -1,0 +1,110 @@
+"""What the page of a run on the study's corpus has beyond that of any task."""
+
+from collections.abc import Mapping, Sequence
+from itertools import compress
+
+from folscope.analysis.arms import Arm
+from folscope.analysis.findings import last_value
+from folscope.analysis.seeds import Matched
+from folscope.report.chapters import Additions
+from folscope.report.declared_figures import declared_figure
+from folscope.report.figure import Figure
+from folscope.report.rule_names import RuleName, title_of
+from folscope.report.why_answers import NAME_TERMS
+from folscope.store.declarations import FigureSpec, PanelSpec
+from folscope.study import figures, questions
+from folscope.study.conclusion_tables import SIGNS
+from folscope.study.conclusions import TRAINED, conclusion_shares, held_out_in_words, rules_never_shown, whole_set_label
+from folscope.study.copying_story import COPYING, copying_transition
+from folscope.study.onsets import main_set
+
+_TERMS = NAME_TERMS | {
+    "the study": '"(Pre-)training Dynamics: Scaling Generalization with First-Order Logic", which folscope rebuilds',
+    "held-out": "rules that training never shows, in any form",
+    "premises": "what is given, before the sign ⊨. A valid conclusion is true whenever they are",
+    "contrast": "two valid statements that swap their conclusions, to see whether the model prefers the right ones",
+    "minimal pair": "a valid statement, and its twin with one edit that makes it invalid",
+    "grouping brackets": "those around a part of a formula, and not those after a predicate",
+    "raw": "not normalised: loss among all tokens, so it also counts whether the model expects brackets at all",
+    "Dyck": "strings of balanced brackets, with k kinds of bracket nested up to m deep",
+    "schema": "the form of a statement, with blanks for its words",
+    "harder": "random schemas that are deeper, and have more words, than those of training",
+    "by depth": "by how many levels of connectives, such as ∧ and ∨, a formula has",
+    "FOLIO": "a data set of formulas that people wrote",
+}
+
+
+def additions(arms: Sequence[Arm], known_rules: Mapping[str, RuleName]) -> Additions:
+    main, run = arms[0], arms[0].first
+    titles = _titles(main, known_rules)
+    is_english = run.is_trained and run.config.model_dump().get("corpus", {}).get("notation") == "english"
+    return Additions(
+        figures=[_skills_figure(main), *figures.figures(arms)],
+        chapters=list(questions.chapters(main, titles, known_rules)),
+        first_figures=["skills", "losses"],
+        data=f"proved statements {'in controlled English' if is_english else 'of first-order logic'}",
+        skills=_skills,
+        ending=_ending(main),
+        titles=titles,
+        wording={TRAINED: whole_set_label(main)},
+        terms=_TERMS,
+        transcript_key=SIGNS,
+    )
+
+
+def _titles(arm: Arm, known: Mapping[str, RuleName]) -> dict[str, str]:
+    """Of the rules that the run has records of: in the catalogue's order, with the untrained ones last and marked."""
+    run = arm.first
+    own_sets = [name for name, about in run.sets.items() if not about.outside]
+    recorded = run.frame.loc[run.frame["set"].isin(own_sets), ["set", "rule"]].dropna().drop_duplicates()
+    held_out = {rule for name, rule in zip(recorded["set"], recorded.rule, strict=True) if run.sets[name].held_out}
+    marks = dict.fromkeys(rules_never_shown(arm), ", never shown") | dict.fromkeys(held_out, ", held out")
+    codes = [code for code in dict.fromkeys([*known, *recorded.rule]) if code in set(recorded.rule)]
+    codes.sort(key=lambda code: (code in held_out, code in marks))
+    return {code: title_of(code, known) + marks.get(code, "") for code in codes}
+
+
+def _skills_figure(arm: Arm) -> Figure:
+    roles = {"repeated predicates": "repeated_predicate", "repeated constants": "repeated_constant"}
+    roles["new predicates"] = "first_predicate"
+    names = {label: f"{main_set(arm)}/name_loss/{role}" for label, role in roles.items()}
+    accuracies = {TRAINED: "conclusions/accuracy", "held-out rules": "conclusions-held-out/accuracy"}
+    panels = [
+        PanelSpec("copying names", names, unit="loss (nats a name)"),
+        PanelSpec("an induction head", {"top head": "circuits/prefix_matching"}, unit="prefix matching"),
+        PanelSpec("drawing conclusions", accuracies, unit="accuracy"),
+    ]
+    captions = [
+        "A new predicate cannot be foreseen, so the gap to repeated ones is copying.",
+        "An induction head attends to what followed an earlier copy of the present token.",
+        "Conclusions are written greedily.",
+    ]
+    figure = declared_figure(arm, FigureSpec("skills", "Copying, induction and conclusions", "", panels))
+    copying, _, concluding = figure.panels
+    figure.caption = " ".join(compress(captions, figure.panels))
+    figure.panels = figure.panels if copying or concluding else []
+    return figure
+
+
+def _skills(arm: Arm, event: list[Matched]) -> list[tuple[Matched, str]]:
+    """A skill is named only where the records show it, and not for any fall in a loss."""
+    moves = {transition.curve.name: transition for transition in event}
+    skills = []
+    fall, rise = moves.get(COPYING), moves.get("circuits/prefix_matching")
+    if fall and sum(copying_transition(run) in fall.members for run in arm.runs) > len(arm.runs) / 2:
+        skills.append((fall, "the model starts to copy predicates"))
+    if rise and rise.mean("change") > 0:
+        end_level = rise.mean("level") + rise.mean("change") / 2
+        if end_level > rise.curve.baselines["threshold"]:
+            skills.append((rise, "an induction head forms"))
+    for name, rules in [("conclusions", whole_set_label(arm)), ("conclusions-held-out", "held-out rules")]:
+        if (move := moves.get(f"{name}/accuracy")) and move.mean("change") > 0:
+            skills.append((move, f"it gets better at drawing the conclusions of {rules}"))
+    return skills
+
+
+def _ending(arm: Arm) -> list[str]:
+    if shares := conclusion_shares(arm):
+        return [f"At step {arm.first.last_step:,}, {shares.in_words}.", *held_out_in_words(arm, shares)]
+    loss = last_value(arm, "validation/loss")
+    return [] if loss is None else [f"Validation loss ends at {loss:.2f} nats a token."]
