@@ -10,7 +10,7 @@ from folscope.logic.formula import Atom, Compound
 from folscope.logic.parser import parse
 from folscope.tasks import prove
 from folscope.tasks.definition import OPTIONS
-from folscope.tasks.logic_problems import form_of, forms_of, is_held_out
+from folscope.tasks.logic_problems import form_of, forms_in, is_held_out
 
 HELD_OUT = [form for rule in catalogue().values() if rule.held_out for form in rule.forms]
 
@@ -56,7 +56,8 @@ def test_no_trained_rule_is_taken_for_a_held_out_one():
     assert not [link for form in trained for link in spaced.links(form) if is_held_out(link)]
 
 
-def test_a_users_statement_keeps_out_its_form_under_any_names():
-    forms = forms_of("Cat(tom) → Cat(ann), Cat(tom) ⊨ Cat(ann)")
+def test_a_users_statement_keeps_out_its_form_under_any_names(tmp_path):
+    (tmp_path / "held-out.txt").write_text("# mine\nCat(tom) → Cat(ann), Cat(tom) ⊨ Cat(ann)\n", "utf-8")
+    forms = list(forms_in(tmp_path / "held-out.txt"))
     assert form_of(parse("r, r → s ⊨ s")) in forms
     assert form_of(parse("s, r → s ⊨ r")) not in forms

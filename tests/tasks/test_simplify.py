@@ -93,6 +93,6 @@ def test_a_users_left_side_goes_to_the_model_and_the_result_comes_back():
     prompt, back = simplify.question(parse_formula("∀y (Cat(y) ∨ (Cat(y) ∧ Cat(tom) ∧ rain))"))
     assert prompt == "simplify ( p ∨ ( p ∧ q ∧ r ) )"
     assert back(spaced.read("p")) == parse("∀y Cat(y)").conclusions[0]
-    assert formula_key(formula_of(prompt)) in simplify.forms_of("A(b) ∨ (A(c) ∧ d ∧ A(b)) ↔ A(b)")
+    assert formula_key(formula_of(prompt)) in simplify._forms_of(parse("A(b) ∨ (A(c) ∧ d ∧ A(b)) ↔ A(b)"))
     with pytest.raises(spaced.Inexpressible, match="it has →"):
         simplify.question(parse_formula("p ∧ (q → p)"))

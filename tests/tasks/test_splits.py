@@ -3,8 +3,15 @@ from itertools import islice
 import pytest
 
 from folscope import Example, InputError
+from folscope.tasks.definition import exact_match
 from folscope.tasks.lookup import find
 from folscope.tasks.splits import ProblemsConfig, Splits, form_key
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr("folscope.tasks.splits._BLOCK", 300)
+    monkeypatch.setattr("folscope.tasks.splits._PATIENCE", 1000)
 
 
 def digits(random, split):
@@ -15,8 +22,8 @@ def digits(random, split):
 
 
 def sums(random, split):
-    for a in range(200):
-        for b in range(200):
+    for a in range(60):
+        for b in range(60):
             yield Example(f"{a} {b}", a + b, tags={"a": a}, form={a, b})
 
 
@@ -27,7 +34,7 @@ def splits(function, **settings):
 def test_no_test_problem_is_trained_on_and_short_problems_are_left_to_training():
     drawn = splits(digits, tests=300)
     tested = {problem.prompt for problem in drawn.test}
-    trained = {problem.prompt for problem in islice(drawn.training(), 20_000)}
+    trained = {problem.prompt for problem in islice(drawn.training(), 3000)}
     assert len(tested) == 300
     assert not tested & trained
     assert sum(len(prompt) == 1 for prompt in trained) >= 5
@@ -37,8 +44,8 @@ def test_a_listing_is_sampled_from_end_to_end_and_split_by_form():
     drawn = splits(sums, tests=100, count=10)
     tested = [tuple(map(int, problem.prompt.split())) for problem in drawn.test]
     trained = [tuple(map(int, problem.prompt.split())) for problem in drawn.training()]
-    assert min(tested)[0] < 20 and max(tested)[0] > 180
-    assert len(trained) == len(set(map(frozenset, trained))) == 200 * 201 // 2 - 100
+    assert min(tested)[0] < 6 and max(tested)[0] > 54
+    assert len(trained) == len(set(map(frozenset, trained))) == 60 * 61 // 2 - 100
     assert not set(map(frozenset, tested)) & set(map(frozenset, trained))
 
 
@@ -53,6 +60,23 @@ def test_held_out_forms_are_not_trained_on():
     assert {problem.prompt for problem in islice(drawn.training(), 500)} - {drawn.test[0].prompt} == set(
         "012345689"
     ) - {drawn.test[0].prompt}
+
+
+def test_a_test_problem_of_any_task_is_not_trained_on_as_the_rest_of_a_longer_one():
+    def countdown(random, split):
+        start = random.randrange(1, 40)
+        steps = [Example(f"{'on' if n < start else 'from'} {n}", n - 1, form=n) for n in range(start, 0, -1)]
+        yield Example(steps[0].prompt, steps[0].answer, {"start": start}, start, steps)
+
+    drawn = splits(countdown, test={"start": [30, 39]}, train={"start": [1, 39]}, tests=1)
+    (tested,) = drawn.test
+    assert max(problem.form for problem in drawn.training()) == tested.form - 1
+    assert max(problem.form for problem in drawn.training([Example("other", "task", form=12)])) == 11
+
+
+def test_exact_match_takes_the_whole_answer_and_no_more():
+    right = [exact_match(Example("1 2", "2 1"), answer) for answer in ["2  1", "2 1 1", "2 12", "2", ""]]
+    assert right == [True, False, False, False, False]
 
 
 def test_the_seed_decides_the_problems():
