@@ -28,7 +28,7 @@ def test_attention_and_the_residual_stream_are_those_of_transformers(request, pr
     command("export", run.path, "--out", tmp_path)
     theirs, tokenizer = hf.load(tmp_path)
     theirs.set_attn_implementation("eager")
-    ids = torch.tensor([[tokenizer.eos_token_id, *tokenizer(TEXT).input_ids]])
+    ids = torch.tensor([tokenizer(TEXT).input_ids])
     with torch.no_grad():
         output = theirs(ids, output_attentions=True, output_hidden_states=True)
         stream, attention = run.residual_stream(TEXT), run.attention(TEXT, step=run.steps[-1])
@@ -73,7 +73,7 @@ def test_the_studys_claims_are_on_the_page_only_when_asked_for_and_always_in_the
 
 @pytest.mark.parametrize("preset", ["paper", "paper-primed", "replicate", "replicate-paper", "paper-start"])
 def test_the_studys_presets_ask_for_its_claims(preset):
-    from folscope.runs import config_files
+    from folscope.config import config_files
 
     assert config_files.read(preset)["claims"] == ["study"]
 
