@@ -29,7 +29,7 @@ def summary(arm: Arm, name: str) -> dict[str, Any] | None:
     row = {"curve": name, "step": int(arm.curves(name)[0].values.index[-1])} | share._asdict()
     row |= {"baseline": label, "baseline_share": statistics.fmean(levels) if levels else math.nan}
     for level in LEVELS:
-        steps = [curve and passing_step(curve.values, level / 100) for curve in curves]
+        steps = [passing_step(curve.values, level / 100) if curve else None for curve in curves]
         row[f"passes_{level}"] = statistics.median(math.inf if step is None else step for step in steps)
         row[f"seeds_past_{level}"] = sum(step is not None for step in steps)
     return row

@@ -17,6 +17,7 @@ Kind = Literal["exact", "other valid", "trivial", "wrong name", "wrong logic", "
 KINDS: tuple[Kind, ...] = get_args(Kind)
 CORRECT = ("exact", "other valid")
 _SECONDS = 2.0  # to find a counter-example that can be shown
+_REMEMBERED = 1 << 14  # a model gets the same prompts at its next measurement, and gives many of the same answers
 
 
 class Reading(NamedTuple):
@@ -46,12 +47,17 @@ def read_completion(prompt: str, text: str) -> Reading | None:
         return None
     try:
         parse(text)
-        given = parse(prompt[:-1] + ", True ⊨ True").premises[:-1]
+        given = _given(prompt)
         stops = [*(end - 1 for end in ends[1:]), len(text)]
         parts = [parse(text[start:stop]) for start, stop in zip(ends, stops, strict=True)]
     except Malformed:
         return None
     return Reading(given, tuple(f.joined(f.AND, *part.formulas) for part in parts), prompt.endswith(f.IFF))
+
+
+@lru_cache(maxsize=_REMEMBERED)
+def _given(prompt: str) -> tuple[Formula, ...]:
+    return parse(prompt[:-1] + ", True ⊨ True").premises[:-1]
 
 
 def _read_english(prompt: str, text: str) -> Reading | None:
@@ -77,7 +83,7 @@ def judge(prompt: str, text: str, reference: str | None = None) -> Judgement:
     return Judgement(judgement.kind, "invalid" if verdict == "invalid" else judgement.verdict, counter_example)
 
 
-@lru_cache(maxsize=1 << 14)  # a model gives many of the same answers at its next measurement
+@lru_cache(maxsize=_REMEMBERED)
 def classify(prompt: str, text: str, reference: str | None = None) -> Judgement:
     """As `judge`, but with no counter-example, and so with no dependence on the clock."""
     if text == reference:

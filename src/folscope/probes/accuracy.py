@@ -103,11 +103,11 @@ def _single_steps(answerer: GreedyAnswerer, name: str, problems: Sequence[Exampl
                 steps.append(Example(step.prompt, step.answer, tags))
     forced = answerer.teacher_forced([step.prompt for step in steps])
     greedy = [one.is_greedy if one else np.full(3, False) for one in forced]  # each [token], with the end-of-text
-    yield from _by_tag("step_accuracy", [tokens.all() for tokens in greedy], name, steps)
+    yield from _by_tag("step_accuracy", [all(tokens) for tokens in greedy], name, steps)
     if longer := [number for number, tokens in enumerate(greedy) if len(tokens) > 2]:
         for metric, part in [("first_word_accuracy", slice(1)), ("later_words_accuracy", slice(1, None))]:
             tasks = [Example("", "", {"task": steps[number].tags["task"]}) for number in longer]
-            yield from _by_tag(metric, [greedy[number][part].all() for number in longer], name, tasks)
+            yield from _by_tag(metric, [all(greedy[number][part]) for number in longer], name, tasks)
 
 
 def _by_tag(metric: str, right: Sequence[bool], test_set: str, problems: Sequence[Example]) -> Iterator[Record]:

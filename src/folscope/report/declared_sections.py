@@ -66,7 +66,9 @@ def _shares_table(arm: Arm, curves: Mapping[str, str], wording: Mapping[str, str
     if rows:
         first = next(iter(rows.values()))
         header = ["", f"At step {first['step']:,}", *_further_columns(first)]
-        cells = [[label, _share(row), *_further_cells(arm, row, first)] for label, row in rows.items()]
+        cells: list[list[Cell]] = [
+            [label, _share(row), *_further_cells(arm, row, first)] for label, row in rows.items()
+        ]
         frame = pd.DataFrame([{"label": label} | row for label, row in rows.items()])
         yield Table(_slug(first["curve"].rpartition("/")[2]), "", _CAPTION, header, cells, frame)
 
