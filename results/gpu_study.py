@@ -6,6 +6,7 @@
 import argparse
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -86,6 +87,7 @@ class Study:
 
         finished = {sweep: finished_by_name(self.kept / sweep) for sweep in SWEEPS}
         runs = [run for run in planned_runs(self.options.seeds) if not finished[run.sweep].get(run.name)]
+        runs = [run for run in runs if f"{run.sweep}/{run.name}" not in self.checks()]  # those diverged
 
         def is_lost(run: PlannedRun) -> bool:
             return run.name in finished[run.sweep] and not (self.work / run.sweep / "runs" / run.name).exists()
@@ -99,9 +101,12 @@ class Study:
         files = {"corpus.tokenizer_file": str(bundle / "tokenizer.json"), "eval.folio": str(bundle / "folio.jsonl")}
         return files | {"train.device": "cuda"} | self.options.set
 
+    def checks(self) -> dict:
+        return read_checks(self.options.results) | read_checks(self.work) | read_checks(self.out)
+
     def check(self) -> bool:
         """Returns whether there was time. If the speed cannot be measured, that does not hold up the runs."""
-        checks = read_checks(self.options.results) | read_checks(self.work) | read_checks(self.out)
+        checks = self.checks()
         write_checks(checks, self.out)
         for name in ("agreement", "speed"):
             if name in checks and checks[name].get("passed", True):
@@ -120,7 +125,7 @@ class Study:
         return True
 
     def train(self, run: PlannedRun) -> bool:
-        """Returns whether the run finished."""
+        """Returns whether the run ended. One that diverged is a result, and is not tried again."""
         import folscope
 
         minutes = (self.end - time.time()) / 60
@@ -130,7 +135,13 @@ class Study:
         settings = self.settings(run.sweep) | {"seeds": [run.seed]}
         with self.archiving(run.sweep):
             folder = self.work / run.sweep
-            done = folscope.sweep(run.sweep, folder, settings, arms=run.arm, jobs=1, report=False, minutes=minutes)
+            try:
+                done = folscope.sweep(run.sweep, folder, settings, arms=run.arm, jobs=1, report=False, minutes=minutes)
+            except folscope.InputError as error:
+                if not (cause := re.search(r"The \w+ is not finite at step [\d,]+", str(error))):
+                    raise
+                write_checks(self.checks() | {f"{run.sweep}/{run.name}": {"diverged": cause[0]}}, self.work, self.out)
+                return True
         return done is not None
 
     @contextmanager

@@ -97,3 +97,7 @@ def test_one_last_point_beyond_the_level_is_only_a_bound():
 def test_a_dip_after_a_lasting_stay_does_not_undo_the_arrival():
     values = pd.Series([0, 1, 1, 1, 1, 1, 0, 1], range(10, 90, 10), float)
     assert arrival(values, 0.5, 1) == Arrival(15)
+
+
+def test_a_late_dip_does_not_make_a_curve_that_began_beyond_the_level_arrive():
+    assert arrival(pd.Series([1.0] * 50 + [0] + [1] * 30), 0.5, 1) is None

@@ -106,6 +106,16 @@ def test_a_curriculum_selects_by_tag_and_seen_means_what_it_showed(task, tmp_pat
     assert lengths["seen"] == {4} and lengths["test"] == {2, 3, 4}
 
 
+def test_seen_has_no_problem_that_padding_pushed_out_of_the_run(tmp_path):
+    def over_half_a_row(random, split):
+        yield folscope.Example(" ".join(random.choices("abcdefgh", k=15)), "a")
+
+    settings = SMALL | {"task": over_half_a_row, "train.steps": 4, "probes.cheap_points": 1}
+    run = folscope.run("prover", tmp_path, settings, report=False)
+    trained = {text.partition(" <")[0] for step in range(1, 5) for text in run.seen(step).text}
+    assert set() < set(run.completions().query("set == 'seen'").prompt) <= trained
+
+
 def test_a_function_with_a_judge_and_a_limited_number_of_problems(tmp_path):
     @folscope.task(judge=lambda problem, answer: answer != problem.answer)
     def contrary(random, split):

@@ -1,5 +1,7 @@
+from collections import Counter
 from itertools import islice
 
+import numpy as np
 import pytest
 
 from folscope import Example, InputError
@@ -77,6 +79,31 @@ def test_a_test_problem_of_any_task_is_not_trained_on_as_the_rest_of_a_longer_on
 def test_exact_match_takes_the_whole_answer_and_no_more():
     right = [exact_match(Example("1 2", "2 1"), answer) for answer in ["2  1", "2 1 1", "2 12", "2", ""]]
     assert right == [True, False, False, False, False]
+
+
+def test_equal_forms_have_one_key_however_they_were_made():
+    assert form_key(("+", frozenset([1, 9, 17]), Counter("ab"))) == form_key(["+", {17, 9, np.int64(1)}, Counter("ba")])
+    assert len(set(map(form_key, [(1, 2), (2, 1), ("1", "2"), {1, 2}, {1: 2}, {2: 1}, ((1,), 2), ((1, 2),)]))) == 8
+
+
+def test_a_prompt_that_another_task_tests_is_not_trained_on():
+    trained = splits(sums, tests=1).training([Example("3 4", "7")])
+    assert "3 4" not in {problem.prompt for problem in trained}
+
+
+def test_a_file_of_prompts_cannot_hold_out_forms():
+    with pytest.raises(InputError, match="needs forms_in"):
+        next(Splits(find(sums), ProblemsConfig(tests=1), frozenset({form_key("3 4")})).training())
+
+
+def test_a_function_that_goes_through_its_kinds_one_after_another_is_refused():
+    def in_turn(random, split):
+        for length in (1, 2, 3):
+            for _ in range(900):
+                yield Example(" ".join(random.choices("01234", k=length)), "0")
+
+    with pytest.raises(InputError, match="other problems later than at first"):
+        _ = splits(in_turn).test
 
 
 def test_the_seed_decides_the_problems():

@@ -158,6 +158,8 @@ def test_with_words_the_statements_are_built_from_a_list(server):
 
 def test_another_server_gets_a_key_only_if_its_variable_is_named(server, monkeypatch):
     monkeypatch.setenv("OPENAI_ADMIN_KEY", "made-up-secret-too")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer made-up-secret\napi-key: made-up-secret")
+    monkeypatch.setenv("OPENAI_ORG_ID", "made-up-secret-organisation")
     monkeypatch.setenv("OWN_KEY", "for-this-server\n")
     server.script = [401, (good(1), "stop")]
     assert "--key-env" in server.write("--rule", "MP", code=2).err

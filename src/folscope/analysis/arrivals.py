@@ -53,12 +53,12 @@ def arrival(values: pd.Series, level: float, sign: int, end_counts: bool = False
     """Where the best monotone fit passes the level, on the way to its first stay of five measurements beyond it.
 
     Without such a stay there is only a bound: the last step short of the level. With `end_counts`, a shorter stay that
-    lasts to the last measurement will do. None if the curve is never short of the level.
+    lasts to the last measurement will do. None if the curve is never short of the level, or begins with a stay.
     """
     values = values.dropna()
     steps, progress = values.index.to_numpy(float), sign * (values.to_numpy(float) - level)
     short = np.flatnonzero(progress <= 0)
-    if not len(short):
+    if not len(short) or short[0] >= LASTING:
         return None
     bound = Arrival(float(steps[short[-1]]), is_bound=True)
     steps, progress = steps[short[0] :], progress[short[0] :]

@@ -4,7 +4,7 @@ The model writes every step, greedily, and has one try. This only renames, and s
 """
 
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from folscope.errors import InputError
@@ -34,7 +34,7 @@ class Proof:
     """A model's attempt at a statement. Printed, it is the proof as a numbered tree, with its verdict.
 
     `steps` has a dict for each step, and in a failed proof the last is the wrong one. `seen` says whether the
-    statement's form was in training. `cause` says why it failed. A chain has a proof for each of its `links`.
+    statement's form is in the run's training data, at any step. `cause` says why it failed. A chain has a proof for each of its `links`.
     """
 
     statement: str
@@ -48,7 +48,9 @@ class Proof:
 
     def __str__(self) -> str:
         ending = {"refuted": f". Counter-example: {self.counter_example}", "failed": f": {self.cause}"}
-        verdict = self.verdict + ending.get(self.verdict, "") + (" (its form was in training)" if self.seen else "")
+        verdict = (
+            self.verdict + ending.get(self.verdict, "") + (" (its form is in the training data)" if self.seen else "")
+        )
         if self.links:
             return "\n\n".join([self.statement, *map(str, self.links), f"The chain is {verdict}"])
         return "\n".join(filter(None, [self.statement, self.tree, verdict]))
@@ -125,7 +127,7 @@ def _told(text: str, tableau: branches.Tableau | None, renaming: spaced.Renaming
 def _joined(statement: Statement, links: list[Proof]) -> Proof:
     """One refuted link refutes a chain."""
     if len(links) == 1:
-        return Proof(**vars(links[0]) | {"statement": show(statement)})
+        return replace(links[0], statement=show(statement))
     deciding = min(links, key=lambda link: ["refuted", "failed", "proved"].index(link.verdict))
     cause = deciding.cause and f"in link {links.index(deciding) + 1}, {deciding.cause}"
     steps = [step for link in links for step in link.steps]

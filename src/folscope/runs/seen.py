@@ -20,7 +20,6 @@ from folscope.training.hyperparameters import CORPUS, TrainConfig
 from folscope.training.packing import Batches, Packed, Separators
 from folscope.training.plan import mix_at, rows_used
 
-_NEARLY_ALL = 0.97
 _MOST_TOKENS_READ = 10_000_000
 
 
@@ -40,14 +39,14 @@ def batches_of(run: RunFolder, corpus: Corpus, further: Change | None = None) ->
 def was_trained_in(run: RunFolder, corpus: Corpus) -> Callable[[Example], bool]:
     """Whether a training problem is in the run's planned batches, so that a stop changes nothing.
 
-    They are read only if they leave much of the corpus out.
+    They are read only if they leave some of the corpus out.
     """
     info, codec = run.trained, codec_of(corpus)
     last, batch = info.config.train.steps, info.config.train.model_dump()["batch"]
-    tokens = rows_used(info.curriculum, batch, last)[CORPUS] * info.config.model.context
-    if tokens >= _NEARLY_ALL * corpus.manifest["tokens"] and not info.lineage:
-        return lambda _: True
     batches, texts = batches_of(run, corpus), set()
+    rows = rows_used(info.curriculum, batch, last)[CORPUS]
+    if rows and rows >= len(batches.packings[CORPUS]) and not info.lineage:
+        return lambda _: True
     for step in range(1, last + 1, 1 + last * info.config.model.context * batch // _MOST_TOKENS_READ):
         texts.update(codec.decode(tokens.tolist() for _, tokens, _, _ in _examples_in(batches, step)))
 

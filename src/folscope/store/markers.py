@@ -9,7 +9,7 @@ _KEYS = {
     "sweep.json": {"arms", "notes"},
     "why.json": {"question", "groups", "orders"},
     "recipe.json": {"config", "generator"},
-    "manifest.json": {"config", "shards", "held_out", "files"},
+    "manifest.json": {"config", "shards", "vocabulary", "files"},
 }
 _BEGUN = b'{\n "format": %d,\n "kind": "begun"\n}\n'
 # These say nothing but that work has begun, so they count only byte for byte.

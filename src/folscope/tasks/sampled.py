@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from random import Random
@@ -88,7 +88,8 @@ class SampledRecipe:
         return {task.name: Splits(task, self.config, self._held_out(task)) for task in self.tasks}
 
     def _held_out(self, task: Task) -> frozenset[int]:
-        path, keys = self.config.held_out, set()
+        path = self.config.held_out
+        keys: set[int] = set()
         if path and task.forms_in:
             with extensions.blamed(f'The task "{task.name}" could not read {path}'):
                 keys.update(map(form_key, task.forms_in(path)))
@@ -238,7 +239,9 @@ def _words(step: Example) -> list[str]:
 
 
 def _of_task(name: str, problem: Example) -> Example:
-    return Example(problem.prompt, problem.answer, {"task": name, **problem.tags}, key_of(problem), problem.steps)
+    """As it is stored: a form is its key, and a step has none."""
+    steps = [replace(step, form=None) for step in problem.steps]
+    return Example(problem.prompt, problem.answer, {"task": name, **problem.tags}, key_of(problem), steps)
 
 
 def _as_text(name: str, problems: list[Example]) -> EvalSet:
@@ -267,6 +270,6 @@ def stored_problems(corpus: Corpus, name: str) -> list[Example]:
     """Those of the set `test` or `seen`. Each has its key as its form."""
 
     def example(stored: dict[str, Any]) -> Example:
-        return Example(**stored | {"steps": tuple(map(example, stored["steps"]))})
+        return replace(Example(**stored), steps=tuple(map(example, stored["steps"])))
 
     return list(map(example, read_json(corpus.folder / PROBLEMS / f"{name}.json")))

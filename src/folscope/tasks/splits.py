@@ -1,7 +1,8 @@
 """A task's problems, drawn from its function and split by form, so that no test problem is ever trained on."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, count, islice
@@ -24,8 +25,9 @@ from folscope.text.tokenizer import ANSWER, END_OF_TEXT
 
 _BLOCK = 20_000  # problems that are shuffled together
 _LONGEST_LISTING = 1_000_000  # the same, from a function that draws nothing at random
-_PATIENCE = 20_000  # draws in a row with no new form, after which a task is taken to have no more
+_PATIENCE = 100_000  # draws in a row with no new form, after which a task is taken to have no more
 _CALLS_AT_ONCE = 48
+_DRIFT = 8  # standard errors between two blocks of one call
 _ONE_IN = 5  # of the forms that both splits yield, the share that may be tested
 
 
@@ -44,10 +46,23 @@ class ProblemsConfig(Section):
 
 def form_key(form: object) -> int:
     """The same in every process, unlike `hash`."""
-    if isinstance(form, set | frozenset):
-        form = sorted(map(repr, form))
-    text = " ".join(form.split()) if isinstance(form, str) else repr(form)
+    text = " ".join(form.split()) if isinstance(form, str) else _spelt(form)
     return int.from_bytes(hashlib.blake2s(text.encode(), digest_size=8).digest())
+
+
+def _spelt(form: object) -> str:
+    """Equal for equal forms, in whatever order their sets and mappings were filled."""
+    if isinstance(form, Integral):
+        return str(int(form))
+    if isinstance(form, str) or form is None:
+        return repr(form and str(form))
+    if isinstance(form, Mapping):
+        return _spelt({_spelt(item) for item in form.items()})
+    if isinstance(form, Set):
+        return "{" + ", ".join(sorted(map(_spelt, form))) + "}"
+    if isinstance(form, tuple | list):
+        return "(" + ", ".join(map(_spelt, form)) + ")"
+    raise InputError(f"a form is made of texts, whole numbers, tuples, sets and dicts, not {type(form).__name__}")
 
 
 def key_of(problem: Example) -> int:
@@ -61,7 +76,7 @@ def keys_of(problem: Example) -> set[int]:
 
 @dataclass(frozen=True)
 class Splits:
-    """`held_out` has the keys of forms that are in neither split."""
+    """`held_out` has the keys of forms, or else prompts, that are kept out of training."""
 
     task: Task
     config: ProblemsConfig
@@ -85,14 +100,19 @@ class Splits:
 
         `others_tests` are the test problems of the tasks that it is trained beside.
         """
-        barred = {*map(key_of, [*self.test, *others_tests]), *self.held_out}
-        prompts = {problem.prompt for problem in self.test if problem.prompt}
+        tests = [*self.test, *others_tests]
+        barred = {*map(key_of, tests), *self.held_out}
+        prompts = {problem.prompt for problem in tests if problem.prompt}
+        lists_prompts = bool(self.held_out) and self.task.forms_in is None
         counted: set[int] = set()
         for problem in self._selected("train", self.config.train):
-            is_apart = barred.isdisjoint(keys_of(problem)) and prompts.isdisjoint(
-                step.prompt for step in steps_of(problem)
-            )
-            if is_apart and key_of(problem) not in counted:
+            if lists_prompts and problem.form is not None:
+                raise InputError(
+                    f'problems.held_out: "{self.task.name}" gives forms, so it needs forms_in to read this.'
+                )
+            asked = [step.prompt for step in steps_of(problem)]
+            keys = keys_of(problem).union(map(form_key, asked) if lists_prompts else ())
+            if barred.isdisjoint(keys) and prompts.isdisjoint(asked) and key_of(problem) not in counted:
                 yield problem
                 if self.config.count:
                     counted.add(key_of(problem))
@@ -136,9 +156,15 @@ class Splits:
         block = list(islice(problems, _BLOCK))
         if not block:
             raise InputError(f'The task "{self.task.name}" yields nothing for the split "{split}".')
+        first = block
         while block:
             if len(block) == _BLOCK and random.getstate() == untouched:
                 block += islice(problems, _LONGEST_LISTING - _BLOCK)
+            if block is not first and _have_drifted(first, block):
+                raise InputError(
+                    f'The task "{self.task.name}" yields other problems later than at first, so its tests would not '
+                    f"stand for it. Draw each one's kind at random, or end after {_BLOCK:,} examples."
+                )
             shuffler.shuffle(block)
             yield from block
             block = list(islice(problems, _BLOCK))
@@ -149,6 +175,18 @@ class Splits:
             if problems is None or isinstance(problems, Example):
                 raise InputError("it must yield its examples, or return a list of them")
             yield from map(_well_formed, problems) if self.task.code else problems
+
+
+def _have_drifted(first: list[Example], later: list[Example]) -> bool:
+    """Whether they differ, beyond chance, in their length or in the share of some value of a tag."""
+    lengths = [np.array([len(one.prompt) + len(one.answer) for one in block]) for block in (first, later)]
+    tags = [Counter(tag for one in block for tag in one.tags.items()) for block in (first, later)]
+    differences = [(lengths[0].mean() - lengths[1].mean(), np.concatenate(lengths).var())]
+    for tag, both in (tags[0] + tags[1]).items():
+        share = both / (len(first) + len(later))
+        if share * len(later) >= _DRIFT:  # else the normal approximation fails
+            differences.append((tags[0][tag] / len(first) - tags[1][tag] / len(later), share * (1 - share)))
+    return any(gap**2 > _DRIFT**2 * variance * (1 / len(first) + 1 / len(later)) for gap, variance in differences)
 
 
 def _well_formed(example: object) -> Example:
@@ -165,6 +203,7 @@ def _well_formed(example: object) -> Example:
         if not isinstance(value, str | Integral | np.bool_):
             raise InputError(f'the tag "{name}" must be a whole number or a text, not {value!r}')
         tags[name] = str(value) if isinstance(value, str | bool | np.bool_) else int(value)
+    _spelt(example.form)
     steps = tuple(map(_well_formed, example.steps))
     return replace(example, prompt=prompt, answer=answer, tags=tags, steps=steps)
 

@@ -14,7 +14,7 @@ def api_key_for(url: str, variable: str | None) -> str | None:
     """The one in the variable that the user names. Unasked, OPENAI_API_KEY goes to OpenAI alone."""
     if re.match(r"\w+://[^/]*@", url):
         raise InputError("--url: it has a user name or a password. Put the key in a variable, and give --key-env.")
-    if variable is None and not _OPENAI.match(url):
+    if variable is None and not is_openai(url):
         return None
     key = os.environ.get(variable or "OPENAI_API_KEY", "").strip()
     if not re.fullmatch(r"[!-~]+", key):  # the name is not shown, as it may be the key itself
@@ -23,6 +23,10 @@ def api_key_for(url: str, variable: str | None) -> str | None:
     if not (url.startswith("https://") or is_plain_loopback(url)):
         raise InputError(f"{url}: the key would leave this machine unencrypted. Use https, or a tunnel to localhost.")
     return key
+
+
+def is_openai(url: str) -> bool:
+    return bool(_OPENAI.match(url))
 
 
 def is_plain_loopback(url: str) -> bool:

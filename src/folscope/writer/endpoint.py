@@ -1,11 +1,13 @@
 """One request to an OpenAI-compatible server. Its own error text is never stored or shown: that can quote the key."""
 
+from functools import partial
 from typing import Any
 
 from folscope.errors import InputError
-from folscope.writer.api_key import api_key_for, is_plain_loopback
+from folscope.writer.api_key import api_key_for, is_openai, is_plain_loopback
 
 _NO_QUOTA = "insufficient_quota"
+_PLAIN_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "content-type", "user-agent"}
 _OPTIONS = {"temperature": "--temperature", "max_tokens": "--max-tokens", "max_completion_tokens": "--max-tokens"}
 
 
@@ -28,6 +30,7 @@ class Endpoint:
         self._limit_name = "max_tokens"  # local servers may know no other, and would then write without end
         key = api_key_for(url, key_env)
         self._key_advice = "Check the key" if key else "No key was sent. Name its variable with --key-env"
+        request_hooks = [] if is_openai(url) else [partial(_without_openais_headers, key)]
         self._client = openai.OpenAI(
             base_url=url,
             api_key=key or "none",  # given none, the client would read OPENAI_API_KEY itself
@@ -35,7 +38,7 @@ class Endpoint:
             timeout=timeout,
             http_client=openai.DefaultHttpxClient(
                 trust_env=not is_plain_loopback(url),  # HTTP_PROXY would take the request off this machine
-                event_hooks={"response": [_forbid_useless_retry]},
+                event_hooks={"request": request_hooks, "response": [_forbid_useless_retry]},
             ),
         )
 
@@ -73,6 +76,15 @@ class Endpoint:
             raise InputError(f"{self.url}: the server refused with HTTP {error.status_code}. {advice}.") from None
         except (AttributeError, IndexError, TypeError, ValueError):
             return entry | {"failure": "unreadable reply"}
+
+
+def _without_openais_headers(key: str | None, request: Any) -> None:
+    """The client adds an organisation, a project and any further headers from OPENAI_* variables."""
+    had_authorization = "authorization" in request.headers  # a redirect to another host takes it away
+    for name in request.headers.keys() - _PLAIN_HEADERS:
+        del request.headers[name]
+    if key and had_authorization:
+        request.headers["Authorization"] = f"Bearer {key}"
 
 
 def _forbid_useless_retry(response: Any) -> None:
