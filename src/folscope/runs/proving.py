@@ -34,7 +34,8 @@ class Proof:
     """A model's attempt at a statement. Printed, it is the proof as a numbered tree, with its verdict.
 
     `steps` has a dict for each step, and in a failed proof the last is the wrong one. `seen` says whether the
-    statement's form is in the run's training data, at any step. `cause` says why it failed. A chain has a proof for each of its `links`.
+    statement's form is in the run's training data, at any step. `cause` says why it failed.
+    A chain has a proof for each of its `links`.
     """
 
     statement: str
