@@ -15,7 +15,12 @@ from folscope.text.tokenizer import Codec, logic_codec
 
 @pytest.fixture(params=[True, False], ids=["tied", "untied"])
 def tiny(request):
-    model = initialised(ModelConfig(layers=3, heads=2, width=16, tied=request.param).with_vocabulary(320), 0).eval()
+    model = initialised(
+        ModelConfig(
+            layers=3, heads=2, width=16, positions="learned", tied=request.param, embedding_scale=0.02
+        ).with_vocabulary(320),
+        0,
+    ).eval()
     generator = torch.Generator().manual_seed(1)
     for weight in model.parameters():
         weight.data += 0.3 * torch.randn(weight.shape, generator=generator)

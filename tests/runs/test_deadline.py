@@ -52,9 +52,9 @@ def test_a_run_that_is_stopped_at_each_stage_goes_on_to_the_records_of_an_unbrok
     smoke, tmp_path, monkeypatch, clock
 ):
     from folscope.api import reporting
-    from folscope.tasks import building
+    from folscope.tasks import study_corpus
 
-    once_before(monkeypatch, building, "generated_sets", lambda *_: True, lambda: clock.leave(-1))
+    once_before(monkeypatch, study_corpus, "generated_sets", lambda *_: True, lambda: clock.leave(-1))
     once_before(monkeypatch, loop, "_load", lambda _, step, __: step == 13, lambda: clock.leave(1))
     once_before(monkeypatch, measuring, "measure", lambda _, __, subject: subject.step == 30, lambda: clock.leave(-1))
     monkeypatch.setattr(reporting, "conclude", lambda *_: clock.leave(-1))
@@ -84,7 +84,7 @@ def test_a_job_ends_by_the_commands_deadline_and_is_no_failure(tmp_path, capsys)
 
 def test_a_command_that_ignores_the_alarm_is_ended_all_the_same():
     deaf = (
-        "import signal, time\nfrom folscope.experiment import deadline\n"
+        "import signal, time\nfrom folscope import deadline\n"
         "with deadline.for_process(0.001): signal.signal(signal.SIGALRM, signal.SIG_IGN); time.sleep(3600)"
     )
     ended = subprocess.run([sys.executable, "-c", deaf], capture_output=True, text=True)

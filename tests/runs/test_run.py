@@ -62,9 +62,9 @@ def test_a_curriculum_trains_on_what_seen_says(tmp_path, corpus_folder, monkeypa
     )
     run = open_run(tmp_path / "run")
     for step in (5, 6, 30):
-        assert run.seen(step).groupby("row").text.sum().tolist() == run.tokenizer().decode_batch(
-            batches[step - 1].rows.tolist()
-        )
+        inputs, targets = batches[step - 1].tensors
+        rows = [[*read, predicted[-1]] for read, predicted in zip(inputs.tolist(), targets.tolist(), strict=True)]
+        assert run.seen(step).groupby("row").text.sum().tolist() == run.tokenizer().decode_batch(rows)
     assert set(run.seen(5).source) == {"talk"}
     later = pd.concat(map(run.seen, range(6, 31))).groupby("source")
     assert set(later.get_group("easy").rule) == {"MP", "random"} and set(later.get_group("nests").text.sum()) == set(

@@ -38,7 +38,7 @@ def test_a_rule_takes_the_statements_that_use_it_and_a_family_only_its_own(corpu
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("inferense", 'Did you mean "inference"'), ("deep=2", '"depth"'), ("depth=40", "The corpus has")],
+    [("inferense", 'Did you mean "inference"'), ("deep=2", '"depth"'), ("depth=40", "They have")],
 )
 def test_a_name_that_selects_nothing_is_refused(corpus_folder, name, cause):
     with pytest.raises(InputError, match=cause):

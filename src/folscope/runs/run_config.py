@@ -16,7 +16,7 @@ from folscope.model.architecture import ModelConfig
 from folscope.probes.selection import ProbesConfig
 from folscope.sources.kinds import AnySource, Source
 from folscope.tasks.building import CorpusRecipe
-from folscope.tasks.lookup import STUDY_CORPUS, find_all
+from folscope.tasks.lookup import STUDY_CORPUS, find_all, weights_of
 from folscope.tasks.sampled import SampledRecipe
 from folscope.tasks.splits import ProblemsConfig
 from folscope.tasks.study_corpus import StudyRecipe
@@ -93,8 +93,10 @@ class Config(Section):
         if self.is_study_corpus:
             return StudyRecipe(self.corpus, self.eval)
         tokens = self.problems.tokens or self.train.steps * self.train.batch * self.model.context
-        problems = self.problems.model_copy(update={"tokens": None if self.problems.count else tokens})
-        return SampledRecipe(find_all(self.task), problems, self.model.context)
+        tasks = find_all(self.task)
+        mix = weights_of(tasks, self.problems.mix)
+        problems = self.problems.model_copy(update={"tokens": None if self.problems.count else tokens, "mix": mix})
+        return SampledRecipe(tasks, problems, self.model.context)
 
     @property
     def used_sources(self) -> dict[str, Source]:

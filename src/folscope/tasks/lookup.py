@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -43,6 +43,14 @@ def find_all(references: Sequence[Any]) -> list[Task]:
         if count > 1:
             raise InputError(f'task: two of them are named "{name}". Rename one, or weigh one with problems.mix.')
     return tasks
+
+
+def weights_of(tasks: Sequence[Task], mix: Mapping[str, float]) -> dict[str, float]:
+    """A preset's weights may outlive its tasks, so those of other built-in ones are passed over."""
+    names = [task.name for task in tasks]
+    for name in mix.keys() - {*names, *BUILT_IN}:
+        raise InputError(f'problems.mix: there is no task "{name}". {suggestion(name, names)}')
+    return {name: weight for name, weight in mix.items() if name in names}
 
 
 def groups_in(corpus: Corpus) -> TagGroups:

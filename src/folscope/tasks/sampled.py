@@ -15,7 +15,6 @@ import pyarrow.parquet as pq
 
 from folscope import reading
 from folscope.config import extensions
-from folscope.config.sections import suggestion
 from folscope.errors import InputError
 from folscope.progress import Bar
 from folscope.store.corpus_folder import (
@@ -82,9 +81,6 @@ class SampledRecipe:
 
     @cached_property
     def _splits(self) -> dict[str, Splits]:
-        names = [task.name for task in self.tasks]
-        for name in self.config.mix.keys() - names:
-            raise InputError(f'problems.mix: there is no task "{name}". {suggestion(name, names)}')
         return {task.name: Splits(task, self.config, self._held_out(task)) for task in self.tasks}
 
     def _held_out(self, task: Task) -> frozenset[int]:
