@@ -70,10 +70,11 @@ def test_an_arms_only_run_gives_way_to_the_same_run_taken_further(tmp_path):
     assert found.step.max() == 6
 
 
-def test_the_manual_gives_the_verdicts_that_the_kept_records_give():
-    arms, _ = read_arms([RESULTS / "paper-start"])
+@pytest.mark.parametrize(("sweep", "column"), [("replicate", 0), ("paper-start", 1)])
+def test_the_manual_gives_the_verdicts_that_the_kept_records_give(sweep, column):
+    arms, _ = read_arms([RESULTS / sweep])
     judged = [judge(claim, arms) for claim in CLAIMS]
     computed = {claim.name: claim.evidence.verdict for claim in judged}
     manual = (RESULTS.parent / "docs/results.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| `([a-z-]+)`: .* \| (\w+)[^|]* \| Not run \|$", manual, re.MULTILINE)
-    assert {name: verdict.lower() for name, verdict in rows} == computed
+    rows = re.findall(r"^\| `([a-z-]+)`: .* \| (\w+)[^|]* \| (\w+)[^|]* \| Not run \|$", manual, re.MULTILINE)
+    assert {name: verdicts[column].lower() for name, *verdicts in rows} == computed

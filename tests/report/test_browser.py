@@ -137,7 +137,7 @@ def test_the_sliders_and_the_filters_work_by_keyboard(browser, small_laptop, tmp
             expect(explorer.locator("label b")).to_have_text("0")
             expect(explorer.locator("output").first).not_to_have_text(at_the_end)
         completions = page.locator("[data-explorer=completions]")
-        completions.locator("select").first.select_option("trained rules")
+        completions.locator("select").first.select_option("the corpus's rules")  # so short a run misses some
         completions.locator("select").nth(1).select_option("MP")
         prompts = [text.split("⊨")[0] for text in completions.locator(".logic").all_inner_texts()]
         assert sorted(prompts) == sorted(text.split("⊨")[0] for text in stored.prompt[stored.rule == "MP"])

@@ -46,7 +46,7 @@ def test_the_iterations_apply_their_polynomial_to_each_singular_value(shape):
 
 
 def test_muon_takes_the_inner_matrices_at_its_own_rate():
-    model = initialised(ModelConfig(tied=False, embedding_scale=1).with_vocabulary(500), 0)
+    model = initialised(ModelConfig(positions="learned", tied=False, embedding_scale=1).with_vocabulary(500), 0)
     muon, adamw = optimizers_for(model, TrainConfig(optimizer="muon", rate=0.002, muon_rate=0.01))
     counts = [sum(len(group["params"]) for group in one.optimizer.param_groups) for one in (muon, adamw)]
     assert (counts, muon.rate_factor, adamw.rate_factor) == ([2 * 4, 3 + 2 * 2 + 1], 5, 1)
@@ -55,7 +55,7 @@ def test_muon_takes_the_inner_matrices_at_its_own_rate():
 
 def test_every_new_ingredient_resumes_exactly(small_laptop, tmp_path):
     arguments = ["run", "laptop", *SMALL_LAPTOP, "--no-report", "--corpus", small_laptop / "corpus", "--out", tmp_path]
-    folscope(*arguments, *sets(train__stop_at=7))
+    folscope(*arguments, *sets(train__stop_at=10))
     folscope(*arguments)
     assert kills.differences(tmp_path, small_laptop) == []
     assert open_run(tmp_path).completions().equals(open_run(small_laptop).completions())

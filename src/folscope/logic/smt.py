@@ -97,8 +97,9 @@ def find_model(formulas: Sequence[Formula], seconds: float) -> tuple[bool | None
     """
     script = _Script()
     text, deadline = script.text(formulas), time.monotonic() + seconds
+    context = z3.Context()  # in a shared one, the world that is found depends on what was asked before
     for bound in [*map(_at_most, _SMALL_WORLDS), ""]:
-        solver, left = z3.SimpleSolver(), deadline - time.monotonic()
+        solver, left = z3.SimpleSolver(context), deadline - time.monotonic()
         solver.set(timeout=max(1, round(1000 * (seconds / 10 if bound else left))), ctrl_c=False)
         solver.from_string(text + bound)
         if (answer := _interruptible_check(solver)) == z3.sat:
@@ -124,7 +125,7 @@ def _at_most(things: int) -> str:
 
 
 def _describe(model: z3.ModelRef, script: _Script) -> str:
-    sort = z3.DeclareSort("U")
+    sort = z3.DeclareSort("U", model.ctx)
     named = {
         name: model.eval(z3.Const(symbol, sort), model_completion=True) for name, symbol in script.constants.items()
     }
@@ -139,7 +140,7 @@ def _describe(model: z3.ModelRef, script: _Script) -> str:
 
     facts = (
         fact(name, z3.Function(symbol, *[sort] * arity, result), chosen)
-        for symbols, result in [(script.functions, sort), (script.predicates, z3.BoolSort())]
+        for symbols, result in [(script.functions, sort), (script.predicates, z3.BoolSort(model.ctx))]
         for (name, arity), symbol in symbols.items()
         for chosen in product(things, repeat=arity)
     )

@@ -67,9 +67,10 @@ class RecordWriter:
 
         folder.forget_after(start.step)
         if start.step < config.train.last_step:  # an earlier stop was measured, but an unbroken run has no such records
-            unscheduled = [probe.name for probe, steps in probes if start.step not in steps]
-            scheduled = {kind for probe, steps in probes if start.step in steps for kind in probe.details}
-            unscheduled += {kind for probe, _ in probes for kind in probe.details} - scheduled
+            extra = [probe for probe, steps in probes if start.step not in steps and folder.has(probe.name, start.step)]
+            kinds = {kind for probe in extra for kind in probe.details}
+            sharing = [probe for probe, _ in probes if kinds.intersection(probe.details)]  # these are measured again
+            unscheduled = {*kinds, *(probe.name for probe in extra + sharing)}
             folder.forget(start.step, unscheduled, snapshot=start.step not in self.snapshot_steps)
         for probe, steps in probes:  # one that joins late catches up on the snapshots
             is_new_definition = measuring.register(folder, probe)
