@@ -70,7 +70,7 @@ def baseline(subject: Subject) -> Iterator[Record]:
     if shard is None:
         return
     answerer = NearestAnswerer(shard, inputs.codec)
-    for name in inputs.exam.frequent_sets:
+    for name in inputs.exam.sets.keys() & {"test"}:
         problems = inputs.exam.sets[name]
         made = attempts(answerer, problems, inputs.exam.judge)
         yield from _by_tag("nearest_accuracy", [attempt.outcome.is_right for attempt in made], name, problems)

@@ -26,12 +26,18 @@ class NearestAnswerer:
 
     def answers(self, prompts: Sequence[str]) -> dict[str, str]:
         features = _ngrams(list(map(np.array, self.codec.encode(prompts))))
-        parts = (features[first : first + _AT_ONCE] @ self.features for first in range(0, len(prompts), _AT_ONCE))
-        nearest = np.concatenate([part.toarray().argmax(1) for part in parts])
+        parts = (features[first : first + _AT_ONCE] for first in range(0, len(prompts), _AT_ONCE))
+        nearest = np.concatenate(list(map(self._nearest, parts)))
         spans = zip(self.prompt_ends[nearest] + 1, self.answer_ends[nearest], strict=True)
         return dict(
             zip(prompts, self.codec.decode(self.tokens[start:end].tolist() for start, end in spans), strict=True)
         )
+
+    def _nearest(self, features: sparse.csr_array) -> np.ndarray:
+        """Nearly all prompts share some word, so a dense product is the quicker."""
+        used = np.unique(features.indices)
+        similarities = self.features[used].T @ features[:, used].T.toarray()  # [training prompt, prompt]
+        return np.asarray(similarities.argmax(0))
 
 
 def _ngrams(prompts: Sequence[np.ndarray]) -> sparse.csr_array:
