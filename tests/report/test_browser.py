@@ -139,5 +139,5 @@ def test_the_sliders_and_the_filters_work_by_keyboard(browser, small_laptop, tmp
         completions = page.locator("[data-explorer=completions]")
         completions.locator("select").first.select_option("the corpus's rules")  # so short a run misses some
         completions.locator("select").nth(1).select_option("MP")
-        prompts = [text.split("⊨")[0] for text in completions.locator(".logic").all_inner_texts()]
+        prompts = [text.split("⊨")[0] for text in completions.locator(".logic").all_inner_texts() if "⊨" in text]
         assert sorted(prompts) == sorted(text.split("⊨")[0] for text in stored.prompt[stored.rule == "MP"])

@@ -121,13 +121,14 @@ def test_a_function_with_a_judge_and_a_limited_number_of_problems(tmp_path):
     def contrary(random, split):
         yield folscope.Example(f"{random.randrange(30)} {random.randrange(30)}", "never ever so")
 
-    settings = SMALL | {"task": contrary, "problems.count": 12, "train.steps": 4, "probes.cheap_points": 1}
+    settings = SMALL | {"task": contrary, "problems.count": 12, "train.steps": 30, "probes.cheap_points": 1}
     run = folscope.run("prover", tmp_path / "run", settings, report=False)
-    assert run.curve("test/accuracy").values[0] == 1
+    assert set(run.completions().query("step == 30").completion) == {"never ever so"}
+    assert run.curve("test/accuracy").last == 0
     assert pd.concat(map(run.seen, (1, 2, 3, 4))).text.nunique() == 12
     with pytest.raises(folscope.InputError, match="has a judge of yours"):
         run.branch(2, tmp_path / "branch")
-    assert run.branch(2, tmp_path / "branch", settings={"task": contrary}, report=False).steps[-1] == 4
+    assert run.branch(28, tmp_path / "branch", settings={"task": contrary}, report=False).steps[-1] == 30
 
 
 def test_an_example_that_does_not_fit_is_refused_and_the_mended_command_works(tmp_path):
