@@ -101,3 +101,8 @@ def test_a_dip_after_a_lasting_stay_does_not_undo_the_arrival():
 
 def test_a_late_dip_does_not_make_a_curve_that_began_beyond_the_level_arrive():
     assert arrival(pd.Series([1.0] * 50 + [0] + [1] * 30), 0.5, 1) is None
+
+
+def test_a_short_stay_counts_only_if_it_lasts_to_the_end():
+    assert arrival(pd.Series([0, 0.6, 0.6, 0.45, 0.45]), 0.5, 1, end_counts=True) == Arrival(4, is_bound=True)
+    assert not arrival(pd.Series([0, 0.45, 0.45, 0.6, 0.6]), 0.5, 1, end_counts=True).is_bound

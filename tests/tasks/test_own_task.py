@@ -177,6 +177,7 @@ def test_the_untrained_prover_proves_nothing_and_says_where_it_went_wrong(tmp_pa
     assert (peirce["verdict"], peirce["seen"], peirce["cause"]) == ("failed", False, "step 1 is wrong")
     assert peirce["steps"][0]["branch"] == ["F ((Rain → Wet) → Rain) → Rain"]
     assert len(chain["links"]) == 2
+    assert "--file" in command("prove", tmp_path / "run", held_out, code=2).err
     assert "equality" in equality["cause"]
     assert "malformed" in command("ask", tmp_path / "run", "Rain -> Wet, Rain |=", "--step", 0, code=1).out
     assert "The audit passed" in command("corpus", "audit", tmp_path / "run/corpus").out

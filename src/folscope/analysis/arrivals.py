@@ -63,7 +63,7 @@ def arrival(values: pd.Series, level: float, sign: int, end_counts: bool = False
     bound = Arrival(float(steps[short[-1]]), is_bound=True)
     steps, progress = steps[short[0] :], progress[short[0] :]
     ends_of_stays = np.flatnonzero(pd.Series(progress > 0).rolling(LASTING).sum() == LASTING)
-    if not len(ends_of_stays) and not end_counts:
+    if not len(ends_of_stays) and not (end_counts and progress[-1] > 0):
         return bound
     stop = ends_of_stays[0] + 1 if len(ends_of_stays) else len(steps)
     fit = optimize.isotonic_regression(progress[:stop]).x

@@ -1,5 +1,6 @@
 """The commands that train, or read a run's training."""
 
+import os
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -161,6 +162,8 @@ def prove(
     """
     if (statement is None) == (file is None):
         raise InputError("Give one statement, or --file FILE.")
+    if statement and os.path.isfile(statement):
+        raise InputError(f"{statement}: this is a file. To prove its statements, write --file {statement}.")
     from folscope.logic.user_statements import statements_in
     from folscope.progress import say
     from folscope.runs import proving

@@ -168,7 +168,7 @@ _SECTIONS = [
             FigureSpec(
                 "accuracy",
                 "Accuracy on new and trained problems",
-                "A gap between the two is memorisation.",
+                "Where both have the same tags, a gap between the two is memorisation.",
                 [PanelSpec("accuracy", _ACCURACY, marks=list(_ACCURACY.values()))],
                 "accuracy",
             )

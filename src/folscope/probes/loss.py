@@ -164,7 +164,7 @@ _FIGURES = [
     FigureSpec(
         "losses",
         "Loss on each test set",
-        "Where a problem has a prompt, only its answer counts.",
+        "Where a problem has a prompt, only its answer counts. The training loss alone counts end-of-text too.",
         [PanelSpec(title, {"loss": f"{name}/loss"}) for name, title in _SETS.items()],
         "loss (nats a token)",
     ),
