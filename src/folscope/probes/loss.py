@@ -164,7 +164,7 @@ _FIGURES = [
     FigureSpec(
         "losses",
         "Loss on each test set",
-        "Where a problem has a prompt, only its answer counts. The training loss alone counts end-of-text too.",
+        "Prompts count only in the logic corpus, and end-of-text only in the training loss.",
         [PanelSpec(title, {"loss": f"{name}/loss"}) for name, title in _SETS.items()],
         "loss (nats a token)",
     ),
