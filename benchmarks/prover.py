@@ -13,8 +13,8 @@ from pathlib import Path
 from random import Random
 
 from folscope.corpus.schema import forms
-from folscope.logic import branches, spaced
 from folscope.logic import formula as f
+from folscope.logic import spaced
 from folscope.logic.catalogue import catalogue
 from folscope.logic.prover import is_valid_by_z3
 from folscope.logic.user_statements import UserStatement, statements_in
@@ -123,9 +123,7 @@ def stages(run, number):
         for problem, (outcome, _) in zip(some, made, strict=True):
             verdicts[outcome.kind] += 1
             if outcome.is_right:
-                signed = branches.signed_formulas(problem.prompt.split())
-                sides = (tuple(spaced.read(" ".join(one[1:])) for one in signed if one[0] == sign) for sign in "TF")
-                disagreements += is_valid_by_z3(f.Statement(*sides)) != (outcome.kind == "proved")
+                disagreements += is_valid_by_z3(prove.statement_of(problem.prompt)) != (outcome.kind == "proved")
         print(f"    step {step:,}: {share([attempt.outcome.is_right for attempt in made])}")
     print(f"  All snapshots: {dict(verdicts)}; z3 disagrees with {disagreements}")
 

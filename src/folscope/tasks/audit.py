@@ -6,14 +6,14 @@ from random import Random
 from typing import Any
 
 from folscope.corpus.stored import codec_of
-from folscope.logic import branches, spaced
 from folscope.logic import formula as f
+from folscope.logic import spaced
 from folscope.logic.formula import Statement
 from folscope.logic.prover import is_valid_by_z3
 from folscope.progress import track
 from folscope.store.corpus_folder import FORMS, Corpus
 from folscope.store.files import read_array
-from folscope.tasks import conclude, simplify
+from folscope.tasks import conclude, prove, simplify
 from folscope.tasks.logic_problems import form_of, is_held_out
 from folscope.tasks.lookup import BUILT_IN
 from folscope.tasks.sampled import stored_problems
@@ -71,13 +71,10 @@ def _faults(task: str, prompt: str, answer: str, test_forms: set[object]) -> Ite
 def _statement(task: str, prompt: str, answer: str) -> Statement | None:
     """What an example states, or sets out to prove. A step in the middle of a tableau may be neither."""
     if task == "conclude":
-        premises = prompt.removeprefix(conclude.GIVEN).removesuffix(f.ENTAILS).split(",")
-        return Statement(tuple(map(spaced.read, premises)), (spaced.read(answer),))
+        return Statement(conclude.premises_of(prompt), (spaced.read(answer),))
     if task == "simplify":
         sides = prompt.removeprefix(simplify.SIMPLIFY), answer.partition(" ")[2]
         return None if answer == simplify.NONE else f.equivalence(*map(spaced.read, sides))
-    signed = branches.signed_formulas(prompt.split())
-    if "/" in prompt or answer in ("closed", "open") or sum(words[0] == "F" for words in signed) != 1:
+    if "/" in prompt or answer in ("closed", "open") or prompt.split().count("F") != 1:
         return None
-    true, false = (tuple(spaced.read(" ".join(words[1:])) for words in signed if words[0] == sign) for sign in "TF")
-    return Statement(true, false)
+    return prove.statement_of(prompt)

@@ -45,6 +45,10 @@ def reference(premises: Sequence[Formula]) -> Formula | None:
     return next(iter(drawn)) if len(drawn) == 1 else None
 
 
+def premises_of(prompt: str) -> tuple[Formula, ...]:
+    return tuple(map(spaced.read, prompt.removeprefix(GIVEN).removesuffix(f.ENTAILS).split(",")))
+
+
 def judge(problem: Example, answer: str) -> Outcome:
     """The reference is right, and so is any other valid conclusion that is not trivial."""
     if answer.split() == problem.answer.split():
@@ -53,8 +57,7 @@ def judge(problem: Example, answer: str) -> Outcome:
         written = spaced.read(answer)
     except Malformed as error:
         return Outcome(False, "malformed", {"cause": str(error)})
-    given = problem.prompt.removeprefix(GIVEN).removesuffix(f.ENTAILS)
-    premises = tuple(map(spaced.read, given.split(",")))
+    premises = premises_of(problem.prompt)
     prompt = show(Statement(premises, (f.TRUE,))).removesuffix(" True")
     text, expected = (show(Statement(premises, (last,))) for last in (written, spaced.read(problem.answer)))
     kind, _, counter_example = judging.judge(prompt, text, expected)

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from folscope.logic import branches, proof_text, spaced
-from folscope.logic.formula import Atom, Statement
+from folscope.logic.formula import Atom
 from folscope.logic.printer import show
+from folscope.tasks.prove import statement_of
 
 Transcript = tuple[str, str, list[str]]  # the prompt, the answer, and notes
 
@@ -28,10 +29,8 @@ def _as_tree(row: Mapping[str, Any]) -> Transcript:
         return _as_written(row)
     except StopIteration as ended:
         tableau: branches.Tableau = ended.value
-    root = branches.signed_formulas(row["prompt"].split())
-    true, false = (tuple(spaced.read(" ".join(one[1:])) for one in root if one[0] == sign) for sign in "TF")
     terms = {word: word for word in spaced.CONSTANTS + spaced.VARIABLES}
-    names = spaced.Renaming(Statement(true, false), {letter: Atom(letter) for letter in spaced.LETTERS}, terms)
+    names = spaced.Renaming(statement_of(row["prompt"]), {letter: Atom(letter) for letter in spaced.LETTERS}, terms)
     notes = [f"Counter-example: {proof_text.counter_example(tableau, names)}"] if tableau.verdict == "refuted" else []
     return show(names.statement), f"\n{proof_text.as_text(tableau, names)}", notes
 

@@ -20,6 +20,13 @@ _PROBLEMS_A_CALL = 80
 _CONNECTIVES = {f.NOT: 3, f.AND: 3, f.OR: 3, f.IMPLIES: 4, f.IFF: 2, f.XOR: 0.7, f.XNOR: 0.7}
 
 
+def statement_of(branch: str) -> Statement:
+    """Its true formulas as premises, and its false ones as conclusions. No universal may have been applied yet."""
+    signed = branches.signed_formulas(branch.split())
+    true, false = (tuple(spaced.read(" ".join(one[1:])) for one in signed if one[0] == sign) for sign in "TF")
+    return Statement(true, false)
+
+
 def judge(asked: Example, answer: str) -> Generator[str, str, Outcome]:
     """Every step must be right. The verdict then is, whatever the problem's tags say."""
     verdict, _, _ = yield from branches.checked(asked.prompt, answer)
