@@ -12,28 +12,51 @@ from folscope.logic.truth_table import MAX_ATOMS
 
 class CorpusConfig(Section):
     seed: Natural | None = None
+    """Seeds the corpus and test sets."""
     tokens: Annotated[Count, Field(ge=10_000, le=10**12)] = 20_000_000
+    """Its size."""
     workers: Annotated[Count, Field(le=1024)] | None = None
+    """Processes; by default all cores, for a large corpus."""
     shard_tokens: Annotated[Count, Field(ge=10_000, le=100_000_000)] = 4_000_000
+    """Tokens per shard."""
     tokenizer: Literal["logic", "gpt2"] = "logic"
+    """`gpt2` is downloaded."""
     tokenizer_file: Path | None = None
+    """Your own byte-level `tokenizer.json`, with `<|endoftext|>`."""
     vocabulary: Annotated[Count, Field(ge=320, le=1_000_000)] = 8192
+    """Maximum size of the `logic` tokenizer."""
     notation: Literal["plain", "study", "english"] = "plain"
+    """How statements are written."""
     chains: bool = True
+    """Show each step of a simplification."""
     lexicon: Path | None = None
+    """Your own words."""
     predicates: Count | None = None
+    """Train on only this many (at least 16), and a sixteenth as many relations."""
     names: Count | None = None
+    """Likewise for constants."""
     zipf: Annotated[float, Field(ge=0, le=1.5)] = 0.0
+    """Zipf exponent of word frequencies, up to 1.5."""
     rules: Path | None = None
+    """Your own rules."""
     written: Path | None = None
+    """A folder from `folscope write`."""
     held_out: Names | None = None
+    """Rules to hold out; by default the study's seven."""
     mixture: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)
+    """Token shares by rule. Other rules divide the rest."""
     balance: Literal["study", "even"] = "even"
+    """Rules get the study's shares, or equally many examples."""
     schemas: Annotated[Count, Field(le=10_000_000)] | None = None
+    """Random schemas; by default 450,000 per 2.67B tokens, at least 200."""
     proofs: Annotated[Count, Field(le=1_000_000)] | None = None
+    """Proof schemas; by default 10,000 per 2.67B tokens, at least 20."""
     variables: Range = (1, 8)
+    """Per random schema, up to 16."""
     depth: Range = (1, 4)
+    """Likewise, up to 8."""
     operands: Annotated[int, Field(ge=2, le=8)] = 4
+    """Per connective, up to 8."""
 
     @model_validator(mode="after")
     def _formulas_exist(self) -> Self:

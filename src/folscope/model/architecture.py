@@ -12,16 +12,27 @@ _VOCABULARY_MULTIPLE = 64
 
 class ModelConfig(Section):
     layers: Annotated[Count, Field(le=1000)] = 2
+    """Transformer blocks."""
     heads: Count = 4
+    """Per block."""
     width: Annotated[Count, Field(le=65_536)] = 64
+    """Of the residual stream."""
     context: Annotated[Count, Field(ge=16, le=10_000_000)] = 128
+    """In tokens."""
     positions: Literal["learned", "rotary"] = "rotary"
+    """Position embeddings."""
     convolution: Annotated[Natural, Field(le=16)] = 0
+    """Kernel size of causal depthwise convolutions (Canon layers, arXiv 2512.17351). Prevents `export`."""
     activation: Literal["gelu", "relu2"] = "gelu"
+    """`relu2` is squared ReLU."""
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """Its probability."""
     bias: bool = False
+    """Use biases."""
     tied: bool = False
+    """Tie input and output embeddings."""
     embedding_scale: Annotated[float, Field(gt=0, le=100)] = 1.0
+    """Standard deviation of the initial input embeddings."""
 
     @model_validator(mode="after")
     def _heads_fit(self) -> Self:

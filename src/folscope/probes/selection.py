@@ -21,11 +21,17 @@ class ProbesConfig(Section):
     }
 
     cheap: References = ("accuracy", "loss", "dyck", "circuits")
+    """Probes to run often. One added on resuming catches up on snapshots."""
     expensive: References = ("dyck-controls", "pairs", "knockout", "samples")
+    """Probes to run less often."""
     cheap_points: Points = 60
+    """Log-spaced steps besides step 0; 0 disables."""
     expensive_points: Points = 12
+    """Likewise."""
     first_step: Count = 1
-    precision: Literal["fp32", "native"] = "fp32"  # native is bf16 on a CPU that has it
+    """Where log spacing begins, for snapshots too."""
+    precision: Literal["fp32", "native"] = "fp32"
+    """`native` uses a CPU's bf16: about three times as fast, with errors near 0.003 nats per token."""
 
     @model_validator(mode="after")
     def _none_is_retired(self) -> Self:

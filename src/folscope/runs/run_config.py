@@ -33,8 +33,11 @@ class Window(Section):
     """A stretch of steps in which the cheap probes run at even spacing, beside their log-spaced steps."""
 
     steps: Range
+    """The first and last step."""
     every: Count = 1
+    """Steps between measurements."""
     snapshots: bool = False
+    """Save weights there too."""
 
     @model_validator(mode="after")
     def _is_bounded(self) -> Self:
@@ -49,7 +52,9 @@ class Window(Section):
 
 class Config(Section):
     seed: Natural = 0
+    """The default for every other seed."""
     task: Annotated[extensions.References, Field(min_length=1)] = (STUDY_CORPUS,)
+    """`corpus` (the study's), `prove`, `conclude`, `simplify`, `FILE.py:function`, or a list."""
     problems: ProblemsConfig = ProblemsConfig()
     corpus: CorpusConfig = CorpusConfig()
     eval: EvalConfig = EvalConfig()
@@ -58,7 +63,9 @@ class Config(Section):
     probes: ProbesConfig = ProbesConfig()
     window: Window | None = None
     sources: dict[FolderName, AnySource] = Field(default_factory=dict)
+    """Named data for `train.stages`."""
     claims: extensions.References = ()
+    """Your claims, and `study` for the study's."""
 
     @model_validator(mode="after")
     def _sources_exist(self) -> Self:

@@ -16,8 +16,11 @@ class LawChoice(Section):
     """The transition that a grid's report times: the curve's largest, the one `near` a step, or a `level` of it."""
 
     curve: str
+    """The curve to time."""
     near: Annotated[float, Field(ge=0)] | None = None
+    """Use the transition near this step, not the largest."""
     level: float | None = None
+    """Use the step at which it crosses this value."""
 
 
 class Goal(Section):
@@ -25,8 +28,11 @@ class Goal(Section):
     arms in `against`, or else of the main one."""
 
     curve: str
+    """The curve to compare."""
     level: float
+    """The value to reach."""
     against: Names = ()
+    """Reference arms; by default the main one."""
 
 
 class SweepInfo(BaseModel):

@@ -33,7 +33,9 @@ class Repeats(Section):
     """With `vary`, the other of the two seeds stays that of the base config."""
 
     seeds: SeedList = (0, 1, 2)
+    """A count or a list."""
     vary: Literal["both", "weights", "order"] = "both"
+    """Which seeds differ between runs."""
 
 
 class ArmOptions(Repeats):
@@ -44,19 +46,28 @@ class Slurm(Section):
     """What each run asks the cluster for."""
 
     partition: SlurmName | None = None
+    """As in `sbatch`."""
     account: SlurmName | None = None
+    """Likewise."""
     minutes: Count = 1440
+    """Per job. A run saves and exits before then."""
     gpus: Natural | None = None
+    """By default one, if the partition has any and `train.device` is not `cpu`."""
     cpus: Count = 1
+    """Per job."""
     memory_gb: Count | None = None
+    """Per job."""
 
 
 class SweepConfig(Repeats):
     arms: dict[FolderName, dict[str, Any]] = Field(default_factory=dict)
+    """Each arm's settings."""
     grid: dict[str, Any] = Field(default_factory=dict)
+    """Lists of values to combine."""
     law: LawChoice | None = None
     goal: Goal | None = None
     prose: Path | None = None
+    """The path for `prose` sources that have none."""
     slurm: Slurm = Slurm()
 
 

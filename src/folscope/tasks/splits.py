@@ -35,13 +35,21 @@ class ProblemsConfig(Section):
     """The `problems` section of a config. `train` and `test` keep only the problems whose tags have these values."""
 
     count: Annotated[Count, Field(le=10**8)] | None = None
+    """Train on only this many distinct problems."""
     tests: Annotated[Count, Field(le=100_000)] = 200
+    """Test problems per task. Half as many training problems are evaluated."""
     train: dict[str, Wanted] = Field(default_factory=dict)
+    """Tag filters for training: a range or a list of strings."""
     test: dict[str, Wanted] = Field(default_factory=dict)
+    """Tag filters for testing."""
     mix: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
+    """Each task's weight in tokens; equal by default."""
     held_out: Path | None = None
+    """A file of prompts, or logic statements, to exclude from training."""
     tokens: Annotated[Count, Field(le=10**11)] | None = None
+    """Tokens to generate without `count`; by default, what training consumes."""
     seed: Natural | None = None
+    """Seeds the problems, which a sweep's runs share."""
 
 
 def form_key(form: object) -> int:

@@ -20,16 +20,27 @@ class Sizes(NamedTuple):
 
 class EvalConfig(Section):
     folio: Path | None = None
+    """A path, or `download`."""
     logicbench: Path | None = None
+    """Likewise."""
     examples: Annotated[Count, Field(ge=8, le=100_000)] | None = None
+    """Size of `validation` and `logicbench` (`new-*` half, `harder` a quarter). Default: √tokens/40, in 16–1,000."""
     per_rule: Annotated[Count, Field(le=2000)] | None = None
+    """Size of `by-rule` (`pairs`: twice; held-out rules: four times). Default: examples/60, in 2–16."""
     dyck_strings: Annotated[Count, Field(ge=2, le=10_000)] | None = None
+    """Per Dyck set (`-filled`: a quarter). Default: examples/5, in 4–200."""
     dyck_types: Annotated[Count, Field(le=MOST_BRACKET_TYPES)] = 4
+    """The largest k."""
     dyck_depths: Annotated[Count, Field(le=DEEPEST_DYCK)] = 7
+    """The largest m."""
     conclusions: Annotated[Natural, Field(le=2000)] = 0
+    """Statements per rule in `conclusions`."""
     contrasts: Annotated[Natural, Field(le=2000)] = 0
+    """Contrasts per rule."""
     nesting: Annotated[Natural, Field(le=2000)] = 0
+    """Size of `nesting`."""
     without: OptionalSets = ()
+    """Skip any of `new-names`, `new-schemas` and `harder`."""
 
     def sizes(self, tokens: int) -> Sizes:
         """Those that are not set grow with the square root of the corpus, so that a small trial stays quick."""

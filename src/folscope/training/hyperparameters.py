@@ -28,31 +28,57 @@ class TrainConfig(Section):
     }
 
     steps: Annotated[Count, Field(le=10**9)] = 1000
+    """Optimiser updates."""
     stop_at: Natural | None = None
+    """Stop early, keeping the schedule."""
     batch: Annotated[Count, Field(le=10**6)] = 8
+    """Sequences per update."""
     micro_batch: Count | None = None
+    """Sequences per forward pass; by default, what fits with under 2³¹ logits."""
     rows: Literal["windows", "examples"] = "examples"
+    """For the study's corpus: cut the stream anywhere, or pack whole examples (truncated to the context)."""
     loss: Literal["answers", "all"] = "answers"
+    """`all` includes a task's prompts."""
     optimizer: Literal["adamw", "muon"] = "muon"
+    """Muon (momentum 0.95) updates block matrices, and AdamW the rest."""
     rate: Positive = 0.01
+    """AdamW's peak learning rate."""
     muon_rate: Positive = 0.015
+    """Muon's, on the same schedule."""
     final_rate: Annotated[float, Field(ge=0)] | None = None
+    """By default a tenth of `rate`."""
     warmup: Natural = 100
+    """Steps of linear warm-up."""
     schedule: Literal["cosine", "constant"] = "constant"
+    """`constant` ends in a linear decay."""
     decay_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """That decay's share of the steps."""
     weight_decay: Annotated[float, Field(ge=0)] = 0.03
+    """On matrices only."""
     betas: tuple[Fraction, Fraction] = (0.9, 0.95)
+    """AdamW's."""
     clip: Positive = 1.0
+    """Maximum gradient norm."""
     weights_seed: Natural | None = None
+    """Seeds the initial weights."""
     order_seed: Natural | None = None
+    """Seeds data order and dropout."""
     stages: tuple[Stage, ...] = ()
+    """A curriculum."""
     snapshots: Annotated[Natural, Field(le=100_000)] = 12
+    """Log-spaced saves of the weights, besides the first and last."""
     checkpoint_every: Count = 250
+    """In steps."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` prefers a GPU."""
     precision: Literal["auto", "fp32", "bf16", "native"] = "auto"
+    """`auto` is bf16 on GPUs that support it; `native` on such CPUs too."""
     compile: bool | None = None
+    """Use `torch.compile`; by default on a GPU."""
     tensorboard: bool = False
+    """Write every curve to `DIR/tensorboard`."""
     gradient_noise: bool = False
+    """Estimate the gradient noise scale."""
 
     @model_validator(mode="after")
     def _noise_can_be_measured(self) -> Self:
