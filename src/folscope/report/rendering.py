@@ -34,7 +34,9 @@ class Embedded(NamedTuple):
 
 
 def embedded(figure: Figure | Sketch, out: ReportFolder) -> Embedded:
-    """Its files are saved too."""
+    """Its files are saved too, unless the page is live and the script can draw it."""
+    if out.is_live and isinstance(figure, Figure):
+        return Embedded(figure, exploring.chart(figure))
     out.reserve(*(f"figures/{figure.name}.{form}" for form in ("svg", "pdf", "csv")))
     save(figure, out.path / "figures")
     return Embedded(figure, exploring.chart(figure) if isinstance(figure, Figure) else None)
@@ -54,7 +56,7 @@ def render(template: str, out: ReportFolder, glossary: Glossary, **values: Any) 
     templates.tests["of_a_control"] = lambda reading: reading.startswith("control ")
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()  # no other script may run
     templates.tests["small"] = lambda file: (out.path / file).stat().st_size <= _LARGEST_DOWNLOAD
-    templates.globals |= {"contents": contents, "glossary": glossary}
+    templates.globals |= {"contents": contents, "glossary": glossary, "is_live": out.is_live}
     text = templates.get_template(template).render(script=script, script_hash=script_hash, style=style, **values)
     write_text(out.file(PAGE), text)
     out.remove_outdated()
