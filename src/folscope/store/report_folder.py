@@ -29,8 +29,9 @@ class ReportListing(BaseModel):
 class ReportFolder:
     """It refuses a folder that holds anything but the report of these `sources`. Without any, the folder is its own."""
 
-    def __init__(self, path: Path, sources: Sequence[Path] = ()) -> None:
+    def __init__(self, path: Path, sources: Sequence[Path] = (), is_live: bool = False) -> None:
         self.path = path
+        self.is_live = is_live  # drawn again and again, so without the slow SVG and PDF files
         self._written = {VERDICTS}  # they outlast a page, as only the user's code can make them again
         relative = sorted({os.path.relpath(source.resolve(), path.resolve()) for source in sources}) or _ITSELF
         listing = self._stored_listing()
