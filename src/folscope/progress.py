@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 T = TypeVar("T")
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -24,7 +24,6 @@ class Bar:
         self._progress = Progress(
             *columns,
             TextColumn("{task.description}", markup=False),
-            TimeRemainingColumn(),
             console=console,
             transient=True,
             refresh_per_second=2,
@@ -35,6 +34,7 @@ class Bar:
         self._task = self._progress.add_task("", total=total, completed=done)
         self._title, self._total, self._logs = title, total, shown and not console.is_terminal
         self._said = time.monotonic()
+        self.is_shown = shown
 
     def __enter__(self) -> "Bar":
         self._progress.start()
@@ -45,13 +45,18 @@ class Bar:
             self._progress.stop()
 
     def update(self, done: int, note: str = "") -> None:
-        if note or done != self._progress.tasks[0].completed:  # each call is a sample for the estimate of the time
-            self._progress.update(self._task, completed=done, description=note)
+        """For work that goes at an even pace."""
+        self._progress.update(self._task, completed=done)
+        self.show(done, note, self._progress.tasks[0].time_remaining)
+
+    def show(self, done: int, note: str, seconds_left: float | None) -> None:
+        notes = [note] if note else []
+        if seconds_left:
+            notes.append(f"{seconds_left / 60:.1f} min left")
+        self._progress.update(self._task, completed=done, description=", ".join(notes))
         if self._logs and time.monotonic() - self._said > _SECONDS_BETWEEN_LINES:
             self._said = time.monotonic()
-            left = self._progress.tasks[0].time_remaining
-            parts = [f"{self._title} {done:,}/{self._total:,}", note, f"{left / 60:.1f} min left" if left else ""]
-            say(", ".join(filter(None, parts)))
+            say(", ".join([f"{self._title} {done:,}/{self._total:,}", *notes]))
 
 
 def track(items: Iterable[T], title: str, total: int) -> Iterator[T]:

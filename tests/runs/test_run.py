@@ -116,25 +116,6 @@ def test_training_reads_a_corpus_without_holding_it(tmp_path):
     assert peak < 20_000_000 * 2 / 3
 
 
-def test_tensorboard_mirrors_the_records(tmp_path, corpus_folder):
-    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-
-    folscope(
-        "run",
-        "smoke",
-        "--out",
-        tmp_path,
-        "--corpus",
-        corpus_folder,
-        "--no-report",
-        *sets(train__tensorboard=True, probes__expensive_points=0),
-    )
-    events, table = EventAccumulator(str(tmp_path / "tensorboard")).Reload(), open_run(tmp_path).metrics()
-    expected = table.query("set == 'validation' and metric == 'loss' and symbol.isna()").value.tolist()
-    assert [event.value for event in events.Scalars("validation/loss")] == pytest.approx(expected)
-    assert len(events.Scalars("train/gradient_norm")) == 30
-
-
 @pytest.mark.parametrize(
     ("setting", "cause"),
     [

@@ -22,6 +22,7 @@ from folscope.sweeps.sweep_config import load_sweep
 
 if TYPE_CHECKING:
     from folscope.causes.planning import Request
+    from folscope.runs.trackers import Callback
 
 
 class SweepOutcome(NamedTuple):
@@ -30,14 +31,22 @@ class SweepOutcome(NamedTuple):
     report: Path | None
 
 
-def run(source: str | Path, out: Path, settings: Settings, corpus: Path | None, with_report: bool) -> Path | None:
+def run(
+    source: str | Path,
+    out: Path,
+    settings: Settings,
+    corpus: Path | None,
+    with_report: bool,
+    callbacks: Sequence["Callback"] = (),
+) -> Path | None:
     """Returns the report's path, in the one process that writes it."""
     dialect = dialect_of(out)
     config = load(source, settings, dialect)
     claims = reporting.users_claims(config.claims)
     from folscope.runs import run as running  # after the config is checked, since torch is slow to load
 
-    if running.run(config, out, corpus, asked=config_files.read(source, settings, dialect, with_presets=False)):
+    asked = config_files.read(source, settings, dialect, with_presets=False)
+    if running.run(config, out, corpus, asked, callbacks):
         return _conclude(out, claims, with_report)
     return None
 

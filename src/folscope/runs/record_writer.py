@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from folscope import deadline
 from folscope.errors import OutOfTime
@@ -61,7 +61,6 @@ class RecordWriter:
         self.snapshot_steps = snapshot_steps(config)
         self.first_step = self.saved_step = start.step
         self.waiting: list[tuple[int, Record]] = []
-        self.board: Any = None
         self.seconds_to_save = 2 + _CHECKPOINT_BYTES * (folder.info.parameters or 0) / _SLOW_DISK
         self._note_progress()
 
@@ -77,10 +76,6 @@ class RecordWriter:
             past = [step for step in folder.snapshots() if is_new_definition or (step in steps and step < start.step)]
             if not all(folder.has(probe.name, step) for step in past):
                 measuring.measure_snapshots(folder, probe, material, past, start.model.device)
-        if config.train.tensorboard:
-            from torch.utils.tensorboard import SummaryWriter
-
-            self.board = SummaryWriter(str(folder.path / "tensorboard"), purge_step=start.step + 1)
 
     def note(self, state: TrainState) -> None:
         """Saves and raises `OutOfTime` if the probes, or another step, would leave no time to save."""
@@ -94,8 +89,6 @@ class RecordWriter:
         except OutOfTime:
             self.save(state)
             raise
-        if self.board:
-            self._mirror(state, due)
         is_late = not is_last and deadline.seconds_left() < self.seconds_to_save + 2 * self._seconds_of_step(state)
         if is_last or is_late or state.interrupted or step % self.train.checkpoint_every == 0:
             self.save(state)
@@ -145,12 +138,3 @@ class RecordWriter:
         if self.waiting:
             self.folder.record_steps(TRAINING, step, self.waiting)
             self.waiting = []
-        if self.board:
-            self.board.flush()
-
-    def _mirror(self, state: TrainState, probes: list[Probe]) -> None:
-        for metric, value in state.measured.items():
-            self.board.add_scalar(f"{TRAINING}/{metric}", value, state.step)
-        for row in (row for probe in probes for row in self.folder.records(probe.name, state.step).to_pylist()):
-            if row["rule"] is row["symbol"] is row["layer"] is None:
-                self.board.add_scalar(f"{row['set'] or row['probe']}/{row['metric']}", row["value"], state.step)

@@ -10,7 +10,7 @@ from typing import Any
 
 from folscope.errors import Diverged, InputError, Stopped
 from folscope.model.gpt import initialised
-from folscope.progress import Bar, say
+from folscope.progress import say
 from folscope.runs.measuring import material_of
 from folscope.runs.preparation import Preparation, require_test_sets
 from folscope.runs.record_writer import RecordWriter, ScheduledProbe, probes_of
@@ -18,6 +18,8 @@ from folscope.runs.repair import repair_inputs, repair_records
 from folscope.runs.replay import start_of
 from folscope.runs.run_config import Config
 from folscope.runs.seen import batches_of, note_rules_seen
+from folscope.runs.trackers import Callback, tracking
+from folscope.runs.training_bar import TrainingBar
 from folscope.store.files import claim, refuse_if_occupied
 from folscope.store.run_folder import RUN, RunFolder
 from folscope.training import checkpoints, machine
@@ -25,7 +27,13 @@ from folscope.training.loop import TrainState, first_state, train
 from folscope.training.world import World, joined
 
 
-def run(config: Config, out: Path, corpus: Path | None = None, asked: Mapping[str, Any] | None = None) -> bool:
+def run(
+    config: Config,
+    out: Path,
+    corpus: Path | None = None,
+    asked: Mapping[str, Any] | None = None,
+    callbacks: Sequence[Callback] = (),
+) -> bool:
     """Train, or go on training. `asked` has the settings that a given corpus must not overrule.
     Returns whether this process is the one that writes."""
     probes = probes_of(config)
@@ -42,12 +50,17 @@ def run(config: Config, out: Path, corpus: Path | None = None, asked: Mapping[st
             preparation.carry_out(world)
 
         world.from_first(prepare)
-        train_in(config, RunFolder(out), probes, world, config.task)
+        train_in(config, RunFolder(out), probes, world, config.task, callbacks)
         return world.rank == 0
 
 
 def train_in(
-    config: Config, folder: RunFolder, probes: list[ScheduledProbe], world: World, tasks: Sequence[Any]
+    config: Config,
+    folder: RunFolder,
+    probes: list[ScheduledProbe],
+    world: World,
+    tasks: Sequence[Any],
+    callbacks: Sequence[Callback] = (),
 ) -> None:
     """In a folder that is prepared and locked. `tasks` are those that this command names, whose code may be run."""
     corpus = folder.corpus()
@@ -68,14 +81,14 @@ def train_in(
         )
         writer = RecordWriter(folder, config, probes, material, state)
 
-    with _caught_signals() as signals, Bar("Training", config.train.last_step, state.step, world.rank == 0) as bar:
+    bar = TrainingBar(folder, [steps for _, steps in probes], (state.step, config.train.last_step), world.rank == 0)
+    trackers = tracking(folder, callbacks, config.train.tensorboard) if writer else tracking(folder, (), False)
+    with _caught_signals() as signals, trackers as feed, bar:
         try:
             for state in train(state, batches, config.train, world, interrupted=lambda: bool(signals)):  # noqa: B020
                 world.from_first(partial(_note, writer, state))
-                if state.measured:
-                    bar.update(
-                        state.step, "loss {loss:.3f}, {tokens_per_second:,.0f} tokens/s".format(**state.measured)
-                    )
+                feed.poll()
+                bar.step_done(state.step, state.measured)
                 if state.interrupted:
                     break
         except Diverged as error:

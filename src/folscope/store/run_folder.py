@@ -190,6 +190,13 @@ class RunFolder:
     def records(self, probe: str, step: int) -> pa.Table:
         return read_table(self.records_file(probe, step))
 
+    def latest_accuracy(self) -> float | None:
+        """The last value of the curve test/accuracy, without reading the other records."""
+        files = self._files("records/accuracy")
+        overall = (pc.field("set") == "test") & pc.field("rule").is_null() & pc.field("symbol").is_null()
+        values = read_table(files[-1]).filter(overall & (pc.field("metric") == "accuracy"))["value"] if files else ()
+        return values[0].as_py() if len(values) else None
+
     def metrics(self) -> pd.DataFrame:
         """The long table, by step and then by probe."""
         self.require_records()
