@@ -2,6 +2,7 @@ from .analysis.curves import Curve
 from .analysis.verdicts import Experiment
 from .api.functions import open_run, open_sweep, run, score, sweep
 from .api.results import Run, Sweep
+from .api.watching import watch
 from .detector.phases import transitions
 from .errors import InputError, Untestable
 from .probes.interface import probe
@@ -29,4 +30,5 @@ __all__ = [
     "sweep",
     "task",
     "transitions",
+    "watch",
 ]

@@ -1,11 +1,12 @@
 """The functions that start work, or open its results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from folscope import deadline
 from folscope.api.results import Code, Run, Sweep
+from folscope.api.watching import watching
 from folscope.errors import InputError
 
 
@@ -17,17 +18,28 @@ def run(
     corpus: str | Path | None = None,
     report: bool = True,
     minutes: float | None = None,
+    callback: Callable[[int, dict[str, float]], object] | None = None,
+    watch: bool = False,
+    port: int = 0,
 ) -> Run | None:
     """As `folscope run`: build a corpus, train, measure and report. The same call resumes.
 
     `config` is a preset's name or a TOML file, and `settings` go on top, as in {"train.steps": 40}. Where a config
     names a probe, a source or a claim, a setting may hold the function itself. With `minutes`, the call ends in that
     time, and returns None if the work is not finished.
+
+    `callback(step, values)` gets every curve's values by name, as they are stored. A resumed run starts from step 0.
+    With `watch`, a live page is served on `port` until the call ends.
     """
     from folscope.api import commands
 
-    with deadline.within(minutes):
-        commands.run(config, Path(out), settings or {}, Path(corpus) if corpus else None, report)
+    if callback is not None and not callable(callback):
+        raise InputError(f"callback: {callback!r} is not a function. Give one that takes a step and a dict of values.")
+
+    with deadline.within(minutes), watching(Path(out), watch, port):
+        commands.run(
+            config, Path(out), settings or {}, Path(corpus) if corpus else None, report, [callback] if callback else []
+        )
         return Run(out)
     return None
 
@@ -42,6 +54,8 @@ def sweep(
     slurm: bool = False,
     report: bool = True,
     minutes: float | None = None,
+    watch: bool = False,
+    port: int = 0,
 ) -> Sweep | None:
     """As `folscope sweep`: seeds × arms, and one report. A run that fails is listed in the result's `failures`.
 
@@ -49,7 +63,7 @@ def sweep(
     """
     from folscope.api import commands
 
-    with deadline.within(minutes):
+    with deadline.within(minutes), watching(Path(out), watch, port):
         outcome = commands.sweep(config, Path(out), settings or {}, _listed(arms), jobs, slurm, report)
         if len(outcome.failures) >= outcome.runs:
             raise InputError(f"Every run failed. {outcome.failures[0]}")

@@ -80,6 +80,14 @@ def report(
         return write_report(arms, title, folder, _additions(folders, arms, sections, notes, study))
 
 
+def live_report(source: Path, out: Path) -> Path:
+    """The same page in a scratch folder. It takes no lock and writes nothing in `source`, which is being trained."""
+    arms, notes = read_arms([source])
+    sections = [ClaimSection("Your claims", _stored_verdicts(arms, ReportFolder(source), notes))]
+    additions = _additions([source], arms, sections, notes, study=False)
+    return write_report(arms, source.resolve().name, ReportFolder(out, is_live=True), additions)
+
+
 def _recall_rules_seen(arms: Sequence[Arm]) -> None:
     """Earlier releases did not record them. Without its corpus, the page of such a run calls no rule trained."""
     for run in arms[0].runs:

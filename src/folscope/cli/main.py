@@ -18,6 +18,7 @@ from folscope.errors import exit_codes
 
 _COMMANDS: list[Callable[..., None]] = [
     training.run,
+    results.watch,
     training.prove,
     training.ask,
     training.plan,
@@ -60,7 +61,7 @@ def _version(asked: bool) -> None:
 def _folscope(_: Annotated[bool, Option("--version", callback=_version, help="Print the version.")] = False) -> None:
     """Pretrain GPT-2 on machine-verified first-order logic, and measure what is learned when.
 
-    Start with: folscope run laptop --out runs/laptop
+    Start with: folscope run prover --out runs/prover --watch
     """
 
 

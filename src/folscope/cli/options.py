@@ -17,6 +17,8 @@ Jobs = Annotated[
 Minutes = Annotated[
     float | None, Option(metavar="N", help="End within N minutes, start-up and saving included. Repeat to go on.")
 ]
+Watch = Annotated[bool, Option("--watch", help="Serve a live page meanwhile.")]
+Port = Annotated[int, Option(min=0, max=65_535, help="The live page's port; 0 picks a free one.")]
 MovedCorpus = Annotated[Path | None, Option(metavar="DIR", help="The run's corpus, if it has moved.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 

@@ -4,9 +4,9 @@ import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from folscope.cli.options import AsJson, Folder, Out, print_json
+from folscope.cli.options import AsJson, Folder, Out, Port, print_json
 
 Sources = Annotated[list[Path], Argument(metavar="SOURCE...", help="Runs, sweeps, or the logs of other tools.")]
 StepColumn = Annotated[str | None, Option(help="A log's column of steps, if it has an unusual name.")]
@@ -43,6 +43,21 @@ def score(
 
     scoring.score(model, out, probe or (), corpus, statements, step or (), revision or (), per_token, device, tokenizer)
     print(out)
+
+
+def watch(folder: Folder, port: Port = 0) -> None:
+    """Serve the live page of a run or a sweep, on this machine only."""
+    from folscope.api import watching
+    from folscope.progress import say
+
+    with watching.watch(folder, port) as watcher:
+        print(watcher.url, flush=True)
+        say("Open that address in a browser. Ctrl-C stops the server, and does not affect training.")
+        try:
+            code = watcher.wait()
+        except KeyboardInterrupt:
+            return
+    raise Exit(1 if code else 0)
 
 
 def metrics(folder: Folder) -> None:

@@ -16,8 +16,10 @@ from folscope.cli.options import (
     Minutes,
     MovedCorpus,
     Out,
+    Port,
     Report,
     Settings,
+    Watch,
     print_json,
 )
 from folscope.errors import InputError
@@ -33,14 +35,17 @@ def run(
     corpus: Annotated[Path | None, Option(metavar="DIR", help="Use this corpus instead of building one.")] = None,
     report: Report = True,
     minutes: Minutes = None,
+    watch: Watch = False,
+    port: Port = 0,
 ) -> None:
     """Build a corpus, train, measure and report.
 
     The same command resumes. The presets are prover, laptop, smoke, paper and paper-primed.
     """
     from folscope import deadline
+    from folscope.api.watching import watching
 
-    with deadline.for_process(minutes):
+    with deadline.for_process(minutes), watching(out, watch, port):
         from folscope.api import commands
 
         if page := commands.run(config, out, settings or (), corpus, report):
@@ -100,6 +105,8 @@ def sweep(
     slurm: Annotated[bool, Option("--slurm", help="Submit the runs to Slurm, and wait for them.")] = False,
     report: Report = True,
     minutes: Minutes = None,
+    watch: Watch = False,
+    port: Port = 0,
 ) -> None:
     """Run seeds × arms or a grid, then one comparison report.
 
@@ -107,9 +114,10 @@ def sweep(
     seeds.
     """
     from folscope import deadline
+    from folscope.api.watching import watching
     from folscope.progress import say
 
-    with deadline.for_process(minutes):
+    with deadline.for_process(minutes), watching(out, watch, port):
         from folscope.api import commands
 
         outcome = commands.sweep(config, out, settings or (), arms or (), jobs, slurm, report)

@@ -1,0 +1,81 @@
+"""The HTTP side of the live page. It holds no path to the watched folder: it serves only what `Site` drew."""
+
+import json
+import re
+import socketserver
+import sys
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Protocol
+from urllib.parse import unquote
+
+from folscope.errors import InputError
+
+LOOPBACK = "127.0.0.1"
+# Against DNS rebinding only the name matters. The port may be that of an SSH tunnel.
+_LOCAL_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d{1,5})?", re.IGNORECASE)
+_TYPES = {"svg": "image/svg+xml", "pdf": "application/pdf", "csv": "text/csv; charset=utf-8"}
+
+
+class Site(Protocol):
+    def page(self) -> str: ...
+
+    def state(self) -> dict[str, str]: ...
+
+    def download(self, name: str) -> bytes | None: ...
+
+
+class LiveServer(socketserver.ThreadingTCPServer):
+    """Not `HTTPServer`, which looks up this machine's name as it binds."""
+
+    site: Site
+    daemon_threads = True
+    allow_reuse_address = sys.platform != "win32"  # there it would let two servers share a port
+
+    def __init__(self, port: int) -> None:
+        try:
+            super().__init__((LOOPBACK, port), _Handler)
+        except OSError as error:
+            raise InputError(f"--port {port}: {error.strerror}. Choose another, or 0 for any free port.") from None
+
+    @property
+    def url(self) -> str:
+        return f"http://{LOOPBACK}:{self.server_address[1]}/"
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: LiveServer
+    timeout = 30
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # the tab was closed
+            super().handle()
+
+    def do_GET(self) -> None:
+        hosts = self.headers.get_all("Host", [])
+        path, site = unquote(self.path.partition("?")[0]), self.server.site
+        if len(hosts) != 1 or not _LOCAL_HOST.fullmatch(hosts[0]):
+            self.send_error(HTTPStatus.FORBIDDEN, explain="Open this page as localhost or 127.0.0.1")
+        elif path in ("/", "/report.html"):
+            self._send(site.page().encode(), "text/html; charset=utf-8")
+        elif path == "/state":
+            self._send(json.dumps(site.state()).encode(), "application/json")
+        elif (data := site.download(path.removeprefix("/"))) is not None:
+            self._send(data, _TYPES.get(path.rpartition(".")[2], "application/octet-stream"))
+        else:
+            self.send_error(HTTPStatus.NOT_FOUND)
+
+    def _send(self, data: bytes, content_type: str) -> None:
+        self.send_response(HTTPStatus.OK)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(data)))
+        self.send_header("Cache-Control", "no-store")
+        self.send_header("X-Content-Type-Options", "nosniff")
+        self.send_header("X-Frame-Options", "DENY")
+        self.send_header("Cross-Origin-Resource-Policy", "same-origin")
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_: object, **__: object) -> None:
+        """The terminal belongs to the progress bar."""
