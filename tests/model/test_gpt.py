@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from folscope.errors import InputError
-from folscope.model import hf, products, small_attention
+from folscope.model import hf, products
 from folscope.model.architecture import ModelConfig
 from folscope.model.fast import accelerated
 from folscope.model.gpt import Cache, initialised, parameter_count
@@ -47,23 +47,6 @@ def test_a_model_laid_out_like_pythia_is_read():
     model = hf.from_hf(theirs)
     assert (model.config.parallel, model.config.rotary_share, model.config.tied) == (True, 0.25, False)
     assert torch.allclose(model(IDS), theirs(IDS).logits, atol=1e-4)
-
-
-@pytest.mark.parametrize("time", [129, 192, 200])
-def test_training_attention_at_a_small_size_gives_pytorchs_values_and_gradients(monkeypatch, time):
-    model = initialised(ModelConfig(width=48, heads=3, context=256, positions="rotary").with_vocabulary(100), 0)
-    model, results, calls = disturbed(model).requires_grad_(True), [], []
-    monkeypatch.setattr(
-        small_attention,
-        "_rotate",
-        lambda *args, rotate=small_attention._rotate, **out: calls.append(rotate(*args, **out)),
-    )
-    for training in (False, True):
-        logits = (accelerated(model) if training else model).train(training)(IDS.repeat(1, 5)[:, :time])
-        results.append([logits, *torch.autograd.grad(logits.sin().sum(), model.parameters())])
-        assert bool(calls) == training
-    for plain, fast in zip(*results, strict=True):
-        assert (plain - fast).norm() < 1e-4 * plain.norm()
 
 
 def test_pickled_weights_are_not_read(tmp_path):

@@ -167,3 +167,18 @@ def test_what_is_saved_compiled_loads_plain(corpus_folder, tmp_path, monkeypatch
     loaded = checkpoints.restored(first_state(initialised(plain.shape, 1), plain.config), checkpoints.latest(tmp_path))
     assert used and [state.measured["loss"] for state in states[1:]] == pytest.approx(plain.losses(), abs=1e-5)
     assert loaded.step == 3 and torch.equal(loaded.model.tokens.weight, states[-1].model.tokens.weight)
+
+
+def test_a_small_model_trains_to_the_same_bits_on_any_number_of_threads(corpus_folder):
+    corpus, config, before = Corpus(corpus_folder), TrainConfig(steps=4, batch=24), torch.get_num_threads()
+    shape, results = ModelConfig(convolution=3).with_vocabulary(corpus.manifest["vocabulary"]), []
+    batches, world = Batches({"corpus": corpus.stream}, config, shape.context), World(torch.device("cpu"))
+    try:
+        for count in (1, 2, 3):
+            torch.set_num_threads(count)
+            *_, last = train(first_state(initialised(shape, 0), config), batches, config, world)
+            results.append(torch.cat([weight.flatten() for weight in last.model.parameters()]))
+    finally:
+        torch.set_num_threads(before)
+    assert torch.equal(results[0], results[1])
+    assert torch.equal(results[0], results[2])

@@ -1,26 +1,17 @@
-"""Quicker forms of the model's modules. They have the same weights and results, but no second derivatives."""
+"""Quicker forms of the model and its modules. They have the same weights and results, but no second derivatives."""
 
-from typing import Any
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from folscope.model import small_attention
-from folscope.model.gpt import GPT, Attention, Layout, ShortConvolution, SquaredReLU
+from folscope.model import kernels, threads
+from folscope.model.gpt import GPT, Attention, Block, Layout, ShortConvolution
 from folscope.model.products import FastLinear
 
 
 class FusedAttention(Attention):
-    def forward(self, x: Tensor, layout: Layout) -> Tensor:
-        rotation = layout.rotation
-        is_plain_training = self.training and not self.drop.p and not layout.cache
-        if is_plain_training and rotation and small_attention.suits(x, self.heads, rotation.cos):
-            qkv = self.qkv(x).unflatten(-1, (3, self.heads, -1))
-            visible = None if layout.is_causal else layout.visible
-            return self.out(small_attention.SmallAttention.apply(qkv, *rotation, visible).flatten(2))
-        return super().forward(x, layout)
-
     def attend(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout) -> Tensor:
         is_decoding_on_cpu = q.shape[-2] == 1 and q.is_cpu  # where the fused kernel is the slower
         if is_decoding_on_cpu or self.hook_pattern._forward_hooks:  # that kernel never forms the pattern
@@ -29,68 +20,72 @@ class FusedAttention(Attention):
         return F.scaled_dot_product_attention(q, k, v, mask, self.drop.p if self.training else 0.0, layout.is_causal)
 
 
-class FusedConvolution(ShortConvolution):
-    def forward(self, x: Tensor, layout: Layout) -> Tensor:
-        if layout.cache or torch.compiler.is_compiling():
-            return super().forward(x, layout)
-        places = layout.places.expand(x.shape[:2]).flatten()
-        return _Convolution.apply(x.flatten(0, 1), self.taps, places).view_as(x)
+class SmallGPT(GPT):
+    """On a CPU in fp32, with no hooks: all but the matrix products is done by `kernels.c`."""
+
+    def hidden_at(self, ids: Tensor, wanted: Tensor, places: Tensor | None = None) -> Tensor:
+        is_plain_fp32 = self.tokens.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        if not (ids.is_cpu and is_plain_fp32) or self.is_hooked or not (run := self._kernels):
+            return super().hidden_at(ids, wanted, places)
+        places = (torch.arange(ids.shape[1]).expand_as(ids) if places is None else places).contiguous().flatten()
+        if int(places.max()) >= self.config.context:
+            return super().hidden_at(ids, wanted, places.view_as(ids))
+        x = self.tokens(ids.flatten())  # [token, width]
+        if self.positions:
+            x = x + self.positions(places)
+        for block in self.layers:
+            qkv = block.attention.qkv(self._normed(x, block.attention_norm, block.attention_convolution, places))
+            z = kernels.Attention.apply(run, qkv, places, self._turns)
+            if block is self.layers[-1]:  # no later token reads the rest of it
+                kept, wanted = _with_predecessors(wanted, self.config.convolution)
+                x, z, places = x.index_select(0, kept), z.index_select(0, kept), places[kept]
+            x = x + block.attention.out(z)
+            x = x + self._mlp(block, self._normed(x, block.mlp_norm, block.mlp_convolution, places))
+        return self.norm(x.index_select(0, wanted))
+
+    def _normed(self, x: Tensor, norm: nn.LayerNorm, convolution: ShortConvolution | None, places: Tensor) -> Tensor:
+        gains = norm.weight * (convolution.taps + self._identity if convolution else self._identity)  # [tap, width]
+        return kernels.Norm.apply(self._kernels, x, gains, places, self._epsilon)
+
+    def _mlp(self, block: Block, x: Tensor) -> Tensor:
+        x = block.up(x)
+        is_squared = self.config.activation == "relu2"
+        return block.down(kernels.SquaredReLU.apply(self._kernels, x) if is_squared else block.activation(x))
+
+    @cached_property
+    def _kernels(self) -> kernels.Kernels | None:
+        return kernels.kernels_for(self.config)
+
+    @cached_property
+    def _identity(self) -> Tensor:
+        """The taps of a convolution that changes nothing: [tap, 1]."""
+        return torch.eye(max(1, self.config.convolution), 1, dtype=torch.float32)
+
+    @cached_property
+    def _epsilon(self) -> Tensor:
+        return torch.tensor(self.config.epsilon, dtype=torch.float32)
+
+    @cached_property
+    def _turns(self) -> Tensor:
+        """[place, cosine or sine, head width]. With learned positions, every angle is 0."""
+        places = torch.arange(self.config.context)
+        return torch.stack(self._rotation(places if self.config.positions == "rotary" else 0 * places), 1).float()
 
 
-class _Convolution(torch.autograd.Function):
-    """On [token, width]. It shifts the whole batch at once, and then takes back what crossed into another example."""
-
-    @staticmethod
-    def forward(context: Any, x: Tensor, taps: Tensor, places: Tensor) -> Tensor:
-        mixed = x * (1 + taps[0])
-        crossings = [(places[distance:] < distance).nonzero()[:, 0] for distance in range(1, len(taps))]
-        for distance, sources in enumerate(crossings, 1):
-            before = mixed[sources + distance]
-            mixed[distance:].addcmul_(x[:-distance], taps[distance])
-            mixed[sources + distance] = before
-        context.save_for_backward(x, taps, *crossings)
-        return mixed
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        x, taps, *crossings = context.saved_tensors
-        x_gradient = gradient * (1 + taps[0])
-        tap_gradients = [(gradient * x).sum(0)]
-        for distance, sources in enumerate(crossings, 1):
-            arriving = gradient[distance:].index_fill(0, sources, 0)  # [token - distance, width]
-            x_gradient[:-distance].addcmul_(arriving, taps[distance])
-            tap_gradients.append(arriving.mul_(x[:-distance]).sum(0))
-        return x_gradient, torch.stack(tap_gradients), None
+def _with_predecessors(wanted: Tensor, taps: int) -> tuple[Tensor, Tensor]:
+    """The tokens that a convolution reads for the wanted ones, in order, and where the wanted ones are among them."""
+    read = (wanted - torch.arange(max(1, taps))[:, None]).clamp(min=0)  # [tap, wanted]
+    kept, among_kept = read.unique(return_inverse=True)
+    return kept, among_kept[0]
 
 
-class FusedSquaredReLU(SquaredReLU):
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x) if torch.compiler.is_compiling() else _SquaredReLU.apply(x)
-
-
-class _SquaredReLU(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, x: Tensor) -> Tensor:
-        positive = x.relu()
-        context.save_for_backward(positive)
-        return positive * positive
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:
-        (positive,) = context.saved_tensors
-        return torch.addcmul(gradient.new_zeros(()), gradient, positive, value=2)
-
-
-_FASTER = {
-    Attention: FusedAttention,
-    ShortConvolution: FusedConvolution,
-    SquaredReLU: FusedSquaredReLU,
-    nn.Linear: FastLinear,
-}
+_FASTER = {Attention: FusedAttention, nn.Linear: FastLinear}
 
 
 def accelerated(model: GPT) -> GPT:
     """The same object, with each module that has a quicker subclass changed to it."""
     for module in model.blocks.modules():
         module.__class__ = _FASTER.get(type(module), type(module))
+    if model.device.type == "cpu" and threads.is_small(model.config):
+        model.__class__ = SmallGPT
     return model

@@ -142,14 +142,19 @@ class Block(nn.Module):
         return self.hook_resid_post(attended + self.hook_mlp_out(self.drop(self.down(x))))
 
 
+def _embedding(rows: int, width: int) -> nn.Embedding:
+    """Of zeros. Drawing its weights on the meta device would import PyTorch's compiler, which takes seconds."""
+    return nn.Embedding.from_pretrained(torch.zeros(rows, width), freeze=False)
+
+
 class GPT(nn.Module):
     """Called on token ids [batch, time], it gives logits [batch, time, vocabulary]."""
 
     def __init__(self, config: Architecture) -> None:
         super().__init__()
         self.config = config
-        self.tokens = nn.Embedding(config.vocabulary, config.width)
-        self.positions = nn.Embedding(config.context, config.width) if config.positions == "learned" else None
+        self.tokens = _embedding(config.vocabulary, config.width)
+        self.positions = _embedding(config.context, config.width) if config.positions == "learned" else None
         self.drop = nn.Dropout(config.dropout)
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
         self.norm = nn.LayerNorm(config.width, config.epsilon, bias=config.bias)
@@ -168,8 +173,16 @@ class GPT(nn.Module):
     def layers(self) -> list[Block]:
         return cast(list[Block], list(self.blocks))
 
+    @property
+    def is_hooked(self) -> bool:
+        return any(module._forward_hooks or module._forward_pre_hooks for module in self.modules())
+
     def forward(self, ids: Tensor) -> Tensor:
         return F.linear(self.hidden(ids), self.unembedding)
+
+    def hidden_at(self, ids: Tensor, wanted: Tensor, places: Tensor | None = None) -> Tensor:
+        """`hidden` at these places of the flattened batch alone: [len(wanted), width]."""
+        return self.hidden(ids, places).flatten(0, 1).index_select(0, wanted)
 
     def hidden(self, ids: Tensor, places: Tensor | None = None, cache: Cache | None = None) -> Tensor:
         """What the output layer reads: [batch, time, width].

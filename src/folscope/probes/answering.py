@@ -5,10 +5,12 @@ would write the reference. Only the other prompts are decoded. The answers are t
 """
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from folscope.model import threads
 from folscope.probes.decoding import complete
 from folscope.probes.predictors import HFPredictor, Predictor
 from folscope.probes.scoring import Scorer
@@ -150,10 +152,13 @@ class GreedyAnswerer:
         written = {prompt: ids[prompt] + self._known_start(prompt) for prompt in limits}
         unended = [prompt for prompt, tokens in written.items() if not tokens or tokens[-1] not in self.codec.ends]
         unended.sort(key=lambda prompt: len(written[prompt]))
-        for first in range(0, len(unended), _AT_ONCE):
-            batch = unended[first : first + _AT_ONCE]
+
+        def completed(batch: list[str]) -> list[list[int]]:
             starts, stops = [written[prompt] for prompt in batch], [limits[prompt] for prompt in batch]
-            written |= zip(batch, complete(self.predictor, starts, stops, self.codec), strict=True)
+            return complete(self.predictor, starts, stops, self.codec)
+
+        batches = [unended[first : first + _AT_ONCE] for first in range(0, len(unended), _AT_ONCE)]
+        written |= zip(unended, list(chain(*threads.each(completed, batches, self.predictor.model))), strict=True)
         texts = self.codec.decode(tokens[len(ids[prompt]) :] for prompt, tokens in written.items())
         for (prompt, tokens), text in zip(written.items(), texts, strict=True):
             answer = self.tidy(text.partition("\n")[0])

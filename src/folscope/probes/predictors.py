@@ -15,6 +15,9 @@ _LONGEST = 2048  # no test example comes near it, and some models state no limit
 
 class Predictor(Protocol):
     @property
+    def model(self) -> Any: ...
+
+    @property
     def context(self) -> int: ...
 
     @property
@@ -44,7 +47,7 @@ class GPTPredictor:
         return self.model.device
 
     def logits(self, ids: Tensor, wanted: Tensor) -> Tensor:
-        hidden = self.model.hidden(ids).flatten(0, 1)[wanted]  # [place, width]
+        hidden = self.model.hidden_at(ids, wanted)  # [place, width]
         output = self.model.unembedding.T
         return hidden @ output if torch.is_grad_enabled() else product(hidden, output)
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from folscope.model import threads
 from folscope.probes.predictors import HFPredictor, Predictor
 from folscope.progress import track
 from folscope.text.alignment import Encoded
@@ -54,14 +55,17 @@ class Scorer:
 
     def log_probabilities(self, predictor: Predictor, more: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         """[scored token, 1 + columns]: each one's log-probability, then what `more` makes of all of them there."""
-        parts = []
-        is_slow = isinstance(predictor, HFPredictor)  # a run's own model has the bar of its training
-        for batch in track(self._batches, "Batches", len(self._batches)) if is_slow else self._batches:
+
+        def of_batch(batch: _Batch) -> Tensor:
             ids, places, targets = (tensor.to(predictor.device) for tensor in batch)
             log_p = predictor.logits(ids, places).float().log_softmax(-1)  # [place, vocabulary]
             of_target = log_p.gather(1, targets[:, None])
-            parts.append(torch.cat([of_target, more(log_p)], 1) if more else of_target)
-        return torch.cat(parts).cpu()[self._rows]
+            return torch.cat([of_target, more(log_p)], 1) if more else of_target
+
+        parts = threads.each(of_batch, self._batches, predictor.model)
+        if isinstance(predictor, HFPredictor):  # a run's own model has the bar of its training
+            parts = iter(track(parts, "Batches", len(self._batches)))
+        return torch.cat(list(parts)).cpu()[self._rows]
 
     @torch.no_grad()
     def read(self, predictor: Predictor, more: Callable[[Tensor], Tensor] | None = None) -> np.ndarray:
@@ -83,7 +87,7 @@ def _windows(length: int, context: int) -> Iterator[tuple[int, int, int]]:
 def tokens_at_once(predictor: Predictor) -> int:
     if predictor.device.type == "cuda":
         return min(1 << 15, (1 << 28) // predictor.vocabulary)
-    return max(512, min(2048, (1 << 22) // predictor.vocabulary))
+    return max(512, min(1024, (1 << 22) // predictor.vocabulary))
 
 
 def _batches(longest_first: list[_Window], padding: int, tokens: int) -> Iterator[_Batch]:

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from folscope.errors import Diverged, InputError
+from folscope.model import threads
 from folscope.model.fast import accelerated
 from folscope.model.gpt import GPT
 from folscope.training import machine
@@ -52,7 +53,14 @@ def train(
     interrupted: Callable[[], bool] = lambda: False,
 ) -> Iterator[TrainState]:
     """Yields `state`, then each later one. When one process is interrupted, all learn of it at the same step."""
-    yield state
+    with threads.side_by_side(state.model.config, world.device):
+        yield state
+        yield from _steps(state, batches, config, world, interrupted)
+
+
+def _steps(
+    state: TrainState, batches: Batches, config: TrainConfig, world: World, interrupted: Callable[[], bool]
+) -> Iterator[TrainState]:
     model = accelerated(state.model).train()
     backward = _Backward(model, config, world)
     upcoming = _load(batches, state.step + 1, world)
@@ -90,10 +98,11 @@ def train(
 def _load(batches: Batches, step: int, world: World) -> _Batch:
     rows = batches.rows(step)
     arrays = batches.laid_out(rows[world.rank :: world.size])
+    targets = int((arrays.targets != PADDING).sum()) if world.size == 1 else batches.targets_in(rows)
     tensors = [torch.from_numpy(array) for array in arrays if array is not None]
     if world.device.type == "cuda":
         tensors = [tensor.pin_memory().to(world.device, non_blocking=True) for tensor in tensors]
-    return _Batch(tensors, batches.targets_in(rows))
+    return _Batch(tensors, targets)
 
 
 class _Backward:
@@ -105,7 +114,7 @@ class _Backward:
     def __init__(self, model: GPT, config: TrainConfig, world: World) -> None:
         self.world = world
         self.rows_at_once = machine.micro_batch(model.config, config, world)
-        self.precision = torch.autocast(world.device.type, torch.bfloat16, machine.uses_bf16(config, world.device))
+        self.in_bf16 = machine.uses_bf16(config, world.device)
         self.noise_meter = NoiseMeter(model, world) if config.gradient_noise else None
         self.loss: Any = Loss(model)
         if world.device.type == "cpu":
@@ -114,16 +123,21 @@ class _Backward:
             self.loss = torch.compile(self.loss, dynamic=False)
         if world.size > 1:
             self.loss = DistributedDataParallel(self.loss)
+        is_bare = isinstance(self.loss, Loss) and not self.noise_meter and not model.config.dropout
+        self.parts_are_independent = is_bare and world.device.type == "cpu" and threads.is_small(model.config)
+        self.weights = list(model.parameters())
 
     def __call__(self, batch: _Batch) -> Tensor:
         """Returns the summed loss of this process's rows."""
         summed = torch.zeros((), dtype=torch.float64, device=self.world.device)
         micro_batches = list(zip(*(tensor.split(self.rows_at_once) for tensor in batch.tensors), strict=True))
+        if self.parts_are_independent:
+            return self._side_by_side(micro_batches, batch.targets)
         try:
             for number, (inputs, targets, *places) in enumerate(micro_batches, 1):
                 postponed = self.world.size > 1 and number < len(micro_batches)
                 with self.loss.no_sync() if postponed else nullcontext():
-                    with self.precision:
+                    with torch.autocast(self.world.device.type, torch.bfloat16, self.in_bf16):
                         loss = self.loss(inputs, targets, *places)
                     with self._metered(targets, batch):
                         (loss * (self.world.size / batch.targets)).backward()  # DDP takes the mean over processes
@@ -133,6 +147,23 @@ class _Backward:
                 f"The GPU ran out of memory at {self.rows_at_once} rows at once. Go on from the last checkpoint "
                 f"with --set train.micro_batch={max(1, self.rows_at_once // 2)}, which keeps the batch as it is."
             ) from None
+        return summed
+
+    def _side_by_side(self, micro_batches: list[tuple[Tensor, ...]], targets: int) -> Tensor:
+        """The gradients are added in order, whichever thread ends first."""
+
+        def differentiated(tensors: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
+            with torch.autocast("cpu", torch.bfloat16, self.in_bf16):
+                loss = self.loss(*tensors)
+            return loss.detach().double(), torch.autograd.grad(loss * (1 / targets), self.weights)
+
+        parts = threads.each(differentiated, micro_batches)
+        summed, gradients = next(parts)
+        for loss, more in parts:
+            summed += loss
+            torch._foreach_add_(gradients, more)
+        for weight, gradient in zip(self.weights, gradients, strict=True):
+            weight.grad = gradient.contiguous()
         return summed
 
     def _metered(self, targets: Tensor, batch: _Batch) -> AbstractContextManager[None]:

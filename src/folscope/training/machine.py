@@ -8,12 +8,14 @@ import shutil
 import torch
 
 from folscope.errors import InputError
+from folscope.model import threads
 from folscope.model.architecture import Architecture
 from folscope.model.products import CPU_HAS_BF16
 from folscope.training.hyperparameters import TrainConfig
 from folscope.training.world import World
 
 _CPU_TOKENS = 2048  # in a micro-batch. More would only spill out of the cache
+_THREAD_TOKENS = 768  # the same for a small model, whose micro-batches go to different cores
 _GPU_SHARE = 0.6  # of the free memory, for activations
 _MOST_LOGITS = 2**31 - 2**24  # some kernels index with 32 bits. The margin is for a padded vocabulary
 
@@ -65,10 +67,10 @@ def micro_batch(model: Architecture, config: TrainConfig, world: World) -> int:
         fitting = int(free * _GPU_SHARE) // bytes_per_row(model, config, world.device)
         fitting = min(fitting, _MOST_LOGITS // (model.context * model.vocabulary))
     else:
-        fitting = _CPU_TOKENS // model.context
+        fitting = (_THREAD_TOKENS if threads.is_small(model) else _CPU_TOKENS) // model.context
     largest = max(1, min(rows, fitting))
     equal = next(size for size in range(largest, 0, -1) if rows % size == 0)
-    return largest if world.device.type == "cuda" and 2 * equal < largest else equal
+    return largest if 2 * equal < largest else equal
 
 
 def keep_freed_memory() -> None:

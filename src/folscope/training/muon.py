@@ -7,10 +7,13 @@ instructions. Ours iterates in training's precision, and in fp32 on all layers a
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from folscope.model import threads
 
 MOMENTUM = 0.95
 _A, _B, _C = 3.4445, -4.7750, 2.0315  # each iteration maps a singular value s to As + Bs³ + Cs⁵
@@ -63,12 +66,16 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            weights, rate = group["params"], group["lr"]
-            updates = orthogonalised([self._nesterov(weight).to(self.dtype) for weight in weights])
-            for weight, update in zip(weights, updates, strict=True):
-                rows, columns = weight.shape
-                weight.mul_(1 - rate * group["weight_decay"])
-                weight.add_(update, alpha=-rate * math.sqrt(max(1, rows / columns)))
+            weights = group["params"]
+            halves = [weights[: len(weights) // 2], weights[len(weights) // 2 :]]
+            list(threads.each(partial(self._update, group["lr"], group["weight_decay"]), filter(None, halves)))
+
+    def _update(self, rate: float, decay: float, weights: list[Tensor]) -> None:
+        updates = orthogonalised([self._nesterov(weight).to(self.dtype) for weight in weights])
+        for weight, update in zip(weights, updates, strict=True):
+            rows, columns = weight.shape
+            weight.mul_(1 - rate * decay)
+            weight.add_(update, alpha=-rate * math.sqrt(max(1, rows / columns)))
 
     def _nesterov(self, weight: Tensor) -> Tensor:
         state = self.state[weight]

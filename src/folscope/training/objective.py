@@ -21,15 +21,14 @@ class Loss(nn.Module):
         self.model = model
 
     def forward(self, inputs: Tensor, targets: Tensor, places: Tensor | None = None) -> Tensor:
-        hidden = self.model.hidden(inputs, places).flatten(0, 1)  # [batch × time, width]
         targets = targets.flatten()
         if inputs.is_cuda or torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
+            hidden = self.model.hidden(inputs, places).flatten(0, 1)  # [batch × time, width]
             logits = F.linear(hidden, self.model.unembedding).float()
             return F.cross_entropy(logits, targets, ignore_index=PADDING, reduction="sum")
         scored = (targets != PADDING).nonzero()[:, 0]
-        if len(scored) < len(targets):
-            hidden, targets = hidden.index_select(0, scored), targets[scored]
-        return _TiledLoss.apply(hidden, self.model.unembedding, targets)
+        hidden = self.model.hidden_at(inputs, scored, places)  # [scored token, width]
+        return _TiledLoss.apply(hidden, self.model.unembedding, targets[scored])
 
 
 class _TiledLoss(torch.autograd.Function):

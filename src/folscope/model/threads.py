@@ -1,0 +1,60 @@
+"""How a small model uses a CPU's cores: each thread takes whole pieces of work.
+
+PyTorch would split every product among all cores. Those of a small model are too short for that, and each would wait
+for the slowest core, which collapses on a busy machine. No result depends on the number of these threads.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+import torch
+
+from folscope.model.architecture import Architecture
+from folscope.model.gpt import GPT
+
+T = TypeVar("T")
+R = TypeVar("R")
+_SMALL = 4_000_000  # weights
+_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
+
+
+def is_small(config: Architecture) -> bool:
+    return config.width * (12 * config.layers * config.width + config.vocabulary) <= _SMALL
+
+
+@contextmanager
+def side_by_side(config: Architecture, device: torch.device) -> Iterator[None]:
+    """Within it, `each` has the threads that PyTorch had, if the model is small and on a CPU."""
+    threads = torch.get_num_threads()
+    if threads == 1 or device.type != "cpu" or not is_small(config):
+        yield
+        return
+    torch.set_num_threads(1)
+    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+    before = _pool.set(pool)
+    try:
+        yield
+    finally:
+        _pool.reset(before)
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
+
+
+def each(function: Callable[[T], R], items: Iterable[T], model: object = None) -> Iterator[R]:
+    """As `map`. The threads take over whether gradients are on, and the precision.
+
+    Give the `model` that the function runs if it may be a user's, or have hooks: those are called in turn.
+    """
+    pool = _pool.get()
+    if pool is None or (model is not None and (not isinstance(model, GPT) or model.is_hooked)):
+        return map(function, items)
+    has_gradients, is_narrow = torch.is_grad_enabled(), torch.is_autocast_enabled("cpu")
+
+    def call(item: T) -> R:
+        with torch.set_grad_enabled(has_gradients), torch.autocast("cpu", torch.bfloat16, enabled=is_narrow):
+            return function(item)
+
+    return pool.map(call, items)
