@@ -68,8 +68,8 @@ def test_a_machine_without_a_compiler_says_so_and_runs(monkeypatch, capsys):
 def test_hooks_are_not_passed_over():
     plain, fast = models(SHAPES[0])
     unhooked = fast.hidden_at(*batch(0))
-    silence = {"blocks.0.attn.hook_z": torch.zeros_like}
-    with hooked(plain, silence), hooked(fast, silence):
+    negation = {"blocks.0.attn.hook_z": torch.neg}
+    with hooked(plain, negation), hooked(fast, negation):
         assert_agree(plain, fast, range(1))
         assert not torch.allclose(fast.hidden_at(*batch(0)), unhooked)
 
