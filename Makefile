@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Little of the test packages is ever imported, so they are compiled on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test install gpu-bundle gpu-study gpu-keep
+.PHONY: run test install reference gpu-bundle gpu-study gpu-keep
 
 run: install
 	@$(BIN)/folscope run prover --out runs/prover
@@ -18,6 +18,9 @@ test: .venv/tests-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+reference: install
+	$(BIN)/python docs/make_reference.py
 
 gpu-bundle: install
 	$(BIN)/python results/gpu_bundle.py --folio "$(FOLIO)" $(OPTIONS)

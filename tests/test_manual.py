@@ -1,6 +1,7 @@
 """The manual, checked against the product."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -68,10 +69,13 @@ def test_each_config_key_exists(page):
     assert set(named) <= config_keys()
 
 
-def test_the_reference_has_every_command_and_key():
+def test_the_reference_is_current_and_has_every_flag_and_key():
     reference = PAGES[ROOT / "docs/reference.md"]
-    assert [key for key in config_keys() if not key.startswith("slurm") and f"`{key}" not in reference] == []
-    assert [name for name in flags_by_command() if name and not re.search(rf"`(\w+ )?{name[-1]}\b", reference)] == []
+    generated = runpy.run_path(ROOT / "docs/make_reference.py")["reference"]()
+    assert reference == generated, "docs/reference.md is stale. Run `make reference`."
+    assert [key for key in config_keys() if f"`{key}`" not in reference] == []
+    flags = {flag for name, flags in flags_by_command().items() for flag in flags if name and flag.startswith("--")}
+    assert flags - set(re.findall(r"--[\w-]+", reference)) == set()
 
 
 def test_the_tutorial_runs_at_a_tiny_size(small_laptop, tmp_path, monkeypatch):

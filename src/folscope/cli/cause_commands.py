@@ -5,15 +5,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from folscope.cli.options import Jobs, Minutes, MovedCorpus, Out, Report, Settings
+from folscope.cli.options import Jobs, Minutes, MovedCorpus, OnSlurm, Out, Report, Settings
 
 Parent = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
-_DATA = "A rule (MT), a family of rules (inference), a source, or a range (depth=3-4). Repeatable."
+_DATA = "A tag (depth=3-4), rule, rule family or source to ablate. Repeatable."
 
 
 def branch(
     run: Parent,
-    at: Annotated[int, Option(metavar="STEP", help="The last step that is as in the parent.")],
+    at: Annotated[int, Option(metavar="STEP", help="The last step shared with the parent.")],
     out: Out,
     without: Annotated[list[str] | None, Option(metavar="DATA", help=_DATA)] = None,
     settings: Settings = None,
@@ -21,9 +21,9 @@ def branch(
     report: Report = True,
     minutes: Minutes = None,
 ) -> None:
-    """Train on from any step of a run, without some data or with other settings.
+    """Retrain from any step, with data ablated or settings changed.
 
-    All other data comes at the same step as in the parent. The same command resumes.
+    All other data keeps its place in the parent's order. Run again to resume.
     """
     from folscope import deadline
 
@@ -38,24 +38,28 @@ def why(
     run: Parent,
     curve: Annotated[str, Option(metavar="NAME", help="As `folscope phases` names it.")],
     out: Out,
-    near: Annotated[float | None, Option(metavar="STEP", help="Which transition. By default the largest.")] = None,
-    group: Annotated[
-        list[str] | None, Option(metavar="DATA", help=f"{_DATA} By default each family and each further source.")
+    near: Annotated[
+        float | None, Option(metavar="STEP", help="Pick the transition near this step, not the largest.")
     ] = None,
-    orders: Annotated[int, Option(help="How many orders of the later data to try.")] = 5,
-    at: Annotated[int | None, Option(metavar="STEP", help="Where to branch. By default half-way to it.")] = None,
-    until: Annotated[int | None, Option(metavar="STEP", help="Where a branch gives up.")] = None,
-    probe: Annotated[str | None, Option(metavar="FILE.py:function", help="For a curve of your own probe.")] = None,
+    group: Annotated[list[str] | None, Option(metavar="DATA", help=_DATA)] = None,
+    orders: Annotated[int, Option(help="Data orders per group.")] = 5,
+    at: Annotated[
+        int | None, Option(metavar="STEP", help="Where to branch; by default half-way to the transition.")
+    ] = None,
+    until: Annotated[int | None, Option(metavar="STEP", help="Stop each trial by this step.")] = None,
+    probe: Annotated[
+        str | None, Option(metavar="FILE.py:function", help="Required for a custom probe's curve.")
+    ] = None,
     settings: Settings = None,
     corpus: MovedCorpus = None,
     jobs: Jobs = None,
-    slurm: Annotated[bool, Option("--slurm", help="Submit the branches to Slurm, and wait for them.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only state the cost.")] = False,
+    slurm: OnSlurm = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only estimate the cost.")] = False,
     minutes: Minutes = None,
 ) -> None:
-    """Say what changed in a transition, where in the model, and from which data.
+    """Explain a transition: what changed, where in the model, and from which data.
 
-    It trains again without each group of data. The same command resumes, and may add groups or orders.
+    It retrains without each group of data. Run again to resume, or to add groups or orders.
     """
     from folscope import deadline
 

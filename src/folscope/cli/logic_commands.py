@@ -14,7 +14,7 @@ _FAULTS_SHOWN = 20
 
 
 def build(config: ConfigName, out: Out, settings: Settings = None) -> None:
-    """Build a corpus and its test sets. The same command resumes."""
+    """Build a corpus and its test sets."""
     from folscope.runs.run_config import load
     from folscope.store.first_format import dialect_of
     from folscope.tasks import building
@@ -27,7 +27,7 @@ def build(config: ConfigName, out: Out, settings: Settings = None) -> None:
 def show(
     folder: Folder,
     count: Annotated[int, Option(min=0, help="Samples to print.")] = 10,
-    rule: Annotated[str | None, Option(help="Print samples of this rule only.")] = None,
+    rule: Annotated[str | None, Option(help="Only this rule.")] = None,
 ) -> None:
     """Print a corpus's statistics and samples."""
     from folscope.corpus.mixture import rule_named
@@ -66,7 +66,7 @@ def audit(
     sample: Annotated[int, Option(min=0, help="Statements to prove again with z3.")] = 10_000,
     as_json: AsJson = False,
 ) -> None:
-    """Check a corpus's proofs, mixture and overlap from its tokens."""
+    """Check the stored tokens for validity, mixture and test leakage."""
     from folscope.corpus import audit as auditing
     from folscope.store.corpus_folder import Corpus
     from folscope.tasks import audit as task_audit
@@ -83,14 +83,14 @@ def audit(
                 print(f"{name:8}" + "{share:10.4%}{target:10.4%}{examples:12,}{study_examples:14,}".format(**counts))
             overlap = ", ".join(f"{name} {count}" for name, count in findings["overlap"].items() if count)
             print("\n{examples:,} examples, {tokens:,} tokens, {duplicates:,} duplicates".format(**findings))
-            print(f"{findings['proved']:,} statements put to z3 and searched for held-out skeletons and words")
+            print(f"{findings['proved']:,} statements verified with z3 and checked for held-out forms and words")
             print(f"Test examples in training: {overlap or 'none'}, in {len(findings['overlap'])} sets")
             neighbours, chance = findings["neighbours_sharing_a_schema"], findings["neighbours_by_chance"]
             print(f"Neighbours that share a schema: {neighbours:.4%}; by chance {chance:.4%}")
         if "test_problems" in findings:
-            print("{test_problems:,} test problems sought in training, by form and by prompt".format(**findings))
-            print("{recurring_steps:,} of their {later_steps:,} later steps are trained on too".format(**findings))
-            print(f"{findings['checked']:,} examples of logic searched for held-out rules and for the tests' forms")
+            print("{test_problems:,} test problems checked for leakage, by form and by prompt".format(**findings))
+            print("{recurring_steps:,} of their {later_steps:,} later steps occur in training".format(**findings))
+            print(f"{findings['checked']:,} logic examples checked for held-out rules and test forms")
         for fault in faults[:_FAULTS_SHOWN]:
             print(fault)
         print(f"The audit failed. Faults: {len(faults):,}." if faults else "The audit passed.")
@@ -100,9 +100,7 @@ def audit(
 def export(
     folder: Folder,
     form: Annotated[Literal["jsonl", "parquet", "bin"], Option("--format", help="bin is nanoGPT's.")] = "jsonl",
-    out: Annotated[
-        Path | None, Option(help="A folder, which gets a data card, or one .jsonl or .parquet file.")
-    ] = None,
+    out: Annotated[Path | None, Option(help="A folder (with a data card), or a .jsonl or .parquet file.")] = None,
 ) -> None:
     """Write a corpus as JSON Lines, Parquet or .bin files."""
     from folscope.corpus import export as exporting
@@ -122,7 +120,7 @@ def export(
         print(out)
 
 
-def rules(names: Annotated[bool, Option("--names", help="With their names in words.")] = False) -> None:
+def rules(names: Annotated[bool, Option("--names", help="Add their full names.")] = False) -> None:
     """List the named rules, with their forms."""
     from folscope.logic import printer
     from folscope.logic.catalogue import catalogue
@@ -137,16 +135,16 @@ def check(
     file: Annotated[
         Path, Argument(help="One statement a line, a table, or JSON such as FOLIO's. Standard input is -.")
     ],
-    seconds: Annotated[float, Option(min=0.001, max=86_400, help="The time allowed for each proof.")] = 10,
+    seconds: Annotated[float, Option(min=0.001, max=86_400, help="Time limit per statement.")] = 10,
     field: Annotated[
-        str | None, Option("--field", "--column", metavar="NAME", help="The field or column that has the logic.")
+        str | None, Option("--field", "--column", metavar="NAME", help="The field with the statement.")
     ] = None,
     conclusion: Annotated[
-        str | None, Option(metavar="NAME", help="The field with a conclusion. --field then has its premises.")
+        str | None, Option(metavar="NAME", help="The conclusion's field; --field then holds the premises.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Prove or refute your own statements, or FOLIO's."""
+    """Decide the validity of statements with a solver, not a model."""
     from folscope.logic import check as checking
     from folscope.logic.statement_files import Fields
     from folscope.progress import say
@@ -176,34 +174,30 @@ def check(
 
 def write(
     url: Annotated[str, Option(help="An OpenAI-compatible endpoint, up to /v1.")],
-    model: Annotated[str, Option(help="The model's name there.")],
+    model: Annotated[str, Option(help="The model's name.")],
     out: Out,
     key_env: Annotated[
         str | None,
-        Option(metavar="NAME", help="The variable with the server's key. For OpenAI itself, it is OPENAI_API_KEY."),
+        Option(metavar="NAME", help="The environment variable with the API key."),
     ] = None,
-    rule: Annotated[
-        list[str] | None, Option(help="A rule to ask for. Repeatable. By default every trained one.")
-    ] = None,
+    rule: Annotated[list[str] | None, Option(help="Repeatable; by default all.")] = None,
     rules: Annotated[Path | None, Option(help="A file of your own rules.")] = None,
     predicates: Annotated[bool, Option("--predicates", help="Ask for predicates instead.")] = False,
-    words: Annotated[
-        bool, Option("--words", help="Ask only for words that belong together, and build the statements from them.")
-    ] = False,
-    count: Annotated[int, Option(help="Answers to keep for each rule.")] = 100,
-    budget: Annotated[int, Option(help="Requests that the server takes, with those already in the log.")] = 100,
-    per_request: Annotated[int, Option(help="Answers to ask for at once.")] = 10,
-    max_tokens: Annotated[int, Option(help="The longest reply.")] = 1000,
-    concurrency: Annotated[int, Option(help="Requests at once.")] = 4,
-    retries: Annotated[int, Option(help="Further tries of a request that fails.")] = 3,
-    timeout: Annotated[float, Option(help="Seconds for each try.")] = 120,
+    words: Annotated[bool, Option("--words", help="Ask only for related words, and fill the rules with them.")] = False,
+    count: Annotated[int, Option(help="Statements per rule.")] = 100,
+    budget: Annotated[int, Option(help="Total requests, counting earlier calls.")] = 100,
+    per_request: Annotated[int, Option(help="Statements per request.")] = 10,
+    max_tokens: Annotated[int, Option(help="Per reply.")] = 1000,
+    concurrency: Annotated[int, Option(help="Parallel requests.")] = 4,
+    retries: Annotated[int, Option(help="Per failed request.")] = 3,
+    timeout: Annotated[float, Option(help="In seconds.")] = 120,
     temperature: float = 1.0,
-    folio: Annotated[Path | None, Option(help="FOLIO, for examples in the prompts: a path or 'download'.")] = None,
+    folio: Annotated[Path | None, Option(help="For few-shot examples: a path, or download.")] = None,
     logicbench: Annotated[Path | None, Option(help="LogicBench, likewise.")] = None,
 ) -> None:
-    """Get rule instances or predicates from a language model.
+    """Sample rule instances or predicates from a language model.
 
-    Only answers that parse, fit the rule, are proved and are new are kept. The same command resumes.
+    Only new, valid instances of the rule are kept. Run again to resume.
     """
     given = {key: value for key, value in locals().items() if key != "out"} | {"rule": rule or ()}
     from folscope.config.sections import validated
@@ -217,6 +211,6 @@ def write(
         lost = ", ".join(f"{n} {cause}" for cause, n in causes.items()) or "nothing"
         print(f"{topic}: kept {counts[writer.KEPT]} ({share:.0%}) from {counts[writer.REQUESTS]} requests; lost {lost}")
     short = any(counts[writer.KEPT] < count for counts in tally.values())
-    advice = " The budget is spent; raise --budget to go on." if short else ""
+    advice = " The budget is spent; raise --budget to continue." if short else ""
     print(f"Kept {kept} from {requests} requests, in {out}.{advice}")
     raise Exit(int(not kept))

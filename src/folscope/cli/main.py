@@ -59,7 +59,7 @@ def _version(asked: bool) -> None:
 
 @app.callback()
 def _folscope(_: Annotated[bool, Option("--version", callback=_version, help="Print the version.")] = False) -> None:
-    """Pretrain GPT-2 on machine-verified first-order logic, and measure what is learned when.
+    """Train small transformers on logic or on your own task, and measure what they learn, when and why.
 
     Start with: folscope run prover --out runs/prover --watch
     """

@@ -9,10 +9,10 @@ from typer import Argument, Exit, Option
 from folscope.cli.options import AsJson, Folder, Out, Port, print_json
 
 Sources = Annotated[list[Path], Argument(metavar="SOURCE...", help="Runs, sweeps, or the logs of other tools.")]
-StepColumn = Annotated[str | None, Option(help="A log's column of steps, if it has an unusual name.")]
+StepColumn = Annotated[str | None, Option(help="A log's step column.")]
 Pattern = Annotated[
     str | None,
-    Option(metavar="REGEX", help="Read a text log by this. Its named groups are the step and the curves."),
+    Option(metavar="REGEX", help="Parse a text log; named groups give the step and the curves."),
 ]
 
 
@@ -21,21 +21,19 @@ def score(
     out: Out,
     probe: Annotated[
         list[str] | None,
-        Option(help="A built-in probe, such as loss, dyck or circuits, or FILE.py:function. Repeatable."),
+        Option(help="A built-in probe, or FILE.py:function. Repeatable."),
     ] = None,
-    corpus: Annotated[
-        Path | None, Option(metavar="DIR", help="Use this corpus's test sets. A run has its own.")
-    ] = None,
+    corpus: Annotated[Path | None, Option(metavar="DIR", help="Use this corpus's test sets.")] = None,
     statements: Annotated[Path | None, Option(metavar="FILE", help="Score your own statements.")] = None,
-    step: Annotated[list[int] | None, Option(help="A snapshot of the run. Repeatable. By default all.")] = None,
+    step: Annotated[list[int] | None, Option(help="Repeatable; by default all snapshots.")] = None,
     revision: Annotated[
-        list[str] | None, Option(help="A revision of the model, such as step1000 or main=143000. Repeatable.")
+        list[str] | None, Option(help="Such as step1000, or main=143000 to state its step. Repeatable.")
     ] = None,
-    per_token: Annotated[bool, Option("--per-token", help="Write each example's and token's loss to Parquet.")] = False,
+    per_token: Annotated[bool, Option("--per-token", help="Save per-example and per-token losses.")] = False,
     device: Literal["auto", "cpu", "cuda"] = "auto",
     tokenizer: Annotated[str | None, Option(help="A model or a folder to take the tokenizer from.")] = None,
 ) -> None:
-    """Probe a run's snapshots or a Hugging Face model.
+    """Evaluate a run's snapshots or a Hugging Face model.
 
     What is already scored in the folder is skipped.
     """
@@ -69,7 +67,7 @@ def metrics(folder: Folder) -> None:
 
 
 def phases(sources: Sources, step_column: StepColumn = None, pattern: Pattern = None, as_json: AsJson = False) -> None:
-    """Find the transitions in runs, or in any tool's logs."""
+    """Detect phase transitions in runs or in any tool's logs."""
     from folscope.analysis.curves import transitions_as_json
     from folscope.detector.points import FEWEST_POINTS
     from folscope.logs.grouping import seeds_among
@@ -131,18 +129,16 @@ def report(
     sources: Sources,
     out: Annotated[
         Path | None,
-        Option(
-            metavar="DIR", help="By default the run's; for several, comparison/ in the first; for a log, NAME-report."
-        ),
+        Option(metavar="DIR", help="By default the run's folder, its comparison/ for several, or a log's NAME-report."),
     ] = None,
-    study: Annotated[bool, Option("--claims", help="Show the verdicts on the study's thirteen claims.")] = False,
+    study: Annotated[bool, Option("--claims", help="Test the study's thirteen claims.")] = False,
     claim: Annotated[
-        list[str] | None, Option(metavar="FILE.py:function", help="Judge your own claim. Repeatable.")
+        list[str] | None, Option(metavar="FILE.py:function", help="Test your own claim. Repeatable.")
     ] = None,
     step_column: StepColumn = None,
     pattern: Pattern = None,
 ) -> None:
-    """Draw the report of runs, scores, a sweep or logs."""
+    """Write the HTML report of runs, sweeps or logs."""
     from folscope.api import reporting
 
     print(reporting.report(sources, out, study, reporting.users_claims(claim or ()), step_column, pattern))

@@ -15,6 +15,7 @@ from folscope.cli.options import (
     Jobs,
     Minutes,
     MovedCorpus,
+    OnSlurm,
     Out,
     Port,
     Report,
@@ -24,23 +25,23 @@ from folscope.cli.options import (
 )
 from folscope.errors import InputError
 
-Arms = Annotated[list[str] | None, Option("--arm", help="Only this arm, even one that runs on request. Repeatable.")]
-Snapshot = Annotated[int | None, Option(help="The snapshot. By default the last.")]
+Arms = Annotated[list[str] | None, Option("--arm", help="Only this arm, even if on_request. Repeatable.")]
+Snapshot = Annotated[int | None, Option(help="The snapshot; by default the last.")]
 
 
 def run(
     config: ConfigName,
     out: Out,
     settings: Settings = None,
-    corpus: Annotated[Path | None, Option(metavar="DIR", help="Use this corpus instead of building one.")] = None,
+    corpus: Annotated[Path | None, Option(metavar="DIR", help="Reuse this corpus.")] = None,
     report: Report = True,
     minutes: Minutes = None,
     watch: Watch = False,
     port: Port = 0,
 ) -> None:
-    """Build a corpus, train, measure and report.
+    """Generate data, train, evaluate and write a report.
 
-    The same command resumes. The presets are prover, laptop, smoke, paper and paper-primed.
+    Run again to resume. Presets include prover, laptop, smoke and paper.
     """
     from folscope import deadline
     from folscope.api.watching import watching
@@ -74,7 +75,7 @@ def plan(config: ConfigName, settings: Settings = None, arms: Arms = None, as_js
             print(f"In all      {_duration(cost['seconds'])} of training, one run after another")
     else:
         _print_cost(cost)
-    print("            The corpus and the probes come on top.")
+    print("            This excludes data generation and probes.")
 
 
 def _print_cost(cost: dict[str, Any]) -> None:
@@ -102,16 +103,15 @@ def sweep(
     settings: Settings = None,
     arms: Arms = None,
     jobs: Jobs = None,
-    slurm: Annotated[bool, Option("--slurm", help="Submit the runs to Slurm, and wait for them.")] = False,
+    slurm: OnSlurm = False,
     report: Report = True,
     minutes: Minutes = None,
     watch: Watch = False,
     port: Port = 0,
 ) -> None:
-    """Run seeds × arms or a grid, then one comparison report.
+    """Train several seeds of each arm or grid point, and compare them.
 
-    The same command resumes. The presets are paper-start, replicate and replicate-paper; any run's config gives three
-    seeds.
+    Run again to resume. A single run's config, such as prover, gives three seeds.
     """
     from folscope import deadline
     from folscope.api.watching import watching
@@ -135,11 +135,11 @@ def ask(
     ],
     step: Snapshot = None,
     notation: Annotated[
-        Literal["plain", "study", "english"] | None, Option(help="Put the question in this notation first.")
+        Literal["plain", "study", "english"] | None, Option(help="Convert the question to this notation.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Let a model draw a conclusion, and have the prover judge it.
+    """Get a model's answer, and check a conclusion with the solver.
 
     The exit code is 1 unless the conclusion is valid.
     """
@@ -158,13 +158,13 @@ def ask(
 
 
 def prove(
-    run: Annotated[Path, Argument(help="The folder of a run on the task prove, such as the preset prover's.")],
-    statement: Annotated[str | None, Argument(help='In any names, as in "((p -> q) -> p) -> p".')] = None,
+    run: Annotated[Path, Argument(help="A run trained on the task prove, such as the preset prover.")],
+    statement: Annotated[str | None, Argument(help='For example "((p -> q) -> p) -> p".')] = None,
     file: Annotated[Path | None, Option(metavar="FILE", help="Statements, as `check` reads them.")] = None,
     step: Snapshot = None,
     as_json: AsJson = False,
 ) -> None:
-    """Let a model prove or refute statements, with every step checked.
+    """Have a model prove or refute statements, and check every step.
 
     The exit code is 1 unless all are proved.
     """
@@ -194,11 +194,11 @@ def prove(
 
 def seen(
     folder: Folder,
-    step: Annotated[int, Option(help="The update, from 1.")],
+    step: Annotated[int, Option(help="The training step, from 1.")],
     corpus: MovedCorpus = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print the examples that one step saw."""
+    """Print the examples in one step's batch."""
     from folscope.runs import seen as seeing
     from folscope.store.run_folder import RunFolder
 

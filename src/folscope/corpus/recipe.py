@@ -46,7 +46,7 @@ class CorpusConfig(Section):
     mixture: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)
     """Token shares by rule. Other rules divide the rest."""
     balance: Literal["study", "even"] = "even"
-    """Rules get the study's shares, or equally many examples."""
+    """Rules get equally many examples, or the study's shares."""
     schemas: Annotated[Count, Field(le=10_000_000)] | None = None
     """Random schemas; by default 450,000 per 2.67B tokens, at least 200."""
     proofs: Annotated[Count, Field(le=1_000_000)] | None = None

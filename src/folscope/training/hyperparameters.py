@@ -36,7 +36,7 @@ class TrainConfig(Section):
     micro_batch: Count | None = None
     """Sequences per forward pass; by default, what fits with under 2³¹ logits."""
     rows: Literal["windows", "examples"] = "examples"
-    """For the study's corpus: cut the stream anywhere, or pack whole examples (truncated to the context)."""
+    """For the study's corpus: pack whole examples (truncated to the context), or cut the stream anywhere."""
     loss: Literal["answers", "all"] = "answers"
     """`all` includes a task's prompts."""
     optimizer: Literal["adamw", "muon"] = "muon"
