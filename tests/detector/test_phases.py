@@ -9,7 +9,10 @@ from running import folscope
 from scipy.special import expit
 
 from folscope import Curve, open_run, transitions
+from folscope.analysis.curves import detect_in_parallel
 from folscope.analysis.events import changes_of_rate
+from folscope.corpus.workers import pool
+from folscope.detector.phases import Detection
 from folscope.report.transition_listing import of_curve
 from folscope.training.hyperparameters import TrainConfig
 
@@ -208,3 +211,18 @@ def test_pythia_rises_once_and_only_its_smallest_models_decline(data):
 def test_a_smooth_fall_in_a_real_log_has_no_transition(data):
     assert [one for one in in_file(data / "curves/nanogpt-muon.log")["val_loss"] if one["step"] < 4000] == []
     assert set(in_file(data / "curves/llmc-adamw.log")) == {"tel", "trl"}
+
+
+def test_bounding_the_sensitivity_gives_what_trying_every_candidate_does(monkeypatch):
+    curves = [NOISE, 5 * NOISE - np.log(STEPS) / 10, NOISE + step_at(300)]
+    bounded = [Detection(STEPS, values).sensitivity for values in curves]
+    monkeypatch.setattr("folscope.detector.sensitivity._LIKELIEST", slice(None))
+    np.testing.assert_allclose(bounded, [Detection(STEPS, values).sensitivity for values in curves])
+
+
+def test_workers_find_what_one_process_does():
+    series = [pd.Series(NOISE + step_at(place), STEPS) for place in (30, 900)] + [pd.Series(NOISE[:5], STEPS[:5])]
+    here, there = ([Curve("loss", "loss", values) for values in series] for _ in range(2))
+    detect_in_parallel(there, pool(2), with_sensitivity=True)
+    assert all("_detection" in vars(curve) for curve in there)
+    assert [list(of_curve("loss", curve)) for curve in there] == [list(of_curve("loss", curve)) for curve in here]

@@ -1,7 +1,7 @@
 """A curve, and the names under which records become curves."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -11,8 +11,8 @@ import pandas as pd
 
 from folscope.analysis.events import Event
 from folscope.detector.early_change import EarlyChange
-from folscope.detector.phases import Detection, Transition
-from folscope.detector.points import TooFewPoints
+from folscope.detector.phases import Detection, Transition, detection_of
+from folscope.progress import track
 from folscope.store.declarations import CurveSpec, Declaration, Metric
 from folscope.store.evalset import SetDescription
 
@@ -43,12 +43,13 @@ class Curve:
 
     @cached_property
     def _detection(self) -> Detection | None:
+        return detection_of(*self._detector_inputs)
+
+    @property
+    def _detector_inputs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, float]:
         steps = self.values.index.to_numpy(float) - self.origin
         errors = None if self.errors is None else self.errors.to_numpy(float)
-        try:
-            return Detection(steps, self.values.to_numpy(float), errors, self.least_change)
-        except TooFewPoints:
-            return None
+        return steps, self.values.to_numpy(float), errors, self.least_change
 
     @cached_property
     def transitions(self) -> list[Transition] | None:
@@ -97,6 +98,13 @@ class Curve:
     def at(self, step: float) -> float:
         """The value at any step, interpolated on the log axis."""
         return float(np.interp(np.log1p(step), np.log1p(self.values.index.to_numpy(float)), self.values))
+
+
+def detect_in_parallel(curves: Sequence[Curve], pool: Callable[[Iterable[Any]], Any], with_sensitivity: bool) -> None:
+    """Fill each curve's cache from a joblib pool. The workers are sent arrays, so that they need not import pandas."""
+    jobs = ((detection_of, (*curve._detector_inputs, with_sensitivity), {}) for curve in curves)
+    for detection, curve in zip(track(pool(jobs), "Curves", len(curves)), curves, strict=True):
+        vars(curve)["_detection"] = detection
 
 
 class Entry(NamedTuple):

@@ -105,7 +105,10 @@ class History:
     def rows(self, **wanted: Any) -> pd.DataFrame:
         """A value may be a list, None for an empty cell, ... for a filled one, or ANY. `rule` and `symbol` are None
         unless they are given."""
-        kept = np.arange(len(self.frame))
+        metric = wanted.get("metric")
+        kept = (
+            self._places_of_metric.get(metric, np.arange(0)) if isinstance(metric, str) else np.arange(len(self.frame))
+        )
         for column, value in (wanted | {key: wanted.get(key) for key in ("rule", "symbol")}).items():
             if value is not ANY:
                 cells = self.frame[column].iloc[kept]
@@ -115,6 +118,10 @@ class History:
                     matches = cells.isin([value] if isinstance(value, str | int | np.number) else value)
                 kept = kept[matches.to_numpy(bool)]
         return self.frame.iloc[kept]
+
+    @cached_property
+    def _places_of_metric(self) -> dict[str, np.ndarray]:
+        return self.frame.groupby("metric", observed=True).indices
 
     def series(self, **wanted: Any) -> pd.Series:
         """The mean of the matching records at each step."""

@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 
 from folscope.cli.options import AsJson, Folder, Out, Port, print_json
 
+_CURVES_FOR_A_WORKER = 25  # fewer take less time than it needs to start
 Sources = Annotated[list[Path], Argument(metavar="SOURCE...", help="Runs, sweeps, or the logs of other tools.")]
 StepColumn = Annotated[str | None, Option(help="A log's step column.")]
 Pattern = Annotated[
@@ -68,11 +69,14 @@ def metrics(folder: Folder) -> None:
 
 def phases(sources: Sources, step_column: StepColumn = None, pattern: Pattern = None, as_json: AsJson = False) -> None:
     """Detect phase transitions in runs or in any tool's logs."""
-    from folscope.analysis.curves import transitions_as_json
+    import joblib
+
+    from folscope.analysis.curves import detect_in_parallel, transitions_as_json
+    from folscope.corpus.workers import pool
     from folscope.detector.points import FEWEST_POINTS
     from folscope.logs.grouping import seeds_among
     from folscope.logs.opening import is_folscopes, runs_in
-    from folscope.progress import say, track
+    from folscope.progress import say
     from folscope.report import transition_listing
 
     runs = runs_in(sources, step_column, pattern)
@@ -81,7 +85,9 @@ def phases(sources: Sources, step_column: StepColumn = None, pattern: Pattern = 
         for path, run in runs.items()
         for curve in run.analysed
     }
-    short = [name for name, curve in track(curves.items(), "Curves", len(curves)) if curve.transitions is None]
+    workers = max(1, min(joblib.cpu_count(), len(curves) // _CURVES_FOR_A_WORKER))
+    detect_in_parallel(list(curves.values()), pool(workers), with_sensitivity=not as_json)
+    short = [name for name, curve in curves.items() if curve.transitions is None]
     if short:
         more = f" and {len(short) - 5:,} more" if len(short) > 5 else ""
         say(f"Too few points (the detector needs {FEWEST_POINTS} after step 0): {', '.join(short[:5])}{more}")

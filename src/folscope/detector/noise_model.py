@@ -7,6 +7,7 @@ size, centre and log width.
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -39,10 +40,9 @@ class Noise:
     scale: np.ndarray
 
     def whiten(self, values: np.ndarray) -> np.ndarray:
-        scaled = values / self.scale
-        white = scaled.copy()
-        white[..., 1:] -= self.correlation * scaled[..., :-1]
-        white[..., 1:] /= math.sqrt(1 - self.correlation**2)
+        white = values / self.scale
+        if self.correlation:
+            white[..., 1:] = (white[..., 1:] - self.correlation * white[..., :-1]) / math.sqrt(1 - self.correlation**2)
         return white
 
     def covariance(self) -> np.ndarray:
@@ -123,33 +123,48 @@ def _trend(x: np.ndarray, bend: float) -> np.ndarray:
     return np.expm1(-bend * x) / math.expm1(-bend)
 
 
+class _Terms(NamedTuple):
+    """What the residuals and their gradient share."""
+
+    trend: np.ndarray  # [point]
+    log_widths: np.ndarray  # [sigmoid, 1]
+    z: np.ndarray  # [sigmoid, point]: the distance from its centre, in widths
+    sigmoids: np.ndarray
+
+
 class _Fitter:
     def __init__(self, x: np.ndarray, y: np.ndarray, profiles: _Profiles) -> None:
         self.x, self.y, self.profiles = x, y, profiles
-        self.narrowest = 0.15 * np.diff(x).min()
+        self.log_widths = math.log(0.15 * np.diff(x).min()), math.log(_WIDEST)
+        self._last: tuple[bytes, _Terms] | None = None
+        self.variances, self.inverse_variances = profiles.sizes**2, profiles.sizes**-2.0
         self.penalty = 3 * math.log(len(x)) + _PENALTY
         places = np.union1d(np.linspace(0, 1, 41)[1:-1], (x[1:] + x[:-1])[:: max(1, len(x) // 60)] / 2)
         self.starts = np.array([(place, math.log(width)) for place in places for width in (0.004, 0.01, 0.025, 0.06)])
         self.shapes = expit((x - self.starts[:, :1]) / np.exp(self.starts[:, 1:]))  # [start, point]
 
-    def _widths(self, parameters: np.ndarray) -> np.ndarray:
-        return np.exp(np.clip(parameters[5::3, None], math.log(self.narrowest), math.log(_WIDEST)))
+    def _terms(self, parameters: np.ndarray) -> _Terms:
+        """The optimiser asks for residuals and then a gradient at the same point, so the last answer is kept."""
+        key = parameters.tobytes()
+        if self._last is None or self._last[0] != key:
+            log_widths = np.minimum(np.maximum(parameters[5::3, None], self.log_widths[0]), self.log_widths[1])
+            z = (self.x - parameters[4::3, None]) / np.exp(log_widths)
+            self._last = key, _Terms(_trend(self.x, float(parameters[2])), log_widths, z, expit(z))
+        return self._last[1]
 
     def _residuals(self, parameters: np.ndarray) -> np.ndarray:
-        sigmoids = expit((self.x - parameters[4::3, None]) / self._widths(parameters))
-        return parameters[0] + parameters[1] * _trend(self.x, parameters[2]) + parameters[3::3] @ sigmoids - self.y
+        terms = self._terms(parameters)
+        return parameters[0] + parameters[1] * terms.trend + parameters[3::3] @ terms.sigmoids - self.y
 
     def _gradient(self, parameters: np.ndarray) -> np.ndarray:
         """[parameter, point]"""
-        rows = np.ones((len(parameters), len(self.x)))
-        rows[1] = _trend(self.x, parameters[2])
-        rows[2] = parameters[1] * (_trend(self.x, parameters[2] + 1e-5) - rows[1]) / 1e-5
-        widths = self._widths(parameters)
-        z = (self.x - parameters[4::3, None]) / widths
-        rows[3::3] = sigmoids = expit(z)
-        steepness = parameters[3::3, None] * sigmoids * (1 - sigmoids)
-        rows[4::3] = -steepness / widths
-        rows[5::3] = np.where(abs(np.log(widths) - parameters[5::3, None]) < 1e-8, -steepness * z, 0)
+        trend, log_widths, z, sigmoids = self._terms(parameters)
+        rows = np.empty((len(parameters), len(self.x)))
+        rows[0], rows[1], rows[3::3] = 1, trend, sigmoids
+        rows[2] = parameters[1] * (_trend(self.x, float(parameters[2]) + 1e-5) - trend) / 1e-5
+        slopes = parameters[3::3, None] * sigmoids * (sigmoids - 1)
+        rows[4::3] = slopes / np.exp(log_widths)
+        rows[5::3] = slopes * z * (abs(log_widths - parameters[5::3, None]) < 1e-8)  # none where it is clipped
         return rows
 
     def _pull(self, parameters: np.ndarray) -> np.ndarray:
@@ -158,28 +173,41 @@ class _Fitter:
 
     def _descended(self, start: np.ndarray, noise: Noise) -> np.ndarray:
         pull = self._pull(start)
+        prior_rows = np.diag(pull)
+
+        @lru_cache(1)  # scipy asks at the start up to three times
+        def residuals(key: bytes) -> np.ndarray:
+            parameters = np.frombuffer(key)
+            return np.concatenate([noise.whiten(self._residuals(parameters)), pull * (parameters - start)])
+
+        @lru_cache(1)
+        def jacobian(key: bytes) -> np.ndarray:
+            return np.concatenate([noise.whiten(self._gradient(np.frombuffer(key))), prior_rows], axis=1)
+
         parameters = leastsq(
-            lambda p: np.concatenate([noise.whiten(self._residuals(p)), pull * (p - start)]),
+            lambda p: residuals(p.tobytes()).copy(),
             start,
-            Dfun=lambda p: np.hstack([noise.whiten(self._gradient(p)), np.diag(pull)]),
+            Dfun=lambda p: jacobian(p.tobytes()).copy(),
             col_deriv=True,
             full_output=True,
             ftol=1e-4,
             maxfev=25,
         )[0]
-        parameters[5::3] = np.log(self._widths(parameters)[:, 0])
+        parameters[5::3] = self._terms(parameters).log_widths[:, 0]
         return parameters
 
     def _scored(self, parameters: np.ndarray) -> _Fit:
         """With the noise that best explains what the curve leaves."""
         count, left = len(self.x), self._residuals(parameters)
-        sizes = np.sqrt(((left / self.profiles.sizes) ** 2).mean(1, keepdims=True))
-        scales = np.hypot(sizes * self.profiles.sizes, _FAINTEST_NOISE)  # [profile, point]
-        standard, rho = left / scales, _CORRELATIONS[:, None]
-        neighbours = (standard[:, 1:] * standard[:, :-1]).sum(1)
-        squares = (standard**2).sum(1) - 2 * rho * neighbours + rho**2 * (standard[:, 1:-1] ** 2).sum(1)
+        mean_squares = self.inverse_variances @ left**2 / count  # [profile]
+        variances = mean_squares[:, None] * self.variances + _FAINTEST_NOISE**2  # [profile, point]
+        scales = np.sqrt(variances)
+        weights, rho = 1 / scales, _CORRELATIONS[:, None]
+        neighbours = (weights[:, 1:] * weights[:, :-1]) @ (left[1:] * left[:-1])
+        precisions = weights**2
+        squares = precisions @ left**2 - 2 * rho * neighbours + rho**2 * (precisions[:, 1:-1] @ left[1:-1] ** 2)
         free = max(1, count - len(parameters) // 3)  # on a short curve, a sigmoid can pass through noisy points
-        innovations = squares / free + ((_FAINTEST_NOISE / scales) ** 2).mean(1)  # [correlation, profile]
+        innovations = squares / free + _FAINTEST_NOISE**2 * precisions.mean(1)  # [correlation, profile]
         scores = count * np.log(innovations) + 2 * np.log(scales).sum(1) - np.log(1 - rho**2)
         scores[:, 1:] += _UNEVEN_PENALTY
         scores[count * (1 - _CORRELATIONS) < _FEWEST_SPANS] = np.inf
@@ -198,9 +226,9 @@ class _Fitter:
         basis = noise.whiten(self._gradient(fit.parameters)[linear])
         shapes, y = noise.whiten(self.shapes), noise.whiten(self.y)
         span = np.linalg.qr(basis.T)[0]
-        unexplained = shapes - shapes @ span @ span.T
-        lengths = (unexplained**2).sum(1) + 1e-3 * (shapes**2).sum(1).mean() / len(y)
-        best = int(((unexplained @ y) ** 2 / lengths).argmax())
+        explained, squares = shapes @ span, np.vecdot(shapes, shapes)
+        lengths = squares - np.vecdot(explained, explained) + 1e-3 * squares.mean() / len(y)
+        best = int(((shapes @ y - explained @ (y @ span)) ** 2 / lengths).argmax())
         start = np.concatenate([fit.parameters, [0], self.starts[best]])
         start[[*linear, -3]] = np.linalg.lstsq(np.vstack([basis, shapes[best]]).T, y, rcond=1e-4)[0]
         return self._settled(start, noise)

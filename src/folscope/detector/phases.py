@@ -10,7 +10,7 @@ import numpy as np
 from folscope.detector.early_change import EarlyChange, early_change_of
 from folscope.detector.locating import REACH, Located, located
 from folscope.detector.noise_model import Noise, noise_of
-from folscope.detector.points import Points, needs_step_zero, points_of, with_step_zero
+from folscope.detector.points import Points, TooFewPoints, needs_step_zero, points_of, with_step_zero
 from folscope.detector.sensitivity import Sensitivity, searched, sensitivity_of
 from folscope.detector.stretches import SMALLEST, Burst, Stretches
 
@@ -74,7 +74,7 @@ class Detection:
         if self._noise is None:
             return Sensitivity(*[float(self._least_change.max())] * 2)
         taken = [(math.log(transition.start), math.log(transition.end)) for transition in self.transitions]
-        return sensitivity_of(self._points, self._noise, taken, self._least_change)
+        return sensitivity_of(self._points, Stretches(self._points, self._noise), taken, self._least_change)
 
     @cached_property
     def early_change(self) -> EarlyChange | None:
@@ -87,6 +87,19 @@ class Detection:
             if early and abs(early.change) > self._least_change[0]:
                 return early
         return None
+
+
+def detection_of(
+    steps: Numbers, values: Numbers, errors: Numbers | None, least_change: float, with_sensitivity: bool = False
+) -> Detection | None:
+    """None for too few points. The sensitivity is computed at once on request, and otherwise on first use."""
+    try:
+        detection = Detection(steps, values, errors, least_change)
+    except TooFewPoints:
+        return None
+    if with_sensitivity:
+        _ = detection.sensitivity
+    return detection
 
 
 def transitions(steps: Numbers, values: Numbers, errors: Numbers | None = None) -> list[Transition]:

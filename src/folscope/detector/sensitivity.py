@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from folscope.detector.noise_model import Noise
 from folscope.detector.points import Points
 from folscope.detector.stretches import CLEAR, FASTER, SMALLEST, Stretches
 
@@ -14,6 +13,7 @@ _DURATION = 10 * WIDTH  # from its start to its end
 _PLACES = 24
 _LARGEST = 8  # times the curve's range, or the least change that counts
 _CANDIDATES = 32  # the shortest stretches around a place, which are tried as the fast one
+_LIKELIEST = slice(None, -10, -3)  # among those, some of the longest
 _APART = 0.7  # in log steps, from the middle of a transition that is already there
 # The noise is not estimated again for each planted step. With a step in the curve, its estimate tends to be larger.
 _MARGIN = 1.25
@@ -39,7 +39,7 @@ def places_for(points: Points, taken: list[Span]) -> np.ndarray:
     return places[:: max(1, len(places) // _PLACES)]
 
 
-def sensitivity_of(points: Points, noise: Noise, taken: list[Span], least_change: np.ndarray) -> Sensitivity:
+def sensitivity_of(points: Points, stretches: Stretches, taken: list[Span], least_change: np.ndarray) -> Sensitivity:
     """A step of each sign is planted in the curve's own data, at each place in turn.
 
     `least_change` is what a transition must move the curve by, at each point.
@@ -47,20 +47,34 @@ def sensitivity_of(points: Points, noise: Noise, taken: list[Span], least_change
     places = places_for(points, taken)
     if not len(places):
         return Sensitivity(np.inf, np.inf)
-    stretches = Stretches(points, noise)
-    to_stand_out = np.array([_to_stand_out(points, stretches, place, taken) for place in places])  # [place, sign]
 
     # Against the trend, a step must first make up for what the curve moves meanwhile.
     starts, ends = (np.interp(places + side * _DURATION / 2, points.x, points.y) for side in (-1, 1))
     against = np.outer(starts - ends, [1, -1]).clip(0)
     to_count = np.interp(places, points.x, least_change)[:, None] + against
 
-    sizes = _MARGIN * np.quantile(np.maximum(to_stand_out, to_count), 0.9, axis=0, method="higher")
+    # A few candidates bound each place's size from above. Only places that could decide the percentile get them all.
+    def needed(place: int, candidates: slice) -> np.ndarray:
+        return np.maximum(_to_stand_out(points, stretches, places[place], taken, candidates), to_count[place])
+
+    needs = np.array([needed(place, _LIKELIEST) for place in range(len(places))])  # [place, sign]
+    is_bound = needs > to_count
+    while len(deciding := np.flatnonzero((is_bound & (needs >= _percentile(needs))).any(1))):
+        needs[deciding] = [needed(place, slice(None)) for place in deciding]
+        is_bound[deciding] = False
+
+    sizes = _MARGIN * _percentile(needs)
     largest = _LARGEST * max(stretches.height, least_change.max())
     return Sensitivity(*np.where(sizes <= largest, sizes, np.inf).tolist())
 
 
-def _to_stand_out(points: Points, stretches: Stretches, place: float, taken: list[Span]) -> list[float]:
+def _percentile(needs: np.ndarray) -> np.ndarray:
+    return np.quantile(needs, 0.9, axis=0, method="higher")
+
+
+def _to_stand_out(
+    points: Points, stretches: Stretches, place: float, taken: list[Span], candidates: slice
+) -> list[float]:
     """The least rise and fall with which some stretch around `place` passes the tests of `Stretches.evidence`."""
     starts, ends = points.x[stretches.first], points.x[stretches.last]
     middles = np.array([(start + end) / 2 for start, end in taken])
@@ -68,7 +82,7 @@ def _to_stand_out(points: Points, stretches: Stretches, place: float, taken: lis
     free = starts >= middles[middles < place].max(initial=-np.inf)
     free &= ends <= middles[middles > place].min(initial=np.inf)
     around = np.flatnonzero(free & (starts < place) & (place < ends))
-    fast = around[np.argsort(stretches.span[around])[:_CANDIDATES]]
+    fast = around[np.argsort(stretches.span[around])[:_CANDIDATES][candidates]]
     span, errors = stretches.span[fast], stretches.error_between(fast)
     earlier, later = stretches.before(fast) & free, stretches.after(fast) & free
     unit = stretches.contrasts @ expit((points.x - place) / WIDTH)  # each stretch's slope for a step of 1

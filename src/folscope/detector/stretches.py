@@ -4,6 +4,7 @@ A stretch's slope is a weighted mean of the curve's speeds inside it. So if the 
 shape, no stretch is slower than both an earlier and a later one. A staircase needs such a stretch: its plateau.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,33 +33,41 @@ class Burst(NamedTuple):
     core: Stretch  # the part that is surely fastest
 
 
+@cache
+def _runs(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each run's first and last point, and [run, point]: whether it holds that point."""
+    lengths = np.unique(np.rint(np.geomspace(1, count - 1, 14)).astype(int))
+    runs = [
+        (first, first + length)
+        for length in lengths
+        for first in sorted({*range(0, count - length, max(1, length // 4)), count - length - 1})
+    ]
+    (first, last), places = np.array(runs).T, np.arange(count)
+    return first, last, (first[:, None] <= places) & (places <= last[:, None])
+
+
 class Stretches:
     """Runs of points of every length, overlapping, with their least-squares slopes."""
 
     def __init__(self, points: Points, noise: Noise) -> None:
         count = len(points.x)
-        lengths = np.unique(np.rint(np.geomspace(1, count - 1, 14)).astype(int))
-        runs = [
-            (first, first + length)
-            for length in lengths
-            for first in sorted({*range(0, count - length, max(1, length // 4)), count - length - 1})
-        ]
-        self.first, self.last = np.array(runs).T
+        self.first, self.last, is_within = _runs(count)
         self.span = points.x[self.last] - points.x[self.first]
         self.reaches_end = self.last >= count - _UNFINISHED_WITHIN
         self.height = np.ptp(points.y)
 
-        places = np.arange(count)
-        weights = ((self.first[:, None] <= places) & (places <= self.last[:, None])) / noise.scale**2
+        weights = is_within * noise.scale**-2
         centred = points.x - (weights @ points.x / weights.sum(1))[:, None]
-        self.contrasts = weights * centred / (weights * centred**2).sum(1, keepdims=True)  # [stretch, point]
+        self.contrasts = weights * centred  # [stretch, point]
+        self.contrasts /= np.vecdot(self.contrasts, centred)[:, None]
+        self._by_point = np.ascontiguousarray(self.contrasts.T)
         self.slope = self.contrasts @ points.y
         self._with_points = self.contrasts @ noise.covariance()  # [stretch, point]: their covariance
-        self.error = np.sqrt((self._with_points * self.contrasts).sum(1))
+        self.error = np.sqrt(np.vecdot(self._with_points, self.contrasts))
 
     def error_between(self, some: np.ndarray) -> np.ndarray:
         """[one of `some`, any stretch]: the standard error of the difference of their slopes."""
-        covariance = self._with_points[some] @ self.contrasts.T
+        covariance = self._with_points[some] @ self._by_point
         return np.sqrt((self.error[some, None] ** 2 + self.error**2 - 2 * covariance).clip(1e-300))
 
     def before(self, some: np.ndarray) -> np.ndarray:
@@ -72,16 +81,16 @@ class Stretches:
         """[fast stretch, any stretch]: by how many standard errors the one is faster, or 0 if that is not clear."""
         speed, errors = slope[fast, None], self.error_between(fast)
         excess = (speed - slope) / errors
-        moves = (speed * self.span[fast, None] >= SMALLEST * self.height) & (speed >= CLEAR * self.error[fast, None])
-        return np.where(moves & (excess >= CLEAR) & (speed - FASTER * slope >= errors), excess, 0)
+        return np.where((excess >= CLEAR) & (speed - FASTER * slope >= errors), excess, 0)
 
     def bursts(self, sign: int) -> list[Burst]:
         """The longest chain of slow and fast stretches in turn. Of equally long ones, the clearest."""
         slope = sign * self.slope
-        fast = np.flatnonzero(slope >= CLEAR * self.error)
+        fast = np.flatnonzero((slope >= CLEAR * self.error) & (slope * self.span >= SMALLEST * self.height))
         evidence = self.evidence(slope, fast)
-        with np.errstate(divide="ignore"):
-            clarity = np.log(evidence)
+        follows_slow = (self.before(fast) & (evidence > 0)).any(1)
+        fast, evidence = fast[follows_slow], evidence[follows_slow]
+        clarity = np.log(evidence, out=np.full(evidence.shape, -np.inf), where=evidence > 0)
         into_fast = np.where(self.before(fast), clarity, -np.inf)
         out_of_fast = np.where(self.after(fast), clarity, -np.inf)
 

@@ -1,6 +1,7 @@
 """Columns of a log as numbers, however a spreadsheet or a person wrote them."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +54,9 @@ def numbers_in(path: Path, name: str, cells: pd.Series) -> pd.Series | None:
     if pd.api.types.is_numeric_dtype(cells):
         return cells.astype(float) if len(cells) else None
     cells = cells.astype(str).str.strip()
+    with suppress(ValueError):  # most columns hold plain numbers only
+        if len(cells) and np.isfinite(values := cells.astype(float)).all():
+            return values
     cells = cells[~cells.str.lower().isin(_BLANKS)]
     values = _parsed(cells.str.replace(",", ".").str.replace("−", "-").str.removesuffix("%"))
     with_commas = cells[cells.str.contains(",", regex=False)]

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
 from folscope.analysis.history import History
-from folscope.analysis.seeds import by_seed, matched
 from folscope.detector.phases import Transition
 
 
@@ -50,6 +49,8 @@ def _sensitivity(curve: Curve) -> str:
 
 
 def across_seeds(runs: list[History]) -> Iterator[str]:
+    from folscope.analysis.seeds import by_seed, matched  # scipy.stats is slow to import
+
     arm = Arm("logs", runs)
     for name in dict.fromkeys(curve.name for run in runs for curve in run.analysed):
         if len(arm.curves(name)) > 1:
