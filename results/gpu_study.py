@@ -78,7 +78,7 @@ class Study:
         if self.check() and all(map(self.train, self.waiting())):
             print("Every run has finished.")
         else:
-            print(f"Out of time. The same command goes on. Runs left: {len(self.waiting())}.")
+            print(f"Out of time. Run again to resume. Runs left: {len(self.waiting())}.")
         print(f"Bring {self.out} home, and add it to the results with: make gpu-keep OUT={self.out}")
 
     def waiting(self) -> list[PlannedRun]:

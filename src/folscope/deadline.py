@@ -154,7 +154,7 @@ def _ring(_: int, frame: FrameType | None) -> None:
 
 def _say_how_far() -> None:
     if os.environ.get("RANK", "0") == "0":
-        say(f"Time is up. {_clock.progress} The same command goes on from there.")
+        say(f"Time is up. {_clock.progress} Run the command again to resume.")
 
 
 def _leave_now(code: int) -> None:

@@ -62,7 +62,7 @@ def test_the_page_follows_a_run_and_leaves_its_folder_alone(served):
     assert "step 6 of 6" in page and "Does it solve new problems?" in page
     problems = re.findall(r'<div class="logic">(&lt;i&gt;[ \d]+)<b>', page)
     assert len(problems) == 4
-    assert get(url, "/figures/accuracy.csv")[0] == 200
+    assert get(url, "/tables/scores.csv")[0] == 200
 
     tiny_task.run(folder)
     new_version(first)

@@ -120,7 +120,7 @@ def test_a_branchs_figures_show_its_parent_and_it_outlives_that(smoke, tmp_path)
         (5, ["--without", "corpus"], "nothing to train on"),
         (5, ["--without", "C1"], "trains on none of that"),
         (5, ["--without", "modus"], "is no rule, family or source"),
-        (5, ["--set", "model.width=64"], "cannot change midway"),
+        (5, ["--set", "model.width=64"], "cannot change this"),
         (5, ["--set", "train.rat=1"], 'Did you mean "train.rate"'),
         (5, ["--set", "corpus.mixture.C1=0.1"], "no examples"),
     ],
@@ -134,7 +134,7 @@ def test_a_parent_that_no_longer_replays_is_refused(corpus_folder, tmp_path):
     settings = {"probes.cheap": [], "probes.expensive": [], "train.rate": 0.05, "train.checkpoint_every": 100}
     run = run_config("smoke", tmp_path / "run", settings, corpus=corpus_folder, report=False)
     shutil.copy(run.path / "snapshots/00000030.safetensors", run.path / "snapshots/00000000.safetensors")
-    assert "does not come out as it was recorded" in branch(run.path, tmp_path / "new", 5, code=2).err
+    assert "does not reproduce" in branch(run.path, tmp_path / "new", 5, code=2).err
 
 
 def test_a_window_that_ends_before_the_branch_begins_is_refused(smoke, tmp_path):

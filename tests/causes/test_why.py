@@ -105,7 +105,7 @@ def test_it_states_its_cost_first_and_resumes_with_more_groups_even_on_slurm(
     assert (tmp_path / "trials" / min(traces)).read_text() == traces[min(traces)]
     assert "4 trials" in why(run, tmp_path, "--group", "MP", "--jobs", 1).err
     assert set(pd.read_csv(tmp_path / "tables/groups.csv").group) == {"random", "MP"}
-    assert "another question" in why(run, tmp_path, "--at", 0, code=2).err
+    assert "a different `why` analysis" in why(run, tmp_path, "--at", 0, code=2).err
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def test_a_damaged_checkpoint_falls_back_and_each_step_is_recorded_once(tmp_path
     run = shutil.copytree(smoke, tmp_path / "run")
     newest = max(run.glob("checkpoints/[0-9]*"))
     newest.write_bytes(newest.read_bytes()[:-8] + b"damaged!")
-    assert "Going on from step 20" in folscope("run", "smoke", "--no-report", "--out", run).err
+    assert "Resuming from step 20" in folscope("run", "smoke", "--no-report", "--out", run).err
     assert kills.differences(run, smoke) == []
 
 

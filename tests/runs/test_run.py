@@ -123,7 +123,7 @@ def test_training_reads_a_corpus_without_holding_it(tmp_path):
         ("held_out=MT", 'Did you mean "corpus.held_out"?'),
         ("train.steps=many", "train.steps = 'many'"),
         ("train.steps=true", "not true or false"),
-        ("model.heads=5", "does not divide"),
+        ("model.heads=5", "is not divisible"),
         ("corpus.held_out=Distt", 'Did you mean "Dist"?'),
         ("eval.folio=missing.jsonl", "missing.jsonl: no such file"),
         ("corpus.lexicon=missing", "missing: No such file"),

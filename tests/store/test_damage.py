@@ -111,7 +111,7 @@ def test_snapshots_that_were_all_deleted_are_not_made_again(whole, tmp_path):
     run = shutil.copytree(whole, tmp_path / "run")
     shutil.rmtree(run / "snapshots")
     for _ in range(2):
-        assert "Making it again" not in folscope("run", "smoke", "--no-report", *SETTINGS, "--out", run).err
+        assert "Rebuilding it" not in folscope("run", "smoke", "--no-report", *SETTINGS, "--out", run).err
 
 
 def test_corpus_build_mends_a_shard(whole, tmp_path):
@@ -148,7 +148,7 @@ def test_a_branch_gets_its_lost_source_and_tokenizer_back(whole, tmp_path):
     names = ["sources/nests/00000.tokens.npy", "tokenizer.json"]
     for name in names:
         DAMAGE["cut"](tmp_path / name)
-    assert folscope(*command).err.count("Making it again") == 2
+    assert folscope(*command).err.count("Rebuilding it") == 2
     assert all(sha256(tmp_path / name) == sha256(whole / name) for name in names)
 
 

@@ -102,7 +102,7 @@ def test_a_function_that_goes_through_its_kinds_one_after_another_is_refused():
             for _ in range(900):
                 yield Example(" ".join(random.choices("01234", k=length)), "0")
 
-    with pytest.raises(InputError, match="other problems later than at first"):
+    with pytest.raises(InputError, match="drifts in distribution"):
         _ = splits(in_turn).test
 
 
@@ -117,7 +117,7 @@ def test_the_seed_decides_the_problems():
         ([("1", "2")], "must yield folscope.Example objects, not tuple"),
         ([Example([1, 2], "3")], "prompt must be text"),
         ([Example("1", " ")], "is empty"),
-        ([Example("1", "2", tags={"size": 0.5})], "whole number or a text"),
+        ([Example("1", "2", tags={"size": 0.5})], "an integer or a string"),
         ([Example("1 <|answer|>", "2")], "cannot hold"),
         ([], "yields nothing"),
     ],

@@ -107,7 +107,9 @@ def target_of(curve: Curve, near: float | None) -> Target:
     if target := nearest(targets, near):
         return target
     if not targets:
-        raise InputError(f'The curve "{curve.name}" has no transition, and does not improve. There is nothing to time.')
+        raise InputError(
+            f'The curve "{curve.name}" has no transition, and does not improve. So there is no step to explain.'
+        )
     steps = ", ".join(f"{target.step:,.0f}" for target in targets)
     raise InputError(f'The curve "{curve.name}" has no transition near step {near:,.0f}. It moves at {steps}.')
 

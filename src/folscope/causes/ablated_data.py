@@ -80,7 +80,7 @@ class Data:
         for name, share in shares.items():
             if not isinstance(self.groups, RuleGroups):
                 raise InputError(
-                    "corpus.mixture is for the study's corpus. To reweigh a task's tags, set train.stages."
+                    "corpus.mixture is for the study's corpus. To reweight a task's tags, set train.stages."
                 )
             rules = self.groups.rules
             of_rule = rules == rule_named(name, {*self.groups.shares, *rules}, "corpus.mixture")

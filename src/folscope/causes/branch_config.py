@@ -60,7 +60,7 @@ def branch_request(
     stages = asked.get("train", {}).pop("stages", None)
     steps = validated(TrainConfig, {"steps": merged(table, asked)["train"].get("steps", 1000)}, _WHERE).steps
     if steps <= at:
-        raise InputError(f"--at {at}: the schedule ends at step {steps:,}. To train on, add --set train.steps=N.")
+        raise InputError(f"--at {at}: the schedule ends at step {steps:,}. To train longer, add --set train.steps=N.")
 
     curriculum = stretch_of(parent.trained.curriculum, 0, steps)
     if stages is not None:
@@ -72,7 +72,9 @@ def branch_request(
     if config.train.last_step < at:
         raise InputError(f"train.stop_at is {config.train.stop_at:,}, before the branching at step {at:,}.")
     if asked.get("train", {}).get("stop_at") and (config.train.stop_at or 0) > steps:
-        raise InputError(f"train.stop_at is beyond the schedule's end at step {steps:,}. To train on, set train.steps.")
+        raise InputError(
+            f"train.stop_at is beyond the schedule's end at step {steps:,}. To train longer, set train.steps."
+        )
     if config.train.last_step < steps and "stop_at" not in asked.get("train", {}):
         notes.append(
             f"The branch stops at step {config.train.last_step:,}, as its parent did. train.stop_at changes that."
@@ -98,7 +100,7 @@ def _refuse_fixed_keys(asked: Table, parent: RunFolder) -> None:
         if key not in _CHANGEABLE and not key.startswith(_CHANGEABLE_TABLES):
             validated(Config, config_files.nested(key, dotted(asked)[key]), _WHERE)  # which names a mistyped key
             raise InputError(
-                f"--set {key}: this cannot change midway. A branch can change the mixture, the rate and its "
+                f"--set {key}: a branch cannot change this. It can change the mixture, the learning rate and its "
                 "schedule, the end, the order of the data, and what is measured."
             )
     for name in asked.get("sources", {}):

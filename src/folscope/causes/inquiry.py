@@ -86,7 +86,7 @@ class Inquiry:
             failures = self._run_trials(jobs, slurm)
         if waiting := self.folder.waiting(self.info):
             raise InputError(
-                " ".join([f"{len(waiting)} trials did not end.", *failures[:1], "The same command goes on."])
+                " ".join([f"{len(waiting)} trials did not finish.", *failures[:1], "Run again to resume."])
             )
 
     def _world(self, on_slurm: bool) -> World:
@@ -146,5 +146,7 @@ def _earlier_info(folder: WhyFolder, question: Question) -> WhyInfo | None:
         return None
     info = folder.info()
     if changed := differences(info.question.model_dump(), question.model_dump()):
-        raise InputError(f"{folder.path}: holds another question: {'; '.join(changed[:3])}. Choose another folder.")
+        raise InputError(
+            f"{folder.path}: holds a different `why` analysis: {'; '.join(changed[:3])}. Choose another folder."
+        )
     return info

@@ -55,7 +55,7 @@ def show(
         print(f"\nHeld out: {', '.join(about['held_out']) or 'nothing'}")
         if "too_deep" in about:
             too_deep = ", ".join(f"{name} {count:,}" for name, count in about["too_deep"].items())
-            print(f"Schemas too deep to say in English: {too_deep or 'none'}")
+            print(f"Schemas too deeply nested for English: {too_deep or 'none'}")
         print(f"Test sets: {', '.join(sets)}, and {len(about['sets']) - len(sets)} of Dyck strings\n")
     for sample in samples(corpus, count, rule):
         print(f"{sample['rule']:7} {sample['text']}")

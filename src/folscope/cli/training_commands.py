@@ -124,7 +124,7 @@ def sweep(
     if outcome.report:
         print(outcome.report)
     if outcome.failures:
-        say(f"{len(outcome.failures)} of {outcome.runs} runs failed. The same command tries them again.")
+        say(f"{len(outcome.failures)} of {outcome.runs} runs failed. Run the command again to retry them.")
         raise Exit(1)
 
 

@@ -60,7 +60,7 @@ def inventory(
             tables.append(_distinct(make, f"{config.seed}/{rule}", wanted, seen, workers))
             if len(tables[-1]) < wanted:
                 raise InputError(
-                    f"corpus.{key}: {wanted:,} were asked for, but only {len(tables[-1]):,} distinct ones turned up. "
+                    f"corpus.{key}: {wanted:,} were asked for, but only {len(tables[-1]):,} distinct ones were found. "
                     "Ask for fewer, allow more complexity, or hold out fewer rules."
                 )
     trained = pa.concat_tables(tables)

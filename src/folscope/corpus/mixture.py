@@ -37,7 +37,7 @@ def mixture(config: CorpusConfig) -> Mixture:
     if twins:
         clashes = "; ".join(f"{name} contains {twin}" for name, twin in twins.items())
         raise InputError(
-            f"corpus.held_out: trained rules have a held-out skeleton: {clashes}. Hold out {', '.join(twins)} too."
+            f"corpus.held_out: trained rules have a held-out form: {clashes}. Hold out {', '.join(twins)} too."
         )
     return Mixture(rules, shares, held_out)
 

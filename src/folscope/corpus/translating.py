@@ -38,7 +38,7 @@ def sayable(mixture: Mixture, schemas: pa.Table) -> Mixture:
     left = set(schemas["rule"].take(rows_where(schemas, split=TRAIN, written=False)).to_pylist())
     shares = {rule: share for rule, share in mixture.shares.items() if rule in left}
     if not shares:
-        raise InputError("corpus.notation: every trained rule is too deep to say in English.")
+        raise InputError("corpus.notation: every trained rule is too deeply nested for English.")
     return replace(mixture, shares={rule: share / sum(shares.values()) for rule, share in shares.items()})
 
 

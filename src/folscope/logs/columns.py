@@ -37,7 +37,7 @@ def steps_in(path: Path, cells: pd.Series) -> pd.Series:
         dotted = cells[cells.str.fullmatch(_DOTTED_THOUSANDS)]
         if len(dotted) and not cells.str.endswith(".000").all() and not cells.str.match(r"0[.]").any():
             raise InputError(
-                f'{path}:{dotted.index[0]}: is the step "{dotted.iloc[0]}" in thousands? Save steps without marks.'
+                f'{path}:{dotted.index[0]}: is the step "{dotted.iloc[0]}" in thousands? Save steps without separators.'
             )
         plain = cells.mask(cells.str.fullmatch(_THOUSANDS), cells.str.replace("[^0-9-]", "", regex=True))
         steps = _parsed(plain.str.replace(",", "."))

@@ -75,7 +75,7 @@ def logs_in(path: Path, table: pd.DataFrame, step_column: str | None, keep_clock
             settings={
                 name: str(table.at[rows.index[0], name]) for name in _named(table, _SETTING_COLUMNS) if name in runs
             },
-            account=[*account, f"Left out as clocks: {listed(clocks)}."] if clocks else list(account),
+            account=[*account, f"Left out as timings or totals: {listed(clocks)}."] if clocks else list(account),
             faults=list(faults),
         )
         logs.append(log)

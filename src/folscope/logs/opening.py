@@ -116,7 +116,7 @@ def _settled(path: Path, logs: list[Log]) -> list[Log]:
         log.settings |= grouping.lightning_settings(Path(log.source))
     faults = [fault for log in logs for fault in log.faults]
     if not any(log.curves for log in logs):
-        raise faults[0] if faults else InputError(f"{path}: there are no curves in it, only counters and clocks.")
+        raise faults[0] if faults else InputError(f"{path}: there are no curves in it, only step counters and timings.")
     for log in logs:
         if not log.curves:
             say(f"{log.source} is left out. {log.faults[0] if log.faults else 'It has no curves.'}")

@@ -52,7 +52,7 @@ def read_text(path: Path, step_column: str | None) -> Log:
             else InputError(f"{path}: no curve. {_unused_lines(path, wordings, [])} {_ADVICE}")
         )
     if clocks:
-        log.account.append(f"Left out as clocks: {listed(sorted({key.name for key in clocks}))}.")
+        log.account.append(f"Left out as timings or totals: {listed(sorted({key.name for key in clocks}))}.")
     if ratios := sorted({key.name for key in recurring if key.is_ratio}):
         log.account.append(f"Left out as pairs of numbers, like 45/50: {listed(ratios)}.")
     log.account.append(_unused_lines(path, wordings, [*used, counters.headings]))

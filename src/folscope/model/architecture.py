@@ -37,7 +37,7 @@ class ModelConfig(Section):
     @model_validator(mode="after")
     def _heads_fit(self) -> Self:
         if self.width % self.heads:
-            raise ValueError(f"width {self.width} does not divide among {self.heads} heads.")
+            raise ValueError(f"width {self.width} is not divisible by {self.heads} heads.")
         if self.positions == "rotary" and self.head_width % 2:
             raise ValueError("rotary positions need an even width for each head.")
         return self

@@ -38,13 +38,13 @@ def making_again(folder: RunFolder) -> Iterator[list[Path]]:
     yield lost
     gone = [path for path in lost if not path.exists()]
     for path in gone[:_NAMED]:
-        say(f"Warning: {path} could not be made again, and the work goes on without it.")
+        say(f"Warning: {path} could not be rebuilt. Continuing without it.")
     folder.remove(gone)
 
 
 def _announce(lost: list[Path]) -> None:
     for path in lost[:_NAMED]:
-        say(f"{path}: missing or cut short. Making it again.")
+        say(f"{path}: missing or cut short. Rebuilding it.")
 
 
 def repair_inputs(folder: RunFolder, config: Config, corpus: Corpus) -> None:
@@ -56,7 +56,7 @@ def repair_inputs(folder: RunFolder, config: Config, corpus: Corpus) -> None:
         if parent and name in parent.trained.sources:
             shutil.copytree(parent.source(name).folder, path, dirs_exist_ok=True)
         elif (lineage and not parent) or store_source(name, config, corpus, tokens, folder.path) != tokens:
-            raise InputError(f"{path}: it no longer comes out as it was. Restore it from a copy.")
+            raise InputError(f"{path}: the rebuilt file differs from the original. Restore it from a copy.")
     if lost:
         store_tokenizer(folder, corpus)
 

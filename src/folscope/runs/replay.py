@@ -79,7 +79,7 @@ def replay(
                 difference = abs(state.measured["loss"] - recorded[state.step])
                 if difference > _ROUNDING and state.step == start.step + 1:
                     raise InputError(
-                        f"{run.path}: step {state.step:,} does not come out as it was recorded: its loss is off by "
+                        f"{run.path}: step {state.step:,} does not reproduce: its loss is off by "
                         f"{difference:.2g} nats. The run's weights or sources have changed."
                     )
                 worst = max(worst, difference)

@@ -99,7 +99,7 @@ def train_in(
         folder.trained.step = state.step
         world.from_first(folder.save_info)
     if state.step < config.train.last_step:
-        message = f"Saved at step {state.step:,}. The same command goes on from there."
+        message = f"Saved at step {state.step:,}. Run the command again to resume."
         raise Stopped(message, signals[0] if signals else signal.SIGTERM)
 
 
@@ -121,7 +121,7 @@ def _note(writer: RecordWriter | None, state: TrainState) -> None:
         writer.note(state)
     except InputError as error:
         writer.save(state)
-        kept = f"Training is saved at step {state.step:,}, and the same command goes on from there."
+        kept = f"Training is saved at step {state.step:,}, and running the command again resumes it."
         raise InputError(f"{error} {kept}") from error.__cause__
 
 

@@ -197,6 +197,6 @@ def _require_distinct_weights(info: Scored, models: Revisions) -> None:
         steps_by_checksum[checksum].append(f"{step:,}")
     if twins := [" and ".join(steps) for steps in steps_by_checksum.values() if len(steps) > 1]:
         raise InputError(
-            f"{models.name}: steps {'; '.join(twins)} have identical weights, so a curve through them would be false. "
+            f"{models.name}: steps {'; '.join(twins)} have identical weights, so a curve through them would mislead. "
             "Name only the revision that the weights belong to, in a folder that holds none of the others."
         )

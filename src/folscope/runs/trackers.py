@@ -57,7 +57,7 @@ class RecordFeed:
 
     def _call(self, callback: Callback, step: int, values: dict[str, float]) -> None:
         """A tracker that fails must cost no training."""
-        advice = "Training goes on without it. Run again to send it every record."
+        advice = "Training continues without it. Run again to send it every record."
         try:
             with extensions.blamed(f"The callback failed at step {step:,}", advice):
                 callback(step, dict(values))

@@ -26,7 +26,7 @@ FORMULAS = f"{SHARDS}/formulas"
 class Corpus:
     def __init__(self, folder: Path) -> None:
         if (folder / RECIPE).exists() and not (folder / MANIFEST).exists():
-            raise InputError(f"{folder}: has no {MANIFEST}, so its build has not finished. The same command goes on.")
+            raise InputError(f"{folder}: has no {MANIFEST}, so its build has not finished. Run it again to resume.")
         self.folder = folder
         self.manifest: dict[str, Any] = read_marker(folder / MANIFEST, "corpus", CORPUS_FORMAT)
 

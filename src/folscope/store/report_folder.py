@@ -57,7 +57,7 @@ class ReportFolder:
             if os.path.lexists(self.path / name):
                 raise InputError(
                     f"{self.path / name}: the report needs this name, and has no record of writing the file. "
-                    "Move it, and give the command again."
+                    "Move it, and run the command again."
                 )
         self._written.update(names)
         if new:

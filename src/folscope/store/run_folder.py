@@ -29,7 +29,7 @@ class RunFolder:
     def __init__(self, path: Path, info: RunInfo | None = None) -> None:
         stored = info or read_run_info(path / RUN)
         if isinstance(stored, Begun):
-            raise InputError(f"{path}: nothing has been trained here yet. The command that began it goes on.")
+            raise InputError(f"{path}: nothing has been trained here yet. Run its command again to resume.")
         self.path = path
         self.info: RunInfo = stored
         self.checkpoints = path / "checkpoints"
@@ -108,7 +108,9 @@ class RunFolder:
             if path.parent.relative_to(self.path).match(folders) and not path.exists()
         ]
         if lost := next((path for path in missing if path.parent.exists()), None):
-            raise InputError(f"{lost}: the file is missing. {MADE_AGAIN} To do without, delete its whole folder.")
+            raise InputError(
+                f"{lost}: the file is missing. {MADE_AGAIN} To continue without it, delete its whole folder."
+            )
         for folder in dict.fromkeys(path.parent for path in missing):
             say(f"Warning: {folder} has been deleted.")
 

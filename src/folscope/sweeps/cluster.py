@@ -65,7 +65,7 @@ class SlurmExecutor:
         finally:
             if self.running:
                 numbers = " ".join(sorted(self.submitted[name] for name in self.running))
-                say(f"Slurm's jobs go on. To stop them: scancel {numbers}")
+                say(f"The Slurm jobs keep running. To stop them: scancel {numbers}")
 
     def has_room(self) -> bool:
         return True

@@ -99,7 +99,7 @@ def _repair(recipe: CorpusRecipe, corpus: Corpus) -> None:
         damaged.append(DESCRIPTIONS)
     if not damaged:
         return
-    say(f"{folder / damaged[0]}: missing or damaged. Making it again.")
+    say(f"{folder / damaged[0]}: missing or damaged. Rebuilding it.")
     spare = folder / ".mending.partial"
     shutil.rmtree(spare, ignore_errors=True)
     try:
@@ -110,7 +110,7 @@ def _repair(recipe: CorpusRecipe, corpus: Corpus) -> None:
         _written(recipe, spare)
         for name in damaged:
             if name in checksums and not ((spare / name).exists() and sha256(spare / name) == checksums[name]):
-                raise InputError(f"{folder / name}: this version of folscope makes other bytes for it. {_ELSEWHERE}")
+                raise InputError(f"{folder / name}: this version of folscope builds it differently. {_ELSEWHERE}")
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (spare / name).replace(folder / name)
     finally:

@@ -73,7 +73,7 @@ class English(Formulas):
     def mixture_and_lengths(self, mixture: Mixture, filler: Filler, seed: int) -> tuple[Mixture, np.ndarray]:
         rules = translating.sayable(mixture, filler.schemas)
         counts = ", ".join(f"{rule} {count:,}" for rule, count in translating.too_deep_counts(filler.schemas).items())
-        say(f"Schemas left out as too deep to say in English: {counts or 'none'}.")
+        say(f"Schemas too deeply nested for English, and left out: {counts or 'none'}.")
         return rules, translating.english_lengths(filler, list(rules.shares), seed)
 
     def tokens(self, filler: Filler, draw: Draw, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:

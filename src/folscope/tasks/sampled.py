@@ -212,7 +212,7 @@ class _ShardWriter:
         kinds, columns = list(map(dict, self._kinds)), {}
         for name in dict.fromkeys(name for kind in kinds for name in kind):
             if len({type(kind[name]) for kind in kinds if name in kind}) > 1:
-                raise InputError(f'The tag "{name}" is a number in some examples and a text in others. Choose one.')
+                raise InputError(f'The tag "{name}" is a number in some examples and a string in others. Choose one.')
             columns[name] = [kind.get(name) for kind in kinds]
         with atomic(self.folder / SCHEMAS) as partial:
             pq.write_table(pa.table(columns), partial)

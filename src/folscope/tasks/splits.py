@@ -70,7 +70,7 @@ def _spelt(form: object) -> str:
         return "{" + ", ".join(sorted(map(_spelt, form))) + "}"
     if isinstance(form, tuple | list):
         return "(" + ", ".join(map(_spelt, form)) + ")"
-    raise InputError(f"a form is made of texts, whole numbers, tuples, sets and dicts, not {type(form).__name__}")
+    raise InputError(f"a form is made of strings, integers, tuples, sets and dicts, not {type(form).__name__}")
 
 
 def key_of(problem: Example) -> int:
@@ -170,8 +170,8 @@ class Splits:
                 block += islice(problems, _LONGEST_LISTING - _BLOCK)
             if block is not first and _have_drifted(first, block):
                 raise InputError(
-                    f'The task "{self.task.name}" yields other problems later than at first, so its tests would not '
-                    f"stand for it. Draw each one's kind at random, or end after {_BLOCK:,} examples."
+                    f'The task "{self.task.name}" drifts in distribution, so its test set would not be '
+                    f"representative. Sample problems independently, or end after {_BLOCK:,} examples."
                 )
             shuffler.shuffle(block)
             yield from block
@@ -209,7 +209,7 @@ def _well_formed(example: object) -> Example:
         if not isinstance(name, str) or not name.replace("-", "_").isidentifier() or name == "task":
             raise InputError(f'a tag cannot be named {name!r}: use letters, digits and _, and not "task"')
         if not isinstance(value, str | Integral | np.bool_):
-            raise InputError(f'the tag "{name}" must be a whole number or a text, not {value!r}')
+            raise InputError(f'the tag "{name}" must be an integer or a string, not {value!r}')
         tags[name] = str(value) if isinstance(value, str | bool | np.bool_) else int(value)
     _spelt(example.form)
     steps = tuple(map(_well_formed, example.steps))

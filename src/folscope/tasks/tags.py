@@ -23,7 +23,7 @@ def wanted_values(given: Any) -> tuple[int, int] | tuple[str, ...]:
     if values and all(isinstance(value, str | bool) for value in values):
         return tuple(map(str, values))
     if len(values) not in (1, 2) or not all(isinstance(value, int) for value in values) or values[0] > values[-1]:
-        raise ValueError("expected a range of whole numbers with the lowest first, as in [1, 4], or a list of texts.")
+        raise ValueError("expected an integer range with the lowest first, as in [1, 4], or a list of strings.")
     return values[0], values[-1]
 
 

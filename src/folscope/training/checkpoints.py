@@ -56,7 +56,7 @@ def latest(folder: Path) -> Path | None:
     for place, path in enumerate(paths):
         if _is_whole(path):
             for damaged in paths[:place]:
-                say(f"{damaged}: damaged. Going on from step {step_of(path):,}.")
+                say(f"{damaged}: damaged. Resuming from step {step_of(path):,}.")
                 damaged.unlink()
             return path
     if paths and step_of(paths[-1]) > 0:

@@ -144,7 +144,7 @@ class _Backward:
                 summed += loss.detach()
         except torch.OutOfMemoryError:
             raise InputError(
-                f"The GPU ran out of memory at {self.rows_at_once} rows at once. Go on from the last checkpoint "
+                f"The GPU ran out of memory at {self.rows_at_once} rows at once. Resume from the last checkpoint "
                 f"with --set train.micro_batch={max(1, self.rows_at_once // 2)}, which keeps the batch as it is."
             ) from None
         return summed

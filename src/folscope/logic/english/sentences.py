@@ -50,7 +50,7 @@ def read_sentence(words: tuple[str, ...]) -> tuple[str | None, _Reading]:
         place = reader.furthest
         found = f'"{words[place][:50]}"' if place < len(reader.words) else "the end of the sentence"
         hint = next((f". {hint}" for word, hint in _HINTS.items() if word in reader.lower), "")
-        raise Malformed(f"no wording of folscope's English goes on with {found}{hint}", place)
+        raise Malformed(f"no wording of folscope's English continues with {found}{hint}", place)
     best = [(link, reading) for link, reading in whole if not reading.is_guess] or whole
     if len({reading.meaning for _, reading in best}) > 1:
         raise Malformed('the sentence has two readings. Part its verbs, as in "anyone who rents also pays"', 0)
