@@ -60,6 +60,30 @@ run.measure(gradient_norm)
 run.plot("gradient_norm/norm/layer 0", "gradient_norm/norm/layer 1")
 
 # %% [markdown]
+# ## Look inside
+#
+# A task gives labels and corrupted problems, so this model trains briefly on `prove`. Here is a linear probe for the
+# connective that the next step expands, by layer and with its controls.
+
+# %%
+small = {"task": "prove", "model.context": 192, "problems.tests": 20, "train.snapshots": 1, "probes.cheap_points": 0}
+prover = folscope.run("smoke", "runs/tour-prove", small, report=False)
+prover.measure("linear").plot("prove/connective to expand/decoded")
+
+# %% [markdown]
+# Patching: which parts restore the answer, once the main connective has been exchanged for another?
+
+# %%
+table, heat_map = prover.patch(16)
+heat_map  # noqa: B018
+
+# %% [markdown]
+# The local learning coefficient over training. It is calibrated only where the two step sizes agree.
+
+# %%
+run.measure("llc", steps=run.steps[::14]).plot("llc/estimate")
+
+# %% [markdown]
 # ## See it in the report
 #
 # The page now has the figure "The probe gradient_norm", and any transition in it.

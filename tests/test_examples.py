@@ -40,7 +40,7 @@ def test_the_tour_runs_as_a_notebook_and_its_probe_reaches_the_report(tmp_path):
     notebook = jupytext.read(EXAMPLES / "tour.py")
     nbclient.execute(notebook, cwd=tmp_path, kernel_name="python3")
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert sum("image/png" in output.get("data", {}) for output in outputs) == 3
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 6
     assert "The probe gradient_norm" in (tmp_path / "runs/tour/report.html").read_text("utf-8")
     drawn = pd.read_csv(tmp_path / "runs/tour/figures/probe-gradient_norm.csv")
     assert (drawn.groupby("line").size()[["layer 0", "layer 1"]] == 15).all() and (drawn.value > 0).all()

@@ -6,12 +6,14 @@ from .api.watching import watch
 from .detector.phases import transitions
 from .errors import InputError, Untestable
 from .probes.interface import probe
+from .probes.learning_coefficient import SGLD
 from .probes.subject import Subject
 from .store.declarations import Metric
 from .store.records import Record
 from .tasks.definition import Example, task
 
 __all__ = [
+    "SGLD",
     "Curve",
     "Example",
     "Experiment",

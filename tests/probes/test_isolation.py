@@ -20,7 +20,7 @@ def no_garbage_collector():
     gc.enable()
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", sorted(BUILT_IN.keys() - {"linear", "llc", "hessian"}))  # those need a task, or are slow
 def test_a_probes_copy_of_the_model_is_freed_at_once(name, small_laptop, no_garbage_collector):
     """A copy of the study's model takes 500 MB, and the collector comes by too seldom to be waited for."""
     run = RunFolder(small_laptop)
@@ -31,6 +31,7 @@ def test_a_probes_copy_of_the_model_is_freed_at_once(name, small_laptop, no_garb
         weights.extend(weakref.ref(weight) for weight in given.model.parameters())
         return BUILT_IN[name].measure(given)
 
+    subject.material.final_step = 20
     measured(measure, subject)
     assert weights
     assert not [weight for weight in weights if weight() is not None]

@@ -75,6 +75,7 @@ def _parts(where: Where) -> pd.DataFrame:
             for measure, scores in part.attention.items()
             for when, score in zip(("before", "after"), scores, strict=True)
         }
+        | ({} if part.carries is None else {"carries": ", ".join(part.carries)})
         for part in where.parts
     ]
     return pd.DataFrame(rows).sort_values("lost_when_put_back", ascending=False, ignore_index=True)

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 from tokenizers import Tokenizer
@@ -23,6 +24,7 @@ from folscope.store.corpus_folder import TOKENIZER
 from folscope.store.run_folder import RunFolder, has_begun_training
 from folscope.store.run_info import Trained
 from folscope.store.sweep_folder import LawChoice, read_sweep_info
+from folscope.tasks.definition import Example
 from folscope.text.tokenizer import Codec
 
 if TYPE_CHECKING:
@@ -32,10 +34,19 @@ if TYPE_CHECKING:
 
     from folscope.analysis.explanations import Explanation
     from folscope.analysis.laws import Law
+    from folscope.model.hooks import Hook
+    from folscope.probes.subject import Subject
     from folscope.runs.asking import Answer
     from folscope.runs.proving import Proof
 
 Code = str | Callable[..., Any]  # a function, or "FILE.py:function"
+
+
+class Patching(NamedTuple):
+    """What `Run.patch` found: a row for each part of the model and each position, and their heat map."""
+
+    table: pd.DataFrame
+    figure: "Figure"
 
 
 class _Results:
@@ -132,13 +143,16 @@ class Run(_Results):
             raise InputError(f'The curve "{name}" has too few points: the detector needs {FEWEST_POINTS} after step 0.')
         return transitions
 
-    def measure(self, *probes: Code, steps: Iterable[float] = ()) -> "Run":
-        """Apply probes to the snapshots, by default all, and add their records to this run's. Returns the run."""
+    def measure(self, *probes: Code, steps: Iterable[float] = (), task: Code | Sequence[Code] = ()) -> "Run":
+        """Apply probes to the snapshots, by default all, and add their records to this run's. Returns the run.
+
+        A task of yours must be given again as `task`, if a probe needs its labels or its judge.
+        """
         from folscope.runs.score import measure_in_place
 
         if not probes:
             raise InputError("Give at least one probe to measure.")
-        measure_in_place(self._folder, probes, [_step(step, "steps") for step in steps])
+        measure_in_place(self._folder, probes, [_step(step, "steps") for step in steps], tasks=_tasks(task))
         return self
 
     def model(self, step: int | None = None) -> "nn.Module":
@@ -170,16 +184,46 @@ class Run(_Results):
         return torch.cat(list(self.activations([text], ["blocks.0.hook_resid_pre", *names], step).values()))
 
     def activations(
-        self, texts: Sequence[str], names: str | Sequence[str], step: int | None = None
+        self,
+        texts: Sequence[str],
+        names: str | Sequence[str],
+        step: int | None = None,
+        hooks: "Mapping[str, Hook] | None" = None,
     ) -> "dict[str, Tensor]":
         """By TransformerLens's names, such as "blocks.0.hook_resid_post". Each is [text, position, …], and a pattern
-        is [text, head, query, key]. Position 0 is end-of-text, and shorter texts are padded on the right with it."""
-        import torch
+        is [text, head, query, key]. Position 0 is end-of-text, and shorter texts are padded on the right with it.
 
+        `hooks` has functions by the same names. Each gets that activation, and returns its replacement or None.
+        """
+        return self._subject(step).activations(texts, names, hooks)
+
+    def logits(
+        self, texts: Sequence[str], step: int | None = None, hooks: "Mapping[str, Hook] | None" = None
+    ) -> "Tensor":
+        """[text, position, vocabulary], with positions and `hooks` as in `activations`."""
+        return self._subject(step).logits(texts, hooks)
+
+    def _subject(self, step: int | None) -> "Subject":
         from folscope.probes.subject import ProbeInputs, Subject
 
-        with torch.no_grad():
-            return Subject(self.model(step), step or 0, ProbeInputs(self._codec)).activations(texts, names)
+        return Subject(self.model(step).requires_grad_(False), step or 0, ProbeInputs(self._codec))
+
+    def patch(
+        self, pairs: int | Sequence[tuple[Example, Example]] = 64, step: int | None = None, task: Code | None = None
+    ) -> Patching:
+        """Activation patching from clean prompts into corrupted ones, for each layer, head and position.
+
+        `pairs` is a list of (clean, corrupted) examples, or the most that `task` is to make from its test problems.
+        By default that is the run's first task. One of yours must be given as its function.
+        """
+        from folscope.probes.patching import patch
+        from folscope.report.patching_map import patching_map
+        from folscope.tasks.inspection import corrupted_pairs
+
+        if not isinstance(pairs, Iterable):
+            pairs = list(islice(corrupted_pairs(self._folder.corpus(), task), max(0, pairs)))
+        table = patch(self._subject(step).model, self._codec, list(pairs))
+        return Patching(table, patching_map(table))
 
     def ask(self, question: str, step: int | None = None) -> "Answer":
         """The model's conclusion from some premises, such as "∀x Bird(x) ⊨", with the prover's verdict on it."""
@@ -317,6 +361,10 @@ def _names(given: str | Curve | Iterable[str | Curve]) -> list[str]:
     if isinstance(given, str) or not isinstance(given, Iterable):
         return [_name(given)]
     return [_name(one) for one in given]
+
+
+def _tasks(given: Code | Sequence[Code]) -> list[Code]:
+    return [given] if isinstance(given, str) or callable(given) else list(given)
 
 
 def _step(given: float, argument: str) -> int:

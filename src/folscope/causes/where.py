@@ -9,8 +9,9 @@ from torch import Tensor
 from folscope.causes.curve_probe import CurveProbe
 from folscope.model.architecture import Architecture
 from folscope.model.gpt import GPT, with_weights
-from folscope.probes import circuits
+from folscope.probes import circuits, linear
 from folscope.probes.heads import OurHeads, silencing
+from folscope.probes.subject import Subject
 from folscope.progress import track
 from folscope.store.why_folder import Part, Question, Where
 
@@ -45,6 +46,7 @@ def where_it_changed(curve_probe: CurveProbe, before: GPT, after: GPT, question:
         return curve_probe(after, question.after, silencing(OurHeads(after), [layer * after.config.heads + head]))
 
     parts = []
+    carried = _labels_by_head(Subject(after, question.after, curve_probe.whole_material))
     all_weights = list(_weights_of_parts(after.config))
     for layer, head, places in track(all_weights, "Heads and MLPs", len(all_weights)):
         old, new = (torch.cat([own[name][at].flatten() for name, at in places.items()]) for own in (earlier, later))
@@ -59,9 +61,23 @@ def where_it_changed(curve_probe: CurveProbe, before: GPT, after: GPT, question:
             knocked_out=value_without(layer, head),
             put_back=value_with({name: (place, earlier[name][place]) for name, place in places.items()}),
             attention=scores,
+            carries=carried[layer * after.config.heads + head] if carried and head is not None else None,
         )
         parts.append(part)
     return Where(before=curve_probe(before, question.before), after=curve_probe(after, question.after), parts=parts)
+
+
+def _labels_by_head(subject: Subject) -> list[dict[str, tuple[float, float]]]:
+    """The labels for which a linear probe on each head's output is evidence. Empty if the tasks give no labels."""
+    if not linear.labels_of(subject.material):
+        return []
+    names = [f"blocks.{layer}.attn.hook_z" for layer in range(subject.heads.layers)]
+    by_head: list[dict[str, tuple[float, float]]] = [{} for _ in range(subject.heads.layers * subject.heads.heads)]
+    for decoding in linear.decodings(subject, names):
+        for labels, score in zip(by_head, decoding.scores, strict=True):
+            if decoding.is_evidence(score):
+                labels[decoding.label.name] = (score.value, max(decoding.controls.values()).value)
+    return by_head
 
 
 def _weights_of_parts(config: Architecture) -> Iterator[_Weights]:

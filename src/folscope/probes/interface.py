@@ -26,9 +26,11 @@ class Probe:
     details: tuple[str, ...] = ()  # the kinds of table that it keeps beside its records
     family: str | None = None  # of test sets that a corpus has only on request, through the key eval.FAMILY
     reads_heads: bool = False
+    reads_labels: bool = False
+    plain: bool = False  # whether it needs the plain model in float32, as every user's probe gets
     gradients: bool = False
     skips_step_0: bool = False  # in training, where it would cost most and say nothing
-    code: str | None = None  # the hash of a user's definition
+    code: str | None = None  # the hash of a user's definition, or of the user's labels that it reads
 
 
 def probe(

@@ -35,20 +35,20 @@ def measured(
     measure: Measure,
     subject: Subject,
     gradients: bool = False,
-    is_users: bool = False,
+    plain: bool = False,
     hooks: Mapping[str, Hook] | None = None,
 ) -> list[Any]:
     """On a copy of the model, with any `hooks` and without dropout. Gradients are off unless they are asked for.
 
-    A model of `transformers` is not being trained, and may be large, so only a user's probe gets a copy of it.
+    A model of `transformers` is not being trained, and may be large, so only a `plain` probe gets a copy of it.
     """
     model = subject.model
     if isinstance(model, GPT):
         model = with_weights(model.config, {name: weight.clone() for name, weight in model.state_dict().items()})
-        model = model if is_users else accelerated(model)
-    elif is_users:
+        model = model if plain else accelerated(model)
+    elif plain:
         model = copy.deepcopy(model)
-    precision = torch.autocast("cpu", torch.bfloat16, enabled=subject.material.cpu_bf16 and not is_users)
+    precision = torch.autocast("cpu", torch.bfloat16, enabled=subject.material.cpu_bf16 and not plain)
     intervention = hooked(model, hooks) if hooks else nullcontext()
     with _restoring(subject.predictor.device), torch.set_grad_enabled(gradients), precision, intervention:
         return list(measure(replace(subject, model=model)))

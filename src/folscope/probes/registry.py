@@ -1,14 +1,32 @@
 """The probes by name, and a user's own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from folscope.config import extensions
 from folscope.config.sections import suggestion
 from folscope.errors import InputError
-from folscope.probes import accuracy, circuits, dyck_loss, knockout, loss, nesting, pairs, roles, samples
+from folscope.probes import (
+    accuracy,
+    circuits,
+    cka,
+    dyck_loss,
+    effective_rank,
+    hessian,
+    knockout,
+    learning_coefficient,
+    linear,
+    loss,
+    nesting,
+    pairs,
+    roles,
+    samples,
+)
 from folscope.probes.interface import OPTIONS, Probe
+from folscope.store.corpus_folder import Corpus
 from folscope.store.retired_probes import refuse_retired
+from folscope.tasks.inspection import required_tasks
 
 BUILT_IN = {
     probe.name: probe
@@ -24,6 +42,11 @@ BUILT_IN = {
         circuits.PROBE,
         knockout.PROBE,
         samples.PROBE,
+        linear.PROBE,
+        learning_coefficient.PROBE,
+        hessian.PROBE,
+        effective_rank.PROBE,
+        cka.PROBE,
     ]
 }
 # A user's probe may be named after a later built-in one, but not after these.
@@ -41,6 +64,14 @@ def find(reference: Any) -> Probe:
     if user.name in FIRST_RELEASED or not user.name.isidentifier():
         raise InputError(f'A probe is named after its function, and "{user.name}" is taken or not a name. Rename it.')
     return Probe(user.name, user.function, code=user.code, **getattr(user.function, OPTIONS, {}))
+
+
+def for_tasks(probe: Probe, corpus: Corpus | None, references: Sequence[Any]) -> Probe:
+    """A probe that reads a user's labels counts as the user's, so that its curves start again when they are edited."""
+    users_labels = (
+        [task.labels for task in required_tasks(corpus, references) if task.code] if probe.reads_labels else []
+    )
+    return replace(probe, code=extensions.definition_hash(users_labels)) if users_labels else probe
 
 
 def distinct(probes: Iterable[Probe]) -> list[Probe]:

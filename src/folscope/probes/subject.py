@@ -1,18 +1,20 @@
 """What a probe is given: one model at one step, and the material that stays the same for the whole run."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from tokenizers import Tokenizer
+from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from folscope.config.sections import suggestion
 from folscope.errors import InputError
-from folscope.model import hooks
+from folscope.model.gpt import GPT
+from folscope.model.hooks import Hook, activations, hooked
 from folscope.probes.heads import Heads, OurHeads, heads_of
 from folscope.probes.predictors import Predictor, predictor_of
 from folscope.probes.scoring import Scorer
@@ -28,6 +30,14 @@ from folscope.text.tokenizer import Codec
 T = TypeVar("T")
 
 
+class Batch(NamedTuple):
+    """Training rows, each [row, time]. A target that training does not score is negative."""
+
+    inputs: torch.Tensor
+    targets: torch.Tensor
+    places: torch.Tensor | None  # of each input in its own example, if examples do not see each other
+
+
 @dataclass
 class ProbeInputs:
     """`training` has the streams that the model trained on, where they are known."""
@@ -40,6 +50,9 @@ class ProbeInputs:
     cpu_bf16: bool = False  # whether the built-in probes run the model in bf16, where it is on a CPU
     final_step: int = 0  # of the run's plan. Details that cost much, such as counter-examples, are found only there
     make_exam: Callable[[], Exam] | None = None  # by default the corpus's, with no set `seen`
+    make_batches: Callable[[], Any] | None = None  # the run's training data, by step
+    final_model: Callable[[], GPT | None] = lambda: None  # that of `final_step`, once training has come so far
+    tasks: Sequence[Any] = ()  # those that the user has named, whose code may be run
     _kept: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
@@ -112,15 +125,49 @@ class Subject:
         """The examples of a test set: by default `test` for a task, and `validation` for the study's corpus."""
         return [example.text for example in self.material.examples(test_set or self.material.main_set)]
 
-    def activations(self, texts: Sequence[str], names: str | Sequence[str]) -> dict[str, torch.Tensor]:
+    def activations(
+        self, texts: Sequence[str], names: str | Sequence[str], hooks: Mapping[str, Hook] | None = None
+    ) -> dict[str, torch.Tensor]:
         """By TransformerLens's names, such as "blocks.0.hook_resid_post". Each is [text, position, …], and a pattern
-        is [text, head, query, key]. Position 0 is end-of-text, and shorter texts are padded on the right with it."""
+        is [text, head, query, key]. Position 0 is end-of-text, and shorter texts are padded on the right with it.
+
+        `hooks` has functions by the same names. Each gets that activation, and returns its replacement or None.
+        """
+        model, ids = self._named_model_and_ids(texts)
+        with hooked(model, hooks or {}):
+            return activations(model, ids, [names] if isinstance(names, str) else names)
+
+    def logits(self, texts: Sequence[str], hooks: Mapping[str, Hook] | None = None) -> torch.Tensor:
+        """[text, position, vocabulary], with positions and `hooks` as in `activations`."""
+        model, ids = self._named_model_and_ids(texts)
+        with hooked(model, hooks or {}):
+            return model(ids)
+
+    def _named_model_and_ids(self, texts: Sequence[str]) -> tuple[GPT, torch.Tensor]:
         if not isinstance(self.heads, OurHeads):
             raise InputError("Named activations need a run's model, GPT-2 or GPT-NeoX.")
         codec = self.material.codec
         rows = [_ids_of(text, codec, self.predictor.context)[0] for text in _as_list(texts)]
         ids = pad_sequence(rows, batch_first=True, padding_value=codec.end).to(self.predictor.device)
-        return hooks.activations(self.heads.model, ids, [names] if isinstance(names, str) else names)
+        return self.heads.model, ids
+
+    def training_batches(self, count: int, tokens: int | None = None) -> list[Batch]:
+        """Batches from evenly spaced steps of the run's plan, which are the same whatever this subject's step.
+
+        With `tokens`, each keeps only as many random rows as hold that many, and at least one.
+        """
+        if self.material.make_batches is None:
+            raise InputError("Training batches need one of folscope's runs, with the corpus that it trained on.")
+        plan = self.material.once("training batches", self.material.make_batches)
+        batches, rng = [], np.random.default_rng(0)
+        for step in rng.permutation(np.linspace(1, self.material.final_step, count).round().astype(int)).tolist():
+            rows = plan.rows(step)
+            kept = rng.permutation(len(rows))[: tokens and max(1, tokens // self.predictor.context)]
+            arrays = plan.laid_out([rows[row] for row in sorted(kept)])
+            batches.append(
+                Batch(*(one if one is None else torch.as_tensor(one).to(self.predictor.device) for one in arrays))
+            )
+        return batches
 
     def token_losses(self, texts: Sequence[str]) -> list[np.ndarray]:
         """The loss of each token of each text, in nats. A text is read alone, after the start token."""
@@ -133,8 +180,13 @@ class Subject:
         ids = _ids_of(text, self.material.codec, self.predictor.context).to(self.predictor.device)
         return torch.stack([layer.attention[0] for layer in self.heads.attend(ids)]).float()
 
-    def loss(self, texts: Sequence[str]) -> torch.Tensor:
-        """The mean of those losses, as a tensor. In a probe that asks for gradients, it has `backward()`."""
+    def loss(self, texts: Sequence[str] | Batch) -> torch.Tensor:
+        """The mean loss of the texts' tokens, or a training batch's, as a tensor. In a probe that asks for gradients,
+        it has first and second derivatives."""
+        if isinstance(texts, Batch):
+            is_scored = texts.targets >= 0
+            hidden = self.model.hidden(texts.inputs, texts.places)[is_scored]  # [token, width]
+            return F.cross_entropy(hidden @ self.model.unembedding.T, texts.targets[is_scored])
         encoded = encode(self.material.codec, _as_list(texts))
         return -Scorer(encoded, self.material.codec.start, self.predictor).log_probabilities(self.predictor).mean()
 

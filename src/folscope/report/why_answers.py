@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from folscope.analysis.curves import Curve
+from folscope.analysis.curves import Curve, part_name
 from folscope.analysis.explanations import Explanation
 from folscope.store.why_folder import WhyInfo
 
@@ -41,7 +41,7 @@ class Answers(NamedTuple):
 
 
 def answers(curve: Curve, info: WhyInfo, found: Explanation) -> Answers:
-    return Answers(_transition(curve, info), _what(found), _where(found), _data(info, found))
+    return Answers(_transition(curve, info), _what(found), _where(found) + _carried(info, found), _data(info, found))
 
 
 def kind_name(kind: str) -> str:
@@ -112,6 +112,23 @@ def _where(found: Explanation) -> str:
         return f"It is spread out: no head or MLP loses {_LARGE:.0%} of the gain when it is put back as it was before."
     listed = [f"{row.lost_when_put_back:.0%} for {row.part}" for row in large.itertuples()]
     return f"Putting one part's weights back as they were before loses this much of the gain: {', '.join(listed)}."
+
+
+def _carried(info: WhyInfo, found: Explanation) -> str:
+    """What linear probes read from the heads that matter most, if the task has labels."""
+    assert info.where is not None
+    heads = (part for part in info.where.parts if part.carries is not None)
+    labels = {part_name(None, None, head.layer, head.head): head.carries or {} for head in heads}
+    parts = found.parts[found.parts.part.isin(labels)]
+    sentences = []
+    for row in parts.nlargest(_MOST_NAMED, "lost_when_knocked_out").dropna(subset="lost_when_knocked_out").itertuples():
+        clearest = sorted(labels[str(row.part)].items(), key=lambda item: item[1][1] - item[1][0])[:_MOST_NAMED]
+        read = [f"{label} ({accuracy:.0%}; best control {control:.0%})" for label, (accuracy, control) in clearest]
+        sentences.append(
+            f" Knocking out {row.part} loses {row.lost_when_knocked_out:.0%}, and a linear probe reads from it "
+            f"{', '.join(read) or 'no label beyond its controls'}."
+        )
+    return "".join(sentences)
 
 
 def _data(info: WhyInfo, found: Explanation) -> str:

@@ -1,6 +1,7 @@
 """Probes applied to a model, and their results stored. What is already stored is not measured again."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -10,6 +11,7 @@ from folscope.analysis.curves import BASELINE
 from folscope.config import extensions
 from folscope.errors import InputError
 from folscope.model import weights
+from folscope.model.gpt import GPT
 from folscope.model.hooks import Hook
 from folscope.model.products import CPU_HAS_BF16
 from folscope.probes.interface import Probe
@@ -17,7 +19,7 @@ from folscope.probes.isolation import measured
 from folscope.probes.registry import FIRST_RELEASED
 from folscope.probes.subject import ProbeInputs, Subject
 from folscope.progress import say, track
-from folscope.runs.seen import was_trained_in
+from folscope.runs.seen import batches_of, was_trained_in
 from folscope.store.corpus_folder import TOKENIZER, Corpus
 from folscope.store.declarations import as_stored
 from folscope.store.files import read_json
@@ -34,12 +36,19 @@ def material_of(run: RunFolder, corpus: Corpus | None, tasks: Sequence[Any] = ()
     codec = Codec.load(run.path / TOKENIZER)
     material = ProbeInputs(codec, corpus, None, read_json(run.path / TRAINED_TOKENS), (), cpu_bf16)
     material.final_step = run.trained.config.train.steps
+    material.tasks = tasks
+    material.final_model = partial(_model_at, run, material.final_step)
     if corpus and run.trained_on(corpus):
+        material.make_batches = lambda: batches_of(run, corpus)
         material.training = list(run.streams(corpus).values())
         material.make_exam = lambda: exam_of(corpus, tasks, was_trained_in(run, corpus))
     elif corpus:
         material.make_exam = lambda: exam_of(corpus, tasks, lambda _: False)
     return material
+
+
+def _model_at(run: RunFolder, step: int) -> GPT | None:
+    return weights.load(run.snapshot(step)) if step in run.snapshots() else None
 
 
 def measure(folder: RunFolder, probe: Probe, subject: Subject, again: bool = False) -> None:
@@ -56,9 +65,9 @@ def measure(folder: RunFolder, probe: Probe, subject: Subject, again: bool = Fal
 
 def results_of(probe: Probe, subject: Subject, hooks: Mapping[str, Hook] | None = None) -> list[Record | Details]:
     if not probe.code:
-        return measured(probe.measure, subject, probe.gradients, hooks=hooks)
+        return measured(probe.measure, subject, probe.gradients, probe.plain, hooks)
     with extensions.blamed(f'The probe "{probe.name}" failed at step {subject.step:,}'):
-        return _checked(measured(probe.measure, subject, probe.gradients, is_users=True, hooks=hooks))
+        return _checked(measured(probe.measure, subject, probe.gradients, plain=True, hooks=hooks))
 
 
 def _checked(results: Iterable[object]) -> list[Record | Details]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from folscope.errors import Diverged, InputError, Stopped
 from folscope.model.gpt import initialised
+from folscope.probes.registry import for_tasks
 from folscope.progress import say
 from folscope.runs.measuring import material_of
 from folscope.runs.preparation import Preparation, require_test_sets
@@ -64,6 +65,7 @@ def train_in(
 ) -> None:
     """In a folder that is prepared and locked. `tasks` are those that this command names, whose code may be run."""
     corpus = folder.corpus()
+    probes = [ScheduledProbe(for_tasks(probe, corpus, tasks), steps) for probe, steps in probes]
     world.from_first(lambda: repair_inputs(folder, config, corpus))
     material = material_of(folder, corpus, tasks)
     batches = batches_of(folder, corpus)

@@ -106,13 +106,15 @@ def score(
             folder.save_info()
 
 
-def measure_in_place(run: RunFolder, probes: Sequence[Any], steps: Sequence[int] = (), device: str = "auto") -> None:
+def measure_in_place(
+    run: RunFolder, probes: Sequence[Any], steps: Sequence[int] = (), device: str = "auto", tasks: Sequence[Any] = ()
+) -> None:
     """Add probes' records to a run's own, at its snapshots."""
     snapshots = Snapshots(run, steps)
     available = _available(snapshots, None, None)
-    chosen = _chosen(probes, available)
+    chosen = _chosen(probes, available, tasks)
     with claim(run.path, RUN):
-        material = snapshots.material(available.corpus)
+        material = measuring.material_of(run, available.corpus, tasks)
         for probe in chosen:
             measuring.register(run, probe)
             measuring.measure_snapshots(run, probe, material, snapshots.steps, device_for(device))
@@ -126,7 +128,7 @@ def _available(models: ModelSeries, corpus_folder: Path | None, statements: Eval
     return _Available(corpus, statements)
 
 
-def _chosen(references: Sequence[Any], available: _Available) -> list[Probe]:
+def _chosen(references: Sequence[Any], available: _Available, tasks: Sequence[Any] = ()) -> list[Probe]:
     if not references:
         names = _USUAL_ON_STATEMENTS if available.statements and not available.corpus else _USUAL
         probes = [probe for probe in map(registry.find, names) if available.meets(probe.needs)]
@@ -138,7 +140,7 @@ def _chosen(references: Sequence[Any], available: _Available) -> list[Probe]:
         available.require(probe.needs, probe.name)
     if available.corpus:
         require_test_sets(probes, available.corpus.identity)
-    return probes
+    return [registry.for_tasks(probe, available.corpus, tasks) for probe in probes]
 
 
 def _described(models: ModelSeries, available: _Available, notes: list[str]) -> Scored:

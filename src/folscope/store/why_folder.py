@@ -75,6 +75,7 @@ class Part(BaseModel):
     knocked_out: float
     put_back: float
     attention: dict[str, tuple[float, float]] = Field(default_factory=dict)  # measures, before and after
+    carries: dict[str, tuple[float, float]] | None = None  # by label, a probe's accuracy and its best control's
 
 
 class Where(BaseModel):

@@ -16,6 +16,8 @@ from folscope.logic.parser import Malformed
 from folscope.logic.printer import show
 from folscope.logic.random_formulas import Grammar
 from folscope.tasks.definition import Example, Outcome, Split, Tags, task
+from folscope.tasks.logic_corruptions import other_letter
+from folscope.tasks.logic_labels import labels
 from folscope.tasks.logic_problems import form_of, forms_in, is_held_out, tags_of
 
 GIVEN = "given"
@@ -64,7 +66,13 @@ def judge(problem: Example, answer: str) -> Outcome:
     return Outcome(kind in judging.CORRECT, kind, {"counter_example": counter_example})
 
 
-@task(judge=judge, vocabulary=(*spaced.WORDS, GIVEN, ",", f.ENTAILS), forms_in=forms_in)
+@task(
+    judge=judge,
+    vocabulary=(*spaced.WORDS, GIVEN, ",", f.ENTAILS),
+    forms_in=forms_in,
+    labels=labels,
+    corrupt=other_letter,
+)
 def conclude(random: Random, split: Split) -> Iterator[Example]:
     """Each rule is as likely as any other, and so are 0, 1 and 2 idle premises."""
     for _ in range(_PROBLEMS_A_CALL):

@@ -9,6 +9,8 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 Split = Literal["train", "test"]
 Tags = Mapping[str, int | str]
+Label = int | str | None
+Labels = Mapping[str, Sequence[Label] | Label]
 F = TypeVar("F", bound=Callable[..., Any])
 OPTIONS = "folscope_task"  # the attribute that `task` sets
 
@@ -60,6 +62,8 @@ class Task:
     judge: Judge = exact_match
     vocabulary: Sequence[str] = ()
     forms_in: Callable[[Path], Iterable[object]] | None = None
+    labels: Callable[[Example], Labels] | None = None
+    corrupt: Callable[[Random, Example], Example | None] | None = None
     code: str | None = None  # the hash of a user's definition
 
 
@@ -68,15 +72,22 @@ def task(
     judge: Judge = exact_match,
     vocabulary: Sequence[str] = (),
     forms_in: Callable[[Path], Iterable[object]] | None = None,
+    labels: Callable[[Example], Labels] | None = None,
+    corrupt: Callable[[Random, Example], Example | None] | None = None,
 ) -> Callable[[F], F]:
     """A decorator with a task's options. A plain function is a task without it.
 
     `judge(problem, answer)` says whether an answer is right. `vocabulary` has words that the model should have even
     if no problem does. `forms_in(path)` reads the file `problems.held_out`, which by default has a prompt a line.
+
+    For linear probes, `labels(step)` gives by name a list with a value or None for each word of the prompt, or a single
+    value for the place where the answer begins. For patching, `corrupt(random, step)` gives None, or an example with a
+    prompt of equal length and another answer.
     """
 
     def with_options(function: F) -> F:
-        setattr(function, OPTIONS, {"judge": judge, "vocabulary": tuple(vocabulary), "forms_in": forms_in})
+        options = {"judge": judge, "vocabulary": tuple(vocabulary), "forms_in": forms_in}
+        setattr(function, OPTIONS, options | {"labels": labels, "corrupt": corrupt})
         return function
 
     return with_options

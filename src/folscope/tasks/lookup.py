@@ -33,7 +33,8 @@ def find(reference: Any) -> Task:
         return Task(reference, BUILT_IN[reference], **getattr(BUILT_IN[reference], OPTIONS))
     user = extensions.load(reference)
     options = getattr(user.function, OPTIONS, {})
-    code = hashlib.sha256((user.code + extensions.definition_hash(options)).encode()).hexdigest()[:16]
+    deciding = {key: options[key] for key in options if key not in ("labels", "corrupt")}  # these change no problem
+    code = hashlib.sha256((user.code + extensions.definition_hash(deciding)).encode()).hexdigest()[:16]
     return Task(user.name if user.name.isidentifier() else "task", user.function, code=code, **options)
 
 

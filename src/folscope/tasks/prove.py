@@ -8,6 +8,8 @@ from folscope.logic import formula as f
 from folscope.logic.formula import Statement
 from folscope.logic.random_formulas import Grammar
 from folscope.tasks.definition import Example, Outcome, Split, task
+from folscope.tasks.logic_corruptions import other_connective
+from folscope.tasks.logic_labels import tableau_labels
 from folscope.tasks.logic_problems import form_of, forms_in, is_held_out, tags_of
 
 TRAINED_SIZES = {size: 3 if size <= 12 else 2 for size in range(1, 19)}  # connectives, with their weights
@@ -33,7 +35,13 @@ def judge(asked: Example, answer: str) -> Generator[str, str, Outcome]:
     return Outcome(verdict != "failed", verdict)
 
 
-@task(judge=judge, vocabulary=spaced.WORDS + tableau.WORDS, forms_in=forms_in)
+@task(
+    judge=judge,
+    vocabulary=spaced.WORDS + tableau.WORDS,
+    forms_in=forms_in,
+    labels=tableau_labels,
+    corrupt=other_connective,
+)
 def prove(random: Random, split: Split) -> Iterator[Example]:
     """Half of the test problems are valid. Training takes random statements as they come: about a quarter are."""
     for number in range(_PROBLEMS_A_CALL):

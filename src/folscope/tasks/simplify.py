@@ -19,6 +19,8 @@ from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statemen
 from folscope.logic.parser import Malformed
 from folscope.logic.skeleton import formula_key
 from folscope.tasks.definition import Example, Outcome, Split, task
+from folscope.tasks.logic_corruptions import other_letter
+from folscope.tasks.logic_labels import labels
 from folscope.tasks.logic_problems import forms_in, is_held_out, tags_of
 
 SIMPLIFY, NONE = "simplify", "none"
@@ -90,7 +92,13 @@ def _forms_of(statement: Statement) -> list[int]:
     return forms
 
 
-@task(judge=judge, vocabulary=(*spaced.WORDS, SIMPLIFY, NONE, *RULES), forms_in=partial(forms_in, forms_of=_forms_of))
+@task(
+    judge=judge,
+    vocabulary=(*spaced.WORDS, SIMPLIFY, NONE, *RULES),
+    forms_in=partial(forms_in, forms_of=_forms_of),
+    labels=labels,
+    corrupt=other_letter,
+)
 def simplify(random: Random, split: Split) -> Iterator[Example]:
     """The study's random expressions. No step of a training problem starts from the form of a test problem."""
     for _ in range(_PROBLEMS_A_CALL):

@@ -1,0 +1,98 @@
+"""The local learning coefficient (Lau et al. 2023): nβ times the loss's mean rise under a localised posterior."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy import stats
+from torch import Tensor
+
+from folscope.errors import InputError
+from folscope.probes.interface import Probe
+from folscope.probes.subject import Subject
+from folscope.store.declarations import Declaration, FigureSpec, Metric, PanelSpec, SectionSpec
+from folscope.store.records import Record
+
+_AGREEMENT = 0.1  # of the estimate. The step size's bias is about twice the change at half of it
+
+
+@dataclass(frozen=True)
+class SGLD:
+    """Samples exp(−nβ L(w) − γ/2 |w − w*|²) by stochastic-gradient Langevin dynamics, where γ is `localisation`.
+
+    Each chain takes `steps` batches of about `tokens` tokens, and its first half is burn-in.
+    """
+
+    step_size: float = 2e-3
+    nbeta: float = 30
+    localisation: float = 100
+    steps: int = 80
+    chains: int = 2
+    tokens: int = 512
+
+    def __post_init__(self) -> None:
+        if (
+            min(self.step_size, self.nbeta, self.tokens) <= 0
+            or self.localisation < 0
+            or min(self.steps, self.chains) < 2
+        ):
+            raise InputError(f"{self}: give positive settings, with at least two steps and two chains.")
+
+    def estimates(self, weights: Sequence[Tensor], loss_at: Callable[[int], Tensor]) -> np.ndarray:
+        """One for each chain. `loss_at(step)` is that step's batch's. The weights are put back afterwards."""
+        kept = range(self.steps // 2, self.steps)
+        with torch.no_grad():
+            at_centre = np.mean([float(loss_at(step)) for step in kept])  # on the same batches, so their noise cancels
+        sampled = [self._chain(weights, loss_at, seed)[kept].mean() for seed in range(self.chains)]
+        return self.nbeta * (np.array(sampled) - at_centre)
+
+    def _chain(self, weights: Sequence[Tensor], loss_at: Callable[[int], Tensor], seed: int) -> np.ndarray:
+        """The loss at each step."""
+        centres = [weight.detach().clone() for weight in weights]
+        generator = torch.Generator(weights[0].device).manual_seed(seed)
+        losses = []
+        for step in range(self.steps):
+            loss = loss_at(step)
+            losses.append(loss.item())
+            for weight, centre, gradient in zip(weights, centres, torch.autograd.grad(loss, weights), strict=True):
+                pull = self.nbeta * gradient + self.localisation * (weight.data - centre)
+                noise = torch.empty_like(centre).normal_(std=math.sqrt(self.step_size), generator=generator)
+                weight.data += noise - self.step_size / 2 * pull
+        for weight, centre in zip(weights, centres, strict=True):
+            weight.data.copy_(centre)
+        return np.array(losses)
+
+    def records(self, weights: Sequence[Tensor], loss_at: Callable[[int], Tensor]) -> list[Record]:
+        """The estimate, the same at half the step size, and whether they agree. A chain that diverged gives NaN."""
+        records = []
+        for step_size in (self.step_size, self.step_size / 2):
+            chains = replace(self, step_size=step_size).estimates(weights, loss_at)
+            mean, stderr = (chains.mean(), stats.sem(chains)) if np.isfinite(chains).all() else (math.nan, math.nan)
+            records.append(Record("estimate", mean, symbol=f"step size {step_size:g}", stderr=stderr, n=self.chains))
+        whole, half = records
+        doubt = np.max([abs(whole.value - half.value), whole.stderr or 0])
+        return [whole, half, Record("calibrated", float(doubt < _AGREEMENT * whole.value))]
+
+    def measure(self, subject: Subject) -> list[Record]:
+        """The `records` of a model's training loss. Call it from a probe that asks for gradients."""
+        batches = subject.training_batches(self.steps, self.tokens)
+        return self.records(list(subject.model.parameters()), lambda step: subject.loss(batches[step]))
+
+
+_FIGURE = FigureSpec(
+    "learning-coefficient",
+    "The local learning coefficient",
+    f"An estimate is calibrated if its standard error, and its change at half the step size, are under {_AGREEMENT:.0%} "
+    "of it. Its scale depends on the sampler's temperature and localisation.",
+    [PanelSpec("estimate", parts_of=["llc/estimate"]), PanelSpec("1: calibrated", {"calibrated": "llc/calibrated"})],
+    "learning coefficient",
+)
+_DECLARATION = Declaration(
+    {"estimate": Metric(label="local learning coefficient")},
+    analysed="named",
+    main_curves=[],
+    sections=[SectionSpec("How complex is the solution?", figures=[_FIGURE])],
+)
+PROBE = Probe("llc", SGLD().measure, declaration=_DECLARATION, needs="corpus", gradients=True, plain=True)

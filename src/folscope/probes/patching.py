@@ -1,0 +1,117 @@
+"""Activation patching: what a corrupted prompt's answer regains when one activation is taken from the clean prompt."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import stats
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from folscope.errors import InputError
+from folscope.model import hooks
+from folscope.model.gpt import GPT
+from folscope.tasks.definition import Example
+from folscope.text.tokenizer import Codec
+
+_LEAST_GAP = 0.1  # in logits, for a share of it to be given
+
+
+class Site(NamedTuple):
+    part: str
+    layer: int
+    head: int | None
+    name: str
+
+
+class Contrast:
+    """Pairs as ids. Each text ends where the two answers first differ, so it has any words that they begin with."""
+
+    def __init__(self, model: GPT, codec: Codec, pairs: Sequence[tuple[Example, Example]]) -> None:
+        if not pairs or any(
+            not isinstance(pair, tuple | list) or list(map(type, pair)) != [Example] * 2 for pair in pairs
+        ):
+            raise InputError(
+                "Patching needs a list of (clean, corrupted) pairs of folscope.Example, with at least one."
+            )
+        self.model = model
+        clean, corrupted = zip(*(_ids_of(codec, *pair, model.config.context) for pair in pairs), strict=True)
+        self.last = torch.tensor([len(ids) - 2 for ids in clean], device=model.device)  # [pair]
+        self.answers = torch.stack([torch.stack([ids[-1] for ids in side]) for side in (clean, corrupted)], 1)
+        self.clean, self.corrupted = (
+            pad_sequence([ids[:-1] for ids in side], batch_first=True, padding_value=codec.end).to(model.device)
+            for side in (clean, corrupted)
+        )  # each [pair, time]
+
+    def logit_differences(self, ids: Tensor, changes: dict[str, hooks.Hook]) -> np.ndarray:
+        """[pair]: the logit of the clean answer's token, less that of the corrupted answer's."""
+        with hooks.hooked(self.model, changes):
+            hidden = self.model.hidden(ids)[torch.arange(len(ids)), self.last]  # [pair, width]
+        directions = self.model.unembedding[self.answers[:, 0]] - self.model.unembedding[self.answers[:, 1]]
+        return (hidden * directions).sum(-1).double().cpu().numpy()
+
+
+def _ids_of(codec: Codec, clean: Example, corrupted: Example, context: int) -> tuple[Tensor, Tensor]:
+    """Up to and with the first tokens in which the answers differ."""
+    prompts = [codec.as_prompt(example.prompt) for example in (clean, corrupted)]
+    texts = [f"{prompts[0].rstrip()} {clean.answer}", f"{prompts[1].rstrip()} {corrupted.answer}"]
+    first, second = ([codec.start, *ids, codec.end] for ids in codec.encode(texts))
+    start, other_start = (1 + len(ids) for ids in codec.encode(prompts))
+    end = next((at for at in range(start, min(len(first), len(second))) if first[at] != second[at]), None)
+    pair = f'"{clean.prompt[:60]}" and "{corrupted.prompt[:60]}"'
+    if start != other_start or first[:start] == second[:start] or end is None:
+        raise InputError(f"{pair}: a pair needs different prompts of equally many tokens, and different answers.")
+    if end > context:
+        raise InputError(f"{pair}: they take {end:,} positions, and the context holds {context:,}.")
+    return torch.tensor(first[: end + 1]), torch.tensor(second[: end + 1])
+
+
+@torch.no_grad()
+def patch(model: GPT, codec: Codec, pairs: Sequence[tuple[Example, Example]]) -> pd.DataFrame:
+    """A row for each part and position. `effect` is the mean rise in the logit difference, `gap` the rise with the
+    whole clean prompt, and `share` their ratio, which is NaN unless the model clearly tells the prompts apart."""
+    contrast = Contrast(model, codec, pairs)
+    sites = list(_sites(model))
+    clean = hooks.activations(model, contrast.clean, {site.name for site in sites})
+    unpatched = contrast.logit_differences(contrast.corrupted, {})
+    gaps = contrast.logit_differences(contrast.clean, {}) - unpatched
+    gap = gaps.mean()
+    is_clear = gap > _LEAST_GAP + (2 * stats.sem(gaps) if len(pairs) > 1 else 0)
+    rows = []
+    for position, at in _positions(contrast, codec).items():
+        for site in sites:
+            mask = at[..., None]  # [pair, time, 1]
+            if site.head is not None:
+                mask = (mask & (torch.arange(model.config.heads, device=model.device) == site.head))[..., None]
+            changes: dict[str, hooks.Hook] = {site.name: partial(torch.where, mask, clean[site.name])}
+            effects = contrast.logit_differences(contrast.corrupted, changes) - unpatched
+            stderr = stats.sem(effects) if len(pairs) > 1 else np.nan
+            rows.append((*site[:3], position, effects.mean(), stderr))
+    table = pd.DataFrame(rows, columns=["part", "layer", "head", "position", "effect", "stderr"])
+    shares = table.effect / gap if is_clear else np.nan
+    return table.astype({"head": "Int64"}).assign(gap=gap, share=shares, pairs=len(pairs))
+
+
+def _sites(model: GPT) -> Iterator[Site]:
+    for layer in range(model.config.layers):
+        yield Site(f"residual before {layer}", layer, None, f"blocks.{layer}.hook_resid_pre")
+        for head in range(model.config.heads):
+            yield Site(f"head {layer}.{head}", layer, head, f"blocks.{layer}.attn.hook_z")
+        yield Site(f"MLP {layer}", layer, None, f"blocks.{layer}.hook_mlp_out")
+
+
+def _positions(contrast: Contrast, codec: Codec) -> dict[str, Tensor]:
+    """Masks, each [pair, time]. One pair has one for each token from the first changed one. Several are aligned."""
+    is_changed = contrast.clean != contrast.corrupted
+    time = torch.arange(is_changed.shape[1], device=is_changed.device)[None]
+    is_last, is_reached = time == contrast.last[:, None], is_changed.cumsum(1) > 0
+    if len(is_changed) == 1:
+        tokens = codec.decode([token] for token in contrast.clean[0].tolist())
+        masks = {f"{at} {token}": time == at for at, token in enumerate(tokens) if is_reached[0, at]}
+    else:
+        is_between = is_reached & ~is_changed & (time < contrast.last[:, None])
+        masks = {"changed": is_changed & ~is_last, "between": is_between, "last": is_last}
+    return {name: mask for name, mask in masks.items() if mask.any()} | {"all": is_reached}
