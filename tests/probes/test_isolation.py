@@ -20,7 +20,8 @@ def no_garbage_collector():
     gc.enable()
 
 
-@pytest.mark.parametrize("name", sorted(BUILT_IN.keys() - {"linear", "llc", "hessian"}))  # those need a task, or are slow
+# The small run has no task for `linear`, and the other two take long.
+@pytest.mark.parametrize("name", sorted(BUILT_IN.keys() - {"linear", "llc", "hessian"}))
 def test_a_probes_copy_of_the_model_is_freed_at_once(name, small_laptop, no_garbage_collector):
     """A copy of the study's model takes 500 MB, and the collector comes by too seldom to be waited for."""
     run = RunFolder(small_laptop)

@@ -1,5 +1,7 @@
 """Measures of the loss landscape and of representations, where their values are known."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
@@ -22,9 +24,9 @@ def aoyagi(widths, rank):
     return regular + a * (layers - a) / (4 * layers) - (layers - 1) / (4 * layers) * spare.sum() ** 2 + products / 2
 
 
-@pytest.mark.parametrize(("widths", "rank"), [((12, 12, 12, 12), 3), ((12, 13, 12, 11), 8)])
+@pytest.mark.parametrize(("widths", "rank"), [((8, 8, 8), 2), ((12, 12, 12, 12), 3)])
 def test_the_learning_coefficient_of_a_deep_linear_network_is_near_the_known_one(widths, rank):
-    weights = [torch.zeros(outputs, inputs) for inputs, outputs in zip(widths, widths[1:], strict=False)]
+    weights = [torch.zeros(outputs, inputs) for inputs, outputs in pairwise(widths)]
     for weight in weights:
         weight[:rank, :rank] = torch.eye(rank)
     truth = torch.linalg.multi_dot(weights[::-1])
@@ -34,12 +36,10 @@ def test_the_learning_coefficient_of_a_deep_linear_network_is_near_the_known_one
         """The population's, for inputs and noise that are standard normal."""
         return (torch.linalg.multi_dot(weights[::-1]) - truth).square().sum() / 2
 
-    for step_size in (1e-4, 5e-5, 2.5e-5):  # chosen by the calibration, which does not see the known value
-        estimate, _, calibrated = SGLD(step_size, nbeta=1000, localisation=1, steps=1200).records(weights, loss)
-        print(f"{step_size:g}: {estimate.value:.1f} against {aoyagi(widths, rank):.1f}")
-        if calibrated.value:
-            break
+    estimate, _, calibrated = SGLD(5e-5, nbeta=1000, localisation=1, steps=2400).records(weights, loss)
     assert calibrated.value and estimate.value == pytest.approx(aoyagi(widths, rank), rel=0.2)
+    too_low, _, calibrated = SGLD(5e-5, nbeta=1000, localisation=1, steps=100).records(weights, loss)
+    assert not calibrated.value and too_low.value < 0.8 * aoyagi(widths, rank)
     assert all(map(torch.equal, weights, before))
 
 

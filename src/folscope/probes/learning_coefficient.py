@@ -84,8 +84,8 @@ class SGLD:
 _FIGURE = FigureSpec(
     "learning-coefficient",
     "The local learning coefficient",
-    f"An estimate is calibrated if its standard error, and its change at half the step size, are under {_AGREEMENT:.0%} "
-    "of it. Its scale depends on the sampler's temperature and localisation.",
+    "An estimate is calibrated if its standard error, and its change at half the step size, are under "
+    f"{_AGREEMENT:.0%} of it. Its scale depends on the sampler's temperature and localisation.",
     [PanelSpec("estimate", parts_of=["llc/estimate"]), PanelSpec("1: calibrated", {"calibrated": "llc/calibrated"})],
     "learning coefficient",
 )
