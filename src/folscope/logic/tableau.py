@@ -43,6 +43,7 @@ class Step(NamedTuple):
     branch: str
     answer: str
     rule: str  # such as "F→", or "closed" or "open"
+    size: int = 0  # the connectives in the formula that it expands
     statement: Statement | None = None  # the one whose tableau begins with this branch, if there is one
 
 
@@ -90,7 +91,7 @@ def _below(branch: list[_Signed]) -> Iterator[Step]:
         yield Step(text, OPEN, OPEN)
         return
     written = " | ".join(" ".join(signed.text for signed in child) for child in children)
-    yield Step(text, f"{op} {written}", _SIGN[sign] + op, _as_statement(branch))
+    yield Step(text, f"{op} {written}", _SIGN[sign] + op, f.operators(formula), _as_statement(branch))
     for child in children:
         yield from _below(_arranged(rest + child))
 

@@ -64,7 +64,7 @@ def baseline(subject: Subject) -> Iterator[Record]:
     inputs = subject.material
     if not inputs.training:
         return
-    yield from _trained_ranges(inputs)
+    yield from trained_ranges(inputs)
     shards = (next(iter(stream)) for stream in inputs.training if inputs.codec.answer is not None)
     shard = next((shard for shard in shards if (shard.tokens == inputs.codec.answer).any()), None)
     if shard is None:
@@ -76,7 +76,7 @@ def baseline(subject: Subject) -> Iterator[Record]:
         yield from _by_tag("nearest_accuracy", [attempt.outcome.is_right for attempt in made], name, problems)
 
 
-def _trained_ranges(inputs: ProbeInputs) -> Iterator[Record]:
+def trained_ranges(inputs: ProbeInputs) -> Iterator[Record]:
     """Of each tag that is a number, over the run's sources. With several tasks also as "prove/length"."""
     assert inputs.corpus is not None
     schemas = np.unique(np.concatenate([np.unique(shard.schemas) for stream in inputs.training for shard in stream]))

@@ -15,6 +15,7 @@ from folscope.probes import (
     effective_rank,
     hessian,
     knockout,
+    ladders,
     learning_coefficient,
     linear,
     loss,
@@ -33,6 +34,7 @@ BUILT_IN = {
     for probe in [
         accuracy.PROBE,
         accuracy.FURTHER_SETS,
+        ladders.PROBE,
         loss.PROBE,
         roles.PROBE,
         pairs.PROBE,

@@ -32,10 +32,12 @@ class ScheduledProbe(NamedTuple):
 
 
 def probes_of(config: Config) -> list[ScheduledProbe]:
-    """A probe that is in both lists runs at the cheap steps. A task that is a function always has its accuracy."""
+    """A probe that is in both lists runs at the cheap steps. A task that is a function has its accuracy and ladders."""
     chosen = config.probes
     is_asked = config.is_study_corpus or "accuracy" in chosen.cheap + chosen.expensive
     cheap = chosen.cheap if is_asked else ("accuracy", *chosen.cheap)
+    if config.problems.ladders and "ladders" not in cheap + chosen.expensive:
+        cheap = (*cheap, "ladders")
     probes, steps = [], {}
     for references, due in [
         (chosen.expensive, schedule(config, chosen.expensive_points)),

@@ -16,7 +16,7 @@ from folscope.model.architecture import ModelConfig
 from folscope.probes.selection import ProbesConfig
 from folscope.sources.kinds import AnySource, Source
 from folscope.tasks.building import CorpusRecipe
-from folscope.tasks.lookup import STUDY_CORPUS, find_all, weights_of
+from folscope.tasks.lookup import STUDY_CORPUS, find_all, ladders_of, weights_of
 from folscope.tasks.sampled import SampledRecipe
 from folscope.tasks.splits import ProblemsConfig
 from folscope.tasks.study_corpus import StudyRecipe
@@ -102,7 +102,9 @@ class Config(Section):
         tokens = self.problems.tokens or self.train.steps * self.train.batch * self.model.context
         tasks = find_all(self.task)
         mix = weights_of(tasks, self.problems.mix)
-        problems = self.problems.model_copy(update={"tokens": None if self.problems.count else tokens, "mix": mix})
+        ladders = ladders_of(tasks, self.problems.ladders)
+        resolved = {"tokens": None if self.problems.count else tokens, "mix": mix, "ladders": ladders}
+        problems = self.problems.model_copy(update=resolved)
         return SampledRecipe(tasks, problems, self.model.context)
 
     @property

@@ -19,7 +19,7 @@ FORMULAS_FORMAT, ENGLISH_FORMAT, TASKS_FORMAT = 1, 2, 3  # a corpus has the earl
 CORPUS_FORMAT = TASKS_FORMAT
 MANIFEST, RECIPE, NOTES, DESCRIPTIONS = "manifest.json", "recipe.json", "left_out.txt", "sets.json"
 TOKENIZER, SCHEMAS, SHARDS, SETS = "tokenizer.json", "schemas.parquet", "shards", "sets"
-PROBLEMS, FORMS = "problems", "forms.npy"
+PROBLEMS, FORMS, LADDERS = "problems", "forms.npy", "ladders.parquet"
 FORMULAS = f"{SHARDS}/formulas"
 
 

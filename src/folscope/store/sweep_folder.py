@@ -43,6 +43,7 @@ class SweepInfo(BaseModel):
     grid: dict[str, dict[str, Any]] = Field(default_factory=dict)  # each arm's settings
     law: LawChoice | None = None
     goal: Goal | None = None
+    out_of: int | None = None  # all the problems that exist, for a map of generalisation
 
     def save(self, folder: Path) -> None:
         write_json(folder / SWEEP, self.model_dump())

@@ -53,8 +53,9 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
         arms: dict[str, list[str]] = {}
         for run in runs:
             arms.setdefault(run.arm, []).append(f"runs/{run.name}")
-        SweepInfo(
-            arms=arms, first_format=first_format(out), notes=plan.notes, grid=plan.grid, law=plan.law, goal=plan.goal
+        questions = {"grid": plan.grid, "law": plan.law, "goal": plan.goal, "out_of": plan.out_of}
+        SweepInfo.model_validate(
+            {"arms": arms, "first_format": first_format(out), "notes": plan.notes} | questions
         ).save(out)
         wanted = sum(run.wanted for run in runs)
         for note in [*plan.notes, f"{wanted - len(waiting)} of {wanted} runs have finished."]:

@@ -66,6 +66,8 @@ class SweepConfig(Repeats):
     """Lists of values to combine."""
     law: LawChoice | None = None
     goal: Goal | None = None
+    out_of: Count | None = None
+    """All the problems that exist. A grid over `problems.count` is then mapped by their share."""
     prose: Path | None = None
     """The path for `prose` sources that have none."""
     slurm: Slurm = Slurm()
@@ -86,6 +88,7 @@ class SweepPlan(NamedTuple):
     grid: dict[str, Table]  # each arm's settings, by their dotted keys
     law: LawChoice | None
     goal: Goal | None
+    out_of: int | None
 
 
 def load_sweep(
@@ -126,7 +129,7 @@ def load_sweep(
             runs.append(PlannedRun(arm, f"{arm}-seed{config.seed}", config, wanted))
     if not any(run.wanted for run in runs):
         raise InputError(notes[0] if notes else f"{source}: every arm runs on request. Name one with --arm.")
-    return SweepPlan(runs, sweep.slurm, notes, base.claims, grid, sweep.law, sweep.goal)
+    return SweepPlan(runs, sweep.slurm, notes, base.claims, grid, sweep.law, sweep.goal, sweep.out_of)
 
 
 def _lacking_prose(table: Table) -> list[str]:

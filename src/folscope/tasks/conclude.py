@@ -9,8 +9,8 @@ from operator import and_
 from random import Random
 
 from folscope.logic import formula as f
-from folscope.logic import inference, judging, spaced, truth_table
-from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
+from folscope.logic import inference, judging, spaced
+from folscope.logic.formula import Compound, Formula, Statement
 from folscope.logic.inference import Inference
 from folscope.logic.parser import Malformed
 from folscope.logic.printer import show
@@ -18,7 +18,7 @@ from folscope.logic.random_formulas import Grammar
 from folscope.tasks.definition import Example, Outcome, Split, Tags, task
 from folscope.tasks.logic_corruptions import other_letter
 from folscope.tasks.logic_labels import labels
-from folscope.tasks.logic_problems import form_of, forms_in, is_held_out, tags_of
+from folscope.tasks.logic_problems import form_of, forms_in, is_held_out, nestings, tables_without_terms, tags_of
 
 GIVEN = "given"
 _LONGEST = 190  # words, in the prompt and its answer together
@@ -103,7 +103,7 @@ def _problem(random: Random, form: Inference, idle: int) -> Example | None:
     if prompt.count(" ") + answer.count(" ") + 2 > _LONGEST:
         return None
     tags: Tags = {**tags_of(*statement.formulas), "rule": form.rule, "idle": idle}
-    return Example(prompt, answer, tags, form_of(statement))
+    return Example(prompt, answer, tags, form_of(statement), parts=nestings(*statement.formulas))
 
 
 def _instance(random: Random, form: Inference, idle: int) -> list[Formula]:
@@ -158,26 +158,11 @@ def _prompt(premises: Sequence[Formula]) -> str:
 
 
 def _is_consistent(premises: Sequence[Formula]) -> bool:
-    return bool(reduce(and_, _tables(premises)))
+    return bool(reduce(and_, tables_without_terms(premises)))
 
 
 def _is_too_easy(premises: Sequence[Formula], needed: Sequence[Formula], conclusion: Formula) -> bool:
     """Whether the conclusion may always hold, or follow from one premise though its rule joins several."""
     alone = [f.TRUE, *(premises if len(needed) > 1 else ())]
-    denied, *tables = _tables([f.negation(conclusion), *alone])
+    denied, *tables = tables_without_terms([f.negation(conclusion), *alone])
     return not all(denied & table for table in tables)
-
-
-def _tables(formulas: Sequence[Formula]) -> list[int]:
-    """Truth tables in a domain of one element. What is satisfiable there is satisfiable."""
-    plain = list(map(_without_terms, formulas))
-    columns = truth_table.columns(list(dict.fromkeys(f.atoms(*plain))))
-    return [truth_table.table(formula, columns, truth_table.all_rows(len(columns))) for formula in plain]
-
-
-def _without_terms(formula: Formula) -> Formula:
-    if type(formula) is Compound:
-        return Compound(formula.op, tuple(map(_without_terms, formula.parts)))
-    if type(formula) is Quantified:
-        return _without_terms(formula.body)
-    return Atom(formula.name) if type(formula) is Atom and formula.terms else formula

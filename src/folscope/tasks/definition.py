@@ -25,6 +25,8 @@ class Example:
     A problem of several steps is trained on through its `steps`, the first of which has its prompt. A step's `weight`
     is the chance that it is trained on, unless the number of problems is limited. A step with a `form` begins a
     problem of that form, and so is kept from the other split too.
+
+    `parts` has the tags of each thing that occurs in it, such as one operator inside another. Only splits read them.
     """
 
     prompt: str
@@ -33,6 +35,7 @@ class Example:
     form: object = None
     steps: Sequence["Example"] = ()
     weight: float = 1.0
+    parts: Sequence[Tags] = ()
 
 
 def steps_of(problem: Example) -> Sequence[Example]:
@@ -50,6 +53,9 @@ class Outcome(NamedTuple):
 # A judge gets a problem and the model's answer. To ask on, it yields a further prompt, and is sent the answer.
 Judge = Callable[[Example, str], bool | Outcome | Generator[str, str, bool | Outcome]]
 
+# Yields problems whose tag has a given value, with all else as equal as it can be.
+Ladders = Callable[[Random, str, int], Iterable[Example]]
+
 
 def exact_match(problem: Example, answer: str) -> bool:
     return answer.split() == problem.answer.split()
@@ -64,6 +70,7 @@ class Task:
     forms_in: Callable[[Path], Iterable[object]] | None = None
     labels: Callable[[Example], Labels] | None = None
     corrupt: Callable[[Random, Example], Example | None] | None = None
+    ladders: Ladders | None = None
     code: str | None = None  # the hash of a user's definition
 
 
@@ -74,11 +81,13 @@ def task(
     forms_in: Callable[[Path], Iterable[object]] | None = None,
     labels: Callable[[Example], Labels] | None = None,
     corrupt: Callable[[Random, Example], Example | None] | None = None,
+    ladders: Ladders | None = None,
 ) -> Callable[[F], F]:
     """A decorator with a task's options. A plain function is a task without it.
 
     `judge(problem, answer)` says whether an answer is right. `vocabulary` has words that the model should have even
     if no problem does. `forms_in(path)` reads the file `problems.held_out`, which by default has a prompt a line.
+    `ladders(random, tag, value)` yields the problems of a rung, which by default are picked from the test split.
 
     For linear probes, `labels(step)` gives by name a list with a value or None for each word of the prompt, or a single
     value for the place where the answer begins. For patching, `corrupt(random, step)` gives None, or an example with a
@@ -87,7 +96,7 @@ def task(
 
     def with_options(function: F) -> F:
         options = {"judge": judge, "vocabulary": tuple(vocabulary), "forms_in": forms_in}
-        setattr(function, OPTIONS, options | {"labels": labels, "corrupt": corrupt})
+        setattr(function, OPTIONS, options | {"labels": labels, "corrupt": corrupt, "ladders": ladders})
         return function
 
     return with_options

@@ -1,16 +1,17 @@
-"""What the tasks on formulas share: their tags, and the forms that they never train on."""
+"""What the tasks on formulas share: their tags, quick truth tables, and the forms that they never train on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
 from folscope.errors import InputError
 from folscope.logic import formula as f
-from folscope.logic import skeleton, spaced
+from folscope.logic import skeleton, spaced, truth_table
 from folscope.logic.catalogue import catalogue
-from folscope.logic.formula import Compound, Formula, Quantified, Statement
+from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
 from folscope.logic.parser import Malformed
 from folscope.logic.user_statements import statements_in
+from folscope.tasks.definition import Tags
 
 
 def tags_of(*formulas: Formula) -> dict[str, int | str]:
@@ -20,6 +21,28 @@ def tags_of(*formulas: Formula) -> dict[str, int | str]:
         "atoms": len({atom.name for atom in f.atoms(*formulas)}),
         "quantifiers": sum(type(node) is Quantified for node in f.nodes(*formulas)),
     }
+
+
+def nestings(*formulas: Formula) -> list[Tags]:
+    """Each pair of connectives in which the `outer` stands directly over the `inner`."""
+    compounds = (node for node in f.nodes(*formulas) if type(node) is Compound)
+    pairs = {(node.op, part.op) for node in compounds for part in node.parts if type(part) is Compound}
+    return [{"outer": outer, "inner": inner} for outer, inner in sorted(pairs)]
+
+
+def tables_without_terms(formulas: Sequence[Formula]) -> list[int]:
+    """Truth tables in a domain of one element. What is satisfiable there is satisfiable."""
+    plain = list(map(_without_terms, formulas))
+    columns = truth_table.columns(list(dict.fromkeys(f.atoms(*plain))))
+    return [truth_table.table(formula, columns, truth_table.all_rows(len(columns))) for formula in plain]
+
+
+def _without_terms(formula: Formula) -> Formula:
+    if type(formula) is Compound:
+        return Compound(formula.op, tuple(map(_without_terms, formula.parts)))
+    if type(formula) is Quantified:
+        return _without_terms(formula.body)
+    return Atom(formula.name) if type(formula) is Atom and formula.terms else formula
 
 
 def form_of(statement: Statement) -> int:

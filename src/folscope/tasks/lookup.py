@@ -54,6 +54,19 @@ def weights_of(tasks: Sequence[Task], mix: Mapping[str, float]) -> dict[str, flo
     return {name: weight for name, weight in mix.items() if name in names}
 
 
+def ladders_of(tasks: Sequence[Task], ladders: Mapping[str, Sequence[int]]) -> dict[str, tuple[int, ...]]:
+    """Each under "TASK/TAG". A bare tag is the first task's. Those of other built-in tasks are passed over too."""
+    names, kept = [task.name for task in tasks], {}
+    for ladder, rungs in ladders.items():
+        name, _, tag = ladder.rpartition("/")
+        name = name or names[0]
+        if name not in (*names, *BUILT_IN):
+            raise InputError(f'problems.ladders: there is no task "{name}". {suggestion(name, names)}')
+        if name in names:
+            kept[f"{name}/{tag}"] = tuple(sorted(set(rungs)))
+    return {ladder: rungs for ladder, rungs in kept.items() if rungs}
+
+
 def groups_in(corpus: Corpus) -> TagGroups:
     return TagGroups(corpus) if corpus.tasks else RuleGroups(corpus)
 

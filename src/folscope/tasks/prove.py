@@ -1,6 +1,9 @@
 """The task `prove`: a tableau that proves a statement, or ends in a counter-example, one step at a time."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from functools import partial, reduce
+from itertools import count
+from operator import and_
 from random import Random
 
 from folscope.logic import branches, spaced, tableau
@@ -10,14 +13,16 @@ from folscope.logic.random_formulas import Grammar
 from folscope.tasks.definition import Example, Outcome, Split, task
 from folscope.tasks.logic_corruptions import other_connective
 from folscope.tasks.logic_labels import tableau_labels
-from folscope.tasks.logic_problems import form_of, forms_in, is_held_out, tags_of
+from folscope.tasks.logic_problems import form_of, forms_in, is_held_out, nestings, tables_without_terms, tags_of
+from folscope.tasks.prove_ladders import statement_at
 
 TRAINED_SIZES = {size: 3 if size <= 12 else 2 for size in range(1, 19)}  # connectives, with their weights
 TESTED_SIZES = range(3, 11)
 LONGEST_STEP = 190  # words, in the branch and its answer together
+_LONGEST_LADDER_STEP = 382
 _MOST_STEPS = 200
 _STEPS_TRAINED = 8  # of a long tableau, whose steps are much alike
-_QUANTIFIED_SHARE = {"train": 0.3, "test": 0.2}
+_QUANTIFIED_SHARE = {"train": 0.4, "test": 0.2}
 _PROBLEMS_A_CALL = 80
 _CONNECTIVES = {f.NOT: 3, f.AND: 3, f.OR: 3, f.IMPLIES: 4, f.IFF: 2, f.XOR: 0.7, f.XNOR: 0.7}
 
@@ -35,12 +40,21 @@ def judge(asked: Example, answer: str) -> Generator[str, str, Outcome]:
     return Outcome(verdict != "failed", verdict)
 
 
+def ladders(random: Random, tag: str, rung: int) -> Iterator[Example]:
+    """Valid and invalid problems in turn."""
+    for number in count():
+        statement, steps = _drawn(partial(statement_at, random, tag, rung), number % 2 == 0, _LONGEST_LADDER_STEP)
+        examples = [Example(step.branch, step.answer) for step in steps]
+        yield Example(steps[0].branch, steps[0].answer, form=form_of(statement), steps=examples)
+
+
 @task(
     judge=judge,
     vocabulary=spaced.WORDS + tableau.WORDS,
     forms_in=forms_in,
     labels=tableau_labels,
     corrupt=other_connective,
+    ladders=ladders,
 )
 def prove(random: Random, split: Split) -> Iterator[Example]:
     """Half of the test problems are valid. Training takes random statements as they come: about a quarter are."""
@@ -55,24 +69,48 @@ def prove(random: Random, split: Split) -> Iterator[Example]:
 
 
 def problem(random: Random, size: int, is_quantified: bool, valid: bool | None) -> Example:
+    statement, steps = _drawn(partial(random_statement, random, size, is_quantified), valid, LONGEST_STEP)
+    share = min(1, _STEPS_TRAINED / len(steps))
+    later_forms = [step.statement and form_of(step.statement) for step in steps[1:]]  # the rest may be a problem too
+    examples = []
+    for step, form in zip(steps, [None, *later_forms], strict=True):
+        weight = min(1, share * _emphasis(step, is_quantified))
+        examples.append(Example(step.branch, step.answer, {"rule": step.rule, "size": step.size}, form, weight=weight))
+    tags = tags_of(*statement.formulas) | {"premises": len(statement.premises)}
+    tags["verdict"] = "valid" if _is_valid(steps) else "invalid"
+    parts = nestings(*statement.formulas)
+    return Example(steps[0].branch, steps[0].answer, tags, form_of(statement), examples, parts=parts)
+
+
+def _drawn(draw: Callable[[], Statement], valid: bool | None, longest: int) -> tuple[Statement, list[tableau.Step]]:
+    """The first statement that has the wanted verdict, and a tableau whose steps have at most `longest` words."""
     while True:
-        statement = random_statement(random, size, is_quantified)
+        statement = draw()
+        if valid and _is_plainly_invalid(statement):
+            continue
         try:
             steps = tableau.steps(statement, _MOST_STEPS)
         except tableau.Unfinished:
             continue
-        is_valid = all(step.rule != tableau.OPEN for step in steps)
-        longest = max(step.branch.count(" ") + step.answer.count(" ") + 2 for step in steps)
-        if valid in (None, is_valid) and longest <= LONGEST_STEP and not is_held_out(statement):
-            break
-    weight = min(1, _STEPS_TRAINED / len(steps))
-    later_forms = [step.statement and form_of(step.statement) for step in steps[1:]]  # the rest may be a problem too
-    examples = [
-        Example(step.branch, step.answer, {"rule": step.rule}, form, weight=weight)
-        for step, form in zip(steps, [None, *later_forms], strict=True)
-    ]
-    tags = tags_of(*statement.formulas) | {"verdict": "valid" if is_valid else "invalid"}
-    return Example(steps[0].branch, steps[0].answer, tags, form_of(statement), examples)
+        fits = all(step.branch.count(" ") + step.answer.count(" ") + 2 <= longest for step in steps)
+        if valid in (None, _is_valid(steps)) and fits and not is_held_out(statement):
+            return statement, steps
+
+
+def _is_plainly_invalid(statement: Statement) -> bool:
+    """By a truth table, which is far quicker than a tableau. A valid statement holds in a domain of one element."""
+    return bool(reduce(and_, tables_without_terms([*statement.premises, f.negation(statement.conclusions[0])])))
+
+
+def _is_valid(steps: list[tableau.Step]) -> bool:
+    return steps[-1].rule != tableau.OPEN
+
+
+def _emphasis(step: tableau.Step, is_quantified: bool) -> float:
+    """Training takes more of the steps that are learned last, and fewer of those on ¬, which are learned first."""
+    if step.rule[1] in (f.FORALL, f.EXISTS) or (is_quantified and step.rule == tableau.CLOSED):
+        return 1.5
+    return 0.35 if step.rule[1] == f.NOT else 0.7
 
 
 def random_statement(random: Random, connectives: int, is_quantified: bool) -> Statement:

@@ -16,10 +16,11 @@ import pyarrow.parquet as pq
 from folscope import reading
 from folscope.config import extensions
 from folscope.errors import InputError
-from folscope.progress import Bar
+from folscope.progress import Bar, say, track
 from folscope.store.corpus_folder import (
     DESCRIPTIONS,
     FORMS,
+    LADDERS,
     PROBLEMS,
     SCHEMAS,
     SETS,
@@ -32,7 +33,9 @@ from folscope.store.evalset import EvalSet, TextExample
 from folscope.store.files import atomic, read_json, sha256, write_array, write_json, write_text
 from folscope.store.shards import end_to_end, shard_files, write_shard
 from folscope.store.standard_sets import STANDARD_SETS, standard_set
+from folscope.tasks import ladders
 from folscope.tasks.definition import Example, Tags, Task, exact_match, steps_of
+from folscope.tasks.ladders import Rung
 from folscope.tasks.splits import ProblemsConfig, Splits, form_key, key_of, keys_of
 from folscope.text.tokenizer import ANSWER, END_OF_TEXT, word_codec
 
@@ -53,6 +56,10 @@ class SampledRecipe:
     @cached_property
     def identity(self) -> dict[str, Any]:
         problems = self.config.model_dump(mode="json")
+        if not self.config.without:
+            del problems["without"]
+        if not self.config.ladders:
+            del problems["ladders"], problems["rung_problems"]
         if self.config.held_out:
             problems["held_out"] = "sha256:" + sha256(self.config.held_out)[:16]
         names = [f"{task.name}:{task.code}" if task.code else task.name for task in self.tasks]
@@ -121,7 +128,12 @@ class SampledRecipe:
         sets = {name: problems for name, problems in sets.items() if problems}
         for step in (step for problems in sets.values() for problem in problems for step in steps_of(problem)):
             shards.encoded(_words(step))
+        rungs = self._rungs(forms)
+        for step in (step for rung in rungs for steps in rung.problems for step in steps):
+            shards.encoded(_words(step))
         shards.finish()
+        if rungs:
+            ladders.save(rungs, folder)
         for name, problems in sets.items():
             write_json(folder / PROBLEMS / f"{name}.json", [asdict(problem) for problem in problems])
             _as_text(name, problems[:: 2 * _SEEN_CANDIDATES if name == "seen" else 1]).save(folder / SETS)
@@ -129,7 +141,7 @@ class SampledRecipe:
         descriptions = {name: STANDARD_SETS[name].model_dump(exclude_defaults=True) for name in sets}
         write_json(folder / DESCRIPTIONS, descriptions)
         write_array(folder / FORMS, np.array(sorted(forms), np.uint64))
-        files = [TOKENIZER, SCHEMAS, FORMS, *shards.files]
+        files = [TOKENIZER, SCHEMAS, FORMS, *shards.files, *([LADDERS] if rungs else [])]
         files += [path for name in sets for path in (f"{PROBLEMS}/{name}.json", f"{SETS}/{name}.parquet")]
         return {
             "tokens": shards.tokens.total(),
@@ -144,6 +156,17 @@ class SampledRecipe:
             "sets": {name: len(problems) for name, problems in sets.items()},
             "files": {name: sha256(folder / name) for name in files},
         }
+
+    def _rungs(self, trained: set[int]) -> list[Rung]:
+        rungs = []
+        wanted = [(ladder, value) for ladder, values in self.config.ladders.items() for value in values]
+        for ladder, value in track(wanted, "Ladders", len(wanted)):
+            task, _, tag = ladder.rpartition("/")
+            if problems := ladders.rung_of(self._splits[task], tag, value, trained):
+                rungs.append(Rung(ladder if len(self.tasks) > 1 else tag, value, problems))
+            else:
+                say(f"The ladder {ladder} has no rung {value}: training has every such problem.")
+        return rungs
 
     def _training(self, shards: "_ShardWriter") -> Iterator[tuple[str, Example]]:
         """Stores each problem, from the task that is furthest behind its share of the tokens."""

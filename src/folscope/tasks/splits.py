@@ -13,19 +13,20 @@ from typing import Annotated
 
 import joblib
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from folscope.config import extensions
-from folscope.config.sections import Count, Natural, Section, suggestion
+from folscope.config.sections import Count, Natural, Section, listed, suggestion
 from folscope.corpus import workers
 from folscope.errors import InputError
 from folscope.tasks.definition import Example, Split, Task, steps_of
-from folscope.tasks.tags import Wanted, matches
+from folscope.tasks.tags import Combination, Wanted, has, matches, tag_sets
 from folscope.text.tokenizer import ANSWER, END_OF_TEXT
 
 _BLOCK = 20_000  # problems that are shuffled together
 _LONGEST_LISTING = 1_000_000  # the same, from a function that draws nothing at random
 _PATIENCE = 100_000  # draws in a row with no new form, after which a task is taken to have no more
+_PATIENCE_WITH_TAGS = 20_000  # the same, until every tag that is asked for has been seen
 _CALLS_AT_ONCE = 48
 _DRIFT = 8  # standard errors between two blocks of one call
 _ONE_IN = 5  # of the forms that both splits yield, the share that may be tested
@@ -40,8 +41,14 @@ class ProblemsConfig(Section):
     """Test problems per task. Half as many training problems are evaluated."""
     train: dict[str, Wanted] = Field(default_factory=dict)
     """Tag filters for training: a range or a list of strings."""
-    test: dict[str, Wanted] = Field(default_factory=dict)
-    """Tag filters for testing."""
+    test: dict[str, Wanted] | Combination = Field(default_factory=dict)
+    """Tag filters for testing, or a combination as in `without`."""
+    without: Combination = ()
+    """A combination of tags that training lacks. By default the tests are the problems that have it."""
+    ladders: dict[str, Annotated[tuple[Natural, ...], BeforeValidator(listed)]] = Field(default_factory=dict)
+    """The rungs of each ladder, by `TAG` or `TASK/TAG`."""
+    rung_problems: Annotated[Count, Field(le=10_000)] = 200
+    """Problems per rung."""
     mix: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
     """Each task's weight in tokens; equal by default."""
     held_out: Path | None = None
@@ -50,6 +57,12 @@ class ProblemsConfig(Section):
     """Tokens to generate without `count`; by default, what training consumes."""
     seed: Natural | None = None
     """Seeds the problems, which a sweep's runs share."""
+
+    @property
+    def tested(self) -> Sequence[Mapping[str, Wanted]]:
+        if not self.test:
+            return self.without
+        return [self.test] if isinstance(self.test, dict) else self.test
 
 
 def form_key(form: object) -> int:
@@ -93,9 +106,10 @@ class Splits:
     @cached_property
     def test(self) -> list[Example]:
         """A function may ignore `split`. Most of its common forms are then left to training."""
-        common = set(map(key_of, islice(self._selected("train", self.config.train), _ONE_IN * self.config.tests)))
+        self._require_met()
+        common = set(map(key_of, islice(self._selected("train"), _ONE_IN * self.config.tests)))
         chosen: dict[int, Example] = {}
-        for problem in self._selected("test", self.config.test):
+        for problem in self._selected("test"):
             key = key_of(problem)
             if key not in common or key % _ONE_IN == 0:
                 chosen.setdefault(key, problem)
@@ -113,7 +127,7 @@ class Splits:
         prompts = {problem.prompt for problem in tests if problem.prompt}
         lists_prompts = bool(self.held_out) and self.task.forms_in is None
         counted: set[int] = set()
-        for problem in self._selected("train", self.config.train):
+        for problem in self._selected("train"):
             if lists_prompts and problem.form is not None:
                 raise InputError(
                     f'problems.held_out: "{self.task.name}" gives forms, so it needs forms_in to read this.'
@@ -125,24 +139,52 @@ class Splits:
                 if self.config.count:
                     counted.add(key_of(problem))
 
-    def _selected(self, split: Split, selection: Mapping[str, Wanted]) -> Iterator[Example]:
+    def at_rung(self, tag: str, value: int) -> Iterator[Example]:
+        """It may end, or go on with repeats."""
+        if self.task.ladders is None:
+            of_rung = self.config.model_copy(update={"test": {tag: (value, value)}})
+            yield from Splits(self.task, of_rung)._selected("test", key="ladders")
+            return
+        with extensions.blamed(f'The ladders of "{self.task.name}" failed'):
+            problems = self.task.ladders(Random(f"{self.config.seed or 0}/{tag}/{value}"), tag, value)
+            yield from map(_well_formed, problems) if self.task.code else problems
+
+    def _selected(self, split: Split, key: str = "") -> Iterator[Example]:
+        """`key` is the setting to blame if none is."""
+        config, name = self.config, self.task.name
+        key = key or ("without" if config.without and not getattr(config, split) else split)
+        unmet = {tag for selection in (config.tested if split == "test" else [config.train]) for tag in selection}
         forms: set[int] = set()
         tags: set[str] = set()
         stale = 0
         for problem in self._drawn(split):
             stale += 1
-            tags.update(problem.tags)
-            if matches(problem.tags, selection):
-                if (key := key_of(problem)) not in forms:
-                    forms.add(key)
+            if not tags >= unmet:
+                tags.update(*tag_sets(problem) if split == "test" else [problem.tags])
+            if self._is_wanted(problem, split):
+                if (form := key_of(problem)) not in forms:
+                    forms.add(form)
                     stale = 0
                 yield problem
-            if stale > _PATIENCE + 3 * len(forms):
+            if stale > _PATIENCE + 3 * len(forms) or (stale > _PATIENCE_WITH_TAGS and not tags >= unmet):
                 break
-        for name in selection.keys() - tags:
-            raise InputError(f'problems.{split}: "{self.task.name}" has no tag "{name}". {suggestion(name, tags)}')
+        for tag in unmet - tags:
+            raise InputError(f'problems.{key}: "{name}" has no tag "{tag}". {suggestion(tag, tags)}')
         if not forms:
-            raise InputError(f'problems.{split}: no problem that "{self.task.name}" yields for {split} has these tags.')
+            raise InputError(f'problems.{key}: no problem that "{name}" yields for {split} has these tags.')
+
+    def _is_wanted(self, problem: Example, split: Split) -> bool:
+        if split == "test":
+            return has(problem, self.config.tested)
+        return matches(problem.tags, self.config.train) and not (
+            self.config.without and has(problem, self.config.without)
+        )
+
+    def _require_met(self) -> None:
+        """A mistyped combination would keep nothing out of training, and the run would pass for one that does."""
+        if self.config.without and self.config.test:
+            having = self.config.model_copy(update={"test": {}})
+            next(Splits(self.task, having)._selected("test"))
 
     def _drawn(self, split: Split) -> Iterator[Example]:
         """The function is called again, with another seed, whenever it ends. Its own order does not matter."""

@@ -1,7 +1,7 @@
 """Tags are how users name data: in a split, a source, `--without` and a group of `why`."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from pydantic import BeforeValidator
 
 from folscope.config.sections import listed, suggestion
 from folscope.errors import InputError
-from folscope.tasks.definition import Tags
+from folscope.tasks.definition import Example, Tags
 
 _RANGE = re.compile(r"(-?\d{1,18})(?:\s*(?:[-–,]|\.\.)\s*(-?\d{1,18}))?")
 
@@ -38,6 +38,24 @@ def is_among(value: int | str | None, wanted: Wanted) -> bool:
 
 def matches(tags: Tags, selection: Mapping[str, Wanted]) -> bool:
     return all(is_among(tags.get(name), wanted) for name, wanted in selection.items())
+
+
+def _as_several(given: Any) -> Any:
+    return [given] if isinstance(given, dict) and given else given or ()
+
+
+# Each selection must be met by the problem itself, or by one of its steps or parts.
+Combination = Annotated[tuple[dict[str, Wanted], ...], BeforeValidator(_as_several)]
+
+
+def tag_sets(problem: Example) -> list[Tags]:
+    inner = [*(step.tags for step in problem.steps), *problem.parts]
+    return [problem.tags, *({**problem.tags, **tags} for tags in inner)]
+
+
+def has(problem: Example, combination: Sequence[Mapping[str, Wanted]]) -> bool:
+    candidates = tag_sets(problem) if combination else []
+    return all(any(matches(tags, selection) for tags in candidates) for selection in combination)
 
 
 def rows_with(table: pd.DataFrame, name: str, wanted: Wanted, where: str) -> np.ndarray:

@@ -1,0 +1,98 @@
+"""Accuracy on each rung of the corpus's ladders of complexity.
+
+A problem counts only if every step equals the reference's, which takes no decoding. Wrong answers to large problems are
+long, and decoding them would cost more than training. A judge may accept more, so this is a lower bound on accuracy.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+
+from folscope.probes.accuracy import trained_ranges
+from folscope.probes.answering import GreedyAnswerer
+from folscope.probes.interface import Probe
+from folscope.probes.means import Means
+from folscope.probes.subject import Subject
+from folscope.store.declarations import Declaration, FigureSpec, Metric, PanelSpec, SectionSpec, share_metric
+from folscope.store.records import Record
+from folscope.tasks.definition import Example
+from folscope.tasks.ladders import Rung, stored_rungs
+
+Mistake = Literal["none", "first word", "later word"]
+
+
+def measure(subject: Subject) -> Iterator[Record]:
+    rungs = _rungs(subject)
+    problems = [steps for rung in rungs for steps in rung.problems]
+    if not problems:
+        return
+    right_steps, mistakes = _first_mistakes(subject, problems)
+    labels = [f"{rung.ladder} {rung.value}" for rung in rungs for _ in rung.problems]
+    by_rung = Means(np.arange(len(problems)), {"symbol": labels})
+    shares = {
+        "exact_match": mistakes == "none",
+        "first_step_accuracy": right_steps > 0,
+        "wrong_first_word": mistakes == "first word",
+        "wrong_later_word": mistakes == "later word",
+    }
+    for metric, holds in shares.items():
+        yield from by_rung.records(metric, holds.astype(float), set="ladder")
+
+
+def baseline(subject: Subject) -> Iterator[Record]:
+    if subject.material.training and _rungs(subject):
+        yield from trained_ranges(subject.material)
+
+
+def _rungs(subject: Subject) -> list[Rung]:
+    corpus = subject.material.corpus
+    return subject.material.once("ladders", lambda: list(stored_rungs(corpus)) if corpus else [])
+
+
+def _first_mistakes(subject: Subject, problems: Sequence[Sequence[Example]]) -> tuple[np.ndarray, np.ndarray]:
+    """For each problem, the number of steps before its first mistake, and where in the step that is."""
+    right_steps, mistakes = np.zeros(len(problems), int), np.full(len(problems), "none", object)
+    going = list(range(len(problems)))
+    while going:
+        steps = [problems[number][right_steps[number]] for number in going]
+        answerer = GreedyAnswerer(subject.predictor, subject.material.codec, steps)
+        for number, forced in zip(going, answerer.teacher_forced([step.prompt for step in steps]), strict=True):
+            if forced and forced.is_greedy.all():
+                right_steps[number] += 1
+            else:
+                mistakes[number] = "later word" if forced and forced.is_greedy[0] else "first word"
+        going = [n for n in going if mistakes[n] == "none" and right_steps[n] < len(problems[n])]
+    return right_steps, mistakes
+
+
+_SECTION = SectionSpec(
+    "How far beyond training does it reach?",
+    "Each ladder varies one tag, and holds the others as equal as it can. A problem counts if every step matches the "
+    "reference exactly. Larger problems take more steps, so the first step is also scored alone.",
+    [
+        FigureSpec(
+            "ladders",
+            "The ladders over training",
+            "A row is a rung. It turns light when the model solves its problems.",
+            [PanelSpec("exact match", parts_of=["ladder/exact_match"])],
+            "exact match",
+            heat=True,
+            limits=(0, 1),
+        )
+    ],
+    by_tag={"whole problems": "ladder/exact_match", "first steps": "ladder/first_step_accuracy"},
+)
+_METRICS = {
+    "exact_match": share_metric("exact match"),
+    "first_step_accuracy": share_metric("accuracy of the first step"),
+    "wrong_first_word": Metric(label="first mistakes in a step's first word", unit="share", better="lower"),
+    "wrong_later_word": Metric(label="first mistakes in a step's later words", unit="share", better="lower"),
+}
+PROBE = Probe(
+    "ladders",
+    measure,
+    baseline,
+    Declaration(_METRICS, analysed="named", main_curves=[], sections=[_SECTION]),
+    needs="corpus",
+)
