@@ -17,7 +17,7 @@ from folscope.tasks.definition import Example
 from folscope.text.tokenizer import Codec
 from folscope.training.changes import Change, ChangedBatches
 from folscope.training.hyperparameters import CORPUS, TrainConfig
-from folscope.training.packing import Batches, Packed, Separators
+from folscope.training.packing import PADDING, Batches, Packed, Separators
 from folscope.training.plan import mix_at, rows_used
 
 _MOST_TOKENS_READ = 10_000_000
@@ -48,12 +48,19 @@ def was_trained_in(run: RunFolder, corpus: Corpus) -> Callable[[Example], bool]:
     if rows and rows >= len(batches.packings[CORPUS]) and not info.lineage:
         return lambda _: True
     for step in range(1, last + 1, 1 + last * info.config.model.context * batch // _MOST_TOKENS_READ):
-        texts.update(codec.decode(tokens.tolist() for _, tokens, _, _ in _examples_in(batches, step)))
+        for row in batches.tokens(batches.rows(step)):
+            texts.update(_as_characters(row[row != PADDING]).split(chr(codec.end)))
 
     def was_trained(problem: Example) -> bool:
-        return f"{codec.as_prompt(problem.prompt).rstrip()} {problem.answer}" in texts
+        (tokens,) = codec.encode([f"{codec.as_prompt(problem.prompt).rstrip()} {problem.answer}"])
+        return _as_characters(np.array(tokens)) in texts
 
     return was_trained
+
+
+def _as_characters(tokens: np.ndarray) -> str:
+    """One for each token, so that a row is split into its examples without a loop."""
+    return tokens.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
 def _examples_in(batches: Batches, step: int) -> Iterator[tuple[int, np.ndarray, int, bool]]:

@@ -4,6 +4,7 @@ given ( p → ¬ q ) , ( r ∨ s ) , p ⊨        ¬ q
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from operator import and_
 from random import Random
@@ -23,6 +24,7 @@ from folscope.tasks.logic_problems import form_of, forms_in, is_held_out, nestin
 GIVEN = "given"
 _LONGEST = 190  # words, in the prompt and its answer together
 _PROBLEMS_A_CALL = 80
+_RESPELLINGS = 2  # of each training problem
 _BLANK_SIZES = {0: 46, 1: 30, 2: 16, 3: 5, 4: 2, 5: 1}  # connectives, with their weights
 _IDLE_SIZES = {0: 2, 1: 5, 2: 2, 3: 1}
 _BLANK_CONNECTIVES = {f.NOT: 5, f.AND: 3, f.OR: 3, f.IMPLIES: 2, f.IFF: 1, f.XOR: 0.5, f.XNOR: 0.5}
@@ -80,6 +82,18 @@ def conclude(random: Random, split: Split) -> Iterator[Example]:
         while (problem := _problem(random, form, idle)) is None:
             pass
         yield problem
+        if split == "train":
+            yield from (_respelt(random, problem) for _ in range(_RESPELLINGS))
+
+
+def _respelt(random: Random, problem: Example) -> Example:
+    """With other letters, and its premises in another order. That is far quicker than drawing a new form."""
+    letters = dict(zip(spaced.LETTERS, random.sample(spaced.LETTERS, len(spaced.LETTERS)), strict=True))
+    premises = problem.prompt.removeprefix(f"{GIVEN} ").removesuffix(f" {f.ENTAILS}").split(" , ")
+    random.shuffle(premises)
+    texts = f"{GIVEN} {' , '.join(premises)} {f.ENTAILS}", problem.answer
+    prompt, answer = (" ".join([letters.get(word, word) for word in text.split()]) for text in texts)
+    return replace(problem, prompt=prompt, answer=answer)
 
 
 def _problem(random: Random, form: Inference, idle: int) -> Example | None:
