@@ -4,6 +4,7 @@ PyTorch would split every product among all cores. Those of a small model are to
 for the slowest core, which collapses on a busy machine. No result depends on the number of these threads.
 """
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from folscope.model.gpt import GPT
 
 T = TypeVar("T")
 R = TypeVar("R")
+SMALL_MODEL_THREADS = "FOLSCOPE_THREADS"  # a variable by which a sweep lends its idle cores to its last runs
 _SMALL = 4_000_000  # weights
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 
@@ -28,8 +30,9 @@ def is_small(config: Architecture) -> bool:
 @contextmanager
 def side_by_side(config: Architecture, device: torch.device) -> Iterator[None]:
     """Within it, `each` has the threads that PyTorch had, if the model is small and on a CPU."""
-    threads = torch.get_num_threads()
-    if threads == 1 or device.type != "cpu" or not is_small(config):
+    own = torch.get_num_threads()
+    threads = int(os.environ.get(SMALL_MODEL_THREADS, own))
+    if threads == 1 or _pool.get() or device.type != "cpu" or not is_small(config):
         yield
         return
     torch.set_num_threads(1)
@@ -40,7 +43,7 @@ def side_by_side(config: Architecture, device: torch.device) -> Iterator[None]:
     finally:
         _pool.reset(before)
         pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)
+        torch.set_num_threads(own)
 
 
 def each(function: Callable[[T], R], items: Iterable[T], model: object = None) -> Iterator[R]:

@@ -14,7 +14,7 @@ from folscope.logic.parser import Malformed
 from folscope.logic.printer import show
 from folscope.logic.reader import read
 from folscope.logic.user_statements import UserStatement
-from folscope.model import weights
+from folscope.model import threads, weights
 from folscope.model.fast import accelerated
 from folscope.probes.answering import GreedyAnswerer, attempts
 from folscope.probes.predictors import GPTPredictor
@@ -79,7 +79,8 @@ def prove(run: RunFolder, statements: Sequence[UserStatement], step: int | None 
 
     readable = [statement for _, _, statement in statements if isinstance(statement, Statement)]
     links = list(dict.fromkeys(link for statement in readable for link in spaced.links(statement)))
-    proofs = _proofs_of_links(answerer, links, trained_forms)
+    with threads.side_by_side(model.config, model.device):
+        proofs = _proofs_of_links(answerer, links, trained_forms)
     return [
         _joined(statement, [proofs[link] for link in spaced.links(statement)])
         if isinstance(statement, Statement)

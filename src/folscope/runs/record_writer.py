@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple
 
 from folscope import deadline
@@ -79,14 +79,17 @@ class RecordWriter:
             if not all(folder.has(probe.name, step) for step in past):
                 measuring.measure_snapshots(folder, probe, material, past, start.model.device)
 
-    def note(self, state: TrainState) -> None:
+    def note(self, state: TrainState, around_probes: Callable[[], AbstractContextManager[None]]) -> None:
         """Saves and raises `OutOfTime` if the probes, or another step, would leave no time to save."""
         step = state.step
         is_last = step == self.train.last_step
         self.waiting += [(step, Record(metric, value)) for metric, value in state.measured.items()]
         due = [probe for probe, steps in self.probes if is_last or step in steps]
         try:
-            with deadline.reserving(self.seconds_to_save if step > self.saved_step else 0):
+            with (
+                deadline.reserving(self.seconds_to_save if step > self.saved_step else 0),
+                around_probes() if due else nullcontext(),
+            ):
                 self._measure(state, due, with_snapshot=is_last or step in self.snapshot_steps)
         except OutOfTime:
             self.save(state)

@@ -1,9 +1,8 @@
 """One run, from a config to its records."""
 
 import signal
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from folscope.runs.repair import repair_inputs, repair_records
 from folscope.runs.replay import start_of
 from folscope.runs.run_config import Config
 from folscope.runs.seen import batches_of, note_rules_seen
+from folscope.runs.signals import Abandoned, Signals, caught_signals
 from folscope.runs.trackers import Callback, tracking
 from folscope.runs.training_bar import TrainingBar
 from folscope.store.files import claim, refuse_if_occupied
@@ -85,14 +85,19 @@ def train_in(
 
     bar = TrainingBar(folder, [steps for _, steps in probes], (state.step, config.train.last_step), world.rank == 0)
     trackers = tracking(folder, callbacks, config.train.tensorboard) if writer else tracking(folder, (), False)
-    with _caught_signals() as signals, trackers as feed, bar:
+    with caught_signals() as signals, trackers as feed, bar:
         try:
-            for state in train(state, batches, config.train, world, interrupted=lambda: bool(signals)):  # noqa: B020
-                world.from_first(partial(_note, writer, state))
+            for state in train(state, batches, config.train, world, interrupted=lambda: bool(signals.caught)):  # noqa: B020
+                abandonable = signals.abandoning if world.size == 1 else nullcontext  # others would wait for ever
+                world.from_first(partial(_note, writer, state, abandonable))
                 feed.poll()
                 bar.step_done(state.step, state.measured)
                 if state.interrupted:
                     break
+        except Abandoned:
+            assert writer is not None
+            writer.save(state)
+            raise _stopped(state, signals) from None
         except Diverged as error:
             if writer:
                 writer.save(state)
@@ -101,8 +106,12 @@ def train_in(
         folder.trained.step = state.step
         world.from_first(folder.save_info)
     if state.step < config.train.last_step:
-        message = f"Saved at step {state.step:,}. Run the command again to resume."
-        raise Stopped(message, signals[0] if signals else signal.SIGTERM)
+        raise _stopped(state, signals)
+
+
+def _stopped(state: TrainState, signals: Signals) -> Stopped:
+    message = f"Saved at step {state.step:,}. The same command goes on from there."
+    return Stopped(message, signals.caught[0] if signals.caught else signal.SIGTERM)
 
 
 def _starting_state(config: Config, folder: RunFolder, vocabulary: int, world: World) -> TrainState:
@@ -116,25 +125,14 @@ def _starting_state(config: Config, folder: RunFolder, vocabulary: int, world: W
     return checkpoints.restored(state, start_of(folder)) if lineage else state
 
 
-def _note(writer: RecordWriter | None, state: TrainState) -> None:
+def _note(
+    writer: RecordWriter | None, state: TrainState, around_probes: Callable[[], AbstractContextManager[None]]
+) -> None:
     """A probe that fails costs no training."""
     assert writer is not None
     try:
-        writer.note(state)
+        writer.note(state, around_probes)
     except InputError as error:
         writer.save(state)
         kept = f"Training is saved at step {state.step:,}, and running the command again resumes it."
         raise InputError(f"{error} {kept}") from error.__cause__
-
-
-@contextmanager
-def _caught_signals() -> Iterator[list[int]]:
-    """SIGTERM and Ctrl-C are noted, so that the step can end and be saved."""
-    caught: list[int] = []
-    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
-    handlers = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in numbers}
-    try:
-        yield caught
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)

@@ -20,6 +20,7 @@ import torch
 from folscope import capacity, deadline
 from folscope.config.extensions import FROM_PYTHON
 from folscope.errors import InputError, OutOfTime
+from folscope.model.threads import SMALL_MODEL_THREADS
 from folscope.progress import Bar, say
 from folscope.runs.run import run
 from folscope.runs.run_config import Config
@@ -136,12 +137,14 @@ class LocalExecutor:
 
     def __init__(self, slots: int, on_gpu: bool) -> None:
         self.slots = slots
+        self.unstarted = 0
         self.gpus = _gpu_names() if on_gpu else []
         self.running: dict[int, tuple[str, subprocess.Popen[bytes]]] = {}
 
     @contextmanager
     def session(self, jobs: Sequence[Job]) -> Iterator[set[str]]:
         """Whatever ends the command makes its jobs save and end too."""
+        self.unstarted = len(jobs)
         in_main_thread = threading.current_thread() is threading.main_thread()
         if in_main_thread:
             handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -160,7 +163,9 @@ class LocalExecutor:
 
     def start(self, job: Job) -> None:
         slot = min(set(range(self.slots)) - set(self.running))
-        self.running[slot] = job.name, job.start(_environment(slot, self.slots, self.gpus) | deadline.for_job())
+        self.unstarted -= 1
+        environment = _environment(slot, self.slots, self.gpus, is_last=self.unstarted < self.slots)
+        self.running[slot] = job.name, job.start(environment | deadline.for_job())
 
     def poll(self) -> dict[str, int]:
         time.sleep(0.2)
@@ -174,10 +179,15 @@ def _gpu_names() -> list[str]:
     return visible.split(",")[:count] if visible else [str(number) for number in range(count)]
 
 
-def _environment(slot: int, slots: int, gpus: list[str]) -> dict[str, str]:
-    # The threads do not depend on how many runs are left, as they decide the last bits of a loss.
+def _environment(slot: int, slots: int, gpus: list[str], is_last: bool) -> dict[str, str]:
+    """Threads decide the last bits of a large model's loss, so their number does not depend on the jobs left.
+
+    A small model's does not change with them, so the last jobs may use every core that the others leave.
+    """
     threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, joblib.cpu_count() // slots))
     environment = {"OMP_NUM_THREADS": threads}
+    if "OMP_NUM_THREADS" not in os.environ and is_last:
+        environment[SMALL_MODEL_THREADS] = str(joblib.cpu_count())
     if gpus:
         environment["CUDA_VISIBLE_DEVICES"] = gpus[slot % len(gpus)]
     return environment

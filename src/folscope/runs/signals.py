@@ -1,0 +1,50 @@
+"""Ctrl-C and SIGTERM during training. A step is let end, so that it can be saved. A probe is abandoned."""
+
+import signal
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import FrameType
+
+
+class Abandoned(KeyboardInterrupt):
+    """A signal came during a measurement, which is made again on resuming."""
+
+
+@dataclass
+class Signals:
+    caught: list[int] = field(default_factory=list)
+    _abandons: bool = False
+
+    def note(self, number: int, frame: FrameType | None) -> None:
+        """A half-imported library would be broken for the rest of a notebook's life."""
+        self.caught.append(number)
+        is_importing = any(caller.f_code.co_name == "_find_and_load" for caller, _ in traceback.walk_stack(frame))
+        if self._abandons and not is_importing:
+            self._abandons = False
+            raise Abandoned
+
+    @contextmanager
+    def abandoning(self) -> Iterator[None]:
+        """In this block a signal raises `Abandoned`, and so does one that came before."""
+        if self.caught:
+            raise Abandoned
+        self._abandons = True
+        try:
+            yield
+        finally:
+            self._abandons = False
+
+
+@contextmanager
+def caught_signals() -> Iterator[Signals]:
+    signals = Signals()
+    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+    handlers = {number: signal.signal(number, signals.note) for number in numbers}
+    try:
+        yield signals
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
