@@ -21,7 +21,7 @@ TESTED_SIZES = range(3, 11)
 LONGEST_STEP = 190  # words, in the branch and its answer together
 _LONGEST_LADDER_STEP = 382
 _MOST_STEPS = 200
-_STEPS_TRAINED = 8  # of a long tableau, whose steps are much alike
+_STEPS_TRAINED = 14  # at most, of a long tableau, whose steps are much alike
 _QUANTIFIED_SHARE = {"train": 0.4, "test": 0.2}
 _PROBLEMS_A_CALL = 80
 _CONNECTIVES = {f.NOT: 3, f.AND: 3, f.OR: 3, f.IMPLIES: 4, f.IFF: 2, f.XOR: 0.7, f.XNOR: 0.7}
@@ -74,7 +74,7 @@ def problem(random: Random, size: int, is_quantified: bool, valid: bool | None) 
     later_forms = [step.statement and form_of(step.statement) for step in steps[1:]]  # the rest may be a problem too
     examples = []
     for step, form in zip(steps, [None, *later_forms], strict=True):
-        weight = min(1, share * _emphasis(step, is_quantified))
+        weight = share * _emphasis(step)
         examples.append(Example(step.branch, step.answer, {"rule": step.rule, "size": step.size}, form, weight=weight))
     tags = tags_of(*statement.formulas) | {"premises": len(statement.premises)}
     tags["verdict"] = "valid" if _is_valid(steps) else "invalid"
@@ -106,11 +106,11 @@ def _is_valid(steps: list[tableau.Step]) -> bool:
     return steps[-1].rule != tableau.OPEN
 
 
-def _emphasis(step: tableau.Step, is_quantified: bool) -> float:
-    """Training takes more of the steps that are learned last, and fewer of those on ¬, which are learned first."""
-    if step.rule[1] in (f.FORALL, f.EXISTS) or (is_quantified and step.rule == tableau.CLOSED):
-        return 1.5
-    return 0.35 if step.rule[1] == f.NOT else 0.7
+def _emphasis(step: tableau.Step) -> float:
+    """Training takes most of the steps that are learned last, and fewest of those on ¬, which are learned first."""
+    if step.rule in (tableau.CLOSED, tableau.OPEN) or step.rule[1] in (f.FORALL, f.EXISTS):
+        return 1.0
+    return 0.25 if step.rule[1] == f.NOT else 0.5
 
 
 def random_statement(random: Random, connectives: int, is_quantified: bool) -> Statement:
