@@ -3,7 +3,7 @@
 given ( p → ¬ q ) , ( r ∨ s ) , p ⊨        ¬ q
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import and_
@@ -24,6 +24,7 @@ from folscope.tasks.logic_problems import form_of, forms_in, is_held_out, nestin
 GIVEN = "given"
 _LONGEST = 190  # words, in the prompt and its answer together
 _PROBLEMS_A_CALL = 80
+_DILEMMAS = ("CD", "DD", "BD")
 _RESPELLINGS = 2  # of each training problem
 _BLANK_SIZES = {0: 46, 1: 30, 2: 16, 3: 5, 4: 2, 5: 1}  # connectives, with their weights
 _IDLE_SIZES = {0: 2, 1: 5, 2: 2, 3: 1}
@@ -46,7 +47,7 @@ def question(premises: Sequence[Formula]) -> tuple[str, spaced.Renaming]:
 def reference(premises: Sequence[Formula]) -> Formula | None:
     """What a named rule draws from premises in the spaced notation's names, if that is just one thing."""
     drawn = inference.conclusions(premises)
-    return next(iter(drawn)) if len(drawn) == 1 else None
+    return _in_order(*next(iter(drawn.items())), premises) if len(drawn) == 1 else None
 
 
 def premises_of(prompt: str) -> tuple[Formula, ...]:
@@ -91,7 +92,8 @@ def _respelt(random: Random, problem: Example) -> Example:
     letters = dict(zip(spaced.LETTERS, random.sample(spaced.LETTERS, len(spaced.LETTERS)), strict=True))
     premises = problem.prompt.removeprefix(f"{GIVEN} ").removesuffix(f" {f.ENTAILS}").split(" , ")
     random.shuffle(premises)
-    texts = f"{GIVEN} {' , '.join(premises)} {f.ENTAILS}", problem.answer
+    conclusion = _in_order(spaced.read(problem.answer), str(problem.tags["rule"]), map(spaced.read, premises))
+    texts = f"{GIVEN} {' , '.join(premises)} {f.ENTAILS}", spaced.write(conclusion)
     prompt, answer = (" ".join([letters.get(word, word) for word in text.split()]) for text in texts)
     return replace(problem, prompt=prompt, answer=answer)
 
@@ -107,7 +109,7 @@ def _problem(random: Random, form: Inference, idle: int) -> Example | None:
     drawn = inference.conclusions(statement.premises)
     if list(drawn.values()) != [form.rule]:
         return None
-    (conclusion,) = drawn
+    conclusion = _in_order(next(iter(drawn)), form.rule, statement.premises)
     statement = Statement(statement.premises, (conclusion,))
     if _is_too_easy(premises, needed, conclusion) or is_held_out(statement):
         return None
@@ -118,6 +120,16 @@ def _problem(random: Random, form: Inference, idle: int) -> Example | None:
         return None
     tags: Tags = {**tags_of(*statement.formulas), "rule": form.rule, "idle": idle}
     return Example(prompt, answer, tags, form_of(statement), parts=nestings(*statement.formulas))
+
+
+def _in_order(conclusion: Formula, rule: str, premises: Iterable[Formula]) -> Formula:
+    """A dilemma's two operands in the order of the implications that they come from, which is the easier to learn."""
+    if rule not in _DILEMMAS:
+        return conclusion
+    implications = [f.operands(fact, f.IMPLIES) for fact in f.conjuncts(Compound(f.AND, tuple(premises)))]
+    drawn = [formula for *given, last in implications if given for formula in (f.negation(given[0]), last)]
+    operands = sorted(f.operands(conclusion, f.OR), key=lambda operand: [*drawn, operand].index(operand))
+    return Compound(f.OR, tuple(operands))
 
 
 def _instance(random: Random, form: Inference, idle: int) -> list[Formula]:

@@ -23,8 +23,8 @@ class Example:
     `form`, by default the prompt, count as one, and never stand in both splits. With no prompt, it is plain text.
 
     A problem of several steps is trained on through its `steps`, the first of which has its prompt. A step's `weight`
-    is the chance that it is trained on, unless the number of problems is limited. A step with a `form` begins a
-    problem of that form, and so is kept from the other split too.
+    is the chance that it is trained on. If the number of problems is limited, every step is, and the weightier ones up
+    to four times as often. A step with a `form` begins a problem of that form, and so is kept from the other split too.
 
     `parts` has the tags of each thing that occurs in it, such as one operator inside another. Only splits read them.
     """

@@ -41,6 +41,7 @@ from folscope.text.tokenizer import ANSWER, END_OF_TEXT, word_codec
 
 _SHARD_TOKENS = 4_000_000
 _MOST_WORDS, _MOST_KINDS = 65_536, 1_000_000
+_MOST_COPIES = 4  # of a step
 _SEEN_CANDIDATES = 2  # for each test problem. Fewer are measured, but a curriculum may leave some out
 
 
@@ -186,11 +187,21 @@ class SampledRecipe:
             if problem is None:
                 drawn[name] = self._splits[name].training(tests)
                 continue
-            steps = [step for step in steps_of(problem) if self.config.count or random.random() < step.weight]
-            for step in steps or steps_of(problem)[:1]:
+            for step in _every_step(problem) if self.config.count else _some_steps(problem, random):
                 shards.add(_words(step), {"task": name, **problem.tags, **step.tags})
             stored += 1
             yield name, problem
+
+
+def _some_steps(problem: Example, random: Random) -> Sequence[Example]:
+    return [step for step in steps_of(problem) if random.random() < step.weight] or steps_of(problem)[:1]
+
+
+def _every_step(problem: Example) -> Sequence[Example]:
+    """Each as many times as its weight asks."""
+    weights = [step.weight for step in steps_of(problem)]
+    unit = max(min(weights), max(weights) / _MOST_COPIES) or 1
+    return [step for step in steps_of(problem) for _ in range(max(1, round(step.weight / unit)))]
 
 
 @dataclass

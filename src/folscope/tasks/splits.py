@@ -107,7 +107,8 @@ class Splits:
     def test(self) -> list[Example]:
         """A function may ignore `split`. Most of its common forms are then left to training."""
         self._require_met()
-        common = set(map(key_of, islice(self._selected("train"), _ONE_IN * self.config.tests)))
+        control = Splits(self.task, self.config.model_copy(update={"without": ()}))  # which so has the same tests
+        common = set(map(key_of, islice(control._selected("train"), _ONE_IN * self.config.tests)))
         chosen: dict[int, Example] = {}
         for problem in self._selected("test"):
             key = key_of(problem)
