@@ -49,16 +49,16 @@ def optimizers(model, muon, on_gpu):
     return [adamw, torch.optim.Muon(matrices, 1e-3)] if muon else [adamw]
 
 
-def speed(shape, rows, micro_batch, steps, device, muon=None):
+def speed(shape, rows, micro_batch, steps, device, muon=None, compiled=False, bf16=False):
     """Tokens a second after one step of warming up. On a GPU it is compiled, in bf16, with fused AdamW."""
     on_gpu = device.type == "cuda"
     model = Plain(shape).to(device)
     stepping = optimizers(model, muon, on_gpu)
-    loss_of, times = torch.compile(model) if on_gpu else model, []
+    loss_of, times = torch.compile(model) if on_gpu or compiled else model, []
     for _ in range(steps + 1):
         began = time.perf_counter()
         for part in torch.randint(shape.vocabulary, (rows, shape.context + 1), device=device).split(micro_batch):
-            with torch.autocast(device.type, torch.bfloat16, enabled=on_gpu):
+            with torch.autocast(device.type, torch.bfloat16, enabled=on_gpu or bf16):
                 loss = loss_of(part) * len(part) / rows
             loss.backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)

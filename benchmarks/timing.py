@@ -10,6 +10,14 @@ from typing import NamedTuple
 FOLSCOPE = [sys.executable, "-m", "folscope"]
 
 
+def processor():
+    import torch
+
+    features = torch.cpu.get_capabilities()
+    wide = [name for name in ("avx2", "avx512_f", "avx512_bf16", "amx_bf16", "bf16") if features.get(name)]
+    return f"{features.get('cpu_name')}, {os.cpu_count()} cores, with {', '.join(wide)}"
+
+
 def spread(values, form=".2f"):
     return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
@@ -47,13 +55,13 @@ def _private_kilobytes(pid):
         return 0
 
 
-def usage(*arguments, command=FOLSCOPE, stdout=subprocess.DEVNULL):
+def usage(*arguments, command=FOLSCOPE, stdout=subprocess.DEVNULL, environment=None):
     """A command's time, and the peak of its private memory."""
     began, peak = time.perf_counter(), 0
-    process = subprocess.Popen([*command, *map(str, arguments)], stdout=stdout)
+    process = subprocess.Popen([*command, *map(str, arguments)], stdout=stdout, env=environment)
     while process.poll() is None:
         peak = max(peak, _private_kilobytes(process.pid))
-        time.sleep(0.02)
+        time.sleep(0.1)
     if process.returncode:
         sys.exit(f"{' '.join(map(str, arguments))} failed")
     return Usage(time.perf_counter() - began, peak * 1024 / 1e9)

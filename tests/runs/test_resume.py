@@ -206,3 +206,23 @@ def test_an_error_in_one_process_ends_the_job_without_closing_the_group(argument
     probe = sets(probes__cheap=f"{tmp_path}/own.py:fails", probes__expensive_points=0)
     job = subprocess.run([*two, *arguments, *probe], timeout=300, env=LOOPBACK, capture_output=True, text=True)
     assert job.returncode and 'The probe "fails" failed at step 3' in job.stderr
+
+
+def test_a_signal_abandons_a_probe_and_resuming_measures_it(arguments, tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import pathlib, time, folscope\n"
+        "def slow(subject):\n"
+        f"    begun = pathlib.Path({str(tmp_path / 'begun')!r})\n"
+        "    if subject.step == 4 and not begun.exists():\n"
+        "        begun.touch()\n"
+        "        time.sleep(10**6)\n"
+        "    yield folscope.Record('step', subject.step)\n"
+    )
+    command = [*arguments, *sets(train__steps=4, probes__cheap=f"{tmp_path}/slow.py:slow", probes__expensive_points=0)]
+    process = started(*command)
+    wait_for((tmp_path / "begun").exists, process)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(timeout=120) == 128 + signal.SIGINT
+    assert kills.saved_step(tmp_path / "run") == 4
+    folscope(*command)
+    assert open_run(tmp_path / "run").curve("slow/step").last == 4

@@ -170,7 +170,7 @@ def test_the_untrained_prover_proves_nothing_and_says_where_it_went_wrong(tmp_pa
     held_out = tmp_path / "theorems.txt"
     held_out.write_text("# Peirce\n((Rain -> Wet) -> Rain) -> Rain\np & q <-> q & p <-> ~~(p & q)\nx = x\n")
     tiny = sets(model__width=16, train__steps=2, problems__tests=4, probes__cheap_points=1, problems__held_out=held_out)
-    tiny += sets(probes__cheap="accuracy")
+    tiny += sets(probes__cheap="accuracy", problems__rung_problems=1)
     command("run", "prover", "--out", tmp_path / "run", "--no-report", *tiny)
     printed = command("prove", tmp_path / "run", "--file", held_out, "--step", 0, "--json", code=1).out
     peirce, chain, equality = map(json.loads, printed.splitlines())
@@ -191,6 +191,13 @@ def test_the_audit_finds_test_forms_and_held_out_rules_that_reach_training(tmp_p
         return cycle([rule] if splits.task.name == "conclude" else [replace(splits.test[0], form=1)])
 
     monkeypatch.setattr(Splits, "training", leaking)
-    command("corpus", "build", "prover", "--out", tmp_path, *sets(train__steps=1, problems__tests=2))
+    command(
+        "corpus",
+        "build",
+        "prover",
+        "--out",
+        tmp_path,
+        *sets(train__steps=1, problems__tests=2, problems__rung_problems=1),
+    )
     found = command("corpus", "audit", tmp_path, "--json", code=1).out
     assert all(fault in found for fault in ["a test problem is trained", "the form of a test problem", "held-out rule"])

@@ -130,8 +130,15 @@ class SampledRecipe:
         for step in (step for problems in sets.values() for problem in problems for step in steps_of(problem)):
             shards.encoded(_words(step))
         rungs = self._rungs(forms)
-        for step in (step for rung in rungs for steps in rung.problems for step in steps):
-            shards.encoded(_words(step))
+        for ladder, value, problems in rungs:
+            words = [_words(step) for steps in problems for step in steps]
+            if (longest := 1 + max(map(len, words))) > self.context:
+                raise InputError(
+                    f"problems.ladders: rung {value} of {ladder} takes {longest:,} tokens, and model.context is "
+                    f"{self.context:,}. Raise model.context, or leave that rung out."
+                )
+            for of_step in words:
+                shards.encoded(of_step)
         shards.finish()
         if rungs:
             ladders.save(rungs, folder)

@@ -1,0 +1,66 @@
+"""The map of generalisation, on made-up runs whose thresholds are known."""
+
+import math
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+from scipy import stats
+
+from folscope.analysis.arms import Arm
+from folscope.analysis.generalisation import map_of
+from folscope.report.map_figures import map_in_words
+
+COUNTS, STEPS = [10, 100, 1000, 10_000], [0, 10, 20, 40, 80, 160, 320]
+
+
+def made_up(seed, new, generalises=20, finished=True, tests=10**9):
+    curves = {
+        "seen/accuracy": pd.Series([float(step >= 20) for step in STEPS], STEPS),
+        "test/accuracy": pd.Series([new * (step >= generalises) for step in STEPS], STEPS),
+    }
+    return SimpleNamespace(
+        seed=seed,
+        finished=finished,
+        curve=lambda name: SimpleNamespace(values=curves[name]),
+        rows=lambda **_: pd.DataFrame({"n": [tests]}),
+    )
+
+
+def mapped(threshold, widths=(32, 128), changed=lambda seed, count: {}, **options):
+    """Accuracy rises by 0.15 with each tenfold count."""
+    grid = {f"{c}-{w}": {"problems.count": c, "model.width": w} for c in COUNTS for w in widths}
+    arms = []
+    for name, cell in grid.items():
+        count, width = cell.values()
+        accuracies = [0.5 + 0.15 * math.log10(count / threshold(width, seed)) for seed in range(3)]
+        arms.append(Arm(name, [made_up(s, new, **options | changed(s, count)) for s, new in enumerate(accuracies)]))
+    return map_of(arms, grid)
+
+
+def test_the_threshold_its_interval_and_its_exponent_are_those_that_were_planted():
+    found = mapped(lambda width, seed: 50 * math.sqrt(width) * 2 ** (seed - 1))
+    assert found.thresholds.threshold.tolist() == pytest.approx([50 * math.sqrt(32), 50 * math.sqrt(128)])
+    factor = 2 ** (stats.t.ppf(0.95, 2) / math.sqrt(3))
+    assert (found.thresholds.high / found.thresholds.threshold).tolist() == pytest.approx([factor] * 2, rel=1e-3)
+    assert found.exponent.effect == pytest.approx(0.5)
+    assert "multiplies that threshold by 1.41" in " ".join(map_in_words(found))
+
+
+def test_a_small_test_set_widens_the_interval_of_seeds_that_agree():
+    (row,) = mapped(lambda width, seed: 300, widths=[32], tests=100).thresholds.itertuples()
+    assert row.high / 300 == pytest.approx(10 ** (stats.norm.ppf(0.95) * 0.05 / 0.15))
+
+
+def test_a_seed_that_is_unfinished_or_never_generalises_is_not_dropped():
+    beyond = mapped(lambda width, seed: [200, 300, 20_000][seed], widths=[32])
+    unfinished = mapped(lambda width, seed: 300, [32], lambda seed, count: {"finished": (seed, count) != (0, 100)})
+    for found in (beyond, unfinished):
+        assert found.thresholds.high.tolist() == [math.inf]
+        assert "no interval" in map_in_words(found)[0]
+    assert "1 above the grid" in map_in_words(beyond)[0]
+
+
+def test_only_a_run_that_generalises_long_after_it_memorises_groks():
+    found = mapped(lambda width, seed: 300, [32], lambda seed, count: {"generalises": 320 if seed == 1 else 40})
+    assert found.runs[found.runs.groks][["seed", "count"]].values.tolist() == [[1, 1000], [1, 10_000]]
