@@ -17,6 +17,8 @@ class ModelConfig(Section):
     """Per block."""
     width: Annotated[Count, Field(le=65_536)] = 64
     """Of the residual stream."""
+    mlp_ratio: Annotated[Count, Field(le=64)] | None = None
+    """The MLP's width, as a multiple of that; 4 by default."""
     context: Annotated[Count, Field(ge=16, le=10_000_000)] = 128
     """In tokens."""
     positions: Literal["learned", "rotary"] = "rotary"
@@ -49,7 +51,7 @@ class ModelConfig(Section):
     def with_vocabulary(self, tokens: int) -> "Architecture":
         """Padded to a multiple of 64, as nanoGPT's is."""
         padded = tokens + -tokens % _VOCABULARY_MULTIPLE
-        return Architecture(**self.model_dump(), vocabulary=padded, hidden=4 * self.width)
+        return Architecture(**self.model_dump(), vocabulary=padded, hidden=(self.mlp_ratio or 4) * self.width)
 
 
 class Architecture(ModelConfig):

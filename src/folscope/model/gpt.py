@@ -137,7 +137,7 @@ class Block(nn.Module):
         x = self.mlp_norm(before if self.parallel else attended)
         if self.mlp_convolution:
             x = self.mlp_convolution(x, layout)
-        x = self.hook_pre(self.up(x))  # [batch, time, 4 × width]
+        x = self.hook_pre(self.up(x))  # [batch, time, MLP width]
         x = self.hook_post(self.activation(x))
         return self.hook_resid_post(attended + self.hook_mlp_out(self.drop(self.down(x))))
 
