@@ -8,6 +8,9 @@ from folscope.config.sections import Count, Natural, Section
 
 GPT2_SCALE = 0.02  # the standard deviation of GPT-2's initial weights
 _VOCABULARY_MULTIPLE = 64
+# Beside the first two, these are remedies for length that are on trial. In `local`, half of the heads see 8 tokens
+# and none has positions. `random` stretches rotary positions in training. `looped` runs rotary blocks twice.
+Positions = Literal["learned", "rotary", "none", "alibi", "local", "random", "looped"]
 
 
 class ModelConfig(Section):
@@ -21,7 +24,7 @@ class ModelConfig(Section):
     """The MLP's width, as a multiple of that; 4 by default."""
     context: Annotated[Count, Field(ge=16, le=10_000_000)] = 128
     """In tokens."""
-    positions: Literal["learned", "rotary"] = "rotary"
+    positions: Positions = "rotary"
     """Position embeddings."""
     convolution: Annotated[Natural, Field(le=16)] = 0
     """Kernel size of causal depthwise convolutions (Canon layers, arXiv 2512.17351). Prevents `export`."""
@@ -48,6 +51,10 @@ class ModelConfig(Section):
     def head_width(self) -> int:
         return self.width // self.heads
 
+    @property
+    def is_rotary(self) -> bool:
+        return self.positions in ("rotary", "random", "looped")
+
     def with_vocabulary(self, tokens: int) -> "Architecture":
         """Padded to a multiple of 64, as nanoGPT's is."""
         padded = tokens + -tokens % _VOCABULARY_MULTIPLE
@@ -59,7 +66,7 @@ class Architecture(ModelConfig):
 
     vocabulary: int
     hidden: int
-    positions: Literal["learned", "rotary"] = "learned"
+    positions: Positions = "learned"
     tied: bool = True
     embedding_scale: float = GPT2_SCALE
     gelu: Literal["none", "tanh"] = "none"

@@ -14,7 +14,9 @@ from folscope.model.products import FastLinear
 class FusedAttention(Attention):
     def attend(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout) -> Tensor:
         is_decoding_on_cpu = q.shape[-2] == 1 and q.is_cpu  # where the fused kernel is the slower
-        if is_decoding_on_cpu or self.hook_pattern._forward_hooks:  # that kernel never forms the pattern
+        if (
+            is_decoding_on_cpu or layout.bias is not None or self.hook_pattern._forward_hooks
+        ):  # that kernel never forms the pattern
             return super().attend(q, k, v, layout)
         mask = None if layout.is_causal else layout.visible
         return F.scaled_dot_product_attention(q, k, v, mask, self.drop.p if self.training else 0.0, layout.is_causal)
@@ -33,10 +35,12 @@ class SmallGPT(GPT):
         x = self.tokens(ids.flatten())  # [token, width]
         if self.positions:
             x = x + self.positions(places)
-        for block in self.layers:
+        blocks = self.layers * (2 if self.config.positions == "looped" else 1)
+        turns = self._random_turns(ids) if self.training and self.config.positions == "random" else self._turns
+        for number, block in enumerate(blocks, 1):
             qkv = block.attention.qkv(self._normed(x, block.attention_norm, block.attention_convolution, places))
-            z = kernels.Attention.apply(run, qkv, places, self._turns)
-            if block is self.layers[-1]:  # no later token reads the rest of it
+            z = kernels.Attention.apply(run, qkv, places, turns)
+            if number == len(blocks):  # no later token reads the rest of it
                 kept, wanted = _with_predecessors(wanted, self.config.convolution)
                 x, z, places = x.index_select(0, kept), z.index_select(0, kept), places[kept]
             x = x + block.attention.out(z)
@@ -51,6 +55,13 @@ class SmallGPT(GPT):
         x = block.up(x)
         is_squared = self.config.activation == "relu2"
         return block.down(kernels.SquaredReLU.apply(self._kernels, x) if is_squared else block.activation(x))
+
+    def _random_turns(self, ids: Tensor) -> Tensor:
+        """Each place lies one, or with some chance two to four, beyond the last. The batch is the seed."""
+        generator = torch.Generator().manual_seed(int(ids.sum()))
+        is_skipped = torch.rand(self.config.context, generator=generator) < torch.rand(1, generator=generator)
+        gaps = 1 + is_skipped * torch.randint(1, 4, (self.config.context,), generator=generator)
+        return torch.stack(self._rotation(gaps.cumsum(0)), 1).float()
 
     @cached_property
     def _kernels(self) -> kernels.Kernels | None:
@@ -69,7 +80,7 @@ class SmallGPT(GPT):
     def _turns(self) -> Tensor:
         """[place, cosine or sine, head width]. With learned positions, every angle is 0."""
         places = torch.arange(self.config.context)
-        return torch.stack(self._rotation(places if self.config.positions == "rotary" else 0 * places), 1).float()
+        return torch.stack(self._rotation(places if self.config.is_rotary else 0 * places), 1).float()
 
 
 def _with_predecessors(wanted: Tensor, taps: int) -> tuple[Tensor, Tensor]:

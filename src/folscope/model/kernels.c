@@ -127,14 +127,20 @@ INLINE void scatter(long keys, const Lanes *weights, const Row *of_tile, Row *of
 }
 
 // Fills pattern[key - first][query] for the tile from `start`. Returns the first key, a multiple of 4.
-static long attend(long tokens, long start, const int64_t *places, const Row *q, const Row *k, Lanes *pattern) {
+static long attend(long head, long tokens, long start, const int64_t *places, const Row *q, const Row *k, Lanes *pattern) {
     int32_t lowest[TILE], highest[TILE];
     long first = start;
     EACH(query, TILE) {
         long t = highest[query] = start + query;
         lowest[query] = t >= tokens ? t : t > places[t] ? t - places[t] : 0;
+#ifdef LOCAL
+        if (2 * head < HEADS && lowest[query] < t - 7) lowest[query] = t - 7;
+#endif
         if (lowest[query] < first) first = lowest[query] & ~3;
     }
+#ifdef ALIBI
+    float slope = exp2f(-8.0f * (head + 1) / HEADS);
+#endif
     long keys = start + TILE - first;
     dot(keys, k + first, q + start, pattern);
     for (long lane = 0; lane < TILE; lane += 8) {
@@ -142,6 +148,9 @@ static long attend(long tokens, long start, const int64_t *places, const Row *q,
         EACH(key, keys) {
             int32_t t = first + key;
             ints visible = (*(ints *)(lowest + lane) <= t) & (*(ints *)(highest + lane) >= t);
+#ifdef ALIBI
+            VECTOR(pattern[key] + lane) -= slope * __builtin_convertvector(*(ints *)(highest + lane) - t, floats);
+#endif
             floats score = VECTOR(pattern[key] + lane) = where(visible, VECTOR(pattern[key] + lane), never);
             top = where(score > top, score, top);
         }
@@ -172,7 +181,7 @@ void attention(long tokens, long padded, const int64_t *places, const Row (*turn
             memcpy(v[t], qkv[t][2][head], sizeof(Row));
         }
         for (long start = 0; start < tokens; start += TILE) {
-            long first = attend(tokens, start, places, q, k, pattern);
+            long first = attend(head, tokens, start, places, q, k, pattern);
             gather(start + TILE - first, pattern, v + first, mixed);
             for (long t = start; t < start + TILE && t < tokens; t++) memcpy(z[t][head], mixed[t - start], sizeof(Row));
         }
@@ -189,7 +198,7 @@ void attention_backward(long tokens, long padded, const int64_t *places, const R
         memset(dk, 0, 3 * padded * sizeof(Row));
         EACH(t, tokens) memcpy(dmixed[t], dz[t][head], sizeof(Row));
         for (long start = 0; start < tokens; start += TILE) {
-            long first = attend(tokens, start, places, q, k, pattern), keys = start + TILE - first;
+            long first = attend(head, tokens, start, places, q, k, pattern), keys = start + TILE - first;
             dot(keys, v + first, dmixed + start, dscores);
             for (long lane = 0; lane < TILE; lane += 8) {
                 floats mean = {0};

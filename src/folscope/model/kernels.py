@@ -38,7 +38,8 @@ def kernels_for(config: Architecture) -> Kernels | None:
     is_covered = not (config.bias or config.dropout or config.parallel) and config.rotary_share == 1
     if not is_covered or config.head_width % 8:
         return None
-    return _built(os.environ.get("CC", "cc"), config.width, config.head_width, max(1, config.convolution))
+    remedy = {"alibi": " -DALIBI", "local": " -DLOCAL"}.get(config.positions, "")
+    return _built(os.environ.get("CC", "cc") + remedy, config.width, config.head_width, max(1, config.convolution))
 
 
 @cache
