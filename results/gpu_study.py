@@ -1,6 +1,11 @@
 """The study at its own size, on whatever GPU time there is. Each call goes on down one list of runs.
 
 `run` leaves in OUT an archive of each sweep's records so far. `keep` adds those to results/, and prints the verdicts.
+
+The manual's times are estimates. Training is taken at the measured 447K tokens a second: 132 s for paper-120, and
+1,100 s each for paper-tenth and paper-1000. We assume 0.7 s for a point of `loss` and `dyck` (53K tokens in fp32),
+0.6 s each for `circuits` and `dyck-controls`, and 5 to 12 s for the baselines. Probes then take 19%, 9% and 7% of the
+time. Each run.json has the true times.
 """
 
 import argparse

@@ -4,6 +4,9 @@
 
 Runs that are kept already stay, so a sweep can be made in parts, on several machines. A run that diverged or was cut
 short is kept as far as it went, and gives way to the same run taken further.
+
+The kept fp32 runs of paper-start summed squared gradients less exactly, so a rerun's gradient noise and signal differ
+from theirs by about 0.05%.
 """
 
 import shutil

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import typer.main
-from running import SMALL_LAPTOP, folscope
+from running import folscope, sets
 
 from folscope import open_run
 from folscope.cli.main import app
@@ -78,17 +78,19 @@ def test_the_reference_is_current_and_has_every_flag_and_key():
     assert flags - set(re.findall(r"--[\w-]+", reference)) == set()
 
 
-def test_the_tutorial_runs_at_a_tiny_size(small_laptop, tmp_path, monkeypatch):
+def test_the_tutorial_runs_at_a_tiny_size(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("runs").mkdir()
-    Path("runs/laptop").symlink_to(small_laptop)  # in place of its first command
-    first_snapshot = open_run(small_laptop).steps[1]
-    for words in commands_in("".join(BLOCK.findall(PAGES[ROOT / "docs/tutorial.md"]))):
-        if words[0] == "run":
-            continue
-        if "--step" in words:
-            words[words.index("--step") + 1] = first_snapshot
-        tiny = {"sweep": [*SMALL_LAPTOP, "--jobs", 1], "why": ["--jobs", 1]}.get(words[0], [])
-        assert folscope(*words, *tiny, code=None).code in ((0, 1) if words[0] == "ask" else (0,)), words
-    assert Path("copying.pdf").read_bytes().startswith(b"%PDF")
-    assert "From which data" in Path("runs/why/report.html").read_text("utf-8")
+    tutorial = PAGES[ROOT / "docs/tutorial.md"]
+    for text, name in re.findall(r"```\w+\n(# (\S+)\n.*?)```", tutorial, re.DOTALL):
+        Path(name).write_text(text)
+    tiny = sets(model__width=16, model__layers=1, train__steps=12, problems__tests=4, probes__cheap_points=1)
+    extra = {
+        ("run", "prover"): [*tiny, *sets(train__steps=2, probes__cheap="accuracy"), "--no-report"],
+        ("run", "sort.toml"): [*tiny, "--no-report"],
+        ("sweep", "sort.toml"): [*tiny, *sets(problems__tests=40, seeds=2), "--jobs", 1, "--no-report"],
+    }
+    printed = {}
+    for words in commands_in("".join(BLOCK.findall(tutorial))):
+        printed[words[0]] = folscope(*words, *extra.get(tuple(words[:2]), []), code=int(words[0] == "prove")).out
+    assert printed["ask"] == open_run("runs/sort").ask("3 1 4 1 5").conclusion + "\n"
+    assert Path("sort.pdf").read_bytes().startswith(b"%PDF")

@@ -141,13 +141,15 @@ def ask(
 ) -> None:
     """Get a model's answer, and check a conclusion with the solver.
 
-    The exit code is 1 unless the conclusion is valid.
+    The exit code is 1 unless the conclusion is valid. On your own task, it prints only the answer.
     """
     from folscope.runs import asking
 
     answer = asking.ask(model, question, step, notation)
     if as_json:
         print_json(answer._asdict())
+    elif answer.verdict == asking.UNJUDGED:
+        print(answer.conclusion)
     else:
         print(answer.prompt, answer.conclusion)
         kind = f" ({answer.kind})" if answer.kind in ("trivial", "wrong name", "wrong logic") else ""

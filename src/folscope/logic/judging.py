@@ -103,8 +103,8 @@ def classify(prompt: str, text: str, reference: str | None = None) -> Judgement:
 
 
 def _is_trivial(reading: Reading) -> bool:
-    """Whether it could have been written with no grasp of what was given. A side of an equivalence that always holds
-    is a true answer, and is not trivial."""
+    """Whether its end holds the left side whole, says only what one premise of several says, repeats a lone premise,
+    or always holds. A side of an equivalence that always holds, as in `p ∨ ¬p ↔ True`, is not trivial."""
     last = reading.written[-1]
     if reading.is_equivalence:
         return _holds_whole(last, reading.given[0])

@@ -1,4 +1,13 @@
-"""Which logs continue one another, and which are seeds of one setting."""
+"""Which logs continue one another, and which are seeds of one setting.
+
+A log that could continue several goes to the one with the nearest path, or else stays apart. Logs are separate arms if
+they differ in any of these:
+
+- their paths, beyond a seed, run, version or job number, a timestamp, or a name that is one number or letter;
+- their peak learning rate, or a column that is constant in each;
+- Lightning's hparams.yaml, the Trainer's batch size or `max_steps`, or a column `model`, `experiment` or `arm`;
+- their counter: epochs or steps.
+"""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,17 @@
-"""A text log as curves, with an account of the lines that were not used."""
+"""A text log as curves, with an account of the lines that were not used.
+
+A number's name is the words just before it. Colours, timestamps and padding are ignored.
+
+- Lines of different wording that share a name are told apart by the words that differ. So torchtitan's
+  "validate step: 10  loss: 3.2" gives "validate loss".
+- Another counter is converted, if lines with both show how. `iter` and `step` are one if they rise together.
+- A line with no counter takes the last step, or the next if such lines come before each step's own.
+- Lines that share a step, as micro-batches do, are averaged if a finer counter or a rounded epoch shows why they
+  share it. Otherwise that curve is not read.
+- Progress within an epoch gives way to the epoch's summary, or else the finished progress bar, or else its mean.
+- If the log names no counter, a bare number at the start of a line is the step, as in "250 val 3.2".
+- A group of `--pattern` is never left out as a timing.
+"""
 
 import re
 from collections.abc import Iterable

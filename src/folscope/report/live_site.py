@@ -80,7 +80,7 @@ class LiveSite:
         return hashlib.sha256(repr(sorted(times)).encode()).hexdigest()[:16]
 
     def _redraw(self, version: str) -> None:
-        began = time.monotonic()
+        began = time.thread_time()
         try:
             if any(_recorded_step(run) is not None for run in self._runs().values() if run):
                 with tempfile.TemporaryDirectory(prefix="folscope-") as name:
@@ -92,7 +92,7 @@ class LiveSite:
         except Exception as error:  # as when a resumed run removes records in the middle of our reading
             self._failure = first_line(error)
         finally:
-            time.sleep(time.monotonic() - began)  # so that drawing takes half of the time at most
+            time.sleep(time.thread_time() - began)  # so that drawing takes half of a core at most
             self._is_drawing.release()
 
     def _runs(self) -> dict[str, RunFolder | None]:
