@@ -36,6 +36,7 @@ class History:
         self.frame = frame.astype(dict.fromkeys(LABELS, "category"))
         self._curves: dict[str, Curve | None] = {}
         self._beginnings: dict[int, History] = {}
+        self._factors: dict[str, tuple[np.ndarray, pd.Index]] = {}
 
     @classmethod
     def read(cls, path: Path) -> "History":
@@ -111,17 +112,24 @@ class History:
         )
         for column, value in (wanted | {key: wanted.get(key) for key in ("rule", "symbol")}).items():
             if value is not ANY:
-                cells = self.frame[column].iloc[kept]
+                codes, distinct = self._factorized(column)
                 if value is None or value is ...:
-                    matches = cells.isna() if value is None else cells.notna()
+                    matches = distinct.isna() if value is None else distinct.notna()
                 else:
-                    matches = cells.isin([value] if isinstance(value, str | int | np.number) else value)
-                kept = kept[matches.to_numpy(bool)]
+                    matches = distinct.isin([value] if isinstance(value, str | int | np.number) else value)
+                kept = kept[matches[codes[kept]]]
         return self.frame.iloc[kept]
 
     @cached_property
     def _places_of_metric(self) -> dict[str, np.ndarray]:
         return self.frame.groupby("metric", observed=True).indices
+
+    def _factorized(self, column: str) -> tuple[np.ndarray, pd.Index]:
+        """Each row's index into the column's distinct values. A report filters the records thousands of times."""
+        if column not in self._factors:
+            codes, distinct = self.frame[column].factorize(use_na_sentinel=False)
+            self._factors[column] = codes.astype(np.min_scalar_type(len(distinct))), distinct.astype(object)
+        return self._factors[column]
 
     def series(self, **wanted: Any) -> pd.Series:
         """The mean of the matching records at each step."""

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 from folscope import reading
@@ -33,8 +34,13 @@ class Rule:
 
 def catalogue(own: Path | None = None) -> dict[str, Rule]:
     """Every rule by name, with the generated rows `proof` and `random`, which have no fixed form."""
-    rules = _read(RULES_FILE, taken={})
+    rules = dict(_built_in())
     return rules | _read(own, taken=rules) if own else rules
+
+
+@cache
+def _built_in() -> dict[str, Rule]:
+    return _read(RULES_FILE, taken={})
 
 
 def _read(path: Path, taken: dict[str, Rule]) -> dict[str, Rule]:
