@@ -15,6 +15,7 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.logs.opening import arms_in
 from folscope.report import story, why_answers
+from folscope.report.timeline import timeline
 from folscope.report.trust import trust_in
 from folscope.study import corpus_page, onsets, questions
 
@@ -115,7 +116,7 @@ def answer(key, **records):
         ("logic", {"seen": (("MP", 1),)}, "90% (18 of 20; 90% interval 72 to 98%) of the statements of trained rules"),
         ("mistakes", {"seen": (("MP", 1),)}, "On the corpus's rules"),
         ("beyond", {"trained": 0.1}, "Cannot tell"),
-        ("trust", {}, "It holds only for this run."),
+        ("trust", {}, "These results come from only one seed."),
         ("trust", {"seeds": 3}, "Most of the 3 seeds share"),
     ],
 )
@@ -133,10 +134,10 @@ def test_a_share_counts_the_seeds_that_stopped_short():
     assert "(72 of 80 in 2 of 3 seeds;" in " ".join(questions._logic(main))
 
 
-def test_transitions_of_several_curves_at_one_step_are_one_event():
-    told = story.story(arm_of(), corpus_page._skills)
-    assert sum("copy predicates" in sentence and "an induction head forms" in sentence for sentence in told) == 1
-    assert 2 <= len(told) <= 3
+def test_the_timeline_names_the_skills_and_dates_each_once():
+    rows = timeline(arm_of(), skills=corpus_page._skills)
+    for skill in ("copy predicates", "an induction head forms"):
+        assert [row.step for row in rows if skill in row.label] == [pytest.approx(2000, rel=0.1)]
     assert re.search(r"90% \(36 of 40.*of trained rules, and in 10% \(14 of 140", corpus_page._ending(arm_of())[0])
 
 
@@ -166,18 +167,19 @@ def step_at(place):
     return expit(np.log((STEPS + 1e-9) / place) / 0.1)
 
 
-def test_the_story_says_when_a_fall_does_not_last(tmp_path):
-    assert "later goes back" not in " ".join(story.story(of_log(tmp_path, loss=5 - step_at(50))))
-    fall, rise = story.story(of_log(tmp_path, loss=5 - step_at(50) + 2 * step_at(1000)))
-    assert "later goes back" in fall and "later goes back" not in rise
-    two_fall = of_logs(tmp_path, *[{"loss": 3 - step_at(50)}] * 2, {"loss": 4})
-    (told,) = story.story(two_fall)
-    assert "in 2 of 3 seeds, loss falls" in told and "goes back" not in told
+def test_the_timeline_says_when_a_fall_does_not_last(tmp_path):
+    assert [row.remarks for row in timeline(of_log(tmp_path, loss=5 - step_at(50)))] == [""]
+    fall, rise = timeline(of_log(tmp_path, loss=5 - step_at(50) + 2 * step_at(1000)))
+    assert "later reverses" in fall.remarks and "later reverses" not in rise.remarks
+    (row,) = timeline(of_logs(tmp_path, *[{"loss": 3 - step_at(50)}] * 2, {"loss": 4}))
+    assert row.label.startswith("loss falls") and row.remarks == "in 2 of 3 seeds"
 
 
-def test_the_story_counts_the_curves_that_it_does_not_name(tmp_path):
-    (told,) = story.story(of_log(tmp_path, **{f"m{place}": step_at(place) for place in (100, 110, 120, 130)}))
-    assert "in all, 4 curves" in told
+def test_a_full_timeline_keeps_the_largest_transitions_in_the_order_of_their_steps(tmp_path, monkeypatch):
+    monkeypatch.setattr("folscope.report.timeline.MOST_ROWS", 2)
+    rows = timeline(of_log(tmp_path, a=step_at(348), b=0.2 * step_at(30) + step_at(1500)))
+    assert [row.step for row in rows] == pytest.approx([348, 1500], rel=0.1)
+    assert all(row.low <= row.step <= row.high for row in rows)
 
 
 def test_a_curves_range_is_that_of_the_steps_that_are_searched(tmp_path):

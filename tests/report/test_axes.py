@@ -18,7 +18,7 @@ def axes_of(panel):
 def test_a_change_too_small_to_matter_does_not_fill_the_panel():
     flat = panel_of([0.030, 0.030, 0.031, 0.032], baselines={"untrained": 0.05}, least_span=0.1)
     assert axes_of(flat).get_ylim() == pytest.approx((-0.01, 0.09))
-    assert exploring._lines(flat, "score", {"line": "#000"})["limits"] == pytest.approx((-0.01, 0.09))
+    assert exploring.chart(Figure("name", "", "", [flat]))[0]["limits"] == pytest.approx((-0.01, 0.09))
 
 
 def test_a_large_change_is_shown_whole():

@@ -70,11 +70,15 @@ def test_a_tasks_page_opens_with_both_accuracies_and_their_dates(tmp_path):
     assert (trained.passes_50, trained.passes_99, new.passes_50, new.passes_99) == pytest.approx(
         (200, 298, 625, math.inf)
     )
-    assert page.index("not by step 1,000") < page.index("What was learned when")
+    dated = pd.read_csv(tmp_path / "tables/timeline.csv").query("label.str.endswith('50% accuracy')")
+    assert dict(zip(dated.curve, dated.step, strict=True)) == pytest.approx(
+        {"seen/accuracy": 200, "test/accuracy": 625}
+    )
+    assert dated.step.is_monotonic_increasing and page.index("What was learned when") < page.index("not by step 1,000")
 
     assert pd.read_csv(tmp_path / "tables/accuracy-by-length.csv").hits.tolist() == [50, 30]
     assert pd.read_csv(tmp_path / "figures/accuracy-by-value.csv").tag_value.tolist() == [2, 10]
-    assert re.search(r'"stage":\{"end":4.5,"label":"the trained range","start":0.5\}', page)
+    assert re.search(r'"stage":\{"end":4.5,"label":"training range","start":0.5\}', page)
     assert page.index("<td>early</td>") < page.index(f"<td>{html.escape('<b>late</b>')}</td>")
     assert not re.search("Forced choice|Attention heads|Attempts to read|Cannot tell", page)
 

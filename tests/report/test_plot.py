@@ -1,10 +1,12 @@
 """A figure shows what was measured."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.colors import to_rgb
 from running import folscope
 
 from folscope.analysis.arms import Arm
@@ -12,6 +14,8 @@ from folscope.analysis.history import History
 from folscope.errors import InputError
 from folscope.report import plot
 from folscope.report.figure import Figure, outline, over_seeds, panel_of
+from folscope.report.palette import palette
+from folscope.report.rendering import WEB
 from folscope.store.records import SCHEMA, save_csv
 from folscope.store.run_info import Scored
 
@@ -50,6 +54,35 @@ def test_a_measure_by_depth_is_a_line_for_each_depth():
     run = run_of(*(labels | {"symbol": str(depth), "value": float(depth)} for depth in (10, 1, 2)))
     lines = plot.plot_curves([Arm("main", [run])], ["validation/loss_by_depth"]).axes[0].lines
     assert [line.get_ydata()[0] for line in lines] == [1, 2, 10]
+    assert [line.get_label().strip() for line in lines] == ["1", "2", "10"]
+
+
+def test_a_plot_can_hide_its_marks_and_rename_its_legend(tmp_path):
+    steps = np.arange(1, 200)
+    pd.DataFrame({"step": steps, "a": 1.0 * (steps > 50), "b": 2.0}).to_csv(tmp_path / "log.csv", index=False)
+    command = ["plot", tmp_path / "log.csv", "--curve", "a", "--curve", "b", "--out", tmp_path / "x.svg"]
+
+    def texts(*options):
+        folscope(*command, *options)
+        return {text.strip() for text in re.findall(r">([^<>]+)</text>", (tmp_path / "x.svg").read_text("utf-8"))}
+
+    plain, changed = texts(), texts("--no-marks", "--label", "_ours", "--label", "$theirs$")
+    assert plain - changed in ({"a", "b", "50"}, {"a", "b", "51"}) and changed - plain == {"_ours", "$theirs$"}
+    assert "one label for each line" in folscope(*command, "--label", "one", code=2).err
+    assert "tokens per step are not recorded" in folscope(*command, "--against", "tokens", code=2).err
+
+
+@pytest.mark.parametrize(("count", "ordered"), [(8, False), (3, True), (64, False)])
+def test_every_colour_has_a_contrast_of_3_to_1_in_its_theme(count, ordered):
+    def luminance(colour):  # as WCAG 2.1 defines it
+        linear = [part / 12.92 if part <= 0.04045 else ((part + 0.055) / 1.055) ** 2.4 for part in to_rgb(colour)]
+        return np.dot([0.2126, 0.7152, 0.0722], linear)
+
+    papers = re.findall(r"--paper: (#\w+)", (WEB / "page.css").read_text("utf-8"))
+    for colours in palette(count, ordered):
+        for pair in zip(colours, papers, strict=True):
+            darker, lighter = sorted(map(luminance, pair))
+            assert (lighter + 0.05) / (darker + 0.05) >= 3, pair
 
 
 def test_a_huge_png_is_refused_before_it_is_drawn(tmp_path, monkeypatch):

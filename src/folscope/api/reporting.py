@@ -1,6 +1,5 @@
 """A report, with the study's part and the user's claims in it."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -20,7 +19,7 @@ from folscope.config.extensions import UserFunction
 from folscope.errors import InputError
 from folscope.logic.catalogue import catalogue
 from folscope.logic.printer import show
-from folscope.logs.opening import arms_in, is_folscopes
+from folscope.logs.opening import arms_in, is_folscopes, short_paths
 from folscope.progress import say
 from folscope.report.chapters import Additions, ClaimSection
 from folscope.report.page import write_report
@@ -77,7 +76,10 @@ def report(
             judge_and_store(claims, arms, folder)
         sections = [ClaimSection("Your claims", _stored_verdicts(arms, folder, notes))]
         title = ", ".join(source.resolve().name for source in folders)
-        return write_report(arms, title, folder, _additions(folders, arms, sections, notes, study))
+        additions = _additions(folders, arms, sections, notes, study)
+        reading = {"--step-column": step_column, "--pattern": pattern}
+        options = [word for option, value in reading.items() if value for word in (option, value)]
+        return write_report(arms, title, folder, replace(additions, plot_options=options))
 
 
 def live_report(source: Path, out: Path) -> Path:
@@ -104,11 +106,10 @@ def _recall_rules_seen(arms: Sequence[Arm]) -> None:
 
 def _without_local_paths(sources: Sequence[Path], arms: Sequence[Arm], notes: list[str]) -> list[str]:
     """A page is sent to others, so it names a log by no more of its path than tells it from the other sources."""
-    common = os.path.commonpath([source.absolute().parent for source in sources])
 
     def shortened(text: str) -> str:
-        for source in sources:
-            text = text.replace(str(source), os.path.relpath(source, common)) if source.parts[1:] else text
+        for source, short in zip(sources, short_paths(sources), strict=True):
+            text = text.replace(str(source), short) if source.parts[1:] else text
         return text
 
     for run in (run for arm in arms for run in arm.runs):
@@ -136,6 +137,7 @@ def _additions(
     costs = _costs(folders[0], arms, notes) if is_one_sweep else None
     additions = corpus_page.additions(arms, rule_names()) if is_of_corpus else _of_tasks(tasks)
     transcriber = partial(transcript, tasks=tasks)
+    additions = replace(additions, sources=short_paths(folders))
     return replace(additions, sections=sections, notes=notes, law=law, costs=costs, transcriber=transcriber)
 
 

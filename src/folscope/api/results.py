@@ -61,11 +61,14 @@ class _Results:
             say(note)
         return arms
 
-    def plot(self, *names: str | Curve | Iterable[str | Curve], ax: "Axes | None" = None) -> "Figure":
-        """A matplotlib figure of these curves, with their transitions marked. Seeds are drawn as bands."""
-        from folscope.report.plot import plot_curves
+    def plot(self, *names: str | Curve | Iterable[str | Curve], ax: "Axes | None" = None, **view: Any) -> "Figure":
+        """A matplotlib figure of these curves, with their transitions marked. Seeds are drawn as bands.
 
-        return plot_curves(self._arms(), [name for given in names for name in _names(given)], ax)
+        `view` takes the options of `folscope plot`: first, last, x, y, y_label, against, arms, marks and labels.
+        """
+        from folscope.report.plot import View, plot_curves
+
+        return plot_curves(self._arms(), [name for given in names for name in _names(given)], ax, View(**view))
 
     def report(self, *, claims: bool | Sequence[Code] = False) -> Path:
         """Draw report.html again, and return its path. `claims` is True for the study's, or a list of your own."""

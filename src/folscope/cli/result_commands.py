@@ -109,10 +109,14 @@ def plot(
     sources: Sources,
     curve: Annotated[list[str], Option(metavar="NAME", help="As `folscope phases` names it. Repeatable.")],
     out: Annotated[Path, Option(metavar="FILE", help="A .pdf, .svg or .png file.")],
-    first: Annotated[float | None, Option("--from", min=0, help="The first step to show.")] = None,
-    last: Annotated[float | None, Option("--to", min=0, help="The last step to show.")] = None,
+    first: Annotated[float | None, Option("--from", min=0, help="The first step (or token) to show.")] = None,
+    last: Annotated[float | None, Option("--to", min=0, help="The last step (or token) to show.")] = None,
     x: Annotated[Literal["log", "linear"], Option(help="The axis of steps.")] = "log",
     y: Annotated[Literal["log", "linear"], Option(help="The axis of values.")] = "linear",
+    against: Annotated[Literal["step", "tokens"], Option(help="What the x axis counts.")] = "step",
+    arm: Annotated[list[str] | None, Option(metavar="NAME", help="Draw only this arm or log. Repeatable.")] = None,
+    marks: Annotated[bool, Option(help="Mark the transitions.")] = True,
+    label: Annotated[list[str] | None, Option(metavar="TEXT", help="Each line's legend entry. Repeatable.")] = None,
     width: Annotated[float, Option(min=1, max=100, help="In inches. The default is a column's.")] = 3.25,
     height: Annotated[float | None, Option(min=1, max=100, help="In inches.")] = None,
     y_label: Annotated[str | None, Option(help="In place of the curve's own.")] = None,
@@ -127,7 +131,8 @@ def plot(
     arms, notes = arms_in(sources, step_column, pattern)
     for note in notes:
         say(note)
-    save_plot(arms, curve, View(first, last, x, y, y_label), (width, height or 0.7 * width), out)
+    view = View(first, last, x, y, y_label, against, arm or (), marks, label or ())
+    save_plot(arms, curve, view, (width, height or 0.7 * width), out)
     print(out)
 
 

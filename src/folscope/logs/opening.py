@@ -24,6 +24,15 @@ def is_folscopes(path: Path) -> bool:
     return (path / RUN).exists() or is_sweep(path)
 
 
+def short_paths(paths: Sequence[Path]) -> list[str]:
+    """As many of their last parts as tell them apart. Pages are shared, so they name no more of a local path."""
+    wholes = [Path(os.path.abspath(path)).parts for path in paths]
+    depth = 1
+    while len({parts[-depth:] for parts in wholes}) < len(set(wholes)):
+        depth += 1
+    return [str(Path(*parts[-depth:])) for parts in wholes]
+
+
 def runs_in(paths: Sequence[Path], step_column: str | None = None, pattern: str | None = None) -> dict[str, History]:
     """Every run, under a name that starts with its path."""
     runs: dict[str, History] = {}
@@ -86,9 +95,8 @@ def _logs_in(
         timeline.drop_what_is_not_finite(log)
         if not log.curves:
             raise InputError(f"{log.source}: none of its values is finite.")
-    shared = os.path.commonpath([Path(log.source).absolute().parent for log in logs]) if logs else ""
-    for log in logs:
-        histories[log.source] = _history_of(log, os.path.relpath(log.source, shared))
+    for log, name in zip(logs, short_paths([Path(log.source) for log in logs]), strict=True):
+        histories[log.source] = _history_of(log, name)
     return histories, [note for log in logs for note in log.notes]
 
 

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from folscope.analysis.arms import Arm
 from folscope.analysis.findings import reported_curves
 from folscope.analysis.history import History
-from folscope.report.figure import Figure, Lines, Stage, named_line
+from folscope.report.figure import Figure, Lines, Stage, named_line, unit_of
 
 _MOST_PANELS = 24
-EACH_ARMS_SEEDS = "Mean and range of each arm's seeds; with one seed, any band is one standard error"
+ONE_ERROR = "Bands and bars: ±1 standard error"
+EACH_ARMS_SEEDS = "Bands: the range of each arm's seeds, or ±1 standard error for a single seed"
 
 
 def are_comparable(one: Arm, other: Arm, name: str) -> bool:
@@ -23,14 +24,12 @@ def side_by_side(arms: Sequence[Arm]) -> Figure:
     for name in reported_curves(main) if main.first.folder else ():  # a log's own figure has every arm
         if others := [arm for arm in arms[1:] if are_comparable(main, arm, name)]:
             curve, lines = main.first.curve(name), {arm.name: named_line(arm, name) for arm in (main, *others)}
-            panels.append(Lines(textwrap.fill(curve.label, 34), lines, dict(curve.baselines), unit=curve.unit))
+            panels.append(Lines(textwrap.fill(curve.label, 34), lines, dict(curve.baselines), unit=unit_of(curve)))
     caption = (
-        "A transition that slides along the axis with the warm-up belongs to the schedule. An arm with another corpus "
-        "is tested on its own test sets, and one with another vocabulary is left out of the losses."
+        "An arm with a different corpus is evaluated on its own test sets. One with a different vocabulary is left out "
+        "of the losses, which would not be comparable."
     )
-    return Figure(
-        "arms", "Each arm beside the main one", caption, panels[:_MOST_PANELS], "value", bands=EACH_ARMS_SEEDS
-    )
+    return Figure("arms", "Each arm beside the main one", caption, panels[:_MOST_PANELS], bands=EACH_ARMS_SEEDS)
 
 
 def branch_and_parent(arms: Sequence[Arm]) -> Figure | None:
@@ -44,14 +43,10 @@ def branch_and_parent(arms: Sequence[Arm]) -> Figure | None:
         curve = branch.first.curve(name)
         lines = {f"parent: {parent.name}": named_line(parent, name), f"branch: {branch.name}": named_line(branch, name)}
         shared = Stage(lineage.step, "before the branching")
-        panels.append(Lines(textwrap.fill(curve.label, 34), lines, first_stage=shared, unit=curve.unit))
-    caption = "The two share the shaded steps. One pair can differ by chance; folscope why tests that."
+        panels.append(Lines(textwrap.fill(curve.label, 34), lines, first_stage=shared, unit=unit_of(curve)))
+    caption = "The two share the shaded steps. A single pair can differ by chance: folscope why tests for significance."
     panels = [panel for panel in panels if panel]
-    return (
-        Figure("branch", "Each curve in both", caption, panels, bands="Any band is one standard error")
-        if panels
-        else None
-    )
+    return Figure("branch", "Each curve in both", caption, panels, bands=ONE_ERROR) if panels else None
 
 
 def branching_in_words(branch: History) -> str:

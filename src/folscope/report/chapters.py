@@ -30,6 +30,20 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[Cell]]
     frame: pd.DataFrame
     folded: bool = False
+    curves: Sequence[str] = ()  # which a link under it opens in the explorer
+
+
+class Milestone(NamedTuple):
+    """A row of the timeline. `low` to `high` is a 90% interval, or the range over seeds. Infinite means not yet."""
+
+    label: str
+    curve: str
+    step: float
+    low: float
+    high: float
+    remarks: str = ""
+    under_way: bool = False  # then `step` is its start
+    figure: str | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,7 @@ class Chapter:
     details: Sequence[str] = ()
     unfolded: int = 1
     leads: bool = False
+    milestones: Sequence[Milestone] = ()
 
 
 @dataclass(frozen=True)
@@ -74,9 +89,12 @@ class Additions:
     first_figures: Sequence[str] = ()  # the first that exists opens the page, in place of a section that leads
     data: str = "its corpus"  # what the model was trained on
     skills: SkillNamer = lambda arm, event: []
-    ending: Sequence[str] = ()  # of the story
+    pooled_curves: Sequence[str] = ()  # left out of the timeline, which has their parts
+    ending: Sequence[str] = ()  # under the timeline
     titles: Mapping[str, str] = field(default_factory=dict)  # of the records' rules, in the order to show them in
     wording: Mapping[str, str] = field(default_factory=dict)  # labels, and what to call them in this run
     terms: Mapping[str, str] = field(default_factory=dict)
     transcriber: Transcriber = lambda row: (row["prompt"], row["completion"], [])
     transcript_key: str = ""  # how to read the attempts
+    sources: Sequence[str] = ()  # and the options for reading them, for the explorer's `folscope plot` command
+    plot_options: Sequence[str] = ()

@@ -8,7 +8,7 @@ import pandas as pd
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import LOGGED, part_name
-from folscope.report.figure import Figure, Heat, Lines, grid, named_line, panel_of, transition_steps
+from folscope.report.figure import Figure, Heat, Lines, grid, named_line, panel_of, transition_steps, unit_of
 from folscope.store.declarations import FigureSpec, PanelSpec
 
 LEAST_SHARE = 0.1  # the span of an axis of shares
@@ -26,7 +26,15 @@ def declared_figure(arm: Arm, spec: FigureSpec) -> Figure:
         panels = [Heat(title, cells.reindex(every_row), limits, diverging) for title, cells in grids]
     else:
         panels = [_lines(arm, panel) for panel in spec.panels]
-    return Figure(spec.name, spec.title, spec.caption, panels, spec.unit, spec.columns)
+    return Figure(spec.name, spec.title, spec.caption, panels, _unit(arm, spec), spec.columns)
+
+
+def _unit(arm: Arm, spec: FigureSpec) -> str:
+    """By default, those of its curves."""
+    if spec.unit != FigureSpec.unit:
+        return spec.unit
+    names = (name for panel in spec.panels for name in (*panel.curves.values(), *panel.parts_of))
+    return ", ".join(dict.fromkeys(unit_of(curve) for name in names if (curve := arm.first.find(name))))
 
 
 def _lines(arm: Arm, panel: PanelSpec) -> Lines:
@@ -97,10 +105,9 @@ def undeclared_figures(arms: Sequence[Arm]) -> Iterator[Figure]:
                 else:
                     maps.append((heat_of(title, parts, "part"), unit))
         if probe == LOGGED:
-            yield Figure("curves", "The log's curves", "Each curve of the log.", panels[:_MOST_PANELS], "value", 3)
+            yield Figure("curves", "The log's curves", "", panels[:_MOST_PANELS], columns=3)
         else:
-            caption = f"What the probe {probe} recorded."
-            yield Figure(f"probe-{probe}", f"The probe {probe}", caption, panels[:_MOST_PANELS], "value", 3)
+            yield Figure(f"probe-{probe}", f"The probe {probe}", "", panels[:_MOST_PANELS], columns=3)
         for number, (heat, unit) in enumerate(maps, 1):
             caption = f"Each row is one part of what the probe {probe} recorded."
             yield Figure(f"probe-{probe}-parts-{number}", f"The probe {probe}: {heat.title}", caption, [heat], unit)

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -11,51 +12,64 @@ from folscope.analysis import breakdowns
 from folscope.analysis.arms import Arm
 from folscope.analysis.breakdowns import LEVELS
 from folscope.analysis.shares import CountedShare
-from folscope.report.chapters import Additions, Cell, Chapter, Table
+from folscope.report.chapters import Additions, Cell, Chapter, Milestone, Table
 from folscope.report.declared_figures import LEAST_SHARE, declared_figure, heat_of
 from folscope.report.figure import Figure, Heat, Lines, Stage, named_line
+from folscope.report.timeline import passing_half
 from folscope.store.declarations import SectionSpec
 
 _TASK = "task"  # the tag by which a table of shares is parted
 _MOST_LINES = 10
 _MOST_UNFOLDED = 2  # tables of one section
-_CAPTION = (
-    "With a share are its count and its 90% interval. A curve passes a level where it rises above it and stays there, "
-    "for five measurements or to the last. That step is interpolated between two measurements."
-)
+_CAPTION = "Each accuracy is followed by its count and its 90% CI."
 _Summaries = dict[str, dict[int | str, dict[str, Any]]]  # by the curve's label, and then by the tag's value
 
 
 def declared_section(arm: Arm, spec: SectionSpec, additions: Additions) -> tuple[Chapter, list[Figure]]:
     figures = [declared_figure(arm, figure) for figure in spec.figures]
-    tables = list(_shares_table(arm, spec.shares, additions.wording))
+    shares = _shares(arm, spec.shares, additions.wording)
+    tables = [_shares_table(arm, shares)] if shares else []
     tags = _tag_summaries(arm, spec.by_tag)
     if tags:
         name = next(iter(spec.by_tag.values()))
         measure = _slug(name.rpartition("/")[2])
         panels = [_against_value(arm, name, tag, summaries) for tag, summaries in tags.items()]
-        caption = "At the last step. Any yellow stretch is the range that training has."
+        caption = "At the last step. Where a test goes beyond the range seen in training, that range is shaded."
         title = "Accuracy against each numeric tag"
-        bands = "A band is a 90% interval"
+        bands = "Bands and bars: 90% CI"
         figures.append(Figure(f"{measure}-by-value", title, caption, panels, "accuracy", columns=3, bands=bands))
         for tag, summaries in tags.items():
             name = f"{measure}-by-{_slug(tag)}"
-            tables.append(
-                _tag_table(arm, name, tag, summaries, additions.titles)._replace(folded=len(tags) > _MOST_UNFOLDED)
-            )
-            figures.append(_tag_curves(arm, name, tag, summaries, additions.titles))
+            table = _tag_table(arm, name, tag, summaries, additions.titles)
+            is_one_of_many = len(tags) > _MOST_UNFOLDED
+            tables.append(table._replace(folded=is_one_of_many or len(table.rows) > _MOST_LINES))
+            if not (is_one_of_many and table.curves):  # then its link to the explorer will do
+                figures.append(_tag_curves(arm, name, tag, summaries, additions.titles))
     names = [figure.name for figure in figures]
     unfolded = 2 if 0 < len(tags) <= _MOST_UNFOLDED else 1
-    return Chapter(
-        _slug(spec.title), spec.title, (), spec.text, tables, names, spec.details, unfolded, spec.leads
-    ), figures
+    milestones = list(_milestones(arm, spec, shares))
+    chapter = Chapter(_slug(spec.title), spec.title, (), spec.text, tables, names, spec.details, unfolded, spec.leads)
+    return replace(chapter, milestones=milestones), figures
+
+
+def _milestones(arm: Arm, spec: SectionSpec, shares: Mapping[str, dict[str, Any]]) -> Iterator[Milestone]:
+    """Of each share. Only the first, in a section that leads, is also given by task."""
+    names = list(spec.shares.values())
+    panels = [(figure.name, panel) for figure in spec.figures for panel in figure.panels]
+    for label, row in shares.items():
+        name = row["curve"]
+        if name in names or (spec.leads and name.startswith(f"{names[0]}/")):
+            figure = next((figure for figure, panel in panels if name in panel.curves.values()), None)
+            if milestone := passing_half(arm, label, row, figure):
+                yield milestone
 
 
 def _slug(text: str) -> str:
     return re.sub(r"[\W_]+", "-", text).strip("-").lower()
 
 
-def _shares_table(arm: Arm, curves: Mapping[str, str], wording: Mapping[str, str]) -> Iterator[Table]:
+def _shares(arm: Arm, curves: Mapping[str, str], wording: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+    """The summary of each curve, whole and by task, under its label."""
     rows = {}
     for label, name in curves.items():
         label = wording.get(label, label)
@@ -63,14 +77,16 @@ def _shares_table(arm: Arm, curves: Mapping[str, str], wording: Mapping[str, str
         for its_label, curve in {label: name, **{f"{label}: {task}": part for task, part in tasks.items()}}.items():
             if summary := breakdowns.summary(arm, curve):
                 rows[its_label] = summary
-    if rows:
-        first = next(iter(rows.values()))
-        header = ["", f"At step {first['step']:,}", *_further_columns(first)]
-        cells: list[list[Cell]] = [
-            [label, _share(row), *_further_cells(arm, row, first)] for label, row in rows.items()
-        ]
-        frame = pd.DataFrame([{"label": label} | row for label, row in rows.items()])
-        yield Table(_slug(first["curve"].rpartition("/")[2]), "", _CAPTION, header, cells, frame)
+    return rows
+
+
+def _shares_table(arm: Arm, rows: Mapping[str, dict[str, Any]]) -> Table:
+    first = next(iter(rows.values()))
+    header = ["Measured on", f"At step {first['step']:,}", *_further_columns(first)]
+    cells: list[list[Cell]] = [[label, _share(row), *_further_cells(arm, row, first)] for label, row in rows.items()]
+    frame = pd.DataFrame([{"label": label} | row for label, row in rows.items()])
+    curves = [row["curve"] for row in rows.values()]
+    return Table(_slug(first["curve"].rpartition("/")[2]), "", _CAPTION, header, cells, frame, curves=curves)
 
 
 def _share(row: Mapping[str, Any]) -> CountedShare:
@@ -131,7 +147,9 @@ def _tag_table(arm: Arm, name: str, tag: str, summaries: _Summaries, titles: Map
         rows.append([titles.get(str(value), str(value)), *cells])
     header = [_tag_name(tag), label.capitalize(), *further, *(other.capitalize() for other, _ in others)]
     frame = pd.DataFrame([{"value": value} | row for of_curve in summaries.values() for value, row in of_curve.items()])
-    return Table(name, f"Table by {_tag_name(tag)}", "", header, rows, frame)
+    curves = [main[value]["curve"] for value in _values(summaries) if value in main]
+    linked = curves if len(curves) <= _MOST_LINES else []
+    return Table(name, f"Accuracy by {_tag_name(tag)}", "", header, rows, frame, curves=linked)
 
 
 def _tag_curves(arm: Arm, name: str, tag: str, summaries: _Summaries, titles: Mapping[str, str]) -> Figure:
@@ -141,7 +159,7 @@ def _tag_curves(arm: Arm, name: str, tag: str, summaries: _Summaries, titles: Ma
     panel: Lines | Heat = Lines(label, lines, ordered=isinstance(values[0], int), least_span=LEAST_SHARE)
     if len(lines) > _MOST_LINES:
         panel = heat_of(label, lines, _tag_name(tag), (0, 1))
-    return Figure(name, f"Curves by {_tag_name(tag)}", f"Accuracy on {label}.", [panel], "accuracy")
+    return Figure(name, f"Learning curves by {_tag_name(tag)}", f"Accuracy on {label}.", [panel], "accuracy")
 
 
 def _against_value(arm: Arm, name: str, tag: str, summaries: _Summaries) -> Lines:
@@ -156,5 +174,7 @@ def _against_value(arm: Arm, name: str, tag: str, summaries: _Summaries) -> Line
             dict.fromkeys(["value", "low", "high"], first.baseline_share)
         )
     trained = breakdowns.trained_range(arm.first, name, tag)
-    shaded = trained and Stage(trained[1] + 0.5, "the trained range", trained[0] - 0.5)
+    shaded = None
+    if trained and not all(trained[0] <= int(value) <= trained[1] for value in _values(summaries)):
+        shaded = Stage(trained[1] + 0.5, "training range", trained[0] - 0.5)
     return Lines(_tag_name(tag), lines, first_stage=shaded, x=tag.rpartition("/")[2], is_linear=True)

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +14,16 @@ from matplotlib.colors import Colormap, LogNorm, Normalize
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from folscope.report.figure import Figure, Heat, Lines, Sketch, changes_of_runs, outline
+from folscope.report.figure import Figure, Heat, Lines, Mark, Sketch, changes_of_runs, outline, short
+from folscope.report.palette import TRANSITION_DASHES, Colour, baseline_dashes, line_widths, palette
 from folscope.store.files import atomic
 from folscope.store.records import save_csv
 
-COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999933"]  # Okabe and Ito's
-_DASHES = {"uniform": ":", "chance": ":", "trigram": "--", "floor": "-."}
 STYLE: Any = {"font.size": 8.5, "axes.titlesize": 9.5, "text.parse_math": False, "svg.hashsalt": "folscope"}
 STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "pdf.fonttype": 42, "axes.titley": 1.0}
-_WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM, _ACROSS, _DOWN = 10.5, 0.75, 0.15, 0.3, 0.5, 0.62, 0.8  # inches
+_WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM, _ACROSS, _DOWN = 10.5, 0.75, 0.15, 0.55, 0.5, 0.62, 0.95  # inches
 _MOST_LABELS = 80
+_MARK_SIZE = 7  # points
 _LATE_START = 5  # if nothing is measured before such a step, the axis begins there and leaves out step 0
 
 
@@ -50,8 +51,8 @@ def _drawn(figure: Figure) -> Canvas:
     columns = min(figure.columns, len(panels))
     rows = math.ceil(len(panels) / columns)
     lines = [panel for panel in panels if isinstance(panel, Lines)]
-    colours = colours_of(lines)
-    entries = len(colours) + len({name for panel in lines for name in panel.baselines}) + 2
+    colours, dashes = styles_of(lines)
+    entries = len(colours) + len(dashes) + 2
     key = 0.22 * math.ceil(entries / 6) + 0.2 if lines else 0.7
     tall = 1.9 if isinstance(first, Lines) else max(1.7, min(_MOST_LABELS, len(first.cells)) * 0.115)
     margin = _LEFT
@@ -66,12 +67,14 @@ def _drawn(figure: Figure) -> Canvas:
         row, column = divmod(number, columns)
         left, top = margin + column * (wide + across), height - _TOP - row * (tall + _DOWN)
         axes = canvas.add_axes((left / width, (top - tall) / height, wide / width, tall / height))
-        axes.set_title(panel.title)
+        mark_rows = 0
         if isinstance(panel, Lines):
-            _lines(axes, panel, colours)
+            _lines(axes, panel, colours, dashes)
+            mark_rows = mark_transitions(axes, [(mark, "0.1") for mark in panel.transitions], " transition")
             axes.set_ylabel(panel.unit or (figure.unit if column == 0 else ""))
         else:
             image = _heat(axes, panel, scale, labelled=column == 0)
+        axes.set_title(panel.title, pad=5 + mark_rows * _MARK_SIZE)
     if lines:
         canvas.text(0.995, 0.02 / height, figure.bands, ha="right", va="bottom", fontsize=7, color="0.4")
         handles = {
@@ -95,11 +98,12 @@ def _drawn(figure: Figure) -> Canvas:
     return canvas
 
 
-def colours_of(panels: list[Lines]) -> dict[str, Any]:
+def styles_of(panels: list[Lines]) -> tuple[dict[str, Colour], dict[str, tuple[int, ...]]]:
+    """Each line's colour and each baseline's dashes, which all the panels of a figure share."""
     names = list(dict.fromkeys(name for panel in panels for name in panel.lines))
-    if len(names) > len(COLOURS) or (len(names) > 2 and any(panel.ordered for panel in panels)):
-        return dict(zip(names, mpl.colormaps["viridis"](np.linspace(0, 0.92, len(names))), strict=True))
-    return dict(zip(names, COLOURS, strict=False))
+    colours = palette(len(names), any(panel.ordered for panel in panels))
+    dashes = baseline_dashes(name for panel in panels for name in panel.baselines)
+    return dict(zip(names, colours, strict=True)), dashes
 
 
 def first_step_shown(panel: Lines) -> float:
@@ -118,26 +122,24 @@ def ramp_of(panel: Heat) -> Colormap:
     return mpl.colormaps["RdBu_r" if panel.diverging and panel.limits is not None else "viridis"]
 
 
-def _lines(axes: Axes, panel: Lines, colours: dict[str, Any]) -> None:
+def _lines(axes: Axes, panel: Lines, colours: dict[str, Colour], dashes: dict[str, tuple[int, ...]]) -> None:
     """Labels get a leading space, since matplotlib hides those that start with an underscore."""
     low = first_step_shown(panel)
     high = max(band.index.max() for band in panel.lines.values())
-    widths = np.linspace(1.7, 1.0, len(panel.lines))  # so that no line hides an earlier one
-    for (name, band), width in zip(panel.lines.items(), widths, strict=True):
+    for (name, band), width in zip(panel.lines.items(), line_widths(len(panel.lines)), strict=True):
+        colour = colours[name].light
         mark_changes_of_runs(axes, band.loc[low:])
         band = outline(band.loc[low:], "linear" if panel.is_linear else "log")
         steps = band.index.to_numpy(float)
         marker = "." if len(band) < 15 else ""
         if len(band) > 2:
-            axes.plot(steps, band.value, color=colours[name], lw=width, marker=marker, label=f" {name}")
-            axes.fill_between(steps, band.low, band.high, color=colours[name], alpha=0.18, lw=0)
+            axes.plot(steps, band.value, color=colour, lw=width, marker=marker, label=f" {name}")
+            axes.fill_between(steps, band.low, band.high, color=colour, alpha=0.18, lw=0)
         else:  # a line would suggest that something is known of the steps between
-            axes.plot(steps, band.value, "o", color=colours[name], ms=4, clip_on=False, label=f" {name}")
-            axes.vlines(steps, band.low, band.high, color=colours[name], lw=1, clip_on=False)
+            axes.plot(steps, band.value, "o", color=colour, ms=4, clip_on=False, label=f" {name}")
+            axes.vlines(steps, band.low, band.high, color=colour, lw=1, clip_on=False)
     for name, value in panel.baselines.items():
-        axes.axhline(value, color="0.25", ls=baseline_dashes(name), lw=0.9, label=f" {name}")
-    for mark in panel.transitions:
-        axes.axvline(mark.step, color="0.1", ls=(0, (1, 2)), lw=0.9, label=" transition")
+        axes.axhline(value, color="0.25", dashes=dashes[name], lw=0.9, label=f" {name}")
     if panel.first_stage and panel.first_stage.end > low:
         end, label, start = panel.first_stage
         axes.axvspan(start, end, color="#F0E442", alpha=0.3, lw=0, zorder=0, label=f" {label}")
@@ -149,7 +151,7 @@ def _lines(axes: Axes, panel: Lines, colours: dict[str, Any]) -> None:
     if limits := panel.limits():
         axes.set_ylim(limits)
     axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: short(value)))
     axes.set_xlabel(panel.x)
 
 
@@ -160,23 +162,32 @@ def mark_changes_of_runs(axes: Axes, band: pd.DataFrame) -> None:
         axes.plot(steps, band.value[steps], "x", color="black", ms=5, zorder=3, label=label)
 
 
-def baseline_dashes(label: str) -> Any:
-    return _DASHES.get(label.split(",")[0], "--")
+def mark_transitions(axes: Axes, marks: Sequence[tuple[Mark, str]], label: str = "") -> int:
+    """Each in its colour, with its step above the axes. Returns the number of rows that those steps take."""
+    low, high = axes.get_xlim()
+    ends_of_rows: list[float] = []  # in points
+    distinct = {(mark.text, colour): (mark, colour) for mark, colour in marks if low <= mark.step <= high}
+    for mark, colour in sorted(distinct.values()):
+        middle = axes.transData.transform((mark.step, 1))[0] * 72 / axes.figure.dpi
+        half_width = 0.35 * _MARK_SIZE * len(mark.text)
+        row = next((row for row, end in enumerate(ends_of_rows) if end < middle - half_width), len(ends_of_rows))
+        ends_of_rows[row : row + 1] = [middle + half_width]
+        axes.axvline(mark.step, color=colour, dashes=TRANSITION_DASHES, lw=0.9, label=label)
+        place = (mark.step, 1), (0, 2 + row * _MARK_SIZE), ("data", "axes fraction"), "offset points"
+        axes.annotate(mark.text, *place, color=colour, ha="center", fontsize=_MARK_SIZE)
+    return len(ends_of_rows)
 
 
 def log_step_axis(axes: Axes, low: float, high: float) -> None:
     """Logarithmic from step 1, with room for step 0."""
     axes.set_xscale("symlog", linthresh=1, linscale=0.3)
     multiples = (1, 2, 5) if high <= 30 * max(1, low) else (1, 3) if high <= 300 * max(1, low) else (1,)
-    ticks = [0, *(multiple * 10**power for power in range(10) for multiple in multiples)]
-    axes.xaxis.set(major_locator=FixedLocator(ticks), minor_locator=NullLocator())
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda step, _: _short(step)))
+    ticks = [0, *(multiple * 10**power for power in range(15) for multiple in multiples)]
+    is_narrow = sum(low <= tick <= high for tick in ticks) < 2
+    axes.xaxis.set(major_locator=MaxNLocator(4) if is_narrow else FixedLocator(ticks), minor_locator=NullLocator())
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda step, _: short(step)))
     if low < high:
         axes.set_xlim(low, high)
-
-
-def _short(value: float) -> str:
-    return f"{value / 1000:g}k" if abs(value) >= 1000 else f"{round(value, 10):g}"
 
 
 def scale_of(panels: list[Heat]) -> Normalize:
@@ -192,7 +203,7 @@ def heat_ticks(panel: Heat) -> list[tuple[float, str]]:
     ticks = [10**power for power in range(12) if measured[min(1, len(measured) - 1)] <= 10**power <= measured[-1]]
     if panel.cells.columns.name == "step" and len(ticks) > 1:
         places = np.interp(np.log1p(ticks), np.log1p(measured), range(len(measured)))
-        return list(zip(places.tolist(), map(_short, ticks), strict=True))
+        return list(zip(places.tolist(), map(short, ticks), strict=True))
     across = np.unique(np.linspace(0, len(measured) - 1, 4).round().astype(int)).tolist()
     return [(at, f"{measured[at]:,.0f}") for at in across]
 

@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,44 +12,57 @@ from matplotlib.colors import LogNorm, to_hex
 from folscope.analysis.history import History
 from folscope.report import drawing
 from folscope.report.chapters import Transcriber
-from folscope.report.figure import Figure, Heat, Lines, outline
+from folscope.report.figure import Figure, Heat, Lines, Mark, outline
+from folscope.report.palette import Colour, baseline_dashes, line_widths
 
 _BAND = ("value", "low", "high")
 _MOST_STEPS, _MOST_HEADS, _MOST_COMPLETIONS = 16, 12, 3000
 _MOST_CHARACTERS = 1_000_000  # of the completions
+_MOST_SAMPLE_LINES, _MOST_SAMPLE_CHARACTERS = 9, 600
+_Dashes = Mapping[str, tuple[int, ...]]
 
 
 def chart(figure: Figure) -> list[dict[str, Any]]:
     lines = [panel for panel in figure.panels if isinstance(panel, Lines)]
     maps = [panel for panel in figure.panels if isinstance(panel, Heat)]
-    colours = {name: to_hex(colour) for name, colour in drawing.colours_of(lines).items()}
+    colours, dashes = drawing.styles_of(lines)
     return [
-        *(_lines(panel, figure.unit, colours) for panel in lines),
+        *(_lines(panel, figure.unit, colours, dashes) for panel in lines),
         *(_heat(panel, maps, figure.unit) for panel in maps),
     ]
 
 
-def _numbers(values: Iterable[float]) -> list[float | None]:
+def rounded(values: Iterable[float]) -> list[float | None]:
     return [float(f"{value:.4g}") if math.isfinite(value) else None for value in values]
 
 
-def _lines(panel: Lines, unit: str, colours: dict[str, str]) -> dict[str, Any]:
+def as_marks(marks: Iterable[Mark]) -> list[dict[str, Any]]:
+    return [{"step": mark.step, "underWay": mark.under_way} for mark in marks]
+
+
+def as_baselines(levels: Mapping[str, float], dashes: _Dashes | None = None) -> list[dict[str, Any]]:
+    dashes = dashes or baseline_dashes(levels)
+    return [{"name": name, "level": rounded([level])[0], "dash": dashes[name]} for name, level in levels.items()]
+
+
+def _lines(panel: Lines, unit: str, colours: dict[str, Colour], dashes: _Dashes) -> dict[str, Any]:
     first = drawing.first_step_shown(panel)
     steps = sorted({float(step) for band in panel.lines.values() for step in outline(band).index if step >= first})
     series = []
-    for name, band in panel.lines.items():
+    for (name, band), width in zip(panel.lines.items(), line_widths(len(panel.lines)), strict=True):
         aligned = band.set_axis(band.index.astype(float)).reindex(steps).astype(float)
-        series.append({"name": name, "colour": colours[name]} | {key: _numbers(aligned[key]) for key in _BAND})
+        style = {"name": name, "colour": colours[name], "width": width}
+        series.append(style | {key: rounded(aligned[key]) for key in _BAND})
     return {
         "title": panel.title,
         "x": panel.x,
-        "linear": panel.is_linear,
+        "xScale": "category" if panel.is_linear else "log",
         "unit": panel.unit or unit,
         "steps": steps,
         "series": series,
         "limits": panel.limits(),
-        "baselines": dict(zip(panel.baselines, _numbers(panel.baselines.values()), strict=True)),
-        "transitions": [mark.step for mark in panel.transitions],
+        "baselines": as_baselines(panel.baselines, dashes),
+        "transitions": as_marks(panel.transitions),
         "stage": panel.first_stage._asdict() if panel.first_stage and panel.first_stage.end > first else None,
     }
 
@@ -63,8 +76,8 @@ def _heat(panel: Heat, maps: list[Heat], unit: str) -> dict[str, Any]:
         "rows": list(map(str, panel.cells.index)),
         "columns": [f"{column:,.0f}" for column in panel.cells.columns],
         "ticks": drawing.heat_ticks(panel),
-        "cells": list(map(_numbers, panel.cells.to_numpy(float))),
-        "limits": _numbers([scale.vmin or 0, scale.vmax or 0]),
+        "cells": list(map(rounded, panel.cells.to_numpy(float))),
+        "limits": rounded([scale.vmin or 0, scale.vmax or 0]),
         "log": isinstance(scale, LogNorm),
         "ramp": [to_hex(colour) for colour in drawing.ramp_of(panel)(np.linspace(0, 1, 32))],
     }
@@ -86,7 +99,7 @@ def statements(run: History) -> dict[str, Any] | None:
             of_example = tokens[(tokens.step == step) & (tokens.example == example.example)]
             starts_character = of_example.start >= of_example.end.shift().fillna(0)  # its other bytes are joined to it
             pieces = of_example.groupby(starts_character.cumsum()).agg({"end": "max", "loss": "sum"})
-            losses.append(_numbers(pieces.loss))
+            losses.append(rounded(pieces.loss))
         texts = [str(example.text)[start:end] for start, end in zip([0, *pieces.end], pieces.end, strict=False)]
         shown.append({"rule": example.rule if pd.notna(example.rule) else "", "pieces": texts, "losses": losses})
     return {"steps": steps, "examples": shown}
@@ -119,12 +132,23 @@ def completions(run: History, transcriber: Transcriber) -> dict[str, Any] | None
     is_right = last.is_right.astype("boolean").fillna(last.completion == last.reference)  # earlier releases lack it
     last = last.astype(object).where(last.notna(), "").assign(is_right=is_right, is_seen=last["set"] == "seen")
     last["turn"] = last.groupby(["set", group, "kind"], sort=False).cumcount()
-    rows, room = [], _MOST_CHARACTERS
+    rows, room, right = [], _MOST_CHARACTERS, []
     for row in (
         last.sort_values(["turn", "is_seen", "is_right"], kind="stable").head(_MOST_COMPLETIONS).to_dict("records")
     ):
         label = run.sets[row["set"]].label if row["set"] in run.sets else row["set"]
         rows.append([label, str(row[group]), row["kind"], *transcriber({str(key): cell for key, cell in row.items()})])
+        if row["is_right"] and not row["is_seen"]:
+            right.append(rows[-1])
         if (room := room - len(str(rows[-1]))) < 0:
             break
-    return {"rows": rows, "group": group.capitalize()}
+    sample = max(right, key=_fitness_as_sample) if right else rows[0]
+    return {"rows": rows, "group": group.capitalize(), "sample": sample, "sample_is_right": bool(right)}
+
+
+def _fitness_as_sample(row: list[Any]) -> tuple[bool, bool, int]:
+    """The answer with the most steps that fits on the first screen. One with no notes is a proof, not a refutation."""
+    *_, prompt, answer, notes = row
+    lines = answer.strip().count("\n") + 1
+    fits = lines <= _MOST_SAMPLE_LINES and len(prompt + answer) <= _MOST_SAMPLE_CHARACTERS
+    return fits, not notes, lines if fits else -lines

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from folscope.analysis.arms import Arm
+from folscope.analysis.curves import ANY, Curve, Entry
 from folscope.analysis.seeds import in_most_seeds
 
 NATS = "loss (nats a token)"
@@ -18,15 +19,21 @@ class Stage(NamedTuple):
     """A shaded stretch of the horizontal axis: by default the steps before the main stage of training."""
 
     end: float
-    label: str = "first stage, of prose"
+    label: str = "first stage (prose)"
     start: float = 0
 
 
 class Mark(NamedTuple):
-    """A transition of the curve with this name."""
+    """A transition of the curve with this name. One that is under way has no middle yet, so its start is marked."""
 
     step: float
     curve: str
+    under_way: bool = False
+
+    @property
+    def text(self) -> str:
+        number = f"{self.step:,.0f}" if 10 <= self.step < 1e6 else short(float(f"{self.step:.3g}"))
+        return f"from {number}" if self.under_way else number
 
 
 @dataclass
@@ -115,12 +122,20 @@ class Sketch:
 
 
 def over_seeds(curves: Iterable[pd.Series]) -> pd.DataFrame:
-    """Their mean and range at each step that any was measured at, and the number of `runs` that span that step."""
-    seeds = pd.DataFrame(dict(enumerate(curve for curve in curves if len(curve)))).sort_index()
-    if seeds.size:
-        seeds = seeds.interpolate("index", limit_area="inside").dropna(how="all")
-    band = {"value": seeds.mean(axis=1), "low": seeds.min(axis=1), "high": seeds.max(axis=1)}
-    return pd.DataFrame(band | {"runs": seeds.count(axis=1)})
+    steps, band = mean_and_range([(curve.index.to_numpy(), curve.to_numpy(float)) for curve in curves])
+    return pd.DataFrame(band, pd.Index(steps, name="step"))
+
+
+def mean_and_range(seeds: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """At each step that any seed was measured at, over the `runs` that span that step. A seed is steps and values."""
+    seeds = [(steps[measured], values[measured]) for steps, values in seeds if (measured := ~np.isnan(values)).any()]
+    if not seeds:
+        return np.empty(0), dict.fromkeys(["value", "low", "high", "runs"], np.empty(0))
+    steps = np.unique(np.concatenate([its_steps for its_steps, _ in seeds]))
+    values = np.array([np.interp(steps, *seed, left=np.nan, right=np.nan) for seed in seeds])  # [seed, step]
+    runs = (~np.isnan(values)).sum(0)
+    mean = np.nansum(values, 0) / runs
+    return steps, {"value": mean, "low": np.fmin.reduce(values), "high": np.fmax.reduce(values), "runs": runs}
 
 
 def outline(band: pd.DataFrame, axis: str = "log") -> pd.DataFrame:
@@ -164,6 +179,23 @@ def panel_of(arm: Arm, name: str, title: str, label: str) -> Lines:
     return Lines(title, {label: named_line(arm, name)}, baselines, transition_steps(arm, name))
 
 
+def unit_of(curve: Curve) -> str:
+    """For the axis of values."""
+    return curve.unit or curve.label
+
+
+def is_drawn_by_part(entry: Entry) -> bool:
+    """A measure that was recorded only by part, such as by depth, is drawn as a line for each, not as their mean."""
+    return entry.metric.combine != "max" and ANY in entry.spec.where.values()
+
+
+def short(value: float) -> str:
+    for size, suffix in [(1e9, "B"), (1e6, "M"), (1e3, "k")]:
+        if abs(value) >= size:
+            return f"{value / size:g}{suffix}"
+    return f"{round(value, 10):g}"
+
+
 def level(arm: Arm, **wanted: Any) -> float:
     """A baseline, or NaN if there is none."""
     return float(pd.concat(run.rows(**wanted).value for run in arm.runs).mean())
@@ -176,7 +208,10 @@ def grid(arm: Arm, index: str | list[str], columns: str = "step", **wanted: Any)
 
 
 def transition_steps(arm: Arm, name: str) -> list[Mark]:
-    return [Mark(transition.step, name) for transition in in_most_seeds(arm, name)]
+    return [
+        Mark(transition.mean("start") if transition.under_way else transition.step, name, transition.under_way)
+        for transition in in_most_seeds(arm, name)
+    ]
 
 
 def labels(arm: Arm, column: str, **wanted: Any) -> list[Any]:

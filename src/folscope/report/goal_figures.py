@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from folscope.analysis.arms import Arm
 from folscope.analysis.goals import Costs, last_stage_start
 from folscope.report.arm_figures import EACH_ARMS_SEEDS
-from folscope.report.figure import Figure, Lines, named_line
+from folscope.report.figure import Figure, Lines, named_line, unit_of
 
 
 def goal_in_words(costs: Costs) -> list[str]:
@@ -18,11 +18,11 @@ def goal_in_words(costs: Costs) -> list[str]:
     for row in others:
         if math.isnan(row["ratio"]):
             sentences.append(
-                f"Both {row['arm']} and {row['against']} have runs that never arrived, so there is no ratio."
+                f"Both {row['arm']} and {row['against']} have runs that never reached it, so there is no ratio."
             )
             continue
         bound = "at least " if row["arrived"] < row["seeds"] else "at most " if row["low"] == 0 else ""
-        doubt = "" if row["high"] < 1 or row["low"] > 1 else ", which is no clear difference"
+        doubt = "" if row["high"] < 1 or row["low"] > 1 else ", which is not a significant difference"
         sentences.append(
             f"Against {row['against']}, {row['arm']} needs {bound}{row['ratio']:.2f} times as many{doubt}."
         )
@@ -43,9 +43,9 @@ def goal_figure(arms: Sequence[Arm], costs: Costs) -> Figure:
     )
     return Figure(
         "goal",
-        "The way to the goal",
+        "Progress towards the goal",
         caption,
         panels,
-        arms[0].first.curve(costs.goal.curve).unit,
+        unit_of(arms[0].first.curve(costs.goal.curve)),
         bands=EACH_ARMS_SEEDS,
     )

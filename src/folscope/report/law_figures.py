@@ -20,9 +20,9 @@ def law_in_words(law: Law) -> list[str]:
     never = int(law.runs.is_bound.sum())
     sentences = [f"Each run is timed by the step at which {law.label} passes {law.level:.3g}."]
     if never:
-        sentences.append(f"Of the {len(law.runs)} runs, {never} never did. Such a run counts as a lower bound.")
+        sentences.append(f"Of the {len(law.runs)} runs, {never} never did. Such a run gives a lower bound.")
     if law.exponents.empty:
-        return [*sentences, "Too few settings have a run that arrives, so no law is fitted."]
+        return [*sentences, "Too few settings have a run that reaches that level, so no law is fitted."]
     for row in law.exponents[law.exponents.outcome == "step"].to_dict("records"):
         is_exponent = row["kind"] == "exponent"
         factor, low, high = (2 ** row[key] if is_exponent else row[key] for key in ("value", "low", "high"))
@@ -31,16 +31,16 @@ def law_in_words(law: Law) -> list[str]:
         sentences.append(f"{change} multiplies that step by {factor:.2f} ({bounds}).")
     if len(misses := abs(law.left_out.ratio[~law.left_out.is_bound] - 1)):
         sentences.append(
-            f"Fitted without a setting, the law misses its step by {misses.median():.0%} at the median, "
-            f"and by {misses.max():.0%} at worst."
+            f"In leave-one-out cross-validation over the settings, the median error is {misses.median():.0%}, "
+            f"and the largest {misses.max():.0%}."
         )
     return sentences
 
 
 def law_figure(law: Law) -> Sketch:
     caption = (
-        "A dot is one run, and a line the fitted law. A triangle is a run that had not arrived when it ended, so its "
-        "true place is higher. Both axes are logarithmic."
+        "A dot is one run, and a line the fitted law. A triangle is a run that ended before reaching the level, and so "
+        "is a lower bound. Both axes are logarithmic."
     )
     size = (1 + 3.6 * max(1, len(law.settings)), 5.2)
     return Sketch("law", "When the transition comes", caption, size, partial(_draw, law), law.runs)

@@ -13,8 +13,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from folscope.analysis.generalisation import GENERALISED, GROKKING_DELAY, MEMORISED, GeneralisationMap
-from folscope.report.drawing import _short as short
-from folscope.report.figure import Sketch
+from folscope.report.figure import Sketch, short
 
 MAP_SIZE = (6.75, 4.8)  # inches: the width of a page
 _MOST_PANELS = 4  # of curves over training

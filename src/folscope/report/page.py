@@ -1,6 +1,5 @@
 """One offline page, with its figures and tables beside it as files."""
 
-import textwrap
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,22 +12,22 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve, transitions_as_json
 from folscope.config.sections import dotted
 from folscope.progress import track
-from folscope.report import arm_figures, exploring, story
-from folscope.report.chapters import Additions, Chapter
+from folscope.report import arm_figures, exploring, story, timeline
+from folscope.report.chapters import Additions, Chapter, Milestone
+from folscope.report.curve_library import library
 from folscope.report.declared_figures import undeclared_figures
 from folscope.report.declared_sections import declared_section
-from folscope.report.figure import Figure, Heat, Lines, Stage, changes_of_runs, counter_of, panel_of, transition_steps
+from folscope.report.figure import Figure, Heat, Lines, Stage, changes_of_runs, counter_of
 from folscope.report.goal_figures import goal_figure, goal_in_words
 from folscope.report.law_figures import law_figure, law_in_words
 from folscope.report.rendering import embedded, render
-from folscope.report.terms import Glossary
 from folscope.report.trust import trust_in
 from folscope.store.files import write_json
 from folscope.store.records import save_csv
 from folscope.store.report_folder import PAGE, PHASES, ReportFolder
 
-_MOST_PANELS = 24
-_OF_TRUST = ("arms", "transitions", "training")  # figures
+_OF_TRUST = ("arms", "training")  # figures
+_FIXED_ANCHORS = {"top", "timeline", "sample", "explore", "trust", "controls", "claims", "figures", "setup", "parent"}
 
 
 def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: Additions) -> Path:
@@ -51,11 +50,13 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
     first_figure = next((name for name in (*additions.first_figures, "curves") if name in drawn), None)
     available = drawn.keys() - {first_figure, *_OF_TRUST}
     chapters = [*additions.chapters, *(chapter for chapter, _ in declared)]
-    if run.folder is None and not run.sets:  # another tool's log
-        chapters.append(Chapter("changes", "Where do the curves change?", list(story.changes(main))))
     chapters = list(_placed(chapters, available, {kind for kind, data in details.items() if data}))
+    chapters = list(_with_distinct_anchors(chapters, {*drawn, *_FIXED_ANCHORS}))
+    accuracies = [milestone for chapter in chapters for milestone in chapter.milestones]
+    milestones = timeline.timeline(main, accuracies, additions.skills, additions.pooled_curves)
     lead = None if first_figure else next((chapter for chapter in chapters if chapter.leads), None)
     frames = _tables(arms, additions, figure_of)
+    frames["timeline"] = pd.DataFrame(milestones, columns=Milestone._fields).drop(columns="figure")
     for name, frame in (frames | {one.name: one.frame for chapter in chapters for one in chapter.tables}).items():
         save_csv(frame, out.file(f"tables/{name}.csv"))
     branch = arm_figures.branch_and_parent(arms)
@@ -64,14 +65,18 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
         "page.html.jinja",
         out,
         title=title,
-        glossary=Glossary(additions.terms),
+        terms=additions.terms,
         arms=arms,
         info=run.info,
         config=dotted(run.config.model_dump()) if run.is_trained else {},
         notes=additions.notes,
         left_out=list(dict.fromkeys(note for arm in arms for note in arm.first.info.notes)),
         opening=story.opening(main, additions.data),
-        story=[*story.story(main, additions.skills), *additions.ending],
+        milestones=milestones,
+        axis=timeline.StepAxis(milestones, run.last_step),
+        counter=counter_of(arms),
+        ending=list(_ending(main, lead, additions)),
+        library=library(arms, figure_of, [*additions.sources, *additions.plot_options]),
         other_arms=list(story.other_arms(arms, frames["controls"])),
         lead=lead,
         first_figure=first_figure,
@@ -93,6 +98,15 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
     return out.path / PAGE
 
 
+def _ending(main: Arm, lead: Chapter | None, additions: Additions) -> Iterator[str]:
+    if not findings.notable_transitions(main):
+        yield timeline.without_transitions(main)
+    yield from additions.ending
+    if lead and lead.tables and not additions.ending:
+        label, share, *_ = lead.tables[0].rows[0]
+        yield f"Final accuracy on {label}: {share}."
+
+
 def _placed(chapters: Sequence[Chapter], figures: set[str], details: set[str]) -> Iterator[Chapter]:
     """Those that have something to show. Each takes its figures and details out of the two sets."""
     for chapter in chapters:
@@ -102,6 +116,15 @@ def _placed(chapters: Sequence[Chapter], figures: set[str], details: set[str]) -
         details.difference_update(its_details)
         if chapter.answer or chapter.tables or its_figures or its_details:
             yield replace(chapter, figures=its_figures, details=its_details)
+
+
+def _with_distinct_anchors(chapters: Sequence[Chapter], taken: set[str]) -> Iterator[Chapter]:
+    for chapter in chapters:
+        key = chapter.key or "section"
+        while key in taken:
+            key += "-section"
+        taken.add(key)
+        yield replace(chapter, key=key)
 
 
 def _tables(arms: Sequence[Arm], additions: Additions, marked: Collection[str]) -> dict[str, pd.DataFrame]:
@@ -144,17 +167,10 @@ def _searched_curves(arms: Sequence[Arm]) -> dict[str, Curve]:
 
 def _finished(arms: Sequence[Arm], figures: Sequence[Figure], additions: Additions) -> list[Figure]:
     """Those that the records have something for, in this run's words. Of two with one name, the first is kept."""
-    main, marked = arms[0], _marked_curves(figures)
-    unmarked = [
-        panel_of(main, name, textwrap.fill(main.first.curve(name).label, 34), "overall")
-        for name in findings.reported_curves(main)
-        if name not in marked and transition_steps(main, name)
-    ]
-    caption = "The main curves with a transition that no other figure marks."
-    further = Figure("transitions", "Further curves with transitions", caption, unmarked[:_MOST_PANELS], "value")
-    bands = f"Mean and range of {story.seed_count(main)}" if main.runs[1:] else "Any band is one standard error"
+    main = arms[0]
+    bands = f"Mean and range of {story.seed_count(main)}" if main.runs[1:] else arm_figures.ONE_ERROR
     kept: dict[str, Figure] = {}
-    for figure in [*figures, further]:
+    for figure in figures:
         panels = [_reworded(panel, additions) for panel in figure.panels if panel]
         for panel in (panel for panel in panels if isinstance(panel, Lines) and not panel.is_linear):
             panel.first_stage = panel.first_stage or Stage(main.first.info.origin)
@@ -182,4 +198,4 @@ def _uneven_runs(panels: Sequence[Lines | Heat]) -> str:
     if not steps:
         return ""
     where = f"after step {steps[0]:,.0f}" if len(steps) == 1 else f"between steps {steps[0]:,.0f} and {steps[-1]:,.0f}"
-    return f". The number of runs in a mean changes {where}, and that alone can make it jump"
+    return f". The number of runs in a mean changes {where}, which alone can make it jump"

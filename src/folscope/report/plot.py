@@ -3,7 +3,8 @@
 import math
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,31 +12,38 @@ from typing import Any, NamedTuple
 import matplotlib as mpl
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import LogFormatter
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.curves import ANY, Curve
-from folscope.analysis.seeds import in_most_seeds
+from folscope.analysis.curves import Curve
+from folscope.config.sections import suggestion
 from folscope.errors import InputError
-from folscope.report.drawing import COLOURS, STYLE, axis_start, baseline_dashes, log_step_axis, mark_changes_of_runs
-from folscope.report.figure import counter_of, named_line, outline
+from folscope.report.drawing import STYLE, axis_start, log_step_axis, mark_changes_of_runs, mark_transitions
+from folscope.report.figure import counter_of, is_drawn_by_part, named_line, outline, short, transition_steps
+from folscope.report.palette import baseline_dashes, palette
 from folscope.store.files import atomic
 
 _NOTEBOOK_SIZE = (5.5, 3.2)  # inches
 _FORMS = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 _DOTS_AN_INCH, _MOST_PIXELS = 300, 50_000_000
 _CHARACTERS_AN_INCH = 12
-_LABEL_ROOM = 0.1  # of the axis: transitions that are closer have their steps on different lines
+_MOST_ENTRIES_INSIDE, _LONGEST_ENTRY_OUTSIDE = 5, 20  # of the legend; in characters
+_SCALES = ("log", "linear")
 
 
 class View(NamedTuple):
+    """The options of `folscope plot`. `first` and `last` count what the curves are drawn `against`."""
+
     first: float | None = None
     last: float | None = None
     x: str = "log"
     y: str = "linear"
     y_label: str | None = None
+    against: str = "step"
+    arms: Sequence[str] = ()
+    marks: bool = True
+    labels: Sequence[str] = ()
 
 
 class NotebookCanvas(Canvas):
@@ -66,47 +74,68 @@ def plot_curves(arms: Sequence[Arm], names: Sequence[str], axes: Axes | None = N
     """Seeds are bands, and each transition that most of them have is a dotted line with its step."""
     if not names:
         raise InputError("Name at least one curve to plot.")
+    for option, allowed in {"x": _SCALES, "y": _SCALES, "against": ("step", "tokens")}.items():
+        if getattr(view, option) not in allowed:
+            raise InputError(f'{option} must be {" or ".join(allowed)}, not "{getattr(view, option)}".')
+    arms = _chosen(arms, view.arms)
     named = [_first_with(arms, name) for name in names]
     curves = [part for curve in named for part in _parts(arms, curve)]
-    if len(named) == 1 < len(curves) and not named[0].unit:
-        view = view._replace(y_label=view.y_label or named[0].label.removeprefix("mean "))
+    if len(named) == 1 < len(curves):  # the axis names the measure, and the legend only its parts
+        whole = replace(named[0], label=named[0].label.removeprefix("mean "))
+        curves = [replace(part, label=part.name.removeprefix(f"{whole.name}/")) for part in curves]
+        view = view._replace(y_label=view.y_label or _with_unit(whole))
     axes = axes or NotebookCanvas(_NOTEBOOK_SIZE, layout="constrained").subplots()
     drawn = [(arm, curve) for curve in curves for arm in arms if arm.curves(curve.name)]
-    bands = [named_line(arm, curve.name).loc[view.first : view.last] for arm, curve in drawn]
+    labels = _legend(drawn, view.labels, names_curves=len(curves) > 1, names_arms=len(arms) > 1)
+    scales = [_per_step(arm, view.against) for arm, _ in drawn]
+    bands = []
+    for (arm, curve), scale in zip(drawn, scales, strict=True):
+        band = named_line(arm, curve.name)
+        bands.append(band.set_axis(band.index * scale).loc[view.first : view.last])
     steps = pd.concat(bands).index
     if steps.empty:
         raise InputError("No step in that range was measured.")
 
     marks = []
-    for number, ((arm, curve), whole) in enumerate(zip(drawn, bands, strict=True)):
-        band = outline(whole, view.x)
-        colour = COLOURS[number] if len(drawn) <= len(COLOURS) else to_hex(mpl.colormaps["turbo"](number / len(drawn)))
-        parts = [curve.label if len(curves) > 1 else "", arm.name if len(arms) > 1 else ""]
-        label = ": ".join(filter(None, parts))
-        # A leading space, since matplotlib hides a label that starts with an underscore.
-        axes.plot(
-            band.index,
-            band.value,
-            color=colour,
-            lw=1.2,
-            marker="." if len(band) < 15 else "",
-            label=label and f" {label}",
-        )
+    for number, (colour, _) in enumerate(palette(len(drawn))):
+        (arm, curve), band = drawn[number], outline(bands[number], view.x)
+        label = labels[number] and f" {labels[number]}"  # matplotlib hides a label that starts with an underscore
+        axes.plot(band.index, band.value, color=colour, lw=1.2, marker="." if len(band) < 15 else "", label=label)
         axes.fill_between(band.index, band.low, band.high, color=colour, alpha=0.2, lw=0)
-        mark_changes_of_runs(axes, whole)
-        marks += [(step, opening, colour) for step, opening in _marks(arm, curve) if steps.min() <= step <= steps.max()]
-    for label, value in curves[0].baselines.items() if len(curves) == 1 else ():
-        axes.axhline(value, color="0.25", ls=baseline_dashes(label), lw=0.8, label=f" {label}")
+        mark_changes_of_runs(axes, bands[number])
+        for mark in transition_steps(arm, curve.name) if view.marks else ():
+            marks.append((mark._replace(step=mark.step * scales[number]), colour))
+    baselines = curves[0].baselines if len(curves) == 1 else {}
+    for label, dashes in baseline_dashes(baselines).items():
+        axes.axhline(baselines[label], color="0.25", dashes=dashes, lw=0.8, label=f" {label}")
     _frame(axes, view, curves, steps)
-    axes.set_xlabel(counter_of(arms))
-    _mark(axes, marks)
+    axes.set_xlabel("tokens" if view.against == "tokens" else counter_of(arms))
+    mark_transitions(axes, marks)
     return axes.figure
 
 
-def _marks(arm: Arm, curve: Curve) -> Iterator[tuple[float, str]]:
-    """A transition that is under way has no middle yet, so it is marked where it starts, as "from 470"."""
-    for transition in in_most_seeds(arm, curve.name):
-        yield (transition.mean("start"), "from ") if transition.under_way else (transition.step, "")
+def _legend(drawn: list[tuple[Arm, Curve]], labels: Sequence[str], names_curves: bool, names_arms: bool) -> list[str]:
+    if labels and len(labels) != len(drawn):
+        lines = ", ".join(f"{curve.name} of {arm.name}" for arm, curve in drawn)
+        raise InputError(f"Give one label for each line, not {len(labels)} for {len(drawn)}. In order: {lines}.")
+    parts = ([curve.label if names_curves else "", arm.name if names_arms else ""] for arm, curve in drawn)
+    return list(labels) or [": ".join(filter(None, its_parts)) for its_parts in parts]
+
+
+def _chosen(arms: Sequence[Arm], names: Sequence[str]) -> Sequence[Arm]:
+    by_name = {arm.name: arm for arm in arms}
+    for name in names:
+        if name not in by_name:
+            raise InputError(f'There is no arm "{name}". {suggestion(name, by_name)}')
+    return [by_name[name] for name in names] or arms
+
+
+def _per_step(arm: Arm, against: str) -> int:
+    if against == "step":
+        return 1
+    if not arm.first.info.tokens_per_step:
+        raise InputError(f"{arm.name}: its tokens per step are not recorded, so plot it against the step.")
+    return arm.first.info.tokens_per_step
 
 
 def _first_with(arms: Sequence[Arm], name: str) -> Curve:
@@ -114,10 +143,8 @@ def _first_with(arms: Sequence[Arm], name: str) -> Curve:
 
 
 def _parts(arms: Sequence[Arm], curve: Curve) -> list[Curve]:
-    """A measure that was recorded only by part, such as by depth, is drawn as a line for each, not as their mean."""
     run = next(run for arm in arms for run in arm.runs if run.find(curve.name))
-    entry = run.catalogue[curve.name]
-    if entry.metric.combine == "max" or ANY not in entry.spec.where.values():
+    if not is_drawn_by_part(run.catalogue[curve.name]):
         return [curve]
     names = [name for name, part in run.catalogue.items() if part.part_of == curve.name]
     return [run.curve(name) for name in sorted(names, key=_with_numbers_in_order)]
@@ -127,35 +154,29 @@ def _with_numbers_in_order(name: str) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(12), name)
 
 
+def _with_unit(curve: Curve) -> str:
+    return f"{curve.label} ({curve.unit})" if curve.unit else curve.label
+
+
 def _frame(axes: Axes, view: View, curves: list[Curve], steps: pd.Index) -> None:
     if view.x == "log":
         log_step_axis(axes, axis_start(steps), steps.max())
     elif steps.min() < steps.max():
         axes.set_xlim(steps.min(), steps.max())
+        axes.xaxis.set_major_formatter(lambda step, _: short(step))
     if view.y == "log":
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
     units = ", ".join(dict.fromkeys(curve.unit for curve in curves if curve.unit))
     if len(curves) == 1:
-        units = f"{curves[0].label} ({units})" if units else curves[0].label
+        units = _with_unit(curves[0])
     characters = int(axes.figure.bbox.height / axes.figure.dpi * _CHARACTERS_AN_INCH)
-    axes.set_ylabel(textwrap.fill(view.y_label or units or "value", characters), parse_math=False)
+    y_label = view.y_label or units or ", ".join(curve.label for curve in curves)
+    axes.set_ylabel(textwrap.fill(y_label, characters), parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
-    if axes.get_legend_handles_labels()[0]:
-        for text in axes.legend(edgecolor="none", framealpha=0.85).get_texts():
+    if entries := axes.get_legend_handles_labels()[1]:
+        is_outside = len(entries) > _MOST_ENTRIES_INSIDE and max(map(len, entries)) <= _LONGEST_ENTRY_OUTSIDE
+        place: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if is_outside else {}
+        for text in axes.legend(edgecolor="none", framealpha=0.85, **place).get_texts():
             text.set_parse_math(False)
-
-
-def _mark(axes: Axes, marks: list[tuple[float, str, str]]) -> None:
-    last_on_line: list[float] = []
-    for step, opening, colour in sorted(marks):
-        place = (axes.transScale + axes.transLimits).transform((step, 1))[0]
-        line = next((n for n, last in enumerate(last_on_line) if place - last > _LABEL_ROOM), len(last_on_line))
-        last_on_line[line : line + 1] = [place]
-        axes.axvline(step, color=colour, ls=":", lw=0.9)
-        text = f"{step:,.0f}" if step >= 10 else f"{step:.2g}"
-        offset = (0, 2 + line * math.ceil(mpl.rcParams["font.size"]))
-        axes.annotate(
-            opening + text, (step, 1), offset, ("data", "axes fraction"), "offset points", color=colour, ha="center"
-        )

@@ -3,6 +3,8 @@
 import base64
 import gzip
 import hashlib
+import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,13 +12,13 @@ import jinja2
 
 from folscope.report import exploring
 from folscope.report.drawing import save
-from folscope.report.figure import Figure, Sketch
-from folscope.report.terms import Glossary
+from folscope.report.figure import Figure, Sketch, short
+from folscope.report.terms import TERMS
 from folscope.store.files import write_text
 from folscope.store.report_folder import PAGE, ReportFolder
 
 WEB = Path(__file__).with_name("web")
-_SCRIPTS = ("uplot/uPlot.iife.min.js", "charts.js", "explorers.js", "links.js")
+_SCRIPTS = ("uplot/uPlot.iife.min.js", "page.js", "charts.js", "details.js", "downloads.js", "explorer.js")
 _STYLES = ("uplot/uPlot.min.css", "page.css")
 _LARGEST_DOWNLOAD = 4_000_000  # bytes. A larger file is only linked
 
@@ -28,9 +30,8 @@ class Embedded(NamedTuple):
     panels: list[dict[str, Any]] | None
 
     @property
-    def words(self) -> str:
-        labels = (f"{panel['title']} {panel['unit']} {list(panel.get('baselines', ()))}" for panel in self.panels or ())
-        return " ".join([self.figure.title, self.figure.caption, *labels])
+    def has_bands(self) -> bool:
+        return any(line["low"] != line["high"] for panel in self.panels or () for line in panel.get("series", ()))
 
 
 def embedded(figure: Figure | Sketch, out: ReportFolder) -> Embedded:
@@ -42,21 +43,27 @@ def embedded(figure: Figure | Sketch, out: ReportFolder) -> Embedded:
     return Embedded(figure, exploring.chart(figure) if isinstance(figure, Figure) else None)
 
 
-def render(template: str, out: ReportFolder, glossary: Glossary, **values: Any) -> None:
+def render(template: str, out: ReportFolder, terms: Mapping[str, str], **values: Any) -> None:
     """The files that only the page's earlier version had are removed."""
 
     def contents(file: str, zipped: bool = False) -> str:
         data = (out.path / file).read_bytes()
-        return base64.b64encode(gzip.compress(data, 6, mtime=0) if zipped else data).decode()
+        return _packed(data) if zipped else base64.b64encode(data).decode()
 
     script, style = ("\n".join((WEB / name).read_text("utf-8") for name in names) for names in (_SCRIPTS, _STYLES))
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(WEB), autoescape=True, trim_blocks=True)
     templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     templates.filters["number"] = lambda value, form=".2f": format(value, form) if value == value else "–"
+    templates.filters["short"] = short
+    templates.filters["packed"] = lambda data: _packed(json.dumps(data, separators=(",", ":")).encode())
     templates.tests["of_a_control"] = lambda reading: reading.startswith("control ")
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()  # no other script may run
     templates.tests["small"] = lambda file: (out.path / file).stat().st_size <= _LARGEST_DOWNLOAD
-    templates.globals |= {"contents": contents, "glossary": glossary, "is_live": out.is_live}
+    templates.globals |= {"contents": contents, "terms": {**TERMS, **terms}, "is_live": out.is_live}
     text = templates.get_template(template).render(script=script, script_hash=script_hash, style=style, **values)
     write_text(out.file(PAGE), text)
     out.remove_outdated()
+
+
+def _packed(data: bytes) -> str:
+    return base64.b64encode(gzip.compress(data, 6, mtime=0)).decode()

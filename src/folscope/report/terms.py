@@ -1,29 +1,21 @@
-"""The terms of the page, each defined where it is first used."""
-
-import re
-from collections.abc import Mapping
+"""The terms of a page. Its script marks the first use of each, and shows the definition on hover, focus or tap."""
 
 TERMS = {
-    "transition": "a stretch in which a curve moves clearly faster, against log step, than before and after it",
-    "nats": "the unit of loss. A loss of n means a probability of e to the minus n",
-    "induction head": "a head that looks at what followed an earlier copy of the present token, and so can copy",
-    "prefix matching": "how much of a head's attention goes where an induction head's would, on random tokens",
+    "transition": "a stretch in which a curve changes significantly faster, against log step, than before and after",
+    "nats": "the unit of cross-entropy loss. A loss of n means a probability of exp(−n)",
+    "90% CI": "a 90% confidence interval. For an accuracy it is Clopper-Pearson's, widened by any spread over seeds",
+    "passes 50%": "the step, interpolated between measurements, at which accuracy rises above this level and then "
+    "stays there for five measurements or to the end",
+    "nearest": "a nearest-neighbour baseline, which copies the answer of the most similar training prompt",
+    "induction head": "an attention head that attends to the token after an earlier occurrence of the current token",
+    "prefix matching": "the share of a head's attention that goes where an induction head's would, on repeated "
+    "random tokens",
     "trigram": "a baseline that predicts each token from the two before it",
-    "normalised": "loss among only the tokens that the test set has, so that ruling out the others does not count",
-    "knock-out": "running the model with a head's output set to zero",
-    "OV positivity": "from the weights: how far a head raises the tokens that it attends to, from -1 to 1",
-    "QK positivity": "from the weights: how far a head seeks tokens that an earlier head has marked as like its own",
+    "normalised": "loss with the softmax restricted to the tokens that occur in the test set",
+    "knock-out": "zero-ablation: running the model with a head's output set to zero",
+    "OV positivity": "how far a head's OV circuit raises the logits of the tokens that it attends to, from −1 to 1",
+    "QK positivity": "how far a head's QK circuit matches tokens with what an earlier head wrote, from −1 to 1",
     "warm-up": "the first steps, in which the learning rate rises",
+    "censored": "known only to be later than the run's last step",
+    "placebo": "a control branch, in which as many training tokens are replaced, but chosen at random",
 }
-
-
-class Glossary:
-    """For one page, read from top to bottom."""
-
-    def __init__(self, further: Mapping[str, str]) -> None:
-        self._undefined = {**TERMS, **further}
-
-    def new_in(self, *texts: str) -> dict[str, str]:
-        text = " ".join(texts)
-        used = [term for term in self._undefined if re.search(rf"\b{term}", text, re.IGNORECASE)]
-        return {term: self._undefined.pop(term) for term in used}

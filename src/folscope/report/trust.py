@@ -20,24 +20,24 @@ def trust_in(arms: Sequence[Arm], tables: Mapping[str, pd.DataFrame]) -> Iterato
         with_it = rows.seeds_with_it[rows.arm == main.name] if len(rows) else pd.Series(dtype=int)
         shared, rare = int((with_it > seeds / 2).sum()), int((with_it <= seeds / 2).sum())
         yield f"Most of the {seeds} seeds share {counted(shared, 'transition')}."
-        yield f"The table has {rare} more, which no more than half of the seeds have."
+        yield f"The table has {rare} more, found in at most half of the seeds."
     else:
-        yield f"It holds only for {'this run' if seeds == 1 else 'these two runs'}."
+        yield f"These results come from only {'one seed' if seeds == 1 else 'two seeds'}."
         if main.first.is_trained:
-            yield f"To check that it replicates, use folscope sweep CONFIG --set seeds={FEWEST_SEEDS}."
+            yield f"To check that they replicate, use folscope sweep CONFIG --set seeds={FEWEST_SEEDS}."
         else:
-            yield f"To check that it replicates, give folscope report the logs of {FEWEST_SEEDS} or more seeds."
+            yield f"To check that they replicate, give folscope report the logs of {FEWEST_SEEDS} or more seeds."
     yield from _other_causes(main)
     if len(controls := tables["controls"]):
         yield from _against_other_arms(controls)
     if origin := main.first.info.origin:
-        yield f"The first stage, up to step {origin:,}, was not searched."
+        yield f"The first stage, up to step {origin:,}, was not searched for transitions."
     if len(seen := tables["sensitivity"]):
         blind = int((seen.smallest_step > seen["range"] / 5).sum())
         if blind:
-            yield f"In {blind} of the {len(seen)} main curves, even a jump of a fifth of the range may be missed."
+            yield f"In {blind} of the {len(seen)} main curves, the detector could miss a jump of 20% of the range."
         else:
-            yield "In every main curve, a jump of a fifth of its range would have been found."
+            yield "In every main curve, the detector has 90% power for a jump of 20% of its range."
 
 
 def _other_causes(arm: Arm) -> Iterator[str]:
@@ -48,16 +48,16 @@ def _other_causes(arm: Arm) -> Iterator[str]:
         named = ", and ".join(f"that of {one.curve.label} {when(one)}" for one in near_events[:_NAMED])
         count = counted(len(near_events), "transition")
         link = ", such as" if near_events[_NAMED:] else ":"
-        yield f"A change of learning rate or data may be the cause of {count}{link} {named}."
+        yield f"A change of learning rate or data may explain {count}{link} {named}."
     elif transitions and not arm.first.is_trained and not arm.first.events:
-        yield "No change of learning rate is on record here. Check the schedule, as one can cause a transition."
+        yield "No learning-rate change is recorded here. Check the schedule, since a change can cause a transition."
 
 
 def _against_other_arms(controls: pd.DataFrame) -> Iterator[str]:
     for arm, rows in controls.groupby("arm", sort=False):
         counts = rows.verdict.value_counts()
         if set(counts.index) == {"unclear"}:
-            yield f"Whether they move in {arm} cannot be told."
+            yield f"The comparison with {arm} is inconclusive."
         else:
             listed = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
             yield f"In {arm}, the main transitions are: {listed}."

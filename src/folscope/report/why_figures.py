@@ -11,8 +11,9 @@ from matplotlib.lines import Line2D
 
 from folscope.analysis.curves import Curve
 from folscope.analysis.explanations import Explanation
-from folscope.report.drawing import COLOURS, log_step_axis
+from folscope.report.drawing import log_step_axis
 from folscope.report.figure import Sketch
+from folscope.report.palette import COLOURS
 from folscope.store.why_folder import Question
 
 _MOST_PARTS, _MOST_PANELS, _COLUMNS = 16, 12, 3
@@ -24,9 +25,9 @@ def transition(curve: Curve, question: Question) -> Sketch:
         axes = canvas.subplots()
         values = curve.values[curve.values.index > 0]
         axes.plot(values.index, values, ".-", color=COLOURS[0], lw=1.2, ms=4)
-        axes.axvspan(question.before, question.after, color="0.9", lw=0, label="from before to after")
-        axes.axhline(question.level, color="0.25", ls=":", lw=0.9, label="the level that trials must pass")
-        axes.axvline(question.at, color=_WITHOUT, lw=1, label="where trials branch")
+        axes.axvspan(question.before, question.after, color="0.9", lw=0, label="the transition")
+        axes.axhline(question.level, color="0.25", ls=":", lw=0.9, label="threshold")
+        axes.axvline(question.at, color=_WITHOUT, lw=1, label="branch point")
         log_step_axis(axes, min(question.at, values.index.min()), values.index.max())
         axes.set(xlabel="step", ylabel=_axis_label(curve))
         axes.legend(frameon=False)
@@ -43,7 +44,7 @@ def parts(found: Explanation) -> Sketch:
         columns = {
             "lost_when_put_back": "share of the gain lost when put back",
             "lost_when_knocked_out": "share of the gain lost when knocked out",
-            "weights_moved": "change of weights, over their size",
+            "weights_moved": "relative change in weights",
         }
         for axes, (column, label) in zip(panels, columns.items(), strict=True):
             axes.barh(shown.part, shown[column], color=COLOURS[0])
@@ -84,11 +85,11 @@ def delays(found: Explanation) -> Sketch:
         axes.set_yticks(range(len(groups)), labels)
         axes.axvline(0, color="0.25", ls=":", lw=0.9)
         axes.set(xlim=(left, right), ylim=(len(groups) - 0.5, -0.5), ylabel="left out")
-        axes.set_xlabel("steps by which the transition comes later than with a placebo")
+        axes.set_xlabel("delay relative to the placebo (steps)")
 
     caption = (
-        "A dot is the mean over orders of the data, and each tick one order. The bars are simultaneous 95% intervals. "
-        "An arrow means that some branch never arrived, so that end is open. In brackets is a group's share of tokens."
+        "Dots are means over data orders, and ticks single orders. Bars are paired 95% intervals, Bonferroni-corrected "
+        "over the groups. An arrow marks an end that is censored. Each group's share of tokens is in brackets."
     )
     return Sketch("delays", "The delay without each group", caption, (8, 1.3 + 0.35 * len(groups)), draw, groups)
 
@@ -97,8 +98,8 @@ def traces(curve: Curve, question: Question, found: Explanation) -> Sketch:
     names = list(found.groups.group[:_MOST_PANELS])
     rows = math.ceil(len(names) / _COLUMNS)
     draw = partial(_draw_traces, curve, question, found.traces, names, rows)
-    caption = "Each line is one branch. It ends once it has stayed beyond the dotted level, or at the limit."
-    return Sketch("trials", "Every trial", caption, (9 if len(names) > 1 else 6, 0.6 + 2 * rows), draw, found.traces)
+    caption = "Each line is one branch. It ends once it has stayed beyond the dotted threshold, or at the step limit."
+    return Sketch("trials", "Every branch", caption, (9 if len(names) > 1 else 6, 0.6 + 2 * rows), draw, found.traces)
 
 
 def _draw_traces(

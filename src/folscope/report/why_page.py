@@ -7,11 +7,12 @@ from folscope.analysis.explanations import Explanation
 from folscope.report import why_figures
 from folscope.report.rendering import embedded, render
 from folscope.report.rule_names import RuleName, title_of
-from folscope.report.terms import Glossary
 from folscope.report.why_answers import NAME_TERMS, Answers, answers, interval, kind_name
 from folscope.store.records import save_csv
 from folscope.store.report_folder import ReportFolder
-from folscope.store.why_folder import WhyInfo
+from folscope.store.why_folder import Statement, WhyInfo
+
+_END_OF_PROMPT = "<|answer|>"
 
 
 def write_page(
@@ -28,15 +29,18 @@ def write_page(
         why_figures.traces(curve, question, found),
     ]
     named = [question.curve.split("/")[-1], *(name for group in info.groups for name in group.name.split(","))]
+    tasks = {task.partition(":")[0] for task in question.run.get("task", ())}
     in_words = answers(curve, info, found)
     render(
         "why.html.jinja",
         out,
         title=f"Why the {'rise' if question.sign > 0 else 'fall'} at step {question.step:,.0f}?",
-        glossary=Glossary(NAME_TERMS),
+        terms=NAME_TERMS,
         run_name=run_name,
         rules={code: rules[code] for code in named if code in rules},
         info=info,
+        grouped_by=_grouped_by(found, tasks),
+        prompt_length=_prompt_length,
         answers=in_words,
         tables={name: frame.to_dict("records") for name, frame in frames.items()},
         figures={sketch.name: embedded(sketch, out) for sketch in sketches},
@@ -45,3 +49,14 @@ def write_page(
         title_of=lambda code: title_of(code, rules),
     )
     return in_words
+
+
+def _grouped_by(found: Explanation, tasks: set[str]) -> str:
+    """An example that has no rule counts under its task."""
+    are_tasks = [name in tasks for name in found.rules.get("rule", ())]
+    return "task" if all(are_tasks) else "rule or task" if any(are_tasks) else "rule"
+
+
+def _prompt_length(statement: Statement) -> int:
+    """In pieces. A task's prompt is not scored. A statement of the corpus has no prompt."""
+    return next((place for place, piece in enumerate(statement.pieces, 1) if piece[0].endswith(_END_OF_PROMPT)), 0)

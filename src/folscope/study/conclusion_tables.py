@@ -8,7 +8,7 @@ import pandas as pd
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.shares import CountedShare, last_share
-from folscope.report.chapters import Table
+from folscope.report.chapters import Cell, Table
 from folscope.report.rule_names import RuleName, title_of
 from folscope.report.why_answers import kind_name
 from folscope.study.conclusions import HELD_OUT, TRAINED, correct_metric, shares_by_rule, whole_set_label
@@ -24,7 +24,7 @@ MISTAKES = {
     "malformed": "not a formula",
     "too long": "the statement does not fit in the model's context, or the answer does not end",
 }
-_INTERVALS = "With each share are its count and its 90% interval"
+_INTERVALS = "Each percentage is followed by its count and its 90% CI"
 
 
 def _of_shares(name: str, title: str, caption: str, rows: Mapping[str, Mapping[str, CountedShare]]) -> Iterator[Table]:
@@ -34,7 +34,7 @@ def _of_shares(name: str, title: str, caption: str, rows: Mapping[str, Mapping[s
         {"label": label, "kind": kind} | share._asdict() for label in rows for kind, share in rows[label].items()
     )
     if cells:
-        yield Table(name, title, caption, ["", *map(str.capitalize, columns)], cells, frame)
+        yield Table(name, title, caption, ["Measured on", *map(str.capitalize, columns)], cells, frame)
 
 
 def kinds_of_completion(arm: Arm) -> Iterator[Table]:
@@ -65,21 +65,27 @@ def learning_order(arm: Arm, order: pd.DataFrame, titles: Mapping[str, str], kno
     """Each rule with its form, and then each symbol and circuit."""
     is_rule = order.kind.str.endswith("rule")
     steps = {row["name"]: _step(row, len(arm.runs)) for row in order[is_rule].to_dict("records")}
-    rows = [[title, known[code].form if code in known else "", steps.get(code, "")] for code, title in titles.items()]
+    accuracies = shares_by_rule(arm, f"conclusions/{correct_metric(arm)}")
+    accuracies |= shares_by_rule(arm, f"{HELD_OUT}/{correct_metric(arm)}")
+    rows: list[list[Cell]] = [
+        [title, known[code].form if code in known else "", steps.get(code, ""), accuracies.get(code, "")]
+        for code, title in titles.items()
+    ]
     for row in order[~is_rule].to_dict("records"):
-        rows.append([f"{row['kind']}: {kind_name(row['name']).replace('_', ' ')}", "", _step(row, len(arm.runs))])
+        rows.append([f"{row['kind']}: {kind_name(row['name']).replace('_', ' ')}", "", _step(row, len(arm.runs)), ""])
     names = [known[code].name for code in titles if code in known]
     listed = {code for name in names if "+" in name for code in name.split()[-1].split("+")}
     parts = ", ".join(title_of(code, known) for code in known if code in listed)
     caption = (
-        "A rule is learned where its accuracy passes a half, a symbol where its loss is half-way to its lowest, and a "
+        "A rule is learned where its accuracy passes 50%, a symbol where its loss is half-way to its lowest, and a "
         "circuit where the top head passes its threshold. A rule's step comes with "
-        f"{'the range over seeds' if arm.runs[1:] else 'a 90% interval'}. {SIGNS}"
+        f"{'the range over seeds' if arm.runs[1:] else 'a 90% CI'}. {SIGNS}"
     )
     if parts:
         caption += f" A combined rule joins the rules that its name lists: {parts}."
     title = "Each rule, symbol and circuit, and when it was learned"
-    return Table("order", title, caption, ["", "Form", "Step"], rows, order, folded=True)
+    header = ["Rule, symbol or circuit", "Form", "Learned at step", "Final accuracy"]
+    return Table("order", title, caption, header, rows, order, folded=True)
 
 
 def _step(row: Mapping[Any, Any], seeds: int) -> str:

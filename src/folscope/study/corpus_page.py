@@ -44,6 +44,7 @@ def additions(arms: Sequence[Arm], known_rules: Mapping[str, RuleName]) -> Addit
         first_figures=["skills", "losses"],
         data=f"proved statements {'in controlled English' if is_english else 'of first-order logic'}",
         skills=_skills,
+        pooled_curves=["validation/normalised_loss/later_mention"] if run.find(COPYING) else [],
         ending=_ending(main),
         titles=titles,
         wording={TRAINED: whole_set_label(main)},
@@ -70,14 +71,14 @@ def _skills_figure(arm: Arm) -> Figure:
     names = {label: f"{main_set(arm)}/name_loss/{role}" for label, role in roles.items()}
     accuracies = {TRAINED: "conclusions/accuracy", "held-out rules": "conclusions-held-out/accuracy"}
     panels = [
-        PanelSpec("copying names", names, unit="loss (nats a name)"),
+        PanelSpec("copying names", names, marks=list(names.values())[:2], unit="loss (nats per name)"),
         PanelSpec("an induction head", {"top head": "circuits/prefix_matching"}, unit="prefix matching"),
         PanelSpec("drawing conclusions", accuracies, unit="accuracy"),
     ]
     captions = [
-        "A new predicate cannot be foreseen, so the gap to repeated ones is copying.",
-        "An induction head attends to what followed an earlier copy of the present token.",
-        "Conclusions are written greedily.",
+        "A new predicate is unpredictable, so the gap to repeated ones measures copying.",
+        "High prefix matching indicates an induction head.",
+        "Conclusions are decoded greedily.",
     ]
     figure = declared_figure(arm, FigureSpec("skills", "Copying, induction and conclusions", "", panels))
     copying, _, concluding = figure.panels

@@ -1,19 +1,21 @@
 // The figures. Each panel gives its values to the pointer, to touch, and to the arrow keys.
-"use strict";
 
-function element(tag, parent, text = "", className = "") {
-  const made = parent.appendChild(document.createElement(tag));
-  made.textContent = text;
-  if (className) made.className = className;
-  return made;
+const darkTheme = matchMedia("(prefers-color-scheme: dark)");
+const inTheme = ([light, dark]) => (darkTheme.matches ? dark : light);
+const [INK, QUIET, GRID] = [["#1b1b1b", "#e8e8e8"], ["#555555", "#aaaaaa"], ["#dddddd", "#3a3d44"]];
+const PIXELS_A_POINT = 4 / 3, TRANSITION_DASH = [1.5, 3], LEAST_DRAG = 12;
+const whole = (step) => step.toLocaleString("en", { maximumFractionDigits: step < 10 ? 3 : 0 });
+
+function short(value, digits = 3) {
+  if (value == null) return "–";
+  const [size, suffix] = [[1e9, "B"], [1e6, "M"], [1e3, "k"]].find(([size]) => Math.abs(value) >= size) ?? [1, ""];
+  return +(value / size).toPrecision(digits) + suffix;
 }
+const markText = ({ step, underWay }) => (underWay ? "from " : "") + (step >= 10 && step < 1e6 ? whole(step) : short(step));
 
-const themed = (name) => () => getComputedStyle(document.documentElement).getPropertyValue(name);
-const short = (value) => (value == null ? "–" : Math.abs(value) >= 1000 ? `${+(value / 1000).toPrecision(3)}k` : `${+value.toPrecision(3)}`);
-const whole = (step) => Math.round(step).toLocaleString("en");
-const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
-const place = (step) => Math.log10(Math.max(step, 0.5)); // step 0 stands just left of step 1
-const dataOf = (holder) => JSON.parse(holder.querySelector("script").textContent);
+// A log axis is linear below step 1, to leave room for step 0.
+const placeOf = (panel, step) => (panel.xScale !== "log" ? step : step < 1 ? (step - 1) / 3 : Math.log10(step));
+const stepAt = (panel, place) => (panel.xScale !== "log" ? place : place < 0 ? 3 * place + 1 : 10 ** place);
 
 // Calls `move` with the change of column and of row.
 function onArrows(target, label, move) {
@@ -21,152 +23,224 @@ function onArrows(target, label, move) {
   target.tabIndex = 0;
   target.setAttribute("role", "application");
   target.setAttribute("aria-label", `${label}. The arrow keys read its values.`);
-  target.addEventListener("focus", () => move(0, 0));
+  target.addEventListener("focus", () => target.matches(":focus-visible") && move(0, 0));
   target.addEventListener("keydown", (event) => {
     if (event.key in moves && move(...moves[event.key]) !== false) event.preventDefault();
   });
 }
 
-function roundSteps(plot, axis, low, high) {
+function logTicks(panel, low, high) {
   const multiples = high - low < 1.5 ? [1, 2, 5] : high - low < 3 ? [1, 3] : [1];
-  const steps = [0, ...Array.from({ length: 13 }, (_, power) => multiples.map((times) => times * 10 ** power)).flat()];
-  const inside = steps.map(place).filter((at) => low - 1e-9 <= at && at <= high + 1e-9);
-  return inside.length > 1 ? inside : [low, high];
+  const inside = (steps) => steps.map((step) => placeOf(panel, step)).filter((at) => low - 1e-9 <= at && at <= high + 1e-9);
+  const ticks = inside([0, ...Array.from({ length: 15 }, (_, power) => multiples.map((times) => times * 10 ** power)).flat()]);
+  if (ticks.length > 1) return ticks;
+  const [first, last] = [low, high].map((at) => stepAt(panel, at));
+  const unit = 10 ** Math.floor(Math.log10((last - first) / 2));
+  const gap = unit * [1, 2, 5].find((times) => (last - first) / (unit * times) < 6);
+  return inside(Array.from({ length: 7 }, (_, number) => (Math.floor(first / gap) + number) * gap));
 }
 
+// The transitions in view: where each is, in the plot's own pixels, and on which of two rows its step fits, if any.
+function placedMarks(plot, panel) {
+  const ends = [-Infinity, -Infinity];
+  const distinct = new Map(panel.transitions.map((mark) => [markText(mark) + mark.colour, mark]));
+  return [...distinct.values()].sort((one, other) => one.step - other.step).flatMap((mark) => {
+    const [x, text] = [plot.valToPos(placeOf(panel, mark.step), "x"), markText(mark)];
+    if (x < 0 || x > plot.bbox.width / uPlot.pxRatio + 0.5) return [];
+    const row = ends.findIndex((end) => end < x - 3.2 * text.length);
+    if (row >= 0) ends[row] = x + 3.2 * text.length;
+    return [{ x, text: row < 0 ? "" : text, y: -3 - 10 * row, colour: mark.colour ?? INK }];
+  });
+}
+
+// What uPlot lacks: the shaded stage, the transitions, and error bars for a line of one or two points.
 function drawMarks(plot, panel) {
   const { ctx, bbox } = plot;
-  const across = (step) => plot.valToPos(panel.linear ? step : place(step), "x", true);
+  const [width, height] = [bbox.width / uPlot.pxRatio, bbox.height / uPlot.pxRatio];
+  const across = (step) => plot.valToPos(placeOf(panel, step), "x");
+  const upright = (x, top, bottom) => ctx.stroke(new Path2D(`M${x} ${top}V${bottom}`));
   ctx.save();
+  ctx.setTransform(uPlot.pxRatio, 0, 0, uPlot.pxRatio, bbox.left, bbox.top);
   if (panel.stage) {
-    ctx.fillStyle = "rgba(240, 228, 66, 0.25)";
-    const [left, right] = [panel.stage.start, panel.stage.end].map((at) => clamp(across(at), bbox.left, bbox.left + bbox.width));
-    ctx.fillRect(left, bbox.top, right - left, bbox.height);
+    const [left, right] = [panel.stage.start, panel.stage.end].map((step) => clamp(across(step), 0, width));
+    ctx.fillStyle = "rgba(240, 228, 66, 0.2)";
+    ctx.fillRect(left, 0, right - left, height);
   }
-  ctx.strokeStyle = ctx.fillStyle = themed("--ink")();
-  ctx.lineWidth = devicePixelRatio;
-  ctx.setLineDash([2 * devicePixelRatio, 3 * devicePixelRatio]);
-  ctx.font = `${10 * devicePixelRatio}px system-ui`;
-  ctx.textAlign = "center";
-  ctx.textBaseline = "bottom";
-  let taken = -Infinity;
-  for (const step of panel.transitions.filter((step) => across(step) >= bbox.left && across(step) <= bbox.left + bbox.width)) {
-    ctx.beginPath();
-    ctx.moveTo(across(step), bbox.top);
-    ctx.lineTo(across(step), bbox.top + bbox.height);
-    ctx.stroke();
-    if (across(step) - taken > 28 * devicePixelRatio) ctx.fillText(whole(step), (taken = across(step)), bbox.top);
+  Object.assign(ctx, { lineWidth: 1.2, font: "10px system-ui", textAlign: "center", textBaseline: "alphabetic" }).setLineDash([]);
+  for (const line of panel.series.filter((line) => isSparse(line) && line.low && !line.hidden)) {
+    ctx.strokeStyle = inTheme(line.colour);
+    line.low.forEach((low, at) => low == null || upright(across(panel.steps[at]), plot.valToPos(low, "y"), plot.valToPos(line.high[at], "y")));
+  }
+  ctx.setLineDash(TRANSITION_DASH);
+  for (const { x, y, text, colour } of placedMarks(plot, panel)) {
+    ctx.strokeStyle = ctx.fillStyle = inTheme(colour);
+    upright(x, 0, height);
+    ctx.fillText(text, x, y);
   }
   ctx.restore();
 }
 
-function linePanel(holder, panel) {
-  const series = [{ label: panel.x, value: (plot, _, __, index) => (index == null ? "" : whole(panel.steps[index])) }];
-  const data = [panel.linear ? panel.steps : panel.steps.map(place)];
-  const bands = [];
-  const value = (plot, number) => (number == null ? "" : `${number}`);
-  panel.series.forEach((line, number) => {
-    const count = line.value.filter((one) => one != null).length;
-    const stroke = line.colour === "#000000" ? themed("--ink") : line.colour;
-    const width = count > 2 ? 2.6 - (1.4 * number) / Math.max(1, panel.series.length - 1) : 0; // so none hides an earlier one
-    series.push({ label: line.name, stroke, width, value, spanGaps: true, points: { show: count < 15, size: 5, fill: stroke } });
-    data.push(line.value);
-    if (count > 2) {
-      bands.push({ series: [series.length, series.length + 1], fill: `${line.colour}30` });
-      for (const edge of [line.high, line.low]) {
-        series.push({ class: "edge", stroke: "transparent", spanGaps: true, points: { show: false } });
-        data.push(edge);
-      }
-    }
-  });
-  Object.entries(panel.baselines).forEach(([label, level], number) => {
-    const [dash, look] = [[[6, 4], "dashed"], [[2, 3], "dotted"], [[14, 3], "long dashes"]][number % 3];
-    series.push({ label: `${label} (${look})`, stroke: themed("--quiet"), dash, value, points: { show: false } });
-    data.push(panel.steps.map(() => level));
-  });
-  const axis = { stroke: themed("--quiet"), grid: { stroke: themed("--rule"), width: 1 }, ticks: { show: false }, font: "11px system-ui", labelFont: "11px system-ui", labelSize: 16 };
-  const ticks = panel.linear
-    ? { incrs: [1, 2, 5, 10, 20, 50, 100, 1e3, 1e4, 1e6, 1e9], space: 30 }
-    : { splits: roundSteps, values: (plot, ticks) => ticks.map((at) => short(at < 0 ? 0 : 10 ** at)) };
-  const margins = panel.linear ? { range: [panel.steps[0] - 0.5, panel.steps.at(-1) + 0.5] } : {};
-  const options = {
-    width: holder.clientWidth, height: 200, padding: [16, 14, 0, 0], series, bands,
-    scales: { x: { time: false, ...margins }, y: panel.limits ? { range: panel.limits } : {} },
-    axes: [
-      { ...axis, label: panel.x, size: 22, ...ticks },
-      { ...axis, label: panel.unit, size: 44, values: (plot, ticks) => ticks.map(short) },
-    ],
-    cursor: { y: false, drag: { x: false }, points: { show: false } },
-    hooks: { draw: [(plot) => drawMarks(plot, panel)] },
-  };
-  const plot = new uPlot(options, data, holder);
-  holder.querySelectorAll(".edge").forEach((row) => (row.style.display = "none"));
-  if (panel.stage) element("div", holder, `Shaded: ${panel.stage.label}`, "quiet");
+const pointsOf = (line) => line.value.filter((value) => value != null).length;
+const isSparse = (line) => pointsOf(line) <= 2; // a line would suggest that something is known of the steps between
 
-  let index = panel.steps.length - 1;
-  const showChosen = () => plot.setLegend({ idx: index });
-  requestAnimationFrame(showChosen);
-  plot.over.addEventListener("mouseleave", () => requestAnimationFrame(showChosen));
-  onArrows(plot.over, panel.title, (columns, rows) => {
-    if (rows) return false;
-    index = clamp(index + columns, 0, panel.steps.length - 1);
-    plot.setCursor({ left: clamp(plot.valToPos(data[0][index], "x"), 0, plot.over.clientWidth), top: 1 });
-  });
-  for (const kind of ["pointerdown", "pointermove"]) {
-    plot.over.addEventListener(kind, (event) => event.pointerType === "touch" && plot.setCursor({ left: event.offsetX, top: 1 }));
+function plotOf(holder, panel) {
+  const [series, bands, data] = [[{}], [], [panel.steps.map((step) => placeOf(panel, step))]];
+  const add = (values, style) => (data.push(values), series.push({ spanGaps: true, points: { show: false }, ...style }));
+  for (const line of panel.series) {
+    const [stroke, show] = [inTheme(line.colour), !line.hidden];
+    const points = { show: pointsOf(line) < 15, size: 5, fill: stroke };
+    add(line.value, { stroke, show, points, width: isSparse(line) ? 0 : line.width * PIXELS_A_POINT });
+    if (line.low && show) {
+      if (!isSparse(line)) bands.push({ series: [series.length, series.length + 1], fill: `${stroke}30` });
+      for (const edge of [line.high, line.low]) add(edge, { stroke: "transparent" });
+    }
   }
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => plot.redraw(false, true));
-  return () => plot.width === holder.clientWidth || plot.setSize({ width: holder.clientWidth, height: 200 });
+  for (const { level, dash, hidden } of panel.baselines) {
+    add(panel.steps.map(() => level), { stroke: inTheme(QUIET), show: !hidden, dash: dash.map((length) => length * uPlot.pxRatio) });
+  }
+  const axis = { stroke: inTheme(QUIET), grid: { stroke: inTheme(GRID), width: 1 }, ticks: { show: false }, font: "11px system-ui", labelFont: "11px system-ui", labelSize: 16 };
+  const ticks = { log: { splits: (plot, _, low, high) => logTicks(panel, low, high) }, category: { incrs: [1, 2, 5, 10, 20, 50, 100, 1e3, 1e4, 1e6, 1e9], space: 30 } };
+  const margin = panel.xScale === "category" || panel.steps.length === 1 ? 0.5 : 0;
+  const ownListeners = Object.fromEntries(["mousedown", "mouseup", "mousemove", "mouseenter", "mouseleave", "click", "dblclick"].map((kind) => [kind, () => null]));
+  return new uPlot({
+    width: holder.clientWidth, height: panel.height ?? (holder.clientWidth > 600 ? 270 : 210), padding: [24, 20, 0, 0], series, bands, legend: { show: false },
+    scales: {
+      x: { time: false, range: [data[0][0] - margin, data[0].at(-1) + margin] },
+      y: panel.yScale === "log" ? { distr: 3 } : panel.limits ? { range: panel.limits } : {},
+    },
+    axes: [
+      { ...axis, label: panel.x, size: 22, ...ticks[panel.xScale], values: (plot, places) => places.map((at) => short(Math.max(stepAt(panel, at), panel.xScale === "log" ? 0 : -Infinity), 6)) },
+      { ...axis, label: panel.unit, size: 46, values: (plot, values) => values.map((value) => (value == null ? "" : short(value, 4))) },
+    ],
+    cursor: { y: false, bind: ownListeners, points: { show: false } },
+    hooks: { draw: [(plot) => drawMarks(plot, panel)] },
+  }, data, holder);
 }
 
-// Returns a function that paints other cells in the same frame.
+// With `panel.zoom`, a drag calls it with two steps. Without it, the legend's buttons hide lines. Returns the chart.
+function linePanel(holder, panel) {
+  const [frame, legend] = [element("div", holder), element("div", holder, "", "legend")];
+  const position = element("output", legend);
+  const chart = { plot: null, panel, remove: () => (resizes.disconnect(), darkTheme.removeEventListener("change", draw), chart.plot?.destroy()) };
+  let [index, dragStart] = [panel.steps.length - 1, null];
+  const entries = [...panel.series, ...panel.baselines].map((line) => {
+    const entry = element(panel.zoom ? "span" : "button", legend, "", "entry");
+    const swatch = svgElement("path", svgElement("svg", entry, { width: 22, height: 8, "aria-hidden": true }), { d: "M0 4H22", "stroke-width": line.dash ? 1.2 : 3, "stroke-dasharray": line.dash ?? "none" });
+    entry.append(` ${line.name}: `);
+    if (!panel.zoom) entry.addEventListener("click", () => ((line.hidden = !line.hidden), draw()));
+    return { line, entry, swatch, value: element("span", entry, "", "value") };
+  });
+  if (panel.stage) element("span", legend, `Shaded: ${panel.stage.label}`, "quiet");
+
+  // A line that was not measured at the chosen step gives its nearest measurement, and says where that is.
+  function valueOf(line) {
+    if (!line.value) return line.level;
+    const distance = (at) => (line.value[at] == null ? Infinity : Math.abs(placeOf(panel, panel.steps[at]) - placeOf(panel, panel.steps[index])));
+    const at = line.value[index] != null ? index : panel.steps.reduce((best, _, at) => (distance(at) < distance(best) ? at : best), 0);
+    return line.value[at] == null ? "–" : at === index ? line.value[at] : `${line.value[at]} at ${whole(panel.steps[at])}`;
+  }
+  function read(at, withCursor = true) {
+    index = clamp(at, 0, panel.steps.length - 1);
+    position.textContent = `${panel.x} ${whole(panel.steps[index])}`;
+    for (const { line, value } of entries) value.textContent = valueOf(line);
+    if (withCursor) chart.plot.setCursor({ left: clamp(chart.plot.valToPos(chart.plot.data[0][index], "x"), 0, chart.plot.over.clientWidth), top: 1 });
+  }
+  function listen(plot) {
+    const across = (event) => clamp(event.clientX - plot.over.getBoundingClientRect().left, 0, plot.over.clientWidth);
+    const select = (from, to) => plot.setSelect({ left: Math.min(from, to), width: Math.abs(to - from), top: 0, height: plot.over.clientHeight }, false);
+    onArrows(plot.over, panel.title, (columns, rows) => (rows ? false : read(index + columns)));
+    plot.over.addEventListener("focus", () => legend.setAttribute("aria-live", "polite"));
+    for (const kind of ["pointerdown", "pointermove"]) plot.over.addEventListener(kind, (event) => read(plot.posToIdx(across(event))));
+    if (!panel.zoom) return;
+    plot.over.addEventListener("pointerdown", (event) => ((dragStart = across(event)), plot.over.setPointerCapture(event.pointerId)));
+    plot.over.addEventListener("pointermove", (event) => dragStart == null || select(dragStart, across(event)));
+    for (const kind of ["pointerup", "pointercancel"]) {
+      plot.over.addEventListener(kind, (event) => {
+        const [from, to] = [dragStart ?? across(event), across(event)].sort((one, other) => one - other);
+        dragStart = null;
+        select(0, 0);
+        if (kind === "pointerup" && to - from > LEAST_DRAG) panel.zoom(...[from, to].map((x) => stepAt(panel, plot.posToVal(x, "x"))));
+      });
+    }
+  }
+  function draw() {
+    if (!frame.clientWidth) return; // it is in a closed section
+    chart.plot?.destroy();
+    listen((chart.plot = plotOf(frame, panel)));
+    for (const { line, entry, swatch } of entries) {
+      swatch.setAttribute("stroke", inTheme(line.colour ?? QUIET));
+      if (!panel.zoom) entry.setAttribute("aria-pressed", !line.hidden);
+    }
+    read(index, false);
+  }
+  const resize = () => (chart.plot ? frame.clientWidth && frame.clientWidth !== chart.plot.width && chart.plot.setSize({ width: frame.clientWidth, height: chart.plot.height }) : draw());
+  const resizes = new ResizeObserver(() => requestAnimationFrame(() => frame.isConnected && resize()));
+  resizes.observe(frame);
+  darkTheme.addEventListener("change", draw);
+  if (!holder.closest("details:not([open])")) draw();
+  return chart;
+}
+
+function svgElement(tag, parent, attributes = {}, text = "") {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.textContent = text;
+  parent?.append(made);
+  return made;
+}
+
+// Each row is a strip as tall as its name, which may wrap. Returns a function that paints other cells in the same frame.
 function heatPanel(holder, panel) {
   const frame = element("div", holder, "", "heat");
-  const names = element("div", frame, "", "names");
-  const canvas = element("canvas", frame);
-  const ticks = element("div", frame, "", "ticks");
-  const key = element("div", holder, short(panel.limits[0]), "quiet");
-  element("span", key, "", "ramp").style.background = `linear-gradient(to right, ${panel.ramp})`;
-  key.append(`${short(panel.limits[1])} ${panel.unit}`);
-  const readout = element("output", holder);
   const [width, height] = [panel.columns.length, panel.rows.length];
-  panel.rows.forEach((name) => (element("div", names, name).title = name));
+  const strips = panel.rows.map((name) => {
+    element("div", frame, name, "name");
+    return Object.assign(element("canvas", element("div", frame, "", "strip")), { width, height: 1 });
+  });
+  const ticks = element("div", frame, "", "ticks");
   for (const [at, text] of panel.ticks) element("span", ticks, text).style.left = `${(100 * (at + 0.5)) / width}%`;
   element("div", frame, panel.x, "axis");
-  Object.assign(canvas, { width, height }).style.height = `${13 * height}px`;
+  const key = element("div", holder, `${panel.unit}: ${short(panel.limits[0])}`, "quiet");
+  element("span", key, "", "ramp").style.background = `linear-gradient(to right, ${panel.ramp})`;
+  key.append(short(panel.limits[1]));
 
   const scaled = panel.log ? (value) => Math.log(Math.max(value, 1e-9)) : (value) => value;
   const [low, high] = panel.limits.map(scaled);
-  const brush = canvas.getContext("2d");
+  const marker = Object.assign(document.createElement("div"), { className: "marker" });
   let [row, column] = [0, width - 1];
   function paint(cells) {
     panel.cells = cells;
     cells.forEach((values, down) => values.forEach((value, across) => {
+      const brush = strips[down].getContext("2d");
       const share = clamp((scaled(value) - low) / (high - low || 1), 0, 1);
-      brush.fillStyle = value == null ? "#999" : panel.ramp[Math.round(share * (panel.ramp.length - 1))];
-      brush.fillRect(across, down, 1, 1);
+      brush.fillStyle = value == null ? "#ccc" : panel.ramp[Math.round(share * (panel.ramp.length - 1))];
+      brush.fillRect(across, 0, 1, 1);
     }));
-    if (readout.textContent) read(row, column);
   }
-  function read(down, across) {
+  function read(down, across, byKey) {
     [row, column] = [clamp(down, 0, height - 1), clamp(across, 0, width - 1)];
-    readout.textContent = `${panel.rows[row]}, ${panel.x} ${panel.columns[column]}: ${short(panel.cells[row][column])}`;
+    if (marker.previousSibling !== strips[row]) strips[row].after(marker);
+    Object.assign(marker.style, { left: `${(100 * column) / width}%`, width: `${100 / width}%` });
+    if (byKey) marker.scrollIntoView({ block: "nearest" });
+    showTip(marker, `${panel.rows[row]}, ${panel.x} ${panel.columns[column]}: ${short(panel.cells[row][column])}`);
   }
-  onArrows(canvas, panel.title, (columns, rows) => read(row + rows, column + columns));
+  onArrows(frame, panel.title, (columns, rows) => read(row + rows, column + columns, true));
   for (const kind of ["pointerdown", "pointermove"]) {
-    canvas.addEventListener(kind, (event) => read(Math.floor(event.offsetY / 13), Math.floor((event.offsetX / canvas.clientWidth) * width)));
+    frame.addEventListener(kind, (event) => {
+      const down = strips.indexOf(event.target);
+      if (down >= 0) read(down, Math.floor((event.offsetX / event.target.clientWidth) * width));
+    });
   }
+  hideTipOnLeaving(frame);
   paint(panel.cells);
   return paint;
 }
 
-// A panel is drawn once it has a width, which one in a closed section does not.
 for (const figure of document.querySelectorAll(".panels")) {
-  for (const panel of dataOf(figure)) {
-    const holder = element("div", figure, "", "panel");
-    element("h4", holder, panel.title);
-    let resize = null;
-    if (panel.cells) heatPanel(holder, panel);
-    else new ResizeObserver(() => requestAnimationFrame(() => holder.clientWidth && (resize ? resize() : (resize = linePanel(holder, panel))))).observe(holder);
-  }
+  const panels = dataOf(figure);
+  const holders = panels.map(() => element("div", figure, "", "panel")); // all first, since they share the width
+  panels.forEach((panel, number) => {
+    if (panels.length > 1 || panel.title !== panel.unit) element("div", holders[number], panel.title, "title");
+    (panel.cells ? heatPanel : linePanel)(holders[number], panel);
+  });
 }

@@ -40,7 +40,7 @@ function statements(holder, { steps, examples, titles }) {
     onArrows(line, "A statement", (columns, rows) => (rows ? false : read((current ?? 0) + columns)));
     painters.push((step) => {
       losses = example.losses[step];
-      spans.forEach((span, index) => (span.style.background = `rgba(230, 120, 0, ${Math.min(0.85, losses[index] / 10)})`));
+      spans.forEach((span, index) => (span.style.background = `rgba(230, 120, 0, ${0.6 * Math.min(1, losses[index] / 10)})`));
       if (current != null) read(current);
     });
   }
@@ -57,7 +57,7 @@ function attention(holder, { steps, tokens, heads }) {
   const update = slider(holder, steps, (step) => paint(cellsAt(step)));
   const ramp = Array.from({ length: 32 }, (_, level) => `hsl(205 90% ${97 - 75 * Math.sqrt(level / 31)}%)`);
   const names = tokens.map((token, index) => `${index} “${token}”`);
-  const panel = { title: "Attention", x: "to token", ticks: [0, 10, 20, 30].filter((at) => at < tokens.length).map((at) => [at, at]), unit: "of the row's attention", rows: names, columns: names, cells: cellsAt(0), limits: [0, 1], ramp };
+  const panel = { title: "Attention", x: "to token", ticks: [0, 10, 20, 30].filter((at) => at < tokens.length).map((at) => [at, at]), unit: "attention weight", rows: names, columns: names, cells: cellsAt(0), limits: [0, 1], ramp };
   paint = heatPanel(element("div", holder, "", "panel"), panel);
   update();
 }
@@ -65,7 +65,7 @@ function attention(holder, { steps, tokens, heads }) {
 function completions(holder, { rows, group, titles }) {
   const AT_ONCE = 6;
   let shown = AT_ONCE;
-  const filters = ["Test set", group, "Kind"].map((name, column) => {
+  const filters = ["Test set", group, "Outcome"].map((name, column) => {
     const values = [...new Set(rows.map((row) => row[column]))].filter(Boolean);
     const options = values.map((value) => [value, column === 1 ? titleOf(titles, value) : value]).sort((a, b) => a[1].localeCompare(b[1]));
     return options.length ? chooser(holder, name, [["", "any"], ...options], () => show(AT_ONCE)) : {};
@@ -73,7 +73,11 @@ function completions(holder, { rows, group, titles }) {
   const count = element("output", holder);
   const list = element("ul", holder, "", "completions");
   const more = element("button", holder, "Show more");
-  more.addEventListener("click", () => show(shown + 4 * AT_ONCE));
+  more.addEventListener("click", () => {
+    const firstNew = shown;
+    show(shown + 4 * AT_ONCE);
+    Object.assign(list.children[firstNew], { tabIndex: -1 }).focus();
+  });
   function show(wanted) {
     const matching = rows.filter((row) => filters.every((filter, column) => !filter.value || filter.value === row[column]));
     shown = Math.min(wanted, matching.length);
@@ -83,13 +87,15 @@ function completions(holder, { rows, group, titles }) {
     for (const [testSet, rule, kind, prompt, completion, notes] of matching.slice(0, shown)) {
       const item = element("li", list);
       element("div", item, [kind, titleOf(titles, rule), testSet].filter(Boolean).join(" · "), "quiet");
-      element("b", element("div", item, `${prompt} `, "logic"), completion);
+      const text = element("div", item, `${prompt} `, completion.includes("\n") ? "logic scroll tree" : "logic");
+      element("b", text, completion);
+      overflows.observe(text);
       for (const note of notes) element("div", item, note, "quiet logic");
     }
   }
   show(AT_ONCE);
 }
 
-for (const holder of document.querySelectorAll("[data-explorer]")) {
-  ({ statements, attention, completions })[holder.dataset.explorer](holder, dataOf(holder));
+for (const holder of document.querySelectorAll("[data-details]")) {
+  ({ statements, attention, completions })[holder.dataset.details](holder, dataOf(holder));
 }

@@ -1,0 +1,115 @@
+"""What was learned when: the main curves' transitions and the steps at which accuracies pass 50%, in order."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from folscope.analysis.arms import Arm
+from folscope.analysis.findings import events, is_reversed_later, reported_curves
+from folscope.analysis.learning_steps import learning_step, passing_step
+from folscope.analysis.seeds import Matched
+from folscope.report.chapters import Milestone, SkillNamer
+
+MOST_ROWS = 10
+
+
+def passing_half(arm: Arm, label: str, row: dict[str, Any], figure: str | None) -> Milestone | None:
+    """`row` is the accuracy's summary. None if it starts above 50%, since then that level dates nothing."""
+    curves = [run.find(row["curve"]) for run in arm.all_runs]
+    if any(curve and curve.values.iloc[0] > 0.5 for curve in curves):
+        return None
+    if len(curves) == 1:
+        learned = learning_step(arm.first.curve(row["curve"]).values, row["examples"])
+        low, high = (learned.low, learned.high) if learned else (math.inf, math.inf)
+        remarks = ""
+    else:
+        steps = [passing_step(curve.values, 0.5) if curve else None for curve in curves]
+        low, high = (extreme(math.inf if step is None else step for step in steps) for extreme in (min, max))
+        remarks = f"in {row['seeds_past_50']} of {len(curves)} seeds" if math.isinf(high) else ""
+    label = f"{label.replace(': ', ', in ')}: 50% accuracy"
+    return Milestone(label, row["curve"], row["passes_50"], low, high, remarks, figure=figure)
+
+
+def timeline(
+    arm: Arm,
+    accuracies: Sequence[Milestone] = (),
+    skills: SkillNamer = lambda arm, event: [],
+    pooled_curves: Collection[str] = (),
+) -> list[Milestone]:
+    """Each change is dated once. Of more than `MOST_ROWS`, named skills and the largest transitions are kept."""
+    dated = {milestone.curve for milestone in accuracies if math.isfinite(milestone.step)}
+    named, others = [], []
+    for event in events(arm):
+        words = {transition.curve.name: skill for transition, skill in skills(arm, event)}
+        for transition in event:
+            name = transition.curve.name
+            if name in pooled_curves or (name in dated and _is_around_half(transition)):
+                continue
+            if name in words:
+                named.append(_of_transition(arm, transition, words[name]))
+            else:
+                others.append(transition)
+    others.sort(key=_size, reverse=True)
+    room = max(MOST_ROWS - len(named) - len(accuracies), MOST_ROWS // 3)
+    largest = [_of_transition(arm, transition, _change(transition)) for transition in others[:room]]
+    return sorted([*named, *accuracies, *largest], key=lambda milestone: milestone.step)
+
+
+def _is_around_half(transition: Matched) -> bool:
+    """A rise from chance on a binary task is not: it is a later event than passing 50%."""
+    return abs(transition.mean("level") - 0.5) < transition.mean("change") / 3
+
+
+def _size(transition: Matched) -> float:
+    """A log's curves have no units, so theirs is relative to the curve's range."""
+    curve = transition.curve
+    return abs(transition.mean("change")) / (1 if curve.unit else curve.values.max() - curve.values.min())
+
+
+def _of_transition(arm: Arm, transition: Matched, label: str) -> Milestone:
+    remarks = [remark for remark in transition.remarks if "under way" not in remark]
+    if len(transition.members) < transition.seeds:
+        remarks.insert(0, f"in {len(transition.members)} of {transition.seeds} seeds")
+    if is_reversed_later(arm, transition):
+        remarks.append("later reverses")
+    name, remark = transition.curve.name, "; ".join(remarks)
+    if transition.under_way:
+        start = transition.mean("start")
+        return Milestone(label, name, start, start, math.inf, remark, under_way=True)
+    return Milestone(label, name, transition.step, *transition.span, remark)
+
+
+def _change(transition: Matched) -> str:
+    curve, change, size = transition.curve, transition.mean("change"), transition.mean("size")
+    unit = "" if curve.unit in ("", "score", "share") else f" {curve.unit}"
+    words = f"{curve.label} {'falls' if change < 0 else 'rises'} by {abs(change):.3g}{unit}"
+    if 0 < size / change < 0.5:
+        words += f" (only {abs(size):.2g} beyond its trend)"
+    return words
+
+
+def without_transitions(arm: Arm) -> str:
+    curves = [curve for name in reported_curves(arm) for curve in arm.curves(name)]
+    if all(curve.transitions is None for curve in curves):
+        return "Too few steps were measured to find transitions."
+    words = "No transition was found in most seeds." if arm.runs[1:] else "No transition was found."
+    if early := next((curve for curve in curves if curve.early_change), None):
+        words += f" But {early.label} changes from its first measurements on, too early to be dated."
+    return words
+
+
+class StepAxis:
+    """Logarithmic, from a round step before the first milestone to the run's last step."""
+
+    def __init__(self, milestones: Sequence[Milestone], last: float) -> None:
+        starts = [step for milestone in milestones for step in (milestone.low, milestone.step) if 0 < step < math.inf]
+        self.last = max([last, 1, *starts])
+        self.first = 10.0 ** math.floor(math.log10(min([self.last / 2, *starts])))
+        powers = range(round(math.log10(self.first)), math.floor(math.log10(self.last)) + 1)
+        self.ticks = [10.0**power for power in powers]
+
+    def percent(self, step: float) -> float:
+        inside = np.clip(step, self.first, self.last)
+        return round(100 * math.log(inside / self.first) / math.log(self.last / self.first), 1)
