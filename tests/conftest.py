@@ -30,22 +30,23 @@ def real_jobs(real_start, monkeypatch):
     monkeypatch.setattr(Job, "start", real_start)
 
 
-class CanvasOfOnePdf(drawing.Canvas):
-    """PDFs take half of a report's time. Every figure is still drawn as SVG, and a folder's first as PDF too."""
+class CanvasOfOneFigure(drawing.Canvas):
+    """Rendering takes most of a report's time. Every figure is still built, and a folder's first is rendered."""
 
     def savefig(self, path, **options):
         is_further = any(path.parent.glob("*.pdf")) and path.parents[1].name != "smoke"
-        if options["format"] == "pdf" and is_further:
+        is_in_page = options["format"] == "svg" and self.get_layout_engine() is not None  # as a sketch is
+        if is_further and not is_in_page:
             path.touch()
         else:
             super().savefig(path, **options)
 
 
 @pytest.fixture(scope="session", autouse=True)
-def one_pdf_a_report():
+def one_figure_a_report():
     """The folder `smoke` gets them all, and so does a command that runs in a process of its own."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(drawing, "Canvas", CanvasOfOnePdf)
+        patch.setattr(drawing, "Canvas", CanvasOfOneFigure)
         yield
 
 

@@ -1,21 +1,24 @@
-"""The pages in Chromium, each copied away from its folder."""
+"""The pages in Chromium and Firefox, each copied away from its folder."""
 
-import contextlib
+import re
+import shlex
 import shutil
+import subprocess
+from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from running import folscope
+import tiny_task
+from browsers import Browser
+from running import COMMAND, folscope
+from selenium.webdriver import Keys
 
 from folscope import open_run
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-QUIET = (
-    "--no-sandbox --disable-gpu --disable-quic --no-first-run "
-    "--disable-background-networking --disable-component-update --disable-sync"
-)
 HOSTILE = "=<img src=x onerror=alert(1)>"
+SCRIPT = "</script><script>alert('$1')</script>"
+STEPS = np.arange(10, 1001, 10)
 STUDY_FIGURES = "dyck dyck-normalised symbols-by-rule held-out-symbols-early circuits rules held-out-symbols priming"
 SWEEP = """
 extends = "smoke"
@@ -31,16 +34,37 @@ train.stages = [{ steps = 4, mix = { prose = 1 } }, { mix = { corpus = 1 } }]
 seeds = 1
 train.rate = 1e-4
 """
-# Whatever reaches past the screen must be in a box that scrolls.
-CUT_OFF = """[...document.querySelectorAll("body *")].filter(
-    (one) => one.getBoundingClientRect().right > innerWidth + 1 && !one.closest(".scroll")
+# Whatever reaches past the screen must be in a box that says that it scrolls, or in the menu.
+CUT_OFF = """[...document.querySelectorAll("main *")].filter(
+    (one) => one.getBoundingClientRect().right > innerWidth + 1 && !one.closest(".overflows")
 ).map((one) => one.outerHTML.slice(0, 80))"""
+TOOLTIP = "document.querySelector('#the-tooltip:not([hidden])')?.textContent"
+PIXELS = "document.querySelector(arguments[0]).toDataURL()"
+in_chromium = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+in_both = pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET.split())
+def started_browsers():
+    started = {}
+    yield started
+    for browser in started.values():
+        browser.driver.quit()
+
+
+@pytest.fixture
+def browser(request, started_browsers, tmp_path_factory):
+    if request.param not in started_browsers:
+        started_browsers[request.param] = Browser(request.param, tmp_path_factory.mktemp("downloads"))
+    browser = started_browsers[request.param]
+    yield browser
+    assert browser.value("faults") == []
+    browser.driver.get("about:blank")
+
+
+@pytest.fixture
+def alone(tmp_path):
+    return lambda folder: shutil.copy(folder / "report.html", tmp_path / "alone.html").as_uri()
 
 
 @pytest.fixture(scope="module")
@@ -51,93 +75,194 @@ def sweep(made_once, tmp_path_factory):
     return made_once(HOSTILE, "sweep", inputs / "sweep.toml", "--jobs", 1)
 
 
-@contextlib.contextmanager
-def opened(browser, folder, elsewhere, width=1280, **options):
-    url = shutil.copy(folder / "report.html", elsewhere / "alone.html").as_uri()
-    page = browser.new_page(viewport={"width": width, "height": 800}, **options)
-    faults, requests = [], []
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on("dialog", faults.append)
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(url)
-    yield page
-    page.close()
-    assert faults == [] and [other for other in requests if not other.startswith(("data:", "blob:"))] == [url]
+@pytest.fixture(scope="module")
+def half_done(tmp_path_factory):
+    return tiny_task.run(tmp_path_factory.mktemp("task") / "run", {"train.stop_at": 6}).path
 
 
-def unfold(page):
-    page.evaluate("document.querySelectorAll('details').forEach((one) => (one.open = true))")
-    page.wait_for_function("() => [...document.querySelectorAll('.panel')].every((one) => one.querySelector('canvas'))")
+@pytest.fixture(scope="module")
+def task(half_done, tmp_path_factory):
+    out = tmp_path_factory.mktemp("task-page")
+    folscope("report", half_done, "--out", out)
+    return out
 
 
-@pytest.mark.parametrize("folder", ["small_laptop", "sweep"])
-@pytest.mark.parametrize(("width", "theme"), [(1280, "light"), (1280, "dark"), (390, "light"), (390, "dark")])
-def test_a_page_is_whole_at_each_width_and_in_each_theme(browser, request, tmp_path, folder, width, theme):
-    with opened(browser, request.getfixturevalue(folder), tmp_path, width, color_scheme=theme) as page:
-        unfold(page)
-        assert page.evaluate(CUT_OFF) == []
-        red = int(page.evaluate("getComputedStyle(document.body).backgroundColor")[4:].split(",")[0])
-        assert (red < 128) == (theme == "dark")
-        targets = page.evaluate("[...document.querySelectorAll('a[href^=\"#\"]')].map((link) => link.hash.slice(1))")
-        assert set(targets) <= set(page.evaluate("[...document.querySelectorAll('[id]')].map((one) => one.id)"))
-        page.keyboard.press("End")
-        expect(page.locator("nav")).to_be_in_viewport()
+@pytest.fixture(scope="module")
+def log(tmp_path_factory):
+    """Its page. The curve `rising` equals the step."""
+    folder = tmp_path_factory.mktemp("log")
+    curves = {"step": STEPS, "rising": STEPS, SCRIPT: 100 + 500 * (STEPS > 300), HOSTILE: 1.5}
+    pd.DataFrame(curves).to_csv(folder / "my log.csv", index=False)
+    folscope("report", folder / "my log.csv", "--out", folder / "out")
+    return folder / "out"
 
 
-def test_a_sweep_has_the_studys_figures_and_its_name_stays_text(browser, sweep, tmp_path):
-    with opened(browser, sweep, tmp_path) as page:
-        assert page.inner_text("h1") == HOSTILE and "in 2 seeds" in page.inner_text("body")
-        assert all(page.locator(f"figure#{name}").count() == 1 for name in STUDY_FIGURES.split())
+def assert_is_whole(browser, theme):
+    browser.until(lambda: not browser.value(CUT_OFF))
+    red = int(browser.value("getComputedStyle(document.body).backgroundColor")[4:].split(",")[0])
+    assert (red < 128) == (theme == "dark")
+    ids = browser.value("[...document.querySelectorAll('[id]')].map((one) => one.id)")
+    targets = browser.value("[...document.querySelectorAll('a[href^=\"#\"]')].map((link) => link.hash.slice(1))")
+    assert len(set(ids)) == len(ids) and set(targets) <= set(ids)
 
 
-def test_a_logs_hostile_names_stay_text(browser, tmp_path):
-    name = "</script><script>alert(1)</script>"
-    pd.DataFrame({"step": range(1, 30), name: range(29), HOSTILE: 1.5}).to_csv(tmp_path / "log.csv", index=False)
-    folscope("report", tmp_path / "log.csv", "--out", tmp_path / "out")
-    with opened(browser, tmp_path / "out", tmp_path) as page:
-        unfold(page)
-        assert name in page.inner_text("body") and HOSTILE in page.inner_text("body")
-    assert f"'{HOSTILE}" in next(tmp_path.glob("out/figures/*.csv")).read_text()
+@in_both
+def test_a_tasks_page_is_whole_and_accessible_at_each_width_and_in_each_theme(browser, task, alone):
+    browser.open(alone(task))
+    browser.unfold()
+    for width, theme in [(1280, "light"), (1280, "dark"), (320, "dark"), (320, "light")]:
+        browser.set_screen(width, theme)
+        assert_is_whole(browser, theme)
+        assert browser.axe_violations() == []
+    browser.value("document.querySelector('nav a[href=\"#trust\"]').click()")
+    assert 0 < browser.box("nav")["bottom"] <= browser.box("#trust h2")["top"] < 400
 
 
-def test_one_run_has_no_word_of_arms_and_keeps_its_downloads(browser, small_laptop, tmp_path):
-    with opened(browser, small_laptop, tmp_path) as page:
-        assert not {"arm", "arms"} & set(page.inner_text("body").split())
-        for file in ("figures/skills.pdf", "tables/completions.csv"):
-            with page.expect_download() as download:
-                page.locator(f'a[href="{file}"]').press("Enter")
-            assert download.value.path().read_bytes() == (small_laptop / file).read_bytes()
+@in_chromium
+@pytest.mark.parametrize(("folder", "width", "theme"), [("small_laptop", 320, "dark"), ("sweep", 1280, "light")])
+def test_the_studys_pages_are_whole_and_accessible(browser, request, alone, folder, width, theme):
+    browser.open(alone(request.getfixturevalue(folder)), width, theme)
+    assert browser.axe_violations() == []
+    browser.unfold()
+    assert_is_whole(browser, theme)
+    text = browser.value("document.body.innerText")
+    if folder == "sweep":
+        assert browser.texts("h1") == [HOSTILE] and "in 2 seeds" in text
+        assert all(len(browser.texts(f"figure#{name}")) == 1 for name in STUDY_FIGURES.split())
+    else:
+        assert not {"arm", "arms"} & set(text.split())
 
 
-def test_a_figure_gives_the_records_to_keys_pointer_and_touch(browser, small_laptop, tmp_path):
-    values = open_run(small_laptop).curve("validation/name_loss/repeated_predicate").values
-    with opened(browser, small_laptop, tmp_path, has_touch=True) as page:
-        panel = page.locator("#skills .panel").first
-        plot, shown = panel.locator(".u-over"), panel.locator(".u-value").nth(1)
-        plot.press("ArrowLeft")
-        expect(shown).to_have_text(f"{values.iloc[-2]:.4g}")
-        plot.hover(position={"x": 1, "y": 20})
-        expect(shown).to_have_text(f"{values.loc[5]:.4g}")  # the axis begins at probes.first_step
-        plot.tap(position={"x": plot.bounding_box()["width"] - 1, "y": 20})
-        expect(shown).to_have_text(f"{values.iloc[-1]:.4g}")
+@in_both
+def test_a_link_reopens_a_zoomed_view_of_two_curves(browser, log, alone, monkeypatch):
+    browser.open(alone(log) + "?curve=rising&x=linear")
+    browser.find("[data-part=chart] canvas")
+    browser.find("[data-part=search]").send_keys("SCRIPT")
+    assert browser.texts("[data-part=count]") == ["1 curve"]
+    browser.find("[data-part=results] input").click()
+    browser.point(browser.find("[data-part=chart] .u-over"), "mouse", 0.2, 0.6)
+    browser.until("location.search.includes('from=')")
+    link, picture = browser.driver.current_url, browser.value(PIXELS, "[data-part=chart] canvas")
+    first, last = (float(re.search(f"&{end}=([\\d.]+)", link)[1]) for end in ("from", "to"))
+    assert (first, last) == pytest.approx((10 + 0.2 * 990, 10 + 0.6 * 990), abs=6)
+
+    browser.open(link)
+    browser.find("[data-part=chart] canvas")
+    browser.until(lambda: browser.value(PIXELS, "[data-part=chart] canvas") == picture)
+    shown = [step for step in STEPS if first <= step <= last]
+    table = pd.read_csv(browser.downloaded("[data-part=csv]", "curves.csv"))
+    assert table.groupby("curve").step.agg(list).to_dict() == {"rising": shown, SCRIPT: shown}
+    assert table.query("curve == 'rising'").value.tolist() == shown
+    drawn = ElementTree.parse(browser.downloaded("[data-part=svg]", "curves.svg"))
+    assert {"rising", SCRIPT, "step"} <= {text.text for text in drawn.iterfind(".//{*}text")}
+    assert [path.get("d").count("L") for path in drawn.iterfind(".//{*}path")].count(len(shown) - 1) == 2
+
+    (command,) = browser.texts("[data-part=command]")
+    options = ["--curve", "rising", "--curve", SCRIPT, "--x", "linear", "--from", f"{first:g}", "--to", f"{last:g}"]
+    assert shlex.split(command) == ["folscope", "plot", "my log.csv", *options, "--out", "figure.pdf"]
+    monkeypatch.chdir(log.parent)
+    folscope(*shlex.split(command)[1:])
 
 
-def test_the_sliders_and_the_filters_work_by_keyboard(browser, small_laptop, tmp_path):
+@in_chromium
+def test_a_logs_hostile_names_stay_text(browser, log, alone):
+    browser.open(alone(log) + "?curve=<b>gone")
+    browser.until("document.body.innerText.includes('This page has no curve <b>gone.')")
+    assert {SCRIPT, HOSTILE} <= set(browser.texts(".panel .title"))
+    browser.find("[data-part=results] input[value^='=']").click()
+    for file in (browser.downloaded("[data-part=csv]", "curves.csv"), log / "figures/curves.csv"):
+        assert f"'{HOSTILE}" in file.read_text()
+
+
+@in_chromium
+def test_the_explorer_compares_arms_against_tokens(browser, sweep, alone):
+    browser.open(alone(sweep) + "?curve=train/loss&arm=main&arm=slow&against=tokens")
+    browser.find("[data-part=chart] canvas")
+    table = pd.read_csv(browser.downloaded("[data-part=csv]", "curves.csv"))
+    seeds = [open_run(sweep / f"runs/main-seed{seed}").curve("train/loss").values for seed in (0, 1)]
+    assert set(table.arm) == {"main", "slow"} and (table.tokens == table.step * 4 * 64).all()
+    assert table.query("arm == 'main'").value.tolist() == pytest.approx(np.mean(seeds, 0), rel=1e-3)
+    assert browser.texts("[data-part=chart] output") == [f"tokens {14 * 4 * 64:,}"]
+
+
+@in_both
+def test_the_keyboard_reads_a_chart_hides_a_line_and_shows_more(browser, task, half_done, alone):
+    values = open_run(half_done).curve("train/loss").values
+    browser.open(alone(task))
+    browser.find("#losses .u-over").send_keys(Keys.LEFT)
+    assert browser.texts("#losses .value")[0] == f"{values.iloc[-2]:.4g}"
+    picture = browser.value(PIXELS, "#losses canvas")
+    browser.press(Keys.TAB, Keys.ENTER)
+    assert browser.value("document.activeElement.getAttribute('aria-pressed')") == "false"
+    browser.until(lambda: browser.value(PIXELS, "#losses canvas") != picture)
+
+    browser.find("[data-details=completions] > button").send_keys(Keys.ENTER)
+    assert browser.value("document.activeElement.matches('.completions li:nth-child(7)')")
+    browser.find("[name=from]").send_keys("3", Keys.TAB)
+    assert "from=3" in browser.driver.current_url
+    browser.find(".term").send_keys(Keys.ENTER)
+    assert browser.value(TOOLTIP)
+    browser.press(Keys.ESCAPE)
+    assert not browser.value(TOOLTIP)
+
+
+@in_both
+def test_the_first_touch_reads_a_chart_defines_a_term_and_zooms(browser, log, alone):
+    browser.open(alone(log), 390)
+    browser.point(browser.find("#curves .u-over"), "touch", 0.5)  # half-way from 10 to 1,000 on a log axis
+    browser.until(lambda: browser.texts("#curves output")[0] == "step 100")
+    browser.point(browser.find(".term"), "touch")
+    assert browser.until(TOOLTIP).startswith("transition: ")
+    browser.point(browser.find("[data-part=chart] .u-over"), "touch", 0.5, 0.9)
+    first = browser.until("new URLSearchParams(location.search).get('from')")
+    assert float(first) == pytest.approx(100, rel=0.05)
+
+
+@in_chromium
+def test_a_heat_map_the_sliders_the_filters_and_the_downloads_of_a_run(browser, small_laptop, alone):
+    browser.open(alone(small_laptop) + "#rules", 390)
+    cells = pd.read_csv(small_laptop / "figures/rules.csv")
+    browser.point(browser.find("#rules .strip canvas"), "touch", 0.01)
+    told = browser.until(TOOLTIP)
+    assert told.startswith(f"{cells.rule[0]}, step 0: ")
+    assert float(told.rpartition(" ")[2]) == pytest.approx(cells.value[0], rel=0.01)
+    for selector in ("#the-tooltip", ".marker"):
+        assert 0 < browser.box(selector)["top"] < 800
+
+    browser.find("[data-details=statements] .logic").send_keys(Keys.RIGHT)
+    at_the_end = browser.texts("[data-details=statements] output")[0]
+    browser.find("[data-details=statements] input").send_keys(Keys.HOME)
+    assert browser.texts("[data-details=statements] label b") == ["0"]
+    assert browser.texts("[data-details=statements] output")[0] != at_the_end
+    browser.find("[data-details=attention] .heat").send_keys(Keys.DOWN, Keys.LEFT * 45)
+    rows = "[...document.querySelectorAll('[data-details=attention] canvas')].map((row) => row.toDataURL())"
+    at_the_end = browser.value(rows)
+    browser.find("[data-details=attention] input").send_keys(Keys.HOME)
+    assert browser.texts("#the-tooltip")[0].startswith("1 “") and browser.value(rows) != at_the_end
+
     stored = pd.read_parquet(max(small_laptop.glob("completions/conclusions/*")))
-    with opened(browser, small_laptop, tmp_path) as page:
-        for kind, target in [("statements", ".logic"), ("attention", "canvas")]:
-            explorer = page.locator(f"[data-explorer={kind}]")
-            explorer.locator(target).first.press("ArrowDown" if kind == "attention" else "ArrowRight")
-            if kind == "attention":
-                for _ in range(45):
-                    explorer.locator(target).press("ArrowLeft")
-            at_the_end = explorer.locator("output").first.inner_text()
-            explorer.locator("input").press("Home")
-            expect(explorer.locator("label b")).to_have_text("0")
-            expect(explorer.locator("output").first).not_to_have_text(at_the_end)
-        completions = page.locator("[data-explorer=completions]")
-        completions.locator("select").first.select_option("the corpus's rules")  # so short a run misses some
-        completions.locator("select").nth(1).select_option("MP")
-        prompts = [text.split("⊨")[0] for text in completions.locator(".logic").all_inner_texts() if "⊨" in text]
-        assert sorted(prompts) == sorted(text.split("⊨")[0] for text in stored.prompt[stored.rule == "MP"])
+    for value in ("the corpus's rules", "MP"):  # so short a run misses some
+        browser.find(f'[data-details=completions] option[value="{value}"]').click()
+    prompts = [text.split("⊨")[0] for text in browser.texts(".completions .logic") if "⊨" in text]
+    assert sorted(prompts) == sorted(text.split("⊨")[0] for text in stored.prompt[stored.rule == "MP"])
+
+    for file in ("figures/skills.pdf", "tables/completions.csv"):
+        downloaded = browser.downloaded(f'a[href="{file}"]', file.partition("/")[2])
+        assert downloaded.read_bytes() == (small_laptop / file).read_bytes() != b""
+
+
+@in_both
+def test_a_watched_page_follows_the_run_and_keeps_its_view(browser, half_done, tmp_path):
+    folder = shutil.copytree(half_done, tmp_path / "run")
+    with subprocess.Popen([*COMMAND, "watch", folder], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            browser.open(server.stdout.readline().strip() + "?curve=train/loss&y=log")
+            browser.until(lambda: browser.texts("[data-part=chart] output") == ["step 6"])
+            assert "step 6 of 6" in browser.texts("#live-status")[0] and len(browser.texts(".attempt")) == 4
+            last = tiny_task.run(folder).curve("train/loss").last
+            browser.until(lambda: browser.texts("[data-part=chart] output") == ["step 12"])
+            assert browser.texts("[data-part=chart] .value") == [f"{last:.4g}"]
+            assert browser.value("document.querySelector('[name=y]').value") == "log"
+        finally:
+            server.terminate()
+    browser.until("document.getElementById('live-stopped').checkVisibility()")
