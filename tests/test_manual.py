@@ -83,7 +83,8 @@ def test_the_tutorial_runs_at_a_tiny_size(tmp_path, monkeypatch):
     tutorial = PAGES[ROOT / "docs/tutorial.md"]
     for text, name in re.findall(r"```\w+\n(# (\S+)\n.*?)```", tutorial, re.DOTALL):
         Path(name).write_text(text)
-    tiny = sets(model__width=16, model__layers=1, train__steps=12, problems__tests=4, probes__cheap_points=1)
+    tiny = sets(model__width=16, model__heads=2, model__layers=1)
+    tiny += sets(train__steps=12, problems__tests=4, probes__cheap_points=1)
     extra = {
         ("run", "prover"): [*tiny, *sets(train__steps=2, probes__cheap="accuracy"), "--no-report"],
         ("run", "sort.toml"): [*tiny, "--no-report"],

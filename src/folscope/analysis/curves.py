@@ -102,7 +102,7 @@ class Curve:
 
 def detect_in_parallel(curves: Sequence[Curve], pool: Callable[[Iterable[Any]], Any], with_sensitivity: bool) -> None:
     """Fill each curve's cache from a joblib pool. The workers are sent arrays, so that they need not import pandas."""
-    jobs = ((detection_of, (*curve._detector_inputs, with_sensitivity), {}) for curve in curves)
+    jobs: Iterable[Any] = ((detection_of, (*curve._detector_inputs, with_sensitivity), {}) for curve in curves)
     for detection, curve in zip(track(pool(jobs), "Curves", len(curves)), curves, strict=True):
         vars(curve)["_detection"] = detection
 

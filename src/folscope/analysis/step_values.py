@@ -11,7 +11,7 @@ from folscope.analysis.curves import ANY, Entry
 
 def values_by_step(catalogue: Mapping[str, Entry], records: Iterable[Mapping[str, Any]]) -> dict[int, dict[str, float]]:
     """In the order of the steps. `records` are rows of the long table."""
-    index = defaultdict(list)
+    index: dict[tuple[Any, ...], list[Mapping[str, Any]]] = defaultdict(list)
     for record in records:
         if not math.isnan(record["value"]):
             index[record["probe"], record["metric"]].append(record)

@@ -60,7 +60,7 @@ def sensitivity_of(points: Points, stretches: Stretches, taken: list[Span], leas
     needs = np.array([needed(place, _LIKELIEST) for place in range(len(places))])  # [place, sign]
     is_bound = needs > to_count
     while len(deciding := np.flatnonzero((is_bound & (needs >= _percentile(needs))).any(1))):
-        needs[deciding] = [needed(place, slice(None)) for place in deciding]
+        needs[deciding] = [needed(place, slice(None)) for place in deciding.tolist()]
         is_bound[deciding] = False
 
     sizes = _MARGIN * _percentile(needs)

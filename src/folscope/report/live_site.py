@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jinja2
 
@@ -40,7 +40,7 @@ class LiveSite:
     def __init__(self, folder: Path, draw: Draw, transcribe: Transcribe) -> None:
         self._folder, self._draw, self._transcribe = folder, draw, transcribe
         templates = jinja2.Environment(loader=jinja2.FileSystemLoader(WEB), autoescape=True, trim_blocks=True)
-        self._pieces: Any = templates.get_template("live.html.jinja").module
+        self._pieces = cast(Any, templates.get_template("live.html.jinja").module)
         self._script = (WEB / "live.js").read_text("utf-8")
         self._drawing = _Drawing("none", str(self._pieces.waiting(folder.resolve().name)), {})
         self._attempted = ""  # the version of the last drawing, whether or not it succeeded

@@ -196,7 +196,7 @@ class RunFolder:
         """The last value of the curve test/accuracy, without reading the other records."""
         files = self._files("records/accuracy")
         overall = (pc.field("set") == "test") & pc.field("rule").is_null() & pc.field("symbol").is_null()
-        values = read_table(files[-1]).filter(overall & (pc.field("metric") == "accuracy"))["value"] if files else ()
+        values = read_table(files[-1]).filter(overall & (pc.field("metric") == "accuracy"))["value"] if files else []
         return values[0].as_py() if len(values) else None
 
     def metrics(self) -> pd.DataFrame:
