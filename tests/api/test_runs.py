@@ -44,7 +44,7 @@ def test_a_curve_has_its_records_label_direction_and_baselines(smoke):
     curve, table = run.curve("held-out/loss/C9"), run.metrics().query("rule == 'C9' and symbol.isna()")
     assert curve.values.tolist() == table.query("metric == 'loss'").value.tolist()
     assert curve.baselines == {"trigram": table.query("metric == 'trigram_loss'").value.item()}
-    assert (curve.label, curve.unit, curve.better) == ("loss on held-out rules, C9", "nats a token", "lower")
+    assert (curve.label, curve.unit, curve.better) == ("loss on held-out rules, C9", "nats per token", "lower")
     top = run.metrics().query("metric == 'prefix_matching'").groupby("step").value.max()
     assert run.curves["circuits/prefix_matching"].values.tolist() == top.tolist()
 
@@ -60,7 +60,7 @@ def test_a_plot_draws_the_curves_values(smoke):
     run = folscope.open_run(smoke)
     (axes,) = run.plot("validation/loss", "held-out/loss").axes
     assert axes.lines[1].get_ydata().tolist() == run.curve("held-out/loss").values.tolist()
-    assert (axes.get_xlabel(), axes.get_ylabel()) == ("step", "nats a token")
+    assert (axes.get_xlabel(), axes.get_ylabel()) == ("step", "nats per token")
 
 
 def test_the_studys_claims_are_on_the_page_only_when_asked_for_and_always_in_the_table(smoke, tmp_path):

@@ -80,7 +80,7 @@ def test_a_tasks_page_opens_with_both_accuracies_and_their_dates(tmp_path):
     assert pd.read_csv(tmp_path / "figures/accuracy-by-value.csv").tag_value.tolist() == [2, 10]
     assert re.search(r'"stage":\{"end":4.5,"label":"training range","start":0.5\}', page)
     assert page.index("<td>early</td>") < page.index(f"<td>{html.escape('<b>late</b>')}</td>")
-    assert not re.search("Forced choice|Attention heads|Attempts to read|Cannot tell", page)
+    assert not re.search("Forced choice|Attention heads|Sample outputs|Cannot tell", page)
 
 
 def test_a_seed_that_never_passes_counts_as_the_latest():

@@ -162,8 +162,7 @@ _STEP_METRICS = {
 _SECTIONS = [
     SectionSpec(
         "Does it solve new problems?",
-        "The model answers greedily, and a problem counts only if the task's judge accepts every step. "
-        'Any baseline "nearest" gives the answer of the most similar training prompt.',
+        "Decoding is greedy, and a problem counts as solved only if the task's judge accepts every step.",
         [
             FigureSpec(
                 "accuracy",
@@ -178,9 +177,9 @@ _SECTIONS = [
     ),
     SectionSpec(
         "When is each step learned?",
-        "Each step of a reference solution is asked on its own, and must match it exactly. The first word of a step "
-        "says what to do. Its later words carry that out, and are scored given the right first word. "
-        "A model that always gives one answer scores on that kind of step, so an early date for one kind says little.",
+        "Each step of a reference solution is tested on its own, by exact match. A step's first word says what to do. "
+        "Its later words carry that out, and are scored given the right first word. "
+        "A constant answer already scores on one kind of step, so an early rise in a single kind means little.",
         [
             FigureSpec(
                 "words",
@@ -195,7 +194,7 @@ _SECTIONS = [
     ),
     SectionSpec(
         "Which problems does it solve?",
-        "Tags are correlated, so a difference by one may be another's doing.",
+        "Tags are correlated, so the effect of one may be confounded with another's.",
         [
             FigureSpec(
                 "conclusions-by-rule",
@@ -209,7 +208,7 @@ _SECTIONS = [
         ],
         by_tag=_ACCURACY,
     ),
-    SectionSpec("Attempts to read", details=["completions"]),
+    SectionSpec("Sample outputs", details=["completions"]),
 ]
 PROBE = Probe(
     "accuracy",

@@ -152,8 +152,8 @@ _BASELINES: dict[str, dict[str, float | str]] = {metric: {"threshold": level} fo
 _FIGURE = FigureSpec(
     "heads",
     "Each head",
-    "Red heads have the circuit; grey ones have no such measure. Head 1.2 is head 2 of layer 1, counted from 0. "
-    "With rotary positions, the QK measure leaves the rotation out.",
+    "Red is a high score, and grey an undefined one. Head 1.2 is head 2 of layer 1, counted from 0. "
+    "With rotary positions, the QK score ignores the rotation.",
     [PanelSpec(metric.replace("_", " "), parts_of=[f"circuits/{metric}"], by="head") for metric in THRESHOLDS],
     "score",
     columns=6,

@@ -235,9 +235,9 @@ def _families() -> Iterator[CurveSpec]:
 
 
 _METRICS = {
-    "loss": loss_metric("Dyck loss", "nats a bracket", uniform="uniform_loss", floor="floor"),
+    "loss": loss_metric("Dyck loss", "nats per bracket", uniform="uniform_loss", floor="floor"),
     "normalised_loss": loss_metric(
-        "normalised Dyck loss", "nats a bracket", uniform="uniform_normalised_loss", floor="normalised_floor"
+        "normalised Dyck loss", "nats per bracket", uniform="uniform_normalised_loss", floor="normalised_floor"
     ),
     "closing_accuracy": share_metric("closing accuracy"),
 }

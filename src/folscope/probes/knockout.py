@@ -66,20 +66,20 @@ def measure(subject: Subject) -> Iterator[Record]:
         yield from rise("induction_heads_rise", [induction_heads])
 
 
-_UNIT = "rise in loss (nats a name)"
+_UNIT = "rise in loss (nats per name)"
 _FIGURES = [
     FigureSpec(
         "knockouts",
         "Head knock-outs",
-        "What later mentions of a name lose when the top heads by each measure are silenced. Only a rise above "
-        "that for as many other heads points to those heads.",
+        "The rise in loss on repeated names when the top heads by each score are zero-ablated. Compare it with the "
+        "control, which ablates as many other heads.",
         [PanelSpec("later mentions", parts_of=[f"{main}/later_mention_rise" for main in MAIN_SETS])],
         _UNIT,
     ),
     FigureSpec(
         "knockouts-by-head",
         "Each head knocked out alone",
-        "What repeated predicates lose. One head may stand in for another, so a small rise does not clear it.",
+        "The rise in loss on repeated predicates. Heads can be redundant, so a small rise does not rule one out.",
         [
             PanelSpec(
                 "repeated predicates", parts_of=[f"{main}/repeated_predicate_rise" for main in MAIN_SETS], by="head"
@@ -89,7 +89,7 @@ _FIGURES = [
         heat=True,
     ),
 ]
-_RISE = Metric(label="rise in loss when heads are knocked out", unit="nats a name", combine="max")
+_RISE = Metric(label="rise in loss when heads are knocked out", unit="nats per name", combine="max")
 _DECLARATION = Declaration(
     dict.fromkeys(["later_mention_rise", "repeated_predicate_rise", "induction_heads_rise"], _RISE),
     analysed="named",

@@ -166,13 +166,13 @@ _FIGURES = [
         "Loss on each test set",
         "Prompts count only in the logic corpus, and end-of-text only in the training loss.",
         [PanelSpec(title, {"loss": f"{name}/loss"}) for name, title in _SETS.items()],
-        "loss (nats a token)",
+        "loss (nats per token)",
     ),
     FigureSpec(
         "symbols",
         "Brackets, connectives and names",
         "The transitions are those of the grouping brackets, of ∧ and ∨, and of repeated names. A name's first mention "
-        "cannot be foreseen; the gap to its later mentions is copying.",
+        "is unpredictable, so the gap to its later mentions measures copying.",
         [
             PanelSpec(
                 title + ending,
@@ -182,19 +182,19 @@ _FIGURES = [
             for main, ending in MAIN_SETS.items()
             for marked, (title, symbols) in _SYMBOL_PANELS.items()
         ],
-        "normalised loss (nats a symbol)",
+        "normalised loss (nats per symbol)",
     ),
     FigureSpec(
         "held-out-rules",
         "Loss on each held-out rule",
         "A rule's length and number of names also move its loss, so read the change in a gap rather than its size.",
         [PanelSpec("loss", {"trained rules": "by-rule/loss"}, ["held-out/loss"], by="rule")],
-        "loss (nats a token)",
+        "loss (nats per token)",
     ),
     FigureSpec(
         "generalisation",
         "New names, new schemas and harder ones",
-        "A gap to validation loss is what the model did not carry over. Where each word is one token, new names are "
+        "The gap to validation loss is the generalisation gap. Where each word is one token, new names are "
         "tokens that were never trained. By depth, the deeper schemas are also the longer ones.",
         [
             *(
@@ -204,20 +204,20 @@ _FIGURES = [
             PanelSpec("by depth", parts_of=["new-schemas/loss_by_depth", "harder/loss_by_depth"]),
             PanelSpec("by depth, at equal length", {"deep": "harder-deep/loss", "flat": "harder-flat/loss"}),
         ],
-        "loss (nats a token)",
+        "loss (nats per token)",
     ),
 ]
 _DECLARATION = Declaration(
     {
         "loss": loss_metric("loss", uniform="uniform_loss", trigram="trigram_loss"),
         "normalised_loss": loss_metric("normalised loss", uniform="uniform_normalised_loss"),
-        "loss_per_statement": loss_metric("loss", "nats a statement"),
-        "loss_per_byte": loss_metric("loss", "nats a byte"),
+        "loss_per_statement": loss_metric("loss", "nats per statement"),
+        "loss_per_byte": loss_metric("loss", "nats per byte"),
     },
     _CURVES,
     "overall",
     unanalysed_metrics=["loss_per_statement", "loss_per_byte"],
-    symbol_unit="nats a symbol",
+    symbol_unit="nats per symbol",
     main_curves=[
         *(f"{name}/loss" for name in ("test", "validation", "statements", "folio")),
         *(f"validation/normalised_loss/{name}" for name in _SYMBOL_PANELS),

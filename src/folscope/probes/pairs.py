@@ -50,11 +50,11 @@ def _figure(family: str, title: str, caption: str) -> FigureSpec:
 
 
 _FIGURES = [
-    _figure("contrasts", "Contrasts", "Two valid statements swap conclusions, so ignoring the premises scores a half."),
+    _figure("contrasts", "Contrasts", "Two valid statements swap conclusions, so ignoring the premises scores 50%."),
     _figure(
         "pairs",
         "Minimal pairs",
-        "Each kind of edit can be won by a surface cue, such as length, but then its opposite is lost.",
+        "Edits come in opposite pairs, so a surface cue such as length wins one kind and loses the other.",
     ),
 ]
 _DECLARATION = Declaration(

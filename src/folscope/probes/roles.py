@@ -61,15 +61,15 @@ _LABELS = {
 _FIGURE = FigureSpec(
     "roles",
     "Loss by a token's role",
-    "A first mention cannot be foreseen, so the gap to repeated ones is copying.",
+    "A first mention is unpredictable, so the gap to repeated ones measures copying.",
     [
-        PanelSpec(title + ending, parts_of=[f"{main}/{metric}"], unit=f"loss (nats a {unit})")
+        PanelSpec(title + ending, parts_of=[f"{main}/{metric}"], unit=f"loss (nats per {unit})")
         for main, ending in MAIN_SETS.items()
         for metric, title, unit in [("name_loss", "names", "name"), ("side_loss", "sides", "token")]
     ],
 )
 _DECLARATION = Declaration(
-    {"name_loss": loss_metric("loss on names", "nats a name"), "side_loss": loss_metric("loss")},
+    {"name_loss": loss_metric("loss on names", "nats per name"), "side_loss": loss_metric("loss")},
     [
         CurveSpec(f"{main}/{metric}/{role}", label + ending, metric, {"set": main, "symbol": role})
         for main, ending in MAIN_SETS.items()

@@ -11,7 +11,7 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.curves import ANY, Curve, Entry
 from folscope.analysis.seeds import in_most_seeds
 
-NATS = "loss (nats a token)"
+NATS = "loss (nats per token)"
 _STRETCHES = 500  # of an axis: each is narrower than a line
 
 

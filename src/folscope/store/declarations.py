@@ -32,7 +32,7 @@ class Metric(Section):
     combine: Literal["mean", "max"] = "mean"
 
 
-def loss_metric(label: str, unit: str = "nats a token", **baselines: str) -> Metric:
+def loss_metric(label: str, unit: str = "nats per token", **baselines: str) -> Metric:
     return Metric(label=label, unit=unit, better="lower", baselines=dict(baselines))
 
 

@@ -46,7 +46,7 @@ def kinds_of_completion(arm: Arm) -> Iterator[Table]:
             rows[label] = {kind: share for kind, curve in curves.items() if (share := last_share(arm, curve))}
     caption = (
         "The model is given the premises or the left side, and writes the rest. A prover judges it. Correct means the "
-        f"very conclusion of the test statement (exact), or another valid one. {_INTERVALS}. For held-out rules, the "
+        f"test statement's own conclusion (exact), or another valid one. {_INTERVALS}. For held-out rules, the "
         "interval counts each rule as one trial. "
     ) + " ".join(f"{kind.capitalize()}: {meaning}." for kind, meaning in MISTAKES.items())
     return _of_shares("completions", "", caption, rows)

@@ -85,6 +85,6 @@ def held_out_in_words(arm: Arm, shares: Conclusions) -> Iterator[str]:
     if exact and exact.hits < shares.held_out.hits:
         expected = f"Only {exact.hits:,.0f} of the {hits} are" if exact.hits else f"None of the {hits} is"
         yield (
-            f"{expected} the held-out rule's own conclusion. Another valid one does not show that a rule has carried "
-            "over, since a similar trained rule's answer can happen to be valid."
+            f"{expected} the held-out rule's own conclusion. Another valid one is no evidence of generalisation, "
+            "since a similar trained rule's answer can happen to be valid."
         )

@@ -1,4 +1,4 @@
-"""When predicates come to be copied, and which heads do it.
+"""When the model learns to copy predicates, and which heads do it.
 
 Heads are named by where they attend, on random tokens. Only then is the cost of knocking them out looked at.
 """
@@ -13,7 +13,7 @@ from folscope.detector.phases import Transition
 from folscope.study.onsets import heads_with, untrained_maximum
 
 COPYING, _NEW = "validation/name_loss/repeated_predicate", "validation/name_loss/first_predicate"
-_LEAST_GAP = 0.5  # nats a predicate
+_LEAST_GAP = 0.5  # nats per predicate
 
 
 def copying_transition(run: History) -> Transition | None:
@@ -33,9 +33,9 @@ def copying_story(run: History) -> Iterator[str]:
     fall = copying_transition(run) if run.find(COPYING) else None
     if fall is None:
         return
-    when = f"Predicates come to be copied around step {fall.step:,.0f} ({fall.low:,.0f} to {fall.high:,.0f})."
+    when = f"The model learns to copy predicates around step {fall.step:,.0f} ({fall.low:,.0f} to {fall.high:,.0f})."
     if fall.under_way:  # it has no middle yet, and so no interval
-        when = f"Predicates come to be copied from step {fall.start:,.0f}, and that is still under way."
+        when = f"The model starts to copy predicates at step {fall.start:,.0f}, and is still improving."
     if not run.get("circuits/prefix_matching"):
         yield when
         return
@@ -68,14 +68,14 @@ def _knock_outs(run: History, induction: list[str], previous: list[str]) -> Iter
     ]
     if len(induction) > 1:
         costs.append(f"{_cost(next(together.itertuples()))} for the induction heads together")
-    yield f"A knock-out costs, in nats a repeated predicate, {', '.join(costs)}."
+    yield f"A knock-out raises the loss, in nats per repeated predicate, by {', '.join(costs)}."
     others = [head for name, head in alone.items() if name not in (*induction, *previous)]
     if others and len(alone) == len(
         run.parts("circuits/prefix_matching", "head")
     ):  # a large model has only its top heads'
         worst = max(others, key=lambda head: head.value)
         median = pd.Series([head.value for head in others]).median()
-        yield f"The other heads cost {median:.2f} at the median, and {_cost(worst)} at most (head {_name(worst)})."
+        yield f"For other heads the median is {median:.2f}, and the maximum {_cost(worst)} (head {_name(worst)})."
 
 
 def _final_heads(run: History, metric: str) -> pd.DataFrame:

@@ -25,7 +25,7 @@ _TERMS = NAME_TERMS | {
     "contrast": "two valid statements that swap their conclusions, to see whether the model prefers the right ones",
     "minimal pair": "a valid statement, and its twin with one edit that makes it invalid",
     "grouping brackets": "those around a part of a formula, and not those after a predicate",
-    "raw": "not normalised: loss among all tokens, so it also counts whether the model expects brackets at all",
+    "raw": "not normalised: loss over the whole vocabulary, so it includes whether a bracket is expected at all",
     "Dyck": "strings of balanced brackets, with k kinds of bracket nested up to m deep",
     "schema": "the form of a statement, with blanks for its words",
     "harder": "random schemas that are deeper, and have more words, than those of training",
@@ -108,4 +108,4 @@ def _ending(arm: Arm) -> list[str]:
     if shares := conclusion_shares(arm):
         return [f"At step {arm.first.last_step:,}, {shares.in_words}.", *held_out_in_words(arm, shares)]
     loss = last_value(arm, "validation/loss")
-    return [] if loss is None else [f"Validation loss ends at {loss:.2f} nats a token."]
+    return [] if loss is None else [f"Validation loss ends at {loss:.2f} nats per token."]

@@ -12,10 +12,10 @@ from folscope.report.arm_figures import EACH_ARMS_SEEDS
 from folscope.report.figure import NATS, Figure, Lines, Stage, level, named_line, over_seeds
 from folscope.study.standing import trusted_step
 
-PER_SYMBOL = "normalised loss (nats a symbol)"
+PER_SYMBOL = "normalised loss (nats per symbol)"
 LEAST_SPAN = 0.1  # of an axis of heads' scores, on which untrained heads differ by a few hundredths
 _CEILING = 10**6  # of the noise scale as it is drawn, in tokens
-_PER_BRACKET = "loss (nats a bracket)"
+_PER_BRACKET = "loss (nats per bracket)"
 _PANELS = {
     "train/loss": ("training", NATS),
     "validation/loss": ("validation", NATS),
@@ -44,7 +44,7 @@ def figure(arms: Sequence[Arm]) -> Figure | None:
     if not main.first.is_trained or noise_scale(main.first).empty:
         return None
     by_batch = {
-        f"{arm.first.info.tokens_per_step:,} tokens a step": arm
+        f"{arm.first.info.tokens_per_step:,} tokens per step": arm
         for arm in arms
         if arm is main or arm.changes(main).keys() == {"train.batch"}
     }

@@ -1,4 +1,4 @@
-"""Our forms of the study's figures 3 to 10. Its figure 2 is the report's own figure of losses."""
+"""Our versions of the study's figures 3 to 10. Its figure 2 is the report's own figure of losses."""
 
 from collections.abc import Iterator, Sequence
 
@@ -41,16 +41,16 @@ def figures(arms: Sequence[Arm]) -> Iterator[Figure]:
     yield Figure(
         "circuits",
         "Circuits by layer",
-        "Our form of the study's figure 7: the highest head of each layer. Tied embeddings and never-trained tokens "
+        "After the study's figure 7: the top head of each layer. Tied embeddings and never-trained tokens "
         "both bias OV positivity, so it is also shown over trained tokens. "
-        "With rotary positions, the two QK measures leave the rotation out.",
+        "With rotary positions, the two QK scores ignore the rotation.",
         [_by_layer(main, metric) for metric in _CIRCUITS],
         "score",
     )
     yield Figure(
         "rules",
         "Loss by rule",
-        "Our form of the study's figure 8. A row darkens as its loss falls.",
+        "After the study's figure 8. A row darkens as its loss falls.",
         [Heat("trained rules", grid(main, "rule", probe="loss", set="by-rule", metric="loss", rule=...))],
     )
     comparable = [arm for arm in arms[1:] if are_comparable(main, arm, "validation/loss")]
@@ -65,7 +65,7 @@ def _symbols_by_rule(arm: Arm) -> Figure:
     return Figure(
         "symbols-by-rule",
         "Each symbol in each trained rule",
-        "Our form of the study's figure 5. A row turns dark when the rule's use of the symbol is learned. "
+        "After the study's figure 5. A row turns dark when the rule's use of the symbol is learned. "
         "Grey: the rule lacks it.",
         [Heat(sign, by_step.reindex(rules)) for sign, by_step in cells.items()],
         PER_SYMBOL,
@@ -87,8 +87,8 @@ def _held_out_symbols(arm: Arm) -> Iterator[Figure]:
         yield Figure(
             f"held-out-symbols{ending}",
             f"Each symbol in each held-out rule, {when}",
-            f"Our form of the study's figure {number}. No training example has these rules' skeletons. A rise means "
-            "that the model grows surer of the trained rules' patterns. The transitions are those of the whole set.",
+            f"After the study's figure {number}. No training example has these rules' skeletons. A rise means "
+            "growing confidence in the trained rules' patterns. The transitions are those of the whole set.",
             [
                 Lines(rule, {sign: band.loc[:last] for sign, band in lines.items()}, transitions=phases)
                 for rule, lines in by_rule.items()
@@ -118,8 +118,8 @@ def _priming(name: str, plain: Arm, primed: Arm) -> Figure:
             panels.append(Lines(title + ending, lines, guess_level(plain, curve), first_stage=stage, x=x))
     return Figure(
         name,
-        "Primed beside plain",
-        "Our form of the study's figure 10. The top row is at equal steps, and the bottom row at equal FOL tokens.",
+        "With and without priming on prose",
+        "After the study's figure 10. The top row is at equal steps, and the bottom row at equal FOL tokens.",
         panels,
         bands=EACH_ARMS_SEEDS,
     )

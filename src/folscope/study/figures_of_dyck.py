@@ -46,7 +46,7 @@ def figures(arm: Arm) -> Iterator[Figure]:
     yield Figure(
         "dyck",
         "Dyck loss for each number of bracket types k and depth m",
-        "Our form of the study's figure 3, with a zoom on the last transition of k = 1 if there is one. "
+        "After the study's figure 3, with a zoom on the last transition of k = 1 if there is one. "
         "The floor is the lowest loss that any model could reach. The corpus has only round brackets, so k > 1 tests "
         "untrained tokens.",
         raw + _zoomed(arm, raw),
@@ -55,14 +55,14 @@ def figures(arm: Arm) -> Iterator[Figure]:
     yield Figure(
         "dyck-normalised",
         "Normalised Dyck loss",
-        "Our form of the study's figure 4. All probability is first put on the set's brackets, so only a curve below "
+        "After the study's figure 4. The softmax is restricted to the set's brackets, so only a curve below "
         "the uniform line shows knowledge of nesting.",
         _by_depth(arm, "normalised_loss"),
     )
     yield Figure(
         "dyck-merged",
         "Dyck loss as the tokenizer encodes whole strings",
-        "Here )) and () are single tokens, so there is no floor, and the losses do not compare with those above.",
+        "Here )) and () are single tokens, so there is no floor, and the losses are not comparable with those above.",
         _by_depth(arm, "loss", "merged"),
     )
     yield _parts(arm)
@@ -89,12 +89,12 @@ def _parts(arm: Arm) -> Figure:
     ]
     return Figure(
         "dyck-parts",
-        "What Dyck loss is made of, and its controls",
+        "Components of the Dyck loss, and controls",
         "The three parts add up to the raw loss. The filled strings have atoms between their brackets, as formulas "
         "do. Closing accuracy is how often the right closer has over 80% of the closers' probability.",
         [
             *sums,
-            controls("k = 1: normalised", False, "normalised_loss", "nats a bracket"),
+            controls("k = 1: normalised", False, "normalised_loss", "nats per bracket"),
             controls("k > 1: closing", True, "closing_accuracy", "accuracy"),
         ],
     )

@@ -78,11 +78,11 @@ def _logic(arm: Arm) -> Iterator[str]:
         if trained := trained_share(arm, f"{name}/accuracy"):
             held_out = last_share(arm, f"{name}-held-out/accuracy")
             other = f", and {held_out} on held-out ones" if held_out else ""
-            yield f"It wins {trained[0]} of the {what} on {trained[1]}{other}; chance is 50%."
+            yield f"Forced-choice accuracy on {what} is {trained[0]} on {trained[1]}{other}; chance is 50%."
     if shares and (curves := arm.curves("validation/loss")):
         trigram = curves[0].baselines.get("trigram")
         baseline = f"; a trigram model has {trigram:.2f}" if trigram else ""
-        yield f"Validation loss ends at {last_value(arm, 'validation/loss'):.2f} nats a token{baseline}."
+        yield f"Validation loss ends at {last_value(arm, 'validation/loss'):.2f} nats per token{baseline}."
 
 
 def _rules(arm: Arm, order: pd.DataFrame, titles: Mapping[str, str]) -> Iterator[str]:
@@ -126,9 +126,9 @@ def _mistakes(arm: Arm, titles: Mapping[str, str]) -> Iterator[str]:
         made = {kind: share for kind in MISTAKES if (share := last_share(arm, f"{name}/share/{kind}")) and share.hits}
         if made:
             usual = max(made, key=lambda kind: made[kind].share)
-            yield f'On {label}, the most usual mistake is "{usual}", in {made[usual]}: {MISTAKES[usual]}.'
+            yield f'On {label}, the most common error is "{usual}", in {made[usual]}: {MISTAKES[usual]}.'
         else:
-            yield f"On {label}, it makes no mistake."
+            yield f"On {label}, it makes no errors."
     never_shown = rules_never_shown(arm)
     by_rule = shares_by_rule(arm, f"conclusions/{correct_metric(arm)}")
     by_rule = {rule: share for rule, share in by_rule.items() if rule not in never_shown}
@@ -144,9 +144,9 @@ def _heads(arm: Arm) -> Iterator[str]:
     if sentences := list(copying_story(arm.first)):
         yield sentences[0]
         if len(arm.runs) > 1:
-            yield f"Heads differ between seeds, and all that is said here is of {arm.first.name}."
+            yield f"Heads differ between seeds, so this describes {arm.first.name} only."
         yield from sentences[1:]
-        yield "All this is about copying. To find the heads behind another curve, use folscope why."
+        yield "This concerns copying only. To find the heads behind another curve, use folscope why."
     elif highest is not None:
         heads = arm.first.rows(probe="circuits", metric="prefix_matching")
         top = heads[heads.step == heads.step.max()].nlargest(1, "value").iloc[0]
@@ -157,7 +157,7 @@ def _heads(arm: Arm) -> Iterator[str]:
         )
         yield f"Head {top.layer}.{top['head']} is the most like an induction head: prefix matching {top.value:.2f}."
         if len(arm.runs) > 1:
-            yield f"Heads differ between seeds, and that is one of {arm.first.name}."
+            yield f"Heads differ between seeds, so this describes {arm.first.name} only."
 
 
 def _transfer(arm: Arm) -> str | None:
@@ -179,7 +179,7 @@ def _generalisation(arm: Arm) -> Iterator[str]:
         if grade := _transfer(arm):
             yield f"{grade}, to rules that it has not seen."
         elif shares.trained.share < _SOME:
-            yield "Cannot tell, as it has little to carry over."
+            yield "Cannot tell, since its accuracy on trained rules is too low."
         else:
             yield "Cannot tell from so few held-out rules."
         yield f"Given the premises, {shares.in_words}."
@@ -195,4 +195,4 @@ def _generalisation(arm: Arm) -> Iterator[str]:
         how = "better" if loss < guess else "worse"
         seeds = "" if len({curve.last < guess for curve in curves}) == 1 else ", though not in every seed"
         figures = f"a normalised loss of {loss:.2f} nats against {guess:.2f}"
-        yield f"On Dyck strings it does {how} than a guess{seeds}: {figures}."
+        yield f"On Dyck strings it does {how} than chance{seeds}: {figures}."
