@@ -26,12 +26,13 @@ if __name__ == "__main__":
     parser.add_argument("earlier", type=Path, help="a checkout of the earlier commit")
     parser.add_argument("--out", type=Path, required=True, help="a new folder")
     parser.add_argument("--orders", default="5", help="for why")
+    parser.add_argument("--seed", default="0", help="for prover")
     given = parser.parse_args()
     out, earlier = given.out, given.earlier.resolve() / "src"
     out.mkdir(parents=True)
     print(processor())
 
-    prover = timed("prover", "run", "prover", "--out", out / "prover")
+    prover = timed("prover", "run", "prover", "--out", out / "prover", f"--set=seed={given.seed}")
     before = timed("laptop, earlier", "run", "laptop", "--out", out / "earlier", source=earlier)
     now = timed("laptop", "run", "laptop", "--out", out / "laptop")
     print(

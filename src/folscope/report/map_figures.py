@@ -72,7 +72,7 @@ def map_figure(found: GeneralisationMap) -> Sketch:
 
 def draw_map(found: GeneralisationMap, canvas: Canvas) -> None:
     settings = sorted(found.runs.setting.unique())
-    top, bottom = canvas.subfigures(2)
+    top, bottom = canvas.subfigures(2, squeeze=False)[:, 0]
     final, *by_setting = top.subplots(1, 1 + (len(settings) > 1), squeeze=False, width_ratios=[2, 1][: len(settings)])[
         0
     ]

@@ -130,15 +130,8 @@ class SampledRecipe:
         for step in (step for problems in sets.values() for problem in problems for step in steps_of(problem)):
             shards.encoded(_words(step))
         rungs = self._rungs(forms)
-        for ladder, value, problems in rungs:
-            words = [_words(step) for steps in problems for step in steps]
-            if (longest := 1 + max(map(len, words))) > self.context:
-                raise InputError(
-                    f"problems.ladders: rung {value} of {ladder} takes {longest:,} tokens, and model.context is "
-                    f"{self.context:,}. Raise model.context, or leave that rung out."
-                )
-            for of_step in words:
-                shards.encoded(of_step)
+        for rung in rungs:
+            self._add_words(rung, shards)
         shards.finish()
         if rungs:
             ladders.save(rungs, folder)
@@ -175,6 +168,16 @@ class SampledRecipe:
             else:
                 say(f"The ladder {ladder} has no rung {value}: training has every such problem.")
         return rungs
+
+    def _add_words(self, rung: Rung, shards: "_ShardWriter") -> None:
+        steps = [_words(step) for steps in rung.problems for step in steps]
+        if (longest := 1 + max(map(len, steps))) > self.context:
+            raise InputError(
+                f"problems.ladders: rung {rung.value} of {rung.ladder} takes {longest:,} tokens, and model.context "
+                f"is {self.context:,}. Raise model.context, or leave that rung out."
+            )
+        for words in steps:
+            shards.encoded(words)
 
     def _training(self, shards: "_ShardWriter") -> Iterator[tuple[str, Example]]:
         """Stores each problem, from the task that is furthest behind its share of the tokens."""
