@@ -5,8 +5,11 @@ from types import SimpleNamespace
 
 import pandas as pd
 import pytest
+from running import folscope as command
 from scipy import stats
+from tiny_task import SETTINGS, reverse
 
+import folscope
 from folscope.analysis.arms import Arm
 from folscope.analysis.generalisation import map_of
 from folscope.report.map_figures import map_in_words
@@ -64,3 +67,13 @@ def test_a_seed_that_is_unfinished_or_never_generalises_is_not_dropped():
 def test_only_a_run_that_generalises_long_after_it_memorises_groks():
     found = mapped(lambda width, seed: 300, [32], lambda seed, count: {"generalises": 320 if seed == 1 else 40})
     assert found.runs[found.runs.groks][["seed", "count"]].values.tolist() == [[1, 1000], [1, 10_000]]
+
+
+def test_a_grid_over_the_number_of_problems_gets_its_map_on_the_page_and_from_plot(tmp_path):
+    settings = {"task": reverse, **SETTINGS, "seeds": 1, "grid": {"problems.count": [5, 20]}, "out_of": 200}
+    sweep = folscope.sweep("prover", tmp_path / "sweep", settings | {"probes.cheap": "accuracy"})
+    assert sweep.map().runs["count"].tolist() == [5, 20]
+    assert "does not cross 50%" in (sweep.path / "report.html").read_text()
+    command("plot", sweep.path, "--out", tmp_path / "map.svg")
+    assert "share trained on" in (tmp_path / "map.svg").read_text()
+    assert "--curve" in command("plot", sweep.runs[0].path, "--out", tmp_path / "no.svg", code=2).err

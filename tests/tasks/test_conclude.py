@@ -41,7 +41,8 @@ def test_every_rule_of_inference_comes_with_and_without_idle_premises(problems):
 
 def test_the_answer_does_not_depend_on_the_order_of_the_premises(problems):
     for problem in problems:
-        assert conclude.reference(premises_of(problem)[::-1]) == spaced.read(problem.answer)
+        turned, answer = conclude.reference(premises_of(problem)[::-1]), spaced.read(problem.answer)
+        assert turned == answer or (turned.op, turned.parts[::-1]) == ("∨", answer.parts)
 
 
 @pytest.mark.parametrize(

@@ -169,7 +169,14 @@ def test_a_sweeps_seeds_share_their_problems(task, tmp_path):
 def test_the_untrained_prover_proves_nothing_and_says_where_it_went_wrong(tmp_path):
     held_out = tmp_path / "theorems.txt"
     held_out.write_text("# Peirce\n((Rain -> Wet) -> Rain) -> Rain\np & q <-> q & p <-> ~~(p & q)\nx = x\n")
-    tiny = sets(model__width=16, train__steps=2, problems__tests=4, probes__cheap_points=1, problems__held_out=held_out)
+    tiny = sets(
+        model__width=24,
+        model__layers=1,
+        train__steps=2,
+        problems__tests=4,
+        probes__cheap_points=1,
+        problems__held_out=held_out,
+    )
     tiny += sets(probes__cheap="accuracy", problems__rung_problems=1)
     command("run", "prover", "--out", tmp_path / "run", "--no-report", *tiny)
     printed = command("prove", tmp_path / "run", "--file", held_out, "--step", 0, "--json", code=1).out

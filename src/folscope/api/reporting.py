@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from folscope.analysis.arms import Arm, read_arms
+from folscope.analysis.generalisation import GeneralisationMap, is_map, map_of
 from folscope.analysis.goals import Costs, costs_of
 from folscope.analysis.history import History
 from folscope.analysis.laws import Law, law_of
@@ -137,7 +138,9 @@ def _additions(
     costs = _costs(folders[0], arms, notes) if is_one_sweep else None
     additions = corpus_page.additions(arms, rule_names()) if is_of_corpus else _of_tasks(tasks)
     transcriber = partial(transcript, tasks=tasks)
-    additions = replace(additions, sources=short_paths(folders))
+    additions = replace(
+        additions, sources=short_paths(folders), map=_map(folders[0], arms, notes) if is_one_sweep else None
+    )
     return replace(additions, sections=sections, notes=notes, law=law, costs=costs, transcriber=transcriber)
 
 
@@ -177,13 +180,22 @@ def rule_names() -> dict[str, RuleName]:
 def _law(folder: Path, arms: Sequence[Arm], notes: list[str]) -> Law | None:
     """A law that cannot be made does not cost the rest of the page."""
     sweep = read_sweep_info(folder)
-    if sweep.grid and not sweep.law:
+    if sweep.grid and not sweep.law and not is_map(sweep.grid):
         notes.append("To fit a law to this grid, run the sweep's command again with --set law.curve=NAME.")
     try:
         return law_of(arms, sweep.grid, sweep.law) if sweep.law else None
     except InputError as error:
         notes.append(f"There is no law. {error}")
         say(notes[-1])
+        return None
+
+
+def _map(folder: Path, arms: Sequence[Arm], notes: list[str]) -> GeneralisationMap | None:
+    sweep = read_sweep_info(folder)
+    try:
+        return map_of(arms, sweep.grid, sweep.out_of) if is_map(sweep.grid) else None
+    except InputError as error:
+        notes.append(f"There is no map of generalisation. {error}")
         return None
 
 

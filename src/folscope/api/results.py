@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from folscope.analysis.explanations import Explanation
+    from folscope.analysis.generalisation import GeneralisationMap
     from folscope.analysis.laws import Law
     from folscope.model.hooks import Hook
     from folscope.probes.subject import Subject
@@ -345,6 +346,13 @@ class Sweep(_Results):
             run.metrics().assign(arm=arm, seed=run.config["seed"]) for arm, runs in self.arms.items() for run in runs
         )
         return pd.concat(tables, ignore_index=True)
+
+    def map(self) -> "GeneralisationMap":
+        """For a grid over `problems.count`: where accuracy on new problems passes 50%, and which runs grok."""
+        from folscope.analysis.generalisation import map_of
+
+        info = read_sweep_info(self.path)
+        return map_of(self._arms(), info.grid, info.out_of)
 
     def law(self, curve: str | Curve, near: float | None = None, level: float | None = None) -> "Law":
         """A grid's power law for the curve's largest transition, the one `near` a step, or its passing a `level`."""

@@ -1,6 +1,7 @@
 """The commands that measure and read results."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -107,8 +108,11 @@ def phases(sources: Sources, step_column: StepColumn = None, pattern: Pattern = 
 
 def plot(
     sources: Sources,
-    curve: Annotated[list[str], Option(metavar="NAME", help="As `folscope phases` names it. Repeatable.")],
     out: Annotated[Path, Option(metavar="FILE", help="A .pdf, .svg or .png file.")],
+    curve: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="As `folscope phases` names it. Repeatable. With none, a sweep's map is drawn."),
+    ] = None,
     first: Annotated[float | None, Option("--from", min=0, help="The first step (or token) to show.")] = None,
     last: Annotated[float | None, Option("--to", min=0, help="The last step (or token) to show.")] = None,
     x: Annotated[Literal["log", "linear"], Option(help="The axis of steps.")] = "log",
@@ -117,22 +121,35 @@ def plot(
     arm: Annotated[list[str] | None, Option(metavar="NAME", help="Draw only this arm or log. Repeatable.")] = None,
     marks: Annotated[bool, Option(help="Mark the transitions.")] = True,
     label: Annotated[list[str] | None, Option(metavar="TEXT", help="Each line's legend entry. Repeatable.")] = None,
-    width: Annotated[float, Option(min=1, max=100, help="In inches. The default is a column's.")] = 3.25,
+    width: Annotated[float | None, Option(min=1, max=100, help="In inches: 3.25, or 6.75 for a map.")] = None,
     height: Annotated[float | None, Option(min=1, max=100, help="In inches.")] = None,
     y_label: Annotated[str | None, Option(help="In place of the curve's own.")] = None,
     step_column: StepColumn = None,
     pattern: Pattern = None,
 ) -> None:
     """Draw curves for a paper, with their transitions marked. Seeds, or several logs, become a band."""
+    from folscope.analysis.generalisation import is_map, map_of
+    from folscope.errors import InputError
     from folscope.logs.opening import arms_in
     from folscope.progress import say
-    from folscope.report.plot import View, save_plot
+    from folscope.report.map_figures import MAP_SIZE, draw_map, map_in_words
+    from folscope.report.plot import COLUMN_WIDTH, View, save_drawing, save_plot
+    from folscope.store.sweep_folder import is_sweep, read_sweep_info
 
     arms, notes = arms_in(sources, step_column, pattern)
     for note in notes:
         say(note)
     view = View(first, last, x, y, y_label, against, arm or (), marks, label or ())
-    save_plot(arms, curve, view, (width, height or 0.7 * width), out)
+    sweep = read_sweep_info(sources[0]) if len(sources) == 1 and is_sweep(sources[0]) else None
+    if curve:
+        width = width or COLUMN_WIDTH
+        save_plot(arms, curve, view, (width, height or 0.7 * width), out)
+    elif sweep and is_map(sweep.grid) and view == View():
+        found, width = map_of(arms, sweep.grid, sweep.out_of), width or MAP_SIZE[0]
+        save_drawing(partial(draw_map, found), (width, height or 0.7 * width), out)
+        say(" ".join(map_in_words(found)))
+    else:
+        raise InputError("Name a curve with --curve. Only a sweep's map needs none, and it takes only a size.")
     print(out)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.evidence import Evidence
+from folscope.analysis.generalisation import GeneralisationMap
 from folscope.analysis.goals import Costs
 from folscope.analysis.laws import Law
 from folscope.analysis.seeds import Matched
@@ -85,6 +86,7 @@ class Additions:
     notes: Sequence[str] = ()
     law: Law | None = None
     costs: Costs | None = None
+    map: GeneralisationMap | None = None
     chapters: Sequence[Chapter] = ()
     first_figures: Sequence[str] = ()  # the first that exists opens the page, in place of a section that leads
     data: str = "its corpus"  # what the model was trained on

@@ -20,6 +20,7 @@ from folscope.report.declared_sections import declared_section
 from folscope.report.figure import Figure, Heat, Lines, Stage, changes_of_runs, counter_of
 from folscope.report.goal_figures import goal_figure, goal_in_words
 from folscope.report.law_figures import law_figure, law_in_words
+from folscope.report.map_figures import map_figure, map_in_words
 from folscope.report.rendering import embedded, render
 from folscope.report.trust import trust_in
 from folscope.store.files import write_json
@@ -31,7 +32,8 @@ _FIXED_ANCHORS = {"top", "timeline", "sample", "explore", "trust", "controls", "
 
 
 def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: Additions) -> Path:
-    main, run, law, costs = arms[0], arms[0].first, additions.law, additions.costs
+    main, run = arms[0], arms[0].first
+    law, costs, mapped = additions.law, additions.costs, additions.map
     out.reserve(PAGE, PHASES)
     write_json(out.path / PHASES, transitions_as_json(_searched_curves(arms)))
     specs = [spec for declaration in run.declarations.values() for spec in declaration.sections or ()]
@@ -82,6 +84,7 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
         first_figure=first_figure,
         chapters=[chapter for chapter in chapters if chapter is not lead],
         trust=Chapter("trust", "Can I trust this?", list(trust_in(arms, frames)), figures=_OF_TRUST, unfolded=0),
+        map=mapped and {"sentences": map_in_words(mapped), "figure": embedded(map_figure(mapped), out)},
         law=law and {"sentences": law_in_words(law), "figure": embedded(law_figure(law), out)},
         goal=costs and {"sentences": goal_in_words(costs), "figure": embedded(goal_figure(arms, costs), out)},
         branch=branch and {"sentence": arm_figures.branching_in_words(run), "figure": embedded(branch, out)},
@@ -135,6 +138,8 @@ def _tables(arms: Sequence[Arm], additions: Additions, marked: Collection[str]) 
         "controls": tables.controls(arms),
         "scores": tables.final_scores(arms),
     }
+    if additions.map:
+        frames["thresholds"] = additions.map.thresholds
     if additions.law:
         frames |= {"exponents": additions.law.exponents, "predictions": additions.law.left_out}
     if additions.costs:

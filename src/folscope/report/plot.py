@@ -3,7 +3,7 @@
 import math
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
@@ -24,6 +24,7 @@ from folscope.report.figure import counter_of, is_drawn_by_part, named_line, out
 from folscope.report.palette import baseline_dashes, palette
 from folscope.store.files import atomic
 
+COLUMN_WIDTH = 3.25  # inches
 _NOTEBOOK_SIZE = (5.5, 3.2)  # inches
 _FORMS = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 _DOTS_AN_INCH, _MOST_PIXELS = 300, 50_000_000
@@ -56,6 +57,10 @@ class NotebookCanvas(Canvas):
 
 
 def save_plot(arms: Sequence[Arm], names: Sequence[str], view: View, size: tuple[float, float], out: Path) -> None:
+    save_drawing(lambda canvas: plot_curves(arms, names, canvas.subplots(), view), size, out)
+
+
+def save_drawing(draw: Callable[[Canvas], object], size: tuple[float, float], out: Path) -> None:
     form = out.suffix.lower().removeprefix(".")
     if form not in _FORMS:
         raise InputError(f"{out}: name a .pdf, .svg or .png file.")
@@ -65,7 +70,8 @@ def save_plot(arms: Sequence[Arm], names: Sequence[str], view: View, size: tuple
             f"{_MOST_PIXELS / _DOTS_AN_INCH**2:.0f} square inches. Make it smaller, or name a .pdf or .svg file."
         )
     with mpl.rc_context(STYLE | {"font.size": 8, "svg.fonttype": "none"}):
-        canvas = plot_curves(arms, names, Canvas(size, layout="constrained").subplots(), view)
+        canvas = Canvas(size, layout="constrained")
+        draw(canvas)
         with atomic(out) as partial:
             canvas.savefig(partial, format=form, dpi=_DOTS_AN_INCH, metadata=_FORMS[form])
 
