@@ -66,8 +66,8 @@ run.plot("gradient_norm/norm/layer 0", "gradient_norm/norm/layer 1")
 # connective that the next step expands, by layer and with its controls.
 
 # %%
-small = {"task": "prove", "model.context": 192, "problems.tests": 20, "train.snapshots": 1, "probes.cheap_points": 0}
-prover = folscope.run("smoke", "runs/tour-prove", small, report=False)
+brief = {"train.steps": 200, "train.snapshots": 3, "problems.tests": 60, "probes.cheap_points": 0}
+prover = folscope.run("prover-small", "runs/tour-prove", brief, report=False)
 prover.measure("linear").plot("prove/connective to expand/decoded")
 
 # %% [markdown]
@@ -81,7 +81,7 @@ heat_map  # noqa: B018
 # The local learning coefficient over training. It is calibrated only where the two step sizes agree.
 
 # %%
-run.measure("llc", steps=run.steps[::14]).plot("llc/estimate")
+run.measure("llc", steps=run.steps[::7]).plot("llc/estimate")
 
 # %% [markdown]
 # ## See it in the report

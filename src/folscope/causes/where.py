@@ -69,14 +69,14 @@ def where_it_changed(curve_probe: CurveProbe, before: GPT, after: GPT, question:
 
 def _labels_by_head(subject: Subject) -> list[dict[str, tuple[float, float]]]:
     """The labels for which a linear probe on each head's output is evidence. Empty if the tasks give no labels."""
-    if not linear.labels_of(subject.material):
+    if not (labels := linear.labels_of(subject.material)):
         return []
     names = [f"blocks.{layer}.attn.hook_z" for layer in range(subject.heads.layers)]
     by_head: list[dict[str, tuple[float, float]]] = [{} for _ in range(subject.heads.layers * subject.heads.heads)]
-    for decoding in linear.decodings(subject, names):
-        for labels, score in zip(by_head, decoding.scores, strict=True):
+    for decoding in linear.decodings(subject, labels, names):
+        for carried, score in zip(by_head, decoding.scores, strict=True):
             if decoding.is_evidence(score):
-                labels[decoding.label.name] = (score.value, max(decoding.controls.values()).value)
+                carried[decoding.label.name] = (score.value, max(decoding.controls.values()).value)
     return by_head
 
 

@@ -44,10 +44,10 @@ def labels_of(inputs: ProbeInputs) -> list[LabelledTokens]:
     return inputs.once("labels", lambda: list(made()))
 
 
-def decodings(subject: Subject, names: Sequence[str]) -> Iterator[Decoding]:
+def decodings(subject: Subject, labels: Sequence[LabelledTokens], names: Sequence[str]) -> Iterator[Decoding]:
     """For each label. Each name is one site, but an activation that is split by head is a site for each head."""
-    labels = labels_of(subject.material)
-    fixed_controls = subject.material.once("controls of labels", lambda: list(_fixed_controls(subject, labels)))
+    key = ("controls", *(label.name for label in labels))
+    fixed_controls = subject.material.once(key, lambda: list(_fixed_controls(subject, labels)))
     for label, sites, controls in zip(labels, _features(subject, labels, names), fixed_controls, strict=True):
         control_task = max(_score(site, label._replace(classes=label.control_classes)) for site in sites)
         yield Decoding(label, [_score(site, label) for site in sites], controls | {"control task": control_task})
@@ -77,9 +77,9 @@ def _score(features: object, label: LabelledTokens) -> Score:
 
 
 def measure(subject: Subject) -> Iterator[Record]:
-    if not labels_of(subject.material):
+    if not (labels := labels_of(subject.material)):
         raise InputError("No task has a label to decode. Give yours the option `labels` of folscope.task.")
-    for decoding in decodings(subject, residual_names(subject)):
+    for decoding in decodings(subject, labels, residual_names(subject)):
         name, tested = decoding.label.name, int((~decoding.label.is_fitted).sum())
         for layer, score in enumerate(decoding.scores):
             yield Record("decoded", score.value, name, layer=layer, stderr=score.stderr, n=tested)

@@ -1,7 +1,6 @@
 """Activation patching: what a corrupted prompt's answer regains when one activation is taken from the clean prompt."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -86,13 +85,17 @@ def patch(model: GPT, codec: Codec, pairs: Sequence[tuple[Example, Example]]) ->
             mask = at[..., None]  # [pair, time, 1]
             if site.head is not None:
                 mask = (mask & (torch.arange(model.config.heads, device=model.device) == site.head))[..., None]
-            changes: dict[str, hooks.Hook] = {site.name: partial(torch.where, mask, clean[site.name])}
+            changes = {site.name: replacing(mask, clean[site.name])}
             effects = contrast.logit_differences(contrast.corrupted, changes) - unpatched
             stderr = stats.sem(effects) if len(pairs) > 1 else np.nan
-            rows.append((*site[:3], position, effects.mean(), stderr))
+            rows.append((site.part, site.layer, site.head, position, effects.mean(), stderr))
     table = pd.DataFrame(rows, columns=["part", "layer", "head", "position", "effect", "stderr"])
     shares = table.effect / gap if is_clear else np.nan
     return table.astype({"head": "Int64"}).assign(gap=gap, share=shares, pairs=len(pairs))
+
+
+def replacing(mask: Tensor, values: Tensor) -> hooks.Hook:
+    return lambda activation: torch.where(mask, values, activation)
 
 
 def _sites(model: GPT) -> Iterator[Site]:

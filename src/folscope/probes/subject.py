@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -159,14 +159,13 @@ class Subject:
         if self.material.make_batches is None:
             raise InputError("Training batches need one of folscope's runs, with the corpus that it trained on.")
         plan = self.material.once("training batches", self.material.make_batches)
+        as_tensor = partial(torch.as_tensor, device=self.predictor.device)
         batches, rng = [], np.random.default_rng(0)
         for step in rng.permutation(np.linspace(1, self.material.final_step, count).round().astype(int)).tolist():
             rows = plan.rows(step)
             kept = rng.permutation(len(rows))[: tokens and max(1, tokens // self.predictor.context)]
-            arrays = plan.laid_out([rows[row] for row in sorted(kept)])
-            batches.append(
-                Batch(*(one if one is None else torch.as_tensor(one).to(self.predictor.device) for one in arrays))
-            )
+            inputs, targets, places = plan.laid_out([rows[row] for row in sorted(kept)])
+            batches.append(Batch(as_tensor(inputs), as_tensor(targets), None if places is None else as_tensor(places)))
         return batches
 
     def token_losses(self, texts: Sequence[str]) -> list[np.ndarray]:

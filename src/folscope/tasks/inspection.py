@@ -12,7 +12,7 @@ from folscope.tasks.definition import Example, Label, Task, steps_of
 from folscope.tasks.lookup import find
 from folscope.tasks.sampled import stored_problems
 
-_MOST_PROBLEMS, _STEPS_OF_A_PROBLEM = 1000, 5
+_MOST_PROBLEMS, _STEPS_OF_A_PROBLEM = 1000, 10
 
 
 class LabelledStep(NamedTuple):

@@ -32,7 +32,8 @@ def tableau_labels(step: Example) -> Labels:
 
 def connectives_by_bracket(words: Sequence[str]) -> dict[int, int]:
     """The place of each binary connective, by that of its opening bracket."""
-    connectives, unclosed = {}, []
+    connectives: dict[int, int] = {}
+    unclosed = []
     for at, word in enumerate(words):
         if word == "(":
             unclosed.append(at)
