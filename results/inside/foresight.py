@@ -18,14 +18,18 @@ The protocol, which was fixed before any run:
 import argparse
 import json
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from torch.nn.functional import cross_entropy
 
 import folscope
 from folscope.analysis.learning_steps import passing_step
+from folscope.probes.patching import Contrast
+from folscope.tasks.inspection import corrupted_pairs
 
 HERE = Path(__file__).parent
 CHOOSING_SEEDS, TEST_SEEDS = (0, 1, 2), (3, 4, 5)
@@ -43,6 +47,16 @@ class Skill(NamedTuple):
     probes: tuple[str, ...] = ("norm", "rank", "hessian", "llc", "circuits")
 
 
+def naming(subject: folscope.Subject) -> Iterator[folscope.Record]:
+    """Whether the model names the main connective that it is to expand, on steps of the test problems."""
+    inputs = subject.material
+    pairs = inputs.once("pairs", lambda: list(islice(corrupted_pairs(inputs.corpus, "prove"), 128)))
+    steps = Contrast(subject.model, inputs.codec, pairs)
+    logits = subject.model(steps.clean)[range(len(pairs)), steps.last]  # [step, vocabulary]
+    yield folscope.Record("accuracy", (logits.argmax(1) == steps.answers[:, 0]).float().mean())
+    yield folscope.Record("loss", cross_entropy(logits, steps.answers[:, 0]))
+
+
 SKILLS = {
     "copying": Skill(
         "laptop",
@@ -52,6 +66,16 @@ SKILLS = {
         8.46,
         -1,
         "validation/name_loss/repeated_predicate",
+    ),
+    "connective": Skill(
+        "prover",
+        {"problems.seed": 0, "problems.tokens": 700_000, "probes.cheap": [naming], "probes.expensive": ["accuracy"]},
+        range(60, 441, 20),
+        "naming/accuracy",
+        0.75,
+        1,
+        "naming/loss",
+        ("norm", "rank", "hessian", "llc", "circuits", "linear"),
     ),
     "grokking": Skill(
         str(HERE.parents[1] / "examples/grokking/grokking.toml"),
