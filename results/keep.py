@@ -26,7 +26,8 @@ from folscope.sweeps.sweep_config import MAIN
 
 DIGITS = 5  # significant
 ORDER = ["set", "rule", "metric", "symbol", "layer", "head", "step"]  # a curve's rows are together, and compress well
-SEEDS = ("seed", "train.weights_seed", "train.order_seed")
+DATA_SEEDS = ("corpus.seed", "problems.seed")
+SEEDS = ("seed", *DATA_SEEDS, "train.weights_seed", "train.order_seed")
 
 
 def keep(sweep: Path, out: Path) -> list[str]:
@@ -77,8 +78,9 @@ def require_alike(run: RunFolder, others: list[RunFolder]) -> None:
         raise InputError(f"{run.path}: it trained in {', and in '.join(sorted(precisions(run)))}.")
     for other in others:
         changes = differences(other.info.identity, run.info.identity)
+        shares_data = not any(change.startswith(DATA_SEEDS) for change in changes)
         changes = [change for change in changes if not change.startswith(SEEDS)]
-        if run.trained.corpus.fingerprint != other.trained.corpus.fingerprint:
+        if shares_data and run.trained.corpus.fingerprint != other.trained.corpus.fingerprint:
             changes.append("the corpus has other checksums")
         if precisions(run) and precisions(other) and precisions(run) != precisions(other):
             changes.append(f"it trained in {min(precisions(run))}, not {min(precisions(other))}")

@@ -25,6 +25,7 @@ def made_up(seed, new, generalises=20, finished=True, tests=10**9):
     return SimpleNamespace(
         seed=seed,
         finished=finished,
+        info=SimpleNamespace(identity={"problems": {"seed": 0}}),
         curve=lambda name: SimpleNamespace(values=curves[name]),
         rows=lambda **_: pd.DataFrame({"n": [tests]}),
     )
@@ -61,7 +62,10 @@ def test_a_seed_that_is_unfinished_or_never_generalises_is_not_dropped():
     for found in (beyond, unfinished):
         assert found.thresholds.high.tolist() == [math.inf]
         assert "no interval" in map_in_words(found)[0]
-    assert "1 above the grid" in map_in_words(beyond)[0]
+    assert "at 300 training problems" in map_in_words(beyond)[0] and "1 above the grid" in map_in_words(beyond)[0]
+    assert "1 unfinished" in map_in_words(unfinished)[0]
+    mostly_beyond = mapped(lambda width, seed: [300, 20_000, 20_000][seed], widths=[32])
+    assert "stays under 50%" in map_in_words(mostly_beyond)[0]
 
 
 def test_only_a_run_that_generalises_long_after_it_memorises_groks():
@@ -70,10 +74,17 @@ def test_only_a_run_that_generalises_long_after_it_memorises_groks():
 
 
 def test_a_grid_over_the_number_of_problems_gets_its_map_on_the_page_and_from_plot(tmp_path):
-    settings = {"task": reverse, **SETTINGS, "seeds": 1, "grid": {"problems.count": [5, 20]}, "out_of": 200}
+    settings = {
+        "task": reverse,
+        **SETTINGS,
+        "seeds": 1,
+        "vary": "all",
+        "grid": {"problems.count": [5, 20]},
+        "out_of": 200,
+    }
     sweep = folscope.sweep("prover", tmp_path / "sweep", settings | {"probes.cheap": "accuracy"})
     assert sweep.map().runs["count"].tolist() == [5, 20]
-    assert "does not cross 50%" in (sweep.path / "report.html").read_text()
+    assert "stays under 50%" in (sweep.path / "report.html").read_text()
     command("plot", sweep.path, "--out", tmp_path / "map.svg")
     assert "share trained on" in (tmp_path / "map.svg").read_text()
     assert "--curve" in command("plot", sweep.runs[0].path, "--out", tmp_path / "no.svg", code=2).err

@@ -49,6 +49,13 @@ def test_a_rung_has_all_the_new_problems_if_there_are_too_few():
     assert sorted(steps[0].prompt for steps in rung) == ["0 1", "0 2", "1 0", "1 1", "1 2", "2 0", "2 2"]
 
 
+def test_a_rung_stays_half_valid_though_valid_forms_are_the_fewer():
+    splits = Splits(find("prove"), ProblemsConfig(rung_problems=40))
+    valid_forms = [form_key(problem.form) for problem in islice(splits.at_rung("connectives", 4), 0, 40, 2)]
+    rung = rung_of(splits, "connectives", 4, set(valid_forms))
+    assert (len(rung), sum(steps[-1].answer == "open" for steps in rung)) == (40, 20)
+
+
 SMALL = {"task": reverse, "model.layers": 2, "model.heads": 2, "model.width": 32, "model.context": 32}
 SMALL |= {"train.steps": 100, "train.batch": 16, "train.warmup": 10, "problems.tests": 10, "problems.count": 100}
 SMALL |= {"probes.cheap": [], "probes.cheap_points": 1, "probes.expensive_points": 1, "problems.rung_problems": 12}

@@ -12,7 +12,7 @@ from folscope.errors import InputError
 from folscope.store.run_folder import has_begun_training
 from folscope.store.sweep_folder import is_sweep, read_sweep_info
 
-_SEED_KEYS = ("corpus.seed", "train.weights_seed", "train.order_seed")
+_SEED_KEYS = ("corpus.seed", "problems.seed", "train.weights_seed", "train.order_seed")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A map of generalisation: accuracy on trained and new problems, over a grid of the number of training problems."""
 
 import math
+import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -36,6 +37,11 @@ class GeneralisationMap:
     curves: pd.DataFrame = field(repr=False)
     exponent: Evidence | None
     out_of: int | None = None
+
+    @property
+    def shares_problems(self) -> bool:
+        """Whether all seeds have one draw of the problems, so that no interval covers that draw."""
+        return self.runs.problems_seed.nunique() == 1
 
 
 def is_map(grid: Mapping[str, Mapping[str, Any]]) -> bool:
@@ -78,6 +84,8 @@ def _of_run(run: History) -> dict[str, Any]:
         "new": new.iloc[-1] if run.finished else math.nan,
         "trained": trained.iloc[-1] if run.finished else math.nan,
         "tests": int(tests),
+        "problems_seed": run.info.identity["problems"]["seed"],
+        "steps": int(new.index[-1]),
         "memorised": math.nan if memorised is None else memorised,
         "generalised": math.nan if generalised is None else generalised,
         "groks": bool(memorised and generalised and generalised >= GROKKING_DELAY * memorised),
@@ -109,21 +117,27 @@ def _known(values: pd.Series) -> list[float | None]:
 
 
 def _thresholds(runs: pd.DataFrame, by_seed: pd.DataFrame) -> Iterator[dict[str, Any]]:
-    """A t-interval over seeds. They share their test set, so its sampling error is added in quadrature."""
+    """With a censored seed there is no mean, so it is the median, which may lie outside the grid: 0 or infinite."""
     for setting, its_runs in runs.groupby("setting"):
         logs = by_seed[setting]
-        row = {"setting": setting, "seeds": len(logs), "below_grid": int(np.isneginf(logs).sum())}
-        row["above_grid"] = int(np.isposinf(logs).sum())
+        censored = {"below_grid": np.isneginf(logs), "above_grid": np.isposinf(logs), "unfinished": logs.isna()}
+        row = {"setting": setting, "seeds": len(logs)} | {name: int(flags.sum()) for name, flags in censored.items()}
         over_seeds = of_mean(_known(logs), 0)
-        if not over_seeds.seeds:
-            yield row | dict.fromkeys(["threshold", "low", "high"], math.nan)
-            continue
-        accuracy = its_runs.groupby("count").new.mean().dropna()
-        error = stats.norm.ppf((1 + CONFIDENCE) / 2) * math.sqrt(GENERALISED * (1 - GENERALISED) / its_runs.tests.min())
-        lower, middle, upper = (log_threshold(accuracy, GENERALISED + shift) for shift in (-error, 0, error))
-        low = over_seeds.effect - math.hypot(over_seeds.effect - over_seeds.low, middle - lower)
-        high = over_seeds.effect + math.hypot(over_seeds.high - over_seeds.effect, upper - middle)
-        yield row | {"threshold": math.exp(over_seeds.effect), "low": math.exp(low), "high": math.exp(high)}
+        middle, low, high = over_seeds[:3]
+        if over_seeds.silent:
+            middle = statistics.median(logs.dropna()) if logs.notna().any() else math.nan
+        if over_seeds.seeds and its_runs.problems_seed.nunique() == 1:
+            below, above = _sampling_margins(its_runs)
+            low, high = middle - math.hypot(middle - low, below), middle + math.hypot(high - middle, above)
+        yield row | {"threshold": math.exp(middle), "low": math.exp(low), "high": math.exp(high)}
+
+
+def _sampling_margins(runs: pd.DataFrame) -> tuple[float, float]:
+    """Of the log threshold, from a test set that all seeds share."""
+    accuracy = runs.groupby("count").new.mean().dropna()
+    error = stats.norm.ppf((1 + CONFIDENCE) / 2) * math.sqrt(GENERALISED * (1 - GENERALISED) / runs.tests.min())
+    lower, middle, upper = (log_threshold(accuracy, GENERALISED + shift) for shift in (-error, 0, error))
+    return middle - lower, upper - middle
 
 
 def _exponent(by_seed: pd.DataFrame) -> Evidence | None:

@@ -55,8 +55,9 @@ def _built(compiler: str, width: int, head: int, taps: int) -> Kernels | None:
                 subprocess.run([*command, "-shared", "-o", f"{folder}/built", "-lm"], capture_output=True, check=True)
                 os.replace(f"{folder}/built", library)
         return Kernels(ctypes.CDLL(str(library)))
-    except (OSError, subprocess.CalledProcessError):
-        say(f'The C compiler "{compiler}" is missing or failed, so the model runs on PyTorch alone, more slowly.')
+    except (OSError, subprocess.CalledProcessError) as error:
+        cause = error if isinstance(error, OSError) else f"it exited with {error.returncode}"
+        say(f'The kernels of the C compiler "{compiler}" are missing ({cause}). PyTorch alone is slower, but will do.')
         return None
 
 

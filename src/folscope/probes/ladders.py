@@ -33,6 +33,7 @@ def measure(subject: Subject) -> Iterator[Record]:
     shares = {
         "exact_match": mistakes == "none",
         "first_step_accuracy": right_steps > 0,
+        "first_word_accuracy": (right_steps > 0) | (mistakes == "later word"),
         "wrong_first_word": mistakes == "first word",
         "wrong_later_word": mistakes == "later word",
     }
@@ -86,6 +87,7 @@ _SECTION = SectionSpec(
 _METRICS = {
     "exact_match": share_metric("exact match"),
     "first_step_accuracy": share_metric("accuracy of the first step"),
+    "first_word_accuracy": share_metric("accuracy of the first step's first word"),
     "wrong_first_word": Metric(label="first mistakes in a step's first word", unit="share", better="lower"),
     "wrong_later_word": Metric(label="first mistakes in a step's later words", unit="share", better="lower"),
 }

@@ -1,7 +1,7 @@
 """A map of generalisation, in words and as a figure."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from folscope.analysis.generalisation import GENERALISED, GROKKING_DELAY, MEMORI
 from folscope.report.figure import Sketch, short
 
 MAP_SIZE = (6.75, 4.8)  # inches: the width of a page
+_CENSORED = {"below_grid": "below the grid", "above_grid": "above the grid", "unfinished": "unfinished"}
 _MOST_PANELS = 4  # of curves over training
 
 
@@ -30,18 +31,22 @@ def _amount(found: GeneralisationMap, count: float) -> str:
 def _thresholds_in_words(found: GeneralisationMap) -> Iterator[str]:
     for row in found.thresholds.to_dict("records"):
         start = f"With {found.setting} = {row['setting']}, accuracy" if found.setting else "Accuracy"
-        start += " on new problems"
-        outside = [f"{row[f'{side}_grid']} {side} the grid" for side in ("below", "above") if row[f"{side}_grid"]]
-        of_seeds = f" Of {row['seeds']} seeds, the threshold lies for {' and for '.join(outside)}." if outside else ""
-        if math.isnan(row["threshold"]):
-            yield f"{start} does not cross {GENERALISED:.0%} in any seed's finished runs.{of_seeds}"
-            continue
-        is_bounded = row["low"] > 0 and math.isfinite(row["high"])
-        interval = (
-            f"90% CI {_amount(found, row['low'])} to {_amount(found, row['high'])}" if is_bounded else "no interval"
-        )
-        amount = f"{_amount(found, row['threshold'])} {'of all' if found.out_of else 'training'} problems"
-        yield f"{start} passes {GENERALISED:.0%} at {amount} ({interval}).{of_seeds}"
+        censored = [f"{row[column]} {words}" for column, words in _CENSORED.items() if row[column]]
+        of_seeds = f" Of {row['seeds']} seeds: {', '.join(censored)}." if censored else ""
+        yield f"{start} on new problems {_crossing(found, row)}.{of_seeds}"
+    if found.shares_problems:
+        yield 'That is for one draw of the problems; vary = "all" draws them anew for each seed.'
+
+
+def _crossing(found: GeneralisationMap, row: Mapping[Any, Any]) -> str:
+    if math.isnan(row["threshold"]):
+        return "has no threshold yet"
+    if not 0 < row["threshold"] < math.inf:
+        return f"{'stays under' if row['threshold'] else 'is over'} {GENERALISED:.0%} throughout the grid"
+    amount = f"{_amount(found, row['threshold'])} {'of all' if found.out_of else 'training'} problems"
+    is_bounded = row["low"] > 0 and math.isfinite(row["high"])
+    interval = f"90% CI {_amount(found, row['low'])} to {_amount(found, row['high'])}" if is_bounded else "no interval"
+    return f"passes {GENERALISED:.0%} at {amount} ({interval})"
 
 
 def _exponent_in_words(found: GeneralisationMap) -> Iterator[str]:
@@ -56,8 +61,12 @@ def _grokking_in_words(runs: pd.DataFrame) -> str:
         f"{MEMORISED:.0%} on trained ones"
     )
     if not runs.groks.any():
-        stuck = int((runs.memorised.notna() & runs.generalised.isna()).sum())
-        return f"No runs grok, that is, {meaning}. Of {len(runs)} runs, {stuck} memorise and never generalise."
+        finished = runs[runs.new.notna()]
+        stuck = int((finished.memorised.notna() & finished.generalised.isna()).sum())
+        return (
+            f"Within {runs.steps.max():,} steps no runs grok, that is, {meaning}. "
+            f"Of {len(finished)} finished runs, {stuck} memorise without generalising."
+        )
     delays = (runs.generalised / runs.memorised)[runs.groks]
     return f"Of {len(runs)} runs, {len(delays)} grok: they {meaning}. The longest delay is {delays.max():.1f} times."
 
@@ -108,7 +117,7 @@ def _accuracy_axis(axes: Axes) -> None:
 
 
 def _final_accuracy(axes: Axes, found: GeneralisationMap, settings: list[Any]) -> None:
-    thresholds = found.thresholds.set_index("setting").threshold
+    thresholds = found.thresholds.set_index("setting").threshold.replace([0, math.inf], math.nan)
     for setting, colour in zip(settings, _ramp("plasma", len(settings)), strict=True):
         by_count = found.runs[found.runs.setting == setting].groupby("count")
         for column, style in [("new", "o-"), ("trained", "--")]:
@@ -128,7 +137,7 @@ def _final_accuracy(axes: Axes, found: GeneralisationMap, settings: list[Any]) -
 
 
 def _thresholds(axes: Axes, found: GeneralisationMap) -> None:
-    rows = found.thresholds
+    rows = found.thresholds.replace({"threshold": [0, math.inf]}, math.nan)
     for place, (row, colour) in enumerate(zip(rows.to_dict("records"), _ramp("plasma", len(rows)), strict=True)):
         axes.plot(place, row["threshold"], "o", color=colour, ms=4)
         if row["low"] > 0 and math.isfinite(row["high"]):

@@ -12,7 +12,14 @@ UNSAID: Table = {
     "task": ["corpus"],
     "corpus": {"zipf": 0.0, "balance": "study"},
     "eval": {"conclusions": 0, "contrasts": 0, "nesting": 0, "without": []},
-    "model": {"positions": "learned", "convolution": 0, "activation": "gelu", "tied": True, "embedding_scale": 0.02},
+    "model": {
+        "mlp_ratio": None,
+        "positions": "learned",
+        "convolution": 0,
+        "activation": "gelu",
+        "tied": True,
+        "embedding_scale": 0.02,
+    },
     "train": {
         "rows": "windows",
         "loss": "answers",

@@ -30,12 +30,12 @@ SlurmName = Annotated[str, Field(pattern=r"^[\w.,+@:/-]+$")]
 
 
 class Repeats(Section):
-    """With `vary`, the other of the two seeds stays that of the base config."""
+    """The seeds that do not `vary` stay those of the base config."""
 
     seeds: SeedList = (0, 1, 2)
     """A count or a list."""
-    vary: Literal["both", "weights", "order"] = "both"
-    """Which seeds differ between runs."""
+    vary: Literal["both", "weights", "order", "all"] = "both"
+    """Which seeds differ between runs: of the weights, the data order, or both. `all` also draws the data anew."""
 
 
 class ArmOptions(Repeats):
@@ -151,10 +151,13 @@ def _options(sweep: SweepConfig, changes: Table, where: str) -> ArmOptions:
 
 def _repeated(table: Table, options: Repeats, base: Config, where: str) -> list[Config]:
     held_fixed = {
+        "all": {},
         "both": {},
         "weights": {"order_seed": base.train.order_seed},
         "order": {"weights_seed": base.train.weights_seed},
     }[options.vary]
+    if options.vary == "all":
+        table = merged(table, {"corpus": {"seed": None}, "problems": {"seed": None}})
     configs = [
         validated(Config, merged(table, {"seed": seed, "train": held_fixed}), where).seeded()
         for seed in dict.fromkeys(options.seeds)

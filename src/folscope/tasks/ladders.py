@@ -25,13 +25,20 @@ class Rung(NamedTuple):
 
 
 def rung_of(splits: Splits, tag: str, value: int, trained: Set[int]) -> list[Sequence[Example]]:
-    """Problems of distinct forms that are not in training: `problems.rung_problems` of them, or all that turn up."""
+    """Problems of distinct forms that are not in training: `problems.rung_problems` of them, or all that turn up.
+
+    The values of the tag `stratum` stay equally frequent, though some may have fewer new forms than others.
+    """
     chosen: dict[int, Sequence[Example]] = {}
+    counts: dict[object, int] = {}
     stale = 0
     for problem in splits.at_rung(tag, value):
         key = key_of(problem)
         stale += 1
-        if key not in trained and key not in chosen:
+        stratum = problem.tags.get("stratum")
+        has_room = counts.setdefault(stratum, 0) == min(counts.values())
+        if has_room and key not in trained and key not in chosen:
+            counts[stratum] += 1
             chosen[key], stale = steps_of(problem), 0
         if len(chosen) == splits.config.rung_problems or stale > _PATIENCE:
             break

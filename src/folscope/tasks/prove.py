@@ -45,7 +45,7 @@ def ladders(random: Random, tag: str, rung: int) -> Iterator[Example]:
     for number in count():
         statement, steps = _drawn(partial(statement_at, random, tag, rung), number % 2 == 0, _LONGEST_LADDER_STEP)
         examples = [Example(step.branch, step.answer) for step in steps]
-        yield Example(steps[0].branch, steps[0].answer, form=form_of(statement), steps=examples)
+        yield Example(steps[0].branch, steps[0].answer, {"stratum": number % 2}, form_of(statement), examples)
 
 
 @task(
