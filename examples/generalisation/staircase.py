@@ -1,7 +1,7 @@
 """The study says that skills arrive as a staircase by complexity. This puts that claim to a ladder.
 
-The measure is the first word of each problem's first step, which names the main connective. Whole proofs, and whole steps,
-would come in order of size even if everything were learned at once, since larger ones have more words to get right.
+The measure is the first word of each problem's first step, which names the main connective. Whole proofs and steps
+would come in order of size even if all were learned at once, since larger ones have more words to get right.
 """
 
 import math
