@@ -168,7 +168,7 @@ def test_a_link_reopens_a_zoomed_view_of_two_curves(browser, log, alone, monkeyp
 def test_a_logs_hostile_names_stay_text(browser, log, alone):
     browser.open(alone(log) + "?curve=<b>gone")
     browser.until("document.body.innerText.includes('This page has no curve <b>gone.')")
-    assert {SCRIPT, HOSTILE} <= set(browser.texts(".panel .title"))
+    assert {SCRIPT, HOSTILE} <= set(browser.texts(".panel .title")) and browser.axe_violations() == []
     browser.find("[data-part=results] input[value^='=']").click()
     for file in (browser.downloaded("[data-part=csv]", "curves.csv"), log / "figures/curves.csv"):
         assert f"'{HOSTILE}" in file.read_text()

@@ -34,17 +34,19 @@ def declared_section(arm: Arm, spec: SectionSpec, additions: Additions) -> tuple
         name = next(iter(spec.by_tag.values()))
         measure = _slug(name.rpartition("/")[2])
         panels = [_against_value(arm, name, tag, summaries) for tag, summaries in tags.items()]
-        caption = "At the last step. Where a test goes beyond the range seen in training, that range is shaded."
+        caption = "At the last step."
         title = "Accuracy against each numeric tag"
         bands = "Bands and bars: 90% CI"
-        figures.append(Figure(f"{measure}-by-value", title, caption, panels, "accuracy", columns=3, bands=bands))
+        numeric = [Figure(f"{measure}-by-value", title, caption, panels, "accuracy", columns=3, bands=bands)]
         for tag, summaries in tags.items():
             name = f"{measure}-by-{_slug(tag)}"
             table = _tag_table(arm, name, tag, summaries, additions.titles)
             is_one_of_many = len(tags) > _MOST_UNFOLDED
             tables.append(table._replace(folded=is_one_of_many or len(table.rows) > _MOST_LINES))
             if not (is_one_of_many and table.curves):  # then its link to the explorer will do
-                figures.append(_tag_curves(arm, name, tag, summaries, additions.titles))
+                is_numeric = isinstance(_values(summaries)[0], int)
+                (numeric if is_numeric else figures).append(_tag_curves(arm, name, tag, summaries, additions.titles))
+        figures += numeric
     names = [figure.name for figure in figures]
     unfolded = 2 if 0 < len(tags) <= _MOST_UNFOLDED else 1
     milestones = list(_milestones(arm, spec, shares))

@@ -34,14 +34,19 @@ def other_arms(arms: Sequence[Arm], controls: pd.DataFrame) -> Iterator[str]:
     for arm in arms[1 : 1 + _MOST_ARMS] if main.first.is_trained else ():
         changes = {key: value for key, value in arm.changes(main).items() if isinstance(value, int | float | str)}
         if 0 < len(changes) <= _MOST_SETTINGS:
-            listed = (f"{key} = {value}, against {main.settings.get(key, 'none')}" for key, value in changes.items())
-            yield f"The arm {arm.name} has {'; '.join(listed)}."
+            listed = (_setting(key, value, main) for key, value in changes.items())
+            yield f"The arm {arm.name} sets {', '.join(listed)}."
         rows = controls[controls.arm == arm.name] if len(controls) else controls
         if len(rows):
             moves = [_shifted(row) for row in rows.itertuples() if row.verdict in ("earlier", "later", "absent")]
             yield f"In {arm.name}, {'; '.join(moves[:_MOST_SHIFTS]) or 'no transition shifts significantly'}."
             if unclear := int((rows.verdict == "unclear").sum()):
                 yield f"For {unclear} of the {len(rows)} main transitions, the comparison is inconclusive."
+
+
+def _setting(key: str, value: Any, main: Arm) -> str:
+    replaced = main.settings.get(key)
+    return f"{key} = {value}" if replaced is None else f"{key} = {value} instead of {replaced}"
 
 
 def _shifted(row: Any) -> str:

@@ -45,7 +45,7 @@ def timeline(
         words = {transition.curve.name: skill for transition, skill in skills(arm, event)}
         for transition in event:
             name = transition.curve.name
-            if name in pooled_curves or (name in dated and _is_around_half(transition)):
+            if name in pooled_curves or (name in dated and (transition.under_way or _is_around_half(transition))):
                 continue
             if name in words:
                 named.append(_of_transition(arm, transition, words[name]))
@@ -108,7 +108,9 @@ class StepAxis:
         self.last = max([last, 1, *starts])
         self.first = 10.0 ** math.floor(math.log10(min([self.last / 2, *starts])))
         powers = range(round(math.log10(self.first)), math.floor(math.log10(self.last)) + 1)
-        self.ticks = [10.0**power for power in powers]
+        multiples = (1, 2, 5) if self.last <= 30 * self.first else (1,)
+        ticks = (multiple * 10.0**power for power in powers for multiple in multiples)
+        self.ticks = [tick for tick in ticks if tick <= self.last]
 
     def percent(self, step: float) -> float:
         inside = np.clip(step, self.first, self.last)

@@ -65,8 +65,7 @@ def learning_order(arm: Arm, order: pd.DataFrame, titles: Mapping[str, str], kno
     """Each rule with its form, and then each symbol and circuit."""
     is_rule = order.kind.str.endswith("rule")
     steps = {row["name"]: _step(row, len(arm.runs)) for row in order[is_rule].to_dict("records")}
-    accuracies = shares_by_rule(arm, f"conclusions/{correct_metric(arm)}")
-    accuracies |= shares_by_rule(arm, f"{HELD_OUT}/{correct_metric(arm)}")
+    accuracies = shares_by_rule(arm, "conclusions/accuracy") | shares_by_rule(arm, f"{HELD_OUT}/accuracy")
     rows: list[list[Cell]] = [
         [title, known[code].form if code in known else "", steps.get(code, ""), accuracies.get(code, "")]
         for code, title in titles.items()

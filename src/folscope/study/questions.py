@@ -25,7 +25,7 @@ from folscope.study.conclusions import (
     trained_share,
     whole_set_label,
 )
-from folscope.study.copying_story import copying_story
+from folscope.study.copying_story import COPYING, copying_story
 
 _MOST, _SOME = 0.8, 0.3  # shares of conclusions
 _NAMED = 3
@@ -150,12 +150,9 @@ def _heads(arm: Arm) -> Iterator[str]:
     elif highest is not None:
         heads = arm.first.rows(probe="circuits", metric="prefix_matching")
         top = heads[heads.step == heads.step.max()].nlargest(1, "value").iloc[0]
-        yield (
-            "Cannot tell: no transition to copying was found."
-            if arm.first.is_trained
-            else "Cannot tell what each does."
-        )
-        yield f"Head {top.layer}.{top['head']} is the most like an induction head: prefix matching {top.value:.2f}."
+        if arm.first.is_trained and arm.first.find(COPYING):
+            yield "Cannot tell: no transition to copying was found."
+        yield f"Head {top.layer}.{top['head']} has the highest prefix matching, {top.value:.2f}."
         if len(arm.runs) > 1:
             yield f"Heads differ between seeds, so this describes {arm.first.name} only."
 

@@ -202,7 +202,7 @@ function heatPanel(holder, panel) {
   element("div", frame, panel.x, "axis");
   const key = element("div", holder, `${panel.unit}: ${short(panel.limits[0])}`, "quiet");
   element("span", key, "", "ramp").style.background = `linear-gradient(to right, ${panel.ramp})`;
-  key.append(short(panel.limits[1]));
+  key.append(short(panel.limits[1]), panel.log ? " (log scale)" : "");
 
   const scaled = panel.log ? (value) => Math.log(Math.max(value, 1e-9)) : (value) => value;
   const [low, high] = panel.limits.map(scaled);

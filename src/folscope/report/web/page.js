@@ -30,6 +30,11 @@ function hideTipOnLeaving(target) {
 addEventListener("keydown", (event) => event.key === "Escape" && (tip.hidden = true));
 addEventListener("pointerdown", () => (tip.hidden = true), { capture: true });
 
+for (const owner of document.querySelectorAll("[data-tip]")) {
+  for (const kind of ["pointerenter", "pointerup"]) owner.addEventListener(kind, () => showTip(owner, owner.dataset.tip));
+  hideTipOnLeaving(owner);
+}
+
 // A term is marked where it is first seen: in a closed section only if it is nowhere else.
 function markTerms(terms) {
   const walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
