@@ -38,10 +38,9 @@ if __name__ == "__main__":
     print(
         f"laptop is {before / now:.2f} times as fast. prover takes {prover / before:.2f} of the earlier laptop's time"
     )
-    # The earlier accuracy counted only the rule's own conclusion.
-    accuracies = [("earlier", "conclusions/accuracy"), ("laptop", "conclusions/exact_match")]
+    accuracies = [("earlier", "conclusions/correct"), ("laptop", "conclusions/accuracy")]
     print(
-        "  exact conclusions:", *(f"{run} {folscope.Run(out / run).curve(name).last:.1%}" for run, name in accuracies)
+        "  correct conclusions:", *(f"{run} {folscope.Run(out / run).curve(name).last:.1%}" for run, name in accuracies)
     )
 
     why = [*QUESTION, "--orders", given.orders]

@@ -8,6 +8,7 @@ import torch
 from folscope.model import kernels, threads
 from folscope.model.architecture import ModelConfig
 from folscope.model.fast import accelerated
+from folscope.model.fast_decoding import Decoder
 from folscope.model.gpt import initialised
 from folscope.model.hooks import hooked
 
@@ -92,3 +93,23 @@ def test_threads_keep_the_order_and_the_mode_and_give_pytorch_its_own_back():
         assert torch.get_num_threads() == 3
     finally:
         torch.set_num_threads(before)
+
+
+@needs_compiler
+@pytest.mark.parametrize("shape", SHAPES)
+@torch.no_grad()
+def test_decoding_with_the_kernels_gives_the_plain_models_values(shape):
+    plain, fast = models(shape)
+    draw = random.Random(0)
+    texts = [draw.choices(range(50), k=length) for length in (1, 2, 8, 23)]
+    decoder = Decoder(fast, len(texts), 37)
+    going = [0, 1, 2, 3]
+    found = decoder.read_prompts(torch.tensor(sum(texts, [])), torch.tensor(list(map(len, texts))))  # noqa: RUF017
+    for turn in range(14):
+        expected = torch.stack([plain.hidden(torch.tensor([texts[number]]))[0, -1] for number in going])
+        assert (expected - found).norm() < 2e-4 * expected.norm()
+        going = going if turn < 5 else [0, 3]
+        for number in going:
+            texts[number].append(draw.randrange(50))
+        rows = [[texts[number][-1], number, len(texts[number]) - 1] for number in going]
+        found = decoder.read_next(*torch.tensor(rows).T.contiguous())

@@ -6,8 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from folscope.model import kernels, threads
+from folscope.model import kernels as fused
+from folscope.model import threads
 from folscope.model.gpt import GPT, Attention, Block, Layout, ShortConvolution
+from folscope.model.kernels import Kernels
 from folscope.model.products import FastLinear
 
 
@@ -25,9 +27,14 @@ class FusedAttention(Attention):
 class SmallGPT(GPT):
     """On a CPU in fp32, with no hooks: all but the matrix products is done by `kernels.c`."""
 
+    @property
+    def runs_kernels(self) -> bool:
+        weight = self.tokens.weight
+        is_plain_fp32 = weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        return weight.is_cpu and is_plain_fp32 and not self.is_hooked and self.kernels is not None
+
     def hidden_at(self, ids: Tensor, wanted: Tensor, places: Tensor | None = None) -> Tensor:
-        is_plain_fp32 = self.tokens.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        if not (ids.is_cpu and is_plain_fp32) or self.is_hooked or not (run := self._kernels):
+        if not self.runs_kernels:
             return super().hidden_at(ids, wanted, places)
         places = (torch.arange(ids.shape[1]).expand_as(ids) if places is None else places).contiguous().flatten()
         if int(places.max()) >= self.config.context:
@@ -36,25 +43,25 @@ class SmallGPT(GPT):
         if self.positions:
             x = x + self.positions(places)
         blocks = self.layers * (2 if self.config.positions == "looped" else 1)
-        turns = self._random_turns(ids) if self.training and self.config.positions == "random" else self._turns
+        turns = self._random_turns(ids) if self.training and self.config.positions == "random" else self.turns
         for number, block in enumerate(blocks, 1):
-            qkv = block.attention.qkv(self._normed(x, block.attention_norm, block.attention_convolution, places))
-            z = kernels.Attention.apply(run, qkv, places, turns)
+            qkv = block.attention.qkv(self.normed(x, block.attention_norm, block.attention_convolution, places))
+            z = fused.Attention.apply(self.kernels, qkv, places, turns)
             if number == len(blocks):  # no later token reads the rest of it
                 kept, wanted = _with_predecessors(wanted, self.config.convolution)
                 x, z, places = x.index_select(0, kept), z.index_select(0, kept), places[kept]
             x = x + block.attention.out(z)
-            x = x + self._mlp(block, self._normed(x, block.mlp_norm, block.mlp_convolution, places))
+            x = x + self.mlp(block, self.normed(x, block.mlp_norm, block.mlp_convolution, places))
         return self.norm(x.index_select(0, wanted))
 
-    def _normed(self, x: Tensor, norm: nn.LayerNorm, convolution: ShortConvolution | None, places: Tensor) -> Tensor:
+    def normed(self, x: Tensor, norm: nn.LayerNorm, convolution: ShortConvolution | None, places: Tensor) -> Tensor:
         gains = norm.weight * (convolution.taps + self._identity if convolution else self._identity)  # [tap, width]
-        return kernels.Norm.apply(self._kernels, x, gains, places, self._epsilon)
+        return fused.Norm.apply(self.kernels, x, gains, places, self._epsilon)
 
-    def _mlp(self, block: Block, x: Tensor) -> Tensor:
+    def mlp(self, block: Block, x: Tensor) -> Tensor:
         x = block.up(x)
         is_squared = self.config.activation == "relu2"
-        return block.down(kernels.SquaredReLU.apply(self._kernels, x) if is_squared else block.activation(x))
+        return block.down(fused.SquaredReLU.apply(self.kernels, x) if is_squared else block.activation(x))
 
     def _random_turns(self, ids: Tensor) -> Tensor:
         """Each place lies one, or with some chance two to four, beyond the last. The batch is the seed."""
@@ -64,8 +71,8 @@ class SmallGPT(GPT):
         return torch.stack(self._rotation(gaps.cumsum(0)), 1).float()
 
     @cached_property
-    def _kernels(self) -> kernels.Kernels | None:
-        return kernels.kernels_for(self.config)
+    def kernels(self) -> Kernels | None:
+        return fused.kernels_for(self.config)
 
     @cached_property
     def _identity(self) -> Tensor:
@@ -77,7 +84,7 @@ class SmallGPT(GPT):
         return torch.tensor(self.config.epsilon, dtype=torch.float32)
 
     @cached_property
-    def _turns(self) -> Tensor:
+    def turns(self) -> Tensor:
         """[place, cosine or sine, head width]. With learned positions, every angle is 0."""
         places = torch.arange(self.config.context)
         return torch.stack(self._rotation(places if self.config.is_rotary else 0 * places), 1).float()

@@ -217,3 +217,37 @@ void attention_backward(long tokens, long padded, const int64_t *places, const R
         }
     }
 }
+
+// ------------------------------------------------------------------------------------------------------- Decoding
+
+// Token t belongs to text texts[t]. It adds its key and value to that text's cache, and attends to all that is there.
+// Keys are stored by channel, so that eight are scored at once. `capacity` is a multiple of 8, and the size of `scores`.
+void cached_attention(long tokens, long capacity, const int64_t *texts, const int64_t *places, const Row (*turns)[2],
+                      const Row (*qkv)[3][HEADS], float *all_keys, Row *all_values, float *scores, Row (*z)[HEADS]) {
+    const ints lanes = {0, 1, 2, 3, 4, 5, 6, 7};
+    EACH(t, tokens) EACH(head, HEADS) {
+        int32_t place = places[t];
+        float *keys = all_keys + (texts[t] * HEADS + head) * HEAD * capacity;
+        Row *values = all_values + (texts[t] * HEADS + head) * capacity, q, k, mixed = {0};
+        rotate(qkv[t][0][head], turns[place], 1, 1 / sqrtf(HEAD), q);
+        rotate(qkv[t][1][head], turns[place], 1, 1, k);
+        EACH(c, HEAD) keys[c * capacity + place] = k[c];
+        memcpy(values[place], qkv[t][2][head], sizeof(Row));
+
+        floats never = (floats){0} - INFINITY, tops = never;
+        for (int32_t key = 0; key <= place; key += 8) {
+            floats score = {0};
+            EACH(c, HEAD) score += q[c] * VECTOR(keys + c * capacity + key);
+            score = VECTOR(scores + key) = where(lanes + key <= place, score, never);
+            tops = where(score > tops, score, tops);
+        }
+        float top = -INFINITY, total = 0;
+        EACH(lane, 8) top = tops[lane] > top ? tops[lane] : top;
+        for (int32_t key = 0; key <= place; key += 8) VECTOR(scores + key) = exponential(VECTOR(scores + key) - top);
+        EACH(key, place + 1) {
+            total += scores[key];
+            for (long c = 0; c < HEAD; c += 8) VECTOR(mixed + c) += scores[key] * VECTOR(values[key] + c);
+        }
+        EACH(c, HEAD) z[t][head][c] = mixed[c] / total;
+    }
+}

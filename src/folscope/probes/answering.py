@@ -19,7 +19,7 @@ from folscope.text.alignment import Encoded
 from folscope.text.tokenizer import Codec
 
 TOO_LONG = Outcome(False, "too long")  # the problem does not fit in the context, or the answer never ends
-_AT_ONCE = 128
+_AT_ONCE = 192
 _SPARE_TOKENS = 16  # an answer is cut at twice the length of its reference, and so many more
 
 

@@ -5,6 +5,8 @@ from typing import cast
 
 import torch
 
+from folscope.model.fast import SmallGPT
+from folscope.model.fast_decoding import Decoder
 from folscope.model.gpt import GPT, Cache
 from folscope.probes.predictors import GPTPredictor, HFPredictor, Predictor
 from folscope.text.tokenizer import Codec
@@ -18,9 +20,31 @@ def complete(
     predictor: Predictor, prompts: Sequence[list[int]], limits: Sequence[int], codec: Codec
 ) -> list[list[int]]:
     """Each prompt with its continuation, up to an end token or to its limit of tokens in all."""
+    if isinstance(predictor.model, SmallGPT) and predictor.model.runs_kernels:
+        return _unpadded(predictor.model, prompts, limits, codec)
     if isinstance(predictor, GPTPredictor):
         return _right_aligned(predictor.model, prompts, limits, codec)
     return _in_step(cast(HFPredictor, predictor), prompts, limits, codec)
+
+
+def _unpadded(model: SmallGPT, prompts: Sequence[list[int]], limits: Sequence[int], codec: Codec) -> list[list[int]]:
+    texts = [list(prompt) for prompt in prompts]
+    writing = [text for text, limit in zip(texts, limits, strict=True) if len(text) < limit]
+    if not writing:
+        return texts
+    stops = [limit for prompt, limit in zip(prompts, limits, strict=True) if len(prompt) < limit]
+    decoder = Decoder(model, len(writing), max(stops))
+    ids = torch.tensor([token for text in writing for token in (codec.start, *text)])
+    hidden = decoder.read_prompts(ids, torch.tensor([1 + len(text) for text in writing]))  # [text, width]
+    going, ends = list(range(len(writing))), set(codec.ends)
+    while True:
+        chosen = dict(zip(going, (hidden @ model.unembedding.T).argmax(-1).tolist(), strict=True))
+        for number in (number for number in going if chosen[number] not in ends):
+            writing[number].append(chosen[number])
+        going = [number for number in going if chosen[number] not in ends and len(writing[number]) < stops[number]]
+        if not going:
+            return texts
+        hidden = decoder.read_next(*torch.tensor([[chosen[n], n, len(writing[n])] for n in going]).T.contiguous())
 
 
 def _right_aligned(model: GPT, prompts: Sequence[list[int]], limits: Sequence[int], codec: Codec) -> list[list[int]]:
