@@ -56,8 +56,8 @@ def _built(compiler: str, width: int, head: int, taps: int) -> Kernels | None:
                 os.replace(f"{folder}/built", library)
         return Kernels(ctypes.CDLL(str(library)))
     except (OSError, subprocess.CalledProcessError) as error:
-        cause = error if isinstance(error, OSError) else f"it exited with {error.returncode}"
-        say(f'The kernels of the C compiler "{compiler}" are missing ({cause}). PyTorch alone is slower, but will do.')
+        cause = error if isinstance(error, OSError) else f"{compiler} exited with {error.returncode}"
+        say(f"The C kernels could not be built, so the model runs on PyTorch alone, more slowly: {cause}")
         return None
 
 
