@@ -96,7 +96,7 @@ def test_a_plot_is_a_column_wide_and_marks_the_transitions_in_its_range(log, tmp
     assert {f"{FALL.step:.0f}", "step", "$loss$ &lt;b&gt;"} <= set(texts())
     assert not any("mathdefault" in text for text in texts("--y", "log"))
     late = texts("--from", 1000, "--x", "linear")
-    assert f"{FALL.step:.0f}" not in late and "3000" in late
+    assert f"{FALL.step:.0f}" not in late and "3k" in late
 
 
 def test_a_plot_of_a_run_is_a_pdf_and_a_mistyped_curve_is_refused(smoke, tmp_path):

@@ -27,6 +27,7 @@ _Summaries = dict[str, dict[int | str, dict[str, Any]]]  # by the curve's label,
 
 def declared_section(arm: Arm, spec: SectionSpec, additions: Additions) -> tuple[Chapter, list[Figure]]:
     figures = [declared_figure(arm, figure) for figure in spec.figures]
+    has_own_figure = any(panel for figure in figures for panel in figure.panels)
     shares = _shares(arm, spec.shares, additions.wording)
     tables = [_shares_table(arm, shares)] if shares else []
     tags = _tag_summaries(arm, spec.by_tag)
@@ -48,7 +49,7 @@ def declared_section(arm: Arm, spec: SectionSpec, additions: Additions) -> tuple
                 (numeric if is_numeric else figures).append(_tag_curves(arm, name, tag, summaries, additions.titles))
         figures += numeric
     names = [figure.name for figure in figures]
-    unfolded = 2 if 0 < len(tags) <= _MOST_UNFOLDED else 1
+    unfolded = 2 if tags and (has_own_figure or len(tags) <= _MOST_UNFOLDED) else 1
     milestones = list(_milestones(arm, spec, shares))
     chapter = Chapter(_slug(spec.title), spec.title, (), spec.text, tables, names, spec.details, unfolded, spec.leads)
     return replace(chapter, milestones=milestones), figures

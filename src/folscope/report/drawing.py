@@ -150,7 +150,7 @@ def _lines(axes: Axes, panel: Lines, colours: dict[str, Colour], dashes: dict[st
         log_step_axis(axes, low, high)
     if limits := panel.limits():
         axes.set_ylim(limits)
-    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: short(value)))
     axes.set_xlabel(panel.x)
 
