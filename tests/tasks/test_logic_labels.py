@@ -20,8 +20,8 @@ def connectives(formula, sign, depth=1, is_main=True):
     elif type(formula) is Compound and formula.op == "¬":
         yield from connectives(formula.parts[0], opposite, depth, False)
     elif type(formula) is Compound:
-        left, right = {"∧": (sign, sign), "∨": (sign, sign), "→": (opposite, sign)}.get(formula.op, (None, None))
-        yield from connectives(formula.parts[0], left, depth + 1, False)
+        right = sign if formula.op in "∧∨→" else None
+        yield from connectives(formula.parts[0], None, depth + 1, False)
         yield depth, is_main, sign
         yield from connectives(formula.parts[1], right, depth + 1, False)
 

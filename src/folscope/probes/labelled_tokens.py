@@ -1,6 +1,5 @@
 """The tokens that have a label, split by form into those that a linear probe is fitted on and tested on."""
 
-import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,12 +16,11 @@ _FEWEST_FORMS = 5  # in each half, for a value to be a class
 
 
 class LabelledTokens(NamedTuple):
-    """Each array has an entry for each token. `control_classes` are random, but equal for equal contexts."""
+    """Each array has an entry for each token."""
 
     name: str
     places: list[tuple[str, int]]  # a text, and a position in it, counted from end-of-text
     classes: np.ndarray
-    control_classes: np.ndarray
     forms: np.ndarray
     is_fitted: np.ndarray
 
@@ -50,10 +48,5 @@ def labelled_tokens(task: str, steps: Sequence[LabelledStep]) -> Iterator[Labell
             continue
         table = table[table.value.map(is_common)]
         places = list(zip(table.text, table.position, strict=True))
-        contexts = [zlib.crc32(" ".join(text.split()[:position]).encode()) for text, position in places]
-        distinct, context_numbers = np.unique(contexts, return_inverse=True)
-        control_classes = np.random.default_rng(0).permutation(len(distinct))[context_numbers] % is_common.sum()
         classes = pd.factorize(table.value)[0]
-        yield LabelledTokens(
-            f"{task}/{label}", places, classes, control_classes, table.form.to_numpy(), table.is_fitted.to_numpy()
-        )
+        yield LabelledTokens(f"{task}/{label}", places, classes, table.form.to_numpy(), table.is_fitted.to_numpy())

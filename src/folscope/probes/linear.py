@@ -49,8 +49,9 @@ def decodings(subject: Subject, labels: Sequence[LabelledTokens], names: Sequenc
     key = ("controls", *(label.name for label in labels))
     fixed_controls = subject.material.once(key, lambda: list(_fixed_controls(subject, labels)))
     for label, sites, controls in zip(labels, _features(subject, labels, names), fixed_controls, strict=True):
-        control_task = max(_score(site, label._replace(classes=label.control_classes)) for site in sites)
-        yield Decoding(label, [_score(site, label) for site in sites], controls | {"control task": control_task})
+        shuffled = label._replace(classes=np.random.default_rng(0).permutation(label.classes))
+        controls = controls | {"shuffled labels": max(_score(site, shuffled) for site in sites)}
+        yield Decoding(label, [_score(site, label) for site in sites], controls)
 
 
 def _fixed_controls(subject: Subject, labels: Sequence[LabelledTokens]) -> Iterator[dict[str, Score]]:
@@ -96,7 +97,7 @@ _PANELS = {
     "best_layer": "the best layer",
     "untrained_model": "control: untrained model",
     "token_and_position": "control: token and position",
-    "control_task": "control: random labels",
+    "shuffled_labels": "control: shuffled labels",
     "any_evidence": "1: evidence, 0: not evidence",
 }
 _FIGURE = FigureSpec(

@@ -49,11 +49,13 @@ def _begins_formula(words: Sequence[str], at: int) -> bool:
 
 
 def _signs(words: Sequence[str]) -> Iterator[str | None]:
-    """At a binary connective, the sign that the tableau will give its subformula. Under ↔, ⊕ or ⊙ it gets both."""
-    connectives = connectives_by_bracket(words)
+    """At a binary connective, the sign that the tableau will give its subformula.
+
+    Under ↔, ⊕ or ⊙ it gets both, and in a left operand it depends on a connective that is yet to be read: so None.
+    """
     sign: str | None = None  # of the subformula that begins at the next word
     enclosing: list[str | None] = []
-    for at, word in enumerate(words):
+    for word in words:
         yield enclosing[-1] if word in BINARY else None
         if word in _OPPOSITE:
             sign = word
@@ -61,7 +63,7 @@ def _signs(words: Sequence[str]) -> Iterator[str | None]:
             sign = _OPPOSITE.get(sign)
         elif word == "(":
             enclosing.append(sign)
-            sign = {f.AND: sign, f.OR: sign, f.IMPLIES: _OPPOSITE.get(sign)}.get(words[connectives[at]])
+            sign = None
         elif word == ")":
             enclosing.pop()
         elif word in BINARY:
