@@ -6,7 +6,7 @@ import statistics
 from typing import Any
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.curves import BASELINE
+from folscope.analysis.curves import BASELINE, Curve
 from folscope.analysis.history import History
 from folscope.analysis.learning_steps import passing_step
 from folscope.analysis.shares import last_share
@@ -31,8 +31,16 @@ def summary(arm: Arm, name: str) -> dict[str, Any] | None:
     for level in LEVELS:
         steps = [passing_step(curve.values, level / 100) if curve else None for curve in curves]
         row[f"passes_{level}"] = statistics.median(math.inf if step is None else step for step in steps)
+        row[f"before_{level}"], row[f"after_{level}"] = _measured_around(arm.curves(name)[0], row[f"passes_{level}"])
         row[f"seeds_past_{level}"] = sum(step is not None for step in steps)
     return row
+
+
+def _measured_around(curve: Curve, step: float) -> tuple[float, float]:
+    steps = curve.values.index.tolist()
+    return max((one for one in steps if one <= step), default=0), min(
+        (one for one in steps if one >= step), default=math.inf
+    )
 
 
 def by_tag(run: History, name: str) -> dict[str, dict[int | str, str]]:

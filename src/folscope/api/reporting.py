@@ -137,6 +137,8 @@ def _additions(
     law = _law(folders[0], arms, notes) if is_one_sweep else None
     costs = _costs(folders[0], arms, notes) if is_one_sweep else None
     additions = corpus_page.additions(arms, rule_names()) if is_of_corpus else _of_tasks(tasks)
+    if tasks and "test" in run.sets:  # with problems.without, they are more than new
+        additions = replace(additions, wording={**additions.wording, "new problems": run.sets["test"].label})
     transcriber = partial(transcript, tasks=tasks)
     additions = replace(
         additions, sources=short_paths(folders), map=_map(folders[0], arms, notes) if is_one_sweep else None

@@ -149,7 +149,9 @@ def plot(
         save_drawing(partial(draw_map, found), (width, height or 0.7 * width), out)
         say(" ".join(map_in_words(found)))
     else:
-        raise InputError("Name a curve with --curve. Only a sweep's map needs none, and it takes only a size.")
+        raise InputError(
+            "Name a curve with --curve. (A grid over problems.count needs none, if --out and a size are all you give.)"
+        )
     print(out)
 
 

@@ -92,6 +92,17 @@ def as_dicts(tableau: Tableau, renaming: Renaming) -> list[dict[str, Any]]:
     return steps
 
 
+def fault(step: CheckedStep) -> str:
+    """Why the checker refused it."""
+    if step.answer == "closed":
+        return "nothing on the branch is contradicted"
+    if step.answer == "open":
+        return "the branch has a contradiction, or a formula that is still to be used"
+    if step.answer[:1] in (f.FORALL, f.EXISTS):
+        return "it is no instance of a formula on the branch, with a constant that the rule allows"
+    return "no rule gives that from a formula on the branch"
+
+
 def counter_example(tableau: Tableau, renaming: Renaming) -> CounterExample:
     """Of a refuted tableau. The domain is the open branch's constants: one that has left the branch names any."""
     if tableau.verdict != "refuted":

@@ -37,6 +37,8 @@ def measure(subject: Subject) -> Iterator[Record]:
         "wrong_first_word": mistakes == "first word",
         "wrong_later_word": mistakes == "later word",
     }
+    if all(len(steps) == 1 for steps in problems):
+        del shares["first_step_accuracy"]
     for metric, holds in shares.items():
         yield from by_rung.records(metric, holds.astype(float), set="ladder")
 
@@ -69,8 +71,8 @@ def _first_mistakes(subject: Subject, problems: Sequence[Sequence[Example]]) -> 
 
 _SECTION = SectionSpec(
     "How far beyond training does it reach?",
-    "Each ladder varies one tag, and holds the others as equal as it can. A problem counts if every step matches the "
-    "reference exactly. Larger problems take more steps, so the first step is also scored alone.",
+    "A ladder has new problems at several values of one tag. Other tags may grow with it, unless the task holds them "
+    "equal, as prove does. A problem counts if every step matches the reference exactly.",
     [
         FigureSpec(
             "ladders",

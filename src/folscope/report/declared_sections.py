@@ -19,6 +19,8 @@ from folscope.report.timeline import passing_half
 from folscope.store.declarations import SectionSpec
 
 _TASK = "task"  # the tag by which a table of shares is parted
+_WIDEST_GAP = 1.5  # a factor in step, between two measurements that a date may be interpolated in
+_LEAST_SPAN = 0.5  # of an axis of accuracy, so that a dip does not look like a collapse
 _MOST_LINES = 10
 _MOST_UNFOLDED = 2  # tables of one section
 _CAPTION = "Each accuracy is followed by its count and its 90% CI."
@@ -36,7 +38,7 @@ def declared_section(arm: Arm, spec: SectionSpec, additions: Additions) -> tuple
         measure = _slug(name.rpartition("/")[2])
         panels = [_against_value(arm, name, tag, summaries) for tag, summaries in tags.items()]
         caption = "At the last step."
-        title = "Accuracy against each numeric tag"
+        title = f"Accuracy on {next(iter(spec.by_tag))}, against each numeric tag"
         bands = "Bands and bars: 90% CI"
         numeric = [Figure(f"{measure}-by-value", title, caption, panels, "accuracy", columns=3, bands=bands)]
         for tag, summaries in tags.items():
@@ -106,10 +108,12 @@ def _further_cells(arm: Arm, row: Mapping[str, Any], first: Mapping[str, Any]) -
         yield f"{row['baseline_share']:.0%}" if row["baseline"] else "–"
     for level in LEVELS:
         step, seeds = row[f"passes_{level}"], len(arm.all_runs)
+        before, after = row[f"before_{level}"], row[f"after_{level}"]
+        when = f"step {before:,} to {after:,}" if after > _WIDEST_GAP * before else f"step {step:,.0f}"
         if seeds == 1:
-            yield f"step {step:,.0f}" if math.isfinite(step) else f"not by step {row['step']:,}"
+            yield when if math.isfinite(step) else f"not by step {row['step']:,}"
         else:
-            median = f"median step {step:,.0f}, " if math.isfinite(step) else ""
+            median = f"median {when}, " if math.isfinite(step) else ""
             yield f"{median}in {row[f'seeds_past_{level}']} of {seeds} seeds"
 
 
@@ -180,4 +184,6 @@ def _against_value(arm: Arm, name: str, tag: str, summaries: _Summaries) -> Line
     shaded = None
     if trained and not all(trained[0] <= int(value) <= trained[1] for value in _values(summaries)):
         shaded = Stage(trained[1] + 0.5, "training range", trained[0] - 0.5)
-    return Lines(_tag_name(tag), lines, first_stage=shaded, x=tag.rpartition("/")[2], is_linear=True)
+    return Lines(
+        _tag_name(tag), lines, first_stage=shaded, x=tag.rpartition("/")[2], is_linear=True, least_span=_LEAST_SPAN
+    )

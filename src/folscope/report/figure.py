@@ -67,6 +67,8 @@ class Lines:
         if not high - low < self.least_span:
             return None
         middle = (low + high) / 2
+        if self.is_linear:  # of shares, which stay within 0 and 1
+            middle = float(np.clip(middle, self.least_span / 2 - 0.02, 1.02 - self.least_span / 2))
         return middle - self.least_span / 2, middle + self.least_span / 2
 
     def table(self) -> pd.DataFrame:

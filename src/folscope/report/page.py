@@ -37,6 +37,7 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
     out.reserve(PAGE, PHASES)
     write_json(out.path / PHASES, transitions_as_json(_searched_curves(arms)))
     specs = [spec for declaration in run.declarations.values() for spec in declaration.sections or ()]
+    specs.sort(key=lambda spec: not (spec.leads or spec.shares or spec.by_tag))  # accuracies come first
     declared = [declared_section(main, spec, additions) for spec in specs]
     undeclared = list(undeclared_figures(arms))
     figures = [*additions.figures, *(figure for _, its in declared for figure in its), *undeclared]

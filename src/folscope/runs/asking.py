@@ -87,7 +87,7 @@ def _checked_prompts(question: str, notation: str) -> tuple[str, str]:
     try:
         return _prompts(question, notation)
     except Malformed as error:
-        example = "Mira rents. So" if is_english(question) else "~(Cat(x) & Dog(x)) <->"
+        example = "Mira rents. So" if is_english(question) else "Cat(x) -> Pet(x), Cat(x) |="
         raise InputError(f'"{question[:200]}": {error}. Write it like "{example}".') from None
     except _Concluded as concluded:
         raise InputError(

@@ -26,6 +26,7 @@ from folscope.tasks.logic_problems import form_of
 from folscope.tasks.splits import form_key
 from folscope.text.tokenizer import Codec
 
+_NO_VERDICT = "That says nothing of validity, which `folscope check` decides"
 Verdict = Literal["proved", "refuted", "failed"]
 
 
@@ -48,7 +49,7 @@ class Proof:
     tree: str = field(default="", repr=False)
 
     def __str__(self) -> str:
-        ending = {"refuted": f". Counter-example: {self.counter_example}", "failed": f": {self.cause}"}
+        ending = {"refuted": f". Counter-example: {self.counter_example}", "failed": f": {self.cause}. {_NO_VERDICT}"}
         verdict = (
             self.verdict + ending.get(self.verdict, "") + (" (its form is in the training data)" if self.seen else "")
         )
@@ -122,7 +123,12 @@ def _told(text: str, tableau: branches.Tableau | None, renaming: spaced.Renaming
         return Proof(text, "refuted", seen, steps, str(proof_text.counter_example(tableau, renaming)), tree=tree)
     if tableau.verdict == "proved":
         return Proof(text, "proved", seen, steps, tree=tree)
-    cause = f"it did not end in {len(steps):,} steps" if steps[-1]["is_right"] else f"step {len(steps)} is wrong"
+    last = tableau.steps[-1]
+    cause = (
+        f"it did not end in {len(steps):,} steps"
+        if last.is_right
+        else f"the last step is wrong: {proof_text.fault(last)}"
+    )
     return Proof(text, "failed", seen, steps, cause=cause, tree=tree)
 
 

@@ -39,6 +39,7 @@ from folscope.tasks.ladders import Rung
 from folscope.tasks.splits import ProblemsConfig, Splits, form_key, key_of, keys_of
 from folscope.text.tokenizer import ANSWER, END_OF_TEXT, word_codec
 
+HELD_OUT_LABEL = "held-out combinations"
 _SHARD_TOKENS = 4_000_000
 _MOST_WORDS, _MOST_KINDS = 65_536, 1_000_000
 _MOST_COPIES = 4  # of a step
@@ -140,6 +141,8 @@ class SampledRecipe:
             _as_text(name, problems[:: 2 * _SEEN_CANDIDATES if name == "seen" else 1]).save(folder / SETS)
         write_text(folder / TOKENIZER, word_codec(list(shards.words)).tokenizer.to_str())
         descriptions = {name: STANDARD_SETS[name].model_dump(exclude_defaults=True) for name in sets}
+        if self.config.without and not self.config.test:
+            descriptions["test"] = descriptions["test"] | {"label": HELD_OUT_LABEL}
         write_json(folder / DESCRIPTIONS, descriptions)
         write_array(folder / FORMS, np.array(sorted(forms), np.uint64))
         files = [TOKENIZER, SCHEMAS, FORMS, *shards.files, *([LADDERS] if rungs else [])]

@@ -171,6 +171,12 @@ class Splits:
                 break
         for tag in unmet - tags:
             raise InputError(f'problems.{key}: "{name}" has no tag "{tag}". {suggestion(tag, tags)}')
+        if not forms and key == "ladders":
+            ((tag, (rung, _)),) = config.tested[0].items()
+            raise InputError(
+                f'problems.ladders: "{name}" yields no test problem with {tag} = {rung}. Let the function yield such '
+                "problems, and keep them out of training with problems.train."
+            )
         if not forms:
             raise InputError(f'problems.{key}: no problem that "{name}" yields for {split} has these tags.')
 
