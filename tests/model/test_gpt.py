@@ -103,6 +103,16 @@ def test_decoding_with_a_cache_gives_what_reading_the_whole_does(shape):
     assert torch.allclose(torch.cat(parts, 1), model.hidden(IDS), atol=1e-4)
 
 
+def test_alibi_weighs_attention_as_blooms_does():
+    from transformers.models.bloom.modeling_bloom import build_alibi_tensor
+
+    model = initialised(ModelConfig(heads=8, positions="alibi").with_vocabulary(50), 0)
+    torch.nn.init.zeros_(model.layers[0].attention.qkv.weight)
+    name = "blocks.0.attn.hook_pattern"
+    last_query = activations(model, torch.arange(12)[None], [name])[name][0, :, -1]
+    assert torch.allclose(last_query, build_alibi_tensor(torch.ones(1, 12), 8, torch.float32)[:, 0].softmax(-1))
+
+
 def test_the_convolution_is_pytorchs_causal_depthwise_one():
     model = disturbed(initialised(ModelConfig(width=32, convolution=3).with_vocabulary(100), 0))
     layer, x = model.blocks[0].mlp_convolution, torch.randn(2, 9, 32)

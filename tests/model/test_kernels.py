@@ -16,6 +16,7 @@ needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="there is no 
 SHAPES = [
     {"width": 96, "heads": 4, "convolution": 3, "activation": "relu2"},
     {"width": 64, "heads": 2, "positions": "learned", "tied": True},
+    {"width": 64, "heads": 4, "positions": "alibi"},
     {"width": 40, "heads": 5, "convolution": 5},
 ]
 

@@ -8,9 +8,7 @@ from folscope.config.sections import Count, Natural, Section
 
 GPT2_SCALE = 0.02  # the standard deviation of GPT-2's initial weights
 _VOCABULARY_MULTIPLE = 64
-# Beside the first two, these are remedies for length that are on trial. In `local`, half of the heads see 8 tokens
-# and none has positions. `random` stretches rotary positions in training. `looped` runs rotary blocks twice.
-Positions = Literal["learned", "rotary", "none", "alibi", "local", "random", "looped"]
+Positions = Literal["learned", "rotary", "alibi"]
 
 
 class ModelConfig(Section):
@@ -25,7 +23,7 @@ class ModelConfig(Section):
     context: Annotated[Count, Field(ge=16, le=10_000_000)] = 128
     """In tokens."""
     positions: Positions = "rotary"
-    """Position embeddings."""
+    """`alibi` (arXiv 2108.12409) generalises best to longer problems, and prevents `export`."""
     convolution: Annotated[Natural, Field(le=16)] = 0
     """Kernel size of causal depthwise convolutions (Canon layers, arXiv 2512.17351). Prevents `export`."""
     activation: Literal["gelu", "relu2"] = "gelu"
@@ -52,8 +50,9 @@ class ModelConfig(Section):
         return self.width // self.heads
 
     @property
-    def is_rotary(self) -> bool:
-        return self.positions in ("rotary", "random", "looped")
+    def slopes(self) -> list[float]:
+        """By head: what ALiBi takes from an attention score for each token of distance."""
+        return [2 ** (-8 * (head + 1) / self.heads) if self.positions == "alibi" else 0 for head in range(self.heads)]
 
     def with_vocabulary(self, tokens: int) -> "Architecture":
         """Padded to a multiple of 64, as nanoGPT's is."""

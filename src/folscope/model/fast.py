@@ -42,12 +42,10 @@ class SmallGPT(GPT):
         x = self.tokens(ids.flatten())  # [token, width]
         if self.positions:
             x = x + self.positions(places)
-        blocks = self.layers * (2 if self.config.positions == "looped" else 1)
-        turns = self._random_turns(ids) if self.training and self.config.positions == "random" else self.turns
-        for number, block in enumerate(blocks, 1):
+        for block in self.layers:
             qkv = block.attention.qkv(self.normed(x, block.attention_norm, block.attention_convolution, places))
-            z = fused.Attention.apply(self.kernels, qkv, places, turns)
-            if number == len(blocks):  # no later token reads the rest of it
+            z = fused.Attention.apply(self.kernels, qkv, places, self.turns, self.slopes)
+            if block is self.layers[-1]:  # no later token reads the rest of it
                 kept, wanted = _with_predecessors(wanted, self.config.convolution)
                 x, z, places = x.index_select(0, kept), z.index_select(0, kept), places[kept]
             x = x + block.attention.out(z)
@@ -63,12 +61,9 @@ class SmallGPT(GPT):
         is_squared = self.config.activation == "relu2"
         return block.down(fused.SquaredReLU.apply(self.kernels, x) if is_squared else block.activation(x))
 
-    def _random_turns(self, ids: Tensor) -> Tensor:
-        """Each place lies one, or with some chance two to four, beyond the last. The batch is the seed."""
-        generator = torch.Generator().manual_seed(int(ids.sum()))
-        is_skipped = torch.rand(self.config.context, generator=generator) < torch.rand(1, generator=generator)
-        gaps = 1 + is_skipped * torch.randint(1, 4, (self.config.context,), generator=generator)
-        return torch.stack(self._rotation(gaps.cumsum(0)), 1).float()
+    @cached_property
+    def slopes(self) -> Tensor:
+        return torch.tensor(self.config.slopes, dtype=torch.float32)
 
     @cached_property
     def kernels(self) -> Kernels | None:
@@ -85,9 +80,9 @@ class SmallGPT(GPT):
 
     @cached_property
     def turns(self) -> Tensor:
-        """[place, cosine or sine, head width]. With learned positions, every angle is 0."""
+        """[place, cosine or sine, head width]. With other positions, every angle is 0."""
         places = torch.arange(self.config.context)
-        return torch.stack(self._rotation(places if self.config.is_rotary else 0 * places), 1).float()
+        return torch.stack(self._rotation(places if self.config.positions == "rotary" else 0 * places), 1).float()
 
 
 def _with_predecessors(wanted: Tensor, taps: int) -> tuple[Tensor, Tensor]:

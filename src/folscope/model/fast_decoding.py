@@ -47,7 +47,8 @@ class Decoder:
         for block, (keys, values) in zip(model.layers, self.caches, strict=True):
             qkv = block.attention.qkv(normed(x, block.attention_norm, block.attention_convolution))
             z, scores = torch.empty_like(x), x.new_empty(self.capacity)
-            run("cached_attention", len(x), self.capacity, texts, places, model.turns, qkv, keys, values, scores, z)
+            positions = texts, places, model.turns, model.slopes
+            run("cached_attention", len(x), self.capacity, *positions, qkv, keys, values, scores, z)
             x = x + block.attention.out(z)
             x = x + model.mlp(block, normed(x, block.mlp_norm, block.mlp_convolution))
         return model.norm(x if last is None else x[last])

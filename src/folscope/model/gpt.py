@@ -33,12 +33,11 @@ class Cache:
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self.length = self.turn = 0
+        self.length = 0
         self._stored: dict[object, Tensor] = {}
 
     def extended(self, key: object, x: Tensor) -> Tensor:
         """From [..., time, width] to all that came under this key: [..., length + time, width]."""
-        key = key, self.turn
         if key not in self._stored:
             self._stored[key] = x.new_empty(*x.shape[:-2], self.capacity, x.shape[-1])
         so_far = self._stored[key][..., : self.length + x.shape[-2], :]
@@ -58,7 +57,7 @@ class Layout(NamedTuple):
     is_causal: bool  # whether `visible` is simply the lower triangle
     rotation: Rotation | None
     cache: Cache | None
-    bias: Tensor | None = None  # [head, query, key]
+    bias: Tensor | None  # of the attention scores: [head, query, key]
 
 
 class Attention(nn.Module):
@@ -84,7 +83,7 @@ class Attention(nn.Module):
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, layout: Layout) -> Tensor:
         scores = q @ k.mT / math.sqrt(q.shape[-1])  # [batch, head, query, key]
-        scores = scores if layout.bias is None else scores + layout.bias
+        scores = scores if layout.bias is None else scores + layout.bias.to(scores.dtype)
         pattern = self.hook_pattern(scores.masked_fill(~layout.visible, -torch.inf).softmax(-1))
         return self.drop(pattern) @ v  # [batch, head, time, head width]
 
@@ -197,11 +196,8 @@ class GPT(nn.Module):
         if self.positions:
             x = x + self.positions(layout.places)
         x = self.drop(x)
-        for turn in range(2 if self.config.positions == "looped" else 1):
-            if cache:
-                cache.turn = turn
-            for block in self.blocks:
-                x = block(x, layout)
+        for block in self.blocks:
+            x = block(x, layout)
         if cache:
             cache.length += ids.shape[1]
         return self.norm(x)
@@ -214,16 +210,11 @@ class GPT(nn.Module):
         places = queries[None] if places is None else places
         distance = queries[:, None] - keys  # [query, key]
         visible = (distance >= 0) & (distance <= places[:, None, :, None])
-        rotation = self._rotation(queries) if self.config.is_rotary else None  # only distances matter
-        return Layout(places, visible, is_causal, rotation, cache, self._bias(distance))
-
-    def _bias(self, distance: Tensor) -> Tensor | None:
-        heads = torch.arange(self.config.heads, device=self.device)[:, None, None]
+        rotation = self._rotation(queries) if self.config.positions == "rotary" else None  # only distances matter
+        bias = None
         if self.config.positions == "alibi":
-            return -(2 ** (-8 * (heads + 1) / self.config.heads)) * distance
-        if self.config.positions == "local":
-            return torch.where((2 * heads < self.config.heads) & (distance >= 8), -torch.inf, 0)
-        return None
+            bias = -torch.tensor(self.config.slopes, device=self.device)[:, None, None] * distance
+        return Layout(places, visible, is_causal, rotation, cache, bias)
 
     def _rotation(self, places: Tensor) -> Rotation:
         width = int(self.config.head_width * self.config.rotary_share)

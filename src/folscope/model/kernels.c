@@ -127,20 +127,15 @@ INLINE void scatter(long keys, const Lanes *weights, const Row *of_tile, Row *of
 }
 
 // Fills pattern[key - first][query] for the tile from `start`. Returns the first key, a multiple of 4.
-static long attend(long head, long tokens, long start, const int64_t *places, const Row *q, const Row *k, Lanes *pattern) {
+static long attend(float slope, long tokens, long start, const int64_t *places, const Row *q, const Row *k,
+                   Lanes *pattern) {
     int32_t lowest[TILE], highest[TILE];
     long first = start;
     EACH(query, TILE) {
         long t = highest[query] = start + query;
         lowest[query] = t >= tokens ? t : t > places[t] ? t - places[t] : 0;
-#ifdef LOCAL
-        if (2 * head < HEADS && lowest[query] < t - 7) lowest[query] = t - 7;
-#endif
         if (lowest[query] < first) first = lowest[query] & ~3;
     }
-#ifdef ALIBI
-    float slope = exp2f(-8.0f * (head + 1) / HEADS);
-#endif
     long keys = start + TILE - first;
     dot(keys, k + first, q + start, pattern);
     for (long lane = 0; lane < TILE; lane += 8) {
@@ -148,10 +143,9 @@ static long attend(long head, long tokens, long start, const int64_t *places, co
         EACH(key, keys) {
             int32_t t = first + key;
             ints visible = (*(ints *)(lowest + lane) <= t) & (*(ints *)(highest + lane) >= t);
-#ifdef ALIBI
-            VECTOR(pattern[key] + lane) -= slope * __builtin_convertvector(*(ints *)(highest + lane) - t, floats);
-#endif
-            floats score = VECTOR(pattern[key] + lane) = where(visible, VECTOR(pattern[key] + lane), never);
+            floats distance = __builtin_convertvector(*(ints *)(highest + lane) - t, floats);
+            floats score = where(visible, VECTOR(pattern[key] + lane) - slope * distance, never);
+            VECTOR(pattern[key] + lane) = score;
             top = where(score > top, score, top);
         }
         EACH(key, keys) total += VECTOR(pattern[key] + lane) = exponential(VECTOR(pattern[key] + lane) - top);
@@ -170,8 +164,8 @@ INLINE void rotate(const float *restrict x, const Row *restrict turn, float way,
 
 // The rotated queries, the rotated keys and the values go to by_head[head][3][padded], which backward reads too.
 // `padded` is `tokens` rounded up to whole tiles, and `pattern` has room for as many keys.
-void attention(long tokens, long padded, const int64_t *places, const Row (*turns)[2], const Row (*qkv)[3][HEADS],
-               Row *by_head, Lanes *pattern, Row (*z)[HEADS]) {
+void attention(long tokens, long padded, const int64_t *places, const Row (*turns)[2], const float *slopes,
+               const Row (*qkv)[3][HEADS], Row *by_head, Lanes *pattern, Row (*z)[HEADS]) {
     EACH(head, HEADS) {
         Row *q = by_head + 3 * head * padded, *k = q + padded, *v = k + padded, mixed[TILE];
         EACH(part, 3) memset(q + part * padded + tokens, 0, (padded - tokens) * sizeof(Row));
@@ -181,7 +175,7 @@ void attention(long tokens, long padded, const int64_t *places, const Row (*turn
             memcpy(v[t], qkv[t][2][head], sizeof(Row));
         }
         for (long start = 0; start < tokens; start += TILE) {
-            long first = attend(head, tokens, start, places, q, k, pattern);
+            long first = attend(slopes[head], tokens, start, places, q, k, pattern);
             gather(start + TILE - first, pattern, v + first, mixed);
             for (long t = start; t < start + TILE && t < tokens; t++) memcpy(z[t][head], mixed[t - start], sizeof(Row));
         }
@@ -189,8 +183,9 @@ void attention(long tokens, long padded, const int64_t *places, const Row (*turn
 }
 
 // `gradients` has room for 4 × padded rows, and `pattern` for 2 × padded keys.
-void attention_backward(long tokens, long padded, const int64_t *places, const Row (*turns)[2], const Row *by_head,
-                        const Row (*dz)[HEADS], Row *gradients, Lanes *pattern, Row (*dqkv)[3][HEADS]) {
+void attention_backward(long tokens, long padded, const int64_t *places, const Row (*turns)[2], const float *slopes,
+                        const Row *by_head, const Row (*dz)[HEADS], Row *gradients, Lanes *pattern,
+                        Row (*dqkv)[3][HEADS]) {
     Row *dq = gradients, *dk = dq + padded, *dv = dk + padded, *dmixed = dv + padded;
     Lanes *dscores = pattern + padded;
     EACH(head, HEADS) {
@@ -198,7 +193,7 @@ void attention_backward(long tokens, long padded, const int64_t *places, const R
         memset(dk, 0, 3 * padded * sizeof(Row));
         EACH(t, tokens) memcpy(dmixed[t], dz[t][head], sizeof(Row));
         for (long start = 0; start < tokens; start += TILE) {
-            long first = attend(head, tokens, start, places, q, k, pattern), keys = start + TILE - first;
+            long first = attend(slopes[head], tokens, start, places, q, k, pattern), keys = start + TILE - first;
             dot(keys, v + first, dmixed + start, dscores);
             for (long lane = 0; lane < TILE; lane += 8) {
                 floats mean = {0};
@@ -223,7 +218,8 @@ void attention_backward(long tokens, long padded, const int64_t *places, const R
 // Token t belongs to text texts[t]. It adds its key and value to that text's cache, and attends to all that is there.
 // Keys are stored by channel, so that eight are scored at once. `capacity` is a multiple of 8, and the size of `scores`.
 void cached_attention(long tokens, long capacity, const int64_t *texts, const int64_t *places, const Row (*turns)[2],
-                      const Row (*qkv)[3][HEADS], float *all_keys, Row *all_values, float *scores, Row (*z)[HEADS]) {
+                      const float *slopes, const Row (*qkv)[3][HEADS], float *all_keys, Row *all_values, float *scores,
+                      Row (*z)[HEADS]) {
     const ints lanes = {0, 1, 2, 3, 4, 5, 6, 7};
     EACH(t, tokens) EACH(head, HEADS) {
         int32_t place = places[t];
@@ -236,7 +232,7 @@ void cached_attention(long tokens, long capacity, const int64_t *texts, const in
 
         floats never = (floats){0} - INFINITY, tops = never;
         for (int32_t key = 0; key <= place; key += 8) {
-            floats score = {0};
+            floats score = slopes[head] * __builtin_convertvector(lanes + key - place, floats);
             EACH(c, HEAD) score += q[c] * VECTOR(keys + c * capacity + key);
             score = VECTOR(scores + key) = where(lanes + key <= place, score, never);
             tops = where(score > tops, score, tops);

@@ -38,8 +38,7 @@ def kernels_for(config: Architecture) -> Kernels | None:
     is_covered = not (config.bias or config.dropout or config.parallel) and config.rotary_share == 1
     if not is_covered or config.head_width % 8:
         return None
-    remedy = {"alibi": " -DALIBI", "local": " -DLOCAL"}.get(config.positions, "")
-    return _built(os.environ.get("CC", "cc") + remedy, config.width, config.head_width, max(1, config.convolution))
+    return _built(os.environ.get("CC", "cc"), config.width, config.head_width, max(1, config.convolution))
 
 
 @cache
@@ -100,23 +99,24 @@ class Norm(torch.autograd.Function):
 
 
 class Attention(torch.autograd.Function):
-    """From qkv [token, 3 × width] to z [token, width]. `turns` [place, 2, head width] has the rotation."""
+    """From qkv [token, 3 × width] to z [token, width]. `turns` [place, 2, head width] has the rotation, and
+    `slopes` [head] are ALiBi's."""
 
     @staticmethod
-    def forward(context: Any, run: Kernels, qkv: Tensor, places: Tensor, turns: Tensor) -> Tensor:
+    def forward(context: Any, run: Kernels, qkv: Tensor, places: Tensor, turns: Tensor, slopes: Tensor) -> Tensor:
         tokens, padded = len(qkv), len(qkv) + -len(qkv) % _TILE
         by_head, z = qkv.new_empty(padded, qkv.shape[1]), qkv.new_empty(tokens, qkv.shape[1] // 3)
-        run("attention", tokens, padded, places, turns, qkv, by_head, qkv.new_empty(padded, _TILE), z)
+        run("attention", tokens, padded, places, turns, slopes, qkv, by_head, qkv.new_empty(padded, _TILE), z)
         context.run = run
-        context.save_for_backward(places, turns, by_head)
+        context.save_for_backward(places, turns, slopes, by_head)
         return z
 
     @staticmethod
     @once_differentiable
-    def backward(context: Any, dz: Tensor) -> tuple[None, Tensor, None, None]:
-        places, turns, by_head = context.saved_tensors
+    def backward(context: Any, dz: Tensor) -> tuple[None, Tensor, None, None, None]:
+        places, turns, slopes, by_head = context.saved_tensors
         tokens, padded = len(dz), len(by_head)
         room = dz.new_empty(4 * padded, turns.shape[-1]), dz.new_empty(2 * padded, _TILE)
         dqkv = dz.new_empty(tokens, by_head.shape[1])
-        context.run("attention_backward", tokens, padded, places, turns, by_head, dz.contiguous(), *room, dqkv)
-        return None, dqkv, None, None
+        context.run("attention_backward", tokens, padded, places, turns, slopes, by_head, dz.contiguous(), *room, dqkv)
+        return None, dqkv, None, None, None

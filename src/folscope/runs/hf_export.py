@@ -25,6 +25,8 @@ def export(run: RunFolder, step: int | None, out: Path) -> None:
             f"{run.path}: no model of transformers has its convolution, so it cannot be exported. "
             "Load it with folscope.open_run(…).model(), or train with --set model.convolution=0."
         )
+    if model.config.positions == "alibi":
+        raise InputError(f"{run.path}: ALiBi cannot be exported. Load it with folscope.open_run(…).model().")
     codec = Codec.load(run.path / TOKENIZER)
     hf_model = hf.to_hf(model, codec.end)
     hf_model.config.folscope_step = int(snapshot.stem)
