@@ -216,7 +216,7 @@ void attention_backward(long tokens, long padded, const int64_t *places, const R
 // ------------------------------------------------------------------------------------------------------- Decoding
 
 // Token t belongs to text texts[t]. It adds its key and value to that text's cache, and attends to all that is there.
-// Keys are stored by channel, so that eight are scored at once. `capacity` is a multiple of 8, and the size of `scores`.
+// Keys are stored by channel, to score eight at once. `capacity` is a multiple of 8, and the size of `scores`.
 void cached_attention(long tokens, long capacity, const int64_t *texts, const int64_t *places, const Row (*turns)[2],
                       const float *slopes, const Row (*qkv)[3][HEADS], float *all_keys, Row *all_values, float *scores,
                       Row (*z)[HEADS]) {
