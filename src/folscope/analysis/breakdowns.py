@@ -30,8 +30,8 @@ def summary(arm: Arm, name: str) -> dict[str, Any] | None:
     row |= {"baseline": label, "baseline_share": statistics.fmean(levels) if levels else math.nan}
     for level in LEVELS:
         steps = [passing_step(curve.values, level / 100) if curve else None for curve in curves]
-        row[f"passes_{level}"] = statistics.median(math.inf if step is None else step for step in steps)
-        row[f"before_{level}"], row[f"after_{level}"] = _measured_around(arm.curves(name)[0], row[f"passes_{level}"])
+        row[f"passes_{level}"] = median = statistics.median(math.inf if step is None else step for step in steps)
+        row[f"before_{level}"], row[f"after_{level}"] = _measured_around(arm.curves(name)[0], median)
         row[f"seeds_past_{level}"] = sum(step is not None for step in steps)
     return row
 
