@@ -22,7 +22,7 @@ def with_stand_in(material, next_logits):
 
     subject = Subject(None, 0, material)
     subject.predictor = SimpleNamespace(
-        context=4096, vocabulary=material.codec.size, device=torch.device("cpu"), logits=logits
+        model=None, context=4096, vocabulary=material.codec.size, device=torch.device("cpu"), logits=logits
     )
     return subject
 

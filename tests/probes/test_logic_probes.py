@@ -32,6 +32,8 @@ class Reciter:
 
     context, device = 256, torch.device("cpu")
 
+    model = None
+
     def __init__(self, codec, texts):
         self.vocabulary, self.end, self.following = codec.size, codec.end, {}
         for ids in codec.encode(texts):

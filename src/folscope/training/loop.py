@@ -131,9 +131,9 @@ class _Backward:
         """Returns the summed loss of this process's rows."""
         summed = torch.zeros((), dtype=torch.float64, device=self.world.device)
         micro_batches = list(zip(*(tensor.split(self.rows_at_once) for tensor in batch.tensors), strict=True))
-        if self.parts_are_independent:
-            return self._side_by_side(micro_batches, batch.targets)
         try:
+            if self.parts_are_independent:
+                return self._side_by_side(micro_batches, batch.targets)
             for number, (inputs, targets, *places) in enumerate(micro_batches, 1):
                 postponed = self.world.size > 1 and number < len(micro_batches)
                 with self.loss.no_sync() if postponed else nullcontext():
