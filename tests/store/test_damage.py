@@ -207,4 +207,6 @@ def test_corpus_workers_end_with_a_killed_parent(tmp_path):
 
 def test_a_sweep_keeps_the_users_number_of_threads(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "7")
-    assert launch._environment(0, 1, [])["OMP_NUM_THREADS"] == "7"
+    assert launch._environment(0, 1, [], is_last=True) == {"OMP_NUM_THREADS": "7"}
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    assert ["FOLSCOPE_THREADS" in launch._environment(0, 2, [], is_last) for is_last in (False, True)] == [False, True]
