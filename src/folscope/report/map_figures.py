@@ -74,7 +74,7 @@ def _grokking_in_words(runs: pd.DataFrame) -> str:
 def map_figure(found: GeneralisationMap) -> Sketch:
     caption = (
         "Solid lines are new problems, and dashed lines trained ones. Top: accuracy at the last step, as the mean and "
-        "range over seeds, and the threshold with its 90% CI. Bottom: the mean over seeds, during training."
+        "range over seeds, and the threshold with its 90% CI, dotted if unbounded. Bottom: the mean over seeds, during training."
     )
     return Sketch("map", "From memorising to generalising", caption, MAP_SIZE, partial(draw_map, found), found.runs)
 
@@ -132,7 +132,7 @@ def _final_accuracy(axes: Axes, found: GeneralisationMap, settings: list[Any]) -
     axes.set(xscale="linear" if found.out_of else "log", xlabel=_count_label(found), ylabel="final accuracy")
     axes.set_xticks(counts, [_amount(found, count) for count in counts])
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.legend(loc="lower right", frameon=False, fontsize="small")
+    axes.legend(loc="best", frameon=False, fontsize="small")
     _accuracy_axis(axes)
 
 
@@ -142,6 +142,8 @@ def _thresholds(axes: Axes, found: GeneralisationMap) -> None:
         axes.plot(place, row["threshold"], "o", color=colour, ms=4)
         if row["low"] > 0 and math.isfinite(row["high"]):
             axes.vlines(place, row["low"], row["high"], color=colour, lw=1.2)
+        else:
+            axes.axvline(place, color=colour, lw=0.8, ls=":")
     axes.set_xticks(range(len(rows)), map(str, rows.setting))
     axes.set(xlim=(-0.5, len(rows) - 0.5), xlabel=(found.setting or "").rpartition(".")[2], ylabel="threshold")
     axes.set_ylim(bottom=0)
