@@ -74,7 +74,8 @@ def _grokking_in_words(runs: pd.DataFrame) -> str:
 def map_figure(found: GeneralisationMap) -> Sketch:
     caption = (
         "Solid lines are new problems, and dashed lines trained ones. Top: accuracy at the last step, as the mean and "
-        "range over seeds, and the threshold with its 90% CI, dotted if unbounded. Bottom: the mean over seeds, during training."
+        "range over seeds, and the threshold with its 90% CI, dotted if unbounded. Bottom: the mean over seeds, "
+        "during training."
     )
     return Sketch("map", "From memorising to generalising", caption, MAP_SIZE, partial(draw_map, found), found.runs)
 
