@@ -57,9 +57,7 @@ class SmallGPT(GPT):
         return fused.Norm.apply(self.kernels, x, gains, places, self._epsilon)
 
     def mlp(self, block: Block, x: Tensor) -> Tensor:
-        x = block.up(x)
-        is_squared = self.config.activation == "relu2"
-        return block.down(fused.SquaredReLU.apply(self.kernels, x) if is_squared else block.activation(x))
+        return block.down(fused.Activation.apply(self.kernels, self.config.activation, block.up(x)))
 
     @cached_property
     def slopes(self) -> Tensor:

@@ -18,7 +18,7 @@ from folscope.model.architecture import Architecture
 from folscope.progress import say
 
 _SOURCE = Path(__file__).with_name("kernels.c")
-_FLAGS = ["-O3", "-march=native", "-fopenmp-simd", "-fno-math-errno", "-ffp-contract=fast", "-fPIC"]
+_FLAGS = ["-O3", "-march=native", "-fno-math-errno", "-ffp-contract=fast", "-fPIC"]
 _TILE = 16
 
 
@@ -36,7 +36,7 @@ class Kernels:
 def kernels_for(config: Architecture) -> Kernels | None:
     """None for a model that they do not cover, or on a machine that cannot build them."""
     is_covered = not (config.bias or config.dropout or config.parallel) and config.rotary_share == 1
-    if not is_covered or config.head_width % 8:
+    if not is_covered or config.gelu != "none" or config.head_width % 8 or config.hidden % 8:
         return None
     return _built(os.environ.get("CC", "cc"), config.width, config.head_width, max(1, config.convolution))
 
@@ -60,22 +60,21 @@ def _built(compiler: str, width: int, head: int, taps: int) -> Kernels | None:
         return None
 
 
-class SquaredReLU(torch.autograd.Function):
+class Activation(torch.autograd.Function):
+    """`name` is that of a kernel. It overwrites x with the derivatives, so nothing else may use x."""
+
     @staticmethod
-    def forward(context: Any, run: Kernels, x: Tensor) -> Tensor:
+    def forward(context: Any, run: Kernels, name: str, x: Tensor) -> Tensor:
         y = torch.empty_like(x)
-        run("squared_relu", x.numel(), x, y)
-        context.run = run
+        run(name, x.numel(), x, y)
         context.save_for_backward(x)
         return y
 
     @staticmethod
     @once_differentiable
-    def backward(context: Any, dy: Tensor) -> tuple[None, Tensor]:
-        (x,) = context.saved_tensors
-        dx = torch.empty_like(x)
-        context.run("squared_relu_backward", x.numel(), x, dy.contiguous(), dx)
-        return None, dx
+    def backward(context: Any, dy: Tensor) -> tuple[None, None, Tensor]:
+        (derivatives,) = context.saved_tensors
+        return None, None, dy * derivatives
 
 
 class Norm(torch.autograd.Function):
@@ -106,17 +105,18 @@ class Attention(torch.autograd.Function):
     def forward(context: Any, run: Kernels, qkv: Tensor, places: Tensor, turns: Tensor, slopes: Tensor) -> Tensor:
         tokens, padded = len(qkv), len(qkv) + -len(qkv) % _TILE
         by_head, z = qkv.new_empty(padded, qkv.shape[1]), qkv.new_empty(tokens, qkv.shape[1] // 3)
-        run("attention", tokens, padded, places, turns, slopes, qkv, by_head, qkv.new_empty(padded, _TILE), z)
+        softmaxes, pattern = qkv.new_empty(len(slopes), 2, padded), qkv.new_empty(padded, _TILE)
+        run("attention", tokens, padded, places, turns, slopes, qkv, by_head, softmaxes, pattern, z)
         context.run = run
-        context.save_for_backward(places, turns, slopes, by_head)
+        context.save_for_backward(places, turns, slopes, by_head, softmaxes, z)
         return z
 
     @staticmethod
     @once_differentiable
     def backward(context: Any, dz: Tensor) -> tuple[None, Tensor, None, None, None]:
-        places, turns, slopes, by_head = context.saved_tensors
+        saved = _, turns, _, by_head, _, _ = context.saved_tensors
         tokens, padded = len(dz), len(by_head)
-        room = dz.new_empty(4 * padded, turns.shape[-1]), dz.new_empty(2 * padded, _TILE)
+        room = dz.new_empty(3 * padded, turns.shape[-1]), dz.new_empty(2 * padded, _TILE)
         dqkv = dz.new_empty(tokens, by_head.shape[1])
-        context.run("attention_backward", tokens, padded, places, turns, slopes, by_head, dz.contiguous(), *room, dqkv)
+        context.run("attention_backward", tokens, padded, *saved, dz.contiguous(), *room, dqkv)
         return None, dqkv, None, None, None
