@@ -143,10 +143,13 @@ def _wind() -> None:
         signal.setitimer(signal.ITIMER_REAL, max(seconds_left(), 0.05))
 
 
-def _ring(_: int, frame: FrameType | None) -> None:
+def can_raise_in(frame: FrameType | None) -> bool:
     """A half-imported library would be broken for the rest of a notebook's life, and a finaliser drops exceptions."""
-    calls = [caller.f_code.co_name for caller, _ in traceback.walk_stack(frame)]
-    if seconds_left() > 0 or "_find_and_load" in calls or "__del__" in calls:
+    return not any(caller.f_code.co_name in ("_find_and_load", "__del__") for caller, _ in traceback.walk_stack(frame))
+
+
+def _ring(_: int, frame: FrameType | None) -> None:
+    if seconds_left() > 0 or not can_raise_in(frame):
         _wind()
     else:
         raise OutOfTime

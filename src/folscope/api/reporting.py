@@ -1,7 +1,7 @@
 """A report, with the study's part and the user's claims in it."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,10 +10,10 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from folscope.analysis.arms import Arm, read_arms
-from folscope.analysis.generalisation import GeneralisationMap, is_map, map_of
-from folscope.analysis.goals import Costs, costs_of
+from folscope.analysis.generalisation import is_map, map_of
+from folscope.analysis.goals import costs_of
 from folscope.analysis.history import History
-from folscope.analysis.laws import Law, law_of
+from folscope.analysis.laws import law_of
 from folscope.analysis.verdicts import Judged, judge
 from folscope.config import extensions
 from folscope.config.extensions import UserFunction
@@ -133,17 +133,13 @@ def _additions(
             notes.append(limit)
     elif study:
         notes.append("The study's claims are about training on its corpus, so they are not judged here.")
-    is_one_sweep = len(folders) == 1 and is_sweep(folders[0])
-    law = _law(folders[0], arms, notes) if is_one_sweep else None
-    costs = _costs(folders[0], arms, notes) if is_one_sweep else None
     additions = corpus_page.additions(arms, rule_names()) if is_of_corpus else _of_tasks(tasks)
     if tasks and "test" in run.sets:  # with problems.without, they are more than new
         additions = replace(additions, wording={**additions.wording, "new problems": run.sets["test"].label})
+    if len(folders) == 1 and is_sweep(folders[0]):
+        additions = _with_sweeps_parts(additions, folders[0], arms, notes)
     transcriber = partial(transcript, tasks=tasks)
-    additions = replace(
-        additions, sources=short_paths(folders), map=_map(folders[0], arms, notes) if is_one_sweep else None
-    )
-    return replace(additions, sections=sections, notes=notes, law=law, costs=costs, transcriber=transcriber)
+    return replace(additions, sources=short_paths(folders), sections=sections, notes=notes, transcriber=transcriber)
 
 
 def _tasks_of(run: History) -> list[str]:
@@ -179,36 +175,30 @@ def rule_names() -> dict[str, RuleName]:
     return {code: RuleName(rule.title, "; ".join(map(show, rule.forms))) for code, rule in catalogue().items()}
 
 
-def _law(folder: Path, arms: Sequence[Arm], notes: list[str]) -> Law | None:
-    """A law that cannot be made does not cost the rest of the page."""
+def _with_sweeps_parts(additions: Additions, folder: Path, arms: Sequence[Arm], notes: list[str]) -> Additions:
+    """A part that cannot be made does not cost the rest of the page."""
     sweep = read_sweep_info(folder)
-    if sweep.grid and not sweep.law and not is_map(sweep.grid):
+    if sweep.law:
+        with _noted("There is no law.", notes):
+            additions = replace(additions, law=law_of(arms, sweep.grid, sweep.law))
+    elif sweep.grid and not is_map(sweep.grid):
         notes.append("To fit a law to this grid, run the sweep's command again with --set law.curve=NAME.")
+    if sweep.goal:
+        with _noted("The goal cannot be timed.", notes):
+            additions = replace(additions, costs=costs_of(arms, sweep.goal))
+    if is_map(sweep.grid):
+        with _noted("There is no map of generalisation.", notes):
+            additions = replace(additions, map=map_of(arms, sweep.grid, sweep.out_of))
+    return additions
+
+
+@contextmanager
+def _noted(failure: str, notes: list[str]) -> Iterator[None]:
     try:
-        return law_of(arms, sweep.grid, sweep.law) if sweep.law else None
+        yield
     except InputError as error:
-        notes.append(f"There is no law. {error}")
+        notes.append(f"{failure} {error}")
         say(notes[-1])
-        return None
-
-
-def _map(folder: Path, arms: Sequence[Arm], notes: list[str]) -> GeneralisationMap | None:
-    sweep = read_sweep_info(folder)
-    try:
-        return map_of(arms, sweep.grid, sweep.out_of) if is_map(sweep.grid) else None
-    except InputError as error:
-        notes.append(f"There is no map of generalisation. {error}")
-        return None
-
-
-def _costs(folder: Path, arms: Sequence[Arm], notes: list[str]) -> Costs | None:
-    goal = read_sweep_info(folder).goal
-    try:
-        return costs_of(arms, goal) if goal else None
-    except InputError as error:
-        notes.append(f"The goal cannot be timed. {error}")
-        say(notes[-1])
-        return None
 
 
 def conclude(folder: Path, claims: Sequence[UserFunction], with_report: bool) -> Path | None:

@@ -46,7 +46,6 @@ def read_completion(prompt: str, text: str) -> Reading | None:
     if ends[:1] != [len(prompt)]:  # a looser sign came later
         return None
     try:
-        parse(text)
         given = _given(prompt)
         stops = [*(end - 1 for end in ends[1:]), len(text)]
         parts = [parse(text[start:stop]) for start, stop in zip(ends, stops, strict=True)]
@@ -156,5 +155,6 @@ def _names(*formulas: Formula) -> set[str]:
     return {atom.name for atom in atoms} | {term for term in constants if not re.fullmatch(r"[u-z]\d*", term)}
 
 
-def _without_names(text: str) -> list[str]:
-    return ["name" if symbol.endswith("_mention") else symbol for _, _, symbol in marks(text)]
+@lru_cache(maxsize=_REMEMBERED)
+def _without_names(text: str) -> str:
+    return " ".join("name" if symbol.endswith("_mention") else symbol for _, _, symbol in marks(text))

@@ -24,7 +24,8 @@ _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 
 
 def is_small(config: Architecture) -> bool:
-    return config.width * (12 * config.layers * config.width + config.vocabulary) <= _SMALL
+    in_a_block = config.width * (4 * config.width + 2 * config.hidden)
+    return config.layers * in_a_block + config.width * config.vocabulary <= _SMALL
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from folscope.model import threads
 from folscope.model.fast import accelerated
 from folscope.model.gpt import GPT, with_weights
 from folscope.model.hooks import Hook, hooked
@@ -50,7 +51,9 @@ def measured(
         model = copy.deepcopy(model)
     precision = torch.autocast("cpu", torch.bfloat16, enabled=subject.material.cpu_bf16 and not plain)
     intervention = hooked(model, hooks) if hooks else nullcontext()
-    with _restoring(subject.predictor.device), torch.set_grad_enabled(gradients), precision, intervention:
+    device = subject.predictor.device
+    cores = threads.side_by_side(model.config, device) if isinstance(model, GPT) and not plain else nullcontext()
+    with cores, _restoring(device), torch.set_grad_enabled(gradients), precision, intervention:
         return list(measure(replace(subject, model=model)))
 
 

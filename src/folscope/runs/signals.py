@@ -2,11 +2,12 @@
 
 import signal
 import threading
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import FrameType
+
+from folscope.deadline import can_raise_in
 
 
 class Abandoned(KeyboardInterrupt):
@@ -19,10 +20,8 @@ class Signals:
     _abandons: bool = False
 
     def note(self, number: int, frame: FrameType | None) -> None:
-        """A half-imported library would be broken for the rest of a notebook's life."""
         self.caught.append(number)
-        is_importing = any(caller.f_code.co_name == "_find_and_load" for caller, _ in traceback.walk_stack(frame))
-        if self._abandons and not is_importing:
+        if self._abandons and can_raise_in(frame):
             self._abandons = False
             raise Abandoned
 

@@ -47,24 +47,26 @@ def find_all(references: Sequence[Any]) -> list[Task]:
 
 
 def weights_of(tasks: Sequence[Task], mix: Mapping[str, float]) -> dict[str, float]:
-    """A preset's weights may outlive its tasks, so those of other built-in ones are passed over."""
-    names = [task.name for task in tasks]
-    for name in mix.keys() - {*names, *BUILT_IN}:
-        raise InputError(f'problems.mix: there is no task "{name}". {suggestion(name, names)}')
-    return {name: weight for name, weight in mix.items() if name in names}
+    return {name: weight for name, weight in mix.items() if _is_among(tasks, name, "problems.mix")}
 
 
 def ladders_of(tasks: Sequence[Task], ladders: Mapping[str, Sequence[int]]) -> dict[str, tuple[int, ...]]:
-    """Each under "TASK/TAG". A bare tag is the first task's. Those of other built-in tasks are passed over too."""
-    names, kept = [task.name for task in tasks], {}
+    """Each under "TASK/TAG". A bare tag is the first task's."""
+    kept = {}
     for ladder, rungs in ladders.items():
         name, _, tag = ladder.rpartition("/")
-        name = name or names[0]
-        if name not in (*names, *BUILT_IN):
-            raise InputError(f'problems.ladders: there is no task "{name}". {suggestion(name, names)}')
-        if name in names:
+        name = name or tasks[0].name
+        if _is_among(tasks, name, "problems.ladders"):
             kept[f"{name}/{tag}"] = tuple(sorted(set(rungs)))
     return {ladder: rungs for ladder, rungs in kept.items() if rungs}
+
+
+def _is_among(tasks: Sequence[Task], name: str, key: str) -> bool:
+    """A preset's settings may outlive its tasks, so naming another built-in one is no error."""
+    names = [task.name for task in tasks]
+    if name not in (*names, *BUILT_IN):
+        raise InputError(f'{key}: there is no task "{name}". {suggestion(name, names)}')
+    return name in names
 
 
 def groups_in(corpus: Corpus) -> TagGroups:

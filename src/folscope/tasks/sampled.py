@@ -1,17 +1,14 @@
 """The corpus of tasks that are functions: as many of their problems as training takes, stored as any corpus is."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from random import Random
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from folscope import reading
 from folscope.config import extensions
@@ -24,24 +21,21 @@ from folscope.store.corpus_folder import (
     PROBLEMS,
     SCHEMAS,
     SETS,
-    SHARDS,
     TASKS_FORMAT,
     TOKENIZER,
     Corpus,
 )
 from folscope.store.evalset import EvalSet, TextExample
-from folscope.store.files import atomic, read_json, sha256, write_array, write_json, write_text
-from folscope.store.shards import end_to_end, shard_files, write_shard
+from folscope.store.files import read_json, sha256, write_array, write_json, write_text
 from folscope.store.standard_sets import STANDARD_SETS, standard_set
 from folscope.tasks import ladders
-from folscope.tasks.definition import Example, Tags, Task, exact_match, steps_of
+from folscope.tasks.definition import Example, Task, exact_match, steps_of
 from folscope.tasks.ladders import Rung
+from folscope.tasks.shard_writer import ShardWriter
 from folscope.tasks.splits import ProblemsConfig, Splits, form_key, key_of, keys_of
 from folscope.text.tokenizer import ANSWER, END_OF_TEXT, word_codec
 
 HELD_OUT_LABEL = "held-out combinations"
-_SHARD_TOKENS = 4_000_000
-_MOST_WORDS, _MOST_KINDS = 65_536, 1_000_000
 _MOST_COPIES = 4  # of a step
 _SEEN_CANDIDATES = 2  # for each test problem. Fewer are measured, but a curriculum may leave some out
 
@@ -111,7 +105,7 @@ class SampledRecipe:
 
     def write(self, folder: Path) -> dict[str, Any]:
         """Returns what the manifest says of it."""
-        shards = _ShardWriter(folder, {word: number for number, word in enumerate(self._first_words)}, self.context)
+        shards = ShardWriter(folder, {word: number for number, word in enumerate(self._first_words)}, self.context)
         seen: dict[str, dict[int, Example]] = {name: {} for name in self._splits}
         forms: set[int] = set()
         stored = 0
@@ -172,7 +166,7 @@ class SampledRecipe:
                 say(f"The ladder {ladder} has no rung {value}: training has every such problem.")
         return rungs
 
-    def _add_words(self, rung: Rung, shards: "_ShardWriter") -> None:
+    def _add_words(self, rung: Rung, shards: ShardWriter) -> None:
         steps = [_words(step) for steps in rung.problems for step in steps]
         if (longest := 1 + max(map(len, steps))) > self.context:
             raise InputError(
@@ -182,7 +176,7 @@ class SampledRecipe:
         for words in steps:
             shards.encoded(words)
 
-    def _training(self, shards: "_ShardWriter") -> Iterator[tuple[str, Example]]:
+    def _training(self, shards: ShardWriter) -> Iterator[tuple[str, Example]]:
         """Stores each problem, from the task that is furthest behind its share of the tokens."""
         tests = [problem for splits in self._splits.values() for problem in splits.test]
         drawn = {name: splits.training(tests) for name, splits in self._splits.items()}
@@ -215,62 +209,6 @@ def _every_step(problem: Example) -> Sequence[Example]:
     weights = [step.weight for step in steps_of(problem)]
     unit = max(min(weights), max(weights) / _MOST_COPIES) or 1
     return [step for step in steps_of(problem) for _ in range(max(1, round(step.weight / unit)))]
-
-
-@dataclass
-class _ShardWriter:
-    """Examples with equal tags are of one kind, which is a row of the corpus's table of schemas."""
-
-    folder: Path
-    words: dict[str, int]
-    context: int
-    tokens: Counter[str] = field(default_factory=Counter)  # by task
-    examples: int = 0
-    longest: int = 0
-    files: list[str] = field(default_factory=list)
-    _kinds: dict[tuple[tuple[str, int | str], ...], int] = field(default_factory=dict)
-    _waiting: list[tuple[list[int], int]] = field(default_factory=list)
-
-    def encoded(self, words: list[str]) -> list[int]:
-        ids = [self.words.setdefault(word, len(self.words)) for word in words]
-        self.longest = max(self.longest, len(ids) + 1)
-        if len(self.words) > _MOST_WORDS:
-            raise InputError(f"The task has over {_MOST_WORDS:,} different words. Put spaces between digits or signs.")
-        if self.longest > self.context:
-            raise InputError(
-                f'The example "{" ".join(words)[:60]}…" takes {self.longest:,} tokens, and model.context is '
-                f"{self.context:,}. Raise model.context to the length of the task's longest."
-            )
-        return ids
-
-    def add(self, words: list[str], tags: Tags) -> None:
-        kind = self._kinds.setdefault(tuple(tags.items()), len(self._kinds))
-        if kind == _MOST_KINDS:
-            raise InputError(f"The task's tags come in over {_MOST_KINDS:,} combinations. Give it coarser tags.")
-        self._waiting.append((self.encoded(words), kind))
-        self.tokens[str(tags["task"])] += len(words) + 1
-        self.examples += 1
-        if self.tokens.total() >= _SHARD_TOKENS * (1 + len(self.files) // 2):
-            self._write_shard()
-
-    def finish(self) -> None:
-        if self._waiting:
-            self._write_shard()
-        kinds, columns = list(map(dict, self._kinds)), {}
-        for name in dict.fromkeys(name for kind in kinds for name in kind):
-            if len({type(kind[name]) for kind in kinds if name in kind}) > 1:
-                raise InputError(f'The tag "{name}" is a number in some examples and a string in others. Choose one.')
-            columns[name] = [kind.get(name) for kind in kinds]
-        with atomic(self.folder / SCHEMAS) as partial:
-            pq.write_table(pa.table(columns), partial)
-
-    def _write_shard(self) -> None:
-        number = len(self.files) // 2
-        Random(number).shuffle(self._waiting)  # so that the steps of a problem do not share a batch
-        encoded, kinds = zip(*self._waiting, strict=True)
-        write_shard(self.folder / SHARDS, number, *end_to_end(list(encoded), 0, _MOST_WORDS), np.array(kinds))
-        self.files += [f"{SHARDS}/{path.name}" for path in shard_files(self.folder / SHARDS, number)]
-        self._waiting = []
 
 
 def _is_users(task: Task) -> bool:
