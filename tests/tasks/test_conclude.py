@@ -19,16 +19,20 @@ WORDS = getattr(conclude.conclude, OPTIONS)["vocabulary"]
 
 @pytest.fixture(scope="module")
 def problems():
-    return [problem for seed in range(3) for problem in conclude.conclude(Random(seed), "train")]
+    return [problem for seed in range(4) for problem in conclude.conclude(Random(seed), "test")]
 
 
 def premises_of(problem):
     return tuple(map(spaced.read, " ".join(problem.prompt.split()[1:-1]).split(",")))
 
 
+def conclusion_of(answer):
+    return spaced.read(answer.split("∴")[-1])
+
+
 def test_each_answer_follows_from_premises_that_can_hold(problems):
     for problem in problems:
-        assert is_valid(Statement(premises_of(problem), (spaced.read(problem.answer),)))
+        assert is_valid(Statement(premises_of(problem), (conclusion_of(problem.answer),)))
         assert is_valid(Statement(premises_of(problem), (f.FALSE,))) is False
         assert set(f"{problem.prompt} {problem.answer}".split()) <= set(WORDS)
 
@@ -39,9 +43,23 @@ def test_every_rule_of_inference_comes_with_and_without_idle_premises(problems):
     assert pairs == {(rule, idle) for rule in rules for idle in range(3)}
 
 
+@pytest.mark.parametrize(
+    ("premises", "expected"),
+    [
+        ("( p → ¬ q ) , ( r ∨ s ) , p", "p = → ¬ q · , r · ∨ s · , p ="),
+        ("( ¬ ( q ∧ p ) ∧ ( r → ( p ∧ q ) ) )", "¬ ( q ∧ p ) ≠ , r · → ( p ∧ q ) ≠"),
+        ("( ( p ∧ q ) → r ) , q , p", "( p ∧ q ) = → r · , q · , p ·"),
+        ("( ( p → q ) → r ) , ( q → p )", "( p → q ) · → r · , q · → p ·"),
+        ("( p ∨ p ) , ( q ↔ p )", "p · ∨ p · , ( q ↔ p ) ·"),
+    ],
+)
+def test_the_working_marks_the_parts_that_other_premises_have_or_oppose(premises, expected):
+    assert conclude.working(conclude.premises_of(premises)) == expected
+
+
 def test_the_answer_does_not_depend_on_the_order_of_the_premises(problems):
     for problem in problems:
-        turned, answer = conclude.reference(premises_of(problem)[::-1]), spaced.read(problem.answer)
+        turned, answer = conclude.reference(premises_of(problem)[::-1]), conclusion_of(problem.answer)
         assert turned == answer or (turned.op, turned.parts[::-1]) == ("∨", answer.parts)
 
 
@@ -68,6 +86,8 @@ def test_a_users_premises_go_to_the_model_and_the_conclusion_comes_back(premises
     ("answer", "kind"),
     [
         ("( p → r )", "exact"),
+        ("nonsense MT ∴ ( p → r )", "exact"),
+        ("( p → r ) ∴", "malformed"),
         ("( ¬ p ∨ r )", "other valid"),
         ("( p → q )", "trivial"),
         ("⊤", "trivial"),
@@ -77,7 +97,7 @@ def test_a_users_premises_go_to_the_model_and_the_conclusion_comes_back(premises
     ],
 )
 def test_the_judge_takes_any_valid_conclusion_that_is_not_trivial(answer, kind):
-    outcome = conclude.judge(Example("given ( q → r ) , ( p → q ) ⊨", "( p → r )"), answer)
+    outcome = conclude.judge(Example("given ( q → r ) , ( p → q ) ⊨", "q = → r · , p · → q = HS ∴ ( p → r )"), answer)
     assert outcome[:2] == (kind in ("exact", "other valid"), kind)
 
 
@@ -86,7 +106,7 @@ def test_the_judge_accepts_nothing_invalid_and_never_raises(problems):
     for problem in problems:
         for answer in (garbage(random, WORDS), corrupted(random, problem.answer, WORDS)):
             if conclude.judge(problem, answer).is_right:
-                assert is_valid(Statement(premises_of(problem), (spaced.read(answer),)))
+                assert is_valid(Statement(premises_of(problem), (conclusion_of(answer),)))
 
 
 def test_a_planted_held_out_rule_is_never_yielded_even_among_idle_premises(monkeypatch):
@@ -96,8 +116,8 @@ def test_a_planted_held_out_rule_is_never_yielded_even_among_idle_premises(monke
     def plain_ones():
         random = Random(0)
         drawn = [conclude._problem(random, modus_ponens[0], idle) for idle in [0, 1, 2] * 30]
-        plain = [problem for problem in filter(None, drawn) if problem.answer in spaced.LETTERS]
-        return [p for p in plain if any(f"( {letter} → {p.answer} )" in p.prompt for letter in lone_letters(p))]
+        plain = [problem for problem in filter(None, drawn) if problem.answer.split()[-2] == "∴"]
+        return [p for p in plain if any(f"( {letter} → {p.answer[-1]} )" in p.prompt for letter in lone_letters(p))]
 
     def lone_letters(problem):
         return [spaced.write(fact) for fact in f.conjuncts(f.Compound(f.AND, premises_of(problem))) if fact[1] == ()]

@@ -154,8 +154,9 @@ def _of_tasks(tasks: Sequence[str]) -> Additions:
     presentations = [PRESENTATIONS[task] for task in tasks if task in PRESENTATIONS]
     are_built_in = bool(tasks) and names == list(tasks)
     wording = {}
-    if are_built_in and len(presentations) == 1:  # no other has steps
-        wording = dict(zip(["a step's first word", "a step's later words"], presentations[0].step_parts, strict=True))
+    step_parts = [presentation.step_parts for presentation in presentations if presentation.step_parts]
+    if are_built_in and len(step_parts) == 1:  # no other has steps
+        wording = dict(zip(["a step's first word", "a step's later words"], step_parts[0], strict=True))
     rules = rule_names() if are_built_in else {}
     return Additions(
         data=f"the task{'s' if names[1:] else ''} {' and '.join(names)}",

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from folscope.logic import formula as f
 from folscope.logic.catalogue import catalogue
 from folscope.logic.formula import Atom, Compound, Formula, Quantified
-from folscope.logic.spaced import CONSTANTS
+from folscope.logic.spaced import CONSTANTS, write
 
 Blanks = Mapping[str, Formula]  # in the formula for a blank with a term, such as P(a), the term is `HOLE`
 HOLE = "x"
@@ -112,12 +112,14 @@ def _bind(pattern: Formula, formula: Formula, blanks: dict[str, Formula]) -> boo
 
 
 def _is_same(one: Formula, other: Formula) -> bool:
-    """But for the order of the operands of ∧ and ∨."""
     if one == other:
         return True
-    if type(one) is not Compound or type(other) is not Compound:
-        return False
-    if one.op != other.op or len(one.parts) != len(other.parts):
-        return False
-    orders = [other.parts, other.parts[::-1]] if one.op in COMMUTATIVE else [other.parts]
-    return any(all(map(_is_same, one.parts, parts)) for parts in orders)
+    return type(one) is Compound and one.op == other[0] and unordered(one) == unordered(other)
+
+
+def unordered(formula: Formula) -> Formula:
+    """Equal for formulas that differ only in the order of the operands of ∧ and ∨, outside any quantifier."""
+    if type(formula) is not Compound:
+        return formula
+    parts = list(map(unordered, formula.parts))
+    return Compound(formula.op, tuple(sorted(parts, key=write) if formula.op in COMMUTATIVE else parts))

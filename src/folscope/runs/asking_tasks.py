@@ -31,7 +31,7 @@ def completed(answerer: GreedyAnswerer, question: Statement, tasks: list[str]) -
         prompt, renaming = conclude.question(question.premises)
     except spaced.Inexpressible as error:
         raise InputError(f"The model cannot be given this question, as {error}.") from None
-    answer = answer_to(answerer, prompt)
+    answer = conclude.conclusion_in(answer_to(answerer, prompt))
     try:
         conclusion = renaming.back(spaced.read(answer))
     except Malformed:

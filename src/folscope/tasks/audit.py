@@ -71,7 +71,7 @@ def _faults(task: str, prompt: str, answer: str, test_forms: set[object]) -> Ite
 def _statement(task: str, prompt: str, answer: str) -> Statement | None:
     """What an example states, or sets out to prove. A step in the middle of a tableau may be neither."""
     if task == "conclude":
-        return Statement(conclude.premises_of(prompt), (spaced.read(answer),))
+        return Statement(conclude.premises_of(prompt), (spaced.read(conclude.conclusion_in(answer)),))
     if task == "simplify":
         sides = prompt.removeprefix(simplify.SIMPLIFY), answer.partition(" ")[2]
         return None if answer == simplify.NONE else f.equivalence(*map(spaced.read, sides))

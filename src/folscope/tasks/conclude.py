@@ -1,10 +1,11 @@
 """The task `conclude`: what a named rule of inference draws from some premises.
 
-given ( p → ¬ q ) , ( r ∨ s ) , p ⊨        ¬ q
+given ( p → ¬ q ) , ( r ∨ s ) , p ⊨        p = → ¬ q · , r · ∨ s · , p = MP ∴ ¬ q
+
+The model first writes its working: each premise again, with a mark after each part. Only its conclusion is judged.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import and_
 from random import Random
@@ -21,11 +22,14 @@ from folscope.tasks.logic_corruptions import other_letter
 from folscope.tasks.logic_labels import labels
 from folscope.tasks.logic_problems import form_of, forms_in, is_held_out, nestings, tables_without_terms, tags_of
 
-GIVEN = "given"
-_LONGEST = 190  # words, in the prompt and its answer together
+GIVEN, THEREFORE = "given", "∴"
+RECURS, OPPOSED, ALONE = "=", "≠", "·"
+RULES = ("MP", "MT", "HS", "DS", "CD", "DD", "BD", "UI", "EG")
+_LONGEST = 380  # words, in the prompt and its answer together
 _PROBLEMS_A_CALL = 80
 _DILEMMAS = ("CD", "DD", "BD")
-_RESPELLINGS = 2  # of each training problem
+_IDLE_PREMISES = {"test": (1, 1, 1), "train": (1, 2, 3)}  # the weights of 0, 1 and 2
+_LONE_PREMISE = {"test": 1.0, "train": 0.4}  # the weight of a rule that has just one, and is soon learned
 _BLANK_SIZES = {0: 46, 1: 30, 2: 16, 3: 5, 4: 2, 5: 1}  # connectives, with their weights
 _IDLE_SIZES = {0: 2, 1: 5, 2: 2, 3: 1}
 _BLANK_CONNECTIVES = {f.NOT: 5, f.AND: 3, f.OR: 3, f.IMPLIES: 2, f.IFF: 1, f.XOR: 0.5, f.XNOR: 0.5}
@@ -54,48 +58,64 @@ def premises_of(prompt: str) -> tuple[Formula, ...]:
     return tuple(map(spaced.read, prompt.removeprefix(GIVEN).removesuffix(f.ENTAILS).split(",")))
 
 
+def conclusion_in(answer: str) -> str:
+    return " ".join(answer.rpartition(THEREFORE)[2].split())
+
+
 def judge(problem: Example, answer: str) -> Outcome:
-    """The reference is right, and so is any other valid conclusion that is not trivial."""
-    if answer.split() == problem.answer.split():
+    """The reference's conclusion is right, and so is any other that is valid and not trivial."""
+    conclusion, of_reference = conclusion_in(answer), conclusion_in(problem.answer)
+    if conclusion == of_reference:
         return Outcome(True, "exact")
     try:
-        written = spaced.read(answer)
+        written = spaced.read(conclusion)
     except Malformed as error:
         return Outcome(False, "malformed", {"cause": str(error)})
     premises = premises_of(problem.prompt)
     prompt = show(Statement(premises, (f.TRUE,))).removesuffix(" True")
-    text, expected = (show(Statement(premises, (last,))) for last in (written, spaced.read(problem.answer)))
+    text, expected = (show(Statement(premises, (last,))) for last in (written, spaced.read(of_reference)))
     kind, _, counter_example = judging.judge(prompt, text, expected)
     return Outcome(kind in judging.CORRECT, kind, {"counter_example": counter_example})
 
 
 @task(
     judge=judge,
-    vocabulary=(*spaced.WORDS, GIVEN, ",", f.ENTAILS),
+    vocabulary=(*spaced.WORDS, GIVEN, ",", f.ENTAILS, RECURS, OPPOSED, ALONE, *RULES, THEREFORE),
     forms_in=forms_in,
     labels=labels,
     corrupt=other_letter,
 )
 def conclude(random: Random, split: Split) -> Iterator[Example]:
-    """Each rule is as likely as any other, and so are 0, 1 and 2 idle premises."""
+    """In tests, each rule is as likely as any other, and so are 0, 1 and 2 idle premises."""
+    forms = inference.inferences()
+    weights = [1 if len(form.premises) > 1 else _LONE_PREMISE[split] for form in forms]
     for _ in range(_PROBLEMS_A_CALL):
-        form, idle = random.choice(inference.inferences()), random.randrange(3)
+        (form,), (idle,) = random.choices(forms, weights), random.choices(range(3), _IDLE_PREMISES[split])
         while (problem := _problem(random, form, idle)) is None:
             pass
         yield problem
-        if split == "train":
-            yield from (_respelt(random, problem) for _ in range(_RESPELLINGS))
 
 
-def _respelt(random: Random, problem: Example) -> Example:
-    """With other letters, and its premises in another order. That is far quicker than drawing a new form."""
-    letters = dict(zip(spaced.LETTERS, random.sample(spaced.LETTERS, len(spaced.LETTERS)), strict=True))
-    premises = problem.prompt.removeprefix(f"{GIVEN} ").removesuffix(f" {f.ENTAILS}").split(" , ")
-    random.shuffle(premises)
-    conclusion = _in_order(spaced.read(problem.answer), str(problem.tags["rule"]), map(spaced.read, premises))
-    texts = f"{GIVEN} {' , '.join(premises)} {f.ENTAILS}", spaced.write(conclusion)
-    prompt, answer = (" ".join([letters.get(word, word) for word in text.split()]) for text in texts)
-    return replace(problem, prompt=prompt, answer=answer)
+def working(premises: Sequence[Formula]) -> str:
+    """Conjunctions are taken apart. Each operand of → or ∨ is then marked, and any other premise as a whole."""
+    facts = f.conjuncts(Compound(f.AND, tuple(premises)))
+    signs = [f.IMPLIES if f.has_op(fact, f.IMPLIES) else f.OR for fact in facts]
+    parts = list(map(f.operands, facts, signs))
+    keys = [set(map(inference.unordered, (fact, *its_parts))) for fact, its_parts in zip(facts, parts, strict=True)]
+    written = []
+    for place, sign in enumerate(signs):
+        elsewhere = set().union(*keys[:place], *keys[place + 1 :])
+        written.append(f" {sign} ".join(f"{spaced.write(part)} {_mark(part, elsewhere)}" for part in parts[place]))
+    return " , ".join(written)
+
+
+def _mark(part: Formula, elsewhere: set[Formula]) -> str:
+    """Whether other premises have this part too, whole or as its conjuncts, or else have its opposite."""
+    key = inference.unordered(part)
+    if key in elsewhere or elsewhere.issuperset(f.conjuncts(key)):
+        return RECURS
+    is_opposed = f.negation(key) in elsewhere or (f.has_op(key, f.NOT) and f.operands(key, f.NOT)[0] in elsewhere)
+    return OPPOSED if is_opposed else ALONE
 
 
 def _problem(random: Random, form: Inference, idle: int) -> Example | None:
@@ -115,14 +135,15 @@ def _problem(random: Random, form: Inference, idle: int) -> Example | None:
         return None
     if idle and is_held_out(Statement(tuple(needed), (conclusion,))):
         return None
-    prompt, answer = _prompt(statement.premises), spaced.write(conclusion)
+    prompt = _prompt(statement.premises)
+    answer = f"{working(statement.premises)} {form.rule} {THEREFORE} {spaced.write(conclusion)}"
     if prompt.count(" ") + answer.count(" ") + 2 > _LONGEST:
         return None
     tags: Tags = {**tags_of(*statement.formulas), "rule": form.rule, "idle": idle}
     return Example(prompt, answer, tags, form_of(statement), parts=nestings(*statement.formulas))
 
 
-def _in_order(conclusion: Formula, rule: str, premises: Iterable[Formula]) -> Formula:
+def _in_order(conclusion: Formula, rule: str, premises: Sequence[Formula]) -> Formula:
     """A dilemma's two operands in the order of the implications that they come from, which is the easier to learn."""
     if rule not in _DILEMMAS:
         return conclusion

@@ -50,6 +50,10 @@ PRESENTATIONS = {
         "A proof is a tableau: T and F say that a formula is true or false, and the checker adds each line's rule and "
         "source. The statement is proved if every branch is closed, and refuted if one is open.",
     ),
+    "conclude": Presentation(
+        key="A conclusion follows ∴, and is all that is judged. Before it, the model marks each part of a premise: "
+        "= if another premise has it too, ≠ if another has its opposite, and · otherwise."
+    ),
     "simplify": Presentation(["choosing the rule", "writing its result"]),
 }
 
