@@ -38,7 +38,7 @@ def test_the_iterations_apply_their_polynomial_to_each_singular_value(shape):
     generator = torch.Generator().manual_seed(0)
     u, _, vh = torch.linalg.svd(torch.randn(shape, generator=generator, dtype=torch.float64), full_matrices=False)
     values = torch.logspace(0, -4, 24, dtype=torch.float64)
-    found = torch.stack(orthogonalised(list((u * values @ vh).float())))
+    found = orthogonalised((u * values @ vh).float())
     values = values / values.norm()
     for _ in range(5):
         values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5

@@ -1,15 +1,16 @@
 """Quicker forms of the model and its modules. They have the same weights and results, but no second derivatives."""
 
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
-from folscope.model import kernels as fused
 from folscope.model import threads
-from folscope.model.gpt import GPT, Attention, Block, Layout, ShortConvolution
-from folscope.model.kernels import Kernels
+from folscope.model.gpt import GPT, Attention, Layout
+from folscope.model.kernels import Kernels, kernels_for
 from folscope.model.products import FastLinear
 
 
@@ -25,7 +26,7 @@ class FusedAttention(Attention):
 
 
 class SmallGPT(GPT):
-    """On a CPU in fp32, with no hooks: all but the matrix products is done by `kernels.c`."""
+    """On a CPU in fp32, with no hooks: its blocks are run by `c/blocks.c`."""
 
     @property
     def runs_kernels(self) -> bool:
@@ -36,56 +37,71 @@ class SmallGPT(GPT):
     def hidden_at(self, ids: Tensor, wanted: Tensor, places: Tensor | None = None) -> Tensor:
         if not self.runs_kernels:
             return super().hidden_at(ids, wanted, places)
-        places = (torch.arange(ids.shape[1]).expand_as(ids) if places is None else places).contiguous().flatten()
+        places = (torch.arange(ids.shape[1]).expand_as(ids) if places is None else places).contiguous().flatten().long()
         if int(places.max()) >= self.config.context:
             return super().hidden_at(ids, wanted, places.view_as(ids))
-        x = self.tokens(ids.flatten())  # [token, width]
-        if self.positions:
-            x = x + self.positions(places)
+        kept, among_kept = _with_predecessors(wanted, self.config.convolution)
+        x = self.embedded(ids.flatten(), places)  # [token, width]
+        x = _Blocks.apply(self, torch.is_grad_enabled(), places, kept, x, *self.block_weights)  # [kept, width]
+        return self.norm(x.index_select(0, among_kept))
+
+    def embedded(self, ids: Tensor, places: Tensor) -> Tensor:
+        return self.tokens(ids) + self.positions(places) if self.positions else self.tokens(ids)
+
+    @property
+    def block_weights(self) -> list[Tensor]:
+        """In the order of the kernels' `Block`."""
+        weights = []
         for block in self.layers:
-            qkv = block.attention.qkv(self.normed(x, block.attention_norm, block.attention_convolution, places))
-            z = fused.Attention.apply(self.kernels, qkv, places, self.turns, self.slopes)
-            if block is self.layers[-1]:  # no later token reads the rest of it
-                kept, wanted = _with_predecessors(wanted, self.config.convolution)
-                x, z, places = x.index_select(0, kept), z.index_select(0, kept), places[kept]
-            x = x + block.attention.out(z)
-            x = x + self.mlp(block, self.normed(x, block.mlp_norm, block.mlp_convolution, places))
-        return self.norm(x.index_select(0, wanted))
-
-    def normed(self, x: Tensor, norm: nn.LayerNorm, convolution: ShortConvolution | None, places: Tensor) -> Tensor:
-        gains = norm.weight * (convolution.taps + self._identity if convolution else self._identity)  # [tap, width]
-        return fused.Norm.apply(self.kernels, x, gains, places, self._epsilon)
-
-    def mlp(self, block: Block, x: Tensor) -> Tensor:
-        return block.down(fused.Activation.apply(self.kernels, self.config.activation, block.up(x)))
-
-    @cached_property
-    def slopes(self) -> Tensor:
-        return torch.tensor(self.config.slopes, dtype=torch.float32)
+            norms = [(block.attention_norm, block.attention_convolution), (block.mlp_norm, block.mlp_convolution)]
+            for norm, convolution in norms:
+                weights += [norm.weight, convolution.taps] if convolution else [norm.weight]
+            weights += [layer.weight for layer in (block.attention.qkv, block.attention.out, block.up, block.down)]
+        return [weight.contiguous() for weight in weights]
 
     @cached_property
     def kernels(self) -> Kernels | None:
-        return fused.kernels_for(self.config)
+        return kernels_for(self.config)
 
     @cached_property
-    def _identity(self) -> Tensor:
-        """The taps of a convolution that changes nothing: [tap, 1]."""
-        return torch.eye(max(1, self.config.convolution), 1, dtype=torch.float32)
-
-    @cached_property
-    def _epsilon(self) -> Tensor:
-        return torch.tensor(self.config.epsilon, dtype=torch.float32)
-
-    @cached_property
-    def turns(self) -> Tensor:
-        """[place, cosine or sine, head width]. With other positions, every angle is 0."""
+    def position_tables(self) -> tuple[Tensor, Tensor]:
+        """The rotation [place, cosine or sine, head width], by angles of 0 if there is none, and ALiBi's slopes."""
         places = torch.arange(self.config.context)
-        return torch.stack(self._rotation(places if self.config.positions == "rotary" else 0 * places), 1).float()
+        turns = torch.stack(self._rotation(places if self.config.positions == "rotary" else 0 * places), 1)
+        return turns.float(), torch.tensor(self.config.slopes, dtype=torch.float32)
+
+
+class _Blocks(torch.autograd.Function):
+    """From the embeddings [token, width] to the last residual stream of the kept tokens."""
+
+    @staticmethod
+    def forward(
+        context: Any, model: SmallGPT, saves: bool, places: Tensor, kept: Tensor, x: Tensor, *weights: Tensor
+    ) -> Tensor:
+        run = model.kernels
+        assert run
+        batch = len(x), len(kept), places, kept, places[kept]
+        memory = x.new_empty(run("memory_for", len(x), model.config.layers if saves else 1))
+        x = x.clone()
+        run("forward", weights, model.position_tables, batch, int(saves), memory, x)
+        context.model, context.batch = model, batch
+        context.save_for_backward(memory, *weights)
+        return x[: len(kept)]
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, of_kept: Tensor) -> tuple[Tensor | None, ...]:
+        model, batch, (memory, *weights) = context.model, context.batch, context.saved_tensors
+        dx = of_kept.new_empty(batch[0], model.config.width)  # [token, width]
+        dx[: len(of_kept)] = of_kept
+        gradients = list(map(torch.zeros_like, weights))
+        model.kernels("backward", weights, model.position_tables, batch, memory, dx, gradients)
+        return None, None, None, None, dx, *gradients
 
 
 def _with_predecessors(wanted: Tensor, taps: int) -> tuple[Tensor, Tensor]:
     """The tokens that a convolution reads for the wanted ones, in order, and where the wanted ones are among them."""
-    read = (wanted - torch.arange(max(1, taps))[:, None]).clamp(min=0)  # [tap, wanted]
+    read = (wanted.long() - torch.arange(max(1, taps))[:, None]).clamp(min=0)  # [tap, wanted]
     kept, among_kept = read.unique(return_inverse=True)
     return kept, among_kept[0]
 

@@ -1,14 +1,14 @@
 """Muon (Jordan et al. 2024): momentum, with each matrix's update made nearly orthogonal.
 
 The update is that of `torch.optim.Muon`. That one always iterates in bf16, which is very slow on a CPU without bf16
-instructions. Ours iterates in training's precision, and in fp32 on all layers at once.
+instructions. Ours iterates in training's precision, on all matrices of one shape at once.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -21,13 +21,13 @@ _ITERATIONS = 5
 _SMALLEST_NORM = 1e-7
 
 
-def orthogonalised(updates: list[Tensor]) -> list[Tensor]:
-    """Newton-Schulz iterations, which move every singular value to about 1. The matrices share their shorter side."""
-    tall = [update.shape[0] > update.shape[1] for update in updates]
-    wide = [update.T if is_tall else update for update, is_tall in zip(updates, tall, strict=True)]
-    wide = [x / x.norm().clamp(min=_SMALLEST_NORM) for x in wide]
-    results = _on_gram_matrices(wide) if wide[0].dtype == torch.float32 else list(map(_directly, wide))
-    return [x.T if is_tall else x for x, is_tall in zip(results, tall, strict=True)]
+def orthogonalised(updates: Tensor) -> Tensor:
+    """Newton-Schulz iterations on [matrix, row, column], which move every singular value to about 1."""
+    is_tall = updates.shape[1] > updates.shape[2]
+    wide = updates.mT if is_tall else updates
+    wide = wide / wide.norm(dim=(1, 2), keepdim=True).clamp(min=_SMALLEST_NORM)
+    results = _on_gram_matrices(wide) if wide.dtype == torch.float32 else _directly(wide)
+    return results.mT if is_tall else results
 
 
 def _polynomial(gram: Tensor) -> Tensor:
@@ -39,19 +39,19 @@ def _polynomial(gram: Tensor) -> Tensor:
 
 def _directly(x: Tensor) -> Tensor:
     for _ in range(_ITERATIONS):
-        x = _polynomial((x @ x.T)[None])[0] @ x
+        x = _polynomial(x @ x.mT) @ x
     return x
 
 
-def _on_gram_matrices(wide: list[Tensor]) -> list[Tensor]:
-    """The same on small square matrices, which all go in one batch. It squares the rounding, so bf16 cannot use it."""
-    gram = torch.stack([x @ x.T for x in wide])
+def _on_gram_matrices(x: Tensor) -> Tensor:
+    """The same on small square matrices. It squares the rounding, so bf16 cannot use it."""
+    gram = x @ x.mT
     product = factor = _polynomial(gram)
     for _ in range(_ITERATIONS - 1):
         gram = factor @ gram @ factor
         factor = _polynomial(gram)
         product = factor @ product
-    return [of_x @ x for of_x, x in zip(product, wide, strict=True)]
+    return product @ x
 
 
 class Muon(torch.optim.Optimizer):
@@ -66,21 +66,22 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            weights = group["params"]
-            halves = [weights[: len(weights) // 2], weights[len(weights) // 2 :]]
-            list(threads.each(partial(self._update, group["lr"], group["weight_decay"]), filter(None, halves)))
+            by_shape = defaultdict(list)
+            for weight in group["params"]:
+                by_shape[weight.shape].append(weight)
+            list(threads.each(partial(self._update, group["lr"], group["weight_decay"]), by_shape.values()))
 
     def _update(self, rate: float, decay: float, weights: list[Tensor]) -> None:
-        updates = orthogonalised([self._nesterov(weight).to(self.dtype) for weight in weights])
-        for weight, update in zip(weights, updates, strict=True):
-            rows, columns = weight.shape
-            weight.mul_(1 - rate * decay)
-            weight.add_(update, alpha=-rate * math.sqrt(max(1, rows / columns)))
+        gradients = [cast(Tensor, weight.grad) for weight in weights]
+        momenta = list(map(self._momentum, weights))
+        torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+        nesterov = torch.stack(torch._foreach_lerp(gradients, momenta, MOMENTUM))  # [matrix, row, column]
+        updates = orthogonalised(nesterov.to(self.dtype)).to(nesterov.dtype)
+        rows, columns = weights[0].shape
+        torch._foreach_mul_(weights, 1 - rate * decay)
+        torch._foreach_add_(weights, updates.unbind(), alpha=-rate * math.sqrt(max(1, rows / columns)))
 
-    def _nesterov(self, weight: Tensor) -> Tensor:
-        state = self.state[weight]
-        if not state:
-            state["momentum"] = torch.zeros_like(weight)
-        assert weight.grad is not None
-        state["momentum"].lerp_(weight.grad, 1 - MOMENTUM)
-        return weight.grad.lerp(state["momentum"], MOMENTUM)
+    def _momentum(self, weight: Tensor) -> Tensor:
+        if not self.state[weight]:
+            self.state[weight]["momentum"] = torch.zeros_like(weight)
+        return cast(Tensor, self.state[weight]["momentum"])
