@@ -28,12 +28,12 @@ class Bar:
             transient=True,
             refresh_per_second=2,
             redirect_stdout=False,
-            speed_estimate_period=600,
             disable=not (shown and console.is_terminal),
         )
         self._task = self._progress.add_task("", total=total, completed=done)
         self._title, self._total, self._logs = title, total, shown and not console.is_terminal
-        self._said = time.monotonic()
+        self._began = self._said = time.monotonic()
+        self._done_before = done
         self.is_shown = shown
 
     def __enter__(self) -> "Bar":
@@ -46,8 +46,8 @@ class Bar:
 
     def update(self, done: int, note: str = "") -> None:
         """For work that goes at an even pace."""
-        self._progress.update(self._task, completed=done)
-        self.show(done, note, self._progress.tasks[0].time_remaining)
+        seconds, advance = time.monotonic() - self._began, done - self._done_before
+        self.show(done, note, seconds * max(0, self._total - done) / advance if advance > 0 else None)
 
     def show(self, done: int, note: str, seconds_left: float | None) -> None:
         notes = [note] if note else []
