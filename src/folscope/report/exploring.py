@@ -147,8 +147,8 @@ def completions(run: History, transcriber: Transcriber) -> dict[str, Any] | None
 
 
 def _fitness_as_sample(row: list[Any]) -> tuple[bool, bool, int]:
-    """The answer with the most steps that fits on the first screen. One with no notes is a proof, not a refutation."""
+    """The most varied answer that fits on the first screen. One with no notes is a proof, not a refutation."""
     *_, prompt, answer, notes = row
     lines = answer.strip().count("\n") + 1
     fits = lines <= _MOST_SAMPLE_LINES and len(prompt + answer) <= _MOST_SAMPLE_CHARACTERS
-    return fits, not notes, lines if fits else -lines
+    return fits, not notes, lines * len(set(answer.split())) if fits else -lines

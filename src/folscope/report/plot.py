@@ -29,7 +29,7 @@ _NOTEBOOK_SIZE = (5.5, 3.2)  # inches
 _FORMS = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 _DOTS_AN_INCH, _MOST_PIXELS = 300, 50_000_000
 _CHARACTERS_AN_INCH = 12
-_MOST_ENTRIES_INSIDE, _LONGEST_ENTRY_OUTSIDE = 5, 20  # of the legend; in characters
+_MOST_ENTRIES_INSIDE, _LONGEST_ENTRY_BESIDE = 3, 20  # of the legend; in characters
 _SCALES = ("log", "linear")
 
 
@@ -182,7 +182,10 @@ def _frame(axes: Axes, view: View, curves: list[Curve], steps: pd.Index) -> None
     axes.set_ylabel(textwrap.fill(y_label, characters), parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
     if entries := axes.get_legend_handles_labels()[1]:
-        is_outside = len(entries) > _MOST_ENTRIES_INSIDE and max(map(len, entries)) <= _LONGEST_ENTRY_OUTSIDE
-        place: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if is_outside else {}
+        place: dict[str, Any] = {}
+        if len(entries) > _MOST_ENTRIES_INSIDE and max(map(len, entries)) <= _LONGEST_ENTRY_BESIDE:
+            place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+        elif len(entries) > _MOST_ENTRIES_INSIDE:
+            place = {"fontsize": "x-small"}
         for text in axes.legend(edgecolor="none", framealpha=0.85, **place).get_texts():
             text.set_parse_math(False)
