@@ -28,6 +28,7 @@ MP = "(P(a) → Q(a)) ∧ P(a) ⊨"
         (MP, "Q(a)", "¬Q(a)", "wrong logic"),
         (MP, "Q(a)", "(Q(a)", "malformed"),
         (MP, "Q(a)", "", "malformed"),
+        (MP, "Q(a)", "⊢ Q(a)", "malformed"),
         ("(p ∨ q) ∧ ¬p ⊨", "q", "p", "wrong name"),
         ("∀x P(x) ⊨", "P(a)", "P(b)", "other valid"),
         ("p ∧ (p ∨ q) ↔", "p", "p ∧ p", "other valid"),

@@ -60,6 +60,12 @@ def test_the_kernels_give_the_plain_models_values_and_gradients(shape, monkeypat
     assert_agree(plain, fast, range(25))
 
 
+def test_a_model_that_has_run_its_kernels_can_be_copied():
+    _, fast = models(SHAPES[0])
+    before = fast.hidden_at(*batch(0))
+    assert torch.equal(copy.deepcopy(fast).hidden_at(*batch(0)), before)
+
+
 def test_a_machine_without_a_compiler_says_so_and_runs(monkeypatch, capsys):
     monkeypatch.setenv("CC", "no-such-compiler")
     kernels._built.cache_clear()

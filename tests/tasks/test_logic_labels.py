@@ -4,8 +4,8 @@ from random import Random
 
 from folscope.logic import branches, spaced
 from folscope.logic.formula import Compound, Quantified
-from folscope.tasks.conclude import conclude, premises_of, reference
-from folscope.tasks.logic_corruptions import other_connective, other_letter
+from folscope.tasks.conclude import conclude, premises_of, unmatched
+from folscope.tasks.logic_corruptions import other_connective
 from folscope.tasks.logic_labels import labels, tableau_labels
 from folscope.tasks.prove import prove
 
@@ -51,13 +51,14 @@ def test_a_corrupted_branch_differs_in_one_word_and_its_answer_is_a_right_step()
         assert next(branches.checked(twin.prompt, twin.answer))  # the checker asks on only after a right step
 
 
-def test_premises_have_labels_and_their_corrupted_twins_have_the_rules_conclusion():
+def test_premises_have_labels_and_their_corrupted_twins_first_differ_in_a_mark():
     twins = 0
     for problem in conclude(Random(0), "test"):
         expected = [row[:2] for premise in premises_of(problem.prompt) for row in connectives(premise, None)]
         assert at_connectives(problem, labels(problem), "depth", "main connective") == expected
-        if twin := other_letter(Random(1), problem):
+        if twin := unmatched(Random(1), problem):
             twins += 1
-            conclusion = spaced.write(reference(premises_of(twin.prompt)))
-            assert twin.answer.endswith(conclusion) and twin.answer != problem.answer
-    assert twins > 50
+            assert sum(map(str.__ne__, twin.prompt.split(), problem.prompt.split())) == 1
+            pairs = zip(problem.answer.split(), twin.answer.split(), strict=False)
+            assert next(pair for pair in pairs if pair[0] != pair[1]) in [("=", "·"), ("≠", "·")]
+    assert twins > 40

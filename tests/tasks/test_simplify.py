@@ -11,6 +11,7 @@ from folscope.logic.prover import is_valid
 from folscope.logic.skeleton import formula_key
 from folscope.tasks import simplify
 from folscope.tasks.definition import OPTIONS, Example
+from folscope.tasks.logic_corruptions import other_letter
 
 WORDS = getattr(simplify.simplify, OPTIONS)["vocabulary"]
 
@@ -87,6 +88,14 @@ def test_a_planted_side_of_a_held_out_rule_is_never_yielded(monkeypatch):
     monkeypatch.setattr(simplify, "expression", lambda *_: next(expressions))
     monkeypatch.setattr(simplify, "_is_for_tests", lambda *_: False)
     assert next(simplify.simplify(Random(0), "train")).form == formula_key(harmless)
+
+
+def test_a_corrupted_twin_is_a_right_step_with_another_letter(problems):
+    twins = [(twin, problem) for problem in problems if (twin := other_letter(Random(0), problem))]
+    assert len(twins) > 0.8 * len(problems)
+    for twin, problem in twins:
+        assert twin.answer != problem.answer
+        assert next(simplify.checked(twin.prompt, twin.answer))  # the checker asks on only after a right step
 
 
 def test_a_users_left_side_goes_to_the_model_and_the_result_comes_back():

@@ -46,6 +46,7 @@ def read_completion(prompt: str, text: str) -> Reading | None:
     if ends[:1] != [len(prompt)]:  # a looser sign came later
         return None
     try:
+        parse(text)  # a part may begin with ⊢, which the whole cannot have there
         given = _given(prompt)
         stops = [*(end - 1 for end in ends[1:]), len(text)]
         parts = [parse(text[start:stop]) for start, stop in zip(ends, stops, strict=True)]

@@ -59,8 +59,9 @@ class SmallGPT(GPT):
             weights += [layer.weight for layer in (block.attention.qkv, block.attention.out, block.up, block.down)]
         return [weight.contiguous() for weight in weights]
 
-    @cached_property
+    @property
     def kernels(self) -> Kernels | None:
+        """Not kept on the model, which could then not be copied."""
         return kernels_for(self.config)
 
     @cached_property

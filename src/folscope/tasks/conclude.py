@@ -18,7 +18,6 @@ from folscope.logic.parser import Malformed
 from folscope.logic.printer import show
 from folscope.logic.random_formulas import Grammar
 from folscope.tasks.definition import Example, Outcome, Split, Tags, task
-from folscope.tasks.logic_corruptions import other_letter
 from folscope.tasks.logic_labels import labels
 from folscope.tasks.logic_problems import form_of, forms_in, is_held_out, nestings, tables_without_terms, tags_of
 
@@ -78,12 +77,26 @@ def judge(problem: Example, answer: str) -> Outcome:
     return Outcome(kind in judging.CORRECT, kind, {"counter_example": counter_example})
 
 
+def unmatched(random: Random, problem: Example) -> Example | None:
+    """With one letter of a later premise changed, so that the working first differs in an earlier part's mark."""
+    words = problem.prompt.split()
+    unused = [letter for letter in spaced.LETTERS if letter not in words]
+    places = [place for place, word in enumerate(words) if word in spaced.LETTERS]
+    for place in random.sample(places, len(places)) if unused else ():
+        prompt = " ".join([*words[:place], random.choice(unused), *words[place + 1 :]])
+        answer = working(premises_of(prompt))
+        differing = (new for new, old in zip(answer.split(), problem.answer.split(), strict=False) if new != old)
+        if next(differing) == ALONE:
+            return Example(prompt, answer)
+    return None
+
+
 @task(
     judge=judge,
     vocabulary=(*spaced.WORDS, GIVEN, ",", f.ENTAILS, RECURS, OPPOSED, ALONE, *RULES, THEREFORE),
     forms_in=forms_in,
     labels=labels,
-    corrupt=other_letter,
+    corrupt=unmatched,
 )
 def conclude(random: Random, split: Split) -> Iterator[Example]:
     """In tests, each rule is as likely as any other, and so are 0, 1 and 2 idle premises."""
