@@ -27,7 +27,6 @@ SIMPLIFY, NONE = "simplify", "none"
 RULES = ("DN", "DM", "AS", "Dist", *(f"E{number}" for number in (*range(15), 16, 18, 23)))  # those of the rewriter
 MOST_STEPS = 100
 _SPREAD = Spread(variables=(2, 8), depth=(1, 4), operands=4)
-_SMALL, _SHARE_SMALL = Spread(variables=(1, 3), depth=(1, 3), operands=3), 0.5  # of the draws for training
 _LONGEST_STEP = 190  # words, in the prompt and its answer together
 _PROBLEMS_A_CALL = 80
 _COLLAPSED_KEPT = 0.4  # of the expressions that end as ⊤ or ⊥
@@ -109,8 +108,7 @@ def simplify(random: Random, split: Split) -> Iterator[Example]:
 
 
 def _problem(random: Random, split: Split) -> Example | None:
-    is_small = split == "train" and random.random() < _SHARE_SMALL  # a rule is far sooner learned on these
-    start = _in_letters(random, expression(random, _SMALL if is_small else _SPREAD))
+    start = _in_letters(random, expression(random, _SPREAD))
     form = formula_key(start)
     if _is_for_tests(start, form) != (split == "test"):
         return None
