@@ -1,4 +1,4 @@
-"""The C kernels in `c/`. The machine's compiler builds them once for each shape of model, in a few seconds."""
+"""The C kernels in `c/`. The machine's compiler builds them once for each shape of model, in about two seconds."""
 
 import ctypes
 import hashlib

@@ -68,13 +68,13 @@ INLINE void product(long rows, long inner, long columns, Matrix a, Matrix b, flo
 }
 
 // y (+)= x @ weightᵀ, as in PyTorch's Linear.
-INLINE void linear(long tokens, long inputs, long outputs, const float *weight, const void *x, void *y, int adds,
+OUT_OF_LINE void linear(long tokens, long inputs, long outputs, const float *weight, const void *x, void *y, int adds,
                    void *panels) {
     product(tokens, inputs, outputs, as_stored(x, inputs), transposed(weight, inputs), y, adds, panels);
 }
 
 // It sets dx, and adds to dweight.
-INLINE void linear_backward(long tokens, long inputs, long outputs, const float *weight, const void *x, const void *dy,
+OUT_OF_LINE void linear_backward(long tokens, long inputs, long outputs, const float *weight, const void *x, const void *dy,
                             float *dweight, void *dx, void *panels) {
     product(outputs, tokens, inputs, transposed(dy, outputs), as_stored(x, inputs), dweight, 1, panels);
     product(tokens, outputs, inputs, as_stored(dy, outputs), as_stored(weight, inputs), dx, 0, panels);

@@ -11,6 +11,7 @@
 #define EACH_VECTOR(i, count) _Pragma("GCC unroll 16") for (long i = 0; i < (count); i += 8)
 #define LEAST(a, b) ((a) < (b) ? (a) : (b))
 #define INLINE static inline __attribute__((always_inline))
+#define OUT_OF_LINE static __attribute__((noinline, noclone))  // which keeps the build short
 #define VECTOR(pointer) (*(floats *)(pointer))
 #define LOG2_E 1.44269504f
 #ifdef __AVX2__  // GCC would load a vector again for each use, which costs a product a quarter of its speed
