@@ -33,8 +33,10 @@ def test_our_muon_moves_weights_as_pytorchs_does_within_bf16_rounding(dtype):
         assert (one - other).norm() < 0.04 * other.norm()
 
 
-@pytest.mark.parametrize("shape", [(3, 96, 24), (3, 24, 96), (2, 24, 24)])
-def test_the_iterations_apply_their_polynomial_to_each_singular_value(shape):
+@pytest.mark.parametrize("compiler", ["cc", "a-missing-compiler"])
+@pytest.mark.parametrize("shape", [(3, 104, 24), (3, 24, 112), (2, 24, 24)])
+def test_the_iterations_apply_their_polynomial_to_each_singular_value(shape, compiler, monkeypatch):
+    monkeypatch.setenv("CC", compiler)
     generator = torch.Generator().manual_seed(0)
     u, _, vh = torch.linalg.svd(torch.randn(shape, generator=generator, dtype=torch.float64), full_matrices=False)
     values = torch.logspace(0, -4, 24, dtype=torch.float64)
@@ -43,6 +45,10 @@ def test_the_iterations_apply_their_polynomial_to_each_singular_value(shape):
     for _ in range(5):
         values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
     assert torch.allclose(found.double(), u * values @ vh, atol=2e-3)
+
+
+def test_a_zero_gradient_moves_nothing():
+    assert not orthogonalised(torch.zeros(2, 16, 8)).any()
 
 
 def test_muon_takes_the_inner_matrices_at_its_own_rate():

@@ -15,14 +15,15 @@ from torch import Tensor
 from folscope.model.architecture import Architecture
 from folscope.progress import say
 
-_SOURCE = Path(__file__).with_name("c") / "blocks.c"
+_SOURCES = Path(__file__).with_name("c")
 _FLAGS = ["-O3", "-march=native", "-fno-math-errno", "-ffp-contract=fast", "-fPIC"]
 _COMPILED_IN = ("layers", "width", "hidden", "convolution", "activation", "epsilon")
+_say_once = cache(say)
 Argument = int | Tensor | Sequence[int | Tensor]  # a sequence is a pointer to a struct, or to an array of them
 
 
 class Kernels:
-    """For one shape of model. A call releases the interpreter's lock."""
+    """One built file. A call releases the interpreter's lock."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
         self.library = library
@@ -50,14 +51,16 @@ def kernels_for(config: Architecture) -> Kernels | None:
     is_covered = not (config.bias or config.dropout or config.parallel) and config.rotary_share == 1
     if not is_covered or config.gelu != "none" or config.head_width % 8 or config.hidden % 8:
         return None
-    shape = {"HEAD": config.head_width}
-    shape |= {key.upper(): getattr(config, key) for key in _COMPILED_IN}
-    return _built(os.environ.get("CC", "cc"), *(f"-D{name}={value}" for name, value in shape.items()))
+    return built("blocks.c", HEAD=config.head_width, **{key.upper(): getattr(config, key) for key in _COMPILED_IN})
+
+
+def built(source: str, **macros: object) -> Kernels | None:
+    return _built(os.environ.get("CC", "cc"), source, *(f"-D{name}={value}" for name, value in macros.items()))
 
 
 @cache
-def _built(compiler: str, *definitions: str) -> Kernels | None:
-    command = [*compiler.split(), *_FLAGS, *definitions, str(_SOURCE)]
+def _built(compiler: str, source: str, *definitions: str) -> Kernels | None:
+    command = [*compiler.split(), *_FLAGS, *definitions, str(_SOURCES / source)]
     try:
         # The macros name the compiler and the processor's instructions, so machines can share a home folder.
         source_and_macros = subprocess.run([*command, "-E", "-dD", "-P"], capture_output=True, check=True).stdout
@@ -70,5 +73,5 @@ def _built(compiler: str, *definitions: str) -> Kernels | None:
         return Kernels(ctypes.CDLL(str(library)))
     except (OSError, subprocess.CalledProcessError) as error:
         cause = error if isinstance(error, OSError) else f"{compiler} exited with {error.returncode}"
-        say(f"The C kernels could not be built, so the model runs on PyTorch alone, more slowly: {cause}")
+        _say_once(f"The C kernels could not be built, so the model runs on PyTorch alone, more slowly: {cause}")
         return None

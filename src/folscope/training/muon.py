@@ -13,21 +13,37 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from folscope.model import threads
+from folscope.model import kernels, threads
 
 MOMENTUM = 0.95
 _A, _B, _C = 3.4445, -4.7750, 2.0315  # each iteration maps a singular value s to As + Bs³ + Cs⁵
 _ITERATIONS = 5
 _SMALLEST_NORM = 1e-7
+_LONGEST_SHORT_SIDE = 128  # for the kernel. Beyond it, PyTorch's products outweigh its overhead
 
 
 def orthogonalised(updates: Tensor) -> Tensor:
     """Newton-Schulz iterations on [matrix, row, column], which move every singular value to about 1."""
+    if (results := _by_kernel(updates)) is not None:
+        return results
     is_tall = updates.shape[1] > updates.shape[2]
     wide = updates.mT if is_tall else updates
     wide = wide / wide.norm(dim=(1, 2), keepdim=True).clamp(min=_SMALLEST_NORM)
     results = _on_gram_matrices(wide) if wide.dtype == torch.float32 else _directly(wide)
     return results.mT if is_tall else results
+
+
+def _by_kernel(updates: Tensor) -> Tensor | None:
+    matrices, rows, columns = updates.shape
+    is_small = min(rows, columns) <= _LONGEST_SHORT_SIDE and rows % 8 == columns % 8 == 0
+    if not (is_small and updates.is_cpu and updates.dtype == torch.float32):
+        return None
+    run = kernels.built("muon.c", A=_A, B=_B, C=_C, ITERATIONS=_ITERATIONS, SMALLEST_NORM=_SMALLEST_NORM)
+    if run is None:
+        return None
+    memory, results = updates.new_empty(run("memory_for", rows, columns)), updates.new_empty(updates.shape)
+    run("orthogonalise", matrices, rows, columns, updates.contiguous(), memory, results)
+    return results
 
 
 def _polynomial(gram: Tensor) -> Tensor:
