@@ -51,7 +51,7 @@ class SmallGPT(GPT):
     @property
     def block_weights(self) -> list[Tensor]:
         """In the order of the kernels' `Block`."""
-        weights = []
+        weights: list[Tensor] = []
         for block in self.layers:
             norms = [(block.attention_norm, block.attention_convolution), (block.mlp_norm, block.mlp_convolution)]
             for norm, convolution in norms:
