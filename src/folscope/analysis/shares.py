@@ -66,7 +66,7 @@ def last_share(arm: Arm, name: str, rules: Collection[str] | None = None) -> Cou
     records = [rows for run in runs if len(rows := _last_records(run, name, rules))]
     if not records or any(rows.n.isna().any() for rows in records):
         return None
-    hits = [round(float((rows.value * rows.n).sum()), 6) for rows in records]
+    hits = [round(float((rows.value * rows.n).sum()), 1) for rows in records]  # kept records are rounded
     share = counted_share(hits, [int(rows.n.sum()) for rows in records], _held_out_sizes(runs[0], name))
     return share._replace(silent=len(arm.all_runs) - share.seeds)
 

@@ -32,7 +32,7 @@ def _thresholds_in_words(found: GeneralisationMap) -> Iterator[str]:
     for row in found.thresholds.to_dict("records"):
         start = f"With {found.setting} = {row['setting']}, accuracy" if found.setting else "Accuracy"
         censored = [f"{row[column]} {words}" for column, words in _CENSORED.items() if row[column]]
-        of_seeds = f" Of {row['seeds']} seeds: {', '.join(censored)}." if censored else ""
+        of_seeds = f" Of {row['seeds']} seeds' thresholds: {', '.join(censored)}." if censored else ""
         yield f"{start} on new problems {_crossing(found, row)}.{of_seeds}"
     if found.shares_problems:
         yield 'That is for one draw of the problems; vary = "all" draws them anew for each seed.'
@@ -133,7 +133,7 @@ def _final_accuracy(axes: Axes, found: GeneralisationMap, settings: list[Any]) -
     axes.set(xscale="linear" if found.out_of else "log", xlabel=_count_label(found), ylabel="final accuracy")
     axes.set_xticks(counts, [_amount(found, count) for count in counts])
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.legend(loc="best", frameon=False, fontsize="small")
+    axes.legend(loc="best", edgecolor="none", framealpha=1, fontsize="small")
     _accuracy_axis(axes)
 
 

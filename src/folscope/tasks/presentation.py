@@ -51,8 +51,8 @@ PRESENTATIONS = {
         "source. The statement is proved if every branch is closed, and refuted if one is open.",
     ),
     "conclude": Presentation(
-        key="A conclusion follows ∴, and is all that is judged. Before it, the model marks each part of a premise: "
-        "= if another premise has it too, ≠ if another has its opposite, and · otherwise."
+        key="In conclude, only what follows ∴ is judged. Before it, =, ≠ and · mark the parts of premises that recur, "
+        "are opposed, or stand alone."
     ),
     "simplify": Presentation(["choosing the rule", "writing its result"]),
 }
