@@ -94,4 +94,4 @@ def test_the_progress_line_has_the_latest_accuracy(tmp_path, capsys, monkeypatch
     for step in range(1, 11):
         bar.step_done(step, {"loss": 2, "tokens_per_second": 1000})
     last_line = capsys.readouterr().err.splitlines()[-1]
-    assert last_line == "Training 10/100, loss 2.000, accuracy 50.0%, 1,000 tokens/s, 9.0 min left"
+    assert last_line == "Training 10/100, loss 2.000, last measured accuracy 50.0%, 1,000 tokens/s, 9.0 min left"

@@ -182,7 +182,7 @@ def test_the_untrained_prover_proves_nothing_and_says_where_it_went_wrong(tmp_pa
     printed = command("prove", tmp_path / "run", "--file", held_out, "--step", 0, "--json", code=1).out
     peirce, chain, equality = map(json.loads, printed.splitlines())
     assert (peirce["verdict"], peirce["seen"], len(peirce["steps"])) == ("failed", False, 1)
-    assert peirce["cause"].startswith("the last step is wrong: ")
+    assert peirce["cause"].startswith("the model's last step is wrong: ")
     assert peirce["steps"][0]["branch"] == ["F ((Rain → Wet) → Rain) → Rain"]
     assert len(chain["links"]) == 2
     assert "--file" in command("prove", tmp_path / "run", held_out, code=2).err

@@ -1,5 +1,6 @@
 """The commands that make and check logic."""
 
+import os
 import sys
 from collections import Counter
 from pathlib import Path
@@ -149,6 +150,8 @@ def check(
     from folscope.logic.statement_files import Fields
     from folscope.progress import say
 
+    if not os.path.exists(file) and any(sign in str(file) for sign in ("->", "|", "&", *"⊨→↔∧∨¬∀∃")):
+        raise InputError(f"{file}: there is no such file. Put statements in one, or pipe them to `folscope check -`.")
     verdicts: Counter[str] = Counter()
     passed = True
     for result in checking.check(file, seconds, Fields(field, conclusion)):

@@ -99,7 +99,7 @@ def fault(step: CheckedStep) -> str:
     if step.answer == "open":
         return "the branch has a contradiction, or a formula that is still to be used"
     if step.answer[:1] in (f.FORALL, f.EXISTS):
-        return "it is no instance of a formula on the branch, with a constant that the rule allows"
+        return "it is no instance of a formula on the branch, or its witness is not a new constant"
     return "no rule gives that from a formula on the branch"
 
 

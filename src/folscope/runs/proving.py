@@ -26,7 +26,7 @@ from folscope.tasks.logic_problems import form_of
 from folscope.tasks.splits import form_key
 from folscope.text.tokenizer import Codec
 
-_NO_VERDICT = "That says nothing of validity, which `folscope check` decides"
+_NO_VERDICT = "That says nothing of validity, which `folscope check FILE` decides"
 Verdict = Literal["proved", "refuted", "failed"]
 
 
@@ -127,7 +127,7 @@ def _told(text: str, tableau: branches.Tableau | None, renaming: spaced.Renaming
     cause = (
         f"it did not end in {len(steps):,} steps"
         if last.is_right
-        else f"the last step is wrong: {proof_text.fault(last)}"
+        else f"the model's last step is wrong: {proof_text.fault(last)}"
     )
     return Proof(text, "failed", seen, steps, cause=cause, tree=tree)
 

@@ -66,5 +66,5 @@ class TrainingBar(Bar):
             self._noted = now
             parts = [f"loss {measured['loss']:.3f}", f"{measured['tokens_per_second']:,.0f} tokens/s"]
             if (accuracy := self._folder.latest_accuracy()) is not None:
-                parts.insert(1, f"accuracy {accuracy:.1%}")
+                parts.insert(1, f"last measured accuracy {accuracy:.1%}")
             self.show(step, ", ".join(parts), self._time_left.after(step))

@@ -109,7 +109,7 @@ class SampledRecipe:
         seen: dict[str, dict[int, Example]] = {name: {} for name in self._splits}
         forms: set[int] = set()
         stored = 0
-        with Bar("Problems", self.config.count or self.tokens, 0) as bar:
+        with Bar("Problems" if self.config.count else "Tokens of problems", self.config.count or self.tokens) as bar:
             for name, problem in self._training(shards):
                 forms |= keys_of(problem)
                 stored += 1
