@@ -225,3 +225,7 @@ def test_the_labels_of_a_table_with_no_header_are_no_atoms(tmp_path, rows):
 def test_every_other_reading_can_be_printed_and_read_back(statement):
     for other in other_readings(read(show(statement)).source):
         assert other != statement and parse(show(other), Dialect.FULL).conclusions == other.conclusions
+
+
+def test_a_statement_in_place_of_a_file_gets_a_hint():
+    assert "folscope check -" in folscope("check", "p -> q, p |= q", code=2).err

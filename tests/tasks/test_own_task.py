@@ -178,7 +178,8 @@ def test_the_untrained_prover_proves_nothing_and_says_where_it_went_wrong(tmp_pa
         problems__held_out=held_out,
     )
     tiny += sets(probes__cheap="accuracy", problems__rung_problems=1)
-    command("run", "prover", "--out", tmp_path / "run", "--no-report", *tiny)
+    said = command("run", "prover", "--out", tmp_path / "run", "--no-report", *tiny).err
+    assert "at step 2: 0.0%." in said
     printed = command("prove", tmp_path / "run", "--file", held_out, "--step", 0, "--json", code=1).out
     peirce, chain, equality = map(json.loads, printed.splitlines())
     assert (peirce["verdict"], peirce["seen"], len(peirce["steps"])) == ("failed", False, 1)

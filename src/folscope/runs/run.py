@@ -107,13 +107,9 @@ def train_in(
         world.from_first(folder.save_info)
     if state.step < config.train.last_step:
         raise _stopped(state, signals)
-    if (
-        writer
-        and corpus.tasks
-        and folder.has("accuracy", state.step)
-        and (last := folder.latest_accuracy()) is not None
-    ):
-        say(f"Accuracy on the test problems at step {state.step:,}: {last:.1%}.")
+    accuracy = folder.latest_accuracy() if writer and corpus.tasks and folder.has("accuracy", state.step) else None
+    if accuracy is not None:
+        say(f"Accuracy on the test problems at step {state.step:,}: {accuracy:.1%}.")
 
 
 def _stopped(state: TrainState, signals: Signals) -> Stopped:

@@ -1,5 +1,6 @@
 """The processes of one run, as `torchrun` starts them, and the device of this one."""
 
+import gc
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -76,4 +77,5 @@ def joined(choice: str) -> Iterator[World]:
         return
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
     yield World(device, distributed.get_rank(), distributed.get_world_size())
+    gc.collect()  # DDP keeps the group's threads alive, and one that outlasts the interpreter aborts the process
     distributed.destroy_process_group()
