@@ -38,9 +38,9 @@ def summary(arm: Arm, name: str) -> dict[str, Any] | None:
 
 def _measured_around(curve: Curve, step: float) -> tuple[float, float]:
     steps = curve.values.index.tolist()
-    return max((one for one in steps if one <= step), default=0), min(
-        (one for one in steps if one >= step), default=math.inf
-    )
+    before = max((one for one in steps if one <= step), default=0)
+    after = min((one for one in steps if one >= step), default=math.inf)
+    return before, after
 
 
 def by_tag(run: History, name: str) -> dict[str, dict[int | str, str]]:

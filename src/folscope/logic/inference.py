@@ -114,7 +114,7 @@ def _bind(pattern: Formula, formula: Formula, blanks: dict[str, Formula]) -> boo
 def _is_same(one: Formula, other: Formula) -> bool:
     if one == other:
         return True
-    return type(one) is Compound and one.op == other[0] and unordered(one) == unordered(other)
+    return type(one) is Compound and f.has_op(other, one.op) and unordered(one) == unordered(other)
 
 
 def unordered(formula: Formula) -> Formula:

@@ -7,7 +7,6 @@ instructions. Ours iterates in training's precision, on all matrices of one shap
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import partial
 from typing import Any, cast
 
 import torch
@@ -19,7 +18,7 @@ MOMENTUM = 0.95
 _A, _B, _C = 3.4445, -4.7750, 2.0315  # each iteration maps a singular value s to As + Bs³ + Cs⁵
 _ITERATIONS = 5
 _SMALLEST_NORM = 1e-7
-_LONGEST_SHORT_SIDE = 128  # for the kernel. Beyond it, PyTorch's products outweigh its overhead
+_LONGEST_SHORT_SIDE = 128  # for the kernel, which runs on one core
 
 
 def orthogonalised(updates: Tensor) -> Tensor:
@@ -72,22 +71,19 @@ def _on_gram_matrices(x: Tensor) -> Tensor:
 
 class Muon(torch.optim.Optimizer):
     def __init__(self, weights: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype) -> None:
-        by_short_side = defaultdict(list)
+        by_shape = defaultdict(list)
         for weight in weights:
-            by_short_side[min(weight.shape)].append(weight)
-        groups = [{"params": alike} for alike in by_short_side.values()]
+            by_shape[weight.shape].append(weight)
+        groups = [{"params": alike} for alike in by_shape.values()]
         super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
         self.dtype = dtype
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        for group in self.param_groups:
-            by_shape = defaultdict(list)
-            for weight in group["params"]:
-                by_shape[weight.shape].append(weight)
-            list(threads.each(partial(self._update, group["lr"], group["weight_decay"]), by_shape.values()))
+        list(threads.each(self._update, self.param_groups))
 
-    def _update(self, rate: float, decay: float, weights: list[Tensor]) -> None:
+    def _update(self, group: dict[str, Any]) -> None:
+        weights, rate, decay = group["params"], group["lr"], group["weight_decay"]
         gradients = [cast(Tensor, weight.grad) for weight in weights]
         momenta = list(map(self._momentum, weights))
         torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)

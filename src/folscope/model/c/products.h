@@ -1,4 +1,4 @@
-// Matrix products, as quick as a library's at these sizes. Every matrix has a multiple of 8 columns.
+// Matrix products for one core. Every matrix has a multiple of 8 columns.
 
 #pragma once
 
