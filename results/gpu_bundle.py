@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+import zipfile
 from importlib import invalidate_caches, metadata
 from pathlib import Path
 
@@ -14,7 +15,8 @@ ROOT = Path(__file__).resolve().parents[1]
 FILES = {"tokenizer.json": "GPT-2's tokenizer", "folio.jsonl": "the first lines of FOLIO's validation file"}
 FOLIO_LINES = 24
 # What folscope needs beyond the usual PyTorch image.
-PACKAGES = "z3-solver pydantic pydantic-core annotated-types typing-inspection lark pooch platformdirs tomli-w"
+PACKAGES = ["z3-solver", "lark", "pooch", "platformdirs", "tomli-w"]
+PACKAGES += ["pydantic", "pydantic-core", "annotated-types", "typing-inspection", "typing-extensions"]
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check", "--quiet"]
 
 
@@ -32,6 +34,17 @@ def gather(bundle: Path, folio: Path, packages: list[str], python: str) -> None:
     target = ["--only-binary=:all:", f"--python-version={python}", "--platform=manylinux2014_x86_64", *linux]
     pinned = ["--constraint", ROOT / "constraints.txt"]
     subprocess.run([*PIP, "download", "--no-deps", *target, *pinned, "--dest", wheels, *packages], check=True)
+    slim(next(wheels.glob("z3_solver-*.whl")))
+
+
+def slim(wheel: Path) -> None:
+    """z3's wheel holds the solver three times: as a program, and as a library under two names. Python loads either."""
+    whole = wheel.rename(wheel.with_suffix(".whole"))
+    with zipfile.ZipFile(whole) as source, zipfile.ZipFile(wheel, "w") as slimmed:
+        for member in source.infolist():
+            if not re.search(r"/bin/z3$|/libz3\.so\.", member.filename):
+                slimmed.writestr(member, source.read(member))
+    whole.unlink()
 
 
 def install(bundle: Path, site: Path) -> None:
@@ -70,6 +83,6 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if not options.folio.is_file():
         parser.error(f"{options.folio}: there is no such file.")
-    gather(options.bundle, options.folio, [*PACKAGES.split(), *options.package], options.python)
+    gather(options.bundle, options.folio, [*PACKAGES, *options.package], options.python)
     size = sum(path.stat().st_size for path in options.bundle.rglob("*"))
     print(f"Bring this checkout, with {options.bundle} ({size / 1e6:.0f} MB).")

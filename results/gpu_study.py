@@ -54,9 +54,14 @@ class PlannedRun(NamedTuple):
     def name(self) -> str:
         return f"{self.arm}-seed{self.seed}"
 
+    @property
+    def path(self) -> str:
+        return f"{self.sweep}/{self.name}"
+
 
 def planned_runs(seeds: int) -> list[PlannedRun]:
-    runs = [PlannedRun("paper-120", "main", seed) for seed in range(3)] + [PlannedRun("paper-120", "shuffled", 0)]
+    """The short sweep has all its seeds first, since fewer give no verdict."""
+    runs = [PlannedRun("paper-120", "main", seed) for seed in range(seeds)] + [PlannedRun("paper-120", "shuffled", 0)]
     runs += [PlannedRun(sweep, "main", seed) for seed in range(seeds) for sweep in SWEEPS]
     runs += [PlannedRun(sweep, "shuffled", seed) for sweep in SWEEPS for seed in range(min(seeds - 1, CONTROL_SEEDS))]
     return list(dict.fromkeys(runs))
@@ -91,8 +96,9 @@ class Study:
         from keep import finished_by_name
 
         finished = {sweep: finished_by_name(self.kept / sweep) for sweep in SWEEPS}
-        runs = [run for run in planned_runs(self.options.seeds) if not finished[run.sweep].get(run.name)]
-        runs = [run for run in runs if f"{run.sweep}/{run.name}" not in self.checks()]  # those diverged
+        runs = [run for run in planned_runs(self.options.seeds) if re.search(self.options.only, run.path)]
+        runs = [run for run in runs if not finished[run.sweep].get(run.name)]
+        runs = [run for run in runs if run.path not in self.checks()]  # those diverged
 
         def is_lost(run: PlannedRun) -> bool:
             return run.name in finished[run.sweep] and not (self.work / run.sweep / "runs" / run.name).exists()
@@ -145,7 +151,7 @@ class Study:
             except folscope.InputError as error:
                 if not (cause := re.search(r"The \w+ is not finite at step [\d,]+", str(error))):
                     raise
-                write_checks(self.checks() | {f"{run.sweep}/{run.name}": {"diverged": cause[0]}}, self.work, self.out)
+                write_checks(self.checks() | {run.path: {"diverged": cause[0]}}, self.work, self.out)
                 return True
         return done is not None
 
@@ -242,6 +248,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--minutes", type=float, default=9)
     parser.add_argument("--seeds", type=int, default=5, help="of each sweep's main arm")
+    parser.add_argument("--only", default="", metavar="REGEX", help="the runs to make, as in paper-120/main-seed0")
     parser.add_argument("--work", type=Path, default=Path("runs/gpu-study"), help="for corpora and checkpoints")
     parser.add_argument("--results", type=Path, default=RESULTS)
     parser.add_argument("--bundle", type=Path, default=RESULTS.parent / "bundle")

@@ -105,7 +105,14 @@ def test_several_calls_on_several_machines_add_up_to_the_table_of_claims(study, 
         sweep: [run.curve("train/loss").values.index.max() for run in folscope.open_sweep(results / sweep).runs]
         for sweep in study.SWEEPS
     }
-    assert ends == {"paper-120": [3] * 4, "paper-tenth": [12], "paper-1000": [6]}
+    assert ends == {"paper-120": [3, 3], "paper-tenth": [12], "paper-1000": [6]}
+
+
+def test_only_the_runs_that_are_asked_for_wait(study, tmp_path):
+    folders = {name: tmp_path / name for name in ("out", "work", "results")}
+    options = SimpleNamespace(**folders, minutes=1, seeds=5, only="120/(shuffled|main-seed4)")
+    waiting = [run.path for run in study.Study(options, 0).waiting()]
+    assert waiting == ["paper-120/main-seed4", *(f"paper-120/shuffled-seed{seed}" for seed in range(3))]
 
 
 def test_it_names_all_that_must_be_brought_along_before_it_starts(study, tmp_path):
