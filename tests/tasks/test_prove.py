@@ -61,3 +61,19 @@ def test_a_users_statement_keeps_out_its_form_under_any_names(tmp_path):
     forms = list(forms_in(tmp_path / "held-out.txt"))
     assert form_of(parse("r, r → s ⊨ s")) in forms
     assert form_of(parse("s, r → s ⊨ r")) not in forms
+
+
+@pytest.mark.parametrize(
+    ("statement", "rule", "weight"),
+    [
+        ("¬p ⊨ q", "T¬", 0.25),
+        ("q ∨ ¬r, ¬p ⊨ q", "T¬", 0.25),
+        ("¬p ⊨ ¬q", "F¬", 1),
+        ("p ⊨ p ∨ q", "F∨", 0.5),
+        ("∃x p(x) ⊨ q", "T∃", 1),
+    ],
+)
+def test_training_favours_a_negation_beside_another_and_a_new_constant(monkeypatch, statement, rule, weight):
+    monkeypatch.setattr(prove, "random_statement", lambda *_: parse(statement))
+    steps = prove.problem(Random(0), 1, False, None).steps
+    assert next(step.weight for step in steps if step.tags["rule"] == rule) == weight

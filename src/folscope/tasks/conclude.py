@@ -28,7 +28,7 @@ _LONGEST = 380  # words, in the prompt and its answer together
 _PROBLEMS_A_CALL = 80
 _DILEMMAS = ("CD", "DD", "BD")
 _IDLE_PREMISES = {"test": (1, 1, 1), "train": (1, 2, 3)}  # the weights of 0, 1 and 2
-_LONE_PREMISE = {"test": 1.0, "train": 0.4}  # the weight of a rule that has just one, and is soon learned
+_TRAINING_WEIGHTS = dict.fromkeys(RULES, 3) | {"HS": 5, "DS": 5, "EG": 5, "UI": 1}  # by how often each is got wrong
 _BLANK_SIZES = {0: 46, 1: 30, 2: 16, 3: 5, 4: 2, 5: 1}  # connectives, with their weights
 _IDLE_SIZES = {0: 2, 1: 5, 2: 2, 3: 1}
 _BLANK_CONNECTIVES = {f.NOT: 5, f.AND: 3, f.OR: 3, f.IMPLIES: 2, f.IFF: 1, f.XOR: 0.5, f.XNOR: 0.5}
@@ -101,7 +101,7 @@ def unmatched(random: Random, problem: Example) -> Example | None:
 def conclude(random: Random, split: Split) -> Iterator[Example]:
     """In tests, each rule is as likely as any other, and so are 0, 1 and 2 idle premises."""
     forms = inference.inferences()
-    weights = [1 if len(form.premises) > 1 else _LONE_PREMISE[split] for form in forms]
+    weights = [_TRAINING_WEIGHTS[form.rule] if split == "train" else 1 for form in forms]
     for _ in range(_PROBLEMS_A_CALL):
         (form,), (idle,) = random.choices(forms, weights), random.choices(range(3), _IDLE_PREMISES[split])
         while (problem := _problem(random, form, idle)) is None:

@@ -24,6 +24,8 @@ _MOST_STEPS = 200
 _STEPS_TRAINED = 14  # at most, of a long tableau, whose steps are much alike
 _QUANTIFIED_SHARE = {"train": 0.4, "test": 0.2}
 _PROBLEMS_A_CALL = 80
+_FOR_EVERY_CONSTANT = ("T∀", "F∃")
+_FOR_A_NEW_CONSTANT = ("T∃", "F∀")
 _CONNECTIVES = {f.NOT: 3, f.AND: 3, f.OR: 3, f.IMPLIES: 4, f.IFF: 2, f.XOR: 0.7, f.XNOR: 0.7}
 
 
@@ -74,7 +76,7 @@ def problem(random: Random, size: int, is_quantified: bool, valid: bool | None) 
     later_forms = [step.statement and form_of(step.statement) for step in steps[1:]]  # the rest may be a problem too
     examples = []
     for step, form in zip(steps, [None, *later_forms], strict=True):
-        weight = share * _emphasis(step)
+        weight = _weight(step, share)
         examples.append(Example(step.branch, step.answer, {"rule": step.rule, "size": step.size}, form, weight=weight))
     tags = tags_of(*statement.formulas) | {"premises": len(statement.premises)}
     tags["verdict"] = "valid" if _is_valid(steps) else "invalid"
@@ -106,11 +108,16 @@ def _is_valid(steps: list[tableau.Step]) -> bool:
     return steps[-1].rule != tableau.OPEN
 
 
-def _emphasis(step: tableau.Step) -> float:
-    """Training takes most of the steps that are learned last, and fewest of those on ¬, which are learned first."""
-    if step.rule in (tableau.CLOSED, tableau.OPEN) or step.rule[1] in (f.FORALL, f.EXISTS):
+def _weight(step: tableau.Step, share: float) -> float:
+    """The chance that a step is trained on: highest for those that are learned last. `share` thins a long tableau."""
+    if step.rule in (tableau.CLOSED, tableau.OPEN, *_FOR_EVERY_CONSTANT):
+        return share
+    if step.rule in _FOR_A_NEW_CONSTANT:
         return 1.0
-    return 0.25 if step.rule[1] == f.NOT else 0.5
+    if step.rule[1] != f.NOT:
+        return 0.5 * share
+    negations = sum(signed[1] == f.NOT for signed in branches.signed_formulas(step.branch.split()))
+    return 1.0 if negations > 1 else 0.25 * share  # one ¬ formula is easily taken for another
 
 
 def random_statement(random: Random, connectives: int, is_quantified: bool) -> Statement:
