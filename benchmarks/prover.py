@@ -49,10 +49,14 @@ def fresh(task, seed):
     return (problem for call in count() for problem in task.problems(Random(f"{seed}/{call}"), "test"))
 
 
+def trained_forms(run):
+    return set(read_array(run.corpus().folder / FORMS).tolist())
+
+
 def new_problems(run):
     """Each kind of problem keeps its share, though small ones are the likelier to have been trained on."""
     corpus = run.corpus()
-    trained = set(read_array(corpus.folder / FORMS).tolist())
+    trained = trained_forms(run)
     nearest = NearestAnswerer(next(iter(corpus.stream)), Codec.load(run.path / TOKENIZER))
 
     def kind(problem):
@@ -83,8 +87,9 @@ def new_problems(run):
 
 
 def larger_problems(run):
-    random = Random("benchmark/larger")
+    random, trained = Random("benchmark/larger"), trained_forms(run)
     problems = [prove.problem(random, 11 + number // 2 % 7, False, number % 2 == 0) for number in range(140)]
+    problems = [problem for problem in problems if key_of(problem) not in trained]
     made = attempts(answerer_of(run, problems), problems, prove.judge)
     print(f"  prove, 11 to 17 connectives: {share([attempt.outcome.is_right for attempt in made])}")
 
@@ -93,7 +98,8 @@ def named_rules(run):
     rules = catalogue().values()
     held_out = [UserStatement(0, rule.name, form) for rule in rules if rule.held_out for form in rule.forms]
     for (_, name, _), proof in zip(held_out, proving.prove(run, held_out), strict=True):
-        print(f"  {name}: {', '.join(link.verdict for link in proof.links or [proof])}")
+        verdicts = [link.verdict + " (trained on)" * bool(link.seen) for link in proof.links or [proof]]
+        print(f"  {name}: {', '.join(verdicts)}")
     quantified = [
         UserStatement(0, rule.name, statement)
         for rule in rules

@@ -13,6 +13,7 @@ from folscope.tasks.definition import OPTIONS
 from folscope.tasks.logic_problems import form_of, forms_in, is_held_out
 
 HELD_OUT = [form for rule in catalogue().values() if rule.held_out for form in rule.forms]
+LONG = "(p ∧ " * 27 + "p" + ")" * 27  # as a premise, it takes 28 steps: twice as many as are trained on
 
 
 @pytest.mark.parametrize("split", ["train", "test"])
@@ -51,6 +52,13 @@ def test_a_planted_link_of_a_held_out_rule_is_never_yielded(monkeypatch):
     assert next(prove.prove(random, "train")).form == form_of(harmless)
 
 
+def test_a_held_out_rule_is_not_trained_on_as_the_rest_of_a_longer_proof(monkeypatch):
+    harmless = parse("p ⊨ p ∨ q")
+    statements = iter([parse("(p ∨ r) → q, ¬q ⊨ (¬p ∧ ¬r) ∧ s"), harmless])  # its first branch is C1
+    monkeypatch.setattr(prove, "random_statement", lambda *_: next(statements))
+    assert next(prove.prove(Random(0), "train")).form == form_of(harmless)
+
+
 def test_no_trained_rule_is_taken_for_a_held_out_one():
     trained = [form for rule in catalogue().values() if not rule.held_out for form in rule.forms]
     assert not [link for form in trained for link in spaced.links(form) if is_held_out(link)]
@@ -70,10 +78,12 @@ def test_a_users_statement_keeps_out_its_form_under_any_names(tmp_path):
         ("q ∨ ¬r, ¬p ⊨ q", "T¬", 0.25),
         ("¬p ⊨ ¬q", "F¬", 1),
         ("p ⊨ p ∨ q", "F∨", 0.5),
-        ("∃x p(x) ⊨ q", "T∃", 1),
+        (f"{LONG} ⊨ q", "T∧", 0.25),
+        (f"{LONG} ⊨ ∀x q(x)", "F∀", 1),
     ],
 )
 def test_training_favours_a_negation_beside_another_and_a_new_constant(monkeypatch, statement, rule, weight):
     monkeypatch.setattr(prove, "random_statement", lambda *_: parse(statement))
+    monkeypatch.setattr(prove, "LONGEST_STEP", 10_000)
     steps = prove.problem(Random(0), 1, False, None).steps
     assert next(step.weight for step in steps if step.tags["rule"] == rule) == weight

@@ -21,7 +21,7 @@ TESTED_SIZES = range(3, 11)
 LONGEST_STEP = 190  # words, in the branch and its answer together
 _LONGEST_LADDER_STEP = 382
 _MOST_STEPS = 200
-_STEPS_TRAINED = 14  # at most, of a long tableau, whose steps are much alike
+_STEPS_TRAINED = 14  # a longer tableau, whose steps are much alike, is thinned to count for this many
 _QUANTIFIED_SHARE = {"train": 0.4, "test": 0.2}
 _PROBLEMS_A_CALL = 80
 _FOR_EVERY_CONSTANT = ("T∀", "F∃")
@@ -95,7 +95,8 @@ def _drawn(draw: Callable[[], Statement], valid: bool | None, longest: int) -> t
         except tableau.Unfinished:
             continue
         fits = all(step.branch.count(" ") + step.answer.count(" ") + 2 <= longest for step in steps)
-        if valid in (None, _is_valid(steps)) and fits and not is_held_out(statement):
+        statements = [statement, *(step.statement for step in steps[1:] if step.statement)]
+        if valid in (None, _is_valid(steps)) and fits and not any(map(is_held_out, statements)):
             return statement, steps
 
 
@@ -109,7 +110,7 @@ def _is_valid(steps: list[tableau.Step]) -> bool:
 
 
 def _weight(step: tableau.Step, share: float) -> float:
-    """The chance that a step is trained on: highest for those that are learned last. `share` thins a long tableau."""
+    """The chance that a step is trained on. `share` thins a long tableau, but spares the steps most often got wrong."""
     if step.rule in (tableau.CLOSED, tableau.OPEN, *_FOR_EVERY_CONSTANT):
         return share
     if step.rule in _FOR_A_NEW_CONSTANT:
