@@ -21,6 +21,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,7 +87,7 @@ class Study:
         for sweep in SWEEPS:
             self.archive(sweep)
         if self.check() and all(map(self.train, self.waiting())):
-            print("Every run has finished.")
+            print("Every run that was asked for has finished.")
         else:
             print(f"Out of time. Run again to resume. Runs left: {len(self.waiting())}.")
         print(f"Bring {self.out} home, and add it to the results with: make gpu-keep OUT={self.out}")
@@ -96,7 +97,7 @@ class Study:
         from keep import finished_by_name
 
         finished = {sweep: finished_by_name(self.kept / sweep) for sweep in SWEEPS}
-        runs = [run for run in planned_runs(self.options.seeds) if re.search(self.options.only, run.path)]
+        runs = [run for run in planned_runs(self.options.seeds) if fnmatch(run.path, self.options.only)]
         runs = [run for run in runs if not finished[run.sweep].get(run.name)]
         runs = [run for run in runs if run.path not in self.checks()]  # those diverged
 
@@ -248,7 +249,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--minutes", type=float, default=9)
     parser.add_argument("--seeds", type=int, default=5, help="of each sweep's main arm")
-    parser.add_argument("--only", default="", metavar="REGEX", help="the runs to make, as in paper-120/main-seed0")
+    parser.add_argument("--only", default="*", metavar="PATTERN", help="the runs to make, as in 'paper-120/main-*'")
     parser.add_argument("--work", type=Path, default=Path("runs/gpu-study"), help="for corpora and checkpoints")
     parser.add_argument("--results", type=Path, default=RESULTS)
     parser.add_argument("--bundle", type=Path, default=RESULTS.parent / "bundle")
@@ -257,6 +258,8 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     if options.tiny and options.results.resolve() == RESULTS:
         parser.error("a rehearsal needs --results, so that it is not taken for the study.")
+    if not any(fnmatch(run.path, options.only) for run in planned_runs(options.seeds)):
+        parser.error(f"--only {options.only} matches no run. They are named as in paper-120/main-seed0.")
     if options.action == "run" and not options.tiny:
         gpu_bundle.install(options.bundle, options.work / "site")
         if lacking := gpu_bundle.missing(options.bundle):

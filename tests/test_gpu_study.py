@@ -110,9 +110,15 @@ def test_several_calls_on_several_machines_add_up_to_the_table_of_claims(study, 
 
 def test_only_the_runs_that_are_asked_for_wait(study, tmp_path):
     folders = {name: tmp_path / name for name in ("out", "work", "results")}
-    options = SimpleNamespace(**folders, minutes=1, seeds=5, only="120/(shuffled|main-seed4)")
+    options = SimpleNamespace(**folders, minutes=1, seeds=5, only="paper-120/*-seed[04]")
     waiting = [run.path for run in study.Study(options, 0).waiting()]
-    assert waiting == ["paper-120/main-seed4", *(f"paper-120/shuffled-seed{seed}" for seed in range(3))]
+    assert waiting == ["paper-120/main-seed0", "paper-120/main-seed4", "paper-120/shuffled-seed0"]
+
+
+def test_a_pattern_that_matches_no_run_is_refused(study, tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        study.main(["run", f"--out={tmp_path}", "--only=paper-12/*"])
+    assert "matches no run" in capsys.readouterr().err
 
 
 def test_it_names_all_that_must_be_brought_along_before_it_starts(study, tmp_path):
