@@ -33,6 +33,7 @@ from folscope.tasks.splits import key_of
 from folscope.text.tokenizer import Codec
 
 PROBLEMS = 1000
+DECIDED = ("proved", "refuted")
 
 
 def share(right):
@@ -116,8 +117,8 @@ def named_rules(run):
 def of_file(run, path):
     proofs = proving.prove(run, list(statements_in(path)))
     new = [proof for proof in proofs if not proof.seen]
-    print(f"  {path.name}, decided: {share([proof.verdict != 'failed' for proof in proofs])}")
-    print(f"    new forms alone: {share([proof.verdict != 'failed' for proof in new])}")
+    print(f"  {path.name}, decided: {share([proof.verdict in DECIDED for proof in proofs])}")
+    print(f"    new forms alone: {share([proof.verdict in DECIDED for proof in new])}")
     print(f"    {dict(Counter(proof.verdict if proof.steps else proof.cause[:50] for proof in proofs))}")
 
 

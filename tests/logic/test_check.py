@@ -52,6 +52,14 @@ def test_a_malformed_row_and_a_wrong_label_are_reported_and_the_rest_is_read(tmp
     assert found == [(1, "malformed", False), (2, "False", False), (3, "Uncertain", True)]
 
 
+def test_a_comment_may_follow_a_statement_unless_its_sign_could_be_an_operator(tmp_path):
+    lines = ["p -> p  # identity, text", "p | ~p\t% excluded middle", "p -> q   #1", "p | ~p # q"]
+    (tmp_path / "noted.txt").write_text("\n".join(lines))
+    found = checked(tmp_path / "noted.txt")
+    assert [row["verdict"] for row in found] == ["valid", "valid", "invalid", "malformed"]
+    assert "after two spaces" in found[-1]["cause"]
+
+
 @pytest.mark.parametrize("separator", ",;\t")
 @pytest.mark.parametrize("columns", [["Statement"], ["id", "STATEMENT"]])
 def test_a_table_as_a_spreadsheet_saves_it(tmp_path, separator, columns):

@@ -188,6 +188,10 @@ def test_the_untrained_prover_proves_nothing_and_says_where_it_went_wrong(tmp_pa
     assert len(chain["links"]) == 2
     assert "--file" in command("prove", tmp_path / "run", held_out, code=2).err
     assert "equality" in equality["cause"]
+    (tmp_path / "typo.txt").write_text("((p -> q) -> p) -> p\np -> (q\n")
+    printed = command("prove", tmp_path / "run", "--file", tmp_path / "typo.txt", code=1)
+    assert "malformed: column 6" in printed.out
+    assert "0 refuted, 1 failed. New in form: 0 proved, 0 refuted, 1 failed. Malformed lines: 1." in printed.err
     assert "malformed" in command("ask", tmp_path / "run", "Rain -> Wet, Rain |=", "--step", 0, code=1).out
     assert "The audit passed" in command("corpus", "audit", tmp_path / "run/corpus").out
     assert "convolution" in command("export", tmp_path / "run", "--out", tmp_path / "hf", code=2).err

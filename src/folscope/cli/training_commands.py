@@ -1,7 +1,6 @@
 """The commands that train, or read a run's training."""
 
 import os
-from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -188,10 +187,9 @@ def prove(
             print_json(({"line": line} if file else {}) | proof.as_json())
         else:
             print(f"{file}:{line}: {proof}\n" if file else proof)
-    verdicts = Counter(proof.verdict for proof in proofs)
     if file:
-        say(", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in ("proved", "refuted", "failed")) + ".")
-    raise Exit(0 if verdicts["proved"] == len(proofs) else 1)
+        say(proving.summary(proofs))
+    raise Exit(0 if all(proof.verdict == "proved" for proof in proofs) else 1)
 
 
 def seen(

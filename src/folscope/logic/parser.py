@@ -27,6 +27,7 @@ _UNSUPPORTED = {
     '"“”': "quoted names are not supported. Join the words, as in new_york",
     "∀∃": "a quantifier needs a variable, as in ∀x",
     ".:": "a dot or a colon can only follow a quantifier's variable. Separate premises with commas",
+    "#%": "this sign is no operator. In a file with one statement a line, it starts a comment after two spaces",
     "\\": "LaTeX is not read here",
 }
 

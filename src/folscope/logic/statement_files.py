@@ -21,6 +21,7 @@ _PLAIN = ("premises", "conclusion")
 _HEADER_WITHIN = 20
 _TABLES = (".csv", ".tsv", ".psv", ".md")
 _SIGN = re.compile(r"[¬∧∨→↔⊨∀∃~]|[-=]>|\|[=-]\s|\\[a-z]")
+_COMMENT = re.compile(r"(?:  |\t ?)[#%].*")  # after one space, either sign may be meant as an operator
 _LABEL = r"-?\d+(?:\.\d+)?|true|false|(?:in)?valid|entailment|contradiction|neutral|uncertain|unknown"
 _LABELS = re.compile(rf'(?:([,;\t]) *+"?(?:{_LABEL})"? *+){{1,50}}[,;\t]*$', re.IGNORECASE)
 
@@ -96,7 +97,7 @@ def _header(top: list[tuple[int, str]], path: Path, named: Fields) -> tuple[int,
     for number, line in top:
         if line.lstrip().startswith("#") or not line.strip():
             continue
-        if _is_logic(line):
+        if _is_logic(_COMMENT.sub("", line)):
             break
         for name in re.split(r"[\t,;|]", line):
             name = " ".join(name.split()).strip('"').lower()
@@ -123,7 +124,7 @@ def _is_logic(line: str) -> bool:
 def _one_a_line(lines: Iterable[tuple[int, str]], named: Fields) -> Iterator[Entry]:
     headers = {_key(named.statement)} if named.statement else set(_TEXT_FIELDS)
     for number, line in lines:
-        text = line.rstrip()
+        text = _COMMENT.sub("", line).rstrip()
         if not text.strip(" \t,;") or text.lstrip().startswith(("#", "%")):
             continue
         if _key(text) in headers and not re.search(r"[^\w\s\"-]", text):  # that of a table with one column

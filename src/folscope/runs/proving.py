@@ -3,6 +3,7 @@
 The model writes every step, greedily, and has one try. This only renames, and splits a chain into its links.
 """
 
+from collections import Counter
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -27,7 +28,7 @@ from folscope.tasks.splits import form_key
 from folscope.text.tokenizer import Codec
 
 _NO_VERDICT = "That says nothing of validity, which `folscope check FILE` decides"
-Verdict = Literal["proved", "refuted", "failed"]
+Verdict = Literal["proved", "refuted", "failed", "malformed"]
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,11 @@ class Proof:
     tree: str = field(default="", repr=False)
 
     def __str__(self) -> str:
-        ending = {"refuted": f". Counter-example: {self.counter_example}", "failed": f": {self.cause}. {_NO_VERDICT}"}
+        ending = {
+            "refuted": f". Counter-example: {self.counter_example}",
+            "failed": f": {self.cause}. {_NO_VERDICT}",
+            "malformed": f": {self.cause}",
+        }
         verdict = (
             self.verdict + ending.get(self.verdict, "") + (" (its form is in the training data)" if self.seen else "")
         )
@@ -85,9 +90,22 @@ def prove(run: RunFolder, statements: Sequence[UserStatement], step: int | None 
     return [
         _joined(statement, [proofs[link] for link in spaced.links(statement)])
         if isinstance(statement, Statement)
-        else Proof(text, "failed", cause=f"it is malformed: {statement}")
+        else Proof(text, "malformed", cause=str(statement))
         for _, text, statement in statements
     ]
+
+
+def summary(proofs: Sequence[Proof]) -> str:
+    """A malformed line counts neither for the model nor against it."""
+    attempted = [proof for proof in proofs if proof.verdict != "malformed"]
+    new = [proof for proof in attempted if not proof.seen]
+    malformed = len(proofs) - len(attempted)
+    return f"{_tally(attempted)}. New in form: {_tally(new)}." + f" Malformed lines: {malformed:,}." * bool(malformed)
+
+
+def _tally(proofs: Sequence[Proof]) -> str:
+    verdicts = Counter(proof.verdict for proof in proofs)
+    return ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in ("proved", "refuted", "failed"))
 
 
 def _proofs_of_links(answerer: GreedyAnswerer, links: list[Statement], forms: set[int]) -> dict[Statement, Proof]:
