@@ -35,9 +35,7 @@ if __name__ == "__main__":
     prover = timed("prover", "run", "prover", "--out", out / "prover", f"--set=seed={given.seed}")
     before = timed("laptop, earlier", "run", "laptop", "--out", out / "earlier", source=earlier)
     now = timed("laptop", "run", "laptop", "--out", out / "laptop")
-    print(
-        f"laptop is {before / now:.2f} times as fast. prover takes {prover / before:.2f} of the earlier laptop's time"
-    )
+    print(f"laptop is {before / now:.2f} times as fast. prover takes {prover / now:.2f} times as long as it")
     accuracies = [("earlier", "conclusions/correct"), ("laptop", "conclusions/accuracy")]
     print(
         "  correct conclusions:", *(f"{run} {folscope.Run(out / run).curve(name).last:.1%}" for run, name in accuracies)
