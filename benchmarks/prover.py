@@ -24,8 +24,7 @@ from folscope.probes.answering import GreedyAnswerer, attempts
 from folscope.probes.nearest_answer import NearestAnswerer
 from folscope.probes.predictors import GPTPredictor
 from folscope.runs import proving
-from folscope.store.corpus_folder import FORMS, TOKENIZER
-from folscope.store.files import read_array
+from folscope.store.corpus_folder import TOKENIZER
 from folscope.store.run_folder import RunFolder
 from folscope.tasks import lookup, prove
 from folscope.tasks.definition import steps_of
@@ -50,14 +49,10 @@ def fresh(task, seed):
     return (problem for call in count() for problem in task.problems(Random(f"{seed}/{call}"), "test"))
 
 
-def trained_forms(run):
-    return set(read_array(run.corpus().folder / FORMS).tolist())
-
-
 def new_problems(run):
     """Each kind of problem keeps its share, though small ones are the likelier to have been trained on."""
     corpus = run.corpus()
-    trained = trained_forms(run)
+    trained = corpus.trained_forms()
     nearest = NearestAnswerer(next(iter(corpus.stream)), Codec.load(run.path / TOKENIZER))
 
     def kind(problem):
@@ -88,7 +83,7 @@ def new_problems(run):
 
 
 def larger_problems(run):
-    random, trained = Random("benchmark/larger"), trained_forms(run)
+    random, trained = Random("benchmark/larger"), run.corpus().trained_forms()
     problems = [prove.problem(random, 11 + number // 2 % 7, False, number % 2 == 0) for number in range(140)]
     problems = [problem for problem in problems if key_of(problem) not in trained]
     made = attempts(answerer_of(run, problems), problems, prove.judge)

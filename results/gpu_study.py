@@ -60,12 +60,12 @@ class PlannedRun(NamedTuple):
         return f"{self.sweep}/{self.name}"
 
 
-def planned_runs(seeds: int) -> list[PlannedRun]:
+def planned_runs(seeds: int, only: str) -> list[PlannedRun]:
     """The short sweep has all its seeds first, since fewer give no verdict."""
     runs = [PlannedRun("paper-120", "main", seed) for seed in range(seeds)] + [PlannedRun("paper-120", "shuffled", 0)]
     runs += [PlannedRun(sweep, "main", seed) for seed in range(seeds) for sweep in SWEEPS]
     runs += [PlannedRun(sweep, "shuffled", seed) for sweep in SWEEPS for seed in range(min(seeds - 1, CONTROL_SEEDS))]
-    return list(dict.fromkeys(runs))
+    return [run for run in dict.fromkeys(runs) if fnmatch(run.path, only)]
 
 
 class Study:
@@ -97,7 +97,7 @@ class Study:
         from keep import finished_by_name
 
         finished = {sweep: finished_by_name(self.kept / sweep) for sweep in SWEEPS}
-        runs = [run for run in planned_runs(self.options.seeds) if fnmatch(run.path, self.options.only)]
+        runs = planned_runs(self.options.seeds, self.options.only)
         runs = [run for run in runs if not finished[run.sweep].get(run.name)]
         runs = [run for run in runs if run.path not in self.checks()]  # those diverged
 
@@ -258,7 +258,7 @@ def main(arguments: list[str] | None = None) -> None:
     options = parser.parse_args(arguments)
     if options.tiny and options.results.resolve() == RESULTS:
         parser.error("a rehearsal needs --results, so that it is not taken for the study.")
-    if not any(fnmatch(run.path, options.only) for run in planned_runs(options.seeds)):
+    if not planned_runs(options.seeds, options.only):
         parser.error(f"--only {options.only} matches no run. They are named as in paper-120/main-seed0.")
     if options.action == "run" and not options.tiny:
         gpu_bundle.install(options.bundle, options.work / "site")

@@ -19,8 +19,7 @@ from folscope.model import threads, weights
 from folscope.model.fast import accelerated
 from folscope.probes.answering import GreedyAnswerer, attempts
 from folscope.probes.predictors import GPTPredictor
-from folscope.store.corpus_folder import FORMS, TOKENIZER
-from folscope.store.files import read_array
+from folscope.store.corpus_folder import TOKENIZER
 from folscope.store.run_folder import RunFolder
 from folscope.tasks.definition import Example, Outcome
 from folscope.tasks.logic_problems import form_of
@@ -81,7 +80,7 @@ def prove(run: RunFolder, statements: Sequence[UserStatement], step: int | None 
         raise InputError(f"{run.path}: this model was not trained on the task prove. Try: folscope run prover")
     model = accelerated(weights.load(run.snapshot(step)))
     answerer = GreedyAnswerer(GPTPredictor(model), Codec.load(run.path / TOKENIZER))
-    trained_forms = set(read_array(run.corpus().folder / FORMS).tolist())
+    trained_forms = run.corpus().trained_forms()
 
     readable = [statement for _, _, statement in statements if isinstance(statement, Statement)]
     links = list(dict.fromkeys(link for statement in readable for link in spaced.links(statement)))

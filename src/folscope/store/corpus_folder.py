@@ -11,7 +11,7 @@ from folscope.config.sections import validated
 from folscope.errors import MADE_AGAIN, InputError
 from folscope.store import migrations
 from folscope.store.evalset import EvalSet, SetDescription
-from folscope.store.files import read_json, read_marker, read_table, sha256
+from folscope.store.files import read_array, read_json, read_marker, read_table, sha256
 from folscope.store.shards import TokenStream
 from folscope.store.standard_sets import STANDARD_SETS
 
@@ -48,6 +48,10 @@ class Corpus:
     def tasks(self) -> dict[str, dict[str, Any]]:
         """The functions that it was drawn from, by name. The study's corpus has none."""
         return dict(self.manifest.get("tasks", {}))
+
+    def trained_forms(self) -> set[int]:
+        """The keys of the forms in a task's training data."""
+        return set(read_array(self.folder / FORMS).tolist())
 
     @property
     def notation(self) -> str:

@@ -11,8 +11,7 @@ from folscope.logic import spaced
 from folscope.logic.formula import Statement
 from folscope.logic.prover import is_valid_by_z3
 from folscope.progress import track
-from folscope.store.corpus_folder import FORMS, Corpus
-from folscope.store.files import read_array
+from folscope.store.corpus_folder import Corpus
 from folscope.tasks import conclude, prove, simplify
 from folscope.tasks.logic_problems import form_of, is_held_out
 from folscope.tasks.lookup import BUILT_IN
@@ -28,7 +27,7 @@ def audit(corpus: Corpus, sample: int) -> dict[str, Any]:
     tests = [problem for problem in stored_problems(corpus, "test") if problem.prompt]
     prompts, forms = {problem.prompt for problem in tests}, {problem.form for problem in tests}
     later_steps = Counter(step.prompt for problem in tests for step in problem.steps[1:])
-    faults = [f"the form {key} is in both splits" for key in forms & {*read_array(corpus.folder / FORMS).tolist()}]
+    faults = [f"the form {key} is in both splits" for key in forms & corpus.trained_forms()]
 
     built_in = BUILT_IN.keys() & corpus.manifest["config"]["task"]
     share, random = sample / corpus.manifest["examples"], Random(0)
