@@ -1,3 +1,4 @@
+from itertools import combinations, islice
 from random import Random
 
 import pytest
@@ -13,6 +14,8 @@ from folscope.logic.prover import is_valid
 from folscope.logic.skeleton import Ban
 from folscope.tasks import conclude, logic_problems
 from folscope.tasks.definition import OPTIONS, Example
+from folscope.tasks.lookup import find
+from folscope.tasks.splits import ProblemsConfig, Splits, form_key, keys_of
 
 WORDS = getattr(conclude.conclude, OPTIONS)["vocabulary"]
 
@@ -90,6 +93,7 @@ def test_a_users_premises_go_to_the_model_and_the_conclusion_comes_back(premises
         ("( p → r ) ∴", "malformed"),
         ("( ¬ p ∨ r )", "other valid"),
         ("( p → q )", "trivial"),
+        ("( ( ( p → q ) ∧ ( q → r ) ) ∨ s )", "trivial"),
         ("⊤", "trivial"),
         ("( r → p )", "wrong name"),
         ("( p ∧ r )", "wrong logic"),
@@ -107,6 +111,27 @@ def test_the_judge_accepts_nothing_invalid_and_never_raises(problems):
         for answer in (garbage(random, WORDS), corrupted(random, problem.answer, WORDS)):
             if conclude.judge(problem, answer).is_right:
                 assert is_valid(Statement(premises_of(problem), (conclusion_of(answer),)))
+
+
+def needed_premises(example):
+    """By the prover, and not by the rules: the fewest premises from which the answer follows."""
+    facts = f.conjuncts(f.Compound(f.AND, premises_of(example)))
+    subsets = (some for size in range(1, len(facts) + 1) for some in combinations(facts, size))
+    return next(filter(is_valid, (Statement(some, (conclusion_of(example.answer),)) for some in subsets)))
+
+
+def test_no_test_shares_its_instance_of_a_rule_with_training_whatever_the_idle_premises():
+    by_modus_ponens = {"rule": ["MP"], "quantifiers": 0}
+    splits = Splits(find("conclude"), ProblemsConfig(tests=12, train=by_modus_ponens, test=by_modus_ponens))
+    tested = {logic_problems.form_of(needed_premises(problem)) for problem in splits.test}
+    trained = {logic_problems.form_of(needed_premises(problem)) for problem in islice(splits.training(), 150)}
+    assert len(tested) == 12 and tested.isdisjoint(trained)
+
+
+def test_a_held_out_statement_is_kept_from_training_with_its_idle_premises():
+    problem = next(problem for problem in conclude.conclude(Random(0), "train") if problem.tags["idle"])
+    whole = Statement(premises_of(problem), (conclusion_of(problem.answer),))
+    assert form_key(logic_problems.form_of(whole)) in keys_of(problem)
 
 
 def test_a_planted_held_out_rule_is_never_yielded_even_among_idle_premises(monkeypatch):

@@ -48,21 +48,21 @@ def _with_term(formula: Formula, old: str, new: str) -> Formula:
     return f.substitute(formula, lambda atom, _: Atom(atom.name, tuple(new if t == old else t for t in atom.terms)))
 
 
-def conclusions(premises: Sequence[Formula]) -> dict[Formula, str]:
-    """What one rule draws from the premises, with the rule's name.
+def instances(premises: Sequence[Formula]) -> list[Inference]:
+    """Return each way in which a rule applies to some of the premises, as that rule with its blanks filled.
 
     Rules that join premises come first. Failing those, ∀ is instantiated, and failing that, a constant is generalised.
     """
     facts = f.conjuncts(Compound(f.AND, tuple(premises)))
     for forms in _by_precedence():
-        drawn = {
-            filled(form.conclusion, blanks): form.rule
+        found = [
+            Inference(form.rule, tuple(filled(one, blanks) for one in form.premises), filled(form.conclusion, blanks))
             for form in forms
             for blanks in _matches(form.premises, facts, {})
-        }
-        if drawn:
-            return drawn
-    return {}
+        ]
+        if found:
+            return found
+    return []
 
 
 @cache

@@ -103,23 +103,41 @@ def classify(prompt: str, text: str, reference: str | None = None) -> Judgement:
 
 
 def _is_trivial(reading: Reading) -> bool:
-    """Whether its end holds the left side whole, says only what one premise of several says, repeats a lone premise,
-    or always holds. A side of an equivalence that always holds, as in `p ∨ ¬p ↔ True`, is not trivial."""
+    """Tell whether a valid completion only repeats what was given.
+
+    A conclusion does if it always holds once its given parts are replaced by their truth values. A side of an
+    equivalence does if it holds the left side whole; one that always holds, as in `p ∨ ¬p ↔ True`, does not.
+    """
     last = reading.written[-1]
     if reading.is_equivalence:
         return _holds_whole(last, reading.given[0])
     premises = [part for premise in reading.given for part in f.conjuncts(premise)]
+    return _follows(_without_given_parts(last, premises))
 
-    def follows(conclusion: Formula, *given: Formula) -> bool:
-        return bool(is_valid(Statement(given, (conclusion,))))
 
-    def adds_nothing(part: Formula) -> bool:
-        if len(premises) > 1:  # it does not put any two together
-            return any(follows(part, premise) for premise in premises)
-        options = f.operands(part, f.OR) + f.operands(part, f.IMPLIES)[1:]
-        return follows(part) or any(follows(premises[0], option) and follows(option, premises[0]) for option in options)
+def _without_given_parts(formula: Formula, premises: list[Formula], bound: tuple[str, ...] = ()) -> Formula:
+    """Replace each largest part that is given by True, and each whose negation is given by False."""
+    if f.free_terms(formula).isdisjoint(bound):
+        if _is_given(formula, premises):
+            return f.TRUE
+        if _is_given(f.negation(formula), premises):
+            return f.FALSE
+    if isinstance(formula, Compound):
+        return Compound(formula.op, tuple(_without_given_parts(part, premises, bound) for part in formula.parts))
+    if isinstance(formula, Quantified):
+        return formula._replace(body=_without_given_parts(formula.body, premises, (*bound, formula.variable)))
+    return formula
 
-    return all(map(adds_nothing, f.conjuncts(last)))
+
+def _is_given(formula: Formula, premises: list[Formula]) -> bool:
+    """Tell whether it follows from one of several premises, says the same as a lone premise, or always holds."""
+    if not any(_follows(formula, premise) for premise in premises):
+        return False
+    return len(premises) > 1 or _follows(premises[0], formula) or _follows(formula)
+
+
+def _follows(conclusion: Formula, *premises: Formula) -> bool:
+    return bool(is_valid(Statement(premises, (conclusion,))))
 
 
 def _holds_whole(side: Formula, left: Formula) -> bool:

@@ -6,6 +6,7 @@ The model first writes its working: each premise again, with a mark after each p
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from operator import and_
 from random import Random
@@ -49,8 +50,17 @@ def question(premises: Sequence[Formula]) -> tuple[str, spaced.Renaming]:
 
 def reference(premises: Sequence[Formula]) -> Formula | None:
     """What a named rule draws from premises in the spaced notation's names, if that is just one thing."""
-    drawn = inference.conclusions(premises)
+    drawn = {instance.conclusion: instance.rule for instance in inference.instances(premises)}
     return _in_order(*next(iter(drawn.items())), premises) if len(drawn) == 1 else None
+
+
+def instance_forms(premises: Sequence[Formula]) -> set[int]:
+    """Return the form of each instance of a rule among the premises. Idle premises are no part of it."""
+    return set(map(_form_of_instance, inference.instances(premises)))
+
+
+def _form_of_instance(instance: Inference) -> int:
+    return form_of(Statement(instance.premises, (instance.conclusion,)))
 
 
 def premises_of(prompt: str) -> tuple[Formula, ...]:
@@ -99,14 +109,14 @@ def unmatched(random: Random, problem: Example) -> Example | None:
     corrupt=unmatched,
 )
 def conclude(random: Random, split: Split) -> Iterator[Example]:
-    """In tests, each rule is as likely as any other, and so are 0, 1 and 2 idle premises."""
+    """Tests are drawn evenly over the rules, and over 0, 1 and 2 idle premises."""
     forms = inference.inferences()
     weights = [_TRAINING_WEIGHTS[form.rule] if split == "train" else 1 for form in forms]
     for _ in range(_PROBLEMS_A_CALL):
         (form,), (idle,) = random.choices(forms, weights), random.choices(range(3), _IDLE_PREMISES[split])
         while (problem := _problem(random, form, idle)) is None:
             pass
-        yield problem
+        yield problem if split == "train" else replace(problem, steps=())  # a test has no steps to score apart
 
 
 def working(premises: Sequence[Formula]) -> str:
@@ -132,28 +142,35 @@ def _mark(part: Formula, elsewhere: set[Formula]) -> str:
 
 
 def _problem(random: Random, form: Inference, idle: int) -> Example | None:
-    """None if the draw does not make a problem with one answer."""
+    """Draw a problem, or None if the draw does not have just one instance of a rule.
+
+    Its form is that instance's, so the splits share none, whatever the idle premises. Its one step has the form of the
+    whole statement, which a test of another task or `problems.held_out` may have.
+    """
     premises = _instance(random, form, idle)
     needed = premises[: len(form.premises)]
     if not _is_consistent(premises):  # anything would follow
         return None
     random.shuffle(premises)
     statement = spaced.with_first_constants(Statement(_joined(random, premises), ()))
-    drawn = inference.conclusions(statement.premises)
-    if list(drawn.values()) != [form.rule]:
+    instances = inference.instances(statement.premises)
+    drawn = {(instance.rule, instance.conclusion, _form_of_instance(instance)) for instance in instances}
+    if len(drawn) != 1 or instances[0].rule != form.rule:
         return None
-    conclusion = _in_order(next(iter(drawn)), form.rule, statement.premises)
+    ((rule, conclusion, instance_form),) = drawn
+    conclusion = _in_order(conclusion, rule, statement.premises)
     statement = Statement(statement.premises, (conclusion,))
     if _is_too_easy(premises, needed, conclusion) or is_held_out(statement):
         return None
     if idle and is_held_out(Statement(tuple(needed), (conclusion,))):
         return None
     prompt = _prompt(statement.premises)
-    answer = f"{working(statement.premises)} {form.rule} {THEREFORE} {spaced.write(conclusion)}"
+    answer = f"{working(statement.premises)} {rule} {THEREFORE} {spaced.write(conclusion)}"
     if prompt.count(" ") + answer.count(" ") + 2 > _LONGEST:
         return None
-    tags: Tags = {**tags_of(*statement.formulas), "rule": form.rule, "idle": idle}
-    return Example(prompt, answer, tags, form_of(statement), parts=nestings(*statement.formulas))
+    tags: Tags = {**tags_of(*statement.formulas), "rule": rule, "idle": idle}
+    whole = Example(prompt, answer, form=form_of(statement))
+    return Example(prompt, answer, tags, instance_form, [whole], parts=nestings(*statement.formulas))
 
 
 def _in_order(conclusion: Formula, rule: str, premises: Sequence[Formula]) -> Formula:
