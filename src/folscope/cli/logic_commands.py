@@ -89,9 +89,12 @@ def audit(
             neighbours, chance = findings["neighbours_sharing_a_schema"], findings["neighbours_by_chance"]
             print(f"Neighbours that share a schema: {neighbours:.4%}; by chance {chance:.4%}")
         if "test_problems" in findings:
-            print("{test_problems:,} test problems checked for leakage, by form and by prompt".format(**findings))
+            problems = "{test_problems:,} test problems and {ladder_problems:,} of ladders".format(**findings)
+            print(f"{problems} checked for leakage, by form and by prompt")
             print("{recurring_steps:,} of their {later_steps:,} later steps occur in training".format(**findings))
             print(f"{findings['checked']:,} logic examples checked for held-out rules and test forms")
+            if unchecked := ", ".join(findings["unchecked"]):
+                print(f"Not checked: problems.without, as the corpus does not store the tags of parts ({unchecked})")
         for fault in faults[:_FAULTS_SHOWN]:
             print(fault)
         print(f"The audit failed. Faults: {len(faults):,}." if faults else "The audit passed.")
