@@ -20,7 +20,7 @@ from folscope.tasks.presentation import transcript
 
 def get(url, path="/", host=None):
     connection = HTTPConnection(urlsplit(url).netloc, timeout=120)
-    connection.request("GET", path, headers={"Host": host} if host else {})
+    connection.request("GET", urlsplit(url).path.removesuffix("/") + path, headers={"Host": host} if host else {})
     with connection.getresponse() as response:
         return response.status, response.read().decode(errors="replace")
 
@@ -90,6 +90,18 @@ def test_it_listens_on_loopback_at_low_priority_and_serves_only_the_page(served)
     assert get(url, host="localhost:9000")[0] == 200
 
 
+def test_nothing_is_served_without_the_token_of_this_server(tmp_path):
+    SweepInfo(arms={"main": ["runs/main-seed0"]}).save(tmp_path)
+    with folscope.watch(tmp_path) as watcher, folscope.watch(tmp_path) as other:
+        root, token = re.fullmatch(r"(http://127\.0\.0\.1:\d+)/([0-9a-f]{32})/", watcher.url).groups()
+        for wrong in ["", "/", f"/{token[:-1]}", f"/{token}0", "/%C3%A9", urlsplit(other.url).path]:
+            for path in ["/", "/report.html", "/state", "/tables/scores.csv"]:
+                status, text = get(root + wrong, path)
+                assert status == 403 and token not in text, wrong + path
+        assert [get(watcher.url, path)[0] for path in ("/", "/report.html", "/state")] == [200, 200, 200]
+        assert not any(token in " ".join(child.cmdline()) for child in psutil.Process().children())
+
+
 def test_a_sweep_is_drawn_only_on_request_and_once_for_each_change(half_done, tmp_path):
     shutil.copytree(half_done, tmp_path / "runs/main-seed0")
     SweepInfo(arms={"main": ["runs/main-seed0", "runs/main-seed1"]}).save(tmp_path)
@@ -123,7 +135,7 @@ def test_a_watched_run_has_the_same_records_and_ends_its_server(half_done, tmp_p
         servers.extend(child for child in psutil.Process().children() if str(tmp_path) in child.cmdline())
 
     run = tiny_task.run(tmp_path, {"train.stop_at": 6}, watch=True, callback=find_server)
-    assert "Watch it live at http://127.0.0.1:" in capsys.readouterr().err
+    assert re.search(r"Watch it live at http://127\.0\.0\.1:\d+/[0-9a-f]{32}/\n", capsys.readouterr().err)
     assert servers and not servers[0].is_running()
     assert run.curve("train/loss").values.equals(folscope.open_run(half_done).curve("train/loss").values)
 

@@ -51,7 +51,7 @@ class Watcher:
         self.stop()
 
     def wait(self) -> int:
-        """Until the server ends. Returns its exit code."""
+        """Wait until the server ends, and return its exit code."""
         return self._process.wait()
 
     def stop(self) -> None:
@@ -66,7 +66,7 @@ _RUNNING: set[Watcher] = set()  # one that was collected would close its pipe, a
 
 
 def watch(folder: str | Path, port: int = 0) -> Watcher:
-    """As `folscope watch`: serve the live page of a run or a sweep, in the background. Port 0 is any free one."""
+    """Serve the live page of a run or a sweep in the background, as `folscope watch` does. Port 0 is any free one."""
     from folscope.store.run_folder import RUN
     from folscope.store.run_info import read_run_info
     from folscope.store.sweep_folder import is_sweep, read_sweep_info
@@ -83,7 +83,7 @@ def watch(folder: str | Path, port: int = 0) -> Watcher:
 
 @contextmanager
 def watching(folder: Path, is_wanted: bool, port: int = 0) -> Iterator[None]:
-    """Around the work that writes the folder. Under torchrun, only the first process serves."""
+    """Serve the live page while the block writes the folder. Under torchrun, only the first process serves."""
     if not is_wanted or os.environ.get("RANK", "0") != "0":
         yield
         return
@@ -93,7 +93,7 @@ def watching(folder: Path, is_wanted: bool, port: int = 0) -> Iterator[None]:
 
 
 def _serve(folder: Path, port: int) -> None:
-    """The first line of output is the address, or else an error. Slow imports come after it."""
+    """Print the address or an error, and then serve. Slow imports come after that first line."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent
     try:
         server = LiveServer(port)

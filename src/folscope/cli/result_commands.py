@@ -46,7 +46,10 @@ def score(
 
 
 def watch(folder: Folder, port: Port = 0) -> None:
-    """Serve the live page of a run or a sweep, on this machine only."""
+    """Serve the live page of a run or a sweep, on this machine only.
+
+    The address holds a random token, without which nothing is served.
+    """
     from folscope.api import watching
     from folscope.progress import say
 

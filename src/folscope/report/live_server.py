@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 import socketserver
 import sys
 from contextlib import suppress
@@ -27,13 +28,18 @@ class Site(Protocol):
 
 
 class LiveServer(socketserver.ThreadingTCPServer):
-    """Not `HTTPServer`, which looks up this machine's name as it binds."""
+    """A server on the loopback interface that answers only requests whose path begins with its random token.
+
+    Every user of the machine can connect to the port, so the token is what keeps a private run private.
+    `HTTPServer` is not the base, because it looks up this machine's name as it binds.
+    """
 
     site: Site
     daemon_threads = True
     allow_reuse_address = sys.platform != "win32"  # there it would let two servers share a port
 
     def __init__(self, port: int) -> None:
+        self.token = secrets.token_hex(16)
         try:
             super().__init__((LOOPBACK, port), _Handler)
         except OSError as error:
@@ -41,7 +47,7 @@ class LiveServer(socketserver.ThreadingTCPServer):
 
     @property
     def url(self) -> str:
-        return f"http://{LOOPBACK}:{self.server_address[1]}/"
+        return f"http://{LOOPBACK}:{self.server_address[1]}/{self.token}/"
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -54,15 +60,18 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         hosts = self.headers.get_all("Host", [])
-        path, site = unquote(self.path.partition("?")[0]), self.server.site
+        token, slash, name = unquote(self.path.partition("?")[0]).removeprefix("/").partition("/")
+        site = self.server.site
         if len(hosts) != 1 or not _LOCAL_HOST.fullmatch(hosts[0]):
             self.send_error(HTTPStatus.FORBIDDEN, explain="Open this page as localhost or 127.0.0.1")
-        elif path in ("/", "/report.html"):
+        elif not (slash and secrets.compare_digest(token.encode(), self.server.token.encode())):
+            self.send_error(HTTPStatus.FORBIDDEN, explain="Open the whole address that folscope printed")
+        elif name in ("", "report.html"):
             self._send(site.page().encode(), "text/html; charset=utf-8")
-        elif path == "/state":
+        elif name == "state":
             self._send(json.dumps(site.state()).encode(), "application/json")
-        elif (data := site.download(path.removeprefix("/"))) is not None:
-            self._send(data, _TYPES.get(path.rpartition(".")[2], "application/octet-stream"))
+        elif (data := site.download(name)) is not None:
+            self._send(data, _TYPES.get(name.rpartition(".")[2], "application/octet-stream"))
         else:
             self.send_error(HTTPStatus.NOT_FOUND)
 
@@ -72,10 +81,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(data)))
         self.send_header("Cache-Control", "no-store")
         self.send_header("X-Content-Type-Options", "nosniff")
+        self.send_header("Referrer-Policy", "no-referrer")  # the address holds the token
         self.send_header("X-Frame-Options", "DENY")
         self.send_header("Cross-Origin-Resource-Policy", "same-origin")
         self.end_headers()
         self.wfile.write(data)
 
     def log_message(self, *_: object, **__: object) -> None:
-        """The terminal belongs to the progress bar."""
+        """Log nothing, since the terminal belongs to the progress bar."""

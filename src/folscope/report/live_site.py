@@ -58,7 +58,7 @@ class LiveSite:
         return f"{body}<script>{self._script}</script></body>{end}"
 
     def state(self) -> dict[str, str]:
-        """If the records have changed, this also starts to draw the page again."""
+        """Return the page's version and its status panel, and start a new drawing if the records have changed."""
         version = self._version()
         if version != self._attempted and self._is_drawing.acquire(blocking=False):
             self._attempted = version
@@ -71,7 +71,7 @@ class LiveSite:
         return self._drawing.downloads.get(name)
 
     def _version(self) -> str:
-        """A folder's time changes when a file in it comes, goes or is replaced."""
+        """Hash the times of the records' folders, which change when a file comes, goes or is replaced."""
         patterns = [SWEEP, RUN, "records/*", f"runs/*/{RUN}", "runs/*/records/*"]
         try:
             times = [(path, path.stat().st_mtime_ns) for pattern in patterns for path in self._folder.glob(pattern)]
@@ -96,7 +96,7 @@ class LiveSite:
             self._is_drawing.release()
 
     def _runs(self) -> dict[str, RunFolder | None]:
-        """By name. None for one that has not begun training."""
+        """Return each run by its name, or None for one that has not begun training."""
         paths = [self._folder]
         if is_sweep(self._folder):
             paths = [self._folder / path for arm in read_sweep_info(self._folder).arms.values() for path in arm]
@@ -114,7 +114,7 @@ class LiveSite:
         return str(self._pieces.status(rows, attempts, self._failure))
 
     def _attempts(self, run: RunFolder) -> dict[str, Any] | None:
-        """The test set's order is fixed, so these are the same problems at every step."""
+        """Return the latest attempts at a few test problems, which are the same ones at every step."""
         files = contents.by_step(run.path, "completions/test")
         stored = read_table(files[-1]).to_pylist() if files else []
         if not stored:

@@ -34,7 +34,7 @@
 
   async function poll() {
     if (!document.hidden) {
-      const state = await fetch("/state").then((response) => response.json()).catch(() => null);
+      const state = await fetch("state").then((response) => response.json()).catch(() => null);
       document.getElementById("live-stopped").hidden = state !== null;
       if (state) show(state);
     }
