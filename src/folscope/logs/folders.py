@@ -1,7 +1,8 @@
-"""The runs in a folder of TensorBoard events or of Hugging Face's Trainer."""
+"""The runs in a folder of TensorBoard, of MLflow or of Hugging Face's Trainer."""
 
 import math
 import re
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -9,27 +10,62 @@ import pandas as pd
 
 from folscope import reading
 from folscope.errors import InputError
-from folscope.logs.formats import of_json
+from folscope.logs.formats import logs_in, of_json, read_json
 from folscope.logs.log import Log
-from folscope.logs.long_table import logs_in
 from folscope.progress import Bar, say
 
 EVENTS = "*tfevents*"
 TRAINER_STATE = "trainer_state.json"
 _TRAINER_SETTINGS = ("max_steps", "train_batch_size")
 _KERAS_PARTS = ("train", "validation")  # the subfolders of one run
+_EXPORTS = {
+    ".wandb": "In Weights & Biases, export a chart as CSV, or save wandb.Api().run(PATH).scan_history() as JSON "
+    "Lines. An offline run needs `wandb sync` first.",
+    "mlflow.db": "In MLflow, download a chart's data as CSV.",
+}
 _Scalar = tuple[str, int, float]  # tag, step, value
 
 
 def logs_under(folder: Path, step_column: str | None) -> list[Log]:
-    """A Trainer's state holds all that its events do, so those are not read as a second run."""
+    """Read every run under a folder. MLflow's runs and a Trainer's state hold all that their events do."""
+    if tracked := [meta.parent for meta in sorted(folder.rglob("meta.yaml")) if meta.with_name("metrics").is_dir()]:
+        return [log for run in tracked for log in _of_mlflow(run)]
     states = {file.parent for file in folder.rglob(TRAINER_STATE)}
     trainers = sorted({path.parent if path != folder and _checkpoint_step(path) else path for path in states})
     logs = [log for trainer in trainers for log in of_trainer(_furthest_state(trainer), trainer, step_column)]
     events = [file for file in sorted(folder.rglob(EVENTS)) if not any(map(file.is_relative_to, trainers))]
-    if not logs and not events:
-        raise InputError(f"{folder}: holds no run.json, sweep.json, TensorBoard events or {TRAINER_STATE}.")
-    return logs + _runs_of_events(folder, [file for file in events if file.is_file()])
+    logs += _runs_of_events(folder, [file for file in events if file.is_file()])
+    if logs := logs or _of_mlflow(folder):
+        return logs
+    for file in folder.rglob("*"):
+        refuse_if_unexported(file)
+    raise InputError(f"{folder}: holds no run.json, sweep.json, TensorBoard scalars, MLflow run or {TRAINER_STATE}.")
+
+
+def refuse_if_unexported(file: Path) -> None:
+    """Refuse a tracker's binary store, and say how to export its curves."""
+    if advice := _EXPORTS.get(file.suffix) or _EXPORTS.get(file.name):
+        raise InputError(f"{file}: folscope cannot read this store. {advice}")
+
+
+def _of_mlflow(run: Path) -> list[Log]:
+    """Read a run of MLflow's file store, where each line of metrics/NAME has a time, a value and a step."""
+    meta = run / "meta.yaml"
+    is_deleted = ".trash" in run.parts or (meta.is_file() and "lifecycle_stage: deleted" in reading.text(meta))
+    is_model = meta.is_file() and run.parent.name == "models"  # which repeats some metrics of its run
+    if is_deleted or is_model:
+        return []
+    timed: list[tuple[int, _Scalar]] = []
+    for file in filter(Path.is_file, sorted(run.glob("metrics/**/[!.]*"))):
+        name = file.relative_to(run / "metrics").as_posix()
+        if name.startswith("system/"):  # the machine's load, on a counter of its own
+            continue
+        for number, words in ((number, line.split()) for number, line in reading.lines(file) if line.strip()):
+            try:
+                timed.append((int(words[0]), (name, int(words[2]), float(words[1]))))
+            except (ValueError, IndexError):
+                raise InputError(f"{file}:{number}: expected a time, a value and a step, as MLflow writes.") from None
+    return [_log_of(run, [scalar for _, scalar in sorted(timed, key=lambda entry: entry[0])])] if timed else []
 
 
 def _checkpoint_step(folder: Path) -> int:
@@ -38,22 +74,13 @@ def _checkpoint_step(folder: Path) -> int:
 
 
 def _furthest_state(folder: Path) -> Path:
-    """The state beside the checkpoints is only written at the end of a call to train, so a resumed run outgrows it."""
+    """Return the state with the longest history. A resumed run outgrows the one beside its checkpoints."""
     checkpoints = sorted(folder.glob(f"checkpoint-*/{TRAINER_STATE}"), key=lambda file: _checkpoint_step(file.parent))
-
-    def last_step(file: Path) -> float:
-        steps = of_json(file, _content(file)).get("step", pd.Series([0]))
-        return float(pd.to_numeric(steps, errors="coerce").max())
-
-    return max([*folder.glob(TRAINER_STATE), *checkpoints[-1:]], key=last_step)
-
-
-def _content(file: Path) -> Any:
-    return reading.json_value(reading.text(file), file)
+    return max([*folder.glob(TRAINER_STATE), *checkpoints[-1:]], key=lambda file: len(of_json(file, read_json(file))))
 
 
 def of_trainer(file: Path, source: Path, step_column: str | None) -> list[Log]:
-    state = _content(file)
+    state = read_json(file)
     logs = logs_in(file, of_json(file, state), step_column)
     for log in logs:
         log.source = log.source.replace(str(file), str(source), 1)
@@ -63,17 +90,12 @@ def of_trainer(file: Path, source: Path, step_column: str | None) -> list[Log]:
 
 
 def _runs_of_events(root: Path, files: list[Path]) -> list[Log]:
-    files_of: dict[Path, list[Path]] = {}
-    for file in files:
-        files_of.setdefault(file.parent, []).append(file)
     runs: dict[Path, list[_Scalar]] = {}
-    for folder, own_files in files_of.items():
-        scalars = _scalars(own_files)
+    for folder, own_files in groupby(sorted(files, key=lambda file: file.parent), lambda file: file.parent):
+        scalars = _scalars(list(own_files))
         run, names = _place_of(root, folder, {tag for tag, _, _ in scalars})
         runs.setdefault(run, []).extend((names[tag], step, value) for tag, step, value in scalars)
     filled = {run: scalars for run, scalars in runs.items() if scalars}
-    if runs and not filled:
-        raise InputError(f"{root}: there are no scalars in it.")
     for run in runs:
         if not any(other.is_relative_to(run) for other in filled):
             say(f"{run}: there are no scalars in it, so it is left out.")
@@ -81,7 +103,7 @@ def _runs_of_events(root: Path, files: list[Path]) -> list[Log]:
 
 
 def _place_of(root: Path, folder: Path, tags: set[str]) -> tuple[Path, dict[str, str]]:
-    """The run that a folder of events belongs to, and the name there of each of its tags."""
+    """Return the run that a folder of events belongs to, and the name there of each of its tags."""
     if folder != root and len(tags) == 1:
         (tag,) = tags
         prefix = tag.replace("/", "_") + "_"
@@ -115,14 +137,12 @@ def _log_of(source: Path, scalars: list[_Scalar]) -> Log:
 
 
 def _scalars(files: list[Path]) -> list[_Scalar]:
-    """A file that is cut short, as while it is being written, gives what it has."""
+    """Read the scalars in event files. A file that is cut short, as while it is being written, gives what it has."""
     try:
         from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
         from tensorboard.util.tensor_util import make_ndarray
     except ImportError:
-        raise InputError(
-            f'{files[0]}: reading TensorBoard events needs an extra: pip install ".[tensorboard]"'
-        ) from None
+        raise InputError(f'{files[0]}: reading events needs an extra: pip install ".[tensorboard]"') from None
     rows: list[_Scalar] = []
     with Bar("Events", sum(file.stat().st_size for file in files)) as bar:
         read = 0

@@ -1,13 +1,4 @@
-"""Which logs continue one another, and which are seeds of one setting.
-
-A log that could continue several goes to the one with the nearest path, or else stays apart. Logs are separate arms if
-they differ in any of these:
-
-- their paths, beyond a seed, run, version or job number, a timestamp, or a name that is one number or letter;
-- their peak learning rate, or a column that is constant in each;
-- Lightning's hparams.yaml, the Trainer's batch size or `max_steps`, or a column `model`, `experiment` or `arm`;
-- their counter: epochs or steps.
-"""
+"""Which logs continue one another, and which are seeds of one setting. docs/logs.md gives the rules."""
 
 import re
 from collections.abc import Iterator
@@ -33,7 +24,7 @@ _SEED_MARK = re.compile(
 
 
 def lightning_settings(source: Path) -> dict[str, str]:
-    """The lines of the hparams.yaml that Lightning saves beside a log."""
+    """Return the settings in the hparams.yaml that Lightning saves beside a log."""
     file = (source if source.is_dir() else source.parent) / "hparams.yaml"
     if not file.is_file():
         return {}
@@ -42,7 +33,7 @@ def lightning_settings(source: Path) -> dict[str, str]:
 
 
 def with_continuations_joined(logs: list[Log]) -> list[Log]:
-    """A resumed job often writes a new log. It is part of its run, and supersedes that from its own first step on."""
+    """Join each resumed job's log to its run, which it supersedes from its own first step on."""
     runs: list[Log] = []
     for log in sorted(logs, key=lambda log: log.first_step):
         earlier = [run for run in runs if _continues(log, run)]
@@ -61,7 +52,7 @@ def with_continuations_joined(logs: list[Log]) -> list[Log]:
 
 
 def _closeness(source: str, other: str) -> int:
-    """How many words their paths begin with in common."""
+    """Count the words that two paths begin with in common."""
     words = zip(re.split(r"[\W_]+", source), re.split(r"[\W_]+", other), strict=False)
     return len(list(takewhile(lambda pair: pair[0] == pair[1], words)))
 
@@ -94,7 +85,7 @@ def _join(run: Log, continuation: Log) -> None:
 
 
 def seeds_among(logs: dict[str, History]) -> tuple[list[dict[str, History]], list[str]]:
-    """The logs in groups of seeds, and why each further group is apart from the first."""
+    """Group logs that differ only in their seeds, and say why each further group is apart from the first."""
     groups: dict[str, dict[str, History]] = {}
     notes = []
     for source, log in logs.items():
@@ -108,7 +99,7 @@ def seeds_among(logs: dict[str, History]) -> tuple[list[dict[str, History]], lis
 
 
 def _differences(source: str, log: History, other_source: str, other: History) -> Iterator[str]:
-    """Each reason to think that two logs differ in more than their seeds."""
+    """Yield each reason to think that two logs differ in more than their seeds."""
     shared = [name for name in log.catalogue if name in other.catalogue]
     if all(LEARNING_RATE.search(name) for name in shared):
         yield "they have no measure in common"

@@ -10,22 +10,22 @@ from folscope.analysis.arms import Arm, read_arms
 from folscope.analysis.curves import LOGGED
 from folscope.analysis.history import History
 from folscope.errors import InputError
-from folscope.logs import folders, grouping, long_table, text, timeline
-from folscope.logs.formats import read_table
+from folscope.logs import folders, formats, grouping, text, timeline
 from folscope.logs.log import Log, listed
 from folscope.progress import say
-from folscope.store.records import SCHEMA
+from folscope.store.records import ORIGIN_PROBE, SCHEMA
 from folscope.store.run_folder import RUN, has_begun_training
 from folscope.store.run_info import Scored
 from folscope.store.sweep_folder import is_sweep, read_sweep_info
 
 
 def is_folscopes(path: Path) -> bool:
+    """Say whether a path is the folder of a run or a sweep, and not another tool's log."""
     return (path / RUN).exists() or is_sweep(path)
 
 
 def short_paths(paths: Sequence[Path]) -> list[str]:
-    """As many of their last parts as tell them apart. Pages are shared, so they name no more of a local path."""
+    """Shorten paths to as many last parts as tell them apart, so that a shared page shows no more of them."""
     wholes = [Path(os.path.abspath(path)).parts for path in paths]
     depth = 1
     while len({parts[-depth:] for parts in wholes}) < len(set(wholes)):
@@ -34,7 +34,7 @@ def short_paths(paths: Sequence[Path]) -> list[str]:
 
 
 def runs_in(paths: Sequence[Path], step_column: str | None = None, pattern: str | None = None) -> dict[str, History]:
-    """Every run, under a name that starts with its path."""
+    """Read every run in these folders and logs, each under a name that starts with its path."""
     runs: dict[str, History] = {}
     for path in filter(is_folscopes, paths):
         if is_sweep(path):
@@ -51,7 +51,7 @@ def runs_in(paths: Sequence[Path], step_column: str | None = None, pattern: str 
 def arms_in(
     paths: Sequence[Path], step_column: str | None = None, pattern: str | None = None
 ) -> tuple[list[Arm], list[str]]:
-    """Logs that differ only in their seeds make one arm. The notes say what a reader of the results must know."""
+    """Read folders and logs as arms of seeds, with the notes that a reader of the results needs."""
     own = list(filter(is_folscopes, paths))
     arms, notes = read_arms(own) if own else ([], [])
     logs, log_notes = _logs_in([path for path in paths if path not in own], step_column, pattern)
@@ -64,7 +64,7 @@ def arms_in(
 
 
 def _unshared_curves(groups: list[dict[str, History]]) -> Iterator[str]:
-    """A page draws the curves of the first log, so it must say what that leaves out."""
+    """Name the curves that a page leaves out because it draws those of the first log."""
     logs = [(name, log) for group in groups for name, log in group.items()]
     for name, log in logs[1:]:
         drawn = logs[0][1].catalogue.keys()
@@ -77,7 +77,7 @@ def _unshared_curves(groups: list[dict[str, History]]) -> Iterator[str]:
 def _logs_in(
     paths: Sequence[Path], step_column: str | None, pattern: str | None
 ) -> tuple[dict[str, History], list[str]]:
-    """By source, with notes on what happened to the runs. How each was read is said at once."""
+    """Return each log's history by source, and notes on what happened to the runs. Print how each was read."""
     histories: dict[str, History] = {}
     logs: list[Log] = []
     for path in {path.resolve(): path for path in paths}.values():
@@ -85,10 +85,10 @@ def _logs_in(
             History.read(run.parent.parent)  # which refuses it, and names the folder that was meant
         content = _read(path, step_column, pattern)
         if isinstance(content, pd.DataFrame):
-            info = Scored(model=str(path), identity={}, origin=long_table.origin_in(content))
-            histories[str(path)] = History(path.name, info, content)
+            origin = int(content.step[content.probe == ORIGIN_PROBE].to_numpy().max(initial=0))
+            histories[str(path)] = History(path.name, Scored(model=str(path), identity={}, origin=origin), content)
         else:
-            logs += _settled(path, content)
+            logs += _settled(path, content, is_counter_chosen=bool(step_column or pattern))
     logs = grouping.with_continuations_joined(logs)
     for log in logs:
         timeline.count_epochs_from_one(log)
@@ -101,30 +101,31 @@ def _logs_in(
 
 
 def _read(path: Path, step_column: str | None, pattern: str | None) -> list[Log] | pd.DataFrame:
-    """The output of `folscope metrics` is records already."""
+    """Read a path as logs, or as records if it holds the output of `folscope metrics`."""
     if path.is_dir():
         return folders.logs_under(path, step_column)
+    folders.refuse_if_unexported(path)
     if path.match(folders.EVENTS) and path.exists():
         return [folders.of_event_file(path)]
     if pattern is not None:
         return text.read_by_pattern(path, pattern, step_column)
     if path.name == folders.TRAINER_STATE:
         return folders.of_trainer(path, path, step_column)
-    table = read_table(path, step_column)
+    table = formats.read_table(path, step_column)
     if table is None:
         return [text.read_text(path, step_column)]
-    if long_table.is_folscopes(table):
-        return long_table.of_metrics(path, table)
-    return long_table.logs_in(path, table, step_column)
+    if set(SCHEMA.names) <= set(table.columns):
+        return formats.of_metrics(path, table)
+    return formats.logs_in(path, table, step_column)
 
 
-def _settled(path: Path, logs: list[Log]) -> list[Log]:
+def _settled(path: Path, logs: list[Log], is_counter_chosen: bool) -> list[Log]:
     for log in logs:
-        timeline.settle(log)
+        timeline.settle(log, is_counter_chosen)
         log.settings |= grouping.lightning_settings(Path(log.source))
     faults = [fault for log in logs for fault in log.faults]
     if not any(log.curves for log in logs):
-        raise faults[0] if faults else InputError(f"{path}: there are no curves in it, only step counters and timings.")
+        raise faults[0] if faults else InputError(f"{path}: it has no curves beside step counters and timings.")
     for log in logs:
         if not log.curves:
             say(f"{log.source} is left out. {log.faults[0] if log.faults else 'It has no curves.'}")

@@ -1,10 +1,8 @@
-"""The named numbers in a text log. A number's name is the words just before it.
-
-Lines that differ only in their numbers have one wording, which is parsed once.
-"""
+"""The named numbers in a text log. Lines that differ only in their numbers have one wording, which is parsed once."""
 
 import math
 import re
+import shlex
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -34,6 +32,7 @@ _NOISE = re.compile(
 _TIME = r"(?:\ ?(?:[mµun]?s|secs?|seconds|minutes|hours)|min|[mh])(?:/\w+)?|[a-z]+/s"
 _NUMBER = re.compile(
     rf"""(?=[-+.\dnNiI])(?<![\w.@/])(?<!\w-)(?<!\d,)
+    (?!(?<=\w\()[^()]{{1,30}}\)['"]?[:=])         # not within a name, as in "lr(1e-3): 0.2"
     (?:\d+/\d+\ ?=\ ?)?                           # the counts behind a share
     ([-+]?(?:[1-9]\d{{0,2}}(?:,\d{{3}})+(?:\.\d+)?|(?:\d+(?:\.\d+|\.(?=[eE)]))?|\.\d+)(?:[eE][-+]?\d+)?
         |(?<!of\ )(?i:nan|inf))|(?i:n/a|none|null))
@@ -49,6 +48,7 @@ _NAME = re.compile(
     ['"]?(?:\s*[:=]\s*(?:[\w.]+\()?|\s+|(?=[\[(\#]))['"\[(\#]?\s*$""",
     re.VERBOSE,
 )
+_OPEN_BRACKET = re.compile(r"[\[(][^\[\](){}]*$")
 _LONGEST_NAME = 200  # characters, with what follows it
 _PROSE = re.compile(r"(?:^| )(?:to|from|at|of|in|on|by|for|with|and|than|after|took)$", re.IGNORECASE)
 _MULTIPLES = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "G": 1e9, "T": 1e12}
@@ -61,6 +61,7 @@ class Field(NamedTuple):
     is_counter: bool = False
     is_time: bool = False
     is_ratio: bool = False  # "45/50" may be a share, or two measures
+    is_in_prefix: bool = False  # in brackets before the line's counter, where a logger puts "(pid=42)"
     counters: tuple[str, ...] = ()  # those of its line
 
 
@@ -80,7 +81,7 @@ def without_control_codes(line: str) -> str:
 
 
 def scan(path: Path, step_column: str | None) -> tuple[dict[Field, Column], pd.Series]:
-    """Each field's numbers, and a number for the wording of each line that has digits."""
+    """Return each field's numbers, and a number for the wording of each line that has digits."""
     counters = {*COUNTERS, "batch", (step_column or "step").lower().replace(" ", "_")}
     columns: dict[Field, Column] = {}
     wordings: dict[tuple[str | None, ...], tuple[int, list[tuple[int, float, Column]]]] = {}
@@ -114,7 +115,7 @@ def scan(path: Path, step_column: str | None) -> tuple[dict[Field, Column], pd.S
 
 
 def _fields(parts: list[str], counters: set[str]) -> list[tuple[int, float, Field]]:
-    """Of a wording, whose parts are the text before each number, its total and its unit: place, scale and field."""
+    """Return each field of a wording, with its place and scale. Each number has three parts: text, total and unit."""
     fields = list(_named_numbers(parts, counters))
     own_counters = tuple(key.name for _, _, key in fields if key.is_counter)
     apart = () if own_counters else ("(own line)",)
@@ -147,7 +148,8 @@ def _named_numbers(parts: list[str], counters: set[str]) -> Iterator[tuple[int, 
             yield place, 1, Field(FIRST_NUMBER, (), is_counter=True)
         elif name:
             is_time = bool(unit and re.fullmatch(_TIME, unit, re.VERBOSE))
-            key = Field(name, tuple(context), is_time=is_time, is_ratio=bool(total))
+            is_in_prefix = not seen and bool(_OPEN_BRACKET.search("".join(parts[: 3 * place + 1 : 3])))
+            key = Field(name, tuple(context), is_time=is_time, is_ratio=bool(total), is_in_prefix=is_in_prefix)
             for distinction in (last_qualifiers, [f"#{place + 1}"]):  # of a name that a line gives twice
                 if key in measures:
                     key = key._replace(context=(*key.context, *distinction))
@@ -159,7 +161,10 @@ def _named_numbers(parts: list[str], counters: set[str]) -> Iterator[tuple[int, 
 
 
 def _as_counter(name: str, counters: set[str]) -> tuple[str | None, list[str]]:
-    """The counter that a name ends in, and the words before that."""
+    """Return the counter that a name ends in, and the words before that."""
+    for own in counters - {*COUNTERS, "batch"}:  # with --step-column updates, "dev_updates" is that counter too
+        if name.lower().endswith((f"_{own}", f"/{own}")):
+            return own, [name[: -len(own) - 1]]
     words = name.split()
     for start in range(len(words)):
         ending = "_".join(words[start:]).lower()
@@ -167,3 +172,18 @@ def _as_counter(name: str, counters: set[str]) -> tuple[str | None, list[str]]:
         if ending in counters and is_whole and "per" not in words[:start]:
             return ending, words[:start]
     return None, []
+
+
+def pattern_advice(line: str) -> str:
+    """List a line's numbers, and give a --pattern that has a group for each."""
+    masked = _NOISE.sub(lambda noise: re.sub(r"\S+", "\0", noise[0]), line)  # a timestamp's numbers get no groups
+    texts = re.split(r"((?<![\w.])-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)", masked)
+    pattern, numbers = "^", {}
+    for before, number in zip(texts[0::2], texts[1::2], strict=False):
+        word = re.search(r"""\b([A-Za-z]\w*)['"]?[:= ]+$""", before, re.ASCII)
+        name = word[1] if word and word[1] not in numbers else f"_{len(numbers) + 1}"
+        numbers[name] = number
+        literal = r"\s*".join(map(re.escape, before.split())).replace("\0", r"\S+")
+        pattern += rf"\s*{literal}\s*(?P<{name}>[-+.\w]+)"
+    found = ", ".join(f"{name} = {number}" for name, number in numbers.items())
+    return f'Its numbers are {found}. Rename the counter\'s group "step" or "epoch" in --pattern {shlex.quote(pattern)}'

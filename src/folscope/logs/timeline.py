@@ -1,5 +1,8 @@
 """A log reduced to the training that counts: one finite value a step, and nothing that a rollback abandoned."""
 
+import shlex
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 
@@ -9,11 +12,21 @@ from folscope.logs.log import Log, OddCurve, listed
 _MOST_ROLLBACKS = 200
 
 
-def settle(log: Log) -> None:
-    """In place. A curve that cannot be settled moves to the log's faults."""
+def settle(log: Log, is_counter_chosen: bool) -> None:
+    """Leave one value a step in each curve, and move the curves that cannot be settled to the log's faults."""
+    if not is_counter_chosen:
+        _refuse_fractional_steps(log)
     for name in [name for name in log.curves if name.endswith("_step") and _has_own_counter(log, name)]:
         where = f"{log.source}:{log.curves.pop(name).index[0]}"
         log.faults.append(OddCurve(f'{where}: "{name}" is logged against a counter of its own, not the training step.'))
+    for name, doubt in list(_in_other_units(log)):
+        if is_counter_chosen:
+            log.notes.append(f"{doubt} It is read as written.")
+            continue
+        del log.curves[name]
+        flags = [f"--step-column {other} places it by those rows" for other in log.other_counters[:1]]
+        flags.append(f"--step-column {log.counter} reads it as written")
+        log.faults.append(OddCurve(f"{doubt} {', and '.join(flags)}."))
     if not log.curves:
         return
     first_step = log.first_step
@@ -26,8 +39,34 @@ def settle(log: Log) -> None:
             del log.curves[name]
 
 
+def _refuse_fractional_steps(log: Log) -> None:
+    """Stop if the steps have fractions while another column counts in whole numbers, since either may be meant."""
+    if log.counter.lower() == "epoch" or not log.curves or (log.longest.step.round(6) % 1 == 0).all():
+        return
+    whole = {name: curve.value for name, curve in log.curves.items() if (curve.value % 1 == 0).all()}
+    if rivals := [name for name, values in whole.items() if (values.diff() > 0).mean() > 0.5]:
+        raise InputError(
+            f'{log.source}: "{log.counter}" has fractions, and these count in whole numbers: {listed(rivals)}. '
+            f"Choose the counter with --step-column {shlex.quote(rivals[0])} or --step-column {log.counter}."
+        )
+
+
+def _in_other_units(log: Log) -> Iterator[tuple[str, str]]:
+    """Yield each curve whose steps are mostly under half, or over twice, those of the rows around, and say so."""
+    if not log.curves or (log.longest.step.diff() > 0).mean() < 0.8:
+        return
+    main = log.longest.step.sort_index()
+    for name, curve in log.curves.items():
+        before, after = (main.reindex(curve.index, method=side) for side in ("ffill", "bfill"))
+        is_apart = (after >= before) & ((curve.step < before / 2) | (curve.step > after * 2))
+        if is_apart.mean() > 0.5 and before[is_apart].nunique() > 2 and curve.step.nunique() > 2:
+            line = curve.index[is_apart][-1]
+            steps = f"{log.counter} {curve.step[line]:,.10g} among rows at {before[line]:,.10g}"
+            yield name, f'{log.source}:{line}: "{name}" is at {steps}, so its rows count in another unit.'
+
+
 def _has_own_counter(log: Log, name: str) -> bool:
-    """Lightning numbers a metric of validation batches by those batches, so it lags behind the rows before it."""
+    """Say whether a curve lags behind the rows before it, as Lightning's metrics of validation batches do."""
     steps = log.curves[name].step
     others = [curve.step.drop(steps.index, errors="ignore") for other, curve in log.curves.items() if other != name]
     if not others:
@@ -37,15 +76,13 @@ def _has_own_counter(log: Log, name: str) -> bool:
 
 
 def _is_in_order_of_time(log: Log, steps: pd.Series) -> bool:
-    """A table may have been sorted in any way. It only shows a rollback by giving a step again."""
-    falls = (steps.diff() < 0).sum()
-    return bool(
-        falls <= np.clip(len(steps) / 5, 1, _MOST_ROLLBACKS) and (log.chronological or steps.duplicated().any())
-    )
+    """Say whether rows are in the order of their logging. A table only shows a rollback by giving a step again."""
+    seldom_falls = (steps.diff() < 0).sum() <= np.clip(len(steps) / 5, 1, _MOST_ROLLBACKS)
+    return bool(seldom_falls and (log.chronological or steps.duplicated().any()))
 
 
 def _roll_back_with_longest(log: Log, first_step: float) -> None:
-    """A rare curve may not be logged again after a rollback, so the longest curve says what was abandoned."""
+    """Drop what the longest curve shows was abandoned, since a rare curve may not be logged again."""
     steps = log.longest.step
     if not _is_in_order_of_time(log, steps):
         return
@@ -91,7 +128,7 @@ def _one_value_a_step(log: Log, name: str, first_step: float) -> pd.DataFrame:
 
 
 def count_epochs_from_one(log: Log) -> None:
-    """Keras and Lightning call the first epoch 0, though its values come after one epoch of training."""
+    """Shift epochs that start at 0, as in Keras and Lightning, whose first values follow one epoch of training."""
     starts = [curve.step.iloc[0] for curve in log.curves.values()]
     is_whole = (log.longest.step % 1 == 0).all()
     if log.counter.lower() == "epoch" and is_whole and min(starts) == 0 and 1 not in starts:
@@ -100,10 +137,9 @@ def count_epochs_from_one(log: Log) -> None:
 
 
 def drop_what_is_not_finite(log: Log) -> None:
-    """With a note on each curve that ends that way, or that ends long before the log does."""
+    """Drop NaN and infinity, and note each curve that ends in them or ends long before the log does."""
     last_step = log.last_step
-    diverged: dict[float, list[str]] = {}
-    stopped: dict[float, list[str]] = {}
+    endings: dict[str, list[str]] = {}
     for name, curve in list(log.curves.items()):
         finite = np.flatnonzero(np.isfinite(curve.value))
         if not finite.size:
@@ -114,15 +150,10 @@ def drop_what_is_not_finite(log: Log) -> None:
         tail = len(curve) - 1 - finite[-1]
         usual_gap = np.median(np.diff(finite, prepend=-1)) - 1  # a sparse column may be filled with NaN
         if tail > usual_gap:
-            diverged.setdefault(curve.step.iloc[finite[-1] + 1], []).append(name)
+            start = f"{log.counter} {curve.step.iloc[finite[-1] + 1]:,.10g}"
+            endings.setdefault(f"the run diverged. From {start} on, NAMES is NaN or infinite.", []).append(name)
         elif len(kept) > 2 and last_step - kept.step.iloc[-1] > 3 * kept.step.diff().max():
-            stopped.setdefault(kept.step.iloc[-1], []).append(name)
-    for step, names in diverged.items():
-        log.notes.append(
-            f"{log.source}: the run diverged. From {log.counter} {step:,.10g} on, {listed(names)} is NaN or infinite."
-        )
-    for step, names in stopped.items():
-        log.notes.append(
-            f"{log.source}: {listed(names)} has no value after {log.counter} {step:,.10g}, though the log goes on to "
-            f"{last_step:,.10g}. Some tools write nothing for NaN, so the run may have diverged."
-        )
+            end = f"{log.counter} {kept.step.iloc[-1]:,.10g}, though the log goes on to {last_step:,.10g}"
+            doubt = "Some tools write nothing for NaN, so the run may have diverged"
+            endings.setdefault(f"NAMES has no value after {end}. {doubt}.", []).append(name)
+    log.notes += [f"{log.source}: {ending.replace('NAMES', listed(names))}" for ending, names in endings.items()]
