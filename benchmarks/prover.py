@@ -19,10 +19,9 @@ from folscope.logic.catalogue import catalogue
 from folscope.logic.prover import is_valid_by_z3
 from folscope.logic.user_statements import UserStatement, statements_in
 from folscope.model import weights
-from folscope.model.fast import accelerated
+from folscope.model.backends.choice import fastest_backend
 from folscope.probes.answering import GreedyAnswerer, attempts
 from folscope.probes.nearest_answer import NearestAnswerer
-from folscope.probes.predictors import GPTPredictor
 from folscope.runs import proving
 from folscope.store.corpus_folder import TOKENIZER
 from folscope.store.run_folder import RunFolder
@@ -40,9 +39,9 @@ def share(right):
 
 
 def answerer_of(run, problems, step=None):
-    model = accelerated(weights.load(run.snapshot(step)))
+    backend = fastest_backend(weights.load(run.snapshot(step)))
     references = [step for problem in problems for step in steps_of(problem)]
-    return GreedyAnswerer(GPTPredictor(model), Codec.load(run.path / TOKENIZER), references)
+    return GreedyAnswerer(backend, Codec.load(run.path / TOKENIZER), references)
 
 
 def fresh(task, seed):

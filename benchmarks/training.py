@@ -116,7 +116,7 @@ def report(size, rounds):
     print(f"  ours {spread(peaks['ours'])}, baseline {spread(peaks['plain'])} GB")
     if size != "laptop":
         return
-    from folscope.model.products import CPU_HAS_BF16
+    from folscope.model.backends.products import CPU_HAS_BF16
 
     shape, _ = laptop()
     weights = shape.width * (12 * shape.layers * shape.width + shape.vocabulary)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import TypeVar
 
 from rich.console import Console
@@ -14,6 +15,12 @@ _SECONDS_BETWEEN_LINES = 30
 
 def say(message: str) -> None:
     console.print(message)
+
+
+@cache
+def say_once(message: str) -> None:
+    """Print a message, unless this process has printed it already."""
+    say(message)
 
 
 class Bar:

@@ -2,9 +2,10 @@ import pytest
 import torch
 
 from folscope.errors import InputError
-from folscope.model import hf, products
+from folscope.model import hf
 from folscope.model.architecture import ModelConfig
-from folscope.model.fast import accelerated
+from folscope.model.backends import products
+from folscope.model.backends.torch_backends import FusedBackend
 from folscope.model.gpt import Cache, initialised, parameter_count
 from folscope.model.hooks import activations, hooked
 from folscope.runs.run_config import load
@@ -82,7 +83,7 @@ SHAPES = [{"positions": "learned"}, {"positions": "rotary", "convolution": 3, "a
 def test_examples_in_one_row_give_the_values_and_gradients_of_each_alone(shape, fast):
     config = ModelConfig(width=32, context=160, tied=True, **shape).with_vocabulary(100)
     plain, model = (disturbed(initialised(config, 0)).train().requires_grad_(True) for _ in range(2))
-    model, ids = accelerated(model) if fast else model, IDS.repeat(1, 4)
+    model, ids = FusedBackend(model).network if fast else model, IDS.repeat(1, 4)
     lengths = [1, 2, 100, 57, 160, 65, 95]
     together = model.hidden(ids, torch.cat(list(map(torch.arange, lengths))).view_as(ids)).flatten(0, 1)
     alone = torch.cat([plain.hidden(example[None])[0] for example in ids.flatten().split(lengths)])
@@ -96,7 +97,7 @@ def test_examples_in_one_row_give_the_values_and_gradients_of_each_alone(shape, 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_decoding_with_a_cache_gives_what_reading_the_whole_does(shape):
     model, cache = (
-        accelerated(disturbed(initialised(ModelConfig(width=32, **shape).with_vocabulary(100), 0))),
+        FusedBackend(disturbed(initialised(ModelConfig(width=32, **shape).with_vocabulary(100), 0))).network,
         Cache(40),
     )
     parts = [model.hidden(ids, cache=cache) for ids in IDS.split([1, 5, *[1] * 34], 1)]
@@ -120,13 +121,11 @@ def test_the_convolution_is_pytorchs_causal_depthwise_one():
     assert torch.allclose(layer(x, model._layout(9, None, None)), x + expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("fast", [False, True])
-def test_named_activations_are_those_of_transformers_and_can_be_changed(fast):
+def test_named_activations_are_those_of_transformers_and_can_be_changed():
     model = disturbed(initialised(ModelConfig(width=32, positions="rotary").with_vocabulary(100), 0))
     theirs = hf.to_hf(model, 0)
     theirs.config._attn_implementation = "eager"
     expected = theirs(IDS, output_hidden_states=True, output_attentions=True)
-    model = accelerated(model) if fast else model
     found = activations(model, IDS, ["blocks.0.hook_resid_post", "blocks.1.attn.hook_pattern"])
     assert torch.allclose(found["blocks.0.hook_resid_post"], expected.hidden_states[1], atol=1e-4)
     assert torch.allclose(found["blocks.1.attn.hook_pattern"], expected.attentions[1], atol=1e-4)

@@ -9,12 +9,14 @@ from tokenizers.processors import TemplateProcessing
 
 from folscope.logic.marks import marks
 from folscope.model.architecture import ModelConfig
+from folscope.model.backends.c_backend import CBackend
+from folscope.model.backends.interface import Backend
+from folscope.model.backends.torch_backends import FusedBackend
 from folscope.model.gpt import initialised
 from folscope.probes import knockout, loss, pairs
 from folscope.probes.decoding import complete
 from folscope.probes.isolation import measured
 from folscope.probes.means import Means
-from folscope.probes.predictors import GPTPredictor
 from folscope.probes.subject import ProbeInputs, Subject
 from folscope.probes.trigram import Trigram
 from folscope.store.corpus_folder import Corpus
@@ -146,13 +148,14 @@ def test_a_knock_out_equals_zeroing_the_heads_output_weights():
 
 
 @pytest.mark.parametrize("positions", ["learned", "rotary"])
-def test_completions_in_a_batch_are_each_prompts_greedy_one(positions):
+@pytest.mark.parametrize("backend", [Backend, FusedBackend, CBackend])
+def test_completions_in_a_batch_are_each_prompts_greedy_one(positions, backend):
     model = initialised(ModelConfig(width=16, heads=2, positions=positions).with_vocabulary(64), 3).eval()
     for weight in model.parameters():
         weight.data *= 30 if weight.dim() > 1 else 1
     prompts, limits = [[5, 6], [9, 8, 7, 6, 5], [1]], [12, 9, 20]
     for prompt, limit, found in zip(
-        prompts, limits, complete(GPTPredictor(model), prompts, limits, Codec(None, 0, (0,))), strict=True
+        prompts, limits, complete(backend(model), prompts, limits, Codec(None, 0, (0,))), strict=True
     ):
         ids = list(prompt)
         while len(ids) < limit and (token := int(model(torch.tensor([[0, *ids]]))[0, -1].argmax())):

@@ -6,6 +6,7 @@ import re
 import pytest
 import torch
 from filelock import FileLock
+from folscope.training.objective import Loss
 from running import folscope, sets
 
 from folscope import capacity
@@ -16,7 +17,6 @@ from folscope.store import files
 from folscope.sweeps import launch
 from folscope.sweeps.sweep_config import load_sweep
 from folscope.training import machine
-from folscope.training.objective import Loss
 from folscope.training.world import World, device_for
 
 

@@ -1,12 +1,12 @@
 import pytest
 import torch
 
-from folscope.model import hf, products
+from folscope.model import hf
 from folscope.model.architecture import ModelConfig
+from folscope.model.backends import products, tiled_loss, torch_backends
 from folscope.model.gpt import initialised
 from folscope.store.corpus_folder import Corpus
 from folscope.training import checkpoints
-from folscope.training import objective as loss
 from folscope.training.hyperparameters import TrainConfig
 from folscope.training.loop import first_state, train
 from folscope.training.optimizers import Scheduled
@@ -139,14 +139,15 @@ def test_bf16_follows_fp32(corpus_folder):
 @pytest.mark.parametrize("onednn", [False, True][: 1 + hasattr(torch.ops.mkldnn, "_linear_pointwise")])
 @pytest.mark.parametrize(("tied", "sharpness"), [(True, 1), (False, 1), (False, 500)])
 def test_the_tiled_loss_gives_the_plain_loss_and_gradients(monkeypatch, tied, sharpness, onednn):
-    monkeypatch.setattr(loss, "_TILE_ROWS", 256)
-    monkeypatch.setattr(loss, "_TILE_COLUMNS", 400)
-    monkeypatch.setattr(products, "ONEDNN", onednn)
+    monkeypatch.setattr(tiled_loss, "_TILE_ROWS", 256)
+    monkeypatch.setattr(tiled_loss, "_TILE_COLUMNS", 400)
+    for module in (products, torch_backends):
+        monkeypatch.setattr(module, "ONEDNN", onednn)
     model = initialised(ModelConfig(tied=tied, embedding_scale=0.02).with_vocabulary(900), 0)
     model.unembedding.data *= sharpness  # at 500, the logits would overflow a bare exp
     rows = torch.randint(900, (7, 101), generator=torch.Generator().manual_seed(0))
     rows[3, -20:] = PADDING
-    fast = loss.Loss(model)(rows[:, :-1].clamp(min=0), rows[:, 1:]) / 680
+    fast = torch_backends.FusedBackend(model).loss(rows[:, :-1].clamp(min=0), rows[:, 1:]) / 680
     plain = torch.nn.functional.cross_entropy(model.eval()(rows[:, :-1].abs()).mT, rows[:, 1:], ignore_index=PADDING)
     assert fast.item() == pytest.approx(plain.item(), rel=1e-6)
     for ours, theirs in zip(

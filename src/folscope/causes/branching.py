@@ -13,7 +13,6 @@ from folscope.errors import MADE_AGAIN, InputError
 from folscope.progress import say
 from folscope.runs import replay
 from folscope.runs.preparation import begin, disk_needed, earlier_run, require_test_sets, store_sources, store_tokenizer
-from folscope.runs.provenance import provenance
 from folscope.runs.record_writer import probes_of
 from folscope.runs.run import train_in
 from folscope.runs.run_config import Config
@@ -31,7 +30,7 @@ from folscope.tasks.lookup import groups_in, require_judges
 from folscope.training import checkpoints, machine
 from folscope.training.hyperparameters import CORPUS
 from folscope.training.plan import stretch_of
-from folscope.training.world import World, joined
+from folscope.training.world import joined
 
 
 def branch(parent: RunFolder, request: BranchRequest, out: Path, moved_corpus: Path | None = None) -> bool:
@@ -57,7 +56,7 @@ def branch(parent: RunFolder, request: BranchRequest, out: Path, moved_corpus: P
             for state in replay.replay(parent, corpus, [request.at], training, world, info.notes):
                 if world.rank == 0:
                     checkpoints.save(state, RunFolder(out, info).start)
-        world.from_first(lambda: _save_info(RunFolder(out, info), parent, config, corpus, world))
+        world.from_first(lambda: _save_info(RunFolder(out, info), parent, config, corpus))
         train_in(config, RunFolder(out), probes, world, request.tasks)
         return world.rank == 0
 
@@ -154,7 +153,7 @@ def _lineage(parent: RunFolder, request: BranchRequest, omission: Omission, out:
     )
 
 
-def _save_info(folder: RunFolder, parent: RunFolder, config: Config, corpus: Corpus, world: World) -> None:
+def _save_info(folder: RunFolder, parent: RunFolder, config: Config, corpus: Corpus) -> None:
     info = folder.trained
     table = config.model_dump(mode="json")
     if info.curriculum != config.train.curriculum:
@@ -166,6 +165,4 @@ def _save_info(folder: RunFolder, parent: RunFolder, config: Config, corpus: Cor
     assert info.lineage is not None
     info.lineage.parent = os.path.relpath(parent.path.resolve(), folder.path.resolve())
     info.claim_sets = list(filter(extensions.is_built_in, config.claims))
-    if (made_with := provenance(config, world)) not in info.provenance:
-        info.provenance.append(made_with)
     folder.save_info()

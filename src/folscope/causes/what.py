@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from folscope.causes.curve_probe import CurveProbe
+from folscope.model.backends.interface import Backend
 from folscope.model.gpt import GPT
 from folscope.probes.loss import EncodedSet
-from folscope.probes.predictors import GPTPredictor
 from folscope.probes.roles import name_roles
 from folscope.probes.subject import Subject
 from folscope.store.why_folder import Share, Statement, What
@@ -20,7 +20,7 @@ _STATEMENTS = 4
 def what_changed(curve_probe: CurveProbe, before: GPT, after: GPT) -> What:
     """On the curve's own examples if they are statements, or else on its rule's, or else on the validation set."""
     test_set = _test_set(curve_probe, after)
-    losses = [test_set.scorer.losses(GPTPredictor(model)) for model in (before, after)]  # each [token]
+    losses = [test_set.scorer.losses(Backend(model)) for model in (before, after)]  # each [token]
     roles, owner = name_roles(test_set), test_set.shares.owner
     symbols = pd.DataFrame(
         {

@@ -8,6 +8,7 @@ from folscope.config.sections import Count, Natural, Section
 
 GPT2_SCALE = 0.02  # the standard deviation of GPT-2's initial weights
 _VOCABULARY_MULTIPLE = 64
+_SMALL = 4_000_000  # weights
 Positions = Literal["learned", "rotary", "alibi"]
 
 
@@ -73,3 +74,9 @@ class Architecture(ModelConfig):
     rotary_share: float = 1.0
     rotary_base: float = 10_000.0
     parallel: bool = False
+
+    @property
+    def is_small(self) -> bool:
+        """Whether its products are too short to be split among a CPU's cores."""
+        in_a_block = self.width * (4 * self.width + 2 * self.hidden)
+        return self.layers * in_a_block + self.width * self.vocabulary <= _SMALL

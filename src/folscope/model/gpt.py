@@ -1,4 +1,4 @@
-"""The plain GPT. Each activation passes a named point, and `fast.py` has quicker modules that are tested against it."""
+"""The plain GPT. Each activation passes a named point. Edit it freely: a backend is used only if it agrees."""
 
 import math
 from typing import NamedTuple, cast
@@ -52,7 +52,7 @@ class Cache:
 class Layout(NamedTuple):
     """Where the tokens of a batch stand, and which of them each one may see."""
 
-    places: Tensor  # in its own example: [batch or 1, time]
+    position_ids: Tensor  # in its own example: [batch or 1, time]
     visible: Tensor  # [batch or 1, 1, query, key]
     is_causal: bool  # whether `visible` is simply the lower triangle
     rotation: Rotation | None
@@ -101,7 +101,7 @@ class ShortConvolution(nn.Module):
         past = F.pad(past, (0, 0, time + reach - past.shape[1], 0))  # [batch, reach + time, width]
         mixed = x
         for distance, tap in enumerate(self.taps):
-            in_same_example = (layout.places >= distance)[..., None]
+            in_same_example = (layout.position_ids >= distance)[..., None]
             mixed = mixed + tap * past[:, reach - distance :][:, :time] * in_same_example
         return mixed
 
@@ -179,22 +179,18 @@ class GPT(nn.Module):
     def is_hooked(self) -> bool:
         return any(module._forward_hooks or module._forward_pre_hooks for module in self.modules())
 
-    def forward(self, ids: Tensor) -> Tensor:
-        return F.linear(self.hidden(ids), self.unembedding)
+    def forward(self, ids: Tensor, position_ids: Tensor | None = None) -> Tensor:
+        return F.linear(self.hidden(ids, position_ids), self.unembedding)
 
-    def hidden_at(self, ids: Tensor, wanted: Tensor, places: Tensor | None = None) -> Tensor:
-        """`hidden` at these places of the flattened batch alone: [len(wanted), width]."""
-        return self.hidden(ids, places).flatten(0, 1).index_select(0, wanted)
-
-    def hidden(self, ids: Tensor, places: Tensor | None = None, cache: Cache | None = None) -> Tensor:
+    def hidden(self, ids: Tensor, position_ids: Tensor | None = None, cache: Cache | None = None) -> Tensor:
         """What the output layer reads: [batch, time, width].
 
-        For rows of several examples that cannot see each other, `places` has each token's place in its own.
+        For rows of several examples that cannot see each other, `position_ids` has each token's position in its own.
         """
-        layout = self._layout(ids.shape[1], places, cache)
+        layout = self._layout(ids.shape[1], position_ids, cache)
         x = self.hook_embed(self.tokens(ids))
         if self.positions:
-            x = x + self.positions(layout.places)
+            x = x + self.positions(layout.position_ids)
         x = self.drop(x)
         for block in self.blocks:
             x = block(x, layout)
@@ -202,24 +198,24 @@ class GPT(nn.Module):
             cache.length += ids.shape[1]
         return self.norm(x)
 
-    def _layout(self, time: int, places: Tensor | None, cache: Cache | None) -> Layout:
+    def _layout(self, time: int, position_ids: Tensor | None, cache: Cache | None) -> Layout:
         start = cache.length if cache else 0
         keys = torch.arange(start + time, device=self.device)
         queries = keys[start:]
-        is_causal = places is None and start == 0
-        places = queries[None] if places is None else places
+        is_causal = position_ids is None and start == 0
+        position_ids = queries[None] if position_ids is None else position_ids
         distance = queries[:, None] - keys  # [query, key]
-        visible = (distance >= 0) & (distance <= places[:, None, :, None])
-        rotation = self._rotation(queries) if self.config.positions == "rotary" else None  # only distances matter
+        visible = (distance >= 0) & (distance <= position_ids[:, None, :, None])
+        rotation = self.rotation(queries) if self.config.positions == "rotary" else None  # only distances matter
         bias = None
         if self.config.positions == "alibi":
             bias = -torch.tensor(self.config.slopes, device=self.device)[:, None, None] * distance
-        return Layout(places, visible, is_causal, rotation, cache, bias)
+        return Layout(position_ids, visible, is_causal, rotation, cache, bias)
 
-    def _rotation(self, places: Tensor) -> Rotation:
+    def rotation(self, position_ids: Tensor) -> Rotation:
         width = int(self.config.head_width * self.config.rotary_share)
-        wavelengths = self.config.rotary_base ** (torch.arange(0, width, 2, device=places.device) / width)
-        angles = places[:, None] / wavelengths  # [time, rotated width / 2]
+        wavelengths = self.config.rotary_base ** (torch.arange(0, width, 2, device=position_ids.device) / width)
+        angles = position_ids[:, None] / wavelengths  # [time, rotated width / 2]
         return Rotation(angles.cos().repeat(1, 2), torch.cat([-angles.sin(), angles.sin()], 1))
 
 

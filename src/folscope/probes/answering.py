@@ -10,9 +10,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from folscope.model import threads
+from folscope.model.backends.interface import Backend, HFBackend
 from folscope.probes.decoding import complete
-from folscope.probes.predictors import HFPredictor, Predictor
 from folscope.probes.scoring import Scorer
 from folscope.tasks.definition import Example, Judge, Outcome
 from folscope.text.alignment import Encoded
@@ -88,7 +87,7 @@ class GreedyAnswerer:
 
     def __init__(
         self,
-        predictor: Predictor,
+        predictor: Backend,
         codec: Codec,
         references: Iterable[Example] = (),
         tidy: Callable[[str], str] = str,
@@ -96,7 +95,7 @@ class GreedyAnswerer:
         self.predictor = predictor
         self.codec = codec
         self.references = {example.prompt: example.answer for example in references}
-        self.writes_on = isinstance(predictor, HFPredictor)
+        self.writes_on = isinstance(predictor, HFBackend)
         self.tidy = tidy if self.writes_on else str
         self.cut: set[str] = set()
         self._forced: dict[str, TeacherForced | None] = {}
@@ -158,7 +157,7 @@ class GreedyAnswerer:
             return complete(self.predictor, starts, stops, self.codec)
 
         batches = [unended[first : first + _AT_ONCE] for first in range(0, len(unended), _AT_ONCE)]
-        written |= zip(unended, list(chain(*threads.each(completed, batches, self.predictor.model))), strict=True)
+        written |= zip(unended, list(chain(*self.predictor.parallel_map(completed, batches))), strict=True)
         texts = self.codec.decode(tokens[len(ids[prompt]) :] for prompt, tokens in written.items())
         for (prompt, tokens), text in zip(written.items(), texts, strict=True):
             answer = self.tidy(text.partition("\n")[0])

@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 
-from folscope.model import threads
-from folscope.model.fast import accelerated
+from folscope.model.backends.choice import fastest_backend, plain_backend
+from folscope.model.backends.interface import Backend
 from folscope.model.gpt import GPT, with_weights
 from folscope.model.hooks import Hook, hooked
 from folscope.probes.interface import Measure
-from folscope.probes.subject import Subject
+from folscope.probes.subject import ProbeInputs, Subject
 
 _BACKEND_FLAGS = [
     (torch.backends.mkldnn, "enabled"),
@@ -46,15 +46,20 @@ def measured(
     model = subject.model
     if isinstance(model, GPT):
         model = with_weights(model.config, {name: weight.clone() for name, weight in model.state_dict().items()})
-        model = model if plain else accelerated(model)
     elif plain:
         model = copy.deepcopy(model)
     precision = torch.autocast("cpu", torch.bfloat16, enabled=subject.material.cpu_bf16 and not plain)
     intervention = hooked(model, hooks) if hooks else nullcontext()
-    device = subject.predictor.device
-    cores = threads.side_by_side(model.config, device) if isinstance(model, GPT) and not plain else nullcontext()
-    with cores, _restoring(device), torch.set_grad_enabled(gradients), precision, intervention:
-        return list(measure(replace(subject, model=model)))
+    subject = replace(subject, model=model, wrap=plain_backend if plain else _fastest_kind(model, subject.material))
+    backend = subject.predictor
+    with backend.thread_pool(), _restoring(backend.device), torch.set_grad_enabled(gradients), precision, intervention:
+        return list(measure(subject))
+
+
+def _fastest_kind(model: Any, inputs: ProbeInputs) -> type[Backend]:
+    """Choose it once for a run, since it depends on the model's code and not on its weights."""
+    key = "backend", type(model), next(model.parameters()).device
+    return inputs.once(key, lambda: type(fastest_backend(model, inputs.backend_choice)))
 
 
 @contextmanager

@@ -5,12 +5,12 @@ from functools import cache
 
 import numpy as np
 
+from folscope.model.backends.interface import Backend
 from folscope.probes import circuits
 from folscope.probes.heads import silenced
 from folscope.probes.interface import Probe
 from folscope.probes.loss import MAIN_SETS, EncodedSet
 from folscope.probes.means import Means
-from folscope.probes.predictors import predictor_of
 from folscope.probes.roles import REPEATED_PREDICATE, name_roles
 from folscope.probes.subject import Subject
 from folscope.store.declarations import Declaration, FigureSpec, Metric, PanelSpec, SectionSpec
@@ -32,10 +32,12 @@ def measure(subject: Subject) -> Iterator[Record]:
         ),
     }
 
+    backend = subject.predictor if model.model is subject.model else Backend(model.model)  # a converted copy
+
     @cache
     def losses_without(*numbers: int) -> np.ndarray:
         with silenced(model, numbers):
-            return test_set.per_symbol(test_set.scorer.losses(predictor_of(model.model)))
+            return test_set.per_symbol(test_set.scorer.losses(backend))
 
     def rise(metric: str, choices: Iterable[Iterable[int]], **fields: str | int) -> Iterator[Record]:
         """The mean over some choices of heads."""

@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from folscope.model import threads
-from folscope.probes.predictors import HFPredictor, Predictor
+from folscope.model.backends.interface import Backend, HFBackend
 from folscope.progress import track
 from folscope.text.alignment import Encoded
 
@@ -31,7 +30,7 @@ class Scorer:
     """Lays the examples out in batches once, to score them at every step. Equal examples are read once."""
 
     def __init__(
-        self, encoded: Encoded, start_token: int, predictor: Predictor, scored: np.ndarray | None = None
+        self, encoded: Encoded, start_token: int, predictor: Backend, scored: np.ndarray | None = None
     ) -> None:
         scored = np.full(len(encoded.ids), True) if scored is None else scored
         tokens_of: dict[_Window, list[np.ndarray]] = {}  # where in `encoded` each copy of a window is scored
@@ -53,7 +52,7 @@ class Scorer:
         self._rows = torch.from_numpy(row_of_token[scored])
         self._batches = list(_batches(longest_first, start_token, tokens_at_once(predictor)))
 
-    def log_probabilities(self, predictor: Predictor, more: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+    def log_probabilities(self, predictor: Backend, more: Callable[[Tensor], Tensor] | None = None) -> Tensor:
         """[scored token, 1 + columns]: each one's log-probability, then what `more` makes of all of them there."""
 
         def of_batch(batch: _Batch) -> Tensor:
@@ -62,16 +61,16 @@ class Scorer:
             of_target = log_p.gather(1, targets[:, None])
             return torch.cat([of_target, more(log_p)], 1) if more else of_target
 
-        parts = threads.each(of_batch, self._batches, predictor.model)
-        if isinstance(predictor, HFPredictor):  # a run's own model has the bar of its training
+        parts = predictor.parallel_map(of_batch, self._batches)
+        if isinstance(predictor, HFBackend):  # a run's own model has the bar of its training
             parts = iter(track(parts, "Batches", len(self._batches)))
         return torch.cat(list(parts)).cpu()[self._rows]
 
     @torch.no_grad()
-    def read(self, predictor: Predictor, more: Callable[[Tensor], Tensor] | None = None) -> np.ndarray:
+    def read(self, predictor: Backend, more: Callable[[Tensor], Tensor] | None = None) -> np.ndarray:
         return self.log_probabilities(predictor, more).double().numpy()
 
-    def losses(self, predictor: Predictor) -> np.ndarray:
+    def losses(self, predictor: Backend) -> np.ndarray:
         return -self.read(predictor)[:, 0]
 
 
@@ -84,7 +83,7 @@ def _windows(length: int, context: int) -> Iterator[tuple[int, int, int]]:
         done = stop
 
 
-def tokens_at_once(predictor: Predictor) -> int:
+def tokens_at_once(predictor: Backend) -> int:
     if predictor.device.type == "cuda":
         return min(1 << 15, (1 << 28) // predictor.vocabulary)
     return max(512, min(1024, (1 << 22) // predictor.vocabulary))

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import torch
 from tokenizers import Tokenizer
-from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from folscope.config.sections import suggestion
 from folscope.errors import InputError
+from folscope.model.backends.choice import plain_backend
+from folscope.model.backends.interface import Backend
 from folscope.model.gpt import GPT
 from folscope.model.hooks import Hook, activations, hooked
 from folscope.probes.heads import Heads, OurHeads, heads_of
-from folscope.probes.predictors import Predictor, predictor_of
 from folscope.probes.scoring import Scorer
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import EvalSet, Family, SetDescription, TextExample
@@ -48,6 +48,7 @@ class ProbeInputs:
     trained_tokens: Sequence[int] | None = None
     training: Sequence[TokenStream] = ()
     cpu_bf16: bool = False  # whether the built-in probes run the model in bf16, where it is on a CPU
+    backend_choice: str = "auto"  # as in `train.backend`
     final_step: int = 0  # of the run's plan. Details that cost much, such as counter-examples, are found only there
     make_exam: Callable[[], Exam] | None = None  # by default the corpus's, with no set `seen`
     make_batches: Callable[[], Any] | None = None  # the run's training data, by step
@@ -107,10 +108,11 @@ class Subject:
     model: Any
     step: int
     material: ProbeInputs
+    wrap: Callable[[Any], Backend] = plain_backend
 
     @cached_property
-    def predictor(self) -> Predictor:
-        return predictor_of(self.model)
+    def predictor(self) -> Backend:
+        return self.wrap(self.model)
 
     @cached_property
     def heads(self) -> Heads:
@@ -183,9 +185,7 @@ class Subject:
         """The mean loss of the texts' tokens, or a training batch's, as a tensor. In a probe that asks for gradients,
         it has first and second derivatives."""
         if isinstance(texts, Batch):
-            is_scored = texts.targets >= 0
-            hidden = self.model.hidden(texts.inputs, texts.places)[is_scored]  # [token, width]
-            return F.cross_entropy(hidden @ self.model.unembedding.T, texts.targets[is_scored])
+            return Backend(self.model).loss(*texts) / (texts.targets >= 0).sum()
         encoded = encode(self.material.codec, _as_list(texts))
         return -Scorer(encoded, self.material.codec.start, self.predictor).log_probabilities(self.predictor).mean()
 

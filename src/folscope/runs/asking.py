@@ -17,8 +17,8 @@ from folscope.logic.parser import Malformed, lex, parse
 from folscope.logic.printer import Notation, show
 from folscope.logic.reader import is_english, read
 from folscope.logic.spellings import respelt
+from folscope.model.backends.choice import fastest_backend
 from folscope.probes.answering import GreedyAnswerer
-from folscope.probes.predictors import predictor_of
 from folscope.progress import say
 from folscope.runs import asking_tasks
 from folscope.runs.model_series import Snapshots, series_of
@@ -65,7 +65,7 @@ def ask(model: str | Path, question: str, step: int | None = None, notation: str
         say("This model was not trained on English. For the formula, add --notation plain.")
 
     last = models.steps[-1]
-    answerer = GreedyAnswerer(predictor_of(models.load(last)), models.material(None).codec, tidy=first_statement)
+    answerer = GreedyAnswerer(fastest_backend(models.load(last)), models.material(None).codec, tidy=first_statement)
     conclusion = asking_tasks.answer_to(answerer, prompt)
     kind, verdict, counter_example = judge(given, f"{prompt} {conclusion}")
     return Answer(prompt, conclusion, verdict, kind, counter_example, last)
@@ -74,7 +74,7 @@ def ask(model: str | Path, question: str, step: int | None = None, notation: str
 def _of_task_model(models: Snapshots, question: str) -> Answer:
     """A user's task has no prover to judge an answer, so the model's is given as it is."""
     last, tasks = models.steps[-1], models.run.trained.identity["task"]
-    answerer = GreedyAnswerer(predictor_of(models.load(last)), models.material(None).codec)
+    answerer = GreedyAnswerer(fastest_backend(models.load(last)), models.material(None).codec)
     if not {"prove", "conclude", "simplify"}.intersection(tasks):
         return Answer(question, asking_tasks.answer_to(answerer, question), UNJUDGED, "", "", last)
     prompt, given = _checked_prompts(question, "plain")

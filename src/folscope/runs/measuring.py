@@ -11,9 +11,9 @@ from folscope.analysis.curves import BASELINE
 from folscope.config import extensions
 from folscope.errors import InputError
 from folscope.model import weights
+from folscope.model.backends.products import CPU_HAS_BF16
 from folscope.model.gpt import GPT
 from folscope.model.hooks import Hook
-from folscope.model.products import CPU_HAS_BF16
 from folscope.probes.interface import Probe
 from folscope.probes.isolation import measured
 from folscope.probes.registry import FIRST_RELEASED
@@ -37,6 +37,7 @@ def material_of(run: RunFolder, corpus: Corpus | None, tasks: Sequence[Any] = ()
     material = ProbeInputs(codec, corpus, None, read_json(run.path / TRAINED_TOKENS), (), cpu_bf16)
     material.final_step = run.trained.config.train.steps
     material.tasks = tasks
+    material.backend_choice = "torch" if run.trained.config.train.backend == "torch" else "auto"
     material.final_model = partial(_model_at, run, material.final_step)
     if corpus and run.trained_on(corpus):
         material.make_batches = lambda: batches_of(run, corpus)

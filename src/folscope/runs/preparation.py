@@ -19,7 +19,6 @@ from folscope.model.gpt import parameter_count
 from folscope.probes.interface import Probe
 from folscope.progress import say
 from folscope.runs.probe_schedule import snapshot_steps
-from folscope.runs.provenance import provenance
 from folscope.runs.run_config import Config
 from folscope.sources import storing
 from folscope.sources.kinds import SourceInputs
@@ -109,7 +108,7 @@ class Preparation:
         written = sum(path.stat().st_size for path in out.glob("*/[0-9]*.safetensors"))
         capacity.require_space(out, corpus_bytes + sum(disk_needed(config, vocabulary).values()) - written)
 
-    def carry_out(self, world: World) -> None:
+    def carry_out(self) -> None:
         """Needs the folder's lock."""
         info = earlier_run(self.out, self.identity)
         begin(self.out)
@@ -130,8 +129,6 @@ class Preparation:
         info.corpus = link
         info.config = stored_config
         info.claim_sets = list(filter(extensions.is_built_in, self.config.claims))
-        if (made_with := provenance(self.config, world)) not in info.provenance:
-            info.provenance.append(made_with)
         RunFolder(self.out, info).save_info()
 
     def _first_info(self, corpus: Corpus, link: CorpusLink, stored_config: StoredConfig) -> Trained:

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from folscope.model.products import CPU_HAS_BF16
+from folscope.model.backends.products import CPU_HAS_BF16
 from folscope.runs.run_config import Config
 from folscope.training import machine
 from folscope.training.world import World
@@ -17,7 +17,8 @@ from folscope.training.world import World
 _LIBRARIES = ("folscope", "torch", "numpy", "tokenizers", "z3-solver")
 
 
-def provenance(config: Config, world: World) -> dict[str, Any]:
+def provenance(config: Config, world: World, backend: str) -> dict[str, Any]:
+    """Describe the libraries, the hardware and the backend that this call trains with."""
     if world.device.type == "cuda":
         hardware = torch.cuda.get_device_name()
     else:
@@ -27,6 +28,7 @@ def provenance(config: Config, world: World) -> dict[str, Any]:
         "versions": {"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES},
         "commit": _commit(),
         "hardware": hardware,
+        "backend": backend,
         "precision": "bf16" if machine.uses_bf16(config.train, world.device) else "fp32",
         "probe_precision": "bf16" if probes_in_bf16 else "fp32",
         "threads": torch.get_num_threads(),

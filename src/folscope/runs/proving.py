@@ -15,10 +15,9 @@ from folscope.logic.parser import Malformed
 from folscope.logic.printer import show
 from folscope.logic.reader import read
 from folscope.logic.user_statements import UserStatement
-from folscope.model import threads, weights
-from folscope.model.fast import accelerated
+from folscope.model import weights
+from folscope.model.backends.choice import fastest_backend
 from folscope.probes.answering import GreedyAnswerer, attempts
-from folscope.probes.predictors import GPTPredictor
 from folscope.store.corpus_folder import TOKENIZER
 from folscope.store.run_folder import RunFolder
 from folscope.tasks.definition import Example, Outcome
@@ -78,13 +77,13 @@ def typed(text: str) -> UserStatement:
 def prove(run: RunFolder, statements: Sequence[UserStatement], step: int | None = None) -> list[Proof]:
     if "prove" not in run.trained.identity.get("task", ()):
         raise InputError(f"{run.path}: this model was not trained on the task prove. Try: folscope run prover")
-    model = accelerated(weights.load(run.snapshot(step)))
-    answerer = GreedyAnswerer(GPTPredictor(model), Codec.load(run.path / TOKENIZER))
+    backend = fastest_backend(weights.load(run.snapshot(step)))
+    answerer = GreedyAnswerer(backend, Codec.load(run.path / TOKENIZER))
     trained_forms = run.corpus().trained_forms()
 
     readable = [statement for _, _, statement in statements if isinstance(statement, Statement)]
     links = list(dict.fromkeys(link for statement in readable for link in spaced.links(statement)))
-    with threads.side_by_side(model.config, model.device):
+    with backend.thread_pool():
         proofs = _proofs_of_links(answerer, links, trained_forms)
     return [
         _joined(statement, [proofs[link] for link in spaced.links(statement)])

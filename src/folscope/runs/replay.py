@@ -27,7 +27,7 @@ _ROUNDING = 0.05  # nats: more than another precision or processor can change th
 
 def training_of(run: RunFolder, machine: Mapping[str, Any]) -> TrainConfig:
     """The run's own settings, on the device that is at hand now, and with no early stop."""
-    here = {key: machine[key] for key in ("device", "micro_batch", "compile") if key in machine}
+    here = {key: machine[key] for key in ("device", "micro_batch", "backend", "compile") if key in machine}
     return TrainConfig.model_validate(run.trained.config.train.model_dump() | here | {"stop_at": None})
 
 

@@ -13,6 +13,7 @@ from folscope.probes.registry import for_tasks
 from folscope.progress import say
 from folscope.runs.measuring import material_of
 from folscope.runs.preparation import Preparation, require_test_sets
+from folscope.runs.provenance import provenance
 from folscope.runs.record_writer import RecordWriter, ScheduledProbe, probes_of
 from folscope.runs.repair import repair_inputs, repair_records
 from folscope.runs.replay import start_of
@@ -48,7 +49,7 @@ def run(
             preparation = Preparation(config, out, corpus, asked or {}, world)
             require_test_sets([probe for probe, _ in probes], preparation.corpus_identity)
             lock.enter_context(claim(out, RUN))
-            preparation.carry_out(world)
+            preparation.carry_out()
 
         world.from_first(prepare)
         train_in(config, RunFolder(out), probes, world, config.task, callbacks)
@@ -81,6 +82,9 @@ def train_in(
             f"{folder.info.parameters:,} parameters on {world.device.type}, "
             f"from step {state.step:,} of {config.train.steps:,}."
         )
+        if (made_with := provenance(config, world, state.backend.name)) not in folder.trained.provenance:
+            folder.trained.provenance.append(made_with)
+            folder.save_info()
         writer = RecordWriter(folder, config, probes, material, state)
 
     bar = TrainingBar(folder, [steps for _, steps in probes], (state.step, config.train.last_step), world.rank == 0)

@@ -25,7 +25,7 @@ from folscope.training.hyperparameters import CORPUS, TrainConfig
 
 FolderName = Annotated[str, Field(pattern=r"^\w[\w.+-]{0,63}$")]
 # These change how a run is carried out, and may differ when it is resumed.
-FREE_KEYS = {"stop_at", "micro_batch", "checkpoint_every", "device", "compile", "tensorboard"}
+FREE_KEYS = {"stop_at", "micro_batch", "checkpoint_every", "device", "backend", "compile", "tensorboard"}
 _MOST_POINTS = 100_000
 
 

@@ -31,6 +31,7 @@ class StoredTraining(_Open):
     steps: int
     stop_at: int | None = None
     warmup: int
+    backend: str = "auto"
 
     @property
     def last_step(self) -> int:

@@ -20,7 +20,7 @@ import torch
 from folscope import capacity, deadline
 from folscope.config.extensions import FROM_PYTHON
 from folscope.errors import InputError, OutOfTime
-from folscope.model.threads import SMALL_MODEL_THREADS
+from folscope.model.backends.threads import SMALL_MODEL_THREADS
 from folscope.progress import Bar, say
 from folscope.runs.run import run
 from folscope.runs.run_config import Config

@@ -73,6 +73,8 @@ class TrainConfig(Section):
     """`auto` prefers a GPU."""
     precision: Literal["auto", "fp32", "bf16", "native"] = "auto"
     """`auto` is bf16 on GPUs that support it; `native` on such CPUs too."""
+    backend: Literal["auto", "torch", "c"] = "auto"
+    """`auto` runs a small model on a CPU with the C kernels, if they agree with the model's code."""
     compile: bool | None = None
     """Use `torch.compile`; by default on a GPU."""
     tensorboard: bool = False

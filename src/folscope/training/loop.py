@@ -9,17 +9,15 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from folscope.errors import Diverged, InputError
-from folscope.model import threads
-from folscope.model.fast import accelerated
-from folscope.model.gpt import GPT
+from folscope.model.backends.choice import fastest_backend
+from folscope.model.backends.interface import Backend
 from folscope.training import machine
 from folscope.training.gradient_noise import NoiseMeter, gradient_norm
 from folscope.training.hyperparameters import TrainConfig
-from folscope.training.objective import Loss
 from folscope.training.optimizers import Scheduled, optimizers_for
 from folscope.training.packing import PADDING, Batches
 from folscope.training.world import World
@@ -30,10 +28,14 @@ class TrainState:
     """The model after `step` updates. `measured` describes the last of them; it is empty at the start."""
 
     step: int
-    model: GPT
+    backend: Backend
     optimizers: list[Scheduled]
     measured: dict[str, float] = field(default_factory=dict)
     interrupted: bool = False
+
+    @property
+    def model(self) -> Any:
+        return self.backend.model
 
 
 class _Batch(NamedTuple):
@@ -41,8 +43,14 @@ class _Batch(NamedTuple):
     targets: int  # in the whole batch, padding aside
 
 
-def first_state(model: GPT, config: TrainConfig) -> TrainState:
-    return TrainState(0, model, optimizers_for(model, config))
+def first_state(model: nn.Module, config: TrainConfig) -> TrainState:
+    """Choose the backend of a model that is on its device, and make its optimisers."""
+    device = next(model.parameters()).device
+    needs_pytorch = machine.uses_bf16(config, device) or machine.uses_compiler(config, device)
+    if needs_pytorch and config.backend == "c":
+        raise InputError('train.backend: the C kernels work in fp32 on a CPU, and without torch.compile. Use "auto".')
+    backend = fastest_backend(model.train(), "torch" if needs_pytorch else config.backend)
+    return TrainState(0, backend, optimizers_for(backend, config))
 
 
 def train(
@@ -53,7 +61,7 @@ def train(
     interrupted: Callable[[], bool] = lambda: False,
 ) -> Iterator[TrainState]:
     """Yields `state`, then each later one. When one process is interrupted, all learn of it at the same step."""
-    with threads.side_by_side(state.model.config, world.device):
+    with state.backend.thread_pool():
         yield state
         yield from _steps(state, batches, config, world, interrupted)
 
@@ -61,8 +69,8 @@ def train(
 def _steps(
     state: TrainState, batches: Batches, config: TrainConfig, world: World, interrupted: Callable[[], bool]
 ) -> Iterator[TrainState]:
-    model = accelerated(state.model).train()
-    backward = _Backward(model, config, world)
+    model = state.model.train()
+    backward = _Backward(state.backend, config, world)
     upcoming = _load(batches, state.step + 1, world)
     for step in range(state.step + 1, config.last_step + 1):
         began = time.perf_counter()
@@ -92,7 +100,7 @@ def _steps(
             "learning_rate": rate,
             "tokens_per_second": config.batch * batches.context / (time.perf_counter() - began),
         }
-        yield TrainState(step, model, state.optimizers, measured | noise, interruptions > 0)
+        yield TrainState(step, state.backend, state.optimizers, measured | noise, interruptions > 0)
 
 
 def _load(batches: Batches, step: int, world: World) -> _Batch:
@@ -105,26 +113,40 @@ def _load(batches: Batches, step: int, world: World) -> _Batch:
     return _Batch(tensors, targets)
 
 
+class _Loss(nn.Module):
+    """A backend's loss as a module, which the compiler and DDP can wrap."""
+
+    def __init__(self, backend: Backend) -> None:
+        super().__init__()
+        self.backend = backend
+        self.model = backend.model
+
+    def forward(self, inputs: Tensor, targets: Tensor, position_ids: Tensor | None = None) -> Tensor:
+        return self.backend.loss(inputs, targets, position_ids)
+
+
 class _Backward:
     """The gradient of a batch's mean loss, one micro-batch at a time.
 
     The compiler's and DDP's wrappers share the model's weights, so what is saved never carries their names.
     """
 
-    def __init__(self, model: GPT, config: TrainConfig, world: World) -> None:
+    def __init__(self, backend: Backend, config: TrainConfig, world: World) -> None:
+        model = backend.model
+        self.backend = backend
         self.world = world
         self.rows_at_once = machine.micro_batch(model.config, config, world)
         self.in_bf16 = machine.uses_bf16(config, world.device)
         self.noise_meter = NoiseMeter(model, world) if config.gradient_noise else None
-        self.loss: Any = Loss(model)
+        self.loss: Any = _Loss(backend)
         if world.device.type == "cpu":
             machine.keep_freed_memory()
         if machine.uses_compiler(config, world.device):
             self.loss = torch.compile(self.loss, dynamic=False)
         if world.size > 1:
             self.loss = DistributedDataParallel(self.loss)
-        is_bare = isinstance(self.loss, Loss) and not self.noise_meter and not model.config.dropout
-        self.parts_are_independent = is_bare and world.device.type == "cpu" and threads.is_small(model.config)
+        is_bare = isinstance(self.loss, _Loss) and not self.noise_meter and not model.config.dropout
+        self.parts_are_independent = is_bare and world.device.type == "cpu" and model.config.is_small
         self.weights = list(model.parameters())
 
     def __call__(self, batch: _Batch) -> Tensor:
@@ -133,12 +155,12 @@ class _Backward:
         micro_batches = list(zip(*(tensor.split(self.rows_at_once) for tensor in batch.tensors), strict=True))
         try:
             if self.parts_are_independent:
-                return self._side_by_side(micro_batches, batch.targets)
-            for number, (inputs, targets, *places) in enumerate(micro_batches, 1):
+                return self._in_parallel(micro_batches, batch.targets)
+            for number, (inputs, targets, *position_ids) in enumerate(micro_batches, 1):
                 postponed = self.world.size > 1 and number < len(micro_batches)
                 with self.loss.no_sync() if postponed else nullcontext():
                     with torch.autocast(self.world.device.type, torch.bfloat16, self.in_bf16):
-                        loss = self.loss(inputs, targets, *places)
+                        loss = self.loss(inputs, targets, *position_ids)
                     with self._metered(targets, batch):
                         (loss * (self.world.size / batch.targets)).backward()  # DDP takes the mean over processes
                 summed += loss.detach()
@@ -149,15 +171,17 @@ class _Backward:
             ) from None
         return summed
 
-    def _side_by_side(self, micro_batches: list[tuple[Tensor, ...]], targets: int) -> Tensor:
+    def _in_parallel(self, micro_batches: list[tuple[Tensor, ...]], targets: int) -> Tensor:
         """The gradients are added in order, whichever thread ends first."""
 
         def differentiated(tensors: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
             with torch.autocast("cpu", torch.bfloat16, self.in_bf16):
                 loss = self.loss(*tensors)
-            return loss.detach().double(), torch.autograd.grad(loss * (1 / targets), self.weights)
+            return loss.detach().double(), torch.autograd.grad(
+                loss * (1 / targets), self.weights, materialize_grads=True
+            )
 
-        parts = threads.each(differentiated, micro_batches)
+        parts = self.backend.parallel_map(differentiated, micro_batches)
         summed, gradients = next(parts)
         for loss, more in parts:
             summed += loss

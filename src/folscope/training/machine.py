@@ -8,9 +8,8 @@ import shutil
 import torch
 
 from folscope.errors import InputError
-from folscope.model import threads
 from folscope.model.architecture import Architecture
-from folscope.model.products import CPU_HAS_BF16
+from folscope.model.backends.products import CPU_HAS_BF16
 from folscope.training.hyperparameters import TrainConfig
 from folscope.training.world import World
 
@@ -67,7 +66,7 @@ def micro_batch(model: Architecture, config: TrainConfig, world: World) -> int:
         fitting = int(free * _GPU_SHARE) // bytes_per_row(model, config, world.device)
         fitting = min(fitting, _MOST_LOGITS // (model.context * model.vocabulary))
     else:
-        fitting = (_THREAD_TOKENS if threads.is_small(model) else _CPU_TOKENS) // model.context
+        fitting = (_THREAD_TOKENS if model.is_small else _CPU_TOKENS) // model.context
     largest = max(1, min(rows, fitting))
     equal = next(size for size in range(largest, 0, -1) if rows % size == 0)
     return largest if 2 * equal < largest else equal

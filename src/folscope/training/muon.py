@@ -12,7 +12,8 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from folscope.model import kernels, threads
+from folscope.model.backends import kernels
+from folscope.model.backends.interface import Backend
 
 MOMENTUM = 0.95
 _A, _B, _C = 3.4445, -4.7750, 2.0315  # each iteration maps a singular value s to As + Bs³ + Cs⁵
@@ -23,8 +24,6 @@ _LONGEST_SHORT_SIDE = 128  # for the kernel, which runs on one core
 
 def orthogonalised(updates: Tensor) -> Tensor:
     """Newton-Schulz iterations on [matrix, row, column], which move every singular value to about 1."""
-    if (results := _by_kernel(updates)) is not None:
-        return results
     is_tall = updates.shape[1] > updates.shape[2]
     wide = updates.mT if is_tall else updates
     wide = wide / wide.norm(dim=(1, 2), keepdim=True).clamp(min=_SMALLEST_NORM)
@@ -33,6 +32,7 @@ def orthogonalised(updates: Tensor) -> Tensor:
 
 
 def _by_kernel(updates: Tensor) -> Tensor | None:
+    """Do the same in C, or return None for matrices that the kernel does not take."""
     matrices, rows, columns = updates.shape
     is_small = min(rows, columns) <= _LONGEST_SHORT_SIDE and rows % 8 == columns % 8 == 0
     if not (is_small and updates.is_cpu and updates.dtype == torch.float32):
@@ -43,6 +43,12 @@ def _by_kernel(updates: Tensor) -> Tensor | None:
     memory, results = updates.new_empty(run("memory_for", rows, columns)), updates.new_empty(updates.shape)
     run("orthogonalise", matrices, rows, columns, updates.contiguous(), memory, results)
     return results
+
+
+def _kernel_agrees() -> bool:
+    updates = torch.randn(2, 24, 16, generator=torch.Generator().manual_seed(0))
+    results = _by_kernel(updates)
+    return results is not None and torch.allclose(results, orthogonalised(updates), atol=1e-3)
 
 
 def _polynomial(gram: Tensor) -> Tensor:
@@ -70,17 +76,21 @@ def _on_gram_matrices(x: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, weights: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype) -> None:
+    def __init__(
+        self, weights: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype, backend: Backend
+    ) -> None:
         by_shape = defaultdict(list)
         for weight in weights:
             by_shape[weight.shape].append(weight)
         groups = [{"params": alike} for alike in by_shape.values()]
         super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
         self.dtype = dtype
+        self.backend = backend
+        self.uses_kernel = backend.name == "c" and _kernel_agrees()
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        list(threads.each(self._update, self.param_groups))
+        list(self.backend.parallel_map(self._update, self.param_groups))
 
     def _update(self, group: dict[str, Any]) -> None:
         weights, rate, decay = group["params"], group["lr"], group["weight_decay"]
@@ -88,7 +98,9 @@ class Muon(torch.optim.Optimizer):
         momenta = list(map(self._momentum, weights))
         torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
         nesterov = torch.stack(torch._foreach_lerp(gradients, momenta, MOMENTUM))  # [matrix, row, column]
-        updates = orthogonalised(nesterov.to(self.dtype)).to(nesterov.dtype)
+        updates = _by_kernel(nesterov) if self.uses_kernel else None
+        if updates is None:
+            updates = orthogonalised(nesterov.to(self.dtype)).to(nesterov.dtype)
         rows, columns = weights[0].shape
         torch._foreach_mul_(weights, 1 - rate * decay)
         torch._foreach_add_(weights, updates.unbind(), alpha=-rate * math.sqrt(max(1, rows / columns)))

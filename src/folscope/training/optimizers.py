@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from folscope.model.gpt import GPT
+from folscope.model.backends.interface import Backend
 from folscope.training.hyperparameters import TrainConfig
 from folscope.training.machine import uses_bf16
 from folscope.training.muon import Muon
@@ -25,18 +25,18 @@ class Scheduled(NamedTuple):
         self.optimizer.zero_grad()
 
 
-def optimizers_for(model: GPT, config: TrainConfig) -> list[Scheduled]:
+def optimizers_for(backend: Backend, config: TrainConfig) -> list[Scheduled]:
     """Muon takes the matrices inside the blocks, and leaves the embeddings, norms, biases and taps to AdamW."""
     if config.optimizer == "adamw":
-        return [_adamw(model.parameters(), config)]
+        return [_adamw(backend.model.parameters(), config)]
     inner_matrices, others = [], []
-    for name, weight in model.named_parameters():
+    for name, weight in backend.model.named_parameters():
         if name.startswith("blocks.") and name.endswith(".weight") and weight.dim() > 1:
             inner_matrices.append(weight)
         else:
             others.append(weight)
-    dtype = torch.bfloat16 if uses_bf16(config, model.device) else torch.float32
-    muon = Muon(inner_matrices, config.muon_rate, config.weight_decay, dtype)
+    dtype = torch.bfloat16 if uses_bf16(config, backend.device) else torch.float32
+    muon = Muon(inner_matrices, config.muon_rate, config.weight_decay, dtype, backend)
     return [Scheduled(muon, config.muon_rate / config.rate), _adamw(others, config)]
 
 

@@ -10,7 +10,7 @@ from folscope.store.shards import TokenStream
 from folscope.training.hyperparameters import TrainConfig
 from folscope.training.plan import BatchPlan, Row
 
-PADDING = -1
+PADDING = -1  # as a target, a backend ignores it
 _KEPT_IN_MEMORY = 16_000_000  # tokens of a source
 
 
@@ -114,7 +114,7 @@ class Rows(NamedTuple):
 
     inputs: np.ndarray
     targets: np.ndarray
-    places: np.ndarray | None = None  # of each input in its own example, if examples do not see each other
+    position_ids: np.ndarray | None = None  # of each input in its own example, if examples do not see each other
 
 
 class Batches:

@@ -12,13 +12,10 @@ from pathlib import Path
 import platformdirs
 from torch import Tensor
 
-from folscope.model.architecture import Architecture
-from folscope.progress import say
+from folscope.progress import say_once
 
 _SOURCES = Path(__file__).with_name("c")
 _FLAGS = ["-O3", "-march=native", "-fno-math-errno", "-ffp-contract=fast", "-fPIC"]
-_COMPILED_IN = ("layers", "width", "hidden", "convolution", "activation", "epsilon")
-_say_once = cache(say)
 Argument = int | Tensor | Sequence[int | Tensor]  # a sequence is a pointer to a struct, or to an array of them
 
 
@@ -46,15 +43,8 @@ def _word(argument: int | Tensor) -> int:
     return argument.data_ptr()
 
 
-def kernels_for(config: Architecture) -> Kernels | None:
-    """None for a model that they do not cover, or on a machine that cannot build them."""
-    is_covered = not (config.bias or config.dropout or config.parallel) and config.rotary_share == 1
-    if not is_covered or config.gelu != "none" or config.head_width % 8 or config.hidden % 8:
-        return None
-    return built("blocks.c", HEAD=config.head_width, **{key.upper(): getattr(config, key) for key in _COMPILED_IN})
-
-
 def built(source: str, **macros: object) -> Kernels | None:
+    """Build a file of `c/` with these macros, or return None on a machine that cannot."""
     return _built(os.environ.get("CC", "cc"), source, *(f"-D{name}={value}" for name, value in macros.items()))
 
 
@@ -65,13 +55,24 @@ def _built(compiler: str, source: str, *definitions: str) -> Kernels | None:
         # The macros name the compiler and the processor's instructions, so machines can share a home folder.
         source_and_macros = subprocess.run([*command, "-E", "-dD", "-P"], capture_output=True, check=True).stdout
         name = hashlib.sha256(source_and_macros + " ".join(_FLAGS).encode()).hexdigest()[:24]
-        library = platformdirs.user_cache_path("folscope", ensure_exists=True) / f"kernels-{name}.so"
-        if not library.exists():
-            with tempfile.TemporaryDirectory(dir=library.parent) as folder:
-                subprocess.run([*command, "-shared", "-o", f"{folder}/built", "-lm"], capture_output=True, check=True)
-                os.replace(f"{folder}/built", library)
-        return Kernels(ctypes.CDLL(str(library)))
+        return Kernels(ctypes.CDLL(str(_library(command, name))))
     except (OSError, subprocess.CalledProcessError) as error:
         cause = error if isinstance(error, OSError) else f"{compiler} exited with {error.returncode}"
-        _say_once(f"The C kernels could not be built, so the model runs on PyTorch alone, more slowly: {cause}")
+        say_once(f"The C kernels could not be built, so the model runs on PyTorch alone, more slowly: {cause}")
         return None
+
+
+def _library(command: list[str], name: str) -> Path:
+    """Find a built file in the cache, or build it. Its name ends in its checksum, as loading a damaged one crashes."""
+    cache_folder = platformdirs.user_cache_path("folscope", ensure_exists=True)
+    for library in cache_folder.glob(f"kernels-{name}-*.so"):
+        if library.stem.endswith(_checksum(library)):
+            return library
+    with tempfile.TemporaryDirectory(dir=cache_folder) as folder:
+        new = Path(folder, "built")
+        subprocess.run([*command, "-shared", "-o", new, "-lm"], capture_output=True, check=True)
+        return new.replace(cache_folder / f"kernels-{name}-{_checksum(new)}.so")
+
+
+def _checksum(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]

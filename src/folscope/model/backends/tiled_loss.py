@@ -1,34 +1,18 @@
-"""The summed next-token loss of a batch."""
+"""The output layer and its loss on a CPU, without ever holding all the logits."""
 
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
+from torch import Tensor
 
-from folscope.model.gpt import GPT
-from folscope.model.products import product
-from folscope.training.packing import PADDING
+from folscope.model.backends.products import product
 
 _TILE_ROWS, _TILE_COLUMNS = 1024, 2048
 
 
-class Loss(nn.Module):
-    """On a GPU the compiler fuses the softmax. In fp32 on a CPU, the logits are made and spent a tile at a time."""
-
-    def __init__(self, model: GPT) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, inputs: Tensor, targets: Tensor, places: Tensor | None = None) -> Tensor:
-        targets = targets.flatten()
-        if inputs.is_cuda or torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
-            hidden = self.model.hidden(inputs, places).flatten(0, 1)  # [batch × time, width]
-            logits = F.linear(hidden, self.model.unembedding).float()
-            return F.cross_entropy(logits, targets, ignore_index=PADDING, reduction="sum")
-        scored = (targets != PADDING).nonzero()[:, 0]
-        hidden = self.model.hidden_at(inputs, scored, places)  # [scored token, width]
-        return _TiledLoss.apply(hidden, self.model.unembedding, targets[scored])
+def tiled_loss(hidden: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
+    """Return the summed cross-entropy of the logits hidden [token, width] @ weight [vocabulary, width].T."""
+    return _TiledLoss.apply(hidden, weight, targets)
 
 
 class _TiledLoss(torch.autograd.Function):

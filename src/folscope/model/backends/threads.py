@@ -13,27 +13,18 @@ from typing import TypeVar
 
 import torch
 
-from folscope.model.architecture import Architecture
-from folscope.model.gpt import GPT
-
 T = TypeVar("T")
 R = TypeVar("R")
 SMALL_MODEL_THREADS = "FOLSCOPE_THREADS"  # a variable by which a sweep lends its idle cores to its last runs
-_SMALL = 4_000_000  # weights
 _pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
 
 
-def is_small(config: Architecture) -> bool:
-    in_a_block = config.width * (4 * config.width + 2 * config.hidden)
-    return config.layers * in_a_block + config.width * config.vocabulary <= _SMALL
-
-
 @contextmanager
-def side_by_side(config: Architecture, device: torch.device) -> Iterator[None]:
-    """Within it, `each` has the threads that PyTorch had, if the model is small and on a CPU."""
+def thread_pool() -> Iterator[None]:
+    """Take PyTorch's threads from it, and give them to `parallel_map`."""
     own = torch.get_num_threads()
     threads = int(os.environ.get(SMALL_MODEL_THREADS, own))
-    if threads == 1 or _pool.get() or device.type != "cpu" or not is_small(config):
+    if threads == 1 or _pool.get():
         yield
         return
     torch.set_num_threads(1)
@@ -47,13 +38,10 @@ def side_by_side(config: Architecture, device: torch.device) -> Iterator[None]:
         torch.set_num_threads(own)
 
 
-def each(function: Callable[[T], R], items: Iterable[T], model: object = None) -> Iterator[R]:
-    """As `map`. The threads take over whether gradients are on, and the precision.
-
-    Give the `model` that the function runs if it may be a user's, or have hooks: those are called in turn.
-    """
+def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Apply a function to each item, on the pool's threads if there is one, with this thread's grad mode and dtype."""
     pool = _pool.get()
-    if pool is None or (model is not None and (not isinstance(model, GPT) or model.is_hooked)):
+    if pool is None:
         return map(function, items)
     has_gradients, is_narrow = torch.is_grad_enabled(), torch.is_autocast_enabled("cpu")
 

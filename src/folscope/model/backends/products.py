@@ -21,7 +21,7 @@ def _suits_onednn(x: Tensor) -> bool:
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
-    """a @ b for a matrix b, where no gradient is wanted."""
+    """Return a @ b for a matrix b, where no gradient is wanted."""
     return torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "") if _suits_onednn(a) else a @ b
 
 
@@ -40,10 +40,9 @@ class _Product(torch.autograd.Function):
         return product(gradients, weight).view_as(x), to_weight
 
 
-class FastLinear(nn.Linear):
-    """Outside training it keeps to PyTorch's own product, whose long sums round a little less."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and _suits_onednn(x)):
-            return super().forward(x)
-        return _Product.apply(x, self.weight) if self.bias is None else _Product.apply(x, self.weight) + self.bias
+def onednn_linear(layer: nn.Linear, x: Tensor) -> Tensor:
+    """Apply a layer with oneDNN in training. Otherwise use PyTorch's product, whose long sums round a little less."""
+    if not (layer.training and _suits_onednn(x)):
+        return nn.Linear.forward(layer, x)
+    y = _Product.apply(x, layer.weight)
+    return y if layer.bias is None else y + layer.bias
