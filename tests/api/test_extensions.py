@@ -10,7 +10,6 @@ from running import folscope as command
 from running import sets
 
 import folscope
-from folscope.config import extensions
 
 QUICK = {"probes.expensive_points": 0, "probes.cheap": []}
 PROBE = """import folscope
@@ -56,40 +55,18 @@ def test_an_edited_probe_starts_its_curve_again_and_the_old_records_are_kept(pro
 
 
 @pytest.mark.parametrize(
-    ("edit", "changes"),
-    [
-        (("return 2", "return 3"), True),
-        (('["p"]', '["q"]'), True),
-        (("n=1", "n=2"), True),
-        (("k=1", "k=2"), True),
-        (("size = 1", "size = 2"), True),
-        (("a+", "b+"), True),
-        (("base=2", "base=3"), True),
-        (("return 7", "return 8"), False),
-        (("# why", "# because"), False),
-    ],
+    "edit",
+    [("return 2", "return 3"), ('["p"]', '["p", "q"]'), ("n=1", "n=2"), ("size = 1", "size = 2"), ("min", "max")],
 )
-def test_a_definition_is_what_the_function_uses(tmp_path, edit, changes):
-    source = 'TEXTS = ["p"]\ndef used():\n    return 2\ndef unused():\n    return 7\n'
-    source += "import re, functools\nclass Options:\n    size = 1\n"
-    source += "MORE = re.compile('a+'), functools.partial(int, base=2)\n"
-    source += "def probe(subject, n=1, *, k=1):  # why\n    return [used() for _ in TEXTS], Options, MORE, __file__\n"
-    hashes = []
-    for name, text in [("before.py", source), ("after.py", source.replace(*edit))]:
-        (tmp_path / name).write_text(text)
-        hashes.append(extensions.load(f"{tmp_path / name}:probe").code)
-    assert (hashes[0] != hashes[1]) == changes
-
-
-def test_a_cache_that_fills_is_no_edit():
-    cache = {}
-
-    def cached(subject):
-        return cache.setdefault("records", [])
-
-    before = extensions.load(cached).code
-    cached(None)
-    assert extensions.load(cached).code == before
+def test_a_probe_starts_again_after_an_edit_of_whatever_it_uses(smoke, tmp_path, edit):
+    source = 'import folscope\nTEXTS, OP = ["p"], min\ndef used():\n    return 2\nclass Base:\n    size = 1\n'
+    source += "class Options(Base):\n    pass\ndef probe(subject, n=1):  # why\n"
+    source += "    yield folscope.Record('sum', used() + len(TEXTS) + n + Options.size + OP(0, 1))\n"
+    for text, expected in [(source, 5), (source.replace("why", "because"), 5), (source.replace(*edit), 6)]:
+        (tmp_path / "own.py").write_text(text)
+        scores = folscope.score(smoke, tmp_path / "scores", [f"{tmp_path}/own.py:probe"])
+        assert set(scores.curve("probe/sum").values) == {expected}
+        assert (scores.path / "superseded").exists() == (expected == 6)
 
 
 def test_a_probes_records_come_back_with_its_definition(probed, tmp_path):
@@ -205,7 +182,7 @@ def test_a_source_is_trained_on_and_cannot_change_under_a_run(tmp_path, corpus_f
     run = folscope.run("smoke", tmp_path, settings("one"), corpus=corpus_folder, report=False)
     whole = run.seen(1).query("not cut").text
     assert whole.str.fullmatch(r"one \d+").all() and whole.nunique() > 5
-    with pytest.raises(folscope.InputError, match=r"sources\.mine\.code was"):
+    with pytest.raises(folscope.InputError, match=r"no longer gives the text"):
         folscope.run("smoke", tmp_path, settings("two"), corpus=corpus_folder, report=False)
 
 

@@ -66,10 +66,10 @@ def test_the_papers_model_has_the_size_of_gpt2_small():
 @pytest.mark.parametrize(("inputs", "outputs"), [(80, 200), (200, 80)])
 def test_onednn_products_give_the_plain_values_and_gradients(monkeypatch, inputs, outputs):
     torch.manual_seed(0)
-    layer, x, results = products.FastLinear(inputs, outputs), torch.randn(3, 50, inputs, requires_grad=True), []
+    layer, x, results = torch.nn.Linear(inputs, outputs), torch.randn(3, 50, inputs, requires_grad=True), []
     for fast in (False, True):
         monkeypatch.setattr(products, "ONEDNN", fast)
-        y = layer(x)
+        y = products.onednn_linear(layer, x)
         results.append([y, *torch.autograd.grad(y.sin().sum(), [x, layer.weight, layer.bias])])
     for plain, fast in zip(*results, strict=True):
         assert torch.allclose(plain, fast, atol=1e-4)

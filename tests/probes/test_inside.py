@@ -17,7 +17,6 @@ from folscope.probes import hessian, linear
 from folscope.probes.subject import Subject
 from folscope.runs.measuring import material_of
 from folscope.store.run_folder import RunFolder
-from folscope.tasks.lookup import find
 
 WORDS = "abcdefghijkl"  # too many for an untrained model to show which came first
 SETTINGS = {"train.steps": 100, "train.batch": 8, "train.rate": 0.01, "train.optimizer": "muon"}
@@ -163,7 +162,6 @@ def test_a_linear_probe_finds_a_planted_feature_in_its_layer_and_no_shuffled_one
 
 def test_labels_may_be_edited_after_training_and_then_their_curves_start_again(run):
     edited = task_with(labels=lambda step: {"first": step.prompt[0]})
-    assert find(edited).code == find(TASK).code
     run.measure("linear", steps=[0], task=task_with(labels=lambda step: {"first": step.prompt[-1]}))
     run.measure("linear", steps=[100], task=edited)
     assert run.curve("first/first/evidence").values.to_dict() == {100: 1}

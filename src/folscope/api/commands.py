@@ -10,14 +10,16 @@ from folscope.analysis.history import History
 from folscope.api import reporting
 from folscope.causes.branch_config import branch_request
 from folscope.config import config_files
-from folscope.config.config_files import Settings
+from folscope.config.config_files import Settings, merged
 from folscope.config.extensions import UserFunction
 from folscope.progress import say
 from folscope.report.why_answers import Answers
 from folscope.report.why_page import write_page
+from folscope.runs.idle_settings import refuse_idle_settings
 from folscope.runs.run_config import load
 from folscope.store.first_format import dialect_of
 from folscope.store.run_folder import RunFolder
+from folscope.store.sweep_folder import is_sweep
 from folscope.sweeps.sweep_config import load_sweep
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ def run(
     corpus: Path | None,
     with_report: bool,
     callbacks: Sequence["Callback"] = (),
+    is_job: bool = False,
 ) -> Path | None:
     """Returns the report's path, in the one process that writes it."""
     dialect = dialect_of(out)
@@ -45,7 +48,7 @@ def run(
     claims = reporting.users_claims(config.claims)
     from folscope.runs import run as running  # after the config is checked, since torch is slow to load
 
-    asked = config_files.read(source, settings, dialect, with_presets=False)
+    asked = None if is_job else config_files.read(source, settings, dialect, with_presets=False)
     if running.run(config, out, corpus, asked, callbacks):
         return _conclude(out, claims, with_report)
     return None
@@ -62,6 +65,11 @@ def sweep(
 ) -> SweepOutcome:
     plan = load_sweep(source, settings, arms, dialect_of(out))
     claims = reporting.users_claims(plan.claims)
+    if not is_sweep(out):
+        asked = config_files.read(source, settings, with_presets=False)
+        refuse_idle_settings([run.config for run in plan.runs], merged(asked, asked.get("grid", {})))
+        for arm, own in asked.get("arms", {}).items():
+            refuse_idle_settings([run.config for run in plan.runs if run.arm == arm], own)
     from folscope.sweeps import sweep as sweeping
 
     failures = sweeping.sweep(plan, out, jobs, on_slurm)

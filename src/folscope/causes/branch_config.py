@@ -8,6 +8,7 @@ from folscope.config import config_files, extensions
 from folscope.config.config_files import TODAY, Dialect, Settings, Table, merged
 from folscope.config.sections import dotted, validated
 from folscope.errors import InputError
+from folscope.runs.idle_settings import refuse_idle_settings
 from folscope.runs.run_config import FREE_KEYS, Config
 from folscope.store.run_folder import RunFolder
 from folscope.training.hyperparameters import Curriculum, TrainConfig
@@ -69,6 +70,10 @@ def branch_request(
     if curriculum != parent.trained.curriculum:
         table = with_curriculum(table, curriculum)
     config = validated(Config, dialect.whole(merged(table, asked)), _WHERE).seeded()
+    refuse_idle_settings([config], asked)
+    for key in ("warmup", "decay_share", "final_rate", "schedule"):
+        if _has_same_rates(parent, config, at, key):
+            raise InputError(f"train.{key} would have no effect after step {at:,}. Remove it, or branch earlier.")
     if config.train.last_step < at:
         raise InputError(f"train.stop_at is {config.train.stop_at:,}, before the branching at step {at:,}.")
     if asked.get("train", {}).get("stop_at") and (config.train.stop_at or 0) > steps:
@@ -89,6 +94,13 @@ def branch_request(
     return BranchRequest(
         at, without, config, shares, stages is not None, stated, notes, config.task if "task" in asked else ()
     )
+
+
+def _has_same_rates(parent: RunFolder, config: Config, at: int, key: str) -> bool:
+    """Say whether a changed key leaves every later step's rate as the parent's value would make it."""
+    unchanged = config.train.model_copy(update={key: getattr(parent.trained.config.train, key)})
+    steps = range(at + 1, config.train.steps + 1)
+    return unchanged != config.train and all(unchanged.rate_at(step) == config.train.rate_at(step) for step in steps)
 
 
 def with_curriculum(table: Table, curriculum: Curriculum) -> Table:

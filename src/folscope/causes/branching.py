@@ -12,6 +12,8 @@ from folscope.config import extensions
 from folscope.errors import MADE_AGAIN, InputError
 from folscope.progress import say
 from folscope.runs import replay
+from folscope.runs.edits import require_same_judge, require_same_sources
+from folscope.runs.measuring import material_of
 from folscope.runs.preparation import begin, disk_needed, earlier_run, require_test_sets, store_sources, store_tokenizer
 from folscope.runs.record_writer import probes_of
 from folscope.runs.run import train_in
@@ -26,7 +28,7 @@ from folscope.store.run_folder import RUN, RunFolder
 from folscope.store.run_info import CorpusLink, Fork, Lineage, StoredConfig, Trained
 from folscope.store.shards import TokenStream
 from folscope.tasks.groups import TagGroups
-from folscope.tasks.lookup import groups_in, require_judges
+from folscope.tasks.lookup import groups_in, require_judges, require_same_tasks
 from folscope.training import checkpoints, machine
 from folscope.training.hyperparameters import CORPUS
 from folscope.training.plan import stretch_of
@@ -38,6 +40,7 @@ def branch(parent: RunFolder, request: BranchRequest, out: Path, moved_corpus: P
     config, corpus = request.config, parent.corpus(moved_corpus)
     probes = probes_of(config)
     require_test_sets([probe for probe, _ in probes], corpus.identity)
+    require_same_tasks(corpus, request.tasks)
     require_judges(corpus, request.tasks)
     replay.require_step(parent, request.at, "--at")
     with joined(config.train.device) as world, ExitStack() as lock:
@@ -46,8 +49,11 @@ def branch(parent: RunFolder, request: BranchRequest, out: Path, moved_corpus: P
         def prepare() -> Trained | None:
             """Returns what run.json will hold once the first state is stored, or None if it has been."""
             refuse_if_occupied(out, RUN)
-            if earlier_run(out, _identity(parent, request)) is None:
+            earlier = earlier_run(out, _identity(parent, request))
+            if earlier is None:
                 return _new_branch(parent, corpus, request, out, lock)
+            own_sources = config.used_sources.keys() - parent.trained.sources.keys()
+            require_same_sources(RunFolder(out, earlier), config, corpus, own_sources)
             lock.enter_context(claim(out, RUN))
             return None
 
@@ -74,6 +80,8 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
     lost = [path for path in parent.lost_files() if path.parent.exists()]  # a whole folder is deleted on purpose
     if lost := [path for path in lost if path.exists() or path.suffix == ".parquet"]:
         raise InputError(f"{lost[0]}: the file is missing or damaged. {MADE_AGAIN}")
+    if corpus.tasks:
+        require_same_judge(parent, material_of(parent, corpus, request.tasks).exam)
     for name, source in config.used_sources.items():
         if name not in inherited.sources:
             source.check()

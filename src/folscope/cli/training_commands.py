@@ -37,6 +37,7 @@ def run(
     minutes: Minutes = None,
     watch: Watch = False,
     port: Port = 0,
+    job: Annotated[bool, Option("--job", hidden=True, help="A sweep has checked this corpus.")] = False,
 ) -> None:
     """Generate data, train, evaluate and write a report.
 
@@ -48,7 +49,7 @@ def run(
     with deadline.for_process(minutes), watching(out, watch, port):
         from folscope.api import commands
 
-        if page := commands.run(config, out, settings or (), corpus, report):
+        if page := commands.run(config, out, settings or (), corpus, report, is_job=job):
             print(page)
 
 

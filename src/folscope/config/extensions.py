@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import inspect
+import os
 import re
 import runpy
 import site
@@ -10,22 +11,22 @@ import sys
 import sysconfig
 import textwrap
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Annotated, Any
-from weakref import WeakKeyDictionary
 
 from pydantic import BeforeValidator, PlainSerializer
 
-from folscope.config.sections import listed
+from folscope.config.sections import dotted, listed
 from folscope.errors import InputError
 
 FROM_PYTHON = "<python>"  # stands for the file of a function that was passed as such
-_CACHES: WeakKeyDictionary[FunctionType, set[int]] = WeakKeyDictionary()
+_OLD_HASH = 16  # digits, up to run format 3. Such a hash says nothing of today's
+_ADDED_FOLDERS: set[str] = set()  # to sys.path, for the neighbours of users' files
 _LIBRARIES = (
     sysconfig.get_path("stdlib"),
     *site.getsitepackages(),
@@ -36,7 +37,7 @@ _LIBRARIES = (
 
 @dataclass(frozen=True)
 class UserFunction:
-    """`code` is a hash of its definition, which is stored beside what it makes."""
+    """A user's function, with its name and the hash of its source text."""
 
     function: Callable[..., Any]
     name: str
@@ -67,32 +68,53 @@ def is_built_in(reference: object) -> bool:
 
 
 def load(reference: "str | UserFunction | Callable[..., Any]") -> UserFunction:
+    """Return the function that a reference names. A file is run anew each time."""
     if isinstance(reference, UserFunction):
         return reference
     if not isinstance(reference, str):
-        return UserFunction(reference, getattr(reference, "__name__", ""), definition_hash(reference))
+        return UserFunction(reference, getattr(reference, "__name__", ""), source_hash(reference))
     file, _, name = reference.rpartition(":")
     if not file:
         raise InputError(f'"{reference}" names no function. Write FILE.py:function.')
     if not Path(file).is_file():
         raise InputError(f"{file}: no such file.")
-    sys.path.insert(0, str(Path(file).parent.resolve()))  # as for a script, so that it can import its neighbours
-    try:
-        with blamed("The file could not be run"):
-            function = runpy.run_path(str(Path(file).absolute())).get(name)
-    finally:
-        del sys.path[0]
+    with _neighbours_of(Path(file)), blamed("The file could not be run"):
+        function = runpy.run_path(str(Path(file).absolute())).get(name)
     if not callable(function):
         raise InputError(f'{file}: has no function "{name}".')
-    return UserFunction(function, name, definition_hash(function))
+    return UserFunction(function, name, source_hash(function))
+
+
+@contextmanager
+def _neighbours_of(file: Path) -> Iterator[None]:
+    """Let a file import its neighbours as they are now: first of all while it runs, and after the libraries later."""
+    for name, module in list(sys.modules.items()):
+        origin = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+        if origin and origin.startswith(tuple(_ADDED_FOLDERS)) and name != "__main__" and _is_neighbour(name, origin):
+            del sys.modules[name]
+    folder = str(file.parent.resolve())
+    if folder in _ADDED_FOLDERS or folder not in map(os.path.abspath, sys.path):
+        _ADDED_FOLDERS.add(folder)
+        others = [path for path in sys.path if path != folder]
+        sys.path[:] = sorted([folder, *others], key=lambda path: path in _ADDED_FOLDERS)
+    sys.path.insert(0, folder)
+    try:
+        yield
+    finally:
+        sys.path.remove(folder)
+
+
+def _is_neighbour(module: str, origin: str) -> bool:
+    package = module.partition(".")[0]
+    return _is_users(origin) and any(origin.startswith(os.path.join(folder, package)) for folder in _ADDED_FOLDERS)
 
 
 @contextmanager
 def blamed(what: str, advice: str = "") -> Iterator[None]:
-    """An exception in a user's code becomes one line, with the last place in that code which it passed."""
+    """Turn an exception or an exit in a user's code into one line, with the last place in that code that it passed."""
     try:
         yield
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         places = [f"{frame.filename}:{frame.lineno}: " for frame in frames if _is_users(frame.filename)]
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
@@ -106,98 +128,45 @@ def _is_users(file: str) -> bool:
     return not file.startswith("<frozen") and not any(Path(file).is_relative_to(folder) for folder in _LIBRARIES)
 
 
-def definition_hash(function: object) -> str:
-    """Of its code, and of the user's functions and values that it names. Comments and other functions do not count."""
-    caches = _CACHES.setdefault(function, set()) if isinstance(function, FunctionType) else set()
-    parts = _Definition(caches).of(function)
-    return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
+def source_hash(*functions: object) -> str:
+    """Hash the source text of functions, without comments, layout and decorators.
+
+    What they call or read does not count. An edit there is found by running them again, and comparing the results.
+    """
+    return _digest("\n".join(map(_source, functions)))
 
 
-class _Definition:
-    """A container that is empty when it is first met is taken for a cache, and does not count once it has filled."""
-
-    def __init__(self, caches: set[int]) -> None:
-        self.caches = caches
-        self.seen: dict[int, Any] = {}
-
-    def of(self, thing: Any) -> Iterator[str]:
-        if thing is None or isinstance(thing, str | bytes | int | float | complex | re.Pattern | range):
-            yield repr(thing)
-        elif isinstance(thing, Path):
-            yield thing.name  # the folders above it differ from one machine to the next
-        elif id(thing) not in self.seen:
-            self.seen[id(thing)] = thing
-            yield from self._own_text(thing)
-            for part in self._parts(thing):
-                yield from self.of(part)
-
-    def _own_text(self, thing: Any) -> Iterator[str]:
-        if isinstance(thing, FunctionType) and _is_users(thing.__code__.co_filename):
-            yield _source(thing)
-        elif isinstance(thing, ModuleType) and _is_users(getattr(thing, "__file__", None) or "<frozen>"):
-            with suppress(OSError, TypeError):  # it has no source
-                yield inspect.getsource(thing)
-        elif hasattr(thing, "__array__") and not isinstance(thing, type):
-            import joblib
-
-            with suppress(Exception):  # a tensor on a GPU, say
-                yield joblib.hash(thing.__array__())
-
-    def _parts(self, thing: Any) -> Iterable[Any]:
-        if isinstance(thing, list | dict | set):
-            if not thing:
-                self.caches.add(id(thing))
-            if id(thing) in self.caches:
-                return ()
-        if isinstance(thing, set | frozenset):
-            return sorted(thing, key=repr)
-        if isinstance(thing, list | tuple | dict):
-            return [*thing, *thing.values()] if isinstance(thing, dict) else thing
-        if isinstance(thing, partial):
-            return thing.func, thing.args, thing.keywords
-        if isinstance(thing, FunctionType) and _is_users(thing.__code__.co_filename):
-            return _used_by(thing)
-        if hasattr(thing, "__wrapped__"):
-            return [thing.__wrapped__]
-        kind = thing if isinstance(thing, type) else type(thing)
-        if isinstance(thing, SimpleNamespace) or _is_users_class(kind):
-            attributes = getattr(thing, "__dict__", {}).items()
-            return [kind, *(value for name, value in attributes if not name.startswith("_") or callable(value))]
-        return ()
+def behaviour_hash(function: object, draw: Callable[[], object]) -> str:
+    """Hash a function's source text, and what `draw` gets from it if that is the same twice."""
+    drawn = repr(draw())
+    return _digest(_source(function) + (drawn if drawn == repr(draw()) else ""))
 
 
-def _is_users_class(kind: type) -> bool:
-    module = sys.modules.get(kind.__module__)  # a file that was run by its path leaves none
-    return module is None or kind.__module__ == "__main__" or _is_users(getattr(module, "__file__", None) or "<frozen>")
+def may_be_same(stored_hash: str, current_hash: str) -> bool:
+    """Say whether the code of a stored hash can be that of a current one."""
+    return stored_hash == current_hash or len(stored_hash) == _OLD_HASH
 
 
-def _used_by(function: FunctionType) -> Iterator[Any]:
-    yield from function.__defaults__ or ()
-    yield from (function.__kwdefaults__ or {}).values()
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # it is not filled yet
-            yield cell.cell_contents
-    names = {name for code in _codes(function.__code__) for name in code.co_names} - {"__file__", "__name__"}
-    yield from (function.__globals__[name] for name in sorted(names) if name in function.__globals__)
+def without_hashes(identity: Mapping[str, Any]) -> dict[str, Any]:
+    """Flatten a run's or a corpus's identity, and leave out the hashes of its tasks and sources."""
+    flat = {key: value for key, value in dotted(identity).items() if not re.search(r"sources\..*\.code$", key)}
+    return flat | {"task": [re.sub(":.*", " (yours)", task) for task in flat.get("task", ())]}
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
 
 
-def _source(function: FunctionType) -> str:
-    """Without comments, layout and decorators. A function typed at a prompt has only its compiled form."""
+def _source(function: object) -> str:
+    if isinstance(function, partial):
+        return _source(function.func)
+    code = getattr(inspect.unwrap(function) if callable(function) else None, "__code__", None)
+    if code is None:
+        return type(function).__qualname__
     with suppress(OSError, SyntaxError):
-        (node,) = ast.parse(textwrap.dedent(inspect.getsource(function.__code__))).body[:1]
+        (node,) = ast.parse(textwrap.dedent(inspect.getsource(code))).body[:1]
         if isinstance(node, ast.FunctionDef):
             node.decorator_list = []
             return ast.unparse(node)
-    return repr(
-        [
-            (code.co_code, code.co_names, [constant for constant in code.co_consts if not inspect.iscode(constant)])
-            for code in _codes(function.__code__)
-        ]
-    )
+    constants = [constant for constant in code.co_consts if isinstance(constant, str | int | float)]
+    return repr([code.co_code, code.co_names, constants])  # a lambda, or a function that was typed at a prompt

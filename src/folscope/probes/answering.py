@@ -55,6 +55,18 @@ def attempts(answerer: Answerer, problems: Sequence[Example], judge: Judge) -> l
     return [Attempt(outcomes[number], turns[number]) for number in range(len(problems))]
 
 
+def outcome_of(problem: Example, judge: Judge, answers: Sequence[str]) -> Outcome | None:
+    """Judge stored answers. Return None if the judge asks for more of them, or for fewer."""
+    dialogue = _dialogue(problem, judge)
+    next(dialogue)
+    for turn, answer in enumerate(answers, 1):
+        try:
+            dialogue.send(answer)
+        except StopIteration as ended:
+            return ended.value if turn == len(answers) else None
+    return None
+
+
 def _dialogue(problem: Example, judge: Judge) -> Generator[str, str, Outcome]:
     ruling = judge(problem, (yield problem.prompt))
     if isinstance(ruling, Generator):

@@ -53,6 +53,7 @@ def measured(
     subject = replace(subject, model=model, wrap=plain_backend if plain else _fastest_kind(model, subject.material))
     backend = subject.predictor
     with backend.thread_pool(), _restoring(backend.device), torch.set_grad_enabled(gradients), precision, intervention:
+        torch.manual_seed(subject.step)  # so that a probe which draws at random repeats itself
         return list(measure(subject))
 
 

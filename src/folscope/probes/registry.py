@@ -65,21 +65,21 @@ def find(reference: Any) -> Probe:
     user = extensions.load(reference)
     if user.name in FIRST_RELEASED or not user.name.isidentifier():
         raise InputError(f'A probe is named after its function, and "{user.name}" is taken or not a name. Rename it.')
-    return Probe(user.name, user.function, code=user.code, **getattr(user.function, OPTIONS, {}))
+    return Probe(user.name, user.function, code=user.code, origin=reference, **getattr(user.function, OPTIONS, {}))
 
 
 def for_tasks(probe: Probe, corpus: Corpus | None, references: Sequence[Any]) -> Probe:
     """A probe that reads a user's labels counts as the user's, so that its curves start again when they are edited."""
     users_labels = (
-        [task.labels for task in required_tasks(corpus, references) if task.code] if probe.reads_labels else []
+        [task.labels for task in required_tasks(corpus, references) if task.is_users] if probe.reads_labels else []
     )
-    return replace(probe, code=extensions.definition_hash(users_labels)) if users_labels else probe
+    return replace(probe, code=extensions.source_hash(*users_labels)) if users_labels else probe
 
 
 def distinct(probes: Iterable[Probe]) -> list[Probe]:
     """One probe may be listed twice, but two may not share a name."""
     by_name: dict[str, Probe] = {}
     for probe in probes:
-        if by_name.setdefault(probe.name, probe).code != probe.code:
+        if by_name.setdefault(probe.name, probe).origin != probe.origin:
             raise InputError(f'Two different probes are named "{probe.name}", and would share a curve. Rename one.')
     return list(by_name.values())

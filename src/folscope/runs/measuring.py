@@ -1,10 +1,12 @@
 """Probes applied to a model, and their results stored. What is already stored is not measured again."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+import pandas as pd
 import torch
 
 from folscope.analysis.curves import BASELINE
@@ -23,11 +25,23 @@ from folscope.runs.seen import batches_of, was_trained_in
 from folscope.store.corpus_folder import TOKENIZER, Corpus
 from folscope.store.declarations import as_stored
 from folscope.store.files import read_json
-from folscope.store.records import Details, Record
+from folscope.store.records import Details, Record, as_table
 from folscope.store.run_folder import TRAINED_TOKENS, RunFolder
 from folscope.store.run_info import UserProbe
 from folscope.tasks.lookup import exam_of
 from folscope.text.tokenizer import Codec
+
+
+class Subjects(NamedTuple):
+    """The models that a probe can be given, by step."""
+
+    steps: Sequence[int]
+    at: Callable[[int], Subject]
+
+
+def snapshots_of(run: RunFolder, material: ProbeInputs, device: torch.device) -> Subjects:
+    """Return a run's snapshots, to be loaded on demand."""
+    return Subjects(run.snapshots(), lambda step: Subject(weights.load(run.snapshot(step)).to(device), step, material))
 
 
 def material_of(run: RunFolder, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
@@ -91,8 +105,8 @@ def _number(value: float | torch.Tensor) -> float:
     return float(value.detach() if isinstance(value, torch.Tensor) else value)
 
 
-def register(folder: RunFolder, probe: Probe) -> bool:
-    """Store its declaration, and set aside what an earlier definition recorded. Returns whether it is a new one."""
+def register(folder: RunFolder, probe: Probe, subjects: Subjects) -> bool:
+    """Store a probe's declaration, and set aside what an earlier version recorded. Return whether it is new."""
     info, name = folder.info, probe.name
     has_records = any(folder.path.glob(f"records/{name}/*.parquet"))
     of_built_in = name in FIRST_RELEASED or name in info.built_in_probes
@@ -106,22 +120,47 @@ def register(folder: RunFolder, probe: Probe) -> bool:
         return False
 
     known = info.user_probes.get(name)
-    changed = known is not None and known.code != probe.code
+    changed = known is not None and not extensions.may_be_same(known.code, probe.code)
     if known and changed:
         if has_records:
             kept = folder.set_aside(name, known.code)
             say(f'The probe "{name}" has changed, so its curve starts again. The earlier records are in {kept}.')
         folder.take_back(name, probe.code)
-    elif has_records and not known:
-        say(f'Warning: the version of "{name}" that made these records is unknown. If it has changed, rename it.')
+    if not repeats_its_records(folder, probe, subjects):
+        kept = folder.set_aside(name, f"{probe.code}-{len(list(folder.path.glob('superseded/*')))}")
+        say(f'What the probe "{name}" calls or reads has changed, so its curve starts again. See {kept}.')
+        changed = True
     info.user_probes[name] = UserProbe(code=probe.code)
     folder.save_info()
     return changed or not has_records
 
 
-def measure_snapshots(
-    run: RunFolder, probe: Probe, material: ProbeInputs, steps: Iterable[int], device: torch.device
-) -> None:
+def repeats_its_records(folder: RunFolder, probe: Probe, subjects: Subjects) -> bool:
+    """Measure a user's probe again at its latest snapshot, and say whether it gives what it stored.
+
+    A probe that gives other values at each call cannot be checked so, and passes.
+    """
+    step = max((step for step in subjects.steps if folder.has(probe.name, step)), default=None)
+    if step is None or not probe.code:
+        return True
+    subject = subjects.at(step)
+
+    def table() -> pd.DataFrame:
+        records = [(step, record) for record in results_of(probe, subject) if isinstance(record, Record)]
+        return as_table(probe.name, records, folder.info.tokens_per_step).to_pandas()
+
+    now = table()
+    return _are_close(now, folder.records(probe.name, step).to_pandas()) or not _are_close(now, table())
+
+
+def _are_close(records: pd.DataFrame, others: pd.DataFrame) -> bool:
+    labels = ["metric", "set", "rule", "symbol", "layer", "head"]
+    one, other = (table.sort_values(labels, ignore_index=True) for table in (records, others))
+    return one[labels].equals(other[labels]) and np.allclose(one.value, other.value, 1e-3, 1e-5, equal_nan=True)
+
+
+def measure_snapshots(run: RunFolder, probe: Probe, subjects: Subjects, steps: Iterable[int]) -> None:
+    """Measure a probe at those of the steps that lack its records."""
     waiting = [step for step in steps if not run.has(probe.name, step)]
     for step in track(waiting, f"Measuring {probe.name}", len(waiting)):
-        measure(run, probe, Subject(weights.load(run.snapshot(step)).to(device), step, material))
+        measure(run, probe, subjects.at(step))

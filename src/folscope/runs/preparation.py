@@ -2,7 +2,7 @@
 
 import importlib.util
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +18,22 @@ from folscope.errors import InputError
 from folscope.model.gpt import parameter_count
 from folscope.probes.interface import Probe
 from folscope.progress import say
+from folscope.runs.idle_settings import refuse_idle_settings
 from folscope.runs.probe_schedule import snapshot_steps
 from folscope.runs.run_config import Config
 from folscope.sources import storing
 from folscope.sources.kinds import SourceInputs
+from folscope.sources.storing import Chunk
 from folscope.store import contents
 from folscope.store.corpus_folder import MANIFEST, NOTES, TOKENIZER, Corpus
 from folscope.store.files import write_json, write_text
 from folscope.store.first_format import first_format
-from folscope.store.run_folder import RUN, TRAINED_TOKENS, RunFolder
+from folscope.store.run_folder import RUN, TRAINED_TOKENS, RunFolder, has_begun_training
 from folscope.store.run_info import Begun, CorpusLink, Scored, StoredConfig, Trained, read_run_info
 from folscope.store.shards import TokenStream
 from folscope.tasks import building
+from folscope.tasks.building import CorpusRecipe
+from folscope.tasks.lookup import require_same_tasks
 from folscope.training import machine
 from folscope.training.hyperparameters import CORPUS
 from folscope.training.plan import rows_used
@@ -38,7 +42,7 @@ from folscope.training.world import World
 _SAMPLES = 6
 _BYTES_A_PARAMETER = 16  # the weight, its gradient, and AdamW's two means
 _BYTES_OF_LIBRARIES = 10**9
-_MANY = 0.1  # of the tokens, in examples that exceed the context
+_MANY = 0.1  # of the tokens, in examples that exceed a window
 
 
 def disk_needed(config: Config, vocabulary: int) -> dict[str, int]:
@@ -61,7 +65,7 @@ def earlier_run(folder: Path, identity: Mapping[str, Any]) -> Trained | None:
         raise InputError(f"{folder}: holds the scores of {info.model}. Choose another folder.")
     if isinstance(info, Begun):
         return None
-    if changed := differences(info.identity, identity):
+    if changed := differences(extensions.without_hashes(info.identity), extensions.without_hashes(identity)):
         raise InputError(f"{folder}: holds a run with another config: {'; '.join(changed)}. Choose another folder.")
     return info
 
@@ -83,15 +87,23 @@ def require_test_sets(probes: Iterable[Probe], recipe: Mapping[str, Any]) -> Non
 
 
 class Preparation:
-    """Making one checks all that can be checked without writing anything."""
+    """Making one checks all that can be checked without writing anything.
 
-    def __init__(self, config: Config, out: Path, corpus: Path | None, asked: Mapping[str, Any], world: World) -> None:
+    `asked` has the settings that the user spelt out. It is None for a sweep's job, whose sweep has checked them.
+    """
+
+    def __init__(
+        self, config: Config, out: Path, corpus: Path | None, asked: Mapping[str, Any] | None, world: World
+    ) -> None:
         self.config = config
         self.out = out
         self.shared = Corpus(corpus) if corpus else None
         self.recipe = config.recipe()
+        if asked is not None and not has_begun_training(out):
+            refuse_idle_settings([config], asked)
         if self.shared:
-            _refuse_other_corpus(config, self.shared, asked)
+            if asked is not None:
+                _refuse_other_corpus(self.recipe, config.task, self.shared, asked)
             self.corpus_identity = self.shared.identity
             vocabulary, corpus_bytes = self.shared.manifest["vocabulary"], 0
         else:
@@ -136,7 +148,7 @@ class Preparation:
         warnings: list[str] = []
         info = Trained(
             first_format=first_format(self.out),
-            identity=self.identity,
+            identity=self.identity | {"task": corpus.identity["task"]},
             config=stored_config,
             corpus=link,
             sources=store_sources(config, corpus, self.out, warnings),
@@ -149,8 +161,7 @@ class Preparation:
         )
         streams = RunFolder(self.out, info).streams(corpus)
         for name, stream in streams.items():
-            if name == CORPUS or not config.used_sources[name].is_prose:
-                warnings += _too_long(name, stream, config)
+            warnings += _too_long(name, stream, config, corpus)
         for warning in warnings:
             say(warning)
         info.notes = [line for _, line in reading.lines(corpus.folder / NOTES)] + warnings
@@ -183,20 +194,37 @@ def store_sources(
 def store_source(name: str, config: Config, corpus: Corpus, tokens: int, out: Path) -> int:
     folder = out / "sources" / name
     contents.discard(folder)
-    inputs = SourceInputs(name, corpus, stored.codec_of(corpus), config.corpus.seed or 0)
-    return storing.store(config.sources[name].chunks(inputs), tokens, folder)
+    return storing.store(chunks_of(name, config, corpus), tokens, folder)
 
 
-def _too_long(name: str, stream: TokenStream, config: Config) -> list[str]:
-    """The first shard stands for all, as a source's examples are in random order."""
-    lengths = next(iter(stream)).lengths
-    share = lengths[lengths > config.model.context].sum() / lengths.sum()
-    if share < _MANY:
-        return []
-    return [
-        f'Warning: {share:.0%} of the tokens of "{name}" are in examples longer than model.context, which is '
-        f"{config.model.context}. The model never sees those whole."
-    ]
+def chunks_of(name: str, config: Config, corpus: Corpus) -> Iterator[Chunk]:
+    """Yield a source's examples. Where rows hold whole examples, a user's long text becomes several."""
+    source, codec = config.sources[name], stored.codec_of(corpus)
+    for chunk in source.chunks(SourceInputs(name, corpus, codec, config.corpus.seed or 0)):
+        is_split = source.is_users and _packs_whole_examples(config, corpus)
+        yield chunk.split(config.model.context, codec.end) if is_split else chunk
+
+
+def _packs_whole_examples(config: Config, corpus: Corpus) -> bool:
+    return config.train.rows == "examples" or bool(corpus.tasks)
+
+
+def _too_long(name: str, stream: TokenStream, config: Config, corpus: Corpus) -> list[str]:
+    """Warn of examples that exceed the context. The first shard stands for all, as they are in random order."""
+    lengths, context = next(iter(stream)).lengths, config.model.context
+    if _packs_whole_examples(config, corpus) and lengths.max() > context:
+        lost = (lengths - context).clip(0).sum() / lengths.sum()
+        return [
+            f'Warning: {100 * np.mean(lengths > context):.2g}% of the examples of "{name}" are longer than '
+            f"model.context, and are cut at {context:,} tokens. That leaves out their ends, {100 * lost:.2g}% of all "
+            f"tokens. To train on them whole, set model.context={lengths.max()}."
+        ]
+    if (share := lengths[lengths > context].sum() / lengths.sum()) >= _MANY and not config.is_all_prose([name]):
+        return [
+            f'Warning: {share:.0%} of the tokens of "{name}" are in examples longer than model.context, which is '
+            f"{context}. The model never sees those whole."
+        ]
+    return []
 
 
 def store_tokenizer(folder: RunFolder, corpus: Corpus) -> None:
@@ -230,13 +258,17 @@ def peak_memory(config: Config, vocabulary: int) -> int:
     return _BYTES_OF_LIBRARIES + 2 * tensors
 
 
-def _refuse_other_corpus(config: Config, corpus: Corpus, asked: Mapping[str, Any]) -> None:
+def _refuse_other_corpus(recipe: CorpusRecipe, tasks: Sequence[Any], corpus: Corpus, asked: Mapping[str, Any]) -> None:
     """A given corpus overrules a preset's settings, but not those that the user spelt out."""
-    has = dotted(corpus.identity)
-    wants = dotted(config.recipe().identity)
+    has = extensions.without_hashes(corpus.identity)
+    wants = extensions.without_hashes(recipe.identity)
     if has.get("task") != wants.get("task"):
-        raise InputError(f"{corpus.folder}: was built for another task, or another version of it. Drop --corpus.")
+        raise InputError(f"{corpus.folder}: was built for another task. Drop --corpus.")
     for key in dotted(asked):
         if key.startswith(("corpus.", "eval.", "problems.")) and wants.get(key) != has.get(key):
             built = f"with {key} = {has[key]!r}" if has.get(key) is not None else f"without {key}"
             raise InputError(f"{corpus.folder}: was built {built}. Drop that setting, or --corpus.")
+    if has == wants:
+        recipe.require_current(corpus)
+    else:
+        require_same_tasks(corpus, tasks)

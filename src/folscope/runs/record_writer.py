@@ -61,6 +61,8 @@ class RecordWriter:
         self.probes = probes
         self.material = material
         self.snapshot_steps = snapshot_steps(config)
+        if lineage := folder.trained.lineage:
+            self.snapshot_steps.add(lineage.step)
         self.first_step = self.saved_step = start.step
         self.waiting: list[tuple[int, Record]] = []
         self.seconds_to_save = 2 + _CHECKPOINT_BYTES * (folder.info.parameters or 0) / _SLOW_DISK
@@ -73,11 +75,12 @@ class RecordWriter:
             sharing = [probe for probe, _ in probes if kinds.intersection(probe.details)]  # these are measured again
             unscheduled = {*kinds, *(probe.name for probe in extra + sharing)}
             folder.forget(start.step, unscheduled, snapshot=start.step not in self.snapshot_steps)
+        snapshots = measuring.snapshots_of(folder, material, start.backend.device)
         for probe, steps in probes:  # one that joins late catches up on the snapshots
-            is_new_definition = measuring.register(folder, probe)
+            is_new_definition = measuring.register(folder, probe, snapshots)
             past = [step for step in folder.snapshots() if is_new_definition or (step in steps and step < start.step)]
             if not all(folder.has(probe.name, step) for step in past):
-                measuring.measure_snapshots(folder, probe, material, past, start.model.device)
+                measuring.measure_snapshots(folder, probe, snapshots, past)
 
     def note(self, state: TrainState, around_probes: Callable[[], AbstractContextManager[None]]) -> None:
         """Saves and raises `OutOfTime` if the probes, or another step, would leave no time to save."""

@@ -1,19 +1,22 @@
 """Files that are missing or cut short, made again: from the config, from a snapshot, or by replaying the run."""
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from folscope.analysis.curves import BASELINE
+from folscope.config.extensions import may_be_same
 from folscope.errors import InputError
 from folscope.model import weights
 from folscope.model.gpt import GPT
+from folscope.probes import accuracy
 from folscope.probes.interface import Probe
 from folscope.probes.registry import BUILT_IN
 from folscope.probes.subject import ProbeInputs, Subject
 from folscope.progress import say
 from folscope.runs import measuring, replay
+from folscope.runs.edits import require_same_sources, set_aside_misjudged
 from folscope.runs.preparation import store_source, store_tokenizer
 from folscope.runs.run_config import Config
 from folscope.store.contents import SNAPSHOTS
@@ -21,6 +24,7 @@ from folscope.store.corpus_folder import Corpus
 from folscope.store.files import atomic
 from folscope.store.records import TRAINING, Record
 from folscope.store.run_folder import RunFolder
+from folscope.tasks.lookup import find
 from folscope.training.hyperparameters import TrainConfig
 from folscope.training.world import World
 
@@ -28,11 +32,11 @@ _NAMED = 10
 
 
 @contextmanager
-def making_again(folder: RunFolder) -> Iterator[list[Path]]:
+def making_again(folder: RunFolder, expected: Collection[Path] = ()) -> Iterator[list[Path]]:
     """Gives the lost records and snapshots. What is still lacking afterwards is named, and is no longer expected."""
     folder.remove(folder.discarded_snapshots())
     lost = folder.lost_files()
-    _announce(lost)
+    _announce([path for path in lost if path not in expected])
     for path in lost:
         path.unlink(missing_ok=True)
     yield lost
@@ -59,6 +63,8 @@ def repair_inputs(folder: RunFolder, config: Config, corpus: Corpus) -> None:
             raise InputError(f"{path}: the rebuilt file differs from the original. Restore it from a copy.")
     if lost:
         store_tokenizer(folder, corpus)
+    if folder.info.contents and not lineage:  # a new run's were stored just now
+        require_same_sources(folder, config, corpus, config.used_sources)
 
 
 def repair_records(
@@ -67,6 +73,18 @@ def repair_records(
     with making_again(folder) as lost:
         if lost or folder.unrecorded_steps():
             _make_again(folder, lost, material, config, probes, world)
+    measure_misjudged(folder, material, config, world)
+
+
+def measure_misjudged(folder: RunFolder, material: ProbeInputs, config: TrainConfig, world: World) -> None:
+    """Measure accuracy again wherever the judge now rules otherwise, so that one curve never has two judges."""
+    if "problems" not in folder.info.identity or not folder.has("accuracy" + BASELINE, 0):
+        return
+    if outdated := set_aside_misjudged(folder, material.exam):
+        with making_again(folder, outdated) as lost:
+            _make_again(folder, lost, material, config, (), world)
+    if any(task.is_users for task in map(find, material.tasks)):  # the baseline's answers are not stored
+        folder.record("accuracy" + BASELINE, 0, accuracy.baseline(Subject(None, 0, material)))
 
 
 def _make_again(
@@ -110,7 +128,9 @@ def _make_again(
 
 
 def _is_unchanged(probe: Probe, folder: RunFolder) -> bool:
-    return probe.name not in folder.info.user_probes or folder.info.user_probes[probe.name].code == probe.code
+    return probe.name not in folder.info.user_probes or may_be_same(
+        folder.info.user_probes[probe.name].code, probe.code or ""
+    )
 
 
 def _has_written(probe: Probe, path: Path, folder: RunFolder) -> bool:

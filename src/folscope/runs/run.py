@@ -36,7 +36,7 @@ def run(
     asked: Mapping[str, Any] | None = None,
     callbacks: Sequence[Callback] = (),
 ) -> bool:
-    """Train, or go on training. `asked` has the settings that a given corpus must not overrule.
+    """Train, or go on training. `asked` is as in `Preparation`.
     Returns whether this process is the one that writes."""
     probes = probes_of(config)
     with joined(config.train.device) as world, ExitStack() as lock:
@@ -46,7 +46,7 @@ def run(
             refuse_if_occupied(out, RUN)
             if config.train.batch < world.size:
                 raise InputError(f"train.batch is {config.train.batch}, too few rows for {world.size} processes.")
-            preparation = Preparation(config, out, corpus, asked or {}, world)
+            preparation = Preparation(config, out, corpus, asked, world)
             require_test_sets([probe for probe, _ in probes], preparation.corpus_identity)
             lock.enter_context(claim(out, RUN))
             preparation.carry_out()

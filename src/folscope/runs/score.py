@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,8 @@ from folscope.progress import say, track
 from folscope.runs import measuring
 from folscope.runs.model_series import ModelSeries, Revisions, Snapshots, series_of
 from folscope.runs.preparation import require_test_sets
-from folscope.runs.repair import making_again
+from folscope.runs.repair import making_again, measure_misjudged
+from folscope.runs.replay import training_of
 from folscope.store import migrations
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import EvalSet
@@ -27,8 +29,9 @@ from folscope.store.first_format import is_from_earlier_release
 from folscope.store.retired_probes import with_successors
 from folscope.store.run_folder import RUN, RunFolder
 from folscope.store.run_info import Scored, read_run_info
+from folscope.tasks.lookup import require_same_tasks
 from folscope.testsets.statements import statements_set
-from folscope.training.world import device_for
+from folscope.training.world import World, device_for
 
 _USUAL = ("loss", "dyck", "pairs", "circuits", "samples")
 _USUAL_ON_STATEMENTS = ("loss", "samples")
@@ -82,9 +85,15 @@ def score(
             _note_revisions(folder.info, models, out)
             _require_distinct_weights(folder.info, models)
         again = {int(path.stem) for path in stack.enter_context(making_again(folder))}
+        inputs = cache(partial(models.material, available.corpus))  # once a model has been loaded
+
+        def subject_at(step: int) -> Subject:
+            loaded = models.load(step).to(device_for(device))
+            inputs().statements = user_statements
+            return Subject(loaded, step, inputs())
+
         for probe in chosen:
-            measuring.register(folder, probe)
-        material = None
+            measuring.register(folder, probe, measuring.Subjects(models.steps, subject_at))
         for step in track(models.steps, "Scoring", len(models.steps)):
             due = [probe for probe in chosen if step in again or not folder.has(probe.name, step)]
             if not due and not per_token:
@@ -92,10 +101,7 @@ def score(
                 continue
             if isinstance(models, Revisions):
                 say(f"Loading {models.name}, {models.revisions[step] or 'as it stands'}.")
-            loaded = models.load(step).to(device_for(device))
-            material = material or models.material(available.corpus)
-            material.statements = user_statements
-            subject = Subject(loaded, step, material)
+            subject = subject_at(step)
             folder.save_info()
             for probe in due:
                 if isinstance(models, Revisions):
@@ -112,12 +118,16 @@ def measure_in_place(
     """Add probes' records to a run's own, at its snapshots."""
     snapshots = Snapshots(run, steps)
     available = _available(snapshots, None, None)
+    require_same_tasks(run.corpus(), tasks)
     chosen = _chosen(probes, available, tasks)
     with claim(run.path, RUN):
         material = measuring.material_of(run, available.corpus, tasks)
+        subjects = measuring.snapshots_of(run, material, device_for(device))
+        if any(probe is registry.BUILT_IN["accuracy"] for probe in chosen):
+            measure_misjudged(run, material, training_of(run, {"device": device}), World(device_for(device)))
         for probe in chosen:
-            measuring.register(run, probe)
-            measuring.measure_snapshots(run, probe, material, snapshots.steps, device_for(device))
+            measuring.register(run, probe, subjects)
+            measuring.measure_snapshots(run, probe, subjects, snapshots.steps)
         run.save_info()
 
 

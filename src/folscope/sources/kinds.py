@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from random import Random
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
@@ -21,6 +22,7 @@ from folscope.tasks.tags import Wanted, rows_with
 from folscope.text.tokenizer import Codec
 
 _CHARACTERS_AT_ONCE = 1_000_000
+_SAMPLE = 32  # texts, by which a function is told from others
 _MOST_BLANK_TEXTS = 100_000  # in a row
 
 
@@ -37,6 +39,8 @@ class Source(Section):
     kind: str
     is_prose: ClassVar[bool] = False
     comes_from_corpus: ClassVar[bool] = False
+
+    is_users: ClassVar[bool] = False  # whether it reads files or code that may have changed since it was stored
 
     def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
         raise NotImplementedError
@@ -101,6 +105,7 @@ class Prose(Source):
     path: Path
     column: str = "text"
     is_prose: ClassVar[bool] = True
+    is_users: ClassVar[bool] = True
 
     def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
         for texts in prose.batched(self._documents(), _CHARACTERS_AT_ONCE):
@@ -114,7 +119,7 @@ class Prose(Source):
             raise InputError(f"{self.path}: there is no text in it.")
 
     def identity(self) -> dict[str, Any]:
-        """Prose may be vast, so it counts by its files' names and sizes."""
+        """Prose may be vast, so only its files' names and sizes count here. Its stored part is read again later."""
         listing = repr([(file.name, file.stat().st_size) for file in prose.prose_files(self.path)])
         return super().identity() | {"path": "files:" + hashlib.sha256(listing.encode()).hexdigest()[:16]}
 
@@ -138,15 +143,16 @@ class Generated(Source):
 
     kind: Literal["function"] = "function"
     function: extensions.Reference
+    is_users: ClassVar[bool] = True
 
     def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
-        for texts in prose.batched(self._texts(inputs), _CHARACTERS_AT_ONCE // 10):
+        for texts in prose.batched(self._texts(inputs.name, inputs.seed), _CHARACTERS_AT_ONCE // 10):
             yield Chunk.of(inputs.codec.encode(texts), inputs.codec)
 
-    def _texts(self, inputs: SourceInputs) -> Iterator[str]:
+    def _texts(self, name: str, seed: int) -> Iterator[str]:
         function = extensions.load(self.function).function
-        with extensions.blamed(f'The source "{inputs.name}" failed'):
-            texts = function(Random(f"{inputs.seed}/source/{inputs.name}"))
+        with extensions.blamed(f'The source "{name}" failed'):
+            texts = function(Random(f"{seed}/source/{name}"))
             if isinstance(texts, str) or texts is None:
                 raise InputError("it must yield its texts one by one, or return a list of them")
             blanks = 0
@@ -160,7 +166,9 @@ class Generated(Source):
                     yield text.encode(errors="replace").decode()
 
     def identity(self) -> dict[str, Any]:
-        return {"kind": self.kind, "code": extensions.load(self.function).code}
+        user = extensions.load(self.function)
+        code = extensions.behaviour_hash(user.function, lambda: list(islice(self._texts(user.name, 0), _SAMPLE)))
+        return {"kind": self.kind, "code": code}
 
 
 _KINDS: dict[str, type[Source]] = {

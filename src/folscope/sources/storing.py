@@ -29,6 +29,15 @@ class Chunk(NamedTuple):
         lengths = self.lengths[:examples]
         return Chunk(self.tokens[: lengths.sum()], lengths, self.schemas[:examples])
 
+    def split(self, longest: int, end: int) -> "Chunk":
+        """Cut each example that has more than `longest` tokens into several, each with its own end-of-text."""
+        parts = np.maximum(1, -(-(self.lengths - 1) // (longest - 1)))  # by example
+        owner = np.repeat(np.arange(len(parts)), parts)  # by part
+        before = (np.arange(len(owner)) - (np.cumsum(parts) - parts)[owner]) * (longest - 1)  # tokens of its example
+        cuts = ((np.cumsum(self.lengths) - self.lengths)[owner] + before)[before > 0]
+        lengths = np.minimum(longest, self.lengths[owner] - before)
+        return Chunk(np.insert(self.tokens, cuts, end), lengths, self.schemas[owner])
+
 
 def store(chunks: Iterable[Chunk], needed: int, folder: Path) -> int:
     """Write about `needed` tokens, or all that there are. Returns how many."""

@@ -55,7 +55,7 @@ def job_for(name: str, config: Config, sweep: Path, corpus: Path) -> Job:
     text = config.as_toml()
     write_text(file, text)
     if FROM_PYTHON not in text:
-        options = ["--out", str(folder), "--corpus", str(corpus), "--no-report"]
+        options = ["--out", str(folder), "--corpus", str(corpus), "--no-report", "--job"]
         return Job(name, ["-m", "folscope", "run", str(file), *options], folder, log)
     return python_job(name, partial(run, config, folder, corpus), folder, log)
 

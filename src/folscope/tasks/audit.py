@@ -16,10 +16,10 @@ from folscope.progress import track
 from folscope.store.corpus_folder import Corpus
 from folscope.tasks import conclude, prove, simplify
 from folscope.tasks.definition import Example, Tags
+from folscope.tasks.exam import stored_problems
 from folscope.tasks.ladders import stored_rungs
 from folscope.tasks.logic_problems import form_of, is_held_out, nestings
 from folscope.tasks.lookup import BUILT_IN
-from folscope.tasks.sampled import stored_problems
 from folscope.tasks.splits import ProblemsConfig, form_key
 from folscope.tasks.tags import Wanted, has, matches
 from folscope.text.tokenizer import ANSWER

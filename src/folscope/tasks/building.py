@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from folscope import deadline
 from folscope.capacity import require_space
+from folscope.config.extensions import without_hashes
 from folscope.config.sections import differences
 from folscope.errors import InputError
 from folscope.progress import say
@@ -53,6 +54,9 @@ class CorpusRecipe(Protocol):
     def notes(self) -> list[str]:
         """On the input that was not used."""
 
+    def require_current(self, corpus: Corpus) -> None:
+        """Refuse a built corpus of this identity, if a user's code has changed since."""
+
     def write(self, folder: Path) -> dict[str, Any]:
         """Writes whatever is missing but the manifest. Returns the counts and checksums that go into that."""
 
@@ -68,10 +72,12 @@ def build(recipe: CorpusRecipe, folder: Path) -> Corpus:
         if not (folder / SCHEMAS).exists() and not is_built:  # nothing depends on it yet
             write_json(folder / RECIPE, heading | {"generator": recipe.generator, "first_format": first_format(folder)})
         begun = read_marker(folder / (MANIFEST if is_built else RECIPE), "corpus", CORPUS_FORMAT, _ELSEWHERE)
-        if changed := differences(migrations.corpus_identity_in_full(begun["config"]), recipe.identity):
+        stored = migrations.corpus_identity_in_full(begun["config"])
+        if changed := differences(without_hashes(stored), without_hashes(recipe.identity)):
             raise InputError(f"{folder}: holds a different corpus: {'; '.join(changed)}. Choose another folder.")
         if is_built:
             _repair(recipe, Corpus(folder))
+            recipe.require_current(Corpus(folder))
         elif begun["generator"] == recipe.generator:
             write_json(folder / MANIFEST, heading | _written(recipe, folder))
         else:

@@ -71,7 +71,7 @@ class Task:
     labels: Callable[[Example], Labels] | None = None
     corrupt: Callable[[Random, Example], Example | None] | None = None
     ladders: Ladders | None = None
-    code: str | None = None  # the hash of a user's definition
+    is_users: bool = False  # or else built in
 
 
 def task(

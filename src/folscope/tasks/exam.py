@@ -1,8 +1,11 @@
 """What a model is tested by."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from folscope.store.corpus_folder import PROBLEMS, Corpus
+from folscope.store.files import read_json
 from folscope.tasks.definition import Example, Judge
 
 
@@ -22,3 +25,12 @@ class Exam:
     details: Mapping[str, str] = field(default_factory=dict)
     explain: Callable[[Example, str], Mapping[str, str]] = lambda problem, answer: {}
     tidy: Callable[[str], str] = str
+
+
+def stored_problems(corpus: Corpus, name: str) -> list[Example]:
+    """Read a corpus's set `test` or `seen`. Each problem has its key as its form."""
+
+    def example(stored: dict[str, Any]) -> Example:
+        return replace(Example(**stored), steps=tuple(map(example, stored["steps"])))
+
+    return list(map(example, read_json(corpus.folder / PROBLEMS / f"{name}.json")))

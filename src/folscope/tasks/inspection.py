@@ -9,8 +9,8 @@ from folscope.config.sections import suggestion
 from folscope.errors import InputError
 from folscope.store.corpus_folder import Corpus
 from folscope.tasks.definition import Example, Label, Task, steps_of
+from folscope.tasks.exam import stored_problems
 from folscope.tasks.lookup import find
-from folscope.tasks.sampled import stored_problems
 
 _MOST_PROBLEMS, _STEPS_OF_A_PROBLEM = 1000, 10
 
@@ -27,7 +27,7 @@ def known_tasks(corpus: Corpus | None, references: Sequence[Any]) -> list[Task]:
     """Its built-in tasks, and those of a user's that are given again. A folder's code is never run unasked."""
     if corpus is None or not corpus.tasks:
         return []
-    given = {task.name: task for task in map(find, references) if task.code}
+    given = {task.name: task for task in map(find, references) if task.is_users}
     identities = zip(corpus.tasks, corpus.manifest["config"]["task"], strict=True)
     tasks = (find(name) if identity == name else given.get(name) for name, identity in identities)
     return [task for task in tasks if task]

@@ -1,6 +1,5 @@
 """The tasks by name, and a user's own. Only here is the study's corpus told from a task that is a function."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
@@ -13,12 +12,14 @@ from folscope.store.corpus_folder import Corpus
 from folscope.tasks import study_exam
 from folscope.tasks.conclude import conclude
 from folscope.tasks.definition import OPTIONS, Example, Judge, Outcome, Task, exact_match
-from folscope.tasks.exam import Exam
+from folscope.tasks.exam import Exam, stored_problems
 from folscope.tasks.groups import TagGroups
 from folscope.tasks.prove import prove
+from folscope.tasks.redrawing import require_same_problems
 from folscope.tasks.rule_groups import RuleGroups
-from folscope.tasks.sampled import stored_problems
+from folscope.tasks.sampled import SampledRecipe
 from folscope.tasks.simplify import simplify
+from folscope.tasks.splits import ProblemsConfig, as_words
 
 STUDY_CORPUS = "corpus"
 BUILT_IN = {function.__name__: function for function in [prove, conclude, simplify]}
@@ -32,10 +33,8 @@ def find(reference: Any) -> Task:
             raise InputError(f'There is no task "{reference}". {hint} For your own, write FILE.py:function.')
         return Task(reference, BUILT_IN[reference], **getattr(BUILT_IN[reference], OPTIONS))
     user = extensions.load(reference)
-    options = getattr(user.function, OPTIONS, {})
-    deciding = {key: options[key] for key in options if key not in ("labels", "corrupt")}  # these change no problem
-    code = hashlib.sha256((user.code + extensions.definition_hash(deciding)).encode()).hexdigest()[:16]
-    return Task(user.name if user.name.isidentifier() else "task", user.function, code=code, **options)
+    name = user.name if user.name.isidentifier() else "task"
+    return Task(name, user.function, is_users=True, **getattr(user.function, OPTIONS, {}))
 
 
 def find_all(references: Sequence[Any]) -> list[Task]:
@@ -92,20 +91,34 @@ def _exam_of_functions(corpus: Corpus, references: Sequence[Any]) -> Exam:
     return Exam(sets, lambda problem, answer: judges[str(problem.tags["task"])](problem, answer), ["test", "seen"])
 
 
-def require_judges(corpus: Corpus, references: Sequence[Any]) -> dict[str, Judge]:
-    """Of each task that is a function."""
-    has_users_judge = any(about["users_judge"] for about in corpus.tasks.values())
-    given = {f"{task.name}:{task.code}": task for task in map(find, references if has_users_judge else ())}
-    judges: dict[str, Judge] = {}
-    for (name, about), identity in zip(corpus.tasks.items(), corpus.manifest["config"].get("task", ()), strict=True):
-        if not about["users_judge"]:
-            judges[name] = find(name).judge if identity == name else exact_match
-        elif identity in given:
-            judges[name] = _blamed(given[identity])
-        else:
+def require_same_tasks(corpus: Corpus, references: Sequence[Any]) -> None:
+    """Refuse tasks that are given again for their judges or labels, unless they are those of the corpus."""
+    own = list(corpus.tasks) or [STUDY_CORPUS]
+    tasks = find_all([reference for reference in references if reference not in own or reference != STUDY_CORPUS])
+    for task in tasks:
+        if task.name not in own or task.is_users != (task.name not in corpus.identity["task"]):
             raise InputError(
-                f'The task "{name}" has a judge of yours. Give it, unchanged, with --set task=FILE.py:{name}.'
+                f'task: the run trained on {" and ".join(own)}, and cannot go on with another task "{task.name}". '
+                "Begin a new run."
             )
+    if users := [task for task in tasks if task.is_users]:
+        problems = ProblemsConfig(**corpus.identity["problems"] | {"held_out": None})
+        require_same_problems(SampledRecipe(users, problems, corpus.manifest["longest"]), corpus, tests_only=True)
+
+
+def require_judges(corpus: Corpus, references: Sequence[Any]) -> dict[str, Judge]:
+    """Return each task's judge, by its name. A task with a judge of the user's must be among the `references`."""
+    given = {task.name: task for task in map(find, references) if task.is_users} if corpus.tasks else {}
+    judges: dict[str, Judge] = {}
+    for name, about in corpus.tasks.items():
+        if name in corpus.identity["task"]:  # a user's stands there with a hash
+            judges[name] = find(name).judge
+        elif name in given:
+            judges[name] = _blamed(given[name])
+        elif about["users_judge"]:
+            raise InputError(f'The task "{name}" has a judge of yours. Give it again, with --set task=FILE.py:{name}.')
+        else:
+            judges[name] = exact_match
     return judges
 
 
@@ -114,9 +127,18 @@ def _blamed(task: Task) -> Judge:
         with extensions.blamed(f'The judge of "{task.name}" failed on the answer "{answer[:60]}"'):
             ruling = task.judge(problem, answer)
             if isinstance(ruling, Generator):
-                ruling = yield from ruling
+                ruling = yield from _with_text_prompts(ruling)
             if not isinstance(ruling, Outcome) and ruling not in (True, False):
                 raise InputError(f"it must return True or False, not {ruling!r}")
             return ruling
 
     return judge
+
+
+def _with_text_prompts(dialogue: Generator[Any, str, Any]) -> Generator[str, str, Any]:
+    try:
+        prompt = next(dialogue)
+        while True:
+            prompt = dialogue.send((yield as_words(prompt, "a prompt that it yields")))
+    except StopIteration as ended:
+        return ended.value

@@ -1,9 +1,11 @@
 """The corpus of tasks that are functions: as many of their problems as training takes, stored as any corpus is."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -26,11 +28,13 @@ from folscope.store.corpus_folder import (
     Corpus,
 )
 from folscope.store.evalset import EvalSet, TextExample
-from folscope.store.files import read_json, sha256, write_array, write_json, write_text
+from folscope.store.files import sha256, write_array, write_json, write_text
 from folscope.store.standard_sets import STANDARD_SETS, standard_set
 from folscope.tasks import ladders
-from folscope.tasks.definition import Example, Task, exact_match, steps_of
+from folscope.tasks.definition import Example, Tags, Task, exact_match, steps_of
+from folscope.tasks.held_out import HeldOutPrompts
 from folscope.tasks.ladders import Rung
+from folscope.tasks.redrawing import require_same_problems
 from folscope.tasks.shard_writer import ShardWriter
 from folscope.tasks.splits import ProblemsConfig, Splits, form_key, key_of, keys_of
 from folscope.text.tokenizer import ANSWER, END_OF_TEXT, word_codec
@@ -58,8 +62,7 @@ class SampledRecipe:
             del problems["ladders"], problems["rung_problems"]
         if self.config.held_out:
             problems["held_out"] = "sha256:" + sha256(self.config.held_out)[:16]
-        names = [f"{task.name}:{task.code}" if task.code else task.name for task in self.tasks]
-        return {"task": names, "problems": problems}
+        return {"task": [splits.label for splits in self.splits.values()], "problems": problems}
 
     @property
     def tokens(self) -> int:
@@ -80,10 +83,10 @@ class SampledRecipe:
     @property
     def vocabulary(self) -> int:
         """That of the test problems. Training may add a few words."""
-        return len(self._first_words)
+        return len(self.first_words)
 
     @cached_property
-    def _splits(self) -> dict[str, Splits]:
+    def splits(self) -> dict[str, Splits]:
         return {task.name: Splits(task, self.config, self._held_out(task)) for task in self.tasks}
 
     def _held_out(self, task: Task) -> frozenset[int]:
@@ -97,20 +100,27 @@ class SampledRecipe:
         return frozenset(keys)
 
     @cached_property
-    def _first_words(self) -> list[str]:
+    def first_words(self) -> list[str]:
         words = {word for task in self.tasks for word in task.vocabulary}
-        for splits in self._splits.values():
+        for splits in self.splits.values():
             words.update(word for problem in splits.test for step in steps_of(problem) for word in _words(step))
         return [END_OF_TEXT, ANSWER, *sorted(words - {ANSWER})]
 
+    def require_current(self, corpus: Corpus) -> None:
+        require_same_problems(self, corpus)
+
     def write(self, folder: Path) -> dict[str, Any]:
-        """Returns what the manifest says of it."""
-        shards = ShardWriter(folder, {word: number for number, word in enumerate(self._first_words)}, self.context)
-        seen: dict[str, dict[int, Example]] = {name: {} for name in self._splits}
+        """Write all but the manifest, and return what that says."""
+        shards = ShardWriter(folder, {word: number for number, word in enumerate(self.first_words)}, self.context)
+        seen: dict[str, dict[int, Example]] = {name: {} for name in self.splits}
         forms: set[int] = set()
+        listed = HeldOutPrompts(None if any(task.forms_in for task in self.tasks) else self.config.held_out)
         stored = 0
         with Bar("Problems" if self.config.count else "Tokens of problems", self.config.count or self.tokens) as bar:
-            for name, problem in self._training(shards):
+            for name, problem, examples in self.training():
+                for words, tags in examples:
+                    shards.add(words, tags)
+                listed.note(problem)
                 forms |= keys_of(problem)
                 stored += 1
                 if len(seen[name]) < _SEEN_CANDIDATES * self.config.tests:
@@ -118,13 +128,17 @@ class SampledRecipe:
                 bar.update(stored if self.config.count else shards.tokens.total())
 
         sets = {
-            "test": [_of_task(name, problem) for name, splits in self._splits.items() for problem in splits.test],
+            "test": [_of_task(name, problem) for name, splits in self.splits.items() for problem in splits.test],
             "seen": [_of_task(name, problem) for name, problems in seen.items() for problem in problems.values()],
         }
         sets = {name: problems for name, problems in sets.items() if problems}
-        for step in (step for problems in sets.values() for problem in problems for step in steps_of(problem)):
-            shards.encoded(_words(step))
-        rungs = self._rungs(forms)
+        for problem in chain(*sets.values()):
+            for step in steps_of(problem):
+                shards.encoded(_words(step))
+                shards.require_one_type({**problem.tags, **step.tags})
+        met = {problem.form for problem in sets["test"]}.union(*(splits.met for splits in self.splits.values()))
+        listed.require_matched(met, shards.words)
+        rungs = self.rungs(forms)
         for rung in rungs:
             self._add_words(rung, shards)
         shards.finish()
@@ -155,12 +169,13 @@ class SampledRecipe:
             "files": {name: sha256(folder / name) for name in files},
         }
 
-    def _rungs(self, trained: set[int]) -> list[Rung]:
+    def rungs(self, trained: set[int]) -> list[Rung]:
+        """Draw the ladders' problems, whose forms are not among the `trained`."""
         rungs = []
         wanted = [(ladder, value) for ladder, values in self.config.ladders.items() for value in values]
         for ladder, value in track(wanted, "Ladders", len(wanted)):
             task, _, tag = ladder.rpartition("/")
-            if problems := ladders.rung_of(self._splits[task], tag, value, trained):
+            if problems := ladders.rung_of(self.splits[task], tag, value, trained):
                 rungs.append(Rung(ladder if len(self.tasks) > 1 else tag, value, problems))
             else:
                 say(f"The ladder {ladder} has no rung {value}: training has every such problem.")
@@ -176,28 +191,35 @@ class SampledRecipe:
         for words in steps:
             shards.encoded(words)
 
-    def _training(self, shards: ShardWriter) -> Iterator[tuple[str, Example]]:
-        """Stores each problem, from the task that is furthest behind its share of the tokens."""
-        tests = [problem for splits in self._splits.values() for problem in splits.test]
-        drawn = {name: splits.training(tests) for name, splits in self._splits.items()}
+    def training(self) -> Iterator[tuple[str, Example, list[tuple[list[str], Tags]]]]:
+        """Yield the training problems, each with its task's name and the words and tags of its stored examples.
+
+        Each comes from the task that is furthest behind its share of the tokens.
+        """
+        tokens: Counter[str] = Counter()
+        tests = [problem for splits in self.splits.values() for problem in splits.test]
+        drawn = {name: splits.training(tests) for name, splits in self.splits.items()}
         random, stored = Random(f"{self.config.seed}/steps"), 0
-        while stored < self.config.count if self.config.count else shards.tokens.total() < self.tokens:
-            name = min(drawn, key=lambda name: shards.tokens[name] / self.config.mix.get(name, 1))
+        while stored < self.config.count if self.config.count else tokens.total() < self.tokens:
+            name = min(drawn, key=lambda name: tokens[name] / self.config.mix.get(name, 1))
             problem = next(drawn[name], None)
-            if problem is None and (self.config.count or not shards.tokens[name]):
+            if problem is None and (self.config.count or not tokens[name]):
                 raise InputError(
                     f'The task "{name}" has no more problems after {stored:,}, beside the '
-                    f"{len(self._splits[name].test):,} that are kept for tests. Lower problems.count or problems.tests."
+                    f"{len(self.splits[name].test):,} that are kept for tests. Lower problems.count or problems.tests."
                 )
             if problem is None and len(drawn) == 1:
                 return  # training goes through these again
             if problem is None:
-                drawn[name] = self._splits[name].training(tests)
+                drawn[name] = self.splits[name].training(tests)
                 continue
-            for step in _every_step(problem) if self.config.count else _some_steps(problem, random):
-                shards.add(_words(step), {"task": name, **problem.tags, **step.tags})
+            steps = _every_step(problem) if self.config.count else _some_steps(problem, random)
+            examples: list[tuple[list[str], Tags]] = [
+                (_words(step), {"task": name, **problem.tags, **step.tags}) for step in steps
+            ]
+            tokens[name] += sum(len(words) + 1 for words, _ in examples)
             stored += 1
-            yield name, problem
+            yield name, problem, examples
 
 
 def _some_steps(problem: Example, random: Random) -> Sequence[Example]:
@@ -212,7 +234,7 @@ def _every_step(problem: Example) -> Sequence[Example]:
 
 
 def _is_users(task: Task) -> bool:
-    return task.code is not None and task.judge is not exact_match
+    return task.is_users and task.judge is not exact_match
 
 
 def _words(step: Example) -> list[str]:
@@ -245,12 +267,3 @@ def _as_text(name: str, problems: list[Example]) -> EvalSet:
             )
             texts.append(TextExample(text, kind, spans, prompt))
     return standard_set(name, texts)
-
-
-def stored_problems(corpus: Corpus, name: str) -> list[Example]:
-    """Those of the set `test` or `seen`. Each has its key as its form."""
-
-    def example(stored: dict[str, Any]) -> Example:
-        return replace(Example(**stored), steps=tuple(map(example, stored["steps"])))
-
-    return list(map(example, read_json(corpus.folder / PROBLEMS / f"{name}.json")))

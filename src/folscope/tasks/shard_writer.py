@@ -1,6 +1,7 @@
 """The examples of tasks that are functions, as shards of token ids with a table of their tags."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from folscope.errors import InputError
-from folscope.store.corpus_folder import SCHEMAS, SHARDS
+from folscope.store.corpus_folder import SCHEMAS, SHARDS, Corpus
 from folscope.store.files import atomic
 from folscope.store.shards import end_to_end, shard_files, write_shard
 from folscope.tasks.definition import Tags
@@ -31,6 +32,7 @@ class ShardWriter:
     longest: int = 0
     files: list[str] = field(default_factory=list)
     _kinds: dict[tuple[tuple[str, int | str], ...], int] = field(default_factory=dict)
+    _types: dict[str, type] = field(default_factory=dict)  # of each tag
     _waiting: list[tuple[list[int], int]] = field(default_factory=list)
 
     def encoded(self, words: list[str]) -> list[int]:
@@ -46,7 +48,10 @@ class ShardWriter:
         return ids
 
     def add(self, words: list[str], tags: Tags) -> None:
+        is_new = tuple(tags.items()) not in self._kinds
         kind = self._kinds.setdefault(tuple(tags.items()), len(self._kinds))
+        if is_new:
+            self.require_one_type(tags)
         if kind == _MOST_KINDS:
             raise InputError(f"The task's tags come in over {_MOST_KINDS:,} combinations. Give it coarser tags.")
         self._waiting.append((self.encoded(words), kind))
@@ -55,13 +60,16 @@ class ShardWriter:
         if self.tokens.total() >= _SHARD_TOKENS * (1 + len(self.files) // 2):
             self._write_shard()
 
+    def require_one_type(self, tags: Tags) -> None:
+        for name, value in tags.items():
+            if self._types.setdefault(name, type(value)) is not type(value):
+                raise InputError(f'The tag "{name}" is a number in some examples and a string in others. Choose one.')
+
     def finish(self) -> None:
         if self._waiting:
             self._write_shard()
         kinds, columns = list(map(dict, self._kinds)), {}
         for name in dict.fromkeys(name for kind in kinds for name in kind):
-            if len({type(kind[name]) for kind in kinds if name in kind}) > 1:
-                raise InputError(f'The tag "{name}" is a number in some examples and a string in others. Choose one.')
             columns[name] = [kind.get(name) for kind in kinds]
         with atomic(self.folder / SCHEMAS) as partial:
             pq.write_table(pa.table(columns), partial)
@@ -73,3 +81,13 @@ class ShardWriter:
         write_shard(self.folder / SHARDS, number, *end_to_end(list(encoded), 0, _MOST_WORDS), np.array(kinds))
         self.files += [f"{SHARDS}/{path.name}" for path in shard_files(self.folder / SHARDS, number)]
         self._waiting = []
+
+
+def examples_as_added(corpus: Corpus, words: Sequence[str]) -> Iterator[tuple[list[str], Tags]]:
+    """Yield the words and tags of a corpus's examples, in the order in which a `ShardWriter` was given them."""
+    kinds = [{tag: value for tag, value in row.items() if value is not None} for row in corpus.schemas.to_pylist()]
+    for number, shard in enumerate(corpus.stream):
+        order = list(range(len(shard.starts)))
+        Random(number).shuffle(order)
+        for example in np.argsort(order).tolist():
+            yield [words[token] for token in shard.example(example)[:-1].tolist()], kinds[shard.schemas[example]]

@@ -1,15 +1,17 @@
 """A task's problems, drawn from its function and split by form, so that no test problem is ever trained on."""
 
 import hashlib
+import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, count, islice
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from random import Random
-from typing import Annotated
+from typing import Annotated, get_args
 
 import joblib
 import numpy as np
@@ -29,6 +31,8 @@ _PATIENCE = 100_000  # draws in a row with no new form, after which a task is ta
 _PATIENCE_WITH_TAGS = 20_000  # the same, until every tag that is asked for has been seen
 _CALLS_AT_ONCE = 48
 _DRIFT = 8  # standard errors between two blocks of one call
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_SAMPLE = 32  # problems of each split, by which a user's task is told from others
 _ONE_IN = 5  # of the forms that both splits yield, the share that may be tested
 
 
@@ -97,11 +101,26 @@ def keys_of(problem: Example) -> set[int]:
 
 @dataclass(frozen=True)
 class Splits:
-    """`held_out` has the keys of forms, or else prompts, that are kept out of training."""
+    """Draws one task's test and training problems.
+
+    `held_out` has the keys of forms, or else prompts, that are kept out of training. `met` gets those that were drawn.
+    """
 
     task: Task
     config: ProblemsConfig
     held_out: frozenset[int] = frozenset()
+    met: set[int] = field(default_factory=set)
+
+    @cached_property
+    def label(self) -> str:
+        """The task's name. A user's has a hash of its source and of a few problems, whatever the config's seed."""
+
+        def sample() -> list[object]:
+            drawn = (islice(self._checked(Random(0), split), _SAMPLE) for split in get_args(Split))
+            return [(problem.prompt, problem.answer, problem.tags) for problem in chain(*drawn)]
+
+        task = self.task
+        return f"{task.name}:{extensions.behaviour_hash(task.problems, sample)}" if task.is_users else task.name
 
     @cached_property
     def test(self) -> list[Example]:
@@ -135,6 +154,7 @@ class Splits:
                 )
             asked = [step.prompt for step in steps_of(problem)]
             keys = keys_of(problem).union(map(form_key, asked) if lists_prompts else ())
+            self.met.update(keys & self.held_out)
             if barred.isdisjoint(keys) and prompts.isdisjoint(asked) and key_of(problem) not in counted:
                 yield problem
                 if self.config.count:
@@ -148,7 +168,7 @@ class Splits:
             return
         with extensions.blamed(f'The ladders of "{self.task.name}" failed'):
             problems = self.task.ladders(Random(f"{self.config.seed or 0}/{tag}/{value}"), tag, value)
-            yield from map(_well_formed, problems) if self.task.code else problems
+            yield from map(_well_formed, problems) if self.task.is_users else problems
 
     def _selected(self, split: Split, key: str = "") -> Iterator[Example]:
         """`key` is the setting to blame if none is."""
@@ -196,7 +216,7 @@ class Splits:
     def _drawn(self, split: Split) -> Iterator[Example]:
         """The function is called again, with another seed, whenever it ends. Its own order does not matter."""
         seeds = (f"{self.config.seed or 0}/{split}/{call}" for call in count())
-        for seed in seeds if self.task.code else islice(seeds, _CALLS_AT_ONCE):
+        for seed in seeds if self.task.is_users else islice(seeds, _CALLS_AT_ONCE):
             yield from self._of_one_call(seed, split)
         bare = Splits(self.task, self.config)  # without its test problems, which would be sent along
         while True:  # only a built-in task comes here, and only if much of it is needed
@@ -231,7 +251,7 @@ class Splits:
             problems = self.task.problems(random, split)
             if problems is None or isinstance(problems, Example):
                 raise InputError("it must yield its examples, or return a list of them")
-            yield from map(_well_formed, problems) if self.task.code else problems
+            yield from map(_well_formed, problems) if self.task.is_users else problems
 
 
 def _have_drifted(first: list[Example], later: list[Example]) -> bool:
@@ -250,7 +270,7 @@ def _well_formed(example: object) -> Example:
     """Whole numbers become their digits, and a tag that is true or false becomes that text."""
     if not isinstance(example, Example):
         raise InputError(f"it must yield folscope.Example objects, not {type(example).__name__}")
-    prompt, answer = _text(example.prompt, "prompt"), _text(example.answer, "answer")
+    prompt, answer = as_words(example.prompt, "an example's prompt"), as_words(example.answer, "an example's answer")
     if not answer.strip():
         raise InputError(f'the answer to "{prompt[:60]}" is empty')
     tags: dict[str, int | str] = {}
@@ -260,14 +280,28 @@ def _well_formed(example: object) -> Example:
         if not isinstance(value, str | Integral | np.bool_):
             raise InputError(f'the tag "{name}" must be an integer or a string, not {value!r}')
         tags[name] = str(value) if isinstance(value, str | bool | np.bool_) else int(value)
-    _spelt(example.form)
+        if isinstance(tags[name], str):
+            _require_unicode(f"{name} {value}", "a tag")
+        elif not -(2**63) <= int(value) < 2**63:
+            raise InputError(f'the tag "{name}" must fit in 64 bits. Make it a string')
+    if not isinstance(example.weight, Real) or not 0 <= example.weight < math.inf:
+        raise InputError(f"an example's weight must be a number from 0 up, not {example.weight!r}")
+    _require_unicode(example.form if isinstance(example.form, str) else _spelt(example.form), "a form")
     steps = tuple(map(_well_formed, example.steps))
-    return replace(example, prompt=prompt, answer=answer, tags=tags, steps=steps)
+    parts = tuple(_well_formed(Example("", "part", part)).tags for part in example.parts)
+    return Example(prompt, answer, tags, example.form, steps, float(example.weight), parts)
 
 
-def _text(value: object, field: str) -> str:
+def as_words(value: object, what: str) -> str:
+    """Return a user's text or whole number with single spaces between its words, or refuse it."""
     if not isinstance(value, str | Integral | np.bool_):
-        raise InputError(f"an example's {field} must be text, with spaces between its tokens, not {value!r}")
+        raise InputError(f"{what} must be text, with spaces between its tokens, not {value!r}")
     if ANSWER in str(value) or END_OF_TEXT in str(value):
-        raise InputError(f"an example's {field} cannot hold {ANSWER} or {END_OF_TEXT}, which the engine adds")
+        raise InputError(f"{what} cannot hold {ANSWER} or {END_OF_TEXT}, which the engine adds")
+    _require_unicode(str(value), what)
     return " ".join(str(value).split())
+
+
+def _require_unicode(text: str, what: str) -> None:
+    if not text.isascii() and _SURROGATE.search(text):
+        raise InputError(f"{what} holds half of a surrogate pair, which is no character: {text[:60]!a}")

@@ -31,6 +31,7 @@ from folscope.store.corpus_folder import (
     SETS,
     SHARDS,
     TOKENIZER,
+    Corpus,
 )
 from folscope.store.evalset import EvalSet
 from folscope.store.files import (
@@ -90,6 +91,9 @@ class StudyRecipe:
     @property
     def notes(self) -> list[str]:
         return self._inputs.notes
+
+    def require_current(self, corpus: Corpus) -> None:
+        """Its identity has all its inputs."""
 
     def write(self, folder: Path) -> dict[str, Any]:
         return _write(self.config, self.tests, self._inputs, folder)
