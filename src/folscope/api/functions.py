@@ -82,13 +82,23 @@ def score(
     revisions: Sequence[str] = (),
     per_token: bool = False,
     tokenizer: str | None = None,
+    task: Code | Sequence[Code] = (),
 ) -> Run:
     """As `folscope score`: probe a run's snapshots or a Hugging Face model, into a new folder."""
     from folscope.runs import score as scoring
 
     corpus, statements = (Path(path) if path else None for path in (corpus, statements))
     scoring.score(
-        str(model), Path(out), _listed(probes), corpus, statements, steps, revisions, per_token, tokenizer=tokenizer
+        str(model),
+        Path(out),
+        _listed(probes),
+        corpus,
+        statements,
+        steps,
+        revisions,
+        per_token,
+        tokenizer=tokenizer,
+        tasks=_listed(task),
     )
     return Run(out)
 

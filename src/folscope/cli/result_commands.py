@@ -34,14 +34,23 @@ def score(
     per_token: Annotated[bool, Option("--per-token", help="Save per-example and per-token losses.")] = False,
     device: Literal["auto", "cpu", "cuda"] = "auto",
     tokenizer: Annotated[str | None, Option(help="A model or a folder to take the tokenizer from.")] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="task=FILE.py:function", help="Give your task again, for its judge or its labels."),
+    ] = None,
 ) -> None:
     """Evaluate a run's snapshots or a Hugging Face model.
 
     What is already scored in the folder is skipped.
     """
+    from folscope.config.config_files import settings_table
+    from folscope.config.sections import validated
     from folscope.runs import score as scoring
 
-    scoring.score(model, out, probe or (), corpus, statements, step or (), revision or (), per_token, device, tokenizer)
+    tasks = validated(scoring.ScoreSettings, settings_table(settings or ()), "--set").task
+    scoring.score(
+        model, out, probe or (), corpus, statements, step or (), revision or (), per_token, device, tokenizer, tasks
+    )
     print(out)
 
 

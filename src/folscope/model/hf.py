@@ -104,7 +104,7 @@ def stop_tokens(model: Any, tokenizer: Any) -> list[int]:
 def _tokenizer(folder: Path) -> Any:
     """Without its files, `transformers` would make an empty one."""
     if not any(next(folder.glob(name), None) for name in ("tokenizer.json", "vocab.*", "*.model")):
-        raise InputError(f"{folder}: has no tokenizer. Name a model or a folder that has it, with --tokenizer.")
+        raise InputError(f"{folder}: has no tokenizer. Add its files, or see `folscope score --tokenizer`.")
     try:
         return library().AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:  # as above

@@ -17,6 +17,7 @@ from folscope.store.corpus_folder import Corpus
 from folscope.store.files import read_json, sha256
 from folscope.store.run_folder import RUN, TRAINED_TOKENS, RunFolder
 from folscope.store.sweep_folder import is_sweep
+from folscope.tasks.lookup import exam_of
 from folscope.text.tokenizer import Codec
 
 _STEP_IN_NAME = re.compile(
@@ -33,8 +34,8 @@ class ModelSeries(Protocol):
 
     def load(self, step: int) -> Any: ...
 
-    def material(self, corpus: Corpus | None) -> ProbeInputs:
-        """Of the model that was last loaded."""
+    def material(self, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
+        """Return what probes need for the model that was last loaded. `tasks` brings the judges that a user wrote."""
 
 
 class Snapshots:
@@ -51,8 +52,8 @@ class Snapshots:
     def load(self, step: int) -> Any:
         return weights.load(self.run.snapshot(step))
 
-    def material(self, corpus: Corpus | None) -> ProbeInputs:
-        return material_of(self.run, corpus)
+    def material(self, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
+        return material_of(self.run, corpus, tasks)
 
 
 def steps_of(revisions: Sequence[str]) -> dict[int, str]:
@@ -112,7 +113,7 @@ class Revisions:
         self.stop_tokens = hf.stop_tokens(model, self.hf_tokenizer)
         return model
 
-    def material(self, corpus: Corpus | None) -> ProbeInputs:
+    def material(self, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
         tokenizer = self.hf_tokenizer
         start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
         if start is None or not isinstance(getattr(tokenizer, "backend_tokenizer", None), Tokenizer):
@@ -121,13 +122,19 @@ class Revisions:
         ends = [token for token in (tokenizer.eos_token_id, *self.stop_tokens, start) if token is not None]
         listed = self.folder / TRAINED_TOKENS
         trained_tokens = read_json(listed) if listed.exists() else None
-        return ProbeInputs(Codec.of(tokenizer.backend_tokenizer, *ends, start=start), corpus, None, trained_tokens)
+        inputs = ProbeInputs(Codec.of(tokenizer.backend_tokenizer, *ends, start=start), corpus, None, trained_tokens)
+        inputs.tasks = tasks
+        if corpus:
+            inputs.make_exam = lambda: exam_of(corpus, tasks, lambda _: False)
+        return inputs
 
 
 def series_of(model: str, steps: Sequence[int], revisions: Sequence[str], tokenizer: str | None = None) -> ModelSeries:
     is_run = Path(model, RUN).exists() or Path(model, "records").is_dir() or is_sweep(Path(model))
-    if revisions if is_run else steps:
-        raise InputError(f"{model}: choose a run's snapshots with --step, and a Hugging Face model's with --revision.")
+    if is_run and revisions:
+        raise InputError(f"{model}: a run has no revisions. Choose its snapshots with --step.")
+    if steps and not is_run:
+        raise InputError(f"{model}: only a run has steps. `folscope score --revision` takes a model's revisions.")
     if is_run and tokenizer:
         raise InputError(f"{model}: a run has its own tokenizer. Remove --tokenizer.")
     return Snapshots(RunFolder(Path(model)), steps) if is_run else Revisions(model, revisions, tokenizer)

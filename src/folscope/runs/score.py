@@ -7,7 +7,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from folscope.config.sections import differences
+from folscope.config.extensions import References
+from folscope.config.sections import Section, differences
 from folscope.errors import InputError
 from folscope.model import hf
 from folscope.probes import registry, samples
@@ -41,6 +42,12 @@ _ADVICE = {
 }
 
 
+class ScoreSettings(Section):
+    """The settings that `score` takes. A user's task is given again, since a folder's code is never run unasked."""
+
+    task: References = ()
+
+
 class _Available(NamedTuple):
     corpus: Corpus | None
     statements: EvalSet | None
@@ -65,13 +72,19 @@ def score(
     per_token: bool = False,
     device: str = "auto",
     tokenizer: str | None = None,
+    tasks: Sequence[Any] = (),
 ) -> None:
+    """Measure a series of models into a folder. `tasks` gives again the user's tasks that have judges or labels."""
     refuse_if_occupied(out, RUN)
     notes: list[str] = []
     user_statements = statements_set(statements, notes) if statements else None
     models = series_of(model, steps, revisions, tokenizer)
     available = _available(models, corpus, user_statements)
-    chosen = _chosen(with_successors(probes) if is_from_earlier_release(out) else probes, available)
+    if tasks:
+        available.require("corpus", "task")
+    if available.corpus:
+        require_same_tasks(available.corpus, tasks)
+    chosen = _chosen(with_successors(probes) if is_from_earlier_release(out) else probes, available, tasks)
     if isinstance(models, Revisions):
         chosen = _measurable(chosen, models, required=bool(probes))
     if per_token:
@@ -85,7 +98,7 @@ def score(
             _note_revisions(folder.info, models, out)
             _require_distinct_weights(folder.info, models)
         again = {int(path.stem) for path in stack.enter_context(making_again(folder))}
-        inputs = cache(partial(models.material, available.corpus))  # once a model has been loaded
+        inputs = cache(partial(models.material, available.corpus, tasks))  # once a model has been loaded
 
         def subject_at(step: int) -> Subject:
             loaded = models.load(step).to(device_for(device))

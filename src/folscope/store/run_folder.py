@@ -122,7 +122,7 @@ class RunFolder:
         link = self.trained.corpus
         folder = moved_to or self.path / link.path
         if not folder.exists():
-            raise InputError(f"{folder}: the run's corpus is not there. Give its folder with --corpus.")
+            raise InputError(f"{folder}: the run's corpus is not there. Move it back, or link this path to it.")
         corpus = Corpus(folder)
         if not self.trained_on(corpus):
             raise InputError(f"{folder}: not the corpus that {self.path} trained on.")
