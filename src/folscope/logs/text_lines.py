@@ -178,7 +178,8 @@ def pattern_advice(line: str) -> str:
     """List a line's numbers, and give a --pattern that has a group for each."""
     masked = _NOISE.sub(lambda noise: re.sub(r"\S+", "\0", noise[0]), line)  # a timestamp's numbers get no groups
     texts = re.split(r"((?<![\w.])-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)", masked)
-    pattern, numbers = "^", {}
+    pattern = "^"
+    numbers: dict[str, str] = {}
     for before, number in zip(texts[0::2], texts[1::2], strict=False):
         word = re.search(r"""\b([A-Za-z]\w*)['"]?[:= ]+$""", before, re.ASCII)
         name = word[1] if word and word[1] not in numbers else f"_{len(numbers) + 1}"
