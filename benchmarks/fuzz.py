@@ -13,6 +13,7 @@ import atheris
 
 with atheris.instrument_imports(include=["folscope"]):
     from folscope.errors import InputError
+    from folscope.logic import tptp
     from folscope.logic.english import parsing, saying, wordings
     from folscope.logic.parser import Malformed, parse
     from folscope.logic.printer import show
@@ -22,7 +23,7 @@ with atheris.instrument_imports(include=["folscope"]):
 
 TESTS = Path(__file__).parents[1] / "tests"
 FOLDER = Path(tempfile.mkdtemp())
-SUFFIXES = [".txt", ".csv", ".json", ".jsonl"]
+SUFFIXES = [".txt", ".csv", ".json", ".jsonl", ".p"]
 
 
 def as_file(data):
@@ -35,6 +36,9 @@ def as_file(data):
 def statements(data):
     with contextlib.suppress(InputError):
         for entry in entries(as_file(data)):
+            if isinstance(entry, tptp.Problem):
+                show(entry.statement)
+                continue
             for text in [entry.text] if isinstance(entry, Entry) else entry[1].premises:
                 with contextlib.suppress(Malformed):
                     show(read(text).statement)

@@ -17,6 +17,7 @@ from folscope.logic import formula as f
 from folscope.logic import spaced
 from folscope.logic.catalogue import catalogue
 from folscope.logic.prover import is_valid_by_z3
+from folscope.logic.reader import Read
 from folscope.logic.user_statements import UserStatement, statements_in
 from folscope.model import weights
 from folscope.model.backends.choice import fastest_backend
@@ -31,7 +32,7 @@ from folscope.tasks.splits import key_of
 from folscope.text.tokenizer import Codec
 
 PROBLEMS = 1000
-DECIDED = ("proved", "refuted")
+DECIDED = ("proved", "refuted", "ambiguous")  # the model refuted an ambiguous statement as it was given
 
 
 def share(right):
@@ -91,12 +92,12 @@ def larger_problems(run):
 
 def named_rules(run):
     rules = catalogue().values()
-    held_out = [UserStatement(0, rule.name, form) for rule in rules if rule.held_out for form in rule.forms]
+    held_out = [UserStatement(0, rule.name, Read(form, [])) for rule in rules if rule.held_out for form in rule.forms]
     for (_, name, _), proof in zip(held_out, proving.prove(run, held_out), strict=True):
         verdicts = [link.verdict + " (trained on)" * bool(link.seen) for link in proof.links or [proof]]
         print(f"  {name}: {', '.join(verdicts)}")
     quantified = [
-        UserStatement(0, rule.name, statement)
+        UserStatement(0, rule.name, Read(statement, []))
         for rule in rules
         for form in rule.forms
         for statement in forms(form)

@@ -1,9 +1,11 @@
 import json
 
+import pytest
 from dialogues import driven
 
 from folscope.logic import branches, proof_text, tableau
 from folscope.logic.parser import parse
+from folscope.logic.printer import show
 from folscope.logic.spaced import Renaming
 
 PEIRCE = """\
@@ -36,6 +38,19 @@ def test_a_failed_proof_ends_with_what_the_model_wrote():
         *right, last = proof_text.as_text(*attempt("((rain → snow) → rain) → rain", answer)).splitlines()
         assert right == PEIRCE.splitlines()[:3]
         assert last.split(maxsplit=2) == ["wrong", "step", f"the model wrote: {shown}"]
+
+
+@pytest.mark.parametrize(
+    ("chain", "link", "expected"),
+    [
+        ("∃x P(x) ⊨ ∀x P(x) ⊨ P(tom)", 0, "domain {a, b}, tom = a; true: P(b); every other atom is false"),
+        ("P(ann) ⊨ P(bob) ⊨ ∃x L(x, tom)", 0, "domain {ann, bob, tom}; true: P(ann); every other atom is false"),
+        ("p ∧ r ⊨ p ⊨ q", 1, "p = True, r = False, q = False"),
+    ],
+)
+def test_a_links_counter_example_is_extended_to_the_names_of_its_chain(chain, link, expected):
+    of_link = proof_text.counter_example(*attempt(show(parse(chain).links[link])))
+    assert str(of_link.extended_to(parse(chain))) == expected
 
 
 def test_steps_are_plain_data():

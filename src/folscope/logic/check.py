@@ -1,15 +1,18 @@
 """Verdicts on a user's statements, and on FOLIO's rows."""
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from folscope.logic.doubts import Source, other_readings
-from folscope.logic.formula import Statement, negation
+from folscope.logic import formula as f
+from folscope.logic import tptp
+from folscope.logic.doubts import Source, unrefuted_reading
+from folscope.logic.formula import Compound, Statement, negation
 from folscope.logic.parser import Malformed
 from folscope.logic.printer import show
-from folscope.logic.prover import prove
+from folscope.logic.prover import as_formula, prove
 from folscope.logic.reader import MalformedText, Read, read, read_together
 from folscope.logic.spellings import ENTAILS
 from folscope.logic.statement_files import Entry, Fields, FolioRow, entries
@@ -28,6 +31,9 @@ def check(path: Path, seconds: float, fields: Fields) -> Iterator[dict[str, Any]
     for entry in entries(path, fields):
         if isinstance(entry, Entry):
             yield _of_statement(entry.line, entry.text, seconds)
+        elif isinstance(entry, tptp.Problem):
+            result = _of_reading(entry.line, entry.name, Read(entry.statement, entry.notes), seconds)
+            yield result | {"status": entry.status(result["verdict"])}
         elif entry[1].conclusion:
             yield _of_folio_row(*entry, seconds)
         else:  # premises alone claim nothing, so only their syntax can be at fault
@@ -40,33 +46,48 @@ def _of_statement(line: int, text: str, seconds: float) -> dict[str, Any]:
         reading = read(text)
     except Malformed as error:
         return _malformed(line, text, error)
+    return _of_reading(line, text, reading, seconds)
+
+
+def _of_reading(line: int, text: str, reading: Read, seconds: float) -> dict[str, Any]:
     verdict, counter_example = prove(reading.statement, seconds)
     result = {"line": line, "verdict": verdict, "ok": verdict == "valid", "text": text.strip()}
-    result |= {"read_as": show(reading.statement)} | _notes([reading])
+    result |= {"read_as": show(reading.statement)} | _notes(reading)
     if verdict == "unknown":
         return result | {"cause": f"no verdict within {seconds:g} seconds"}
     if verdict == "invalid" and reading.source:
         result |= _if_ambiguous(reading.source, verdict, seconds)
-    return result | ({"counter_example": counter_example} if result["verdict"] == "invalid" else {})
+    if result["verdict"] == "invalid":
+        result["counter_example"] = _of_refuted_link(reading.statement, seconds) or counter_example
+    return result
+
+
+def _of_refuted_link(statement: Statement, seconds: float) -> str | None:
+    """Return a counter-example to the first link of a chain that is refuted in time, with all the chain's names."""
+    links, deadline = statement.links, time.monotonic() + seconds
+    for number, link in enumerate(links if len(links) > 1 else (), 1):
+        if (left := deadline - time.monotonic()) > 0 and prove(link, left).verdict == "invalid":
+            names = Compound(f.OR, (f.TRUE, *statement.formulas))  # always holds
+            world = prove(Statement((names,), (as_formula(link),)), seconds).counter_example
+            return world and f"in link {number}, {world}"
+    return None
 
 
 def _if_ambiguous(source: Source, verdict: str, seconds: float) -> dict[str, Any]:
     """For a statement that is refuted as we read it. Empty if every other reading is refuted too."""
-    for statement, conventions in other_readings(source).items():
-        if (other := prove(statement, seconds).verdict) != "invalid":
-            usual, rival = show(source.statement()), show(statement)
-            return {
-                "verdict": "ambiguous",
-                "ok": False,
-                "cause": f"{verdict} as {usual}, but {other} as {rival}, if {conventions}",
-                "readings": [{"read_as": usual, "verdict": verdict}, {"read_as": rival, "verdict": other}],
-            }
-    return {}
+    if (rival := unrefuted_reading(source, seconds)) is None:
+        return {}
+    usual = show(source.statement())
+    return {
+        "verdict": "ambiguous",
+        "ok": False,
+        "cause": f"{verdict} as {usual}, but {rival.verdict} as {rival.read_as}, if {rival.conventions}",
+        "readings": [{"read_as": usual, "verdict": verdict}, {"read_as": rival.read_as, "verdict": rival.verdict}],
+    }
 
 
-def _notes(readings: list[Read]) -> dict[str, Any]:
-    notes = [note for reading in readings for note in reading.notes]
-    return {"notes": notes} if notes else {}
+def _notes(reading: Read) -> dict[str, Any]:
+    return {"notes": reading.notes} if reading.notes else {}
 
 
 def _malformed(line: int, text: str, error: Malformed) -> dict[str, Any]:
@@ -99,34 +120,35 @@ def _as_one_source(readings: list[Read]) -> Source | None:
     return None
 
 
-def folio_statement(row: FolioRow) -> tuple[Statement, list[Read]]:
-    """Its premises and conclusion, whose names are read together."""
+def read_folio_row(row: FolioRow) -> Read:
+    """Read a row's premises and conclusion as one statement."""
     readings = read_together([*map(_as_premises, row.premises), row.conclusion or ""])
     *given, asked = (reading.statement for reading in readings)
     for text, statement in zip([*row.premises, row.conclusion or ""], [*given, asked], strict=True):
         if len(statement.conclusions) > 1 or (statement is asked and statement.premises):
             raise MalformedText(Malformed("expected one formula, found premises and a conclusion"), text)
     premises = [formula for statement in given for formula in statement.premises or statement.conclusions]
-    return Statement(tuple(premises), asked.conclusions), readings
+    notes = [note for reading in readings for note in reading.notes]
+    return Read(Statement(tuple(premises), asked.conclusions), notes, _as_one_source(readings))
 
 
 def _of_folio_row(line: int, row: FolioRow, seconds: float) -> dict[str, Any]:
     try:
-        (premises, (conclusion,)), readings = folio_statement(row)
+        reading = read_folio_row(row)
     except MalformedText as error:
         return _malformed(line, error.text, error) | {"label": row.label}
-    follows, refuted = (prove(Statement(tuple(premises), (c,)), seconds) for c in (conclusion, negation(conclusion)))
+    premises, (conclusion,) = reading.statement
+    follows, refuted = (prove(Statement(premises, (c,)), seconds) for c in (conclusion, negation(conclusion)))
     outcomes = {("valid", "invalid"): "True", ("invalid", "valid"): "False", ("invalid", "invalid"): "Uncertain"}
     verdict = outcomes.get((follows.verdict, refuted.verdict), "unknown")
     result = {"line": line, "verdict": verdict, "ok": True, "text": row.conclusion, "label": row.label} | _notes(
-        readings
+        reading
     )
     if verdict == "unknown":
         clash = follows.verdict == refuted.verdict == "valid"
         cause = "the premises contradict each other" if clash else f"no verdict within {seconds:g} seconds"
         return result | {"ok": False, "cause": cause}
-    source = _as_one_source(readings) if verdict != "True" else None
-    if source and (ambiguity := _if_ambiguous(source, verdict, seconds)):
+    if verdict != "True" and reading.source and (ambiguity := _if_ambiguous(reading.source, verdict, seconds)):
         return result | ambiguity
     if row.label and verdict not in _AGREES_WITH.get(row.label, [row.label]):
         result |= {"ok": False, "cause": f"disagrees with the label {row.label}"}

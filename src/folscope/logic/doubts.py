@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from folscope.logic import formula as f
-from folscope.logic.formula import Applied, Formula, Quantified, Statement
-from folscope.logic.parser import Dialect, Malformed, parse
+from folscope.logic.formula import Applied, Formula, Statement
+from folscope.logic.parser import MAX_NESTING, Dialect, Malformed, parse
 from folscope.logic.printer import show
-from folscope.logic.prover import as_formula, is_valid
+from folscope.logic.prover import as_formula, is_valid, prove
 from folscope.logic.spellings import ENTAILS, split_at_commas, with_function_atoms
 
 _DOT = re.compile(r"((?:[∀∃]!?|\b(?:forall|exists|FORALL|EXISTS)\s)\s*+\w[\w'’]*+\s*+)[.:]")
@@ -94,11 +94,28 @@ def other_readings(source: Source) -> dict[Statement, str]:
     return {statement: " and ".join(conventions) for statement, (_, conventions) in readings.items() if conventions}
 
 
+class Rival(NamedTuple):
+    """Another reading of a statement, with the solver's verdict on it and the conventions that lead to it."""
+
+    read_as: str
+    verdict: str
+    conventions: str
+
+
+def unrefuted_reading(source: Source, seconds: float) -> Rival | None:
+    """Return the first other reading that the solver does not refute. It makes a refuted statement ambiguous."""
+    for statement, conventions in other_readings(source).items():
+        if (verdict := prove(statement, seconds).verdict) != "invalid":
+            return Rival(show(statement), verdict, conventions)
+    return None
+
+
 def _closed(formula: Formula) -> Formula:
-    for term in sorted(f.free_terms(formula), reverse=True):
-        if re.fullmatch(r"[u-z]\d*", term):
-            formula = Quantified(f.FORALL, term, formula)
-    return formula
+    variables = [term for term in sorted(f.free_terms(formula)) if re.fullmatch(r"[u-z]\d*", term)]
+    closed = f.quantified(f.FORALL, variables, formula)
+    if f.nesting(closed) > MAX_NESTING:
+        raise Malformed(f"nested more than {MAX_NESTING} levels deep")
+    return closed
 
 
 def _last_is_conclusion(source: Source) -> Source:

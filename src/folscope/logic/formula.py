@@ -1,6 +1,7 @@
 """Formulas and statements as immutable trees. Nothing here simplifies."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 NOT, AND, OR, XOR, XNOR, IMPLIES, IFF, ENTAILS = "¬∧∨⊕⊙→↔⊨"
@@ -64,6 +65,14 @@ class Statement(NamedTuple):
         first = self.conclusions[0]
         return operands(first, IFF) if len(self.formulas) == 1 and has_op(first, IFF) else ()
 
+    @property
+    def links(self) -> list["Statement"]:
+        """One statement for each link of `a ⊨ b ⊨ c` or `a ↔ b ↔ c`. Any other statement is its own one link."""
+        if self.sides:
+            return [equivalence(*pair) for pair in pairwise(self.sides)]
+        givens = [self.premises, *((conclusion,) for conclusion in self.conclusions)]
+        return [Statement(given, (goal,)) for given, goal in zip(givens, self.conclusions, strict=False)]
+
     def map(self, change: Callable[[Formula], Formula]) -> "Statement":
         return Statement(tuple(map(change, self.premises)), tuple(map(change, self.conclusions)))
 
@@ -78,6 +87,13 @@ def negation(formula: Formula) -> Compound:
 
 def joined(op: str, *parts: Formula) -> Formula:
     return parts[0] if len(parts) == 1 else Compound(op, parts)
+
+
+def quantified(quantifier: str, variables: Sequence[str], body: Formula) -> Formula:
+    """Bind each of the variables, the first outermost."""
+    for variable in reversed(variables):
+        body = Quantified(quantifier, variable, body)
+    return body
 
 
 def has_op(formula: Formula, op: str) -> bool:
@@ -160,6 +176,25 @@ def substitute(
     if type(formula) is Quantified:
         return formula._replace(body=substitute(formula.body, change, (*bound, formula.variable)))
     return formula
+
+
+def levels(formula: Formula) -> Iterator[list[Formula]]:
+    """Yield the formula, then its parts, then their parts, and so on. It does not recurse, so any depth will do."""
+    level = [formula]
+    while level:
+        yield level
+        below: list[Formula] = []
+        for node in level:
+            if type(node) is Compound:
+                below += node.parts
+            elif type(node) is Quantified:
+                below.append(node.body)
+        level = below
+
+
+def nesting(formula: Formula) -> int:
+    """Count the levels of connectives and quantifiers."""
+    return sum(1 for _ in levels(formula)) - 1
 
 
 def depth(formula: Formula) -> int:

@@ -68,7 +68,7 @@ def parse(text: str, dialect: Dialect = Dialect.CORPUS, narrow: bool = False) ->
     """
     try:
         statement = _statement(_items(text, dialect, narrow))
-        too_deep = max(map(_nesting, statement.formulas)) > MAX_NESTING
+        too_deep = max(map(f.nesting, statement.formulas)) > MAX_NESTING
     except RecursionError:
         too_deep = True
     if too_deep:
@@ -313,9 +313,3 @@ def _by_precedence(parts: list[Formula], signs: list[str]) -> Formula:
             op, run = signs[cut], [Compound(op, tuple(run))]
         run.append(part)
     return Compound(op, tuple(run))
-
-
-def _nesting(formula: Formula) -> int:
-    if isinstance(formula, Compound):
-        return 1 + max(map(_nesting, formula.parts))
-    return 1 + _nesting(formula.body) if isinstance(formula, Quantified) else 0

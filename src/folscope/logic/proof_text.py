@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from folscope.logic import formula as f
 from folscope.logic import spaced
 from folscope.logic.branches import CheckedStep, Tableau, Words, signed_formulas
-from folscope.logic.formula import Atom
+from folscope.logic.formula import Applied, Atom, Statement
 from folscope.logic.parser import Malformed
 from folscope.logic.printer import show_formula
 from folscope.logic.spaced import CONSTANTS, Renaming
@@ -30,6 +30,17 @@ class CounterExample:
     values: dict[Atom, bool]
     domain: tuple[str, ...] = ()
     same_as: dict[str, str] = field(default_factory=dict)
+
+    def extended_to(self, chain: Statement) -> "CounterExample":
+        """Give a value to the atoms and constants of a chain's other links too. The refuted link stays false."""
+        has_functions = any(type(term) is Applied for atom in self.values for term in atom.terms)
+        if not self.domain and (has_functions or f.is_propositional(*chain.formulas)):
+            atoms = f.atoms(*filter(f.is_propositional, chain.sides or chain.formulas))
+            return CounterExample(dict.fromkeys(atoms, False) | self.values)
+        constants = sorted(set().union(*map(f.free_terms, chain.formulas)))
+        domain = self.domain or tuple(constants) or CONSTANTS[:1]
+        true = {atom: True for atom, value in self.values.items() if value}
+        return CounterExample(true, domain, {name: domain[0] for name in constants if name not in domain})
 
     def __str__(self) -> str:
         if not self.domain:

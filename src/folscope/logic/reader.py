@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from folscope.logic import doubts
+from folscope.logic import doubts, tptp
 from folscope.logic import formula as f
 from folscope.logic.english import parsing
 from folscope.logic.formula import Compound, Formula, Quantified, Statement
@@ -77,6 +77,8 @@ def _spelling(text: str) -> Respelt:
     as_typed = Respelt(text, list(range(1, min(len(text), MAX_LENGTH) + 1)))
     if len(text) > MAX_LENGTH:
         return as_typed
+    if tptp.begins(text):
+        raise MalformedText(Malformed("this is TPTP, which is read only as a whole file"), text)
     with suppress(Malformed):
         statement = parse(text)
         has_words = text.lstrip().lower().startswith("therefore,") or TYPE.search(text)

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from folscope.logic import formula as f
 from folscope.logic.formula import Applied, Atom, Compound, Formula, Quantified, Statement, Truth
-from folscope.logic.parser import Malformed
+from folscope.logic.parser import MAX_NESTING, Malformed
 
 LETTERS = tuple("pqrstuvwklmn")
 CONSTANTS = tuple("abcde")
@@ -18,6 +18,7 @@ VARIABLES = tuple("xyz")
 BINARY = (f.AND, f.OR, f.IMPLIES, f.IFF, f.XOR, f.XNOR)
 TOP, BOTTOM = "⊤", "⊥"
 WORDS = (*LETTERS, *CONSTANTS, *VARIABLES, *BINARY, f.NOT, f.FORALL, f.EXISTS, TOP, BOTTOM, "(", ")")
+_MOST_PARTS = 10_000
 
 
 class Inexpressible(Exception):
@@ -44,6 +45,8 @@ def read(text: str) -> Formula:
         raise Malformed("the formula is unfinished") from None
     if unread:
         raise Malformed(f'"{unread[-1]}" comes after the end of the formula')
+    if text.count(" ") > MAX_NESTING and f.nesting(formula) > MAX_NESTING:
+        raise Malformed(f"nested more than {MAX_NESTING} levels deep")
     return formula
 
 
@@ -72,12 +75,26 @@ def _read_one(unread: list[str]) -> Formula:
 
 
 def binary(formula: Formula) -> Formula:
-    """With two operands for each connective: p ∧ q ∧ r is (p ∧ q) ∧ r, and p ↔ q ↔ r is (p ↔ q) ∧ (q ↔ r)."""
+    """Give each connective two operands: p ∧ q ∧ r is (p ∧ q) ∧ r, and p ↔ q ↔ r is (p ↔ q) ∧ (q ↔ r).
+
+    That deepens a long run, and repeats the sides of a chain. It raises `Inexpressible` if the result is too large.
+    """
+    result, size = _binary(formula), 0
+    for nesting, level in enumerate(f.levels(result)):
+        size += len(level)
+        if nesting > MAX_NESTING:
+            raise Inexpressible(f"it is nested more than {MAX_NESTING} levels deep once each connective is bracketed")
+        if size > _MOST_PARTS:
+            raise Inexpressible(f"a formula has more than {_MOST_PARTS:,} atoms and connectives")
+    return result
+
+
+def _binary(formula: Formula) -> Formula:
     if type(formula) is Quantified:
-        return formula._replace(body=binary(formula.body))
+        return formula._replace(body=_binary(formula.body))
     if type(formula) is not Compound:
         return formula
-    op, parts = formula.op, [binary(part) for part in formula.parts]
+    op, parts = formula.op, [_binary(part) for part in formula.parts]
     if len(parts) <= 2:
         return Compound(op, tuple(parts))
     if op == f.IFF:
@@ -86,11 +103,8 @@ def binary(formula: Formula) -> Formula:
 
 
 def links(statement: Statement) -> list[Statement]:
-    """A chain such as a ⊨ b ⊨ c or a ↔ b ↔ c, as one statement for each link, with binary connectives."""
-    if statement.sides:
-        return [f.equivalence(*pair).map(binary) for pair in pairwise(statement.sides)]
-    givens = [statement.premises, *((conclusion,) for conclusion in statement.conclusions)]
-    return [Statement(given, (goal,)).map(binary) for given, goal in zip(givens, statement.conclusions, strict=False)]
+    """Return the links of a chain, with binary connectives. It may raise `Inexpressible`."""
+    return [link.map(binary) for link in statement.links]
 
 
 def with_first_constants(statement: Statement) -> Statement:

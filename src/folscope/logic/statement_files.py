@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from folscope import reading
 from folscope.config.sections import suggestion
 from folscope.errors import InputError
+from folscope.logic import tptp
 from folscope.logic.parser import Malformed
 from folscope.logic.reader import read
 from folscope.logic.spellings import ENTAILS, split_at_commas
@@ -56,8 +57,8 @@ def folio_row(row: dict[str, Any], where: str, names: tuple[str, str] = (_PREMIS
     return FolioRow([text.strip() for text in premises], conclusion.strip() if conclusion else None, label)
 
 
-def entries(path: Path, named: Fields = Fields()) -> Iterator[Entry | tuple[int, FolioRow]]:  # noqa: B008
-    """From JSON, from a table with a statement column, or from one statement a line. The path - is standard input."""
+def entries(path: Path, named: Fields = Fields()) -> Iterator[Entry | tptp.Problem | tuple[int, FolioRow]]:  # noqa: B008
+    """From TPTP, JSON, a table with a statement column, or one statement a line. The path - is standard input."""
     if named.conclusion and not named.statement:
         raise InputError("--conclusion needs --field, for the premises.")
     source = (line for line in reading.lines(path, once=True) if not line[1].lstrip().startswith("```"))
@@ -65,13 +66,18 @@ def entries(path: Path, named: Fields = Fields()) -> Iterator[Entry | tuple[int,
     filled = 0
     while filled < _HEADER_WITHIN and (more := list(islice(source, 1))):
         top += more
-        filled += bool(more[0][1].strip())
-    if not filled:
+        filled += more[0][1].lstrip()[:1] not in ("", "%")  # a TPTP file may open with any number of comments
+    if not any(line.strip() for _, line in top):
         raise InputError(f"{path}: the file is empty.")
     lines = chain(top, source)
 
     start = "".join(line.strip() for _, line in top)[:200]
-    if re.match(r'\[\s*[{"\]]|\{\s*["}]', start) or path.suffix.lower() in (".jsonl", ".json"):
+    uncommented = "\n".join(line for _, line in top if not line.lstrip().startswith(("%", "#")))
+    if path.suffix.lower() in tptp.SUFFIXES or tptp.begins(uncommented):
+        if named.statement:
+            raise InputError(f"{path}: this is TPTP, which has no fields. Leave out --field.")
+        yield tptp.read(path, lines)
+    elif re.match(r'\[\s*[{"\]]|\{\s*["}]', start) or path.suffix.lower() in (".jsonl", ".json"):
         for number, row in reading.json_items(path, lines):
             yield from _of_row(row, path, number, named)
     elif header := _header(top, path, named):

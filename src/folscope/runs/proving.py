@@ -5,15 +5,18 @@ The model writes every step, greedily, and has one try. This only renames, and s
 
 from collections import Counter
 from collections.abc import Generator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from folscope.errors import InputError
 from folscope.logic import branches, proof_text, spaced
+from folscope.logic.doubts import unrefuted_reading
 from folscope.logic.formula import Statement
 from folscope.logic.parser import Malformed
 from folscope.logic.printer import show
-from folscope.logic.reader import read
+from folscope.logic.prover import SECONDS
+from folscope.logic.reader import Read, read
 from folscope.logic.user_statements import UserStatement
 from folscope.model import weights
 from folscope.model.backends.choice import fastest_backend
@@ -26,7 +29,7 @@ from folscope.tasks.splits import form_key
 from folscope.text.tokenizer import Codec
 
 _NO_VERDICT = "That says nothing of validity, which `folscope check FILE` decides"
-Verdict = Literal["proved", "refuted", "failed", "malformed"]
+Verdict = Literal["proved", "refuted", "ambiguous", "failed", "malformed"]
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,8 @@ class Proof:
     """A model's attempt at a statement. Printed, it is the proof as a numbered tree, with its verdict.
 
     `steps` has a dict for each step, and in a failed proof the last is the wrong one. `seen` says whether the
-    statement's form is in the run's training data, at any step. `cause` says why it failed.
-    A chain has a proof for each of its `links`.
+    statement's form is in the run's training data, at any step. `cause` says why it failed or is ambiguous,
+    and `notes` how it was read. A chain has a proof for each of its `links`.
     """
 
     statement: str
@@ -46,16 +49,20 @@ class Proof:
     cause: str = ""
     links: list["Proof"] = field(default_factory=list, repr=False)
     tree: str = field(default="", repr=False)
+    notes: list[str] = field(default_factory=list, repr=False)
 
     def __str__(self) -> str:
         ending = {
             "refuted": f". Counter-example: {self.counter_example}",
+            "ambiguous": f": {self.cause}",
             "failed": f": {self.cause}. {_NO_VERDICT}",
             "malformed": f": {self.cause}",
         }
-        verdict = (
-            self.verdict + ending.get(self.verdict, "") + (" (its form is in the training data)" if self.seen else "")
-        )
+        verdict = self.verdict + ending.get(self.verdict, "")
+        if self.seen:
+            verdict += " (its form is in the training data)"
+        if self.notes:
+            verdict += f" (note: {'; '.join(self.notes)})"
         if self.links:
             return "\n\n".join([self.statement, *map(str, self.links), f"The chain is {verdict}"])
         return "\n".join(filter(None, [self.statement, self.tree, verdict]))
@@ -63,13 +70,18 @@ class Proof:
     def as_json(self) -> dict[str, Any]:
         fields = {"statement": self.statement, "verdict": self.verdict, "seen": self.seen, "steps": self.steps}
         links = [link.as_json() for link in self.links]
-        optional = {"counter_example": self.counter_example, "cause": self.cause, "links": links}
+        optional = {"counter_example": self.counter_example, "cause": self.cause, "links": links, "notes": self.notes}
         return fields | {name: value for name, value in optional.items() if value}
+
+
+class _Link(NamedTuple):
+    proof: Proof
+    counter_example: proof_text.CounterExample | None = None
 
 
 def typed(text: str) -> UserStatement:
     try:
-        return UserStatement(1, text, read(text).statement)
+        return UserStatement(1, text, read(text))
     except Malformed as error:
         raise InputError(f'"{text[:200]}": {error}. Write it like "((p -> q) -> p) -> p".') from None
 
@@ -81,15 +93,18 @@ def prove(run: RunFolder, statements: Sequence[UserStatement], step: int | None 
     answerer = GreedyAnswerer(backend, Codec.load(run.path / TOKENIZER))
     trained_forms = run.corpus().trained_forms()
 
-    readable = [statement for _, _, statement in statements if isinstance(statement, Statement)]
-    links = list(dict.fromkeys(link for statement in readable for link in spaced.links(statement)))
+    readings = [reading for _, _, reading in statements if isinstance(reading, Read)]
+    links: dict[Statement, None] = {}
+    for reading in readings:
+        with suppress(spaced.Inexpressible):  # `_joined` says why
+            links |= dict.fromkeys(spaced.links(reading.statement))
     with backend.thread_pool():
-        proofs = _proofs_of_links(answerer, links, trained_forms)
+        attempted = _attempts_at_links(answerer, list(links), trained_forms)
     return [
-        _joined(statement, [proofs[link] for link in spaced.links(statement)])
-        if isinstance(statement, Statement)
-        else Proof(text, "malformed", cause=str(statement))
-        for _, text, statement in statements
+        _with_doubts(_joined(reading.statement, attempted), reading)
+        if isinstance(reading, Read)
+        else Proof(text, "malformed", cause=str(reading))
+        for _, text, reading in statements
     ]
 
 
@@ -97,22 +112,25 @@ def summary(proofs: Sequence[Proof]) -> str:
     """A malformed line counts neither for the model nor against it."""
     attempted = [proof for proof in proofs if proof.verdict != "malformed"]
     new = [proof for proof in attempted if not proof.seen]
-    malformed = len(proofs) - len(attempted)
-    return f"{_tally(attempted)}. New in form: {_tally(new)}." + f" Malformed lines: {malformed:,}." * bool(malformed)
+    text = f"{_tally(attempted)}. New in form: {_tally(new)}."
+    if malformed := len(proofs) - len(attempted):
+        text += f" Malformed lines: {malformed:,}."
+    return text
 
 
 def _tally(proofs: Sequence[Proof]) -> str:
-    verdicts = Counter(proof.verdict for proof in proofs)
-    return ", ".join(f"{verdicts[verdict]:,} {verdict}" for verdict in ("proved", "refuted", "failed"))
+    counts = Counter({"proved": 0, "refuted": 0, "failed": 0})
+    counts.update(proof.verdict for proof in proofs)
+    return ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
 
 
-def _proofs_of_links(answerer: GreedyAnswerer, links: list[Statement], forms: set[int]) -> dict[Statement, Proof]:
-    proofs, renamings = {}, {}
+def _attempts_at_links(answerer: GreedyAnswerer, links: list[Statement], forms: set[int]) -> dict[Statement, _Link]:
+    attempted, renamings = {}, {}
     for link in links:
         try:
             renamings[link] = spaced.Renaming.of(link)
         except spaced.Inexpressible as error:
-            proofs[link] = Proof(show(link), "failed", cause=f"the model cannot be given it, as {error}")
+            attempted[link] = _Link(_not_given(link, error))
     roots = {link: _root(renaming.statement) for link, renaming in renamings.items()}
     tableaux: dict[str, branches.Tableau] = {}
 
@@ -123,37 +141,61 @@ def _proofs_of_links(answerer: GreedyAnswerer, links: list[Statement], forms: se
     attempts(answerer, [Example(root, "") for root in dict.fromkeys(roots.values())], judge)
     for link, renaming in renamings.items():
         seen = form_key(form_of(renaming.statement)) in forms
-        proofs[link] = _told(show(link), tableaux.get(roots[link]), renaming, seen)
-    return proofs
+        attempted[link] = _told(show(link), tableaux.get(roots[link]), renaming, seen)
+    return attempted
+
+
+def _not_given(statement: Statement, error: spaced.Inexpressible) -> Proof:
+    return Proof(show(statement), "failed", cause=f"the model cannot be given it, as {error}")
 
 
 def _root(statement: Statement) -> str:
     return branches.root(map(spaced.write, statement.premises), spaced.write(statement.conclusions[0]))
 
 
-def _told(text: str, tableau: branches.Tableau | None, renaming: spaced.Renaming, seen: bool) -> Proof:
+def _told(text: str, tableau: branches.Tableau | None, renaming: spaced.Renaming, seen: bool) -> _Link:
     if tableau is None:
-        return Proof(text, "failed", seen, cause="a branch does not fit in the model's context")
+        return _Link(Proof(text, "failed", seen, cause="a branch does not fit in the model's context"))
     steps, tree = proof_text.as_dicts(tableau, renaming), proof_text.as_text(tableau, renaming)
     if tableau.verdict == "refuted":
-        return Proof(text, "refuted", seen, steps, str(proof_text.counter_example(tableau, renaming)), tree=tree)
+        counter_example = proof_text.counter_example(tableau, renaming)
+        return _Link(Proof(text, "refuted", seen, steps, str(counter_example), tree=tree), counter_example)
     if tableau.verdict == "proved":
-        return Proof(text, "proved", seen, steps, tree=tree)
+        return _Link(Proof(text, "proved", seen, steps, tree=tree))
     last = tableau.steps[-1]
     cause = (
         f"it did not end in {len(steps):,} steps"
         if last.is_right
         else f"the model's last step is wrong: {proof_text.fault(last)}"
     )
-    return Proof(text, "failed", seen, steps, cause=cause, tree=tree)
+    return _Link(Proof(text, "failed", seen, steps, cause=cause, tree=tree))
 
 
-def _joined(statement: Statement, links: list[Proof]) -> Proof:
-    """One refuted link refutes a chain."""
-    if len(links) == 1:
-        return replace(links[0], statement=show(statement))
-    deciding = min(links, key=lambda link: ["refuted", "failed", "proved"].index(link.verdict))
-    cause = deciding.cause and f"in link {links.index(deciding) + 1}, {deciding.cause}"
-    steps = [step for link in links for step in link.steps]
-    seen = any(link.seen for link in links)
-    return Proof(show(statement), deciding.verdict, seen, steps, deciding.counter_example, cause, links)
+def _joined(statement: Statement, attempted: dict[Statement, _Link]) -> Proof:
+    """Join the proofs of a statement's links. One refuted link refutes a chain."""
+    try:
+        links = [attempted[link] for link in spaced.links(statement)]
+    except spaced.Inexpressible as error:
+        return _not_given(statement, error)
+    proofs = [link.proof for link in links]
+    if len(proofs) == 1:
+        return replace(proofs[0], statement=show(statement))
+    deciding, world = min(links, key=lambda link: ["refuted", "failed", "proved"].index(link.proof.verdict))
+    where = f"in link {proofs.index(deciding) + 1}"
+    cause = f"{where}, {deciding.cause}" if deciding.cause else ""
+    counter_example = f"{where}, {world.extended_to(statement)}" if world else ""
+    steps = [step for proof in proofs for step in proof.steps]
+    seen = any(proof.seen for proof in proofs)
+    return Proof(show(statement), deciding.verdict, seen, steps, counter_example, cause, proofs)
+
+
+def _with_doubts(proof: Proof, reading: Read) -> Proof:
+    """Add the reader's notes. A refuted statement is ambiguous if the solver does not refute some other reading."""
+    proof = replace(proof, notes=reading.notes)
+    if proof.verdict != "refuted" or reading.source is None:
+        return proof
+    if (rival := unrefuted_reading(reading.source, SECONDS)) is None:
+        return proof
+    by_solver = f"the solver's verdict is {rival.verdict} for {rival.read_as}"
+    cause = f"the model refutes it as {proof.statement}, but {by_solver}, if {rival.conventions}"
+    return replace(proof, verdict="ambiguous", cause=cause)

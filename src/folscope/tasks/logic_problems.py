@@ -52,10 +52,13 @@ def form_of(statement: Statement) -> int:
 
 def forms_in(path: Path, forms_of: Callable[[Statement], list[int]] | None = None) -> Iterator[int]:
     """Of a user's file of statements."""
-    for line, _, statement in statements_in(path):
-        if isinstance(statement, Malformed):
-            raise InputError(f"{path}:{line}: {statement}")
-        yield from (forms_of or _forms_of)(statement)
+    for line, _, reading in statements_in(path):
+        if isinstance(reading, Malformed):
+            raise InputError(f"{path}:{line}: {reading}")
+        try:
+            yield from (forms_of or _forms_of)(reading.statement)
+        except spaced.Inexpressible as error:
+            raise InputError(f"{path}:{line}: no problem has the form of this statement, as {error}.") from None
 
 
 def _forms_of(statement: Statement) -> list[int]:

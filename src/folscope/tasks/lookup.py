@@ -98,7 +98,7 @@ def require_same_tasks(corpus: Corpus, references: Sequence[Any]) -> None:
     for task in tasks:
         if task.name not in own or task.is_users != (task.name not in corpus.identity["task"]):
             raise InputError(
-                f'task: the run trained on {" and ".join(own)}, and cannot go on with another task "{task.name}". '
+                f'task: the corpus is of {" and ".join(own)}, so another task "{task.name}" would have no effect. '
                 "Begin a new run."
             )
     if users := [task for task in tasks if task.is_users]:

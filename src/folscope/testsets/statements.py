@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from folscope.errors import InputError
+from folscope.logic import tptp
 from folscope.logic.english import parsing
 from folscope.logic.marks import marks, prompt_length
 from folscope.logic.parser import Malformed, parse
@@ -16,6 +17,8 @@ def statements_set(path: Path, notes: list[str]) -> EvalSet:
     """Malformed ones go to `notes`."""
     examples = []
     for entry in entries(path):
+        if isinstance(entry, tptp.Problem):
+            raise InputError(f"{path}: this is TPTP. Statements are scored as typed, so use the corpus's notation.")
         if isinstance(entry, Entry):
             lines = [entry]
         else:
