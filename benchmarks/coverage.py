@@ -10,14 +10,17 @@ import detector
 import numpy as np
 import pandas as pd
 from causes import made_up_grid
+from scipy.special import expit
 
 from folscope.analysis import evidence
 from folscope.analysis.arrivals import Arrival
 from folscope.analysis.delays import delay
+from folscope.analysis.generalisation import thresholds_of
 from folscope.analysis.learning_steps import learning_step
 from folscope.analysis.shares import counted_share
 
 SEEDS = 5
+COUNTS = [30, 100, 300, 1000]
 
 
 def holds(interval, truth):
@@ -100,6 +103,30 @@ def share_over_rules(rng):
     return holds(counted_share([hits], [140], [20] * 7), truth)
 
 
+def made_up_map(rng, truths, softness, chance=0.0):
+    """Three seeds at each setting, tested on 160 problems. Accuracy is a logistic in log count, from chance to 1."""
+    runs = []
+    for setting, truth in truths.items():
+        for seed, threshold in enumerate(truth * rng.lognormal(0, 0.15, 3)):
+            accuracies = chance + (1 - chance) * expit(np.log(np.divide(COUNTS, threshold)) / softness)
+            for count, right in zip(COUNTS, rng.binomial(160, accuracies), strict=True):
+                runs.append((setting, seed, seed, count, right / 160))
+    runs = pd.DataFrame(runs, columns=["setting", "seed", "problems_seed", "count", "new"])
+    return thresholds_of(runs, COUNTS, level=(1 + chance) / 2)
+
+
+def maps_threshold(rng, softness, chance=0.0):
+    truth = np.exp(rng.uniform(np.log(45), np.log(700)))
+    (found,) = made_up_map(rng, {1: truth}, softness, chance)[0].itertuples()
+    return holds(found, truth) if np.isfinite(found.high) else None
+
+
+def maps_exponent(rng):
+    middle, truth = rng.uniform(100, 300), rng.uniform(-1, 1)
+    found = made_up_map(rng, {width: middle * (width / 64) ** truth for width in (32, 64, 128)}, softness=0.05)[1]
+    return holds(found, truth) if np.isfinite(found.high) else None
+
+
 SIMULATIONS = {
     "A mean over 5 seeds": (0.9, mean),
     "The same, if the seeds are skewed (log-normal)": (0.9, mean_of_skewed_seeds),
@@ -115,6 +142,10 @@ SIMULATIONS = {
     "A share of 100 examples": (0.9, partial(share_of_examples, seeds=1)),
     "The same, over 3 seeds": (0.9, partial(share_of_examples, seeds=3)),
     "A share of 7 held-out rules' examples": (0.9, share_over_rules),
+    "A map's threshold, for a sharp rise": (0.9, partial(maps_threshold, softness=0.05)),
+    "The same, for a soft rise": (0.9, partial(maps_threshold, softness=0.7)),
+    "The same, for a soft rise from a chance of one half": (0.9, partial(maps_threshold, softness=0.7, chance=0.5)),
+    "A map's exponent, for sharp rises": (0.9, maps_exponent),
 }
 
 

@@ -13,11 +13,13 @@ import folscope
 from folscope.analysis.arms import Arm
 from folscope.analysis.generalisation import map_of
 from folscope.report.map_figures import map_in_words
+from folscope.sweeps.sweep_config import load_sweep
 
 COUNTS, STEPS = [10, 100, 1000, 10_000], [0, 10, 20, 40, 80, 160, 320]
+FINE = [round(100 * 1.25**power) for power in range(15)]
 
 
-def made_up(seed, new, generalises=20, finished=True, tests=10**9):
+def made_up(seed, new, generalises=20, finished=True, tests=10**9, baseline=0.0):
     curves = {
         "seen/accuracy": pd.Series([float(step >= 20) for step in STEPS], STEPS),
         "test/accuracy": pd.Series([new * (step >= generalises) for step in STEPS], STEPS),
@@ -26,14 +28,14 @@ def made_up(seed, new, generalises=20, finished=True, tests=10**9):
         seed=seed,
         finished=finished,
         info=SimpleNamespace(identity={"problems": {"seed": 0}}),
-        curve=lambda name: SimpleNamespace(values=curves[name]),
+        curve=lambda name: SimpleNamespace(values=curves[name], baselines={"nearest": baseline}),
         rows=lambda **_: pd.DataFrame({"n": [tests]}),
     )
 
 
-def mapped(threshold, widths=(32, 128), changed=lambda seed, count: {}, **options):
+def mapped(threshold, widths=(32, 128), changed=lambda seed, count: {}, counts=COUNTS, **options):
     """Accuracy rises by 0.15 with each tenfold count."""
-    grid = {f"{c}-{w}": {"problems.count": c, "model.width": w} for c in COUNTS for w in widths}
+    grid = {f"{c}-{w}": {"problems.count": c, "model.width": w} for c in counts for w in widths}
     arms = []
     for name, cell in grid.items():
         count, width = cell.values()
@@ -42,18 +44,49 @@ def mapped(threshold, widths=(32, 128), changed=lambda seed, count: {}, **option
     return map_of(arms, grid)
 
 
-def test_the_threshold_its_interval_and_its_exponent_are_those_that_were_planted():
-    found = mapped(lambda width, seed: 50 * math.sqrt(width) * 2 ** (seed - 1))
-    assert found.thresholds.threshold.tolist() == pytest.approx([50 * math.sqrt(32), 50 * math.sqrt(128)])
+def of_accuracies(by_count, widths=(32,), **options):
+    grid = {f"{c}-{w}": {"problems.count": c, "model.width": w} for c in by_count for w in widths}
+    arms = [
+        Arm(name, [made_up(seed, by_count[cell["problems.count"]], **options) for seed in range(3)])
+        for name, cell in grid.items()
+    ]
+    return map_of(arms, grid)
+
+
+def test_on_a_fine_grid_the_threshold_its_interval_and_its_exponent_are_those_that_were_planted():
+    found = mapped(lambda width, seed: 50 * math.sqrt(width) * 2 ** (seed - 1), counts=FINE)
+    planted = [50 * math.sqrt(32), 50 * math.sqrt(128)]
+    assert found.thresholds.threshold.tolist() == pytest.approx(planted)
     factor = 2 ** (stats.t.ppf(0.95, 2) / math.sqrt(3))
-    assert (found.thresholds.high / found.thresholds.threshold).tolist() == pytest.approx([factor] * 2, rel=1e-3)
+    assert found.thresholds.high.tolist() == [min(c for c in FINE if c > one * factor) for one in planted]
     assert found.exponent.effect == pytest.approx(0.5)
     assert "multiplies that threshold by 1.41" in " ".join(map_in_words(found))
 
 
+def test_a_sharp_threshold_may_lie_anywhere_in_its_gap_of_the_grid():
+    found = of_accuracies({30: 0, 100: 0, 300: 1, 1000: 1}, widths=(32, 64))
+    assert found.thresholds[["low", "high"]].values.tolist() == [[100, 300]] * 2
+    assert (2**found.exponent.low, 2**found.exponent.high) == pytest.approx((100 / 300, 300 / 100))
+
+
+def test_guessing_one_of_two_answers_is_not_generalising():
+    guessing = of_accuracies({30: 0.47, 100: 0.49, 300: 0.53, 1000: 0.52}, baseline=0.5)
+    assert "stays under 75% throughout" in map_in_words(guessing)[0] and guessing.runs.generalised.isna().all()
+    learning = of_accuracies({30: 0.5, 100: 0.5, 400: 1, 1000: 1}, baseline=0.5)
+    assert learning.thresholds.threshold.tolist() == pytest.approx([200])
+
+
+@pytest.mark.parametrize(
+    ("settings", "seeds"), [({}, {0, 1, 2}), ({"vary": "both"}, {0}), ({"problems.seed": 7}, {7})], ids=str
+)
+def test_a_maps_seeds_draw_their_own_problems_unless_the_config_says_otherwise(settings, seeds):
+    plan = load_sweep("prover-small", {"grid": {"problems.count": [5, 20]}} | settings)
+    assert {run.config.problems.seed for run in plan.runs} == seeds
+
+
 def test_a_small_test_set_widens_the_interval_of_seeds_that_agree():
-    (row,) = mapped(lambda width, seed: 300, widths=[32], tests=100).thresholds.itertuples()
-    assert row.high / 300 == pytest.approx(10 ** (stats.norm.ppf(0.95) * 0.05 / 0.15))
+    (row,) = mapped(lambda width, seed: 300, widths=[32], counts=FINE, tests=100).thresholds.itertuples()
+    assert row.high == min(count for count in FINE if count > 300 * 10 ** (stats.norm.ppf(0.95) * 0.05 / 0.15))
 
 
 def test_a_seed_that_is_unfinished_or_never_generalises_is_not_dropped():
@@ -62,7 +95,7 @@ def test_a_seed_that_is_unfinished_or_never_generalises_is_not_dropped():
     for found in (beyond, unfinished):
         assert found.thresholds.high.tolist() == [math.inf]
         assert "no interval" in map_in_words(found)[0]
-    assert "at 300 training problems" in map_in_words(beyond)[0] and "1 above the grid" in map_in_words(beyond)[0]
+    assert "at about 300 training problems" in map_in_words(beyond)[0] and "1 above the grid" in map_in_words(beyond)[0]
     assert "1 unfinished" in map_in_words(unfinished)[0]
     mostly_beyond = mapped(lambda width, seed: [300, 20_000, 20_000][seed], widths=[32])
     assert "stays under 50%" in map_in_words(mostly_beyond)[0]
@@ -78,13 +111,12 @@ def test_a_grid_over_the_number_of_problems_gets_its_map_on_the_page_and_from_pl
         "task": reverse,
         **SETTINGS,
         "seeds": 1,
-        "vary": "all",
         "grid": {"problems.count": [5, 20]},
         "out_of": 200,
     }
     sweep = folscope.sweep("prover", tmp_path / "sweep", settings | {"probes.cheap": "accuracy"})
     assert sweep.map().runs["count"].tolist() == [5, 20]
-    assert "stays under 50%" in (sweep.path / "report.html").read_text()
+    assert f"stays under {sweep.map().level:.0%}" in (sweep.path / "report.html").read_text()
     command("plot", sweep.path, "--out", tmp_path / "map.svg")
     assert "share trained on" in (tmp_path / "map.svg").read_text()
     assert "--curve" in command("plot", sweep.runs[0].path, "--out", tmp_path / "no.svg", code=2).err

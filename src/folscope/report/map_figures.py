@@ -7,12 +7,11 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import NullLocator, PercentFormatter
 
-from folscope.analysis.generalisation import GENERALISED, GROKKING_DELAY, MEMORISED, GeneralisationMap
+from folscope.analysis.generalisation import GROKKING_DELAY, MEMORISED, GeneralisationMap, counts_around
 from folscope.report.figure import Sketch, short
 
 MAP_SIZE = (6.75, 4.8)  # inches: the width of a page
@@ -21,7 +20,9 @@ _MOST_PANELS = 4  # of curves over training
 
 
 def map_in_words(found: GeneralisationMap) -> list[str]:
-    return [*_thresholds_in_words(found), *_exponent_in_words(found), _grokking_in_words(found.runs)]
+    """Describe a map's level, thresholds, exponent and grokking runs, in a few sentences."""
+    level = f"A run generalises above {found.level:.0%}, half-way from the baseline of {found.baseline:.0%} to 100%."
+    return [*_thresholds_in_words(found), level, *_exponent_in_words(found), _grokking_in_words(found)]
 
 
 def _amount(found: GeneralisationMap, count: float) -> str:
@@ -42,11 +43,14 @@ def _crossing(found: GeneralisationMap, row: Mapping[Any, Any]) -> str:
     if math.isnan(row["threshold"]):
         return "has no threshold yet"
     if not 0 < row["threshold"] < math.inf:
-        return f"{'stays under' if row['threshold'] else 'is over'} {GENERALISED:.0%} throughout the grid"
+        return f"{'stays under' if row['threshold'] else 'is over'} {found.level:.0%} throughout the grid"
     amount = f"{_amount(found, row['threshold'])} {'of all' if found.out_of else 'training'} problems"
-    is_bounded = row["low"] > 0 and math.isfinite(row["high"])
-    interval = f"90% CI {_amount(found, row['low'])} to {_amount(found, row['high'])}" if is_bounded else "no interval"
-    return f"passes {GENERALISED:.0%} at {amount} ({interval})"
+    if row["low"] > 0 and math.isfinite(row["high"]):
+        interval = f"90% CI {_amount(found, row['low'])} to {_amount(found, row['high'])}"
+    else:
+        below, above = counts_around(row["threshold"], found.runs["count"].unique().tolist())
+        interval = f"interpolated between {_amount(found, below)} and {_amount(found, above)}; no interval"
+    return f"passes {found.level:.0%} at about {amount} ({interval})"
 
 
 def _exponent_in_words(found: GeneralisationMap) -> Iterator[str]:
@@ -55,9 +59,10 @@ def _exponent_in_words(found: GeneralisationMap) -> Iterator[str]:
         yield f"Doubling {found.setting} multiplies that threshold by {factor:.2f} (90% CI {low:.2f} to {high:.2f})."
 
 
-def _grokking_in_words(runs: pd.DataFrame) -> str:
+def _grokking_in_words(found: GeneralisationMap) -> str:
+    runs = found.runs
     meaning = (
-        f"pass {GENERALISED:.0%} on new problems at least {GROKKING_DELAY} times as late as they pass "
+        f"pass {found.level:.0%} on new problems at least {GROKKING_DELAY} times as late as they pass "
         f"{MEMORISED:.0%} on trained ones"
     )
     if not runs.groks.any():
@@ -72,15 +77,17 @@ def _grokking_in_words(runs: pd.DataFrame) -> str:
 
 
 def map_figure(found: GeneralisationMap) -> Sketch:
+    """Return the map's figure for the page."""
     caption = (
         "Solid lines are new problems, and dashed lines trained ones. Top: accuracy at the last step, as the mean and "
-        "range over seeds, and the threshold with its 90% CI, dotted if unbounded. Bottom: the mean over seeds, "
-        "during training."
+        "range over seeds, and the threshold with its 90% CI, which is rounded outwards to the grid, and dotted if "
+        "unbounded. Bottom: the mean over seeds, during training. The grey line is half-way from the baseline to 100%."
     )
     return Sketch("map", "From memorising to generalising", caption, MAP_SIZE, partial(draw_map, found), found.runs)
 
 
 def draw_map(found: GeneralisationMap, canvas: Canvas) -> None:
+    """Draw final accuracy by count, the thresholds by setting, and accuracy during training."""
     settings = sorted(found.runs.setting.unique())
     top, bottom = canvas.subfigures(2, squeeze=False)[:, 0]
     final, *by_setting = top.subplots(1, 1 + (len(settings) > 1), squeeze=False, width_ratios=[2, 1][: len(settings)])[
@@ -111,8 +118,8 @@ def _name(found: GeneralisationMap, setting: Any) -> str:
     return f"{found.setting.rpartition('.')[2]} {setting}" if found.setting else ""
 
 
-def _accuracy_axis(axes: Axes) -> None:
-    axes.axhline(GENERALISED, color="0.6", lw=0.6, zorder=0)
+def _accuracy_axis(axes: Axes, level: float) -> None:
+    axes.axhline(level, color="0.6", lw=0.6, zorder=0)
     axes.set_ylim(-0.03, 1.03)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
@@ -126,7 +133,7 @@ def _final_accuracy(axes: Axes, found: GeneralisationMap, settings: list[Any]) -
             label = _name(found, setting) if column == "new" else ""
             axes.plot(band.index, band["mean"], style, color=colour, lw=1.2, ms=3, label=label)
             axes.fill_between(band.index, band["min"], band["max"], color=colour, alpha=0.15, lw=0)
-        axes.plot(thresholds[setting], GENERALISED, "|", color=colour, ms=9, mew=1.5)
+        axes.plot(thresholds[setting], found.level, "|", color=colour, ms=9, mew=1.5)
     for label, style in [("new", "-"), ("trained", "--")]:
         axes.plot([], [], style, color="0.3", lw=1.2, label=f"{label} problems")
     counts = sorted(found.runs["count"].unique())
@@ -134,7 +141,7 @@ def _final_accuracy(axes: Axes, found: GeneralisationMap, settings: list[Any]) -
     axes.set_xticks(counts, [_amount(found, count) for count in counts])
     axes.xaxis.set_minor_locator(NullLocator())
     axes.legend(loc="best", edgecolor="none", framealpha=1, fontsize="small")
-    _accuracy_axis(axes)
+    _accuracy_axis(axes, found.level)
 
 
 def _thresholds(axes: Axes, found: GeneralisationMap) -> None:
@@ -161,4 +168,4 @@ def _over_training(axes: Axes, found: GeneralisationMap, setting: Any) -> None:
     axes.set(xscale="log", xlabel="step")
     axes.set_title(_name(found, setting), fontsize="medium", parse_math=False)
     axes.xaxis.set_major_formatter(lambda step, _: short(step))
-    _accuracy_axis(axes)
+    _accuracy_axis(axes, found.level)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BeforeValidator, Field
 
 from folscope.config.config_files import TODAY, Dialect, Settings, Table, merged, read, settings_table
-from folscope.config.sections import Count, Natural, Section, suggestion, validated
+from folscope.config.sections import Count, Natural, Section, dotted, suggestion, validated
 from folscope.errors import InputError
 from folscope.runs.run_config import Config, FolderName
 from folscope.store.sweep_folder import Goal, LawChoice
@@ -35,7 +35,8 @@ class Repeats(Section):
     seeds: SeedList = (0, 1, 2)
     """A count or a list."""
     vary: Literal["both", "weights", "order", "all"] = "both"
-    """Which seeds differ between runs: of the weights, the data order, or both. `all` also draws the data anew."""
+    """Which seeds differ between runs: of the weights, the data order, or both. `all` also draws the data anew,
+    and is the default for a grid over `problems.count`."""
 
 
 class ArmOptions(Repeats):
@@ -94,14 +95,16 @@ class SweepPlan(NamedTuple):
 def load_sweep(
     source: str | Path, settings: Settings = (), only_arms: Sequence[str] = (), dialect: Dialect = TODAY
 ) -> SweepPlan:
-    """All runs share the base config's corpus seed, so arms with the same corpus settings share a corpus."""
+    """Read a sweep's config, and plan its runs. Unless `vary` is "all", runs with the same settings share a corpus."""
     table = read(source, settings, dialect)
     sweep = validated(
         SweepConfig, {key: table.pop(key) for key in SweepConfig.model_fields if key in table}, str(source)
     )
     base = validated(Config, _with_prose(dialect.whole(table), sweep.prose), str(source)).seeded()
-    table = merged(table, {"corpus": {"seed": base.corpus.seed}, "problems": {"seed": base.problems.seed}})
     grid = cells_of(sweep.grid, str(source))
+    if dialect is TODAY and _should_draw_problems(sweep, table):
+        sweep = sweep.model_copy(update={"vary": "all"})
+    table = merged(table, {"corpus": {"seed": base.corpus.seed}, "problems": {"seed": base.problems.seed}})
     if grid and sweep.arms:
         raise InputError(f"{source}: a grid makes its own arms. Remove [arms] or [grid].")
     if sweep.law and not grid:
@@ -130,6 +133,13 @@ def load_sweep(
     if not any(run.wanted for run in runs):
         raise InputError(notes[0] if notes else f"{source}: every arm runs on request. Name one with --arm.")
     return SweepPlan(runs, sweep.slurm, notes, base.claims, grid, sweep.law, sweep.goal, sweep.out_of)
+
+
+def _should_draw_problems(sweep: SweepConfig, table: Table) -> bool:
+    """With few problems it matters which are drawn, so a map's seeds draw their own, unless the config says which."""
+    varied = dotted(sweep.grid)
+    fixes_data = not {"problems.seed", "corpus.seed"}.isdisjoint(dotted(table) | varied)
+    return "problems.count" in varied and "vary" not in sweep.model_fields_set and not fixes_data
 
 
 def _lacking_prose(table: Table) -> list[str]:
