@@ -27,3 +27,16 @@ def test_the_interval_over_seven_rules_covers_the_mean_of_such_rules(shape, mean
 def test_seeds_on_one_test_set_do_not_narrow_the_interval_and_their_spread_widens_it():
     one, alike, spread = (counted_share(hits, [100] * len(hits)) for hits in ([50], [50, 50, 50], [30, 50, 70]))
     assert (alike.low, alike.high) == (one.low, one.high) and spread.low < 0.2 and spread.high > 0.8
+
+
+@pytest.mark.parametrize(
+    ("hits", "examples", "share", "interval"),
+    [
+        (633, 633, "100%", "99.5 to 100%"),
+        (632, 633, "99.8%", "99 to 99.99%"),
+        (0, 633, "0%", "0 to 0.5%"),
+        (50_000, 100_000, "50%", "49.7 to 50.3%"),
+    ],
+)
+def test_rounding_never_makes_a_share_look_certain_or_complete(hits, examples, share, interval):
+    assert str(counted_share([hits], [examples])) == f"{share} ({hits:,} of {examples:,}; 90% interval {interval})"

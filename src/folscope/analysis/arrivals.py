@@ -1,7 +1,9 @@
 """When something is learned: the step at which a curve passes a level, and stays beyond it.
 
-This is the one definition. It times rules, symbols, circuits, goals, laws and the branches of `why`, which differ only
-in their levels. A level times a run that has few points, or that stops right after it, where the detector could not.
+It times symbols, circuits, goals, laws and the branches of `why`, which differ only in their levels. An accuracy on the
+page must stay beyond its level for good, as in `learning_steps`.
+
+A level times a run that has few points, or that stops right after it, where the detector could not.
 """
 
 import math

@@ -8,14 +8,14 @@ from typing import Any
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import BASELINE, Curve
 from folscope.analysis.history import History
-from folscope.analysis.learning_steps import passing_step
+from folscope.analysis.learning_steps import final_passing_step
 from folscope.analysis.shares import last_share
 
 LEVELS = (50, 99)  # per cent
 
 
 def summary(arm: Arm, name: str) -> dict[str, Any] | None:
-    """The last share, the first baseline, and the median step over seeds at which the curve passes each level.
+    """Return the last share, the first baseline, and the median step from which the curve stays above each level.
 
     A seed that has not passed counts as later than all that have, so the median may be infinite.
     """
@@ -29,7 +29,7 @@ def summary(arm: Arm, name: str) -> dict[str, Any] | None:
     row = {"curve": name, "step": int(arm.curves(name)[0].values.index[-1])} | share._asdict()
     row |= {"baseline": label, "baseline_share": statistics.fmean(levels) if levels else math.nan}
     for level in LEVELS:
-        steps = [passing_step(curve.values, level / 100) if curve else None for curve in curves]
+        steps = [final_passing_step(curve.values, level / 100) if curve else None for curve in curves]
         row[f"passes_{level}"] = median = statistics.median(math.inf if step is None else step for step in steps)
         row[f"before_{level}"], row[f"after_{level}"] = _measured_around(arm.curves(name)[0], median)
         row[f"seeds_past_{level}"] = sum(step is not None for step in steps)

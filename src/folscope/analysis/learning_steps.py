@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from scipy import optimize
 
@@ -21,7 +22,10 @@ class LearningStep(NamedTuple):
 
 
 def passing_step(values: pd.Series, level: float, sign: int = 1) -> float | None:
-    """The `arrival` of a curve that may end soon after it. The first step if it starts beyond the level."""
+    """Return the step at which a curve first stays beyond a level, for five measurements or to its end.
+
+    That is its first step if it starts there, and None if it never does.
+    """
     if values.isna().all():
         return None
     when = arrival(values, level, sign, end_counts=True)
@@ -30,13 +34,25 @@ def passing_step(values: pd.Series, level: float, sign: int = 1) -> float | None
     return None if when.is_bound else when.step
 
 
+def final_passing_step(share: pd.Series, level: float) -> float | None:
+    """Return the step from which a share stays above the level at every measurement. None if it ends at or below it."""
+    share = share.dropna()
+    if share.empty or share.iloc[-1] <= level:
+        return None
+    short = np.flatnonzero(share <= level)
+    if not len(short):
+        return float(share.index[0])
+    crossing = share.iloc[short[-1] : short[-1] + 2]
+    return float(np.interp(level, crossing, crossing.index))
+
+
 def learning_step(accuracy: pd.Series, examples: int) -> LearningStep | None:
-    """Where an accuracy passes a half. None is "not learned".
+    """Return the step from which an accuracy stays above a half, with its interval. None is "not learned".
 
     Every step is measured on the same examples, so this is the median of the steps at which each is learned. The
     interval is the exact one for a median, rounded outwards to measured steps.
     """
-    step = passing_step(accuracy, 0.5)
+    step = final_passing_step(accuracy, 0.5)
     if step is None:
         return None
     rising = optimize.isotonic_regression(accuracy.to_numpy(float)).x
@@ -48,7 +64,7 @@ def learning_step(accuracy: pd.Series, examples: int) -> LearningStep | None:
 
 
 def half_way(loss: pd.Series) -> float | None:
-    """The step at which a loss has come half of the way from its start to its lowest."""
+    """Return the step at which a loss has come half of the way from its start to its lowest."""
     if len(loss) < 3 or not loss.iloc[0] - loss.min() >= _LEAST_FALL:
         return None
     return passing_step(loss, (loss.iloc[0] + loss.min()) / 2, -1)

@@ -12,6 +12,8 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.evidence import CONFIDENCE
 from folscope.analysis.history import History
 
+_MOST_DECIMALS = 6
+
 
 class CountedShare(NamedTuple):
     """`hits` and `examples` are totals over the seeds. With `rules`, the interval takes those for its units."""
@@ -25,20 +27,36 @@ class CountedShare(NamedTuple):
     rules: int | None
     silent: int = 0  # further seeds, which gave no result
 
-    @property
-    def interval(self) -> str:
-        return f"{100 * self.low:.0f} to {self.high:.0%}"
-
     def __str__(self) -> str:
         seeds = f" in {self.seeds} seeds" if self.seeds > 1 else ""
         seeds = f" in {self.seeds} of {self.seeds + self.silent} seeds" if self.silent else seeds
         rules = f", over {self.rules} rule{'s' if self.rules > 1 else ''}" if self.rules else ""
         count = f"{self.hits:,.10g} of {self.examples:,}{seeds}"
-        return f"{self.share:.0%} ({count}; {CONFIDENCE:.0%} interval {self.interval}{rules})"
+        interval = f"{CONFIDENCE:.0%} interval {percent_interval(self.low, self.high)}"
+        return f"{percent(self.share)} ({count}; {interval}{rules})"
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    """Write a share in per cent. Only all is "100%" and only none is "0%": a share near them gets more decimals."""
+    if share in (0, 1):
+        return f"{share:.0%}"
+    decimals = max(decimals, _decimals_to_tell_apart(share, 0), _decimals_to_tell_apart(share, 1))
+    return f"{share:.{decimals}%}"
+
+
+def percent_interval(low: float, high: float) -> str:
+    """Write an interval of shares in per cent, with enough decimals to tell its ends apart."""
+    decimals = _decimals_to_tell_apart(low, high)
+    return f"{percent(low, decimals).removesuffix('%')} to {percent(high, decimals)}"
+
+
+def _decimals_to_tell_apart(one: float, other: float) -> int:
+    enough = (decimals for decimals in range(_MOST_DECIMALS) if f"{one:.{decimals}%}" != f"{other:.{decimals}%}")
+    return next(enough, 0)
 
 
 def counted_share(hits: Sequence[float], examples: Sequence[int], rule_sizes: Sequence[int] = ()) -> CountedShare:
-    """`hits` and `examples` have a number for each seed. The interval is Clopper-Pearson's.
+    """Return a share with its Clopper-Pearson interval, from each seed's `hits` and `examples`.
 
     A model tends to get all of a rule or none of it. So where the rules stand for others, as held-out ones do, give
     the examples of each in `rule_sizes`: each rule then counts as one trial. Seeds may share their test set, so they

@@ -7,8 +7,9 @@
    step, the value, the standard errors or the local roughness. It is at least half a standard error, and 0.2% of the
    curve's range; under 66 points that floor rises, to 1.3% at 26.
 3. `stretches`: Overlapping windows of every length get a least-squares slope. One is fast if it beats an earlier and
-   a later one by four standard errors and a factor of two; at the curve's end, an earlier one is enough. We take the
-   longest chain of slow and fast windows in turn.
+   a later one by four standard errors and a factor of two; at the curve's end, an earlier one is enough. A slow
+   window of only two points must hold against their whole standard errors. We take the longest chain of slow and fast
+   windows in turn.
 4. `phases`: A transition must last, and move the curve by 5% of its range and by two standard errors.
 5. `locating`: Its fields come from a line and an asymmetric sigmoid fitted around it. A jump between two points gets
    that gap as its interval.

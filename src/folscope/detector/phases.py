@@ -119,7 +119,7 @@ def _transitions(points: Points, noise: Noise, least_change: np.ndarray) -> list
         place = located(points, noise, burst, _window(points.x, burst, bursts[:number], bursts[number + 1 :]))
         needed = np.interp(np.linspace(place.start, place.end, 20), points.x, least_change).max()
         if burst.sign * (place.after - place.before) >= needed:
-            found.append(_transition(place))
+            found.append(_transition(place, points))
     return sorted(found, key=lambda transition: transition.step)
 
 
@@ -149,7 +149,10 @@ def _least_change(points: Points) -> np.ndarray:
     return np.maximum(SMALLEST * np.ptp(points.y), _ABOVE_ERROR * errors)
 
 
-def _transition(place: Located) -> Transition:
+def _transition(place: Located, points: Points) -> Transition:
+    """The fitted shape may overshoot, but the curve did not move beyond its own values."""
     step, low, high, start, end = map(math.exp, place[:5])
-    change, level = float(place.after - place.before), float(place.before + place.after) / 2
-    return Transition(step, low, high, change, start, end, level, float(place.size), place.under_way)
+    before, after = np.clip([place.before, place.after], points.y.min(), points.y.max()).tolist()
+    change, level = after - before, (before + after) / 2
+    size = float(place.size * change / (place.after - place.before))
+    return Transition(step, low, high, change, start, end, level, size, place.under_way)

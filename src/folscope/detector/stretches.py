@@ -65,10 +65,17 @@ class Stretches:
         self._with_points = self.contrasts @ noise.covariance()  # [stretch, point]: their covariance
         self.error = np.sqrt(np.vecdot(self._with_points, self.contrasts))
 
+        # One lucky measurement makes two neighbours look like a plateau, so they carry their whole standard errors.
+        self._error_of_pair = np.zeros(len(self.span))
+        if points.errors is not None:
+            of_ends = np.hypot(points.errors[self.first], points.errors[self.last])
+            self._error_of_pair = np.where(self.last - self.first == 1, of_ends / self.span, 0)
+
     def error_between(self, some: np.ndarray) -> np.ndarray:
         """[one of `some`, any stretch]: the standard error of the difference of their slopes."""
         covariance = self._with_points[some] @ self._by_point
-        return np.sqrt((self.error[some, None] ** 2 + self.error**2 - 2 * covariance).clip(1e-300))
+        variance = self.error[some, None] ** 2 + self.error**2 - 2 * covariance
+        return np.maximum(np.sqrt(variance.clip(1e-300)), self._error_of_pair)
 
     def before(self, some: np.ndarray) -> np.ndarray:
         """[one of `some`, any stretch]: whether the second ends by the start of the first."""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from folscope.analysis.shares import percent, percent_interval
 from folscope.report import exploring
 from folscope.report.drawing import save
 from folscope.report.figure import Figure, Sketch, short
@@ -54,6 +55,8 @@ def render(template: str, out: ReportFolder, terms: Mapping[str, str], **values:
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(WEB), autoescape=True, trim_blocks=True)
     templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     templates.filters["number"] = lambda value, form=".2f": format(value, form) if value == value else "–"
+    templates.filters["percent"] = percent
+    templates.globals["percent_interval"] = percent_interval
     templates.filters["short"] = short
     templates.filters["packed"] = lambda data: _packed(json.dumps(data, separators=(",", ":")).encode())
     templates.tests["of_a_control"] = lambda reading: reading.startswith("control ")

@@ -4,8 +4,8 @@ TERMS = {
     "transition": "a stretch in which a curve changes significantly faster, against log step, than before and after",
     "nats": "the unit of cross-entropy loss. A loss of n means a probability of exp(−n)",
     "90% CI": "a 90% confidence interval. For an accuracy it is Clopper-Pearson's, widened by any spread over seeds",
-    "passes 50%": "the step, interpolated between measurements, at which accuracy rises above this level and then "
-    "stays there for five measurements or to the end",
+    "passes 50%": "the step, interpolated between measurements, from which accuracy stays above this level at "
+    "every later measurement",
     "nearest": "a nearest-neighbour baseline, which copies the answer of the most similar training prompt",
     "induction head": "an attention head that attends to the token after an earlier occurrence of the current token",
     "prefix matching": "the share of a head's attention that goes where an induction head's would, on repeated "

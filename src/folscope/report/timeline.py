@@ -8,7 +8,7 @@ import numpy as np
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.findings import events, is_reversed_later, reported_curves
-from folscope.analysis.learning_steps import learning_step, passing_step
+from folscope.analysis.learning_steps import final_passing_step, learning_step
 from folscope.analysis.seeds import Matched
 from folscope.report.chapters import Milestone, SkillNamer
 
@@ -25,7 +25,7 @@ def passing_half(arm: Arm, label: str, row: dict[str, Any], figure: str | None) 
         low, high = (learned.low, learned.high) if learned else (math.inf, math.inf)
         remarks = ""
     else:
-        steps = [passing_step(curve.values, 0.5) if curve else None for curve in curves]
+        steps = [final_passing_step(curve.values, 0.5) if curve else None for curve in curves]
         low, high = (extreme(math.inf if step is None else step for step in steps) for extreme in (min, max))
         remarks = f"in {row['seeds_past_50']} of {len(curves)} seeds" if math.isinf(high) else ""
     label = f"{label.replace(': ', ', in ')}: 50% accuracy"

@@ -38,13 +38,15 @@ def _when(transition: Transition) -> str:
 def _sensitivity(curve: Curve) -> str:
     a = "a further" if curve.transitions else "a"
     sizes = {"rise": curve.smallest_rise, "fall": curve.smallest_fall}
-    found = [f"{a} {kind} of {size:.2g}" for kind, size in sizes.items() if math.isfinite(size)]
-    missed = [f"{a} {kind}" for kind, size in sizes.items() if math.isinf(size)]
+    may_be_share = not curve.unit and curve.values.dropna().between(0, 1).all()  # a log does not say
+    largest, any_size = (1, "up to 1") if may_be_share else (math.inf, "any size")
+    found = [f"{a} {kind} of {size:.2g}" for kind, size in sizes.items() if size < largest]
+    missed = [f"{a} {kind}" for kind, size in sizes.items() if size >= largest]
     clauses = []
     if found:
         clauses.append(f"{' or '.join(found)} would have been found nine times in ten")
     if missed:
-        clauses.append(f"{' or '.join(missed)} of any size could have been missed")
+        clauses.append(f"{' or '.join(missed)} of {any_size} could have been missed")
     return "; ".join(clauses)
 
 
