@@ -226,3 +226,29 @@ def test_workers_find_what_one_process_does():
     detect_in_parallel(there, pool(2), with_sensitivity=True)
     assert all("_detection" in vars(curve) for curve in there)
     assert [list(of_curve("loss", curve)) for curve in there] == [list(of_curve("loss", curve)) for curve in here]
+
+
+@pytest.mark.parametrize(("unit", "size"), [("share", "any size"), ("", "up to 1")])
+def test_an_accuracy_is_never_said_to_need_a_rise_of_over_one(unit, size):
+    steps = np.geomspace(60, 8000, 14)
+    accuracy = pd.Series(np.random.default_rng(0).uniform(0.2, 0.8, 14), steps)
+    assert 1 < curve_of(accuracy, unit="nats").smallest_rise < np.inf
+    assert f"a rise or a fall of {size} could have been missed" in listing(curve_of(accuracy, unit=unit))
+
+
+SORTING_STEPS = np.r_[
+    np.geomspace(10, 68, 16).round(), 77, 87, 99, 112, 127, 144, 164, 186, 211, 240, 273, 310, 352, 400
+]
+
+
+def test_one_lucky_measurement_does_not_split_a_steady_climb():
+    """As in the tutorial, on 200 problems: a first rise to a third, a plateau, and one climb to the last step."""
+    accuracy = np.r_[np.zeros(17), 0.09, 0.315, 0.37, 0.3, 0.32, 0.355, 0.415, 0.525, 0.53, 0.635, 0.795, 0.905, 0.945]
+    found = transitions(SORTING_STEPS, accuracy, np.sqrt(accuracy * (1 - accuracy) / 199))
+    assert [one.step > 144 for one in found] == [False, True]
+
+
+def test_a_transition_moves_no_further_than_its_curve():
+    accuracy = np.r_[np.zeros(17), 0.03, 0.03, 0.1, 0.1, 0.2, 0.3, 0.5, 0.6, 0.8, 0.9, 0.97, 1, 1]
+    ramp = np.clip(np.log(STEPS / 300), 0, 1)
+    assert [one.change <= 1 for one in transitions(SORTING_STEPS, accuracy) + transitions(STEPS, ramp)] == [True] * 2

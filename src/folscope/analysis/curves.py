@@ -73,12 +73,16 @@ class Curve:
     @property
     def smallest_rise(self) -> float:
         """The smallest further rise that would have been found nine times in ten, within `searched`."""
-        return math.inf if self._detection is None else self._detection.sensitivity.rise
+        return math.inf if self._detection is None else self._if_possible(self._detection.sensitivity.rise)
 
     @property
     def smallest_fall(self) -> float:
-        """The same for a fall, as a positive number."""
-        return math.inf if self._detection is None else self._detection.sensitivity.fall
+        """The smallest further fall that would have been found nine times in ten, as a positive number."""
+        return math.inf if self._detection is None else self._if_possible(self._detection.sensitivity.fall)
+
+    def _if_possible(self, size: float) -> float:
+        """No share can move by over 1, so where it would have to, any change could be missed."""
+        return math.inf if self.unit == "share" and size > 1 else size
 
     @property
     def smallest_step(self) -> float:
@@ -108,13 +112,18 @@ def detect_in_parallel(curves: Sequence[Curve], pool: Callable[[Iterable[Any]], 
 
 
 class Entry(NamedTuple):
-    """A curve that a run may have. A part, such as one head's curve, names the overall curve that it belongs to."""
+    """A curve that a run may have. A part, such as one head's curve, names the overall curve that it belongs to.
+
+    A measure with no overall record is `by_part`. If its parts are not alike, it `is_heading`, and has no values.
+    """
 
     probe: str
     spec: CurveSpec
     metric: Metric
     analysed: bool
     part_of: str | None = None
+    by_part: bool = False
+    is_heading: bool = False
 
 
 def catalogue_of(
@@ -160,14 +169,28 @@ def _default_entries(
     every_curve = wanted and declaration.analysed == "all"
     analysed = every_curve or (wanted and has_overall and declaration.analysed == "overall")
 
-    where = dict(spec.where) | (overall if has_overall else dict.fromkeys(PARTS, ANY))
-    combined = label if has_overall else f"{'highest' if metric.combine == 'max' else 'mean'} {label}"
-    yield Entry(probe, CurveSpec(spec.name, combined, spec.metric, where), metric, analysed)
+    fields = _fields_to_combine(parts)
+    where = dict(spec.where) | {field: ... if field in fields else None for field in PARTS}
+    is_heading = "symbol" in fields and metric.combine == "mean"
+    combined = label
+    if fields and not is_heading:
+        combined = f"{'highest' if metric.combine == 'max' else 'mean'} {label}"
+    whole = CurveSpec(spec.name, combined, spec.metric, where)
+    yield Entry(probe, whole, metric, analysed and not is_heading, by_part=not has_overall, is_heading=is_heading)
     for part in parts:
         if part != overall:
             name = part_name(**part)
             part_spec = CurveSpec(f"{spec.name}/{name}", f"{label}, {name}", spec.metric, dict(spec.where) | part)
             yield Entry(probe, part_spec, declaration.metric_of(part_spec), every_curve, part_of=spec.name)
+
+
+def _fields_to_combine(parts: list[dict[str, Any]]) -> list[str]:
+    """Return the fields of the coarsest kind of part, so that layers are never combined with heads or controls.
+
+    A symbol is a free label, such as a control's name, so parts that have one come last.
+    """
+    kinds = [[field for field in PARTS if part[field] is not None] for part in parts]
+    return min(kinds, key=lambda fields: ("symbol" in fields, len(fields), fields))
 
 
 def part_name(rule: str | None, symbol: str | None, layer: int | None, head: int | None) -> str:
@@ -178,13 +201,6 @@ def part_name(rule: str | None, symbol: str | None, layer: int | None, head: int
     elif layer is not None:
         names.append(f"layer {layer}")
     return "/".join(names)
-
-
-class _Any:
-    """In a selection of records: whatever the cell holds."""
-
-
-ANY = _Any()
 
 
 def transitions_as_json(curves: Mapping[str, Curve]) -> dict[str, list[dict[str, Any]]]:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from folscope.analysis.curves import ANY, BASELINE, LOGGED, PARTS, Curve, Entry, catalogue_of
+from folscope.analysis.curves import BASELINE, LOGGED, PARTS, Curve, Entry, catalogue_of
 from folscope.analysis.events import Event, changes_of_rate
 from folscope.config.sections import suggestion
 from folscope.errors import InputError
@@ -104,20 +104,21 @@ class History:
         return events + [Event(step, "a change of data") for step in ends]
 
     def rows(self, **wanted: Any) -> pd.DataFrame:
-        """A value may be a list, None for an empty cell, ... for a filled one, or ANY. `rule` and `symbol` are None
-        unless they are given."""
+        """Select records by their columns. A value may be a list, None for an empty cell, or ... for a filled one.
+
+        `rule` and `symbol` are None unless they are given.
+        """
         metric = wanted.get("metric")
         kept = (
             self._places_of_metric.get(metric, np.arange(0)) if isinstance(metric, str) else np.arange(len(self.frame))
         )
         for column, value in (wanted | {key: wanted.get(key) for key in ("rule", "symbol")}).items():
-            if value is not ANY:
-                codes, distinct = self._factorized(column)
-                if value is None or value is ...:
-                    matches = distinct.isna() if value is None else distinct.notna()
-                else:
-                    matches = distinct.isin([value] if isinstance(value, str | int | np.number) else value)
-                kept = kept[matches[codes[kept]]]
+            codes, distinct = self._factorized(column)
+            if value is None or value is ...:
+                matches = distinct.isna() if value is None else distinct.notna()
+            else:
+                matches = distinct.isin([value] if isinstance(value, str | int | np.number) else value)
+            kept = kept[matches[codes[kept]]]
         return self.frame.iloc[kept]
 
     @cached_property
@@ -183,11 +184,26 @@ class History:
         curves = (self.get(name) for name, entry in self.catalogue.items() if entry.analysed)
         return [curve for curve in curves if curve]
 
+    @property
+    def listed(self) -> list[Curve]:
+        """The analysed curves, then every other measure's own, with its parts if it has no overall record."""
+        by_part = {name for name, entry in self.catalogue.items() if entry.by_part}
+        curves = (
+            self.get(name)
+            for name, entry in self.catalogue.items()
+            if not entry.analysed and not entry.is_heading and (entry.part_of is None or entry.part_of in by_part)
+        )
+        return [*self.analysed, *filter(None, curves)]
+
     def curve(self, name: str) -> Curve:
-        """The curve of this name. It is an error if there is none."""
-        if curve := self.get(name):
-            return curve
-        raise InputError(f'{self.name}: the curve "{name}" was not measured.')
+        """Return the curve of this name. It is an error if there is none."""
+        curve = self.get(name)
+        if curve is None:
+            raise InputError(f'{self.name}: the curve "{name}" was not measured.')
+        if self.catalogue[name].is_heading:
+            part = next(part for part, entry in self.catalogue.items() if entry.part_of == name)
+            raise InputError(f'{self.name}: the parts of "{name}" are not averaged. Name one, such as "{part}".')
+        return curve
 
     def get(self, name: str) -> Curve | None:
         """None for a curve that a built-in probe declares, but that was not measured. An unknown name is an error."""
@@ -209,6 +225,8 @@ class History:
         rows = self.rows(probe=entry.probe, metric=spec.metric, **spec.where)
         if rows.empty:
             return None
+        if entry.is_heading:
+            rows = rows.iloc[:0]
         by_step = rows.groupby("step")
         errors = None
         if rows.step.is_unique and rows.stderr.notna().all():

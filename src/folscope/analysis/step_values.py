@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import Any
 
-from folscope.analysis.curves import ANY, Entry
+from folscope.analysis.curves import Entry
 
 
 def values_by_step(catalogue: Mapping[str, Entry], records: Iterable[Mapping[str, Any]]) -> dict[int, dict[str, float]]:
@@ -19,6 +19,8 @@ def values_by_step(catalogue: Mapping[str, Entry], records: Iterable[Mapping[str
 
     values: dict[int, dict[str, float]] = defaultdict(dict)
     for name, entry in catalogue.items():
+        if entry.is_heading:
+            continue
         where = {"rule": None, "symbol": None, **entry.spec.where}
         key: tuple[Any, ...] = (entry.probe, entry.spec.metric)
         if isinstance(where["rule"], str | None) and isinstance(where["symbol"], str | None):
@@ -35,8 +37,6 @@ def values_by_step(catalogue: Mapping[str, Entry], records: Iterable[Mapping[str
 
 def _matches(cell: object, wanted: Any) -> bool:
     """As `History.rows` selects."""
-    if wanted is ANY:
-        return True
     if wanted is ...:
         return cell is not None
     return cell in wanted if isinstance(wanted, list | tuple | set) else bool(cell == wanted)

@@ -103,7 +103,7 @@ def final_scores(arms: Sequence[Arm]) -> pd.DataFrame:
             overall = (name for name, entry in run.catalogue.items() if entry.probe == probe and not entry.part_of)
             names += list(overall if declaration.main_curves is None else declaration.scores)
         for name in dict.fromkeys(names):
-            if curves := arm.curves(name):
+            if (curves := arm.curves(name)) and len(curves[0].values):
                 row = {"measure": name, "unit": curves[0].unit, "arm": arm.name, "step": curves[0].values.index[-1]}
                 share = last_share(arm, name) if curves[0].unit == "share" else None
                 rows.append(

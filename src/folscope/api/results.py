@@ -132,8 +132,8 @@ class Run(_Results):
 
     @property
     def curves(self) -> dict[str, Curve]:
-        """The main curves and those of your probes, by name. `curve` also gives any rule's, symbol's or head's."""
-        return {curve.name: curve for curve in self._history.analysed}
+        """Every probe's curves, by name. `curve` also gives an overall curve's parts, such as one rule's."""
+        return {curve.name: curve for curve in self._history.listed}
 
     def curve(self, name: str) -> Curve:
         """A curve by its name, such as "validation/loss". A mistyped name raises `InputError`, with the nearest."""
@@ -348,7 +348,7 @@ class Sweep(_Results):
         return pd.concat(tables, ignore_index=True)
 
     def map(self) -> "GeneralisationMap":
-        """For a grid over `problems.count`: where accuracy on new problems passes 50%, and which runs grok."""
+        """Map a grid over `problems.count`: where accuracy on new problems takes off, and which runs grok."""
         from folscope.analysis.generalisation import map_of
 
         info = read_sweep_info(self.path)

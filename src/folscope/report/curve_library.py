@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.curves import ANY, PARTS, Entry
+from folscope.analysis.curves import PARTS, Entry
 from folscope.analysis.findings import reported_curves
 from folscope.analysis.history import History
 from folscope.report.exploring import as_baselines, as_marks, rounded
@@ -38,8 +38,8 @@ class _CurveReader:
     def points(self, name: str) -> Points | None:
         if (entry := self._run.catalogue.get(name)) is None:
             return None
-        wanted = [entry.spec.where.get(field, ANY) for field in _KEY[2:]]
-        key = (entry.probe, entry.spec.metric, *(ANY if isinstance(value, list) else value for value in wanted))
+        wanted = [entry.spec.where.get(field, ...) for field in _KEY[2:]]
+        key = (entry.probe, entry.spec.metric, *(... if isinstance(value, list) else value for value in wanted))
         if key in self._rows:
             steps, values, errors = (column[self._rows[key]] for column in self._columns)
             if np.diff(steps).all():

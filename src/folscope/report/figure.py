@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.curves import ANY, Curve, Entry
+from folscope.analysis.curves import Curve, Entry
 from folscope.analysis.seeds import in_most_seeds
 
 NATS = "loss (nats per token)"
@@ -188,7 +188,7 @@ def unit_of(curve: Curve) -> str:
 
 def is_drawn_by_part(entry: Entry) -> bool:
     """A measure that was recorded only by part, such as by depth, is drawn as a line for each, not as their mean."""
-    return entry.metric.combine != "max" and ANY in entry.spec.where.values()
+    return entry.metric.combine != "max" and entry.by_part
 
 
 def short(value: float) -> str:
