@@ -191,34 +191,33 @@ class History:
         curves = (
             self.get(name)
             for name, entry in self.catalogue.items()
-            if not entry.analysed and not entry.is_heading and (entry.part_of is None or entry.part_of in by_part)
+            if not entry.analysed and (entry.part_of is None or entry.part_of in by_part)
         )
         return [*self.analysed, *filter(None, curves)]
 
     def curve(self, name: str) -> Curve:
         """Return the curve of this name. It is an error if there is none."""
-        curve = self.get(name)
-        if curve is None:
-            raise InputError(f'{self.name}: the curve "{name}" was not measured.')
+        if curve := self.get(name):
+            return curve
         if self.catalogue[name].is_heading:
             part = next(part for part, entry in self.catalogue.items() if entry.part_of == name)
             raise InputError(f'{self.name}: the parts of "{name}" are not averaged. Name one, such as "{part}".')
-        return curve
+        raise InputError(f'{self.name}: the curve "{name}" was not measured.')
 
     def get(self, name: str) -> Curve | None:
-        """None for a curve that a built-in probe declares, but that was not measured. An unknown name is an error."""
+        """Return the curve of this name, or None if it has no values. An unknown name is an error."""
         if name not in self.catalogue:
             names = [name for name, entry in self.catalogue.items() if entry.analysed or not entry.part_of]
             raise InputError(
                 f'{self.name}: there is no curve "{name}". {suggestion(name, self.catalogue, shown=names)}'
             )
-        if name not in self._curves:
-            self._curves[name] = self._built(self.catalogue[name])
-        return self._curves[name]
+        return None if self.catalogue[name].is_heading else self.find(name)
 
     def find(self, name: str) -> Curve | None:
-        """For a name that came from another run, which need not be known here."""
-        return self.get(name) if name in self.catalogue else None
+        """Return what was recorded under a name, or None. A heading over unlike parts has a label, but no values."""
+        if name in self.catalogue and name not in self._curves:
+            self._curves[name] = self._built(self.catalogue[name])
+        return self._curves.get(name)
 
     def _built(self, entry: Entry) -> Curve | None:
         spec, metric = entry.spec, entry.metric
