@@ -15,7 +15,7 @@ from folscope.probes.subject import ProbeInputs, Subject
 from folscope.probes.token_activations import activations_at, residual_names
 from folscope.store.declarations import Declaration, FigureSpec, Metric, PanelSpec, SectionSpec, share_metric
 from folscope.store.records import Record
-from folscope.tasks.inspection import known_tasks, labelled_steps
+from folscope.tasks.inspection import known_tasks
 
 MARGIN, STANDARD_ERRORS = 0.1, 2
 
@@ -36,12 +36,9 @@ class Decoding(NamedTuple):
 
 
 def labels_of(inputs: ProbeInputs) -> list[LabelledTokens]:
-    def made() -> Iterator[LabelledTokens]:
-        for task in known_tasks(inputs.corpus, inputs.tasks):
-            assert inputs.corpus is not None
-            yield from labelled_tokens(task.name, list(labelled_steps(inputs.corpus, task)))
-
-    return inputs.once("labels", lambda: list(made()))
+    """Return the labelled tokens of every task whose code is at hand. They are found once for a run."""
+    tasks = known_tasks(inputs.corpus, inputs.tasks)
+    return inputs.once("labels", lambda: [label for task in tasks for label in labelled_tokens(inputs, task)])
 
 
 def decodings(subject: Subject, labels: Sequence[LabelledTokens], names: Sequence[str]) -> Iterator[Decoding]:
@@ -103,8 +100,8 @@ _PANELS = {
 _FIGURE = FigureSpec(
     "linear-probes",
     "Linear probes and their controls",
-    f"Accuracy on other forms than the probe was fitted on. It is evidence only if it beats each control by "
-    f"{MARGIN:.0%} of the scale, plus {STANDARD_ERRORS} standard errors.",
+    "Accuracy on new problems, which neither the model was trained on nor the probe fitted on. It is evidence only if "
+    f"it beats each control by {MARGIN:.0%} of the scale, plus {STANDARD_ERRORS} standard errors.",
     [PanelSpec(title, parts_of=[f"linear/{metric}"]) for metric, title in _PANELS.items()],
     "balanced accuracy",
     columns=len(_PANELS),
