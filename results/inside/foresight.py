@@ -126,7 +126,7 @@ def candidates(run: folscope.Run, probes: tuple[str, ...], step: int) -> dict[st
         elif metric in ("prefix_matching", "previous_token"):
             values[f"circuits/highest {metric}"] = rows.value.max()
         elif metric in ("weights", "top_eigenvalue", "estimate", "calibrated"):
-            values[f"{probe}/{metric}"] = rows.value.mean()
+            values[f"{probe}/{metric}"] = rows.value[rows.symbol.isna()].item()
     return values
 
 

@@ -15,7 +15,7 @@ from folscope.probes.subject import Subject
 from folscope.store.declarations import Declaration, FigureSpec, Metric, PanelSpec, SectionSpec
 from folscope.store.records import Record
 
-_AGREEMENT = 0.1  # of the estimate. The step size's bias is about twice the change at half of it
+_CALIBRATED = 0.1  # the largest error, as a share of the estimate
 
 
 @dataclass(frozen=True)
@@ -65,18 +65,30 @@ class SGLD:
         return np.array(losses)
 
     def records(self, weights: Sequence[Tensor], loss_at: Callable[[int], Tensor]) -> list[Record]:
-        """The estimate, the same at half the step size, and whether they agree. A chain that diverged gives NaN."""
-        records = []
-        for step_size in (self.step_size, self.step_size / 2):
-            chains = replace(self, step_size=step_size).estimates(weights, loss_at)
+        """Return the estimate with its error, each sampler's own estimate, and whether the error is small.
+
+        The coefficient is a limit in which the step size and the localisation go to zero. A bias in proportion to
+        either is twice the change on halving it, so the error counts both of those beside the chains' standard error.
+        A chain that diverged gives NaN.
+        """
+        samplers = {
+            f"step size {self.step_size:g}": self,
+            f"step size {self.step_size / 2:g}": replace(self, step_size=self.step_size / 2),
+            f"localisation {self.localisation / 2:g}": replace(self, localisation=self.localisation / 2),
+        }
+        parts = []
+        for name, sampler in samplers.items():
+            chains = sampler.estimates(weights, loss_at)
             mean, stderr = (chains.mean(), stats.sem(chains)) if np.isfinite(chains).all() else (math.nan, math.nan)
-            records.append(Record("estimate", mean, symbol=f"step size {step_size:g}", stderr=stderr, n=self.chains))
-        whole, half = records
-        doubt = np.max([abs(whole.value - half.value), whole.stderr or 0])
-        return [whole, half, Record("calibrated", float(doubt < _AGREEMENT * whole.value))]
+            parts.append(Record("estimate", mean, symbol=name, stderr=stderr, n=self.chains))
+        own, *halved = parts
+        biases = [2 * (part.value - own.value) for part in halved]
+        error = math.hypot(own.stderr or 0, *biases)
+        is_calibrated = error < _CALIBRATED * own.value
+        return [own._replace(symbol=None, stderr=error), *parts, Record("calibrated", float(is_calibrated))]
 
     def measure(self, subject: Subject) -> list[Record]:
-        """The `records` of a model's training loss. Call it from a probe that asks for gradients."""
+        """Return the `records` of a model's training loss. Call it from a probe that asks for gradients."""
         batches = subject.training_batches(self.steps, self.tokens)
         return self.records(list(subject.model.parameters()), lambda step: subject.loss(batches[step]))
 
@@ -84,9 +96,13 @@ class SGLD:
 _FIGURE = FigureSpec(
     "learning-coefficient",
     "The local learning coefficient",
-    "An estimate is calibrated if its standard error, and its change at half the step size, are under "
-    f"{_AGREEMENT:.0%} of it. Its scale depends on the sampler's temperature and localisation.",
-    [PanelSpec("estimate", parts_of=["llc/estimate"]), PanelSpec("1: calibrated", {"calibrated": "llc/calibrated"})],
+    "The error counts the chains' spread, and the changes on halving the step size and the localisation. A point is "
+    f"unreliable if its error is {_CALIBRATED:.0%} of it or more. The coefficient may then lie far above the band, and "
+    "the estimate is only an index for comparing snapshots.",
+    [
+        PanelSpec("estimate", {"estimate": "llc/estimate"}, reliable_if="llc/calibrated"),
+        PanelSpec("each sampler, with its chains' error", parts_of=["llc/estimate"]),
+    ],
     "learning coefficient",
 )
 _DECLARATION = Declaration(

@@ -43,14 +43,30 @@ def _lines(arm: Arm, panel: PanelSpec) -> Lines:
     for whole in panel.parts_of:
         curves |= {label.replace("_", " "): name for label, name in run.parts(whole, panel.by).items()}
     marked = panel.marks or ([first] if first and run.catalogue[first].analysed else [])
+    lines = {label: named_line(arm, name) for label, name in curves.items()}
+    if first and panel.reliable_if:
+        label = next(label for label, name in curves.items() if name == first)
+        lines = _split_by_reliability(label, lines.pop(label), named_line(arm, panel.reliable_if).value) | lines
     return Lines(
         panel.title,
-        {label: named_line(arm, name) for label, name in curves.items()},
+        lines,
         dict(run.curve(first).baselines) if first else {},
         [mark for name in marked for mark in transition_steps(arm, name)],
         unit=panel.unit,
         least_span=LEAST_SHARE if first and run.curve(first).unit == "share" else 0,
     )
+
+
+def _split_by_reliability(label: str, band: pd.DataFrame, flags: pd.Series) -> dict[str, pd.DataFrame]:
+    """Split a line into the points that every seed flags as reliable, and the rest, with any that have no flag."""
+    is_reliable = flags.reindex(band.index) == 1
+    lines = {}
+    for name, is_kept in {f"{label}: reliable": is_reliable, f"{label}: unreliable": ~is_reliable}.items():
+        lines[name] = band[is_kept]
+        if is_kept.sum() == 1:  # a panel drops a line of one row, so a lone point gets an empty neighbour
+            rows = band.index[is_kept].union(band.index[~is_kept][:1])
+            lines[name] = lines[name].reindex(rows).assign(runs=band.runs[is_kept].item())
+    return lines
 
 
 def _cells(arm: Arm, panel: PanelSpec) -> pd.DataFrame:

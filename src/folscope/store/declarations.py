@@ -57,6 +57,7 @@ class PanelSpec:
     """A line for each of the `curves`, by label, and one for each part `by` which those in `parts_of` were recorded.
 
     It has the first curve's baselines, and the transitions of those in `marks`, by default the first.
+    `reliable_if` names a curve of 0 and 1. The first curve's points are drawn as "unreliable" unless that is 1.
     """
 
     title: str
@@ -65,6 +66,7 @@ class PanelSpec:
     by: Literal["rule", "symbol", "layer", "head"] = "symbol"
     marks: Sequence[str] = ()
     unit: str | None = None
+    reliable_if: str | None = None
 
 
 @_known_keys_only
