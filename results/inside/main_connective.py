@@ -28,6 +28,7 @@ import folscope
 from folscope.model import hooks
 from folscope.probes import linear
 from folscope.probes.patching import Contrast, replacing
+from folscope.probes.ratios import paired_ratio_interval
 from folscope.probes.token_activations import residual_names
 from folscope.report.drawing import STYLE
 from folscope.report.palette import COLOURS
@@ -53,8 +54,8 @@ class Interventions:
         self.model, self.contrast = subject.model, Contrast(subject.model, subject.material.codec, pairs)
         self.clean = hooks.activations(self.model, self.contrast.clean, hooks.hook_points(self.model))
         self.at_last = torch.arange(len(pairs)), self.contrast.last
-        self.unpatched = self.contrast.logit_differences(self.contrast.corrupted, {}).mean()
-        self.gap = self.contrast.logit_differences(self.contrast.clean, {}).mean() - self.unpatched
+        self.unpatched = self.contrast.logit_differences(self.contrast.corrupted, {})  # [pair]
+        self.gaps = self.contrast.logit_differences(self.contrast.clean, {}) - self.unpatched
 
     def _replacing(self, heads: Sequence[Head], scale: float) -> dict[str, hooks.Hook]:
         masks = {z_of(layer): torch.zeros_like(self.clean[z_of(layer)], dtype=torch.bool) for layer, _ in heads}
@@ -64,11 +65,14 @@ class Interventions:
 
     def effects(self, heads: Sequence[Head]) -> Row:
         """The share of the logit difference that patching them restores, and the accuracy with them silenced."""
-        patched = self.contrast.logit_differences(self.contrast.corrupted, self._replacing(heads, 1)).mean()
+        patched = self.contrast.logit_differences(self.contrast.corrupted, self._replacing(heads, 1))
+        effects = patched - self.unpatched  # [pair]
+        low, high = paired_ratio_interval(effects, self.gaps)
         with hooks.hooked(self.model, self._replacing(heads, 0)):
             written = self.model(self.contrast.clean)[self.at_last].argmax(-1)
         accuracy = (written == self.contrast.answers[:, 0]).float().mean().item()
-        return {"restored": (patched - self.unpatched) / self.gap, "accuracy_silenced": accuracy}
+        restored = {"restored": effects.mean() / self.gaps.mean(), "restored_low": low, "restored_high": high}
+        return restored | {"accuracy_silenced": accuracy}
 
     def attention_to_connective(self, layer: int, head: int) -> float:
         """With the tokens after it, into which the convolution copies it."""

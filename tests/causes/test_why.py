@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import causes
 import numpy as np
@@ -68,6 +69,20 @@ def test_a_head_is_knocked_out_and_put_back_as_hooks_would_do_it(run, asked):
         assert gauge(after, 0) == pytest.approx(part["put_back"], abs=1e-5)
         new.qkv.weight.view(3, 2, 16, 32)[2, 1] = 0  # a head with no values writes nothing
         assert gauge(after, 0) == pytest.approx(part["knocked_out"], abs=1e-5)
+
+
+def test_a_folder_without_errors_is_drawn_and_says_that_its_shares_have_no_intervals(run, asked, tmp_path):
+    out = shutil.copytree(asked, tmp_path / "why")
+    info = json.loads((out / "why.json").read_text())
+    del info["where"]["has_errors"]
+    for part in info["where"]["parts"]:
+        del part["lost_when_put_back"], part["lost_when_knocked_out"]
+    (out / "why.json").write_text(json.dumps(info))
+    why(run, out, "--group", "random")
+    assert "These shares have no intervals" in (out / "report.html").read_text()
+    old, new = (pd.read_csv(folder / "tables/parts.csv") for folder in (out, asked))
+    assert old.lost_when_put_back.equals(new.lost_when_put_back)
+    assert old.lost_when_put_back_low.isna().all() and new.lost_when_put_back_low.notna().all()
 
 
 def test_a_curve_measured_alone_has_its_recorded_value(small_laptop):

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import torch
 from running import folscope as command
+from scipy import stats
 
 import folscope
 from folscope import Example, InputError
@@ -17,6 +18,7 @@ from folscope.probes import hessian, linear
 from folscope.probes.subject import Subject
 from folscope.runs.measuring import material_of
 from folscope.store.run_folder import RunFolder
+from folscope.tasks.exam import stored_problems
 
 WORDS = "abcdefghijkl"  # too many for an untrained model to show which came first
 SETTINGS = {"train.steps": 100, "train.batch": 8, "train.rate": 0.01, "train.optimizer": "muon"}
@@ -116,7 +118,19 @@ def test_pairs_of_unequal_lengths_are_patched_as_each_would_be_alone(run):
 def test_a_task_makes_its_pairs_and_an_untrained_model_gets_no_shares(run):
     shares = run.patch(16, task=TASK).table.set_index(["part", "position"]).share
     assert shares["residual before 0", "changed"] == pytest.approx(1) and shares["residual before 0", "last"] == 0
-    assert run.patch(16, step=0, task=TASK).table.share.isna().all()
+    assert run.patch(16, step=0, task=TASK).table[["share", "share_low", "share_high"]].isna().all(axis=None)
+
+
+def test_a_shares_interval_ends_where_a_paired_t_test_begins_to_reject(run):
+    pairs = [
+        (Example(f"{one} c d e", one), Example(f"{other} c d e", other)) for one, other in ("ab", "fg", "hi", "jk")
+    ]
+    together, *alone = (run.patch(some).table for some in (pairs, *([pair] for pair in pairs)))
+    row, *rows = (table.set_index(["part", "position"]).loc["MLP 0", "all"] for table in (together, *alone))
+    assert row.share_low < row.share < row.share_high and pd.isna(rows[0].share_low)
+    for end in (row.share_low, row.share_high):
+        test = stats.ttest_1samp([one.effect - end * one.gap for one in rows], 0)
+        assert test.pvalue == pytest.approx(0.05, abs=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -160,6 +174,39 @@ def test_a_linear_probe_finds_a_planted_feature_in_its_layer_and_no_shuffled_one
         assert set(label.forms[label.is_fitted]).isdisjoint(label.forms[~label.is_fitted])
 
 
+@torch.no_grad()
+def test_a_label_that_the_model_knows_only_for_trained_problems_is_no_evidence(run):
+    subject, tokenizer, texts = subject_of(run, 0), run.tokenizer(), []
+    memorised = {problem.prompt for problem in stored_problems(subject.material.corpus, "seen")}
+    subject.model.tokens.register_forward_pre_hook(lambda _, ids: texts.append(tokenizer.decode_batch(ids[0].tolist())))
+
+    def recall(residual):
+        prompts = [text.removesuffix("<|answer|>").strip() for text in texts[-1]]
+        signs = torch.tensor([(prompt in memorised) * (2 * coin(prompt.split()) - 1) for prompt in prompts])
+        return residual + signs[:, None, None] * torch.linspace(-1, 1, 32)
+
+    with hooked(subject.model, {"blocks.1.hook_resid_post": recall}):
+        records = pd.DataFrame(linear.measure(subject))
+    found = records[(records.set == "first/planted") & (records.layer == 1)].set_index("metric").value
+    assert found["evidence"] == 0 and found["decoded"] == pytest.approx(0.5, abs=0.12)
+
+
+def test_a_step_that_a_new_problem_shares_with_training_is_not_scored(tmp_path):
+    @folscope.task(labels=lambda step: {"coin": coin(step.prompt.split())})
+    def halves(random, split):
+        for _ in range(500):
+            words = random.choices(WORDS, k=6)
+            steps = [Example(" ".join(words), words[0]), Example(words[0], words[0])]
+            yield Example(" ".join(words), words[0], steps=steps)
+
+    settings = {"task": halves, "train.steps": 1, "problems.count": 200, "probes.cheap_points": 0}
+    folder = RunFolder(folscope.run("smoke", tmp_path, SETTINGS | settings, report=False).path)
+    (label,) = linear.labels_of(material_of(folder, folder.corpus(), [halves]))
+    scored = {text for (text, _), is_fitted in zip(label.places, label.is_fitted, strict=True) if not is_fitted}
+    new = {f"{problem.prompt} <|answer|>" for problem in stored_problems(folder.corpus(), "test")}
+    assert scored <= new and len(scored) > 0.7 * len(new)
+
+
 def test_labels_may_be_edited_after_training_and_then_their_curves_start_again(run):
     edited = task_with(labels=lambda step: {"first": step.prompt[0]})
     run.measure("linear", steps=[0], task=task_with(labels=lambda step: {"first": step.prompt[-1]}))
@@ -176,17 +223,21 @@ def test_a_training_batch_has_the_loss_that_training_recorded(run):
     assert [len(batch.inputs) for batch in subject.training_batches(2, tokens=60)] == [2, 2]
 
 
-def test_the_top_eigenvalue_is_that_of_the_exact_hessian(tmp_path):
+def test_the_top_eigenvalue_is_that_of_the_exact_hessian(tmp_path, monkeypatch):
+    monkeypatch.setattr(hessian, "TOKENS", 32)
     tiny = {"task": TASK, "model.layers": 1, "model.heads": 1, "model.width": 4, "model.context": 16, "train.steps": 3}
     run = folscope.run("smoke", tmp_path, SETTINGS | tiny | {"problems.tests": 4}, report=False)
     subject = subject_of(run, 3)
     weights = list(subject.model.parameters())
-    loss = sum(map(subject.loss, subject.training_batches(hessian.BATCHES, hessian.TOKENS))) / hessian.BATCHES
-    gradient = torch.cat([part.flatten() for part in torch.autograd.grad(loss, weights, create_graph=True)])
-    rows = torch.autograd.grad(gradient, weights, torch.eye(len(gradient)), is_grads_batched=True)
-    exact = torch.linalg.eigvalsh(torch.cat([part.flatten(1) for part in rows], 1))[-1].item()
-    estimate = run.measure("hessian", steps=[3]).curve("hessian/top_eigenvalue").last
-    assert estimate == pytest.approx(exact, rel=0.01)
+    batches, exact = subject.training_batches(hessian.SAMPLES * hessian.BATCHES, hessian.TOKENS), []
+    for sample in range(hessian.SAMPLES):
+        loss = sum(map(subject.loss, batches[sample :: hessian.SAMPLES])) / hessian.BATCHES
+        gradient = torch.cat([part.flatten() for part in torch.autograd.grad(loss, weights, create_graph=True)])
+        rows = torch.autograd.grad(gradient, weights, torch.eye(len(gradient)), is_grads_batched=True)
+        exact.append(torch.linalg.eigvalsh(torch.cat([part.flatten(1) for part in rows], 1))[-1].item())
+    curve = run.measure("hessian", steps=[3]).curve("hessian/top_eigenvalue")
+    assert curve.last == pytest.approx(np.mean(exact), rel=0.01)
+    assert curve.errors[3] > stats.sem(exact)
 
 
 def test_representations_are_measured_on_each_token_once_and_compared_with_the_last_step(run):
@@ -208,7 +259,7 @@ def test_representations_are_measured_on_each_token_once_and_compared_with_the_l
 
 def test_a_sampler_that_diverges_is_not_calibrated(run):
     records = folscope.SGLD(step_size=1, steps=30, tokens=1).measure(subject_of(run, 100))
-    estimate, _, calibrated = records
+    estimate, *_, calibrated = records
     assert np.isnan(estimate.value) and calibrated.value == 0
 
 
@@ -217,4 +268,8 @@ def test_why_says_what_the_heads_that_matter_carry(run, tmp_path):
     heads = found.parts[found.parts.part.str.startswith("head")]
     top = heads.loc[heads.lost_when_knocked_out.idxmax()]
     assert top.carries == "first/first"
-    assert f"Knocking out {top.part} loses" in found.page.read_text("utf-8")
+    row = pd.read_csv(tmp_path / "why/tables/parts.csv").set_index("part").loc[top.part]
+    low, share, high = (row[f"lost_when_knocked_out{end}"] for end in ("_low", "", "_high"))
+    assert low < share < high
+    sentence = f"Knocking out {top.part} loses {share:.0%} (95% interval: {low:z.0%} to {high:.0%})"
+    assert sentence in found.page.read_text("utf-8")

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import inside
 import numpy as np
 import pytest
 import torch
@@ -10,7 +11,7 @@ from scipy.stats import ortho_group
 from folscope import SGLD
 from folscope.probes.cka import linear_cka
 from folscope.probes.effective_rank import effective_rank
-from folscope.probes.hessian import top_eigenvalue
+from folscope.probes.hessian import hessian_of, top_eigenpair
 from folscope.probes.logistic import held_out_score
 
 
@@ -36,16 +37,43 @@ def test_the_learning_coefficient_of_a_deep_linear_network_is_near_the_known_one
         """The population's, for inputs and noise that are standard normal."""
         return (torch.linalg.multi_dot(weights[::-1]) - truth).square().sum() / 2
 
-    estimate, _, calibrated = SGLD(5e-5, nbeta=1000, localisation=1, steps=2400).records(weights, loss)
+    estimate, *_, calibrated = SGLD(5e-5, nbeta=1000, localisation=1, steps=2400).records(weights, loss)
     assert calibrated.value and estimate.value == pytest.approx(aoyagi(widths, rank), rel=0.2)
-    too_low, _, calibrated = SGLD(5e-5, nbeta=1000, localisation=1, steps=100).records(weights, loss)
+    too_low, *_, calibrated = SGLD(5e-5, nbeta=1000, localisation=1, steps=100).records(weights, loss)
     assert not calibrated.value and too_low.value < 0.8 * aoyagi(widths, rank)
     assert all(map(torch.equal, weights, before))
 
 
 def test_the_top_eigenvalue_is_the_most_positive_and_not_the_largest_in_size():
     weight = torch.ones(50, requires_grad=True)
-    assert top_eigenvalue((torch.linspace(-9, 2, 50) * weight**2).sum() / 2, [weight]) == pytest.approx(2, rel=0.01)
+    value, _ = top_eigenpair(hessian_of((torch.linspace(-9, 2, 50) * weight**2).sum() / 2, [weight]))
+    assert value == pytest.approx(2, rel=0.01)
+
+
+@pytest.mark.parametrize("curvature", [1, 0.1, 0.01])
+def test_an_estimate_that_the_localisation_holds_down_is_not_calibrated(curvature):
+    estimate, *_, calibrated = inside.quadratic(SGLD(), curvature)
+    assert not calibrated.value and estimate.stderr > estimate.value
+
+
+def test_calibrated_estimates_of_a_quadratics_coefficient_are_near_it_and_mostly_within_two_errors():
+    sampler, covered = SGLD(1e-3, nbeta=100, localisation=1, steps=200), 0
+    for width in range(1000, 1010):
+        estimate, *_, calibrated = inside.quadratic(sampler, curvature=1, width=width)
+        assert calibrated.value and estimate.value == pytest.approx(width / 2, rel=0.1)
+        covered += abs(estimate.value - width / 2) < 2 * estimate.stderr
+    assert covered >= 7
+
+
+@pytest.mark.parametrize(
+    ("rows", "top", "tail", "is_reliable"),
+    [(2048, 10, 0, True), (32, 2, 0, False), (128, 10, 1.5, False)],
+    ids=["ample", "biased", "heavy-tailed"],
+)
+def test_the_top_eigenvalues_error_covers_the_populations(rows, top, tail, is_reliable):
+    for seed in range(5):
+        estimate, _, reliable = inside.sharpness(seed, rows, top, tail)
+        assert abs(estimate.value - top) < 2 * estimate.stderr and reliable.value == is_reliable
 
 
 def test_effective_rank_is_the_perplexity_of_the_singular_values():

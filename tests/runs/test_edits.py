@@ -127,7 +127,7 @@ def test_a_branch_cannot_change_the_judge_or_the_task(lenient, tmp_path):
     for settings, cause in [
         (judged_by(lambda problem, answer: False), "another judge measured"),
         ({"task": reverse}, "no longer yields"),
-        ({"task": "prove"}, "cannot go on with another task"),
+        ({"task": "prove"}, "another task"),
         ({"task": "corpus"}, "corpus"),
         ({"sources.long.length": 4}, "no stage in train.stages has that source"),
         ({"train.warmup": 1}, "no effect after step 7"),

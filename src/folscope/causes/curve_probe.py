@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from folscope.analysis.history import History
+from folscope.causes.gain_shares import Estimate, unanimous_error
 from folscope.errors import InputError
 from folscope.model.gpt import GPT
 from folscope.model.hooks import Hook
@@ -69,12 +70,21 @@ class CurveProbe:
                 **vars(measuring.material_of(run.folder, corpus, tasks)), only_sets=self.sets, only_rule=only_rule
             )
 
-    def __call__(self, model: GPT, step: int, hooks: Mapping[str, Hook] | None = None) -> float:
+    def __call__(self, model: GPT, step: int) -> float:
+        """Return the curve's value for a model."""
+        return self.estimate(model, step).value
+
+    def estimate(self, model: GPT, step: int, hooks: Mapping[str, Hook] | None = None) -> Estimate:
+        """Measure the curve on a model, with any `hooks`, and return its value and standard error."""
         results = measuring.results_of(self.probe, Subject(model, step, self.material), hooks)
         records = [(step, record) for record in results if isinstance(record, Record)]
         frame = as_table(self.probe.name, records, None).to_pandas()
         rows = History("", self._run.info, frame).rows(metric=self.entry.spec.metric, **self.entry.spec.where)
-        return float(rows.value.agg(self.entry.metric.combine))
+        errors = rows.stderr
+        if self.entry.metric.unit == "share":
+            errors = errors.mask(errors == 0, unanimous_error(rows.n))
+        combine = self.entry.metric.combine  # the mean of several errors is the most that their mean's can be
+        return Estimate(float(rows.value.agg(combine)), float(errors.agg(combine, skipna=False)))
 
 
 def _probe_of(run: History, name: str, curve: str, users_probe: Any) -> Probe:

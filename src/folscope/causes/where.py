@@ -1,5 +1,6 @@
 """Where it changed: the curve after a transition, with each head or MLP knocked out, or put back as it was."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 from folscope.causes.curve_probe import CurveProbe
+from folscope.causes.gain_shares import Estimate, lost_share_interval
 from folscope.model.architecture import Architecture
 from folscope.model.gpt import GPT, with_weights
 from folscope.probes import circuits, linear
@@ -28,23 +30,26 @@ class _Weights(NamedTuple):
 
 @torch.no_grad()
 def where_it_changed(curve_probe: CurveProbe, before: GPT, after: GPT, question: Question) -> Where:
+    """Measure the curve on the model `after` with each head and MLP knocked out, and put back as in `before`."""
     earlier, later = before.state_dict(), after.state_dict()
     sequences = circuits.random_sequences(curve_probe.whole_material, after.config.context)
     attention = [
         circuits.from_attention(OurHeads(model), sequences) for model in (before, after)
     ]  # each [layer, head, sequence]
 
-    def value_with(replacements: dict[str, tuple[Index, Tensor]]) -> float:
+    def value_with(replacements: dict[str, tuple[Index, Tensor]]) -> Estimate:
         weights = later | {name: later[name].clone() for name in replacements}
         for name, (place, values) in replacements.items():
             weights[name][place] = values
-        return curve_probe(with_weights(after.config, weights), question.after)
+        return curve_probe.estimate(with_weights(after.config, weights), question.after)
 
-    def value_without(layer: int, head: int | None) -> float:
+    def value_without(layer: int, head: int | None) -> Estimate:
         if head is None:
-            return curve_probe(after, question.after, {f"blocks.{layer}.hook_mlp_out": torch.zeros_like})
-        return curve_probe(after, question.after, silencing(OurHeads(after), [layer * after.config.heads + head]))
+            return curve_probe.estimate(after, question.after, {f"blocks.{layer}.hook_mlp_out": torch.zeros_like})
+        hooks = silencing(OurHeads(after), [layer * after.config.heads + head])
+        return curve_probe.estimate(after, question.after, hooks)
 
+    start, end = curve_probe.estimate(before, question.before), curve_probe.estimate(after, question.after)
     parts = []
     carried = _labels_by_head(Subject(after, question.after, curve_probe.whole_material))
     all_weights = list(_weights_of_parts(after.config))
@@ -54,17 +59,22 @@ def where_it_changed(curve_probe: CurveProbe, before: GPT, after: GPT, question:
         for measure in attention[0] if head is not None else ():
             first, second = (float(of_model[measure][layer, head].mean()) for of_model in attention)
             scores[measure] = (first, second)
+        knocked_out = value_without(layer, head)
+        put_back = value_with({name: (place, earlier[name][place]) for name, place in places.items()})
         part = Part(
             layer=layer,
             head=head,
             moved=float((new - old).double().norm() / old.double().norm()),
-            knocked_out=value_without(layer, head),
-            put_back=value_with({name: (place, earlier[name][place]) for name, place in places.items()}),
+            knocked_out=knocked_out.value,
+            put_back=put_back.value,
+            lost_when_knocked_out=lost_share_interval(start, end, knocked_out),
+            lost_when_put_back=lost_share_interval(start, end, put_back),
             attention=scores,
             carries=carried[layer * after.config.heads + head] if carried and head is not None else None,
         )
         parts.append(part)
-    return Where(before=curve_probe(before, question.before), after=curve_probe(after, question.after), parts=parts)
+    has_errors = math.isfinite(start.stderr + end.stderr)
+    return Where(before=start.value, after=end.value, has_errors=has_errors, parts=parts)
 
 
 def _labels_by_head(subject: Subject) -> list[dict[str, tuple[float, float]]]:

@@ -13,6 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from folscope.errors import InputError
 from folscope.model import hooks
 from folscope.model.gpt import GPT
+from folscope.probes.ratios import paired_ratio_interval
 from folscope.tasks.definition import Example
 from folscope.text.tokenizer import Codec
 
@@ -70,8 +71,12 @@ def _ids_of(codec: Codec, clean: Example, corrupted: Example, context: int) -> t
 
 @torch.no_grad()
 def patch(model: GPT, codec: Codec, pairs: Sequence[tuple[Example, Example]]) -> pd.DataFrame:
-    """A row for each part and position. `effect` is the mean rise in the logit difference, `gap` the rise with the
-    whole clean prompt, and `share` their ratio, which is NaN unless the model clearly tells the prompts apart."""
+    """Patch each part of a model at each position, and return a row for each.
+
+    `effect` is the mean rise in the logit difference, and `gap` the rise with the whole clean prompt. `share` is their
+    ratio, with a 95% interval over pairs from `share_low` to `share_high`. All three are NaN unless the model clearly
+    tells the prompts apart.
+    """
     contrast = Contrast(model, codec, pairs)
     sites = list(_sites(model))
     clean = hooks.activations(model, contrast.clean, {site.name for site in sites})
@@ -88,10 +93,12 @@ def patch(model: GPT, codec: Codec, pairs: Sequence[tuple[Example, Example]]) ->
             changes = {site.name: replacing(mask, clean[site.name])}
             effects = contrast.logit_differences(contrast.corrupted, changes) - unpatched
             stderr = stats.sem(effects) if len(pairs) > 1 else np.nan
-            rows.append((site.part, site.layer, site.head, position, effects.mean(), stderr))
-    table = pd.DataFrame(rows, columns=["part", "layer", "head", "position", "effect", "stderr"])
-    shares = table.effect / gap if is_clear else np.nan
-    return table.astype({"head": "Int64"}).assign(gap=gap, share=shares, pairs=len(pairs))
+            low, high = paired_ratio_interval(effects, gaps) if is_clear else (np.nan, np.nan)
+            rows.append((site.part, site.layer, site.head, position, effects.mean(), stderr, low, high))
+    columns = ["part", "layer", "head", "position", "effect", "stderr"]
+    table = pd.DataFrame(rows, columns=[*columns, "share_low", "share_high"]).astype({"head": "Int64"})
+    table = table.assign(gap=gap, share=table.effect / gap if is_clear else np.nan, pairs=len(pairs))
+    return table[[*columns, "gap", "share", "share_low", "share_high", "pairs"]]
 
 
 def replacing(mask: Tensor, values: Tensor) -> hooks.Hook:

@@ -41,7 +41,9 @@ class Answers(NamedTuple):
 
 
 def answers(curve: Curve, info: WhyInfo, found: Explanation) -> Answers:
-    return Answers(_transition(curve, info), _what(found), _where(found) + _carried(info, found), _data(info, found))
+    """Put the findings of `why` into sentences: the transition, what changed, where, and from which data."""
+    where = _where(found) + _carried(info, found) + _missing_intervals(info, found)
+    return Answers(_transition(curve, info), _what(found), where, _data(info, found))
 
 
 def kind_name(kind: str) -> str:
@@ -109,9 +111,29 @@ def _where(found: Explanation) -> str:
         return "The curve has the same value on both sides, so there is no gain to place."
     large = parts[parts.lost_when_put_back >= _LARGE].head(_MOST_NAMED + 1)
     if large.empty:
-        return f"It is spread out: no head or MLP loses {_LARGE:.0%} of the gain when it is put back as it was before."
-    listed = [f"{row.lost_when_put_back:.0%} for {row.part}" for row in large.itertuples()]
+        finding = f"no head or MLP loses {_LARGE:.0%} of the gain when it is put back as it was before"
+        if (highest := parts.lost_when_put_back_high.max()) >= _LARGE:
+            return f"As measured, {finding}, but the 95% intervals reach {highest:.0%}."
+        return f"It is spread out: {finding}."
+    listed = [f"{_share(row, 'lost_when_put_back')} for {row.part}" for row in large.itertuples()]
     return f"Putting one part's weights back as they were before loses this much of the gain: {', '.join(listed)}."
+
+
+def _share(row: Any, column: str) -> str:
+    """Format a part's share of the gain, with its interval if it has one."""
+    share, low, high = (getattr(row, column + end) for end in ("", "_low", "_high"))
+    if math.isnan(low):
+        return f"{share:.0%}"
+    return f"{share:.0%} (95% interval: {low:z.0%} to {high:z.0%})"
+
+
+def _missing_intervals(info: WhyInfo, found: Explanation) -> str:
+    assert info.where is not None
+    if found.parts.lost_when_put_back_low.notna().any() or found.parts.lost_when_put_back.isna().all():
+        return ""
+    if info.where.has_errors:
+        return " The gain itself is within its error, so these shares are unreliable: their intervals are unbounded."
+    return " These shares have no intervals, since no standard errors were recorded with them."
 
 
 def _carried(info: WhyInfo, found: Explanation) -> str:
@@ -125,7 +147,7 @@ def _carried(info: WhyInfo, found: Explanation) -> str:
         clearest = sorted(labels[str(row.part)].items(), key=lambda item: item[1][1] - item[1][0])[:_MOST_NAMED]
         read = [f"{label} ({accuracy:.0%}; best control {control:.0%})" for label, (accuracy, control) in clearest]
         sentences.append(
-            f" Knocking out {row.part} loses {row.lost_when_knocked_out:.0%}, and a linear probe reads from it "
+            f" Knocking out {row.part} loses {_share(row, 'lost_when_knocked_out')}, and a linear probe reads from it "
             f"{', '.join(read) or 'no label beyond its controls'}."
         )
     return "".join(sentences)

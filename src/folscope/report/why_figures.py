@@ -48,6 +48,8 @@ def parts(found: Explanation) -> Sketch:
         }
         for axes, (column, label) in zip(panels, columns.items(), strict=True):
             axes.barh(shown.part, shown[column], color=COLOURS[0])
+            if f"{column}_low" in shown:
+                axes.hlines(range(len(shown)), shown[f"{column}_low"], shown[f"{column}_high"], color="black", lw=1)
             axes.axvline(0, color="0.25", lw=0.8)
             axes.set_xlabel(label)
         panels[0].invert_yaxis()
@@ -57,6 +59,8 @@ def parts(found: Explanation) -> Sketch:
         "also removes what a part did earlier, so it can cost more than the gain. Parts depend on each other, so the "
         "shares do not add up."
     )
+    if shown.lost_when_put_back_low.notna().any():
+        caption += " Black lines are 95% intervals over test examples."
     return Sketch("parts", "Heads and MLPs", caption, (9, 0.8 + 0.2 * len(shown)), draw, found.parts)
 
 

@@ -1,8 +1,12 @@
 """The page of `folscope why`, with its figures and tables beside it as files."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 
-from folscope.analysis.curves import Curve
+import pandas as pd
+
+from folscope.analysis.curves import Curve, part_name
 from folscope.analysis.explanations import Explanation
 from folscope.report import why_figures
 from folscope.report.rendering import embedded, render
@@ -10,7 +14,7 @@ from folscope.report.rule_names import RuleName, title_of
 from folscope.report.why_answers import NAME_TERMS, Answers, answers, interval, kind_name
 from folscope.store.records import save_csv
 from folscope.store.report_folder import ReportFolder
-from folscope.store.why_folder import Statement, WhyInfo
+from folscope.store.why_folder import Statement, Where, WhyInfo
 
 _END_OF_PROMPT = "<|answer|>"
 
@@ -18,6 +22,9 @@ _END_OF_PROMPT = "<|answer|>"
 def write_page(
     run_name: str, curve: Curve, info: WhyInfo, found: Explanation, rules: Mapping[str, RuleName]
 ) -> Answers:
+    """Write the page of a finished `why` folder, with its tables and figures, and return its answers in words."""
+    assert info.where is not None
+    found = replace(found, parts=found.parts.merge(_share_intervals(info.where), on="part"))
     out, question = ReportFolder(found.page.parent), info.question
     frames = {name: getattr(found, name) for name in ("kinds", "rules", "parts", "groups", "trials")}
     for name, frame in frames.items():
@@ -49,6 +56,18 @@ def write_page(
         title_of=lambda code: title_of(code, rules),
     )
     return in_words
+
+
+def _share_intervals(where: Where) -> pd.DataFrame:
+    """Return the ends of the intervals of each part's two shares, with NaN where there is none."""
+    rows = []
+    for part in where.parts:
+        name = f"MLP {part.layer}" if part.head is None else part_name(None, None, part.layer, part.head)
+        row: dict[str, str | float] = {"part": name}
+        for share in ("lost_when_put_back", "lost_when_knocked_out"):
+            row[f"{share}_low"], row[f"{share}_high"] = getattr(part, share) or (math.nan, math.nan)
+        rows.append(row)
+    return pd.DataFrame(rows)
 
 
 def _grouped_by(found: Explanation, tasks: set[str]) -> str:

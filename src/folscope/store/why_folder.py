@@ -74,6 +74,8 @@ class Part(BaseModel):
     moved: float
     knocked_out: float
     put_back: float
+    lost_when_knocked_out: tuple[float, float] | None = None  # the 95% interval of that share of the gain
+    lost_when_put_back: tuple[float, float] | None = None  # likewise
     attention: dict[str, tuple[float, float]] = Field(default_factory=dict)  # measures, before and after
     carries: dict[str, tuple[float, float]] | None = None  # by label, a probe's accuracy and its best control's
 
@@ -81,6 +83,7 @@ class Part(BaseModel):
 class Where(BaseModel):
     before: float
     after: float
+    has_errors: bool = False  # whether those two were measured with standard errors
     parts: list[Part]
 
 
