@@ -37,14 +37,12 @@ def drawn_steps(probe, records, folder):
 
 
 @pytest.mark.parametrize(
-    ("probe", "metric", "flag", "label"),
-    [
-        (hessian.PROBE, "top_eigenvalue", "reliable", "top eigenvalue"),
-        (learning_coefficient.PROBE, "estimate", "calibrated", "estimate"),
-    ],
+    ("probe", "metric", "flag"),
+    [(hessian.PROBE, "top_eigenvalue", "reliable"), (learning_coefficient.PROBE, "estimate", "calibrated")],
 )
-def test_a_point_is_drawn_as_reliable_only_if_it_was_recorded_so(probe, metric, flag, label, tmp_path):
+def test_a_point_is_drawn_as_reliable_only_if_it_was_recorded_so(probe, metric, flag, tmp_path):
     records = [(1, Record(metric, 5.0))]  # as an earlier release recorded it
     for step, is_reliable in [(10, 0), (20, 1), (30, 0)]:
         records += [(step, Record(metric, 5.0, stderr=1.0)), (step, Record(flag, is_reliable))]
-    assert drawn_steps(probe, records, tmp_path) == {f"{label}: reliable": [20], f"{label}: unreliable": [1, 10, 30]}
+    expected = {"unreliable from 1": [1, 10], "reliable from 20": [20], "unreliable from 30": [30]}
+    assert drawn_steps(probe, records, tmp_path) == expected

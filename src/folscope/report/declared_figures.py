@@ -46,7 +46,7 @@ def _lines(arm: Arm, panel: PanelSpec) -> Lines:
     lines = {label: named_line(arm, name) for label, name in curves.items()}
     if first and panel.reliable_if:
         label = next(label for label, name in curves.items() if name == first)
-        lines = _split_by_reliability(label, lines.pop(label), named_line(arm, panel.reliable_if).value) | lines
+        lines = _split_by_reliability(lines.pop(label), named_line(arm, panel.reliable_if).value) | lines
     return Lines(
         panel.title,
         lines,
@@ -57,15 +57,20 @@ def _lines(arm: Arm, panel: PanelSpec) -> Lines:
     )
 
 
-def _split_by_reliability(label: str, band: pd.DataFrame, flags: pd.Series) -> dict[str, pd.DataFrame]:
-    """Split a line into the points that every seed flags as reliable, and the rest, with any that have no flag."""
+def _split_by_reliability(band: pd.DataFrame, flags: pd.Series) -> dict[str, pd.DataFrame]:
+    """Split a line into stretches of points that every seed flags as reliable, and of the rest, flagged or not."""
     is_reliable = flags.reindex(band.index) == 1
+    stretches = band.groupby((is_reliable != is_reliable.shift()).cumsum())
     lines = {}
-    for name, is_kept in {f"{label}: reliable": is_reliable, f"{label}: unreliable": ~is_reliable}.items():
-        lines[name] = band[is_kept]
-        if is_kept.sum() == 1:  # a panel drops a line of one row, so a lone point gets an empty neighbour
-            rows = band.index[is_kept].union(band.index[~is_kept][:1])
-            lines[name] = lines[name].reindex(rows).assign(runs=band.runs[is_kept].item())
+    for _, stretch in stretches:
+        start = stretch.index[0]
+        name = "reliable" if is_reliable[start] else "unreliable"
+        if len(stretches) > 1:
+            name += f" from {start:,}"
+        if len(stretch) == 1:  # a panel drops a line of one row, so a lone point gets an empty neighbour
+            steps = stretch.index.union(band.index.drop(start)[:1])
+            stretch = stretch.reindex(steps).assign(runs=stretch.runs.item())
+        lines[name] = stretch
     return lines
 
 
