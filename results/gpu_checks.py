@@ -11,22 +11,33 @@ import torch
 import folscope
 
 AGREES_WITHIN = 0.05  # nats, over the first steps. Later the two drift apart, as two seeds do
-CURVES = ["train/loss", "validation/loss", "dyck-1/loss"]
 PLAIN_STEPS = 8
 
 
 def agreement(work: Path, settings: dict) -> dict:
-    """A run in bf16 that is stopped and resumed, against an unbroken one in fp32 on the CPU. Each runs its probes."""
+    """Compare the study's kind of model and optimiser with the CPU."""
     quick = {"probes.cheap": "loss,dyck,circuits", "probes.cheap_points": 2, "probes.expensive": []}
     quick |= {"corpus.tokens": 20_000, "corpus.schemas": 10, "corpus.proofs": 2, "train.snapshots": 0}
     quick |= {"eval.examples": 8, "eval.per_rule": 1, "eval.dyck_types": 1, "eval.dyck_depths": 3}
-    on_cpu = folscope.run("smoke", work / "cpu", quick | {"train.device": "cpu"}, report=False)
+    return against_cpu("smoke", quick, ["train/loss", "validation/loss", "dyck-1/loss"], work, settings)
+
+
+def prover_agreement(work: Path, settings: dict) -> dict:
+    """Compare `prover` with the CPU. It adds Muon, rotary positions, a convolution and packed examples."""
+    quick = {"probes.cheap": "loss", "probes.cheap_points": 2, "probes.first_step": 1, "probes.expensive": []}
+    quick |= {"train.steps": 8, "train.snapshots": 0, "problems.tests": 8, "problems.rung_problems": 1}
+    return against_cpu("prover", quick, ["train/loss", "prove/loss", "conclude/loss"], work, settings)
+
+
+def against_cpu(preset: str, quick: dict, curves: list[str], work: Path, settings: dict) -> dict:
+    """Compare a run in bf16 that is stopped and resumed with an unbroken one in fp32 on the CPU."""
+    on_cpu = folscope.run(preset, work / "cpu", quick | {"train.device": "cpu"}, report=False)
     corpus = work / "cpu/corpus"
     here = quick | {"train.device": settings["train.device"], "train.precision": "bf16"}
     for stop in (on_cpu.steps[-1] // 2, None):
-        run = folscope.run("smoke", work / "gpu", here | {"train.stop_at": stop}, corpus=corpus, report=False)
+        run = folscope.run(preset, work / "gpu", here | {"train.stop_at": stop}, corpus=corpus, report=False)
     gaps = {
-        name: float((run.curve(name).values - on_cpu.curve(name).values).abs().max(skipna=False)) for name in CURVES
+        name: float((run.curve(name).values - on_cpu.curve(name).values).abs().max(skipna=False)) for name in curves
     }
     return {"greatest_gap_in_nats": gaps, "passed": all(gap < AGREES_WITHIN for gap in gaps.values())}
 
@@ -57,4 +68,5 @@ def speed(work: Path, settings: dict) -> dict:
 
 if __name__ == "__main__":
     name, work, settings = sys.argv[1:]
-    print(json.dumps({"agreement": agreement, "speed": speed}[name](Path(work), json.loads(settings))))
+    checks = {"agreement": agreement, "prover_agreement": prover_agreement, "speed": speed}
+    print(json.dumps(checks[name](Path(work), json.loads(settings))))

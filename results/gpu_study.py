@@ -2,10 +2,9 @@
 
 `run` leaves in OUT an archive of each sweep's records so far. `keep` adds those to results/, and prints the verdicts.
 
-The manual's times are estimates. Training is taken at the measured 447K tokens a second: 132 s for paper-120, and
-1,100 s each for paper-tenth and paper-1000. We assume 0.7 s for a point of `loss` and `dyck` (53K tokens in fp32),
-0.6 s each for `circuits` and `dyck-controls`, and 5 to 12 s for the baselines. Probes then take 19%, 9% and 7% of the
-time. Each run.json has the true times.
+The manual's times are calculated from the records of an H200. Training is taken at 513K tokens a second: 125 s for
+paper-early, and 960 s each for paper-tenth and paper-1000. On a shared card, a point of `loss` and `dyck` took 1.2 s,
+one of `circuits` 1.3 s, and the baselines 10 s. Start-up and compiling were not timed.
 """
 
 import argparse
@@ -28,7 +27,8 @@ from typing import NamedTuple
 import gpu_bundle
 
 RESULTS = Path(__file__).resolve().parent
-SWEEPS = ("paper-120", "paper-tenth", "paper-1000")
+SWEEPS = ("paper-early", "paper-tenth", "paper-1000")
+PILOT = "paper-120"  # its records sized paper-early. They are merged and judged, but it is not on the list
 CHECKS = "gpu-checks.json"
 SECONDS_BETWEEN_ARCHIVES = 30
 SECONDS_TO_ARCHIVE = 10  # kept free at the end of a call
@@ -40,7 +40,7 @@ TINY |= {"corpus.vocabulary": 400, "eval.examples": 8, "eval.per_rule": 1, "eval
 TINY |= {"eval.dyck_types": 1, "eval.dyck_depths": 4, "probes.cheap_points": 3, "probes.expensive_points": 1}
 TINY |= {"probes.first_step": 2, "train.steps": 12, "train.warmup": 6, "train.rate": 0.03, "train.batch": 4}
 TINY_SWEEPS = {
-    "paper-120": {"train.stop_at": 3},
+    "paper-early": {"train.stop_at": 3},
     "paper-tenth": {"train.stop_at": 12, "train.batch": 2},
     "paper-1000": {"train.stop_at": 6},
 }
@@ -62,7 +62,7 @@ class PlannedRun(NamedTuple):
 
 def planned_runs(seeds: int, only: str) -> list[PlannedRun]:
     """The short sweep has all its seeds first, since fewer give no verdict."""
-    runs = [PlannedRun("paper-120", "main", seed) for seed in range(seeds)] + [PlannedRun("paper-120", "shuffled", 0)]
+    runs = [PlannedRun("paper-early", "main", seed) for seed in range(seeds)]
     runs += [PlannedRun(sweep, "main", seed) for seed in range(seeds) for sweep in SWEEPS]
     runs += [PlannedRun(sweep, "shuffled", seed) for sweep in SWEEPS for seed in range(min(seeds - 1, CONTROL_SEEDS))]
     return [run for run in dict.fromkeys(runs) if fnmatch(run.path, only)]
@@ -86,25 +86,41 @@ class Study:
         unpack(self.out, self.kept)
         for sweep in SWEEPS:
             self.archive(sweep)
+        self.free_disk()
         if self.check() and all(map(self.train, self.waiting())):
             print("Every run that was asked for has finished.")
         else:
             print(f"Out of time. Run again to resume. Runs left: {len(self.waiting())}.")
         print(f"Bring {self.out} home, and add it to the results with: make gpu-keep OUT={self.out}")
 
-    def waiting(self) -> list[PlannedRun]:
-        """A run that was cut short and has lost its checkpoints must start again, so it goes last."""
+    def folder_of(self, run: PlannedRun) -> Path:
+        return self.work / run.sweep / "runs" / run.name
+
+    def ended(self) -> set[str]:
+        """Return the paths of the runs that have finished or diverged."""
         from keep import finished_by_name
 
-        finished = {sweep: finished_by_name(self.kept / sweep) for sweep in SWEEPS}
-        runs = planned_runs(self.options.seeds, self.options.only)
-        runs = [run for run in runs if not finished[run.sweep].get(run.name)]
-        runs = [run for run in runs if run.path not in self.checks()]  # those diverged
+        paths = {path for path, check in self.checks().items() if "diverged" in check}
+        for sweep in SWEEPS:
+            paths |= {f"{sweep}/{name}" for name, finished in finished_by_name(self.kept / sweep).items() if finished}
+        return paths
+
+    def waiting(self) -> list[PlannedRun]:
+        """A run that was cut short and has lost its checkpoints must start again, so it goes last."""
 
         def is_lost(run: PlannedRun) -> bool:
-            return run.name in finished[run.sweep] and not (self.work / run.sweep / "runs" / run.name).exists()
+            return (self.kept / run.path).exists() and not self.folder_of(run).exists()
 
+        ended = self.ended()
+        runs = [run for run in planned_runs(self.options.seeds, self.options.only) if run.path not in ended]
         return sorted(runs, key=is_lost)
+
+    def free_disk(self) -> None:
+        """Delete the weights and sources of each run that has ended. Call this after its records are archived."""
+        ended = self.ended()
+        for run in planned_runs(self.options.seeds, "*"):
+            if run.path in ended and self.folder_of(run).exists():
+                shutil.rmtree(self.folder_of(run))
 
     def settings(self, sweep: str) -> dict:
         if self.options.tiny:
@@ -117,13 +133,13 @@ class Study:
         return read_checks(self.options.results) | read_checks(self.work) | read_checks(self.out)
 
     def check(self) -> bool:
-        """Returns whether there was time. If the speed cannot be measured, that does not hold up the runs."""
+        """Return whether there was time. Only `agreement` can hold up the runs, since none of them trains `prover`."""
         checks = self.checks()
         write_checks(checks, self.out)
-        for name in ("agreement", "speed"):
-            if name in checks and checks[name].get("passed", True):
+        for name in ("agreement", "prover_agreement", "speed"):
+            if name in checks and (name != "agreement" or checks[name]["passed"]):
                 continue
-            print(f"Checking the {name}.", flush=True)
+            print(f"Checking the {name.replace('_', ' ')}.", flush=True)
             with tempfile.TemporaryDirectory() as folder:
                 arguments = [name, folder, json.dumps(self.settings("paper-1000"))]
                 result = result_of([sys.executable, RESULTS / "gpu_checks.py", *arguments], self.end - time.time())
@@ -134,6 +150,8 @@ class Study:
             print(json.dumps(result), flush=True)
             if name == "agreement" and not checks[name]["passed"]:
                 sys.exit("The check against the CPU failed, so no run is started.")
+        if not checks["prover_agreement"]["passed"]:
+            print("The check of `prover` against the CPU failed. Do not trust that preset on this card.")
         return True
 
     def train(self, run: PlannedRun) -> bool:
@@ -177,6 +195,7 @@ class Study:
             ended.set()
             thread.join()
             self.archive(sweep)
+            self.free_disk()
 
     def archive(self, sweep: str) -> None:
         from keep import keep
@@ -216,7 +235,7 @@ def write_checks(checks: dict, *folders: Path) -> None:
 def unpack(out: Path, results: Path) -> None:
     from keep import keep
 
-    for sweep in SWEEPS:
+    for sweep in (PILOT, *SWEEPS):
         if (out / f"{sweep}.zip").exists():
             with tempfile.TemporaryDirectory() as folder:
                 shutil.unpack_archive(out / f"{sweep}.zip", folder)
@@ -230,7 +249,7 @@ def table_of_claims(results: Path) -> str:
     import folscope
 
     columns = {}
-    for sweep in (sweep for sweep in SWEEPS if (results / sweep).exists()):
+    for sweep in (sweep for sweep in (PILOT, *SWEEPS) if (results / sweep).exists()):
         with tempfile.TemporaryDirectory() as folder:
             copy = shutil.copytree(results / sweep, Path(folder) / sweep)
             page = folscope.open_sweep(copy).report(claims=True)
@@ -249,7 +268,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--minutes", type=float, default=9)
     parser.add_argument("--seeds", type=int, default=5, help="of each sweep's main arm")
-    parser.add_argument("--only", default="*", metavar="PATTERN", help="the runs to make, as in 'paper-120/main-*'")
+    parser.add_argument("--only", default="*", metavar="PATTERN", help="the runs to make, as in 'paper-early/main-*'")
     parser.add_argument("--work", type=Path, default=Path("runs/gpu-study"), help="for corpora and checkpoints")
     parser.add_argument("--results", type=Path, default=RESULTS)
     parser.add_argument("--bundle", type=Path, default=RESULTS.parent / "bundle")
@@ -259,7 +278,7 @@ def main(arguments: list[str] | None = None) -> None:
     if options.tiny and options.results.resolve() == RESULTS:
         parser.error("a rehearsal needs --results, so that it is not taken for the study.")
     if not planned_runs(options.seeds, options.only):
-        parser.error(f"--only {options.only} matches no run. They are named as in paper-120/main-seed0.")
+        parser.error(f"--only {options.only} matches no run. They are named as in paper-early/main-seed0.")
     if options.action == "run" and not options.tiny:
         gpu_bundle.install(options.bundle, options.work / "site")
         if lacking := gpu_bundle.missing(options.bundle):

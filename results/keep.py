@@ -3,7 +3,7 @@
     python results/keep.py runs/start results/paper-start
 
 Runs that are kept already stay, so a sweep can be made in parts, on several machines. A run that diverged or was cut
-short is kept as far as it went, and gives way to the same run taken further.
+short is kept as far as it went, and gives way to the same run taken further. One that took no step is left out.
 
 The kept fp32 runs of paper-start summed squared gradients less exactly, so a rerun's gradient noise and signal differ
 from theirs by about 0.05%.
@@ -39,7 +39,7 @@ def keep(sweep: Path, out: Path) -> list[str]:
         for run in [RunFolder(sweep / path) for path in paths if has_begun_training(sweep / path)]:
             names, step = kept.arms.get(arm, []), step_reached(run)
             require_alike(run, [RunFolder(out / name) for name in names])
-            if step > (step_reached(RunFolder(out / run.name)) if run.name in names else -1):
+            if step > (step_reached(RunFolder(out / run.name)) if run.name in names else 0):
                 copy_records(run, step, out / run.name)
                 kept.arms[arm] = sorted({*names, run.name})
                 kept.arms = dict(sorted(kept.arms.items(), key=lambda item: item[0] != MAIN))  # the first is judged

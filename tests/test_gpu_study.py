@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import time
@@ -13,6 +14,9 @@ import pytest
 from forking import FORKS
 
 import folscope
+from folscope.analysis.history import History
+from folscope.runs.preparation import disk_needed
+from folscope.sweeps.sweep_config import load_sweep
 
 RESULTS = Path(__file__).parents[1] / "results"
 STALLS = """
@@ -63,13 +67,14 @@ def test_several_calls_on_several_machines_add_up_to_the_table_of_claims(study, 
 
     def clock():
         """The first call's time is up once the second part has ended."""
-        return time.time() + 7200 * (steps_in(out / "paper-120.zip", "shuffled-seed0") == [3])
+        return time.time() + 7200 * (steps_in(out / "paper-early.zip", "main-seed0") == [3])
 
     with monkeypatch.context() as patch:
         patch.setattr(study, "time", SimpleNamespace(time=clock))
         patch.setattr(study, "result_of", check_in_this_process)
         study.main(["run", *options, "--minutes=60"])
     assert "Runs left: 2" in capsys.readouterr().out
+    assert not list(work.rglob("*.safetensors"))  # a finished run's weights take no disk
 
     call = f"import sys; sys.path.append({str(RESULTS)!r}); {STALLED_CALL}"
     killed = FORKS.Process(target=exec, args=(call, {"arguments": ["run", *options, "--minutes=60"]}))
@@ -82,7 +87,7 @@ def test_several_calls_on_several_machines_add_up_to_the_table_of_claims(study, 
         os.killpg(killed.pid, signal.SIGKILL)
         killed.join()
     checks = json.loads((out / "gpu-checks.json").read_text())
-    assert checks["agreement"]["passed"] and checks["speed"]["ratio"] > 0
+    assert checks["agreement"]["passed"] and checks["prover_agreement"]["passed"] and checks["speed"]["ratio"] > 0
     assert steps_in(out / "paper-tenth.zip", "main-seed0") < [12]
 
     study.unpack(out, results)  # the machine is lost, and only OUT comes home
@@ -93,26 +98,42 @@ def test_several_calls_on_several_machines_add_up_to_the_table_of_claims(study, 
     said = [line for line in capsys.readouterr().out.splitlines() if line.startswith(("Checking", "Training"))]
     assert said == ["Training paper-1000, main-seed0.", "Training paper-tenth, main-seed0."]
     assert len(list(out.iterdir())) == 4
-    assert str(tmp_path) not in (results / "paper-120/main-seed0/run.json").read_text()
+    assert str(tmp_path) not in (results / "paper-early/main-seed0/run.json").read_text()
 
     study.main(["keep", *options])
     header, _, *rows = capsys.readouterr().out.splitlines()
     assert (
-        header == "| Claim | `paper-120` | `paper-tenth` (not the study's batch) | `paper-1000` |" and len(rows) == 13
+        header == "| Claim | `paper-early` | `paper-tenth` (not the study's batch) | `paper-1000` |" and len(rows) == 13
     )
     assert "No run has finished" not in "".join(rows)
     ends = {
         sweep: [run.curve("train/loss").values.index.max() for run in folscope.open_sweep(results / sweep).runs]
         for sweep in study.SWEEPS
     }
-    assert ends == {"paper-120": [3, 3], "paper-tenth": [12], "paper-1000": [6]}
+    assert ends == {"paper-early": [3], "paper-tenth": [12], "paper-1000": [6]}
 
 
 def test_only_the_runs_that_are_asked_for_wait(study, tmp_path):
     folders = {name: tmp_path / name for name in ("out", "work", "results")}
-    options = SimpleNamespace(**folders, minutes=1, seeds=5, only="paper-120/*-seed[04]")
+    options = SimpleNamespace(**folders, minutes=1, seeds=5, only="paper-early/*-seed[04]")
     waiting = [run.path for run in study.Study(options, 0).waiting()]
-    assert waiting == ["paper-120/main-seed0", "paper-120/main-seed4", "paper-120/shuffled-seed0"]
+    assert waiting == ["paper-early/main-seed0", "paper-early/main-seed4", "paper-early/shuffled-seed0"]
+
+
+def test_the_manual_gives_enough_disk_for_the_corpora_and_the_largest_run(study):
+    configs = [run.config for sweep in study.SWEEPS for run in load_sweep(sweep, ["seeds=1"]).runs]
+    corpora = {config.corpus.tokens: config.recipe().bytes_on_disk for config in configs}
+    largest = max(sum(disk_needed(config, 50_257).values()) for config in configs)
+    stated = re.search(r"(\d+) GB of disk", (RESULTS.parent / "docs/study.md").read_text("utf-8"))
+    assert sum(corpora.values()) + largest < int(stated[1]) * 1e9
+
+
+def test_the_first_runs_have_the_points_and_steps_to_test_the_claims_about_the_first_steps(study):
+    from forecast import forecast
+
+    first = study.planned_runs(5, "*")[0].sweep
+    outcomes = forecast(History.read(RESULTS / "paper-120/main-seed0"), first, draws=1)
+    assert len(outcomes) >= 3 and {outcome for _, _, outcome in outcomes} <= {"holds", "fails"}
 
 
 def test_a_pattern_that_matches_no_run_is_refused(study, tmp_path, capsys):

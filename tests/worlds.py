@@ -25,6 +25,7 @@ class World:
     folio_moves: tuple = ()  # each a step and a change, beyond those of training loss
     held_out_slope: float = 0  # for each log step
     dyck_falls: tuple = (15, 60, 500, 3000)
+    dyck_rises: tuple = ()
     dyck_noise: float = 0.004
     normalised_dyck: float = 0.5  # at the end. Uniform is 0.8
     late_drop_stays: float = 0
@@ -84,7 +85,7 @@ def made_up(world, seed=0):
     )
     for depth in range(1, 8):
         by_depth = slope * (depth - 4) + world.dyck_shift + wander
-        add("dyck", "loss", 7 - at(*world.dyck_falls) + by_depth, set=f"dyck-1-{depth}")
+        add("dyck", "loss", 7 - at(*world.dyck_falls) + at(*world.dyck_rises) + by_depth, set=f"dyck-1-{depth}")
         late = world.late_drop_stays * (1 - at(world.dyck_falls[-1]))
         add("dyck", "normalised_loss", world.normalised_dyck + late + by_depth, set=f"dyck-1-{depth}")
         add_baseline("dyck", "uniform_normalised_loss", 0.8, f"dyck-1-{depth}")

@@ -3,6 +3,7 @@
 import json
 import re
 
+import numpy as np
 import pytest
 import torch
 from filelock import FileLock
@@ -11,12 +12,19 @@ from running import folscope, sets
 
 from folscope import capacity
 from folscope.errors import InputError
+from folscope.model.architecture import ModelConfig
+from folscope.model.gpt import initialised
 from folscope.runs.preparation import peak_memory
 from folscope.runs.run_config import load
 from folscope.store import files
+from folscope.store.shards import TokenStream, token_type, write_shard
 from folscope.sweeps import launch
 from folscope.sweeps.sweep_config import load_sweep
 from folscope.training import machine
+from folscope.training.hyperparameters import CORPUS, TrainConfig
+from folscope.training.loop import first_state, train
+from folscope.training.objective import Loss
+from folscope.training.packing import Batches
 from folscope.training.world import World, device_for
 
 
@@ -33,6 +41,51 @@ def test_a_missing_compiler_is_one_line(monkeypatch, tmp_path):
     monkeypatch.setenv("CXX", "no-such-compiler")
     message = folscope("run", "smoke", "--out", tmp_path, *sets(train__compile=True, train__device="cpu"), code=2).err
     assert "no-such-compiler was not found" in message and message.count("\n") == 1
+
+
+def fails_to_compile(*_):
+    raise RuntimeError("fatal error: Python.h: No such file or directory\nand a long trace")
+
+
+def losses_of(settings, tmp_path):
+    """Three steps of a tiny model, on counting tokens."""
+    config = TrainConfig(steps=3, batch=2, optimizer="adamw", **settings)
+    tmp_path.mkdir()
+    write_shard(tmp_path, 0, np.arange(200).astype(token_type(200)), np.array([200]), np.array([0]))
+    batches = Batches({CORPUS: TokenStream(tmp_path)}, config, 16)
+    model = initialised(ModelConfig(layers=1, heads=1, width=16, context=16).with_vocabulary(200), 0)
+    states = train(first_state(model, config), batches, config, World(torch.device("cpu")))
+    return [state.measured["loss"] for state in states if state.step]
+
+
+@pytest.mark.parametrize("lazily", [True, False])
+def test_training_goes_on_after_one_line_if_the_default_compiler_fails(lazily, monkeypatch, tmp_path, capsys):
+    plain = losses_of({}, tmp_path / "plain")
+    capsys.readouterr()
+    monkeypatch.setattr(machine, "uses_compiler", lambda *_: True)  # as on a GPU
+    monkeypatch.setattr(torch, "compile", lambda *_, **__: fails_to_compile if lazily else fails_to_compile())
+    assert losses_of({}, tmp_path / "fallen-back") == pytest.approx(plain)
+    said = capsys.readouterr().err
+    assert said.count("\n") == 1 and "Python.h" in said and "goes on without it" in said
+
+
+def test_a_compiler_that_was_asked_for_is_not_dropped(monkeypatch, tmp_path):
+    monkeypatch.setattr(torch, "compile", lambda *_, **__: fails_to_compile)
+    with pytest.raises(InputError, match=r"Python\.h.*train\.compile=false"):
+        losses_of({"compile": True}, tmp_path / "run")
+
+
+def test_a_compiler_that_works_is_used_for_every_call(monkeypatch):
+    monkeypatch.setattr(torch, "compile", lambda module, **_: lambda inputs: module(inputs) + 1)
+    compiled = machine.Compiled(torch.nn.Identity(), TrainConfig())
+    assert [compiled(torch.zeros(())).item() for _ in range(2)] == [1, 1]
+
+
+def test_a_gpu_without_a_c_compiler_is_not_refused_by_default(monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    machine.require_compiler(TrainConfig(), torch.device("cuda"))
+    with pytest.raises(InputError, match="no-such-compiler"):
+        machine.require_compiler(TrainConfig(compile=True), torch.device("cuda"))
 
 
 def test_the_micro_batch_follows_the_free_memory(monkeypatch):

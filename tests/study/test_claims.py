@@ -12,7 +12,7 @@ from worlds import NEVER, World, arm, cut_short, made_up
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
 from folscope.analysis.history import History
-from folscope.analysis.verdicts import judge
+from folscope.analysis.verdicts import Experiment, judge
 from folscope.runs.probe_schedule import schedule
 from folscope.study import figure_of_batches
 from folscope.study.claims import CLAIMS
@@ -81,7 +81,7 @@ def test_a_near_miss_in_one_clause_contradicts_its_claim(name, change):
     [
         ("late-drop", {"dyck_falls": (300,)}, "no second fall"),
         ("brackets-dyck", {"bracket_falls": (15,)}, "brackets has no second fall"),
-        ("brackets-dyck", {"dyck_falls": (15,)}, "Dyck-1 loss has no second transition"),
+        ("brackets-dyck", {"dyck_falls": (15,)}, "Dyck-1 loss has no second fall"),
         ("overfit", {"dyck_falls": (15,)}, "no second transition"),
         ("overfit", {"held_out_rises": (), "dyck_noise": 1}, "held-out rules has no rise"),
         ("overfit-inversion", {"held_out_rises": ()}, "no rise"),
@@ -152,7 +152,7 @@ def test_priming_that_lowers_the_loss_contradicts_its_claim():
         ("brackets-first", {"bracket_falls": (60, 9000)}, "under way"),
         ("brackets-dyck", {"stop_at": 66}, "under way"),
         ("brackets-dyck", {"dyck_falls": (15, 9000), "bracket_falls": (15, 4000)}, "under way"),
-        ("brackets-dyck", {"dyck_falls": (15,), "dyck_noise": 0.2}, "too noisy"),
+        ("brackets-dyck", {"dyck_falls": (15,), "bracket_falls": (15, 3000), "dyck_noise": 0.2}, "too noisy"),
         ("overfit", {"stop_at": 130}, "needs step 10,000"),
         ("overfit-inversion", {"dyck_falls": (15, 60), "stop_at": 2000}, "needs step 10,000"),
         ("copying", {"copying": (500, 0), "stop_at": 130}, "needs step 1,000"),
@@ -212,10 +212,38 @@ def test_the_figure_of_batches_has_each_batch_and_says_how_far_it_is_judged():
 
 
 @pytest.mark.parametrize("name", BY_NAME)
-def test_a_model_that_learns_nothing_and_a_run_that_is_cut_short_give_no_verdict(name):
+def test_a_model_that_learns_nothing_gives_no_verdict(name):
     assert "learned next to nothing" in evidence(name, World(learns=False)).reason
-    cut = cut_short(made_up(World()), 5000)
-    assert judge(BY_NAME[name], [Arm("main", [cut] * 5)]).evidence.verdict == "untestable"
+
+
+def test_an_unfinished_run_is_judged_as_far_as_it_goes():
+    cut = cut_short(made_up(World()), 700)
+    arms = [Arm("main", [cut] * 5), arm(SHUFFLED, [0] * 5, "shuffled"), arm(PRIMED, [0] * 5, "primed")]
+    verdicts = {name: judge(claim, arms).evidence.verdict for name, claim in BY_NAME.items()}
+    needs_the_end = {"follows", "dyck", "inversion", "late-drop", "prefix", "priming"}
+    assert {verdicts[name] for name in needs_the_end} == {"untestable"}
+    assert {verdicts[name] for name in ("early", "brackets-first", "brackets-dyck", "copying")} == {"supported"}
+    assert "contradicted" not in verdicts.values()
+
+
+def test_a_users_claim_gets_unfinished_runs_only_if_it_asks():
+    experiment = Experiment.of(Arm("main", [cut_short(made_up(World()), 700)] * 5))
+    assert experiment.share(lambda run: True).verdict == "untestable"
+    assert experiment.so_far().share(lambda run: True).verdict == "supported"
+
+
+@pytest.mark.parametrize("stop_at", [None, 140])
+def test_a_rise_in_dyck_loss_is_not_the_drop_that_brackets_coincide_with(stop_at):
+    world = World(dyck_falls=(15,), dyck_rises=(60,), stop_at=stop_at)
+    judged = judge(BY_NAME["brackets-dyck"], [arm(world, [0] * 5)])
+    assert judged.evidence.verdict == "contradicted"
+    assert dict(judged.readings)["k = 1, counting rises"].verdict == "supported"
+    early = dict(judge(BY_NAME["early"], [arm(world, [0] * 5)]).readings)
+    assert (early["k = 1"].verdict, early["k = 1, falls alone"].verdict) == ("supported", "contradicted")
+
+
+def test_a_second_dyck_fall_is_not_called_absent_while_it_could_still_come_in_time():
+    assert "needs step" in evidence("brackets-dyck", World(dyck_falls=(15,), stop_at=105)).reason
 
 
 def test_seeds_that_say_nothing_are_not_dropped_in_favour_of_a_claim():
@@ -279,5 +307,6 @@ def test_the_replica_has_both_controls_and_the_points_that_early_and_the_inversi
     main, shuffled, primed = (runs[f"{name}-seed2"] for name in ("main", "shuffled", "primed"))
     dyck_steps = [schedule(config, config.probes.cheap_points) for config in (main, shuffled)]
     assert dyck_steps[0] == dyck_steps[1] >= set(range(main.train.warmup // 10 + 1))
+    assert runs["long-warmup-seed2"].train.warmup == 4 * main.train.warmup
     assert primed.train.curriculum == [(100, {"prose": 1}), (main.train.steps, {"corpus": 1})]
     assert primed.used_sources["prose"].path.name == "speeches"

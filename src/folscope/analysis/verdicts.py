@@ -39,6 +39,13 @@ class Experiment:
         finished = arm.finished_runs
         return cls(finished, controls, [run for run in arm.all_runs if run not in finished])
 
+    def so_far(self) -> "Experiment":
+        """Return the experiment with its unfinished runs among `runs`, to be judged as far as they go.
+
+        A function of one run must then raise `Untestable` itself, if the run lacks a step that it needs.
+        """
+        return Experiment([*self.runs, *self.unfinished], self.controls)
+
     def share(self, holds: Callable[[History], bool | None]) -> Evidence:
         """Evidence that something holds in most seeds."""
         findings: Counter[str] = Counter()

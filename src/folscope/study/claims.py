@@ -34,7 +34,7 @@ from folscope.study.standing import (
     transitions_of,
 )
 
-FALL, RISE = -1, 1
+FALL, EITHER, RISE = -1, 0, 1
 FOLLOWS_ABOVE = 1 - CLAIMED_SIZE
 VANISHES_ABOVE = 0.75
 BRACKETS, CONNECTIVES = "validation/normalised_loss/brackets", "validation/normalised_loss/connectives"
@@ -45,22 +45,31 @@ Readings = Iterator[tuple[str, Evidence]]
 
 def _families(experiment: Experiment) -> Iterator[tuple[str, str]]:
     for family, label in FAMILIES.items():
-        if family == "dyck-1" or any(run.get(f"{family}/loss") for run in experiment.runs):
+        if family == "dyck-1" or any(run.get(f"{family}/loss") for run in experiment.so_far().runs):
             yield family, label
+
+
+def _share(experiment: Experiment, holds: Callable[[History], bool]) -> Evidence:
+    """Judge each run as far as it goes. Every test here asks for the steps that it needs."""
+    return experiment.so_far().share(on_sound_steps(holds))
+
+
+def _mean(experiment: Experiment, effect: Callable[[History], float], above: float = 0.0) -> Evidence:
+    return experiment.so_far().mean(on_sound_steps(effect), above)
 
 
 def _shares(experiment: Experiment, holds: Callable[..., bool]) -> Readings:
     for family, label in _families(experiment):
-        yield label, experiment.share(on_sound_steps(partial(holds, family=family)))
+        yield label, _share(experiment, partial(holds, family=family))
 
 
 def _arm_of_kind(experiment: Experiment, kind: str) -> list[Arm]:
     """The arms that are trained like the main one, but for a source of this kind."""
-    main = Arm("main", experiment.runs)
+    main = Arm("main", experiment.so_far().runs)
     may_differ = ("sources.", "train.stages", "train.steps", "probes.")
     return [
         arm
-        for arm in (experiment.controls if experiment.runs else ())
+        for arm in (experiment.controls if main.runs else ())
         if all(key.startswith(may_differ) for key in arm.changes(main))
         and any(key.endswith(".kind") and value == kind for key, value in arm.changes(main).items())
     ]
@@ -75,7 +84,6 @@ def _later_rises(run: History, family: str) -> list[Transition]:
         ended(second)
         return later
     ended(rises[-1])
-    require_step(run)
     require_power(run, HELD_OUT, RISE)
     raise Refuted("loss on held-out rules rises only before the second transition.")
 
@@ -114,10 +122,10 @@ def follows(experiment: Experiment) -> Readings:
 
     both = ["validation/loss", "folio/loss"]
     for label, names in {"the lower of the two": both, "validation": both[:1], "FOLIO": both[1:]}.items():
-        yield label, experiment.mean(on_sound_steps(partial(lowest, names=names)), FOLLOWS_ABOVE)
-    if any(run.planned_step < run.config.train.steps for run in experiment.runs):
-        so_far = on_sound_steps(partial(lowest, names=both, so_far=True))
-        yield "the lower of the two, on the steps so far", experiment.mean(so_far, FOLLOWS_ABOVE)
+        yield label, _mean(experiment, partial(lowest, names=names), FOLLOWS_ABOVE)
+    if any(run.last_step < run.config.train.steps for run in experiment.so_far().runs):
+        so_far = partial(lowest, names=both, so_far=True)
+        yield "the lower of the two, on the steps so far", _mean(experiment, so_far, FOLLOWS_ABOVE)
 
 
 def dyck(experiment: Experiment) -> Readings:
@@ -134,14 +142,11 @@ def dyck(experiment: Experiment) -> Readings:
         return curve.baselines.get("uniform", math.nan) - curve.last
 
     for family, label in _families(experiment):
-        yield label, experiment.mean(on_sound_steps(partial(margin, family=family)))
+        yield label, _mean(experiment, partial(margin, family=family))
     for arm in [*_arm_of_kind(experiment, "shuffled"), *_arm_of_kind(experiment, "dyck")]:
         control = Experiment.of(arm)
         for family in ("dyck-1", "dyck-2+"):
-            yield (
-                f"control {arm.name}, {FAMILIES[family]}",
-                control.mean(on_sound_steps(partial(margin, family=family))),
-            )
+            yield f"control {arm.name}, {FAMILIES[family]}", _mean(control, partial(margin, family=family))
 
 
 def staircase(experiment: Experiment) -> Readings:
@@ -160,25 +165,23 @@ def early(experiment: Experiment) -> Readings:
     """Two transitions come in the first tenth of the warm-up.
 
     In most seeds, raw Dyck loss has two or more transitions by then. For the study, that is step 100. One that is still
-    under way does not count, since its middle may yet lie later.
+    under way does not count, since its middle may yet lie later. A rise counts, so a further reading has falls alone.
     """
 
-    def holds(run: History, family: str, count_under_way: bool = False) -> bool:
+    def holds(run: History, family: str, sign: int = EITHER, count_under_way: bool = False) -> bool:
         name = f"{family}/loss"
-        found = [transition for transition in transitions_of(run, name) if transition.step <= early_step(run)]
+        found = [transition for transition in transitions_of(run, name, sign) if transition.step <= early_step(run)]
         if sum(count_under_way or not transition.under_way for transition in found) >= 2:
             return True
         if len(found) >= 2:
             raise Untestable("A second transition is still under way where judging ends.")
-        require_step(run, early_step(run))
-        beginning = run.until(math.ceil(early_step(run)))
-        transitions_of(beginning, name)
-        require_power(run, name, part=beginning)
+        require_power(run, name, sign, until=early_step(run))
         return False
 
     yield from _shares(experiment, holds)
+    yield "k = 1, falls alone", _share(experiment, partial(holds, family="dyck-1", sign=FALL))
     lenient = partial(holds, family="dyck-1", count_under_way=True)
-    yield "k = 1, counting those under way", experiment.share(on_sound_steps(lenient))
+    yield "k = 1, counting those under way", _share(experiment, lenient)
 
 
 def inversion(experiment: Experiment) -> Readings:
@@ -201,7 +204,7 @@ def inversion(experiment: Experiment) -> Readings:
         for variant, ending in variants.items():
             for metric, kind in [("loss", "raw"), ("normalised_loss", "normalised")]:
                 sets = inversions.Sets("2+" in family, variant, metric)
-                evidence = experiment.share(on_sound_steps(partial(holds, sets=sets)))
+                evidence = _share(experiment, partial(holds, sets=sets))
                 if evidence.verdict == "supported":
                     evidence = inversions.margin_over(experiment, shuffled[0], sets)
                 yield f"{label}, {kind}{ending}", evidence
@@ -245,14 +248,15 @@ def brackets_first(experiment: Experiment) -> Readings:
         return all_hold(lambda: two_stages(run), lambda: before(run))
 
     for label, holds in {"both parts": both, "two stages": two_stages, "before ∧ and ∨": before}.items():
-        yield label, experiment.share(on_sound_steps(holds))
+        yield label, _share(experiment, holds)
 
 
 def brackets_dyck(experiment: Experiment) -> Readings:
     """Those stages coincide with the first two Dyck transitions.
 
     In most seeds, the first two falls in bracket loss are each within a factor of 2, in step, of the first two
-    transitions of raw Dyck loss.
+    falls of raw Dyck loss. The test first counted rises of Dyck loss too, and was changed after that had supported the
+    claim in the small replica. It is kept as a further reading.
     """
 
     def coincide(one: Transition, other: Transition) -> bool:
@@ -260,14 +264,20 @@ def brackets_dyck(experiment: Experiment) -> Readings:
             one, other = other, one
         return _lies_within(other, ended(one).step / SAME_WITHIN, one.step * SAME_WITHIN)
 
-    def holds(run: History, family: str) -> bool:
+    def holds(run: History, family: str, sign: int = FALL) -> bool:
+        name = f"{family}/loss"
         stages = partial(first_transitions, run, BRACKETS, 2, FALL)
-        steps = partial(first_transitions, run, f"{family}/loss", 2)
-        return all_hold(
-            stages, steps, lambda: coincide(stages()[0], steps()[0]), lambda: coincide(stages()[1], steps()[1])
-        )
 
-    return _shares(experiment, holds)
+        def is_matched(place: int) -> bool:
+            stage = stages()[place]
+            latest = None if stage.under_way else min(stage.step * SAME_WITHIN, run.config.train.steps)
+            return coincide(stage, first_transitions(run, name, place + 1, sign, until=latest)[place])
+
+        steps = partial(first_transitions, run, name, 2, sign)
+        return all_hold(stages, partial(is_matched, 0), partial(is_matched, 1), steps)
+
+    yield from _shares(experiment, holds)
+    yield "k = 1, counting rises", _share(experiment, partial(holds, family="dyck-1", sign=EITHER))
 
 
 def overfit(experiment: Experiment) -> Readings:
@@ -276,8 +286,7 @@ def overfit(experiment: Experiment) -> Readings:
     In most seeds, normalised loss on held-out rules has a rising transition after the second of raw Dyck loss.
     """
     yield from _shares(experiment, lambda run, family: bool(_later_rises(run, family)))
-    at_any_step = on_sound_steps(lambda run: bool(first_transitions(run, HELD_OUT, 1, RISE)))
-    yield "a rise at any step", experiment.share(at_any_step)
+    yield "a rise at any step", _share(experiment, lambda run: bool(first_transitions(run, HELD_OUT, 1, RISE)))
 
 
 def overfit_inversion(experiment: Experiment) -> Readings:
@@ -338,7 +347,7 @@ def copying(experiment: Experiment) -> Readings:
         return bool((heads[heads.step == heads.step.min()].layer == 0).mean() > 0.5)
 
     for label, metric in [("all tokens", "ov_positivity"), ("trained tokens", "ov_positivity_trained")]:
-        yield label, experiment.share(on_sound_steps(partial(holds, metric=metric)))
+        yield label, _share(experiment, partial(holds, metric=metric))
 
 
 def prefix(experiment: Experiment) -> Readings:
@@ -361,9 +370,9 @@ def prefix(experiment: Experiment) -> Readings:
     def both(run: History) -> bool:
         return all_hold(*(partial(later_and_deeper, run, metric) for metric in ("prefix_matching", "qk_positivity")))
 
-    yield "both", experiment.share(on_sound_steps(both))
+    yield "both", _share(experiment, both)
     for label, metric in [("prefix matching", "prefix_matching"), ("QK positivity", "qk_positivity")]:
-        yield label, experiment.share(on_sound_steps(partial(later_and_deeper, metric=metric)))
+        yield label, _share(experiment, partial(later_and_deeper, metric=metric))
 
 
 def priming(experiment: Experiment) -> Readings:
@@ -372,10 +381,10 @@ def priming(experiment: Experiment) -> Readings:
     Raw Dyck loss at the end is higher in the primed arm than in the main one. The effect is the gap, in nats.
     """
     arms = [arm for arm in _arm_of_kind(experiment, "prose") if arm.first.info.origin]
-    if not arms or experiment.runs[0].info.origin:
+    if not arms or experiment.so_far().runs[0].info.origin:
         yield "k = 1, equal FOL tokens", untestable("There is no primed arm beside a plain one.")
         return
-    primed, plain = arms[0].first, experiment.runs[0]
+    primed, plain = arms[0].first, experiment.so_far().runs[0]
 
     def loss(run: History, family: str, counts_priming: bool) -> float:
         skipped = 0 if counts_priming else primed.info.origin

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.evidence import Evidence
+from folscope.analysis.evidence import Evidence, untestable
 from folscope.analysis.history import History
 from folscope.analysis.verdicts import Experiment, Refuted
 from folscope.errors import Untestable
@@ -71,6 +71,8 @@ def margin_over(experiment: Experiment, shuffled: Arm, sets: Sets) -> Evidence:
 
     Each run has its own best stretch. To read both arms on the main arm's would favour it.
     """
+    if not experiment.runs:
+        return untestable("There is an inversion, but no run has finished, to be compared with the shuffled arm.")
     last = min(map(standing.trusted_step, [*experiment.runs, *shuffled.finished_runs]))
 
     def greatest_lasting_gap(run: History) -> float:

@@ -1,5 +1,6 @@
 """Whether a run can speak to a claim at all. Not seeing an effect counts against it only if it could have been seen."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -66,26 +67,29 @@ def measured(run: History, name: str, points: int = 1) -> Curve:
     return curve
 
 
-def transitions_of(run: History, name: str) -> list[Transition]:
+def transitions_of(run: History, name: str, sign: int = 0) -> list[Transition]:
+    """Return a curve's transitions. With a `sign`, only its falls (-1) or rises (1)."""
     transitions = measured(run, name).transitions
     if transitions is None:
         raise Untestable(f"The curve {name} has too few points.")
-    return transitions
+    return [transition for transition in transitions if transition.change * sign >= 0]
 
 
-def first_transitions(run: History, name: str, count: int, sign: int = 0) -> list[Transition]:
-    """The curve's transitions, of which a claim needs `count`. With a `sign`, only its falls (-1) or rises (1).
+def first_transitions(
+    run: History, name: str, count: int, sign: int = 0, until: float | None = None
+) -> list[Transition]:
+    """Return the curve's transitions of a sign, of which a claim needs `count` by step `until`, or by the end.
 
-    Too few refute the claim if the run is whole, and one of the study's size would have been found.
+    Too few refute the claim if the run has come that far, and one of the study's size would have been found.
     """
-    transitions = [transition for transition in transitions_of(run, name) if transition.change * sign >= 0]
+    transitions = transitions_of(run, name, sign)
     if len(transitions) >= count:
         return transitions
-    require_step(run)
-    require_power(run, name, sign)
+    require_power(run, name, sign, until)
     kind = {-1: "fall", 0: "transition", 1: "rise"}[sign]
     ordinal = ("", "second ", "third ")[len(transitions)]
-    raise Refuted(f"{run.curve(name).label} has no {ordinal}{kind}, and one of the study's size would have been found.")
+    lack = f"{run.curve(name).label} has no {ordinal}{kind}{'' if until is None else ' in time'}"
+    raise Refuted(f"{lack}, and one of the study's size would have been found.")
 
 
 def ended(transition: Transition) -> Transition:
@@ -120,12 +124,15 @@ def require_step(run: History, step: float | None = None) -> None:
         raise Untestable(f"The run counts only up to step {run.last_step:,}, and this needs step {needed:,.0f}.")
 
 
-def require_power(run: History, name: str, sign: int = 0, part: History | None = None) -> None:
-    """That a fall (-1), a rise (1) or either (0) of the study's size would have been found.
+def require_power(run: History, name: str, sign: int = 0, until: float | None = None) -> None:
+    """Require that a fall (-1), a rise (1) or either (0) of the study's size would have been found by step `until`.
 
-    In a `part` of the run, the size is still a share of the whole range: a flat start has no range of its own.
+    By default that is the end. The size is always a share of the whole range: a flat start has no range of its own.
     """
-    curve = (run if part is None else part).curve(name)
+    require_step(run, until)
+    part = run if until is None else run.until(math.ceil(until))
+    transitions_of(part, name)
+    curve = part.curve(name)
     size = CLAIMED_SIZE * np.ptp(run.curve(name).values)
     shows_a_rise = sign < 0 or curve.smallest_rise <= size
     shows_a_fall = sign > 0 or curve.smallest_fall <= size or greatest_other_fall(curve) < size

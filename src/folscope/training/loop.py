@@ -142,7 +142,7 @@ class _Backward:
         if world.device.type == "cpu":
             machine.keep_freed_memory()
         if machine.uses_compiler(config, world.device):
-            self.loss = torch.compile(self.loss, dynamic=False)
+            self.loss = machine.Compiled(self.loss, config)
         if world.size > 1:
             self.loss = DistributedDataParallel(self.loss)
         is_bare = isinstance(self.loss, _Loss) and not self.noise_meter and not model.config.dropout

@@ -4,18 +4,22 @@ import ctypes
 import os
 import platform
 import shutil
+from collections.abc import Callable
 
 import torch
+from torch import Tensor, nn
 
 from folscope.errors import InputError
 from folscope.model.architecture import Architecture
 from folscope.model.backends.products import CPU_HAS_BF16
+from folscope.progress import say
 from folscope.training.hyperparameters import TrainConfig
 from folscope.training.world import World
 
 _CPU_TOKENS = 2048  # in a micro-batch. More would only spill out of the cache
 _THREAD_TOKENS = 768  # the same for a small model, whose micro-batches go to different cores
 _GPU_SHARE = 0.6  # of the free memory, for activations
+_CAUSE_CHARACTERS = 200
 _MOST_LOGITS = 2**31 - 2**24  # some kernels index with 32 bits. The margin is for a padded vocabulary
 
 
@@ -31,14 +35,49 @@ def uses_compiler(config: TrainConfig, device: torch.device) -> bool:
     return device.type == "cuda" if config.compile is None else config.compile
 
 
+class Compiled(nn.Module):
+    """Run a module through `torch.compile`, or as it is if that fails and the config did not ask for it.
+
+    The compiler starts work at the first call, so only then does it miss Python.h, Triton or a recent enough card.
+    """
+
+    def __init__(self, module: nn.Module, config: TrainConfig) -> None:
+        super().__init__()
+        self.module = module
+        self.is_required = bool(config.compile)
+        self.call: Callable[..., Tensor] = self._first_call
+
+    def forward(self, *tensors: Tensor) -> Tensor:
+        return self.call(*tensors)
+
+    def _first_call(self, *tensors: Tensor) -> Tensor:
+        try:
+            self.call = torch.compile(self.module, dynamic=False).__call__
+            return self.call(*tensors)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:
+            first_line = str(error).strip().partition("\n")[0]
+            failure = f"torch.compile failed ({type(error).__name__}: {first_line[:_CAUSE_CHARACTERS]})"
+        self.call = self.module.__call__
+        result = self.call(*tensors)  # a fault of the module's own is raised here, and not blamed on the compiler
+        if self.is_required:
+            raise InputError(f"{failure}. To train without it, add --set train.compile=false.")
+        say(f"{failure}, so training goes on without it, more slowly.")
+        return result
+
+
 def require_compiler(config: TrainConfig, device: torch.device) -> None:
-    """Triton builds its launchers with the first of $CC, gcc and clang. On a CPU, Inductor needs $CXX."""
+    """Refuse `train.compile = true` at once on a machine without a C compiler.
+
+    Triton builds its launchers with the first of $CC, gcc and clang. On a CPU, Inductor needs $CXX.
+    """
     if device.type == "cuda":
         variable, usual = "CC", ["gcc", "clang"]
     else:
         variable, usual = "CXX", ["clang++" if platform.system() == "Darwin" else "g++"]
     names = [os.environ[variable]] if variable in os.environ else usual
-    if uses_compiler(config, device) and not any(map(shutil.which, names)):
+    if config.compile and not any(map(shutil.which, names)):
         raise InputError(
             f"torch.compile needs a compiler, and {' or '.join(names)} was not found. "
             f"Install one, name it in {variable}, or add --set train.compile=false."
