@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 from filelock import FileLock
-from folscope.training.objective import Loss
 from running import folscope, sets
 
 from folscope import capacity
@@ -23,7 +22,6 @@ from folscope.sweeps.sweep_config import load_sweep
 from folscope.training import machine
 from folscope.training.hyperparameters import CORPUS, TrainConfig
 from folscope.training.loop import first_state, train
-from folscope.training.objective import Loss
 from folscope.training.packing import Batches
 from folscope.training.world import World, device_for
 

@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import torch
+
 from folscope.analysis.history import History
 from folscope.causes.gain_shares import Estimate, unanimous_error
+from folscope.config.extensions import may_be_same
 from folscope.errors import InputError
 from folscope.model.gpt import GPT
 from folscope.model.hooks import Hook
@@ -14,11 +17,14 @@ from folscope.probes import registry
 from folscope.probes.interface import Probe
 from folscope.probes.subject import ProbeInputs, Subject
 from folscope.runs import measuring
+from folscope.runs.edits import require_same_judge
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import SetDescription, TextExample
 from folscope.store.records import ORIGIN_PROBE, TRAINING, Record, as_table
 from folscope.store.retired_probes import SUCCESSORS
+from folscope.store.run_folder import RunFolder
 from folscope.tasks.exam import Exam
+from folscope.tasks.lookup import require_same_tasks
 
 _SEPARABLE = ("loss", "accuracy", "completions")  # the probes that measure each example on its own
 
@@ -60,6 +66,7 @@ class CurveProbe:
         self.probe = _probe_of(run, self.entry.probe, name, users_probe)
         self.whole_material = self.material = measuring.material_of(run.folder, corpus, tasks)
         self._run = run
+        _require_same_code(run.folder, corpus, self.probe, self.whole_material)
         where = self.entry.spec.where
         self.sets = (where["set"],) if isinstance(where.get("set"), str) else tuple(where.get("set") or ())
         self.rule = where["rule"] if isinstance(where.get("rule"), str) else None
@@ -103,6 +110,15 @@ def _probe_of(run: History, name: str, curve: str, users_probe: Any) -> Probe:
     probe = registry.find(users_probe)
     if probe.name != name:
         raise InputError(f'"{curve}" comes from the probe {name}, not from {probe.name}.')
-    if name in run.info.user_probes and run.info.user_probes[name].code != probe.code:
-        raise InputError(f'The probe {name} has changed since it measured "{curve}". Resume the run with it first.')
     return probe
+
+
+def _require_same_code(run: RunFolder, corpus: Corpus, probe: Probe, inputs: ProbeInputs) -> None:
+    """Refuse a task, a judge or a probe that is not the one which measured the run."""
+    require_same_tasks(corpus, inputs.tasks)
+    if probe is registry.BUILT_IN["accuracy"]:
+        require_same_judge(run, inputs.exam)
+    if known := run.info.user_probes.get(probe.name):
+        snapshots = measuring.snapshots_of(run, inputs, torch.device("cpu"))
+        if not (may_be_same(known.code, probe.code) and measuring.repeats_its_records(run, probe, snapshots)):
+            raise InputError(f"The probe {probe.name} has changed since it measured the run. Resume with it first.")

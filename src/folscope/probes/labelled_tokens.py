@@ -14,8 +14,8 @@ from scipy import sparse
 from folscope.probes.subject import ProbeInputs
 from folscope.progress import say
 from folscope.tasks.definition import Task
+from folscope.tasks.exam import stored_problems
 from folscope.tasks.inspection import labelled_steps
-from folscope.tasks.sampled import stored_problems
 from folscope.text.tokenizer import ANSWER
 
 _MOST_TOKENS = 2000  # to fit on, and as many to score on
