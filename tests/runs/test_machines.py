@@ -19,7 +19,7 @@ from folscope.store import files
 from folscope.store.shards import TokenStream, token_type, write_shard
 from folscope.sweeps import launch
 from folscope.sweeps.sweep_config import load_sweep
-from folscope.training import machine
+from folscope.training import loop, machine
 from folscope.training.hyperparameters import CORPUS, TrainConfig
 from folscope.training.loop import first_state, train
 from folscope.training.packing import Batches
@@ -107,7 +107,7 @@ def test_running_out_of_memory_names_a_smaller_micro_batch(monkeypatch, tmp_path
     def full(*_):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(Loss, "forward", full)
+    monkeypatch.setattr(loop._Loss, "forward", full)
     quick = sets(probes__cheap_points=0, probes__expensive_points=0)
     assert (
         "train.micro_batch=2"

@@ -5,12 +5,19 @@ from itertools import islice
 from random import Random
 
 import pytest
+import tiny_task
 import torch
 from tiny_task import reverse
+from torch.nn.functional import one_hot
 
 import folscope
 from folscope import InputError
 from folscope.logic.prover import is_valid_by_z3
+from folscope.model import weights
+from folscope.model.backends.interface import Backend
+from folscope.probes import ladders
+from folscope.probes.subject import Subject
+from folscope.runs.measuring import material_of
 from folscope.store.run_folder import RunFolder
 from folscope.tasks import prove
 from folscope.tasks.ladders import rung_of, stored_rungs
@@ -133,3 +140,39 @@ def test_a_mistyped_combination_is_refused(test, monkeypatch):
     monkeypatch.setattr("folscope.tasks.splits._PATIENCE", 500)
     with pytest.raises(InputError, match=r'problems.without: "reverse" has no tag "lenght". Did you mean "length"'):
         Splits(find(reverse), ProblemsConfig(without={"lenght": 2}, test=test)).test  # noqa: B018
+
+
+def test_an_answer_that_does_not_end_is_wrong(tmp_path):
+    def constant(random, split):
+        for _ in range(100):
+            digits = random.choices("0123456789", k=random.randint(2, 4))
+            yield folscope.Example(" ".join(digits), "yes", tags={"length": len(digits)})
+
+    run = RunFolder(tiny_task.run(tmp_path, {"task": constant, "problems.ladders.length": [4], "train.steps": 1}).path)
+    inputs = material_of(run, run.corpus())
+    yes, end = inputs.codec.tokenizer.token_to_id("yes"), inputs.codec.end
+
+    def exact_match(word_after_yes):
+        model = weights.load(run.snapshot(None))
+        size = model.config.vocabulary
+        model.forward = lambda ids, *_: one_hot(torch.where(ids == yes, word_after_yes, yes), size).float()
+        subject = Subject(model, 1, inputs)
+        subject.predictor = Backend(model)
+        return next(record.value for record in ladders.measure(subject) if record.metric == "exact_match")
+
+    assert (exact_match(end), exact_match(yes)) == (1, 0)
+
+
+def test_the_form_of_a_trained_step_is_not_new_to_a_ladder(tmp_path):
+    def shorten(random, split):
+        for _ in range(200):
+            digits = random.choices("01", k=random.choice([2, 8]))
+            text, tail = " ".join(digits), " ".join(digits[-2:])
+            steps = [folscope.Example(text, tail), folscope.Example(tail, "done", form=tail)]
+            yield folscope.Example(text, tail, tags={"length": len(digits)}, steps=steps)
+
+    settings = {"task": shorten, "problems.count": 40, "problems.train.length": [8, 8], "train.steps": 1}
+    settings |= {"problems.test.length": [8, 8], "problems.ladders.length": [2]}
+    corpus = RunFolder(tiny_task.run(tmp_path, settings).path).corpus()
+    assert corpus.trained_forms() >= {form_key(tail) for tail in ("0 0", "0 1", "1 0", "1 1")}
+    assert not list(stored_rungs(corpus))

@@ -118,7 +118,7 @@ def _require_same_code(run: RunFolder, corpus: Corpus, probe: Probe, inputs: Pro
     require_same_tasks(corpus, inputs.tasks)
     if probe is registry.BUILT_IN["accuracy"]:
         require_same_judge(run, inputs.exam)
-    if known := run.info.user_probes.get(probe.name):
+    if probe.code and (known := run.info.user_probes.get(probe.name)):
         snapshots = measuring.snapshots_of(run, inputs, torch.device("cpu"))
         if not (may_be_same(known.code, probe.code) and measuring.repeats_its_records(run, probe, snapshots)):
             raise InputError(f"The probe {probe.name} has changed since it measured the run. Resume with it first.")

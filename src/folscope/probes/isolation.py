@@ -59,7 +59,7 @@ def measured(
 
 def _fastest_kind(model: Any, inputs: ProbeInputs) -> type[Backend]:
     """Choose it once for a run, since it depends on the model's code and not on its weights."""
-    key = "backend", type(model), next(model.parameters()).device
+    key = "backend", type(model).__qualname__, next(model.parameters()).device
     return inputs.once(key, lambda: type(fastest_backend(model, inputs.backend_choice)))
 
 

@@ -76,7 +76,7 @@ def labelled_tokens(inputs: ProbeInputs, task: Task) -> Iterator[LabelledTokens]
 def _trained_prompts(inputs: ProbeInputs, prompts: Sequence[str]) -> set[str]:
     """Return the prompts that occur in the training data, as a later step of a new problem may."""
     by_ids = {tuple(ids): prompt for ids, prompt in zip(inputs.codec.encode(prompts), prompts, strict=True)}
-    trained = set()
+    trained: set[str] = set()
     for shard in (shard for stream in inputs.training for shard in stream):
         ends = np.flatnonzero(shard.tokens == inputs.codec.answer)  # [prompt]
         starts = shard.starts[np.searchsorted(shard.starts, ends, side="right") - 1]  # [prompt]

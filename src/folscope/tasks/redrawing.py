@@ -60,7 +60,7 @@ def _texts(problems: list[Example]) -> list[object]:
 def _first_to_differ(recipe: "SampledRecipe", corpus: Corpus, tokens: float) -> list[str]:
     """Name the tasks behind the first difference in so many tokens of training, in the words or in the ladders."""
     tokenizer = Codec.load(corpus.folder / TOKENIZER).tokenizer
-    words = [tokenizer.id_to_token(number) for number in range(tokenizer.get_vocab_size())]
+    words = [str(tokenizer.id_to_token(number)) for number in range(tokenizer.get_vocab_size())]
     drawn = (example for _, _, examples in recipe.training() for example in examples)
     for now, before in zip_longest(drawn, examples_as_added(corpus, words)):
         if now != before:

@@ -5,6 +5,7 @@ import os
 import platform
 import shutil
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -52,7 +53,7 @@ class Compiled(nn.Module):
 
     def _first_call(self, *tensors: Tensor) -> Tensor:
         try:
-            self.call = torch.compile(self.module, dynamic=False).__call__
+            self.call = partial(torch.compile(self.module, dynamic=False))  # a module would be registered as a child
             return self.call(*tensors)
         except torch.OutOfMemoryError:
             raise

@@ -16,7 +16,11 @@ from folscope.progress import say_once
 _TOLERANCE = 1e-4  # of a tensor's norm. Rounding stays under a tenth of it
 _LONGEST_TRIAL = 2048  # tokens
 _DECODED = 3  # tokens
-_DESCRIPTIONS = {CBackend: "the C kernels", FusedBackend: "fused attention", CachingBackend: "the cache and tiled loss"}
+_DESCRIPTIONS: dict[type[Backend], str] = {
+    CBackend: "the C kernels",
+    FusedBackend: "fused attention",
+    CachingBackend: "the cache and tiled loss",
+}
 
 
 def plain_backend(model: Any) -> Backend:

@@ -89,7 +89,7 @@ class HFBackend(Backend):
         while writing:
             length = min(len(texts[number]) for number in writing)
             rows = [(text + [0] * length)[cached:length] for text in texts]
-            earlier = {} if cache is None else {"past_key_values": cache}
+            earlier: dict[str, Any] = {} if cache is None else {"past_key_values": cache}
             output = self.model(torch.tensor(rows, device=self.device), use_cache=True, **earlier)
             cache = getattr(output, "past_key_values", None)
             cached = 0 if cache is None else length
