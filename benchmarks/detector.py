@@ -10,9 +10,9 @@ from joblib import Parallel, delayed
 from scipy.special import expit
 
 import folscope
-from folscope.detector import sensitivity
-from folscope.detector.phases import Detection
-from folscope.detector.points import points_of
+from folscope.analysis.detector import sensitivity
+from folscope.analysis.detector.phases import Detection
+from folscope.analysis.detector.points import points_of
 
 SEEDS = {"development": 1, "fresh": 3}
 NEAR = np.log(1.25)

@@ -12,6 +12,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["folscope"]):
+    from folscope.analysis.logs.opening import runs_in
     from folscope.errors import InputError
     from folscope.logic import tptp
     from folscope.logic.english import parsing, saying, wordings
@@ -19,7 +20,6 @@ with atheris.instrument_imports(include=["folscope"]):
     from folscope.logic.printer import show
     from folscope.logic.reader import read
     from folscope.logic.statement_files import Entry, entries
-    from folscope.logs.opening import runs_in
 
 TESTS = Path(__file__).parents[1] / "tests"
 FOLDER = Path(tempfile.mkdtemp())

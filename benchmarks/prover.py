@@ -12,24 +12,24 @@ from itertools import count, islice
 from pathlib import Path
 from random import Random
 
-from folscope.corpus.schema import forms
+from folscope.data import lookup
+from folscope.data.definition import steps_of
+from folscope.data.splits import key_of
+from folscope.data.tokenizer import Codec
+from folscope.inference.answering import GreedyAnswerer, attempts
+from folscope.inference.nearest_answer import NearestAnswerer
 from folscope.logic import formula as f
 from folscope.logic import spaced
 from folscope.logic.catalogue import catalogue
 from folscope.logic.prover import is_valid_by_z3
 from folscope.logic.reader import Read
+from folscope.logic.tasks import prove, proving
 from folscope.logic.user_statements import UserStatement, statements_in
 from folscope.model import weights
 from folscope.model.backends.choice import fastest_backend
-from folscope.probes.answering import GreedyAnswerer, attempts
-from folscope.probes.nearest_answer import NearestAnswerer
-from folscope.runs import proving
 from folscope.store.corpus_folder import TOKENIZER
 from folscope.store.run_folder import RunFolder
-from folscope.tasks import lookup, prove
-from folscope.tasks.definition import steps_of
-from folscope.tasks.splits import key_of
-from folscope.text.tokenizer import Codec
+from folscope.study.corpus.schema import forms
 
 PROBLEMS = 1000
 DECIDED = ("proved", "refuted", "ambiguous")  # the model refuted an ambiguous statement as it was given

@@ -5,7 +5,7 @@ from random import Random
 import sympy
 from timing import compare, seconds
 
-from folscope.corpus.expressions import Spread, expression, random_schemas
+from folscope.logic.expressions import Spread, expression, random_schemas
 from folscope.logic.formula import Atom
 from folscope.logic.rewriter import simplify
 from folscope.logic.skeleton import Ban

@@ -18,7 +18,7 @@ STEPS = 40  # of the laptop model
 
 
 def laptop():
-    from folscope.runs.run_config import load
+    from folscope.experiments.runs.run_config import load
 
     config = load("laptop")
     return config.model.with_vocabulary(config.corpus.vocabulary), config.train
@@ -60,8 +60,8 @@ def turn(who, size):
     import plain_trainer
     import torch
 
+    from folscope.experiments.sweeps.estimate import measured_speed
     from folscope.model.architecture import ModelConfig
-    from folscope.sweeps.estimate import measured_speed
     from folscope.training.hyperparameters import TrainConfig
     from folscope.training.world import World
 

@@ -13,9 +13,9 @@ import typer.main
 from pydantic.fields import FieldInfo
 
 from folscope.cli.main import app
-from folscope.config.sections import Section
-from folscope.runs.run_config import FREE_KEYS, Config
-from folscope.sweeps.sweep_config import SweepConfig
+from folscope.experiments.runs.run_config import FREE_KEYS, Config
+from folscope.experiments.sweeps.sweep_config import SweepConfig
+from folscope.store.sections import Section
 
 _PAGE = """\
 # Reference

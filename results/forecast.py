@@ -16,9 +16,9 @@ from scipy.interpolate import PchipInterpolator
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.analysis.verdicts import judge
-from folscope.runs.probe_schedule import schedule
+from folscope.experiments.runs.probe_schedule import schedule
+from folscope.experiments.sweeps.sweep_config import load_sweep
 from folscope.study import claims
-from folscope.sweeps.sweep_config import load_sweep
 
 RESULTS = Path(__file__).resolve().parent
 PILOTS = ("paper-120", "paper-1000")

@@ -17,12 +17,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from folscope.config.sections import differences
 from folscope.errors import InputError
+from folscope.experiments.sweeps.sweep_config import MAIN
 from folscope.store.files import atomic, read_table
 from folscope.store.run_folder import RunFolder, has_begun_training
+from folscope.store.sections import differences
 from folscope.store.sweep_folder import is_sweep, read_sweep_info
-from folscope.sweeps.sweep_config import MAIN
 
 DIGITS = 5  # significant
 ORDER = ["set", "rule", "metric", "symbol", "layer", "head", "step"]  # a curve's rows are together, and compress well

@@ -1,9 +1,9 @@
 """A source: the study's statements, spelt with the words of the task `prove`, so that one model can read both."""
 
-from folscope.corpus.expressions import Spread, expression
 from folscope.logic import formula as f
 from folscope.logic import rewriter, spaced
 from folscope.logic.catalogue import catalogue
+from folscope.logic.expressions import Spread, expression
 
 SPREAD = Spread(variables=(1, 4), depth=(1, 2), operands=3)  # as in the preset laptop
 NAMED_SHARE = 0.7

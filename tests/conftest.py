@@ -9,8 +9,8 @@ from forking import ForkedJob
 from hypothesis import settings
 from running import SMALL_LAPTOP, folscope
 
+from folscope.experiments.sweeps.launch import Job
 from folscope.report import drawing
-from folscope.sweeps.launch import Job
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")

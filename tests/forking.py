@@ -7,7 +7,9 @@ import runpy
 import sys
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["folscope.cli.main", "folscope.api.commands", "folscope.runs.run", "torch._dynamo"])
+FORKS.set_forkserver_preload(
+    ["folscope.cli.main", "folscope.api.commands", "folscope.experiments.runs.run", "torch._dynamo"]
+)
 
 
 class ForkedJob:

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from folscope.sweeps import cluster
+from folscope.experiments.sweeps import cluster
 
 COMMANDS = {
     "sbatch": """

@@ -15,8 +15,8 @@ from forking import FORKS
 
 import folscope
 from folscope.analysis.history import History
-from folscope.runs.preparation import disk_needed
-from folscope.sweeps.sweep_config import load_sweep
+from folscope.experiments.runs.preparation import disk_needed
+from folscope.experiments.sweeps.sweep_config import load_sweep
 
 RESULTS = Path(__file__).parents[1] / "results"
 STALLS = """

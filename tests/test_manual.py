@@ -11,8 +11,8 @@ from running import folscope, sets
 
 from folscope import open_run
 from folscope.cli.main import app
-from folscope.runs.run_config import Config
-from folscope.sweeps.sweep_config import Slurm
+from folscope.experiments.runs.run_config import Config
+from folscope.experiments.sweeps.sweep_config import Slurm
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}

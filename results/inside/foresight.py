@@ -28,8 +28,8 @@ from torch.nn.functional import cross_entropy
 
 import folscope
 from folscope.analysis.learning_steps import passing_step
+from folscope.data.inspection import corrupted_pairs
 from folscope.probes.patching import Contrast
-from folscope.tasks.inspection import corrupted_pairs
 
 HERE = Path(__file__).parent
 CHOOSING_SEEDS, TEST_SEEDS = (0, 1, 2), (3, 4, 5)

@@ -25,6 +25,8 @@ import torch
 from matplotlib.figure import Figure
 
 import folscope
+from folscope.data.inspection import corrupted_pairs
+from folscope.experiments.runs.measuring import material_of
 from folscope.model import hooks
 from folscope.probes import linear
 from folscope.probes.patching import Contrast, replacing
@@ -32,9 +34,7 @@ from folscope.probes.ratios import paired_ratio_interval
 from folscope.probes.token_activations import residual_names
 from folscope.report.drawing import STYLE
 from folscope.report.palette import COLOURS
-from folscope.runs.measuring import material_of
 from folscope.store.run_folder import RunFolder
-from folscope.tasks.inspection import corrupted_pairs
 
 HERE = Path(__file__).parent
 NAMED, MARKED = "prove/connective to expand", "prove/main connective"

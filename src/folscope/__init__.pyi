@@ -1,16 +1,16 @@
 from .analysis.curves import Curve
+from .analysis.detector.phases import transitions
 from .analysis.verdicts import Experiment
 from .api.functions import open_run, open_sweep, run, score, sweep
 from .api.results import Run, Sweep
 from .api.watching import watch
-from .detector.phases import transitions
+from .data.definition import Example, task
 from .errors import InputError, Untestable
 from .probes.interface import probe
 from .probes.learning_coefficient import SGLD
 from .probes.subject import Subject
 from .store.declarations import Metric
 from .store.records import Record
-from .tasks.definition import Example, task
 
 __all__ = [
     "SGLD",

@@ -73,7 +73,7 @@ def test_the_studys_claims_are_on_the_page_only_when_asked_for_and_always_in_the
 
 @pytest.mark.parametrize("preset", ["paper", "paper-primed", "replicate", "replicate-paper", "paper-start"])
 def test_the_studys_presets_ask_for_its_claims(preset):
-    from folscope.config import config_files
+    from folscope.store import config_files
 
     assert config_files.read(preset)["claims"] == ["study"]
 

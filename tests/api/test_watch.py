@@ -13,9 +13,9 @@ import tiny_task
 from running import folscope as command
 
 import folscope
+from folscope.logic.tasks.presentation import transcript
 from folscope.report.live_site import LiveSite
 from folscope.store.sweep_folder import SweepInfo
-from folscope.tasks.presentation import transcript
 
 
 def get(url, path="/", host=None):

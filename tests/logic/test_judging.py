@@ -2,7 +2,7 @@ import pytest
 
 from folscope.logic.judging import judge
 from folscope.logic.parser import Malformed
-from folscope.runs.asking import read_question
+from folscope.study.asking import read_question
 
 MP = "(P(a) → Q(a)) ∧ P(a) ⊨"
 

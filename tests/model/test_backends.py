@@ -14,9 +14,9 @@ from folscope import InputError
 from folscope.model import gpt
 from folscope.model.architecture import ModelConfig
 from folscope.model.backends import kernels, threads
+from folscope.model.backends.backend import Backend
 from folscope.model.backends.c_backend import CBackend
 from folscope.model.backends.choice import fastest_backend
-from folscope.model.backends.interface import Backend
 from folscope.model.gpt import initialised
 from folscope.model.hooks import hooked
 from folscope.progress import say_once

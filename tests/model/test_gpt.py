@@ -2,13 +2,13 @@ import pytest
 import torch
 
 from folscope.errors import InputError
+from folscope.experiments.runs.run_config import load
 from folscope.model import hf
 from folscope.model.architecture import ModelConfig
 from folscope.model.backends import products
 from folscope.model.backends.torch_backends import FusedBackend
 from folscope.model.gpt import Cache, initialised, parameter_count
 from folscope.model.hooks import activations, hooked
-from folscope.runs.run_config import load
 
 IDS = torch.randint(100, (3, 40), generator=torch.Generator().manual_seed(0))
 

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import torch
 
+from folscope.data.tokenizer import Codec, logic_codec
 from folscope.model import hf
 from folscope.model.architecture import ModelConfig
 from folscope.model.gpt import initialised
@@ -10,7 +11,6 @@ from folscope.probes import circuits
 from folscope.probes.heads import OurHeads
 from folscope.probes.isolation import measured
 from folscope.probes.subject import ProbeInputs, Subject
-from folscope.text.tokenizer import Codec, logic_codec
 
 
 @pytest.fixture(params=[True, False], ids=["tied", "untied"])

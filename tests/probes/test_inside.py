@@ -12,13 +12,13 @@ from scipy import stats
 
 import folscope
 from folscope import Example, InputError
+from folscope.data.exam import stored_problems
+from folscope.experiments.runs.measuring import material_of
 from folscope.model import hf
 from folscope.model.hooks import hooked
 from folscope.probes import hessian, linear
 from folscope.probes.subject import Subject
-from folscope.runs.measuring import material_of
 from folscope.store.run_folder import RunFolder
-from folscope.tasks.exam import stored_problems
 
 WORDS = "abcdefghijkl"  # too many for an untrained model to show which came first
 SETTINGS = {"train.steps": 100, "train.batch": 8, "train.rate": 0.01, "train.optimizer": "muon"}

@@ -6,10 +6,10 @@ import weakref
 import pytest
 
 from folscope import open_run
+from folscope.experiments.runs.measuring import material_of
 from folscope.probes.isolation import measured
 from folscope.probes.registry import BUILT_IN
 from folscope.probes.subject import Subject
-from folscope.runs.measuring import material_of
 from folscope.store.run_folder import RunFolder
 
 

@@ -7,14 +7,16 @@ import pytest
 import torch
 from tokenizers.processors import TemplateProcessing
 
+from folscope.data.alignment import Encoded, encode, shares
+from folscope.data.tokenizer import Codec, gpt2_codec, logic_codec
+from folscope.inference.decoding import complete
 from folscope.logic.marks import marks
 from folscope.model.architecture import ModelConfig
+from folscope.model.backends.backend import Backend
 from folscope.model.backends.c_backend import CBackend
-from folscope.model.backends.interface import Backend
 from folscope.model.backends.torch_backends import FusedBackend
 from folscope.model.gpt import initialised
-from folscope.probes import knockout, loss, pairs
-from folscope.probes.decoding import complete
+from folscope.probes import loss
 from folscope.probes.isolation import measured
 from folscope.probes.means import Means
 from folscope.probes.subject import ProbeInputs, Subject
@@ -22,8 +24,7 @@ from folscope.probes.trigram import Trigram
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import TextExample
 from folscope.store.standard_sets import standard_set
-from folscope.text.alignment import Encoded, encode, shares
-from folscope.text.tokenizer import Codec, gpt2_codec, logic_codec
+from folscope.study.probes import knockout, pairs
 
 TEXTS = ["Café(zoë) ∧ ¬(Bird(x) ∨ Café(zoë)) ⊨ Café(zoë)", "p ∨ ¬p", "∀x (Likes(x, tom) → (Bird(x) ⊕ Fish(x)))"]
 

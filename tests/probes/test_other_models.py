@@ -11,10 +11,10 @@ from running import folscope
 
 from folscope import open_run
 from folscope.errors import InputError
+from folscope.experiments.runs.model_series import steps_of
 from folscope.model import hf
 from folscope.probes import circuits
 from folscope.probes.heads import LLAMA_FAMILY, heads_of, silenced
-from folscope.runs.model_series import steps_of
 
 HEADS, GROUPS, WIDTH, SIZE = 4, 2, 32, 8
 

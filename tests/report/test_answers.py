@@ -13,7 +13,7 @@ from worlds import STEPS, World, arm, made_up
 from folscope.analysis import tables
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
-from folscope.logs.opening import arms_in
+from folscope.analysis.logs.opening import arms_in
 from folscope.report import story, why_answers
 from folscope.report.timeline import timeline
 from folscope.report.trust import trust_in

@@ -8,9 +8,10 @@ import psutil
 import pytest
 from running import COMMAND, folscope, sets, started, wait_for
 
-from folscope import capacity, open_run, open_sweep
+from folscope import open_run, open_sweep
+from folscope.experiments.sweeps import launch
+from folscope.store import capacity
 from folscope.store.files import sha256
-from folscope.sweeps import launch
 
 SETTINGS = [
     *sets(corpus__tokens=20_000, corpus__shard_tokens=10_000, corpus__schemas=10, corpus__proofs=2, eval__examples=8),

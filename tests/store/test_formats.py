@@ -8,14 +8,14 @@ import pytest
 from running import folscope, sets
 
 from folscope import InputError, open_run, open_sweep
-from folscope.config.config_files import TODAY
-from folscope.runs.run_config import load
+from folscope.data import building
+from folscope.experiments.runs.run_config import load
+from folscope.experiments.sweeps.sweep_config import load_sweep
+from folscope.store.config_files import TODAY
 from folscope.store.corpus_folder import Corpus
 from folscope.store.first_format import first_format
 from folscope.store.old_configs import OldDialect, upgraded
 from folscope.store.run_folder import RunFolder
-from folscope.sweeps.sweep_config import load_sweep
-from folscope.tasks import building
 
 SWEEP_RUNS = [f"sweep/runs/{arm}-seed0" for arm in ("main", "primed", "mixed")]
 

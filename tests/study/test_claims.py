@@ -13,11 +13,11 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
 from folscope.analysis.history import History
 from folscope.analysis.verdicts import Experiment, judge
-from folscope.runs.probe_schedule import schedule
+from folscope.experiments.runs.probe_schedule import schedule
+from folscope.experiments.sweeps.sweep_config import load_sweep
 from folscope.study import figure_of_batches
 from folscope.study.claims import CLAIMS
 from folscope.study.standing import greatest_other_fall, limit_of_trust, trusted_step
-from folscope.sweeps.sweep_config import load_sweep
 
 BY_NAME = {claim.__name__.replace("_", "-"): claim for claim in CLAIMS}
 SHUFFLED, PRIMED = World(source="shuffled", inverts=(NEVER, NEVER)), World(source="prose", dyck_shift=0.5)

@@ -6,7 +6,7 @@ from running import SMALL_LAPTOP, folscope, sets
 from folscope import open_run
 from folscope.model import hf
 from folscope.model.architecture import ModelConfig
-from folscope.model.backends.interface import Backend
+from folscope.model.backends.backend import Backend
 from folscope.model.gpt import initialised
 from folscope.training.hyperparameters import TrainConfig
 from folscope.training.muon import Muon, _by_kernel, orthogonalised

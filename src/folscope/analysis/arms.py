@@ -7,9 +7,9 @@ from typing import Any
 
 from folscope.analysis.curves import Curve
 from folscope.analysis.history import History
-from folscope.config.sections import dotted
 from folscope.errors import InputError
 from folscope.store.run_folder import has_begun_training
+from folscope.store.sections import dotted
 from folscope.store.sweep_folder import is_sweep, read_sweep_info
 
 _SEED_KEYS = ("corpus.seed", "problems.seed", "train.weights_seed", "train.order_seed")

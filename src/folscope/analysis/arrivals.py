@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import optimize
 
 from folscope.analysis.curves import Curve
-from folscope.detector.phases import Transition
+from folscope.analysis.detector.phases import Transition
 from folscope.errors import InputError
 
 LASTING = 5  # measurements in a row beyond the level

@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from folscope.analysis.detector.early_change import EarlyChange
+from folscope.analysis.detector.phases import Detection, Transition, detection_of
 from folscope.analysis.events import Event
-from folscope.detector.early_change import EarlyChange
-from folscope.detector.phases import Detection, Transition, detection_of
 from folscope.progress import track
 from folscope.store.declarations import CurveSpec, Declaration, Metric
 from folscope.store.evalset import SetDescription

@@ -13,13 +13,13 @@ from pydantic import ValidationError
 
 from folscope.analysis.curves import BASELINE, LOGGED, PARTS, Curve, Entry, catalogue_of
 from folscope.analysis.events import Event, changes_of_rate
-from folscope.config.sections import suggestion
 from folscope.errors import InputError
 from folscope.store.declarations import DECLARATIONS, Declaration, released
 from folscope.store.evalset import SetDescription
 from folscope.store.records import TRAINING
 from folscope.store.run_folder import RunFolder
 from folscope.store.run_info import Lineage, RunInfo, StoredConfig, Trained
+from folscope.store.sections import suggestion
 from folscope.store.standard_sets import STANDARD_SETS
 
 LABELS = ["probe", "set", "rule", "metric", "symbol"]

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from folscope.analysis.arms import Arm
 from folscope.analysis.arrivals import arrival
 from folscope.analysis.curves import Curve
+from folscope.analysis.detector.phases import Transition
 from folscope.analysis.evidence import CONFIDENCE, FEWEST_SEEDS, BySeed, Evidence, of_difference, of_share
-from folscope.detector.phases import Transition
 
 SAME_WITHIN = 2.0  # a factor in step
 _UNMOVED_WITHIN = 1.25

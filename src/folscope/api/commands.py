@@ -8,23 +8,23 @@ from folscope import deadline
 from folscope.analysis.explanations import Explanation, explanation_in
 from folscope.analysis.history import History
 from folscope.api import reporting
-from folscope.causes.branch_config import branch_request
-from folscope.config import config_files
-from folscope.config.config_files import Settings, merged
-from folscope.config.extensions import UserFunction
+from folscope.experiments.causes.branch_config import branch_request
+from folscope.experiments.runs.idle_settings import refuse_idle_settings
+from folscope.experiments.runs.run_config import load
+from folscope.experiments.sweeps.sweep_config import load_sweep
 from folscope.progress import say
 from folscope.report.why_answers import Answers
 from folscope.report.why_page import write_page
-from folscope.runs.idle_settings import refuse_idle_settings
-from folscope.runs.run_config import load
+from folscope.store import config_files
+from folscope.store.config_files import Settings, merged
+from folscope.store.extensions import UserFunction
 from folscope.store.first_format import dialect_of
 from folscope.store.run_folder import RunFolder
 from folscope.store.sweep_folder import is_sweep
-from folscope.sweeps.sweep_config import load_sweep
 
 if TYPE_CHECKING:
-    from folscope.causes.planning import Request
-    from folscope.runs.trackers import Callback
+    from folscope.experiments.causes.planning import Request
+    from folscope.experiments.runs.trackers import Callback
 
 
 class SweepOutcome(NamedTuple):
@@ -46,7 +46,7 @@ def run(
     dialect = dialect_of(out)
     config = load(source, settings, dialect)
     claims = reporting.users_claims(config.claims)
-    from folscope.runs import run as running  # after the config is checked, since torch is slow to load
+    from folscope.experiments.runs import run as running  # after the config is checked, since torch is slow to load
 
     asked = None if is_job else config_files.read(source, settings, dialect, with_presets=False)
     if running.run(config, out, corpus, asked, callbacks):
@@ -70,7 +70,7 @@ def sweep(
         refuse_idle_settings([run.config for run in plan.runs], merged(asked, asked.get("grid", {})))
         for arm, own in asked.get("arms", {}).items():
             refuse_idle_settings([run.config for run in plan.runs if run.arm == arm], own)
-    from folscope.sweeps import sweep as sweeping
+    from folscope.experiments.sweeps import sweep as sweeping
 
     failures = sweeping.sweep(plan, out, jobs, on_slurm)
     runs = sum(run.wanted for run in plan.runs)
@@ -84,7 +84,7 @@ def branch(
     folder = RunFolder(parent)
     request = branch_request(folder, at, list(dict.fromkeys(without)), settings, dialect_of(out))
     claims = reporting.users_claims(request.config.claims)
-    from folscope.causes import branching
+    from folscope.experiments.causes import branching
 
     if branching.branch(folder, request, out, corpus):
         return _conclude(out, claims, with_report)
@@ -102,7 +102,7 @@ def why(
     dry_run: bool = False,
 ) -> tuple[Explanation, Answers] | None:
     """The cost is said first. A dry run ends there."""
-    from folscope.causes.inquiry import Inquiry
+    from folscope.experiments.causes.inquiry import Inquiry
 
     history = History.read(run_folder)
     inquiry = Inquiry(history, request, out, settings, corpus)

@@ -85,7 +85,7 @@ def score(
     task: Code | Sequence[Code] = (),
 ) -> Run:
     """As `folscope score`: probe a run's snapshots or a Hugging Face model, into a new folder."""
-    from folscope.runs import score as scoring
+    from folscope.experiments.runs import score as scoring
 
     corpus, statements = (Path(path) if path else None for path in (corpus, statements))
     scoring.score(

@@ -14,18 +14,19 @@ from folscope.analysis.generalisation import is_map, map_of
 from folscope.analysis.goals import costs_of
 from folscope.analysis.history import History
 from folscope.analysis.laws import law_of
+from folscope.analysis.logs.opening import arms_in, is_folscopes, short_paths
 from folscope.analysis.verdicts import Judged, judge
-from folscope.config import extensions
-from folscope.config.extensions import UserFunction
 from folscope.errors import InputError
+from folscope.experiments.runs.seen import batches_of, note_rules_seen
 from folscope.logic.catalogue import catalogue
 from folscope.logic.printer import show
-from folscope.logs.opening import arms_in, is_folscopes, short_paths
+from folscope.logic.tasks.presentation import PRESENTATIONS, transcript
 from folscope.progress import say
 from folscope.report.chapters import Additions, ClaimSection
 from folscope.report.page import write_report
 from folscope.report.rule_names import RuleName, title_of
-from folscope.runs.seen import batches_of, note_rules_seen
+from folscope.store import extensions
+from folscope.store.extensions import UserFunction
 from folscope.store.files import in_turn, is_readable_json, read_json, write_json
 from folscope.store.report_folder import VERDICTS, ReportFolder
 from folscope.store.run_info import Scored, Trained
@@ -34,7 +35,6 @@ from folscope.study import claims as study_claims
 from folscope.study import corpus_page
 from folscope.study.advice import advice
 from folscope.study.standing import limit_of_trust, trusted_step
-from folscope.tasks.presentation import PRESENTATIONS, transcript
 
 STUDY = "study"  # in a config's `claims`
 _SCALE = (

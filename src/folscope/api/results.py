@@ -13,19 +13,19 @@ from tokenizers import Tokenizer
 from folscope import deadline
 from folscope.analysis.arms import Arm, read_arms
 from folscope.analysis.curves import Curve
+from folscope.analysis.detector.phases import Transition
+from folscope.analysis.detector.points import FEWEST_POINTS
 from folscope.analysis.history import History
-from folscope.config import extensions
-from folscope.config.sections import validated
-from folscope.detector.phases import Transition
-from folscope.detector.points import FEWEST_POINTS
+from folscope.data.definition import Example
+from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
 from folscope.progress import say
+from folscope.store import extensions
 from folscope.store.corpus_folder import TOKENIZER
 from folscope.store.run_folder import RunFolder, has_begun_training
 from folscope.store.run_info import Trained
+from folscope.store.sections import validated
 from folscope.store.sweep_folder import LawChoice, read_sweep_info
-from folscope.tasks.definition import Example
-from folscope.text.tokenizer import Codec
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,10 +35,10 @@ if TYPE_CHECKING:
     from folscope.analysis.explanations import Explanation
     from folscope.analysis.generalisation import GeneralisationMap
     from folscope.analysis.laws import Law
+    from folscope.logic.tasks.proving import Proof
     from folscope.model.hooks import Hook
     from folscope.probes.subject import Subject
-    from folscope.runs.asking import Answer
-    from folscope.runs.proving import Proof
+    from folscope.study.asking import Answer
 
 Code = str | Callable[..., Any]  # a function, or "FILE.py:function"
 
@@ -152,7 +152,7 @@ class Run(_Results):
 
         A task of yours must be given again as `task`, if a probe needs its labels or its judge.
         """
-        from folscope.runs.score import measure_in_place
+        from folscope.experiments.runs.score import measure_in_place
 
         if not probes:
             raise InputError("Give at least one probe to measure.")
@@ -220,9 +220,9 @@ class Run(_Results):
         `pairs` is a list of (clean, corrupted) examples, or the most that `task` is to make from its test problems.
         By default that is the run's first task. One of yours must be given as its function.
         """
+        from folscope.data.inspection import corrupted_pairs
         from folscope.probes.patching import patch
         from folscope.report.patching_map import patching_map
-        from folscope.tasks.inspection import corrupted_pairs
 
         if not isinstance(pairs, Iterable):
             pairs = list(islice(corrupted_pairs(self._folder.corpus(), task), max(0, pairs)))
@@ -231,13 +231,13 @@ class Run(_Results):
 
     def ask(self, question: str, step: int | None = None) -> "Answer":
         """The model's conclusion from some premises, such as "∀x Bird(x) ⊨", with the prover's verdict on it."""
-        from folscope.runs.asking import ask
+        from folscope.study.asking import ask
 
         return ask(self.path, question, step)
 
     def prove(self, statement: str, step: int | None = None) -> "Proof":
         """The model's proof or counter-example, with every step checked. Print it to read it."""
-        from folscope.runs import proving
+        from folscope.logic.tasks import proving
 
         return proving.prove(self._folder, [proving.typed(statement)], step)[0]
 
@@ -247,7 +247,7 @@ class Run(_Results):
 
     def seen(self, step: float) -> pd.DataFrame:
         """The examples in the batch that made this step: row, source, rule, text and cut."""
-        from folscope.runs.seen import seen
+        from folscope.experiments.runs.seen import seen
 
         return pd.DataFrame(seen(self._folder, _step(step, "step")))
 
@@ -300,7 +300,7 @@ class Run(_Results):
         With `minutes`, the call ends in that time, and returns None if the work is not finished.
         """
         from folscope.api import commands
-        from folscope.causes.planning import Request
+        from folscope.experiments.causes.planning import Request
 
         first = None if at is None else _step(at, "at")
         last = None if until is None else _step(until, "until")

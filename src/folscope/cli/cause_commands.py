@@ -65,7 +65,7 @@ def why(
 
     with deadline.for_process(minutes):
         from folscope.api import commands
-        from folscope.causes.planning import Request
+        from folscope.experiments.causes.planning import Request
 
         request = Request(curve, near, group or (), orders, at, until, probe)
         answered = commands.why(run, request, out, settings or (), corpus, jobs, slurm, dry_run)

@@ -16,9 +16,9 @@ _FAULTS_SHOWN = 20
 
 def build(config: ConfigName, out: Out, settings: Settings = None) -> None:
     """Build a corpus and its test sets."""
-    from folscope.runs.run_config import load
+    from folscope.data import building
+    from folscope.experiments.runs.run_config import load
     from folscope.store.first_format import dialect_of
-    from folscope.tasks import building
 
     loaded = load(config, settings or (), dialect_of(out))
     manifest = building.build(loaded.recipe(), out).manifest
@@ -31,9 +31,9 @@ def show(
     rule: Annotated[str | None, Option(help="Only this rule.")] = None,
 ) -> None:
     """Print a corpus's statistics and samples."""
-    from folscope.corpus.mixture import rule_named
-    from folscope.corpus.stored import samples
     from folscope.store.corpus_folder import Corpus
+    from folscope.study.corpus.mixture import rule_named
+    from folscope.study.corpus.stored import samples
 
     corpus = Corpus(folder)
     about = corpus.manifest
@@ -68,9 +68,9 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Check the stored tokens for validity, mixture and test leakage."""
-    from folscope.corpus import audit as auditing
+    from folscope.logic.tasks import task_audit as task_audit
     from folscope.store.corpus_folder import Corpus
-    from folscope.tasks import audit as task_audit
+    from folscope.study.corpus import audit as auditing
 
     corpus = Corpus(folder)
     findings = task_audit.audit(corpus, sample) if corpus.tasks else auditing.audit(corpus, sample)
@@ -107,9 +107,9 @@ def export(
     out: Annotated[Path | None, Option(help="A folder (with a data card), or a .jsonl or .parquet file.")] = None,
 ) -> None:
     """Write a corpus as JSON Lines, Parquet or .bin files."""
-    from folscope.corpus import export as exporting
-    from folscope.corpus.stored import batches
     from folscope.store.corpus_folder import Corpus
+    from folscope.study.corpus import export as exporting
+    from folscope.study.corpus.stored import batches
 
     if out is None and form != "jsonl":
         raise InputError(f"--format {form} needs --out.")
@@ -206,8 +206,8 @@ def write(
     Only new, valid instances of the rule are kept. Run again to resume.
     """
     given = {key: value for key, value in locals().items() if key != "out"} | {"rule": rule or ()}
-    from folscope.config.sections import validated
-    from folscope.writer import requests as writer
+    from folscope.store.sections import validated
+    from folscope.study.writer import requests as writer
 
     tally = writer.write(validated(writer.Job, given, "folscope write"), out)
     kept, requests = (sum(counts[key] for counts in tally.values()) for key in (writer.KEPT, writer.REQUESTS))

@@ -43,9 +43,9 @@ def score(
 
     What is already scored in the folder is skipped.
     """
-    from folscope.config.config_files import settings_table
-    from folscope.config.sections import validated
-    from folscope.runs import score as scoring
+    from folscope.experiments.runs import score as scoring
+    from folscope.store.config_files import settings_table
+    from folscope.store.sections import validated
 
     tasks = validated(scoring.ScoreSettings, settings_table(settings or ()), "--set").task
     scoring.score(
@@ -85,10 +85,10 @@ def phases(sources: Sources, step_column: StepColumn = None, pattern: Pattern = 
     import joblib
 
     from folscope.analysis.curves import detect_in_parallel, transitions_as_json
-    from folscope.corpus.workers import pool
-    from folscope.detector.points import FEWEST_POINTS
-    from folscope.logs.grouping import seeds_among
-    from folscope.logs.opening import is_folscopes, runs_in
+    from folscope.analysis.detector.points import FEWEST_POINTS
+    from folscope.analysis.logs.grouping import seeds_among
+    from folscope.analysis.logs.opening import is_folscopes, runs_in
+    from folscope.data.worker_pool import pool
     from folscope.progress import say
     from folscope.report import transition_listing
 
@@ -141,8 +141,8 @@ def plot(
 ) -> None:
     """Draw curves for a paper, with their transitions marked. Seeds, or several logs, become a band."""
     from folscope.analysis.generalisation import is_map, map_of
+    from folscope.analysis.logs.opening import arms_in
     from folscope.errors import InputError
-    from folscope.logs.opening import arms_in
     from folscope.progress import say
     from folscope.report.map_figures import MAP_SIZE, draw_map, map_in_words
     from folscope.report.plot import COLUMN_WIDTH, View, save_drawing, save_plot

@@ -55,10 +55,10 @@ def run(
 
 def plan(config: ConfigName, settings: Settings = None, arms: Arms = None, as_json: AsJson = False) -> None:
     """Estimate the size, disk, memory and time of a run or a sweep."""
-    from folscope.config import config_files
-    from folscope.runs.run_config import is_sweep_table, load
-    from folscope.sweeps.estimate import estimate, estimate_sweep
-    from folscope.sweeps.sweep_config import load_sweep
+    from folscope.experiments.runs.run_config import is_sweep_table, load
+    from folscope.experiments.sweeps.estimate import estimate, estimate_sweep
+    from folscope.experiments.sweeps.sweep_config import load_sweep
+    from folscope.store import config_files
 
     if arms or is_sweep_table(config_files.read(config, settings or ())):
         cost = estimate_sweep(load_sweep(config, settings or (), arms or ()))
@@ -143,7 +143,7 @@ def ask(
 
     The exit code is 1 unless the conclusion is valid. On your own task, it prints only the answer.
     """
-    from folscope.runs import asking
+    from folscope.study import asking
 
     answer = asking.ask(model, question, step, notation)
     if as_json:
@@ -174,9 +174,9 @@ def prove(
         raise InputError("Give one statement, or --file FILE.")
     if statement and os.path.isfile(statement):
         raise InputError(f"{statement}: this is a file. To prove its statements, write --file {statement}.")
+    from folscope.logic.tasks import proving
     from folscope.logic.user_statements import statements_in
     from folscope.progress import say
-    from folscope.runs import proving
     from folscope.store.run_folder import RunFolder
 
     statements = list(statements_in(file)) if file else [proving.typed(statement or "")]
@@ -200,7 +200,7 @@ def seen(
     as_json: AsJson = False,
 ) -> None:
     """Print the examples in one step's batch."""
-    from folscope.runs import seen as seeing
+    from folscope.experiments.runs import seen as seeing
     from folscope.store.run_folder import RunFolder
 
     for example in seeing.seen(RunFolder(folder), step, corpus):
@@ -213,7 +213,7 @@ def seen(
 
 def export(folder: Folder, out: Out, step: Snapshot = None) -> None:
     """Save a snapshot as a Hugging Face model."""
-    from folscope.runs import hf_export
+    from folscope.experiments.runs import hf_export
     from folscope.store.run_folder import RunFolder
 
     hf_export.export(RunFolder(folder), step, out)

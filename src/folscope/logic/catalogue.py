@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from folscope import reading
 from folscope.errors import InputError
 from folscope.logic.formula import Applied, Statement, atoms
 from folscope.logic.parser import Malformed
 from folscope.logic.prover import prove
 from folscope.logic.reader import read
 from folscope.progress import say
+from folscope.store import reading
 
 RULES_FILE = Path(__file__).with_name("rules.tsv")
 RANDOM, PROOF = "random", "proof"

@@ -8,13 +8,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from folscope import reading
-from folscope.config.sections import suggestion
 from folscope.errors import InputError
 from folscope.logic import tptp
 from folscope.logic.parser import Malformed
 from folscope.logic.reader import read
 from folscope.logic.spellings import ENTAILS, split_at_commas
+from folscope.store import reading
+from folscope.store.sections import suggestion
 
 _TEXT_FIELDS = ("statement", "text", "formula", "fol")
 _PREMISES, _CONCLUSION = "premisesfol", "conclusionfol"

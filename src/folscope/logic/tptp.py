@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
 
-from folscope import reading
 from folscope.errors import InputError
 from folscope.logic import formula as f
 from folscope.logic.formula import Applied, Atom, Compound, Formula, Statement
 from folscope.logic.parser import MAX_NESTING
+from folscope.store import reading
 
 SUFFIXES = (".p", ".ax", ".tptp")
 MAX_LENGTH = 2_000_000  # characters in one file

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from folscope.config.sections import Count, Natural, Section
+from folscope.store.sections import Count, Natural, Section
 
 GPT2_SCALE = 0.02  # the standard deviation of GPT-2's initial weights
 _VOCABULARY_MULTIPLE = 64

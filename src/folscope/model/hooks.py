@@ -6,9 +6,9 @@ from functools import partial
 
 from torch import Tensor, nn
 
-from folscope.config.sections import suggestion
 from folscope.errors import InputError
 from folscope.model.gpt import GPT, HookPoint
+from folscope.store.sections import suggestion
 
 Hook = Callable[[Tensor], Tensor | None]  # returns the activation's replacement, or None to leave it
 _RENAMED = {".attention.": ".attn.", ".hook_pre": ".mlp.hook_pre", ".hook_post": ".mlp.hook_post"}

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from folscope.probes.answering import TOO_LONG, Attempt, GreedyAnswerer, attempts
+from folscope.data.definition import Example, steps_of
+from folscope.inference.answering import TOO_LONG, Attempt, GreedyAnswerer, attempts
+from folscope.inference.nearest_answer import NearestAnswerer
 from folscope.probes.interface import Probe
 from folscope.probes.means import Means, example_means
-from folscope.probes.nearest_answer import NearestAnswerer
 from folscope.probes.subject import ProbeInputs, Subject
 from folscope.store.declarations import Declaration, FigureSpec, Metric, PanelSpec, SectionSpec, share_metric
 from folscope.store.records import Details, Record
 from folscope.store.shards import NO_SCHEMA
-from folscope.tasks.definition import Example, steps_of
 
 _MAIN_SETS = ("test", "seen")  # they are broken down by every tag, and any other set by rule
 _MOST_VALUES = 100  # of a tag that gets a curve for each

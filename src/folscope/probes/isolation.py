@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
+from folscope.model.backends.backend import Backend
 from folscope.model.backends.choice import fastest_backend, plain_backend
-from folscope.model.backends.interface import Backend
 from folscope.model.gpt import GPT, with_weights
 from folscope.model.hooks import Hook, hooked
 from folscope.probes.interface import Measure

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from folscope.data.definition import Task
+from folscope.data.exam import stored_problems
+from folscope.data.inspection import labelled_steps
+from folscope.data.tokenizer import ANSWER
 from folscope.probes.subject import ProbeInputs
 from folscope.progress import say
-from folscope.tasks.definition import Task
-from folscope.tasks.exam import stored_problems
-from folscope.tasks.inspection import labelled_steps
-from folscope.text.tokenizer import ANSWER
 
 _MOST_TOKENS = 2000  # to fit on, and as many to score on
 _FEWEST_FORMS = 5  # on each side of the split, for a value to be a class

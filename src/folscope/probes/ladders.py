@@ -9,15 +9,15 @@ from typing import Literal
 
 import numpy as np
 
+from folscope.data.definition import Example
+from folscope.data.rungs import Rung, stored_rungs
+from folscope.inference.answering import GreedyAnswerer
 from folscope.probes.accuracy import trained_ranges
-from folscope.probes.answering import GreedyAnswerer
 from folscope.probes.interface import Probe
 from folscope.probes.means import Means
 from folscope.probes.subject import Subject
 from folscope.store.declarations import Declaration, FigureSpec, Metric, PanelSpec, SectionSpec, share_metric
 from folscope.store.records import Record
-from folscope.tasks.definition import Example
-from folscope.tasks.ladders import Rung, stored_rungs
 
 Mistake = Literal["none", "first word", "later word"]
 

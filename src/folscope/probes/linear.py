@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from folscope.data.inspection import known_tasks
 from folscope.errors import InputError
 from folscope.probes.interface import Probe
 from folscope.probes.labelled_tokens import LabelledTokens, labelled_tokens
@@ -15,7 +16,6 @@ from folscope.probes.subject import ProbeInputs, Subject
 from folscope.probes.token_activations import activations_at, residual_names
 from folscope.store.declarations import Declaration, FigureSpec, Metric, PanelSpec, SectionSpec, share_metric
 from folscope.store.records import Record
-from folscope.tasks.inspection import known_tasks
 
 MARGIN, STANDARD_ERRORS = 0.1, 2
 

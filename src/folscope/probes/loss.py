@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from folscope.data.alignment import REST, encode, shares
+from folscope.inference.scoring import Scorer
 from folscope.probes.interface import Probe
 from folscope.probes.means import Means
-from folscope.probes.scoring import Scorer
 from folscope.probes.subject import Subject
 from folscope.probes.trigram import trigram
 from folscope.store.declarations import CurveSpec, Declaration, FigureSpec, PanelSpec, SectionSpec, loss_metric
 from folscope.store.evalset import SetDescription, TextExample
 from folscope.store.records import Record
-from folscope.text.alignment import REST, encode, shares
 
 
 class EncodedSet:

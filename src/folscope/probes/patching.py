@@ -10,12 +10,12 @@ from scipy import stats
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from folscope.data.definition import Example
+from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
 from folscope.model import hooks
 from folscope.model.gpt import GPT
 from folscope.probes.ratios import paired_ratio_interval
-from folscope.tasks.definition import Example
-from folscope.text.tokenizer import Codec
 
 _LEAST_GAP = 0.1  # in logits, for a share of it to be given
 

@@ -4,30 +4,26 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from folscope.config import extensions
-from folscope.config.sections import suggestion
+from folscope.data.inspection import required_tasks
 from folscope.errors import InputError
 from folscope.probes import (
     accuracy,
     circuits,
     cka,
-    dyck_loss,
     effective_rank,
     hessian,
-    knockout,
     ladders,
     learning_coefficient,
     linear,
     loss,
-    nesting,
-    pairs,
-    roles,
     samples,
 )
 from folscope.probes.interface import OPTIONS, Probe
+from folscope.store import extensions
 from folscope.store.corpus_folder import Corpus
 from folscope.store.retired_probes import refuse_retired
-from folscope.tasks.inspection import required_tasks
+from folscope.store.sections import suggestion
+from folscope.study.probes import dyck_loss, knockout, nesting, pairs, roles
 
 BUILT_IN = {
     probe.name: probe

@@ -5,9 +5,9 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from folscope.config.extensions import References, is_built_in
-from folscope.config.sections import Count, Natural, Section
+from folscope.store.extensions import References, is_built_in
 from folscope.store.retired_probes import refuse_retired
+from folscope.store.sections import Count, Natural, Section
 
 Points = Annotated[Natural, Field(le=100_000)]
 

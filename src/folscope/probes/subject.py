@@ -10,22 +10,22 @@ import torch
 from tokenizers import Tokenizer
 from torch.nn.utils.rnn import pad_sequence
 
-from folscope.config.sections import suggestion
+from folscope.data.alignment import encode
+from folscope.data.exam import Exam
+from folscope.data.lookup import exam_of
+from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
+from folscope.inference.scoring import Scorer
+from folscope.model.backends.backend import Backend
 from folscope.model.backends.choice import plain_backend
-from folscope.model.backends.interface import Backend
 from folscope.model.gpt import GPT
 from folscope.model.hooks import Hook, activations, hooked
 from folscope.probes.heads import Heads, OurHeads, heads_of
-from folscope.probes.scoring import Scorer
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import EvalSet, Family, SetDescription, TextExample
+from folscope.store.sections import suggestion
 from folscope.store.shards import TokenStream
-from folscope.tasks.exam import Exam
-from folscope.tasks.lookup import exam_of
-from folscope.tasks.study_exam import with_statements
-from folscope.text.alignment import encode
-from folscope.text.tokenizer import Codec
+from folscope.study.corpus.study_exam import with_statements
 
 T = TypeVar("T")
 

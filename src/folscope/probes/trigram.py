@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from folscope.data.alignment import Encoded
+from folscope.data.tokenizer import Codec
 from folscope.probes.subject import ProbeInputs
 from folscope.store.corpus_folder import TOKENIZER
-from folscope.text.alignment import Encoded
-from folscope.text.tokenizer import Codec
 
 TOKENS = 10_000_000
 _DISCOUNT = 0.75

@@ -10,7 +10,6 @@ import pandas as pd
 from folscope.analysis import findings, tables
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve, transitions_as_json
-from folscope.config.sections import dotted
 from folscope.progress import track
 from folscope.report import arm_figures, exploring, story, timeline
 from folscope.report.chapters import Additions, Chapter, Milestone
@@ -26,6 +25,7 @@ from folscope.report.trust import trust_in
 from folscope.store.files import write_json
 from folscope.store.records import save_csv
 from folscope.store.report_folder import PAGE, PHASES, ReportFolder
+from folscope.store.sections import dotted
 
 _OF_TRUST = ("arms", "training")  # figures
 _FIXED_ANCHORS = {"top", "timeline", "sample", "explore", "trust", "controls", "claims", "figures", "setup", "parent"}

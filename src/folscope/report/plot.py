@@ -17,12 +17,12 @@ from matplotlib.ticker import LogFormatter
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
-from folscope.config.sections import suggestion
 from folscope.errors import InputError
 from folscope.report.drawing import STYLE, axis_start, log_step_axis, mark_changes_of_runs, mark_transitions
 from folscope.report.figure import counter_of, is_drawn_by_part, named_line, outline, short, transition_steps
 from folscope.report.palette import baseline_dashes, palette
 from folscope.store.files import atomic
+from folscope.store.sections import suggestion
 
 COLUMN_WIDTH = 3.25  # inches
 _NOTEBOOK_SIZE = (5.5, 3.2)  # inches

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
+from folscope.analysis.detector.phases import Transition
 from folscope.analysis.history import History
-from folscope.detector.phases import Transition
 
 
 def of_curve(name: str, curve: Curve) -> Iterator[str]:

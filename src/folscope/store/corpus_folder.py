@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from folscope.config.sections import validated
 from folscope.errors import MADE_AGAIN, InputError
 from folscope.store import migrations
 from folscope.store.evalset import EvalSet, SetDescription
 from folscope.store.files import read_array, read_json, read_marker, read_table, sha256
+from folscope.store.sections import validated
 from folscope.store.shards import TokenStream
 from folscope.store.standard_sets import STANDARD_SETS
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, TypeAdapter, with_config
 
-from folscope.config.sections import Section
+from folscope.store.sections import Section
 
 _RELEASED = Path(__file__).with_name("released_declarations.json")
 _known_keys_only = with_config(ConfigDict(extra="forbid"))

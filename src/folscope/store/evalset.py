@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from folscope.config.sections import Section
 from folscope.store.files import atomic, read_table
+from folscope.store.sections import Section
 
 Span = tuple[int, int, str]
 Family = Literal["text", "dyck", "pairs", "conclusions", "contrasts", "nesting", "problems"]

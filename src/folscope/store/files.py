@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
-from folscope import reading
 from folscope.errors import MADE_AGAIN, InputError
 from folscope.progress import say
+from folscope.store import reading
 from folscope.store.markers import is_marked
 
 _PARTIAL = ".partial"

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from folscope.config.config_files import TODAY, Dialect
+from folscope.store.config_files import TODAY, Dialect
 from folscope.store.corpus_folder import RECIPE
 from folscope.store.files import read_json
 from folscope.store.markers import is_marker

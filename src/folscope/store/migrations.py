@@ -6,11 +6,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from folscope.config.config_files import Table, merged
-from folscope.config.sections import dotted
+from folscope.store.config_files import Table, merged
 from folscope.store.evalset import EvalSet
 from folscope.store.files import is_readable_json, read_json
 from folscope.store.old_configs import UNSAID, upgraded, with_own_keys
+from folscope.store.sections import dotted
 from folscope.store.spacing import spaced_over
 
 # A corpus is known by the bytes of its manifest. So a key that is newer than the first release is left out of that

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from folscope.config.config_files import Dialect, Table, merged
-from folscope.config.sections import listed
+from folscope.store.config_files import Dialect, Table, merged
 from folscope.store.retired_probes import with_successors
+from folscope.store.sections import listed
 
 # What a config meant by leaving a key out: each default that has changed since, or that was not stored.
 UNSAID: Table = {

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from folscope.config.extensions import is_built_in
 from folscope.errors import InputError
+from folscope.store.extensions import is_built_in
 
 SUCCESSORS = {"generation": "accuracy", "conclusions": "accuracy", "contrasts": "pairs", "ablation": "knockout"}
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from folscope.config.sections import Names, Section
 from folscope.errors import InputError
 from folscope.store.files import read_marker, write_json
+from folscope.store.sections import Names, Section
 
 SWEEP, SWEEP_FORMAT = "sweep.json", 1
 

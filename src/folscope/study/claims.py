@@ -10,11 +10,11 @@ from functools import partial
 import pandas as pd
 
 from folscope.analysis.arms import Arm
+from folscope.analysis.detector.phases import Transition
 from folscope.analysis.evidence import Evidence, untestable
 from folscope.analysis.history import History
 from folscope.analysis.seeds import SAME_WITHIN
 from folscope.analysis.verdicts import Experiment, Refuted
-from folscope.detector.phases import Transition
 from folscope.errors import Untestable
 from folscope.study import inversion as inversions
 from folscope.study.onsets import head_measure, heads_with, onset

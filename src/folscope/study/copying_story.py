@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from folscope.analysis.detector.phases import Transition
 from folscope.analysis.history import History
-from folscope.detector.phases import Transition
 from folscope.study.onsets import heads_with, untrained_maximum
 
 COPYING, _NEW = "validation/name_loss/repeated_predicate", "validation/name_loss/first_predicate"

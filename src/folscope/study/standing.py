@@ -7,10 +7,10 @@ from typing import TypeVar
 import numpy as np
 
 from folscope.analysis.curves import Curve
+from folscope.analysis.detector.phases import Transition
 from folscope.analysis.history import History
 from folscope.analysis.noise_scale import noise_scale
 from folscope.analysis.verdicts import Refuted
-from folscope.detector.phases import Transition
 from folscope.errors import Untestable
 
 T = TypeVar("T")

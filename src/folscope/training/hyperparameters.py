@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from folscope.config.sections import Count, Natural, Section
+from folscope.store.sections import Count, Natural, Section
 
 CORPUS = "corpus"
 Fraction = Annotated[float, Field(ge=0, lt=1)]

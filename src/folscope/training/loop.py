@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from folscope.errors import Diverged, InputError
+from folscope.model.backends.backend import Backend
 from folscope.model.backends.choice import fastest_backend
-from folscope.model.backends.interface import Backend
 from folscope.training import machine
 from folscope.training.gradient_noise import NoiseMeter, gradient_norm
 from folscope.training.hyperparameters import TrainConfig

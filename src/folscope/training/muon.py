@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from folscope.model.backends import kernels
-from folscope.model.backends.interface import Backend
+from folscope.model.backends.backend import Backend
 
 MOMENTUM = 0.95
 _A, _B, _C = 3.4445, -4.7750, 2.0315  # each iteration maps a singular value s to As + Bs³ + Cs⁵

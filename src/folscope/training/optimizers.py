@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from folscope.model.backends.interface import Backend
+from folscope.model.backends.backend import Backend
 from folscope.training.hyperparameters import TrainConfig
 from folscope.training.machine import uses_bf16
 from folscope.training.muon import Muon

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from folscope.model.architecture import Architecture
-from folscope.model.backends.interface import NextLogits
+from folscope.model.backends.backend import NextLogits
 from folscope.model.backends.kernels import Kernels, built
 from folscope.model.backends.torch_backends import FusedBackend
 from folscope.model.gpt import GPT

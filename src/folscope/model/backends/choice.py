@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from folscope.errors import InputError
+from folscope.model.backends.backend import IGNORED, Backend, HFBackend
 from folscope.model.backends.c_backend import CBackend, obstacle
-from folscope.model.backends.interface import IGNORED, Backend, HFBackend
 from folscope.model.backends.torch_backends import CachingBackend, FusedBackend
 from folscope.model.gpt import GPT
 from folscope.progress import say_once

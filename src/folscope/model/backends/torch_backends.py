@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from folscope.model.backends import threads
-from folscope.model.backends.interface import IGNORED, Backend, NextLogits, R, T
+from folscope.model.backends.backend import IGNORED, Backend, NextLogits, R, T
 from folscope.model.backends.products import ONEDNN, onednn_linear, product
 from folscope.model.backends.tiled_loss import tiled_loss
 from folscope.model.gpt import GPT, Attention, Cache, Layout

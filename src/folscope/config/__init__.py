@@ -1,1 +1,0 @@
-"""What every config section shares, and a user's functions."""

@@ -1,0 +1,36 @@
+"""What a model is tested by."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from folscope.data.definition import Example, Judge
+from folscope.store.corpus_folder import PROBLEMS, Corpus
+from folscope.store.files import read_json
+
+
+@dataclass(frozen=True)
+class Exam:
+    """Sets of problems by name, `test` and `seen` among them, and the judge of all.
+
+    `frequent_sets` are measured at every point of a curve. `kinds` are the outcomes whose share is always recorded, and
+    `details` the columns that are always stored, with their values where the judge gives none. `explain` gives details
+    of a wrong answer that cost too much to find at every step. `tidy` cuts the answer of a model that writes on.
+    """
+
+    sets: Mapping[str, Sequence[Example]]
+    judge: Judge
+    frequent_sets: Sequence[str]
+    kinds: Sequence[str] = ()
+    details: Mapping[str, str] = field(default_factory=dict)
+    explain: Callable[[Example, str], Mapping[str, str]] = lambda problem, answer: {}
+    tidy: Callable[[str], str] = str
+
+
+def stored_problems(corpus: Corpus, name: str) -> list[Example]:
+    """Read a corpus's set `test` or `seen`. Each problem has its key as its form."""
+
+    def example(stored: dict[str, Any]) -> Example:
+        return replace(Example(**stored), steps=tuple(map(example, stored["steps"])))
+
+    return list(map(example, read_json(corpus.folder / PROBLEMS / f"{name}.json")))

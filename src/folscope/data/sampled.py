@@ -1,0 +1,268 @@
+"""The corpus of tasks that are functions: as many of their problems as training takes, stored as any corpus is."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from folscope.data import rungs as ladders
+from folscope.data.definition import Example, Tags, Task, exact_match, steps_of
+from folscope.data.held_out import HeldOutPrompts
+from folscope.data.redrawing import require_same_problems
+from folscope.data.rungs import Rung
+from folscope.data.shard_writer import ShardWriter
+from folscope.data.splits import ProblemsConfig, Splits, form_key, key_of, keys_of
+from folscope.data.tokenizer import ANSWER, END_OF_TEXT, word_codec
+from folscope.errors import InputError
+from folscope.progress import Bar, say, track
+from folscope.store import extensions, reading
+from folscope.store.corpus_folder import (
+    DESCRIPTIONS,
+    FORMS,
+    LADDERS,
+    PROBLEMS,
+    SCHEMAS,
+    SETS,
+    TASKS_FORMAT,
+    TOKENIZER,
+    Corpus,
+)
+from folscope.store.evalset import EvalSet, TextExample
+from folscope.store.files import sha256, write_array, write_json, write_text
+from folscope.store.standard_sets import STANDARD_SETS, standard_set
+
+HELD_OUT_LABEL = "held-out combinations"
+_MOST_COPIES = 4  # of a step
+_SEEN_CANDIDATES = 2  # for each test problem. Fewer are measured, but a curriculum may leave some out
+
+
+@dataclass(frozen=True)
+class SampledRecipe:
+    """`config` has a count or a number of tokens. `context` is what an example must fit in, and decides no byte."""
+
+    tasks: Sequence[Task]
+    config: ProblemsConfig
+    context: int
+    format = TASKS_FORMAT
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        problems = self.config.model_dump(mode="json")
+        if not self.config.without:
+            del problems["without"]
+        if not self.config.ladders:
+            del problems["ladders"], problems["rung_problems"]
+        if self.config.held_out:
+            problems["held_out"] = "sha256:" + sha256(self.config.held_out)[:16]
+        return {"task": [splits.label for splits in self.splits.values()], "problems": problems}
+
+    @property
+    def tokens(self) -> int:
+        return self.config.tokens or 0
+
+    @property
+    def bytes_on_disk(self) -> int:
+        return 3 * self.tokens + 100 * (self.config.count or 0)
+
+    @property
+    def generator(self) -> str:
+        return ""  # a half-built corpus is begun again, so nothing of it can be stale
+
+    @property
+    def notes(self) -> list[str]:
+        return []
+
+    @property
+    def vocabulary(self) -> int:
+        """That of the test problems. Training may add a few words."""
+        return len(self.first_words)
+
+    @cached_property
+    def splits(self) -> dict[str, Splits]:
+        return {task.name: Splits(task, self.config, self._held_out(task)) for task in self.tasks}
+
+    def _held_out(self, task: Task) -> frozenset[int]:
+        path = self.config.held_out
+        keys: set[int] = set()
+        if path and task.forms_in:
+            with extensions.blamed(f'The task "{task.name}" could not read {path}'):
+                keys.update(map(form_key, task.forms_in(path)))
+        elif path:
+            keys.update(form_key(line) for _, line in reading.lines(path))
+        return frozenset(keys)
+
+    @cached_property
+    def first_words(self) -> list[str]:
+        words = {word for task in self.tasks for word in task.vocabulary}
+        for splits in self.splits.values():
+            words.update(word for problem in splits.test for step in steps_of(problem) for word in _words(step))
+        return [END_OF_TEXT, ANSWER, *sorted(words - {ANSWER})]
+
+    def require_current(self, corpus: Corpus) -> None:
+        require_same_problems(self, corpus)
+
+    def write(self, folder: Path) -> dict[str, Any]:
+        """Write all but the manifest, and return what that says."""
+        shards = ShardWriter(folder, {word: number for number, word in enumerate(self.first_words)}, self.context)
+        seen: dict[str, dict[int, Example]] = {name: {} for name in self.splits}
+        forms: set[int] = set()
+        listed = HeldOutPrompts(None if any(task.forms_in for task in self.tasks) else self.config.held_out)
+        stored = 0
+        with Bar("Problems" if self.config.count else "Tokens of problems", self.config.count or self.tokens) as bar:
+            for name, problem, examples in self.training():
+                for words, tags in examples:
+                    shards.add(words, tags)
+                listed.note(problem)
+                forms |= keys_of(problem)
+                stored += 1
+                if len(seen[name]) < _SEEN_CANDIDATES * self.config.tests:
+                    seen[name].setdefault(key_of(problem), problem)
+                bar.update(stored if self.config.count else shards.tokens.total())
+
+        sets = {
+            "test": [_of_task(name, problem) for name, splits in self.splits.items() for problem in splits.test],
+            "seen": [_of_task(name, problem) for name, problems in seen.items() for problem in problems.values()],
+        }
+        sets = {name: problems for name, problems in sets.items() if problems}
+        for problem in chain(*sets.values()):
+            for step in steps_of(problem):
+                shards.encoded(_words(step))
+                shards.require_one_type({**problem.tags, **step.tags})
+        met = {problem.form for problem in sets["test"]}.union(*(splits.met for splits in self.splits.values()))
+        listed.require_matched(met, shards.words)
+        rungs = self.rungs(forms)
+        for rung in rungs:
+            self._add_words(rung, shards)
+        shards.finish()
+        if rungs:
+            ladders.save(rungs, folder)
+        for name, problems in sets.items():
+            write_json(folder / PROBLEMS / f"{name}.json", [asdict(problem) for problem in problems])
+            _as_text(name, problems[:: 2 * _SEEN_CANDIDATES if name == "seen" else 1]).save(folder / SETS)
+        write_text(folder / TOKENIZER, word_codec(list(shards.words)).tokenizer.to_str())
+        descriptions = {name: STANDARD_SETS[name].model_dump(exclude_defaults=True) for name in sets}
+        if self.config.without and not self.config.test:
+            descriptions["test"] = descriptions["test"] | {"label": HELD_OUT_LABEL}
+        write_json(folder / DESCRIPTIONS, descriptions)
+        write_array(folder / FORMS, np.array(sorted(forms), np.uint64))
+        files = [TOKENIZER, SCHEMAS, FORMS, *shards.files, *([LADDERS] if rungs else [])]
+        files += [path for name in sets for path in (f"{PROBLEMS}/{name}.json", f"{SETS}/{name}.parquet")]
+        return {
+            "tokens": shards.tokens.total(),
+            "examples": shards.examples,
+            "problems": stored,
+            "vocabulary": len(shards.words),
+            "longest": shards.longest,
+            "shards": len(shards.files) // 2,
+            "tasks": {
+                task.name: {"tokens": shards.tokens[task.name], "users_judge": _is_users(task)} for task in self.tasks
+            },
+            "sets": {name: len(problems) for name, problems in sets.items()},
+            "files": {name: sha256(folder / name) for name in files},
+        }
+
+    def rungs(self, trained: set[int]) -> list[Rung]:
+        """Draw the ladders' problems, whose forms are not among the `trained`."""
+        rungs = []
+        wanted = [(ladder, value) for ladder, values in self.config.ladders.items() for value in values]
+        for ladder, value in track(wanted, "Ladders", len(wanted)):
+            task, _, tag = ladder.rpartition("/")
+            if problems := ladders.rung_of(self.splits[task], tag, value, trained):
+                rungs.append(Rung(ladder if len(self.tasks) > 1 else tag, value, problems))
+            else:
+                say(f"The ladder {ladder} has no rung {value}: training has every such problem.")
+        return rungs
+
+    def _add_words(self, rung: Rung, shards: ShardWriter) -> None:
+        steps = [_words(step) for steps in rung.problems for step in steps]
+        if (longest := 1 + max(map(len, steps))) > self.context:
+            raise InputError(
+                f"problems.ladders: rung {rung.value} of {rung.ladder} takes {longest:,} tokens, and model.context "
+                f"is {self.context:,}. Raise model.context, or leave that rung out."
+            )
+        for words in steps:
+            shards.encoded(words)
+
+    def training(self) -> Iterator[tuple[str, Example, list[tuple[list[str], Tags]]]]:
+        """Yield the training problems, each with its task's name and the words and tags of its stored examples.
+
+        Each comes from the task that is furthest behind its share of the tokens.
+        """
+        tokens: Counter[str] = Counter()
+        tests = [problem for splits in self.splits.values() for problem in splits.test]
+        drawn = {name: splits.training(tests) for name, splits in self.splits.items()}
+        random, stored = Random(f"{self.config.seed}/steps"), 0
+        while stored < self.config.count if self.config.count else tokens.total() < self.tokens:
+            name = min(drawn, key=lambda name: tokens[name] / self.config.mix.get(name, 1))
+            problem = next(drawn[name], None)
+            if problem is None and (self.config.count or not tokens[name]):
+                raise InputError(
+                    f'The task "{name}" has no more problems after {stored:,}, beside the '
+                    f"{len(self.splits[name].test):,} that are kept for tests. Lower problems.count or problems.tests."
+                )
+            if problem is None and len(drawn) == 1:
+                return  # training goes through these again
+            if problem is None:
+                drawn[name] = self.splits[name].training(tests)
+                continue
+            steps = _every_step(problem) if self.config.count else _some_steps(problem, random)
+            examples: list[tuple[list[str], Tags]] = [
+                (_words(step), {"task": name, **problem.tags, **step.tags}) for step in steps
+            ]
+            tokens[name] += sum(len(words) + 1 for words, _ in examples)
+            stored += 1
+            yield name, problem, examples
+
+
+def _some_steps(problem: Example, random: Random) -> Sequence[Example]:
+    return [step for step in steps_of(problem) if random.random() < step.weight] or steps_of(problem)[:1]
+
+
+def _every_step(problem: Example) -> Sequence[Example]:
+    """Each as many times as its weight asks."""
+    weights = [step.weight for step in steps_of(problem)]
+    unit = max(min(weights), max(weights) / _MOST_COPIES) or 1
+    return [step for step in steps_of(problem) for _ in range(max(1, round(step.weight / unit)))]
+
+
+def _is_users(task: Task) -> bool:
+    return task.is_users and task.judge is not exact_match
+
+
+def _words(step: Example) -> list[str]:
+    return [*step.prompt.split(), ANSWER, *step.answer.split()] if step.prompt else step.answer.split()
+
+
+def _of_task(name: str, problem: Example) -> Example:
+    """As it is stored: a form is its key, and a step has none."""
+    steps = [replace(step, form=None) for step in problem.steps]
+    return Example(problem.prompt, problem.answer, {"task": name, **problem.tags}, key_of(problem), steps)
+
+
+def _as_text(name: str, problems: list[Example]) -> EvalSet:
+    """For the probes that read text. An answer's words are its symbols."""
+    texts = []
+    for problem in problems:
+        for step in steps_of(problem)[:1]:
+            text = " ".join(_words(step))
+            prompt = len(f"{step.prompt} {ANSWER}") if step.prompt else 0
+            words = list(re.finditer(r"\S+", text[prompt:]))
+            roles = ["first word of the answer", *["later words of the answer"] * (len(words) - 1)]
+            spans = tuple((prompt + at.start(), prompt + at.end(), role) for at, role in zip(words, roles, strict=True))
+            kind = next(
+                (
+                    value
+                    for value in [*step.tags.values(), *reversed([*problem.tags.values()])]
+                    if isinstance(value, str)
+                ),
+                None,
+            )
+            texts.append(TextExample(text, kind, spans, prompt))
+    return standard_set(name, texts)

@@ -1,0 +1,198 @@
+"""The kinds of source. Each is a section of a config that makes its own tokens. To add one, add a class to `_KINDS`."""
+
+import hashlib
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from random import Random
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+from pydantic import BeforeValidator, ConfigDict, Field, SerializeAsAny
+
+from folscope.data import prose
+from folscope.data.chunks import Chunk
+from folscope.data.tags import Wanted, rows_with
+from folscope.data.tokenizer import Codec
+from folscope.errors import InputError
+from folscope.store import extensions
+from folscope.store.corpus_folder import Corpus
+from folscope.store.sections import Count, Names, Section, suggestion
+from folscope.study import dyck_language
+from folscope.study.corpus.mixture import rule_named
+
+_CHARACTERS_AT_ONCE = 1_000_000
+_SAMPLE = 32  # texts, by which a function is told from others
+_MOST_BLANK_TEXTS = 100_000  # in a row
+
+
+class SourceInputs(NamedTuple):
+    """What a source may draw on. `name` is its own, in the config."""
+
+    name: str
+    corpus: Corpus
+    codec: Codec
+    seed: int
+
+
+class Source(Section):
+    kind: str
+    is_prose: ClassVar[bool] = False
+    comes_from_corpus: ClassVar[bool] = False
+
+    is_users: ClassVar[bool] = False  # whether it reads files or code that may have changed since it was stored
+
+    def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
+        raise NotImplementedError
+
+    def check(self) -> None:
+        """Refuse what can be seen to be wrong before anything is written."""
+
+    def identity(self) -> dict[str, Any]:
+        """What decides its tokens."""
+        return self.model_dump(mode="json")
+
+
+class Selection(Source):
+    """The corpus's examples of some rules, or with some tags. Any further key is a tag, as in `depth = [1, 2]`."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Wanted]
+
+    kind: Literal["corpus", "shuffled"] = "corpus"
+    rules: Names | None = None
+    notation: Literal["plain", "study", "english"] | None = None  # an English corpus has plain too
+    comes_from_corpus: ClassVar[bool] = True
+
+    def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
+        wanted = self._wanted_schemas(inputs)
+        corpus = inputs.corpus
+        if self.notation not in (None, corpus.notation) and (self.notation, corpus.notation) != ("plain", "english"):
+            raise InputError(
+                f'sources.{inputs.name}.notation: the corpus is only in "{corpus.notation}". '
+                'With corpus.notation = "english", it has both English and plain formulas.'
+            )
+        for shard in corpus.formulas if self.notation == "plain" else corpus.stream:
+            kept = wanted[shard.schemas]
+            yield Chunk(shard.tokens[np.repeat(kept, shard.lengths)], shard.lengths[kept], shard.schemas[kept])
+
+    def _wanted_schemas(self, inputs: SourceInputs) -> np.ndarray:
+        corpus = inputs.corpus
+        wanted = np.full(len(corpus.schemas), True)
+        tags = dict(self.model_extra or {})
+        if self.rules is not None:
+            where = f"sources.{inputs.name}.rules"
+            known = corpus.manifest.get("rules")
+            tags["rule"] = tuple(rule_named(rule, known, where) for rule in self.rules) if known else self.rules
+        for tag, values in tags.items():
+            wanted &= rows_with(corpus.tags, tag, values, f"sources.{inputs.name}")
+        return wanted
+
+
+class Shuffled(Selection):
+    """Those examples, each with its tokens in random order."""
+
+    def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
+        for number, chunk in enumerate(super().chunks(inputs)):
+            example_of_token = np.repeat(np.arange(len(chunk.lengths)), chunk.lengths)
+            keys = np.random.default_rng([inputs.seed, 3, number]).random(len(chunk.tokens)) / 2
+            keys[np.cumsum(chunk.lengths) - 1] = 0.75  # end-of-text stays last
+            yield chunk._replace(tokens=chunk.tokens[np.argsort(example_of_token + keys, kind="stable")])
+
+
+class Prose(Source):
+    kind: Literal["prose"] = "prose"
+    path: Path
+    column: str = "text"
+    is_prose: ClassVar[bool] = True
+    is_users: ClassVar[bool] = True
+
+    def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
+        for texts in prose.batched(self._documents(), _CHARACTERS_AT_ONCE):
+            yield Chunk.of(inputs.codec.encode(texts), inputs.codec)
+
+    def _documents(self) -> Iterator[str]:
+        return filter(None, map(str.strip, prose.documents(self.path, self.column)))
+
+    def check(self) -> None:
+        if not any(self._documents()):
+            raise InputError(f"{self.path}: there is no text in it.")
+
+    def identity(self) -> dict[str, Any]:
+        """Prose may be vast, so only its files' names and sizes count here. Its stored part is read again later."""
+        listing = repr([(file.name, file.stat().st_size) for file in prose.prose_files(self.path)])
+        return super().identity() | {"path": "files:" + hashlib.sha256(listing.encode()).hexdigest()[:16]}
+
+
+class Dyck(Source):
+    kind: Literal["dyck"] = "dyck"
+    types: Annotated[Count, Field(le=4)] = 4
+    max_depth: Annotated[Count, Field(le=100)] = 7
+
+    def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
+        rng = Random(f"{inputs.seed}/source/{inputs.name}")
+        brackets = dyck_language.OPENERS + dyck_language.CLOSERS
+        ids = dict(zip(brackets, inputs.codec.encode(list(brackets)), strict=True))
+        while True:
+            strings = (dyck_language.sample(rng, self.types, rng.randint(1, self.max_depth)) for _ in range(2000))
+            yield Chunk.of([[token for bracket in text for token in ids[bracket]] for text in strings], inputs.codec)
+
+
+class Generated(Source):
+    """A user's function. It takes a seeded `random.Random` and yields texts, for as long as it likes."""
+
+    kind: Literal["function"] = "function"
+    function: extensions.Reference
+    is_users: ClassVar[bool] = True
+
+    def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
+        for texts in prose.batched(self._texts(inputs.name, inputs.seed), _CHARACTERS_AT_ONCE // 10):
+            yield Chunk.of(inputs.codec.encode(texts), inputs.codec)
+
+    def _texts(self, name: str, seed: int) -> Iterator[str]:
+        function = extensions.load(self.function).function
+        with extensions.blamed(f'The source "{name}" failed'):
+            texts = function(Random(f"{seed}/source/{name}"))
+            if isinstance(texts, str) or texts is None:
+                raise InputError("it must yield its texts one by one, or return a list of them")
+            blanks = 0
+            for text in texts:
+                if not isinstance(text, str):
+                    raise InputError(f"it must yield strings, not {type(text).__name__}")
+                blanks = 0 if text else blanks + 1
+                if blanks > _MOST_BLANK_TEXTS:
+                    raise InputError("it yields only empty strings")
+                if text:
+                    yield text.encode(errors="replace").decode()
+
+    def identity(self) -> dict[str, Any]:
+        user = extensions.load(self.function)
+        code = extensions.behaviour_hash(user.function, lambda: list(islice(self._texts(user.name, 0), _SAMPLE)))
+        return {"kind": self.kind, "code": code}
+
+
+_KINDS: dict[str, type[Source]] = {
+    "corpus": Selection,
+    "shuffled": Shuffled,
+    "prose": Prose,
+    "dyck": Dyck,
+    "function": Generated,
+}
+
+
+def _of_its_kind(given: Any) -> Source:
+    """A function, or FILE.py:function, is short for a source of that kind."""
+    if isinstance(given, Source):
+        return given
+    if not isinstance(given, dict):
+        given = {"function": given}
+    kind = str(given.get("kind", "function" if "function" in given else "corpus"))
+    if kind not in _KINDS:
+        raise ValueError(f'there is no kind "{kind}". {suggestion(kind, _KINDS)}')
+    of_any_kind = {key for other in _KINDS.values() for key in other.model_fields}
+    if stray := sorted(of_any_kind & given.keys() - _KINDS[kind].model_fields.keys()):
+        raise ValueError(f'"{stray[0]}" does not apply to a source of kind "{kind}".')
+    return _KINDS[kind].model_validate(given)
+
+
+AnySource = Annotated[SerializeAsAny[Source], BeforeValidator(_of_its_kind)]

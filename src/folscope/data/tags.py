@@ -1,0 +1,72 @@
+"""Tags are how users name data: in a split, a source, `--without` and a group of `why`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator
+
+from folscope.data.definition import Example, Tags
+from folscope.errors import InputError
+from folscope.store.sections import listed, suggestion
+
+_RANGE = re.compile(r"(-?\d{1,18})(?:\s*(?:[-–,]|\.\.)\s*(-?\d{1,18}))?")
+
+
+def wanted_values(given: Any) -> tuple[int, int] | tuple[str, ...]:
+    """A range of whole numbers, such as [3, 5], "3-5" or 4, or else some texts, such as ["odd", "even"]."""
+    if isinstance(given, str) and (match := _RANGE.fullmatch(given.strip("[] "))):
+        given = [int(match[1]), int(match[2] or match[1])]
+    values = listed(given) if isinstance(given, str | list | tuple) else [given]
+    if values and all(isinstance(value, str | bool) for value in values):
+        return tuple(map(str, values))
+    if len(values) not in (1, 2) or not all(isinstance(value, int) for value in values) or values[0] > values[-1]:
+        raise ValueError("expected an integer range with the lowest first, as in [1, 4], or a list of strings.")
+    return values[0], values[-1]
+
+
+Wanted = Annotated[tuple[int, int] | tuple[str, ...], BeforeValidator(wanted_values)]
+
+
+def is_among(value: int | str | None, wanted: Wanted) -> bool:
+    if isinstance(wanted[0], str):
+        return value in wanted
+    return isinstance(value, int) and wanted[0] <= value <= int(wanted[1])
+
+
+def matches(tags: Tags, selection: Mapping[str, Wanted]) -> bool:
+    return all(is_among(tags.get(name), wanted) for name, wanted in selection.items())
+
+
+def _as_several(given: Any) -> Any:
+    return [given] if isinstance(given, dict) and given else given or ()
+
+
+# Each selection must be met by the problem itself, or by one of its steps or parts.
+Combination = Annotated[tuple[dict[str, Wanted], ...], BeforeValidator(_as_several)]
+
+
+def tag_sets(problem: Example) -> list[Tags]:
+    inner = [*(step.tags for step in problem.steps), *problem.parts]
+    return [problem.tags, *({**problem.tags, **tags} for tags in inner)]
+
+
+def has(problem: Example, combination: Sequence[Mapping[str, Wanted]]) -> bool:
+    candidates = tag_sets(problem) if combination else []
+    return all(any(matches(tags, selection) for tags in candidates) for selection in combination)
+
+
+def rows_with(table: pd.DataFrame, name: str, wanted: Wanted, where: str) -> np.ndarray:
+    """A flag for each row of a table that has a column for each tag. It is an error if no row has a wanted value."""
+    if name not in table:
+        raise InputError(f'{where}: there is no tag "{name}". {suggestion(name, table.columns)}')
+    values = sorted(table[name].dropna().unique().tolist())
+    chosen = [value for value in values if is_among(value, wanted)]
+    absent = [text for text in wanted if isinstance(text, str) and text not in values]
+    if absent or not chosen:
+        asked = f'"{absent[0]}"' if absent else f"from {wanted[0]} to {wanted[1]}"
+        has = f"{values[0]} to {values[-1]}" if isinstance(values[0], int) else ", ".join(values[:20])
+        raise InputError(f"{where}: no training example has {name} {asked}. They have {has}.")
+    return table[name].isin(chosen).to_numpy(bool)

@@ -1,0 +1,111 @@
+"""Whether a user's code still gives what a run has stored. It is run again, since an edit may lie anywhere."""
+
+import shutil
+from collections.abc import Iterable, Iterator
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from folscope.data.definition import steps_of
+from folscope.data.exam import Exam
+from folscope.data.tokenizer import Codec
+from folscope.errors import InputError
+from folscope.experiments.runs.preparation import chunks_of
+from folscope.experiments.runs.run_config import Config
+from folscope.inference.answering import TOO_LONG, outcome_of
+from folscope.progress import say, say_once
+from folscope.store import extensions
+from folscope.store.corpus_folder import TOKENIZER, Corpus
+from folscope.store.run_folder import RunFolder
+from folscope.store.sections import dotted
+
+_SAMPLE = 100_000  # tokens
+
+
+def require_same_sources(run: RunFolder, config: Config, corpus: Corpus, names: Iterable[str]) -> None:
+    """Refuse to go on if a user's prose or function no longer gives the tokens that the run has stored."""
+    end = Codec.load(run.path / TOKENIZER).end
+    stated = dotted(run.info.identity)
+    for name in names:
+        source = config.sources[name]
+        if not source.is_users or run.path / "sources" / name in run.lost_inputs():
+            continue
+        stored = (shard.tokens for shard in run.source(name))
+        if _begins_with((chunk.tokens for chunk in chunks_of(name, config, corpus)), stored, end):
+            continue
+        first, again = (next(chunks_of(name, config, corpus)).tokens[:_SAMPLE] for _ in range(2))
+        code = stated.get(f"branch.set.sources.{name}.code") or stated.get(f"sources.{name}.code", "")
+        if np.array_equal(first, again) or not extensions.may_be_same(code, source.identity()["code"]):
+            raise InputError(
+                f'{run.path}: the source "{name}" no longer gives the text that this run began with. '
+                "Undo the change, or choose another folder."
+            )
+        say_once(f'The source "{name}" gives other text at each call, so its stored text is used unchecked.')
+
+
+def _begins_with(whole: Iterator[np.ndarray], start: Iterable[np.ndarray], end: int) -> bool:
+    """Compare two streams of tokens, whatever their pieces, and but for the `end` of each example."""
+    waiting = np.zeros(0, int)
+    for piece in start:
+        tokens = piece[piece != end]
+        while len(waiting) < len(tokens) and (more := next(whole, None)) is not None:
+            waiting = np.concatenate([waiting, more[more != end]])
+        if not np.array_equal(waiting[: len(tokens)], tokens):
+            return False
+        waiting = waiting[len(tokens) :]
+    return True
+
+
+def misjudged_steps(run: RunFolder, exam: Exam) -> set[int]:
+    """Return the steps at which today's judge rules otherwise on some stored answer."""
+    stored = run.details("completions") if "problems" in run.info.identity else None
+    if stored is None or stored.empty:  # the study's corpus has one judge, whose solver has a time limit
+        return set()
+    stored = stored[(stored.kind != TOO_LONG.kind) | (stored.completion != "")]  # or else nothing was judged
+    problems = {
+        (name, problem.prompt, "\n".join(step.answer for step in steps_of(problem))): problem
+        for name, of_set in exam.sets.items()
+        for problem in of_set
+    }
+    steps: set[int] = set()
+    columns = ["set", "prompt", "reference", "completion", "is_right", "kind"]
+    for key, rows in stored.groupby(columns).indices.items():
+        *problem, completion, is_right, kind = key
+        if tuple(problem) in problems:
+            outcome = outcome_of(problems[tuple(problem)], exam.judge, completion.split("\n"))
+            if kind == TOO_LONG.kind:  # the judge asked on, or accepted an answer that never ended
+                agrees = outcome is None or outcome.is_right
+            else:
+                agrees = outcome is not None and outcome[:2] == (is_right, kind)
+            if not agrees:
+                steps.update(stored.step.iloc[rows].tolist())
+    return steps
+
+
+def require_same_judge(run: RunFolder, exam: Exam) -> None:
+    """Refuse to build on a run's accuracy with another judge than the one that measured it."""
+    if misjudged_steps(run, exam):
+        raise InputError(
+            f"{run.path}: another judge measured its accuracy. Give the task with that judge, or first resume that "
+            "run with the new one, which measures it again."
+        )
+
+
+def set_aside_misjudged(run: RunFolder, exam: Exam) -> list[Path]:
+    """Move what another judge measured to `superseded`, and return its paths, which then count as lost."""
+    steps = sorted(misjudged_steps(run, exam))
+    if not steps:
+        return []
+    if (parent := run.parent()) and run.trained.lineage and steps[0] <= run.trained.lineage.step:
+        require_same_judge(parent, exam)
+    kept = next(path for n in count(1) if not (path := run.path / "superseded" / f"accuracy-{n}").exists())
+    say(f"The judge has changed, so {len(steps):,} steps are measured again. The earlier records are in {kept}.")
+    run.save_info()
+    paths = [run.records_file("accuracy", step) for step in steps]  # these go first: the answers show the change
+    paths += [run.details_file("completions", name, step) for name in exam.sets for step in steps]
+    for path in filter(Path.exists, paths):
+        target = kept / path.relative_to(run.path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(path, target)
+    return paths

@@ -1,0 +1,152 @@
+"""Files that are missing or cut short, made again: from the config, from a snapshot, or by replaying the run."""
+
+import shutil
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from folscope.analysis.curves import BASELINE
+from folscope.data.lookup import find
+from folscope.errors import InputError
+from folscope.experiments.runs import measuring, replay
+from folscope.experiments.runs.edits import require_same_sources, set_aside_misjudged
+from folscope.experiments.runs.preparation import store_source, store_tokenizer
+from folscope.experiments.runs.run_config import Config
+from folscope.model import weights
+from folscope.model.gpt import GPT
+from folscope.probes import accuracy
+from folscope.probes.interface import Probe
+from folscope.probes.registry import BUILT_IN
+from folscope.probes.subject import ProbeInputs, Subject
+from folscope.progress import say
+from folscope.store.contents import SNAPSHOTS
+from folscope.store.corpus_folder import Corpus
+from folscope.store.extensions import may_be_same
+from folscope.store.files import atomic
+from folscope.store.records import TRAINING, Record
+from folscope.store.run_folder import RunFolder
+from folscope.training.hyperparameters import TrainConfig
+from folscope.training.world import World
+
+_NAMED = 10
+
+
+@contextmanager
+def making_again(folder: RunFolder, expected: Collection[Path] = ()) -> Iterator[list[Path]]:
+    """Gives the lost records and snapshots. What is still lacking afterwards is named, and is no longer expected."""
+    folder.remove(folder.discarded_snapshots())
+    lost = folder.lost_files()
+    _announce([path for path in lost if path not in expected])
+    for path in lost:
+        path.unlink(missing_ok=True)
+    yield lost
+    gone = [path for path in lost if not path.exists()]
+    for path in gone[:_NAMED]:
+        say(f"Warning: {path} could not be rebuilt. Continuing without it.")
+    folder.remove(gone)
+
+
+def _announce(lost: list[Path]) -> None:
+    for path in lost[:_NAMED]:
+        say(f"{path}: missing or cut short. Rebuilding it.")
+
+
+def repair_inputs(folder: RunFolder, config: Config, corpus: Corpus) -> None:
+    """A branch copies the sources that it inherited, as their code is its parent's and is not run unasked."""
+    lost, lineage, parent = folder.lost_inputs(), folder.trained.lineage, folder.parent()
+    _announce(lost)
+    for path in (path for path in lost if path.parent == folder.path / "sources"):
+        name, tokens = path.name, folder.trained.sources[path.name]
+        if parent and name in parent.trained.sources:
+            shutil.copytree(parent.source(name).folder, path, dirs_exist_ok=True)
+        elif (lineage and not parent) or store_source(name, config, corpus, tokens, folder.path) != tokens:
+            raise InputError(f"{path}: the rebuilt file differs from the original. Restore it from a copy.")
+    if lost:
+        store_tokenizer(folder, corpus)
+    if folder.info.contents and not lineage:  # a new run's were stored just now
+        require_same_sources(folder, config, corpus, config.used_sources)
+
+
+def repair_records(
+    folder: RunFolder, material: ProbeInputs, config: TrainConfig, probes: Iterable[Probe], world: World
+) -> None:
+    with making_again(folder) as lost:
+        if lost or folder.unrecorded_steps():
+            _make_again(folder, lost, material, config, probes, world)
+    measure_misjudged(folder, material, config, world)
+
+
+def measure_misjudged(folder: RunFolder, material: ProbeInputs, config: TrainConfig, world: World) -> None:
+    """Measure accuracy again wherever the judge now rules otherwise, so that one curve never has two judges."""
+    if "problems" not in folder.info.identity or not folder.has("accuracy" + BASELINE, 0):
+        return
+    if outdated := set_aside_misjudged(folder, material.exam):
+        with making_again(folder, outdated) as lost:
+            _make_again(folder, lost, material, config, (), world)
+    if any(task.is_users for task in map(find, material.tasks)):  # the baseline's answers are not stored
+        folder.record("accuracy" + BASELINE, 0, accuracy.baseline(Subject(None, 0, material)))
+
+
+def _make_again(
+    folder: RunFolder,
+    lost: list[Path],
+    material: ProbeInputs,
+    config: TrainConfig,
+    probes: Iterable[Probe],
+    world: World,
+) -> None:
+    if not lost:
+        _announce([folder.path / "records" / TRAINING])
+    if parent := folder.parent():
+        _take_from(parent, folder, lost)
+    untold = folder.unrecorded_steps()
+
+    known = {name: probe for name, probe in BUILT_IN.items() if name not in folder.info.user_probes}
+    known |= {probe.name: probe for probe in probes if _is_unchanged(probe, folder)}
+    due: dict[int, list[Probe]] = {int(path.stem): [] for path in lost if path.parent.name == SNAPSHOTS}
+    for path in (path for path in lost if not path.exists()):
+        for probe in (probe for probe in known.values() if _has_written(probe, path, folder)):
+            due.setdefault(int(path.stem), []).append(probe)
+    snapshots = set(folder.snapshots())
+    for step in due.keys() & snapshots:
+        _measure(folder, due[step], weights.load(folder.snapshot_file(step)).to(world.device), step, material)
+
+    earliest = folder.trained.lineage.step if folder.trained.lineage else 0
+    steps = {step for step in {*(due.keys() - snapshots), *untold, *(step - 1 for step in untold)} if step >= earliest}
+    told: list[tuple[int, Record]] = []
+    training = replay.training_of(folder, config.model_dump())
+    for state in replay.replay(folder, folder.corpus(), steps, training, world, folder.info.notes) if steps else ():
+        if folder.snapshot_file(state.step) in lost:
+            with atomic(folder.snapshot_file(state.step)) as partial:
+                weights.write(partial, state.model.state_dict(), state.model.config)
+        _measure(folder, due.get(state.step, []), state.model, state.step, material)
+        if state.step in untold:
+            told += [(state.step, Record(metric, value)) for metric, value in state.measured.items()]
+            if state.step + 1 not in untold or folder.records_file(TRAINING, state.step) in lost:
+                folder.record_steps(TRAINING, state.step, told)
+                told = []
+
+
+def _is_unchanged(probe: Probe, folder: RunFolder) -> bool:
+    return probe.name not in folder.info.user_probes or may_be_same(
+        folder.info.user_probes[probe.name].code, probe.code or ""
+    )
+
+
+def _has_written(probe: Probe, path: Path, folder: RunFolder) -> bool:
+    kind, name = path.parent.parent.name, path.parent.name
+    if kind == "records":
+        return probe.name == name.removesuffix(BASELINE)
+    return kind in probe.details and probe.name in {Path(listed).name for listed in folder.info.contents}
+
+
+def _measure(folder: RunFolder, probes: list[Probe], model: GPT, step: int, material: ProbeInputs) -> None:
+    for probe in {probe.name: probe for probe in probes}.values():
+        measuring.measure(folder, probe, Subject(model, step, material), again=True)
+
+
+def _take_from(parent: RunFolder, branch: RunFolder, lost: list[Path]) -> None:
+    """A branch cannot replay the steps before its own."""
+    assert branch.trained.lineage is not None
+    if any(int(path.stem) <= branch.trained.lineage.step for path in lost):
+        branch.copy_past(parent, branch.trained.lineage.step, only=lost)

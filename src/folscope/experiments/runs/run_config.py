@@ -1,0 +1,155 @@
+"""A whole config."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import tomli_w
+from pydantic import Field, model_validator
+
+from folscope.data.building import CorpusRecipe
+from folscope.data.lookup import STUDY_CORPUS, find_all, ladders_of, weights_of
+from folscope.data.sampled import SampledRecipe
+from folscope.data.sources import AnySource, Source
+from folscope.data.splits import ProblemsConfig
+from folscope.errors import InputError
+from folscope.model.architecture import ModelConfig
+from folscope.probes.selection import ProbesConfig
+from folscope.store import config_files, extensions
+from folscope.store.config_files import TODAY, Dialect, Settings
+from folscope.store.sections import Count, Natural, Range, Section, suggestion, validated
+from folscope.study.corpus.corpus_config import CorpusConfig
+from folscope.study.corpus.study_recipe import StudyRecipe
+from folscope.study.testsets.eval_config import EvalConfig
+from folscope.training.hyperparameters import CORPUS, TrainConfig
+
+FolderName = Annotated[str, Field(pattern=r"^\w[\w.+-]{0,63}$")]
+# These change how a run is carried out, and may differ when it is resumed.
+FREE_KEYS = {"stop_at", "micro_batch", "checkpoint_every", "device", "backend", "compile", "tensorboard"}
+_MOST_POINTS = 100_000
+
+
+class Window(Section):
+    """A stretch of steps in which the cheap probes run at even spacing, beside their log-spaced steps."""
+
+    steps: Range
+    """The first and last step."""
+    every: Count = 1
+    """Steps between measurements."""
+    snapshots: bool = False
+    """Save weights there too."""
+
+    @model_validator(mode="after")
+    def _is_bounded(self) -> Self:
+        if len(self.points) > _MOST_POINTS:
+            raise ValueError(f"this makes over {_MOST_POINTS:,} points. Raise window.every.")
+        return self
+
+    @property
+    def points(self) -> range:
+        return range(self.steps[0], self.steps[1] + 1, self.every)
+
+
+class Config(Section):
+    seed: Natural = 0
+    """The default for every other seed."""
+    task: Annotated[extensions.References, Field(min_length=1)] = (STUDY_CORPUS,)
+    """`corpus` (the study's), `prove`, `conclude`, `simplify`, `FILE.py:function`, or a list."""
+    problems: ProblemsConfig = ProblemsConfig()
+    corpus: CorpusConfig = CorpusConfig()
+    eval: EvalConfig = EvalConfig()
+    model: ModelConfig = ModelConfig()
+    train: TrainConfig = TrainConfig()
+    probes: ProbesConfig = ProbesConfig()
+    window: Window | None = None
+    sources: dict[FolderName, AnySource] = Field(default_factory=dict)
+    """Named data for `train.stages`."""
+    claims: extensions.References = ()
+    """Your claims, and `study` for the study's."""
+
+    @model_validator(mode="after")
+    def _sources_exist(self) -> Self:
+        if CORPUS in self.sources:
+            raise ValueError(f'sources: the name "{CORPUS}" is taken.')
+        known = [CORPUS, *self.sources]
+        for name in (name for _, mix in self.train.curriculum for name in mix):
+            if name not in known:
+                raise ValueError(f'train.stages: there is no source "{name}". {suggestion(name, known)}')
+        return self
+
+    @model_validator(mode="after")
+    def _sections_suit_the_task(self) -> Self:
+        if STUDY_CORPUS in self.task and len(self.task) > 1:
+            raise ValueError(f'task: "{STUDY_CORPUS}" has a tokenizer of its own, so it cannot be mixed with others.')
+        if self.is_study_corpus and self.problems.model_dump(exclude_defaults=True, exclude={"seed"}):
+            raise ValueError("problems: these keys are for a task that is a function. Set task, or the keys of corpus.")
+        return self
+
+    @model_validator(mode="after")
+    def _window_is_reached(self) -> Self:
+        if self.window and self.window.steps[0] > self.train.steps:
+            raise ValueError(f"window.steps: the run ends at step {self.train.steps:,}, before the window.")
+        return self
+
+    @property
+    def is_study_corpus(self) -> bool:
+        return self.task == (STUDY_CORPUS,)
+
+    def recipe(self) -> CorpusRecipe:
+        """By default, a task that is a function gives as many tokens as training takes."""
+        if self.is_study_corpus:
+            return StudyRecipe(self.corpus, self.eval)
+        tokens = self.problems.tokens or self.train.steps * self.train.batch * self.model.context
+        tasks = find_all(self.task)
+        mix = weights_of(tasks, self.problems.mix)
+        ladders = ladders_of(tasks, self.problems.ladders)
+        resolved = {"tokens": None if self.problems.count else tokens, "mix": mix, "ladders": ladders}
+        problems = self.problems.model_copy(update=resolved)
+        return SampledRecipe(tasks, problems, self.model.context)
+
+    @property
+    def used_sources(self) -> dict[str, Source]:
+        """Those that the curriculum names, the corpus aside."""
+        return {name: self.sources[name] for _, mix in self.train.curriculum for name in mix if name != CORPUS}
+
+    @property
+    def origin(self) -> int:
+        """The step at which the main stage begins: after a first stage of prose alone, if others follow it."""
+        (steps, mix), *later = self.train.curriculum
+        return steps if later and self.is_all_prose(mix) else 0
+
+    def is_all_prose(self, sources: Iterable[str]) -> bool:
+        return all(name != CORPUS and self.used_sources[name].is_prose for name in sources)
+
+    def seeded(self) -> "Config":
+        """With `seed` in place of each seed that is not set."""
+
+        def filled(section: Section, *keys: str) -> Section:
+            return section.model_copy(update={key: self.seed for key in keys if getattr(section, key) is None})
+
+        corpus, train = filled(self.corpus, "seed"), filled(self.train, "weights_seed", "order_seed")
+        problems = self.problems if self.is_study_corpus else filled(self.problems, "seed")
+        return self.model_copy(update={"corpus": corpus, "problems": problems, "train": train})
+
+    def identity(self, recipe: dict[str, Any]) -> dict[str, Any]:
+        """What decides a run's numbers, given its corpus's recipe. What is measured, and when, cannot change them."""
+        identity = self.model_dump(mode="json", include={"seed", "model"}) | recipe
+        identity["train"] = self.train.model_dump(mode="json", exclude=FREE_KEYS)
+        identity["probes"] = {"precision": self.probes.precision}  # two of them must not meet in one curve
+        identity["sources"] = {name: source.identity() for name, source in self.used_sources.items()}
+        return identity
+
+    def as_toml(self) -> str:
+        """With absolute paths, so that it can be read from anywhere."""
+        return tomli_w.dumps(config_files.with_paths(self.model_dump(mode="json", exclude_none=True), Path.cwd()))
+
+
+def is_sweep_table(table: config_files.Table) -> bool:
+    return any(key in table for key in ("arms", "seeds", "grid"))
+
+
+def load(source: str | Path, settings: Settings = (), dialect: Dialect = TODAY) -> Config:
+    table = config_files.read(source, settings, dialect)
+    if is_sweep_table(table):
+        raise InputError(f"{source}: this has arms, seeds or a grid, so it is a sweep. Use `folscope sweep`.")
+    return validated(Config, dialect.whole(table), str(source)).seeded()

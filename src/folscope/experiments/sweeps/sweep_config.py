@@ -1,0 +1,177 @@
+"""A sweep's config, and the runs that it stands for."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BeforeValidator, Field
+
+from folscope.errors import InputError
+from folscope.experiments.runs.run_config import Config, FolderName
+from folscope.experiments.sweeps.grid import cells_of
+from folscope.store.config_files import TODAY, Dialect, Settings, Table, merged, read, settings_table
+from folscope.store.sections import Count, Natural, Section, dotted, suggestion, validated
+from folscope.store.sweep_folder import Goal, LawChoice
+
+MAIN = "main"
+_MOST_SEEDS = 1000
+_MOST_RUNS = 5000
+
+
+def _counted(given: Any) -> Any:
+    """3 means the seeds 0, 1 and 2."""
+    if isinstance(given, str):
+        return given.strip("[]").split(",")
+    return list(range(min(given, _MOST_SEEDS + 1))) if isinstance(given, int) else given
+
+
+SeedList = Annotated[tuple[Natural, ...], BeforeValidator(_counted), Field(min_length=1, max_length=_MOST_SEEDS)]
+SlurmName = Annotated[str, Field(pattern=r"^[\w.,+@:/-]+$")]
+
+
+class Repeats(Section):
+    """The seeds that do not `vary` stay those of the base config."""
+
+    seeds: SeedList = (0, 1, 2)
+    """A count or a list."""
+    vary: Literal["both", "weights", "order", "all"] = "both"
+    """Which seeds differ between runs: of the weights, the data order, or both. `all` also draws the data anew,
+    and is the default for a grid over `problems.count`."""
+
+
+class ArmOptions(Repeats):
+    on_request: bool = False
+
+
+class Slurm(Section):
+    """What each run asks the cluster for."""
+
+    partition: SlurmName | None = None
+    """As in `sbatch`."""
+    account: SlurmName | None = None
+    """Likewise."""
+    minutes: Count = 1440
+    """Per job. A run saves and exits before then."""
+    gpus: Natural | None = None
+    """By default one, if the partition has any and `train.device` is not `cpu`."""
+    cpus: Count = 1
+    """Per job."""
+    memory_gb: Count | None = None
+    """Per job."""
+
+
+class SweepConfig(Repeats):
+    arms: dict[FolderName, dict[str, Any]] = Field(default_factory=dict)
+    """Each arm's settings."""
+    grid: dict[str, Any] = Field(default_factory=dict)
+    """Lists of values to combine."""
+    law: LawChoice | None = None
+    goal: Goal | None = None
+    out_of: Count | None = None
+    """All the problems that exist. A grid over `problems.count` is then mapped by their share."""
+    prose: Path | None = None
+    """The path for `prose` sources that have none."""
+    slurm: Slurm = Slurm()
+
+
+class PlannedRun(NamedTuple):
+    arm: str
+    name: str
+    config: Config
+    wanted: bool = True  # by this command. A run that is not is still reported, if it is there
+
+
+class SweepPlan(NamedTuple):
+    runs: list[PlannedRun]
+    slurm: Slurm
+    notes: list[str]
+    claims: Sequence[Any]
+    grid: dict[str, Table]  # each arm's settings, by their dotted keys
+    law: LawChoice | None
+    goal: Goal | None
+    out_of: int | None
+
+
+def load_sweep(
+    source: str | Path, settings: Settings = (), only_arms: Sequence[str] = (), dialect: Dialect = TODAY
+) -> SweepPlan:
+    """Read a sweep's config, and plan its runs. Unless `vary` is "all", runs with the same settings share a corpus."""
+    table = read(source, settings, dialect)
+    sweep = validated(
+        SweepConfig, {key: table.pop(key) for key in SweepConfig.model_fields if key in table}, str(source)
+    )
+    base = validated(Config, _with_prose(dialect.whole(table), sweep.prose), str(source)).seeded()
+    grid = cells_of(sweep.grid, str(source))
+    if dialect is TODAY and _should_draw_problems(sweep, table):
+        sweep = sweep.model_copy(update={"vary": "all"})
+    table = merged(table, {"corpus": {"seed": base.corpus.seed}, "problems": {"seed": base.problems.seed}})
+    if grid and sweep.arms:
+        raise InputError(f"{source}: a grid makes its own arms. Remove [arms] or [grid].")
+    if sweep.law and not grid:
+        raise InputError(f"{source}: a law needs a [grid].")
+    arms = {name: settings_table(cell, dialect) for name, cell in grid.items()} or sweep.arms or {MAIN: {}}
+    for arm in [*only_arms, *(sweep.goal.against if sweep.goal else ())]:
+        if arm not in arms:
+            raise InputError(f'{source}: there is no arm "{arm}". {suggestion(arm, arms)}')
+
+    options_of = {arm: _options(sweep, changes, f"{source}, arm {arm}") for arm, changes in arms.items()}
+    if (count := sum(len(set(options.seeds)) for options in options_of.values())) > _MOST_RUNS:
+        raise InputError(f"{source}: this makes {count:,} runs, and a sweep has {_MOST_RUNS:,} at most. Split it.")
+
+    runs, notes = [], []
+    for arm in sorted(arms, key=lambda name: name != MAIN):
+        where = f"{source}, arm {arm}"
+        options = options_of[arm]
+        arm_table = merged(merged(table, arms[arm]), dict.fromkeys(ArmOptions.model_fields))
+        arm_table = _with_prose(dialect.whole(arm_table), sweep.prose)
+        if _lacking_prose(arm_table):
+            notes.append(f"The arm {arm} is left out: it needs prose. Add --set prose=PATH.")
+            continue
+        wanted = arm in only_arms if only_arms else not options.on_request
+        for config in _repeated(arm_table, options, base, where):
+            runs.append(PlannedRun(arm, f"{arm}-seed{config.seed}", config, wanted))
+    if not any(run.wanted for run in runs):
+        raise InputError(notes[0] if notes else f"{source}: every arm runs on request. Name one with --arm.")
+    return SweepPlan(runs, sweep.slurm, notes, base.claims, grid, sweep.law, sweep.goal, sweep.out_of)
+
+
+def _should_draw_problems(sweep: SweepConfig, table: Table) -> bool:
+    """With few problems it matters which are drawn, so a map's seeds draw their own, unless the config says which."""
+    varied = dotted(sweep.grid)
+    fixes_data = not {"problems.seed", "corpus.seed"}.isdisjoint(dotted(table) | varied)
+    return "problems.count" in varied and "vary" not in sweep.model_fields_set and not fixes_data
+
+
+def _lacking_prose(table: Table) -> list[str]:
+    """The sources of prose that have no path."""
+    sources = table["sources"].items() if isinstance(table.get("sources"), dict) else ()
+    return [name for name, own in sources if isinstance(own, dict) and own.get("kind") == "prose" and "path" not in own]
+
+
+def _with_prose(table: Table, path: Path | None) -> Table:
+    for name in _lacking_prose(table):
+        table = merged(table, {"sources": {name: {"path": path}}})
+    return table
+
+
+def _options(sweep: SweepConfig, changes: Table, where: str) -> ArmOptions:
+    stated = {key: value for key, value in changes.items() if key in ArmOptions.model_fields and value is not None}
+    return validated(ArmOptions, {"seeds": sweep.seeds, "vary": sweep.vary} | stated, where)
+
+
+def _repeated(table: Table, options: Repeats, base: Config, where: str) -> list[Config]:
+    held_fixed = {
+        "all": {},
+        "both": {},
+        "weights": {"order_seed": base.train.order_seed},
+        "order": {"weights_seed": base.train.weights_seed},
+    }[options.vary]
+    if options.vary == "all":
+        table = merged(table, {"corpus": {"seed": None}, "problems": {"seed": None}})
+    configs = [
+        validated(Config, merged(table, {"seed": seed, "train": held_fixed}), where).seeded()
+        for seed in dict.fromkeys(options.seeds)
+    ]
+    if len({(config.train.weights_seed, config.train.order_seed) for config in configs}) < len(configs):
+        raise InputError(f"{where}: its seeds would give one run. Remove train.weights_seed and train.order_seed.")
+    return configs

@@ -1,0 +1,1 @@
+"""Scoring and decoding, and playing a problem against its judge."""

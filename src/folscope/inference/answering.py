@@ -1,0 +1,182 @@
+"""A model's attempts at problems. It answers each prompt greedily, and the task's judge decides.
+
+Most answers cost one forward pass: if the most probable token is the reference's at every place, then greedy decoding
+would write the reference. Only the other prompts are decoded. The answers are the same either way.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from folscope.data.alignment import Encoded
+from folscope.data.definition import Example, Judge, Outcome
+from folscope.data.tokenizer import Codec
+from folscope.inference.decoding import complete
+from folscope.inference.scoring import Scorer
+from folscope.model.backends.backend import Backend, HFBackend
+
+TOO_LONG = Outcome(False, "too long")  # the problem does not fit in the context, or the answer never ends
+_AT_ONCE = 192
+_SPARE_TOKENS = 16  # an answer is cut at twice the length of its reference, and so many more
+
+
+class Attempt(NamedTuple):
+    outcome: Outcome
+    turns: list[tuple[str, str]]  # each prompt, with the answer to it
+
+
+class Answerer(Protocol):
+    def answers(self, prompts: Sequence[str]) -> Mapping[str, str | None]:
+        """To at least one of the prompts. None is for a prompt that is too long."""
+
+
+def attempts(answerer: Answerer, problems: Sequence[Example], judge: Judge) -> list[Attempt]:
+    """All go on together, so that the model reads their prompts in batches."""
+    dialogues = [_dialogue(problem, judge) for problem in problems]
+    asking = {number: next(dialogue) for number, dialogue in enumerate(dialogues)}
+    turns: list[list[tuple[str, str]]] = [[] for _ in problems]
+    outcomes: dict[int, Outcome] = {}
+    known: dict[str, str | None] = {}
+    while asking:
+        known |= answerer.answers(list(dict.fromkeys(asking.values())))
+        for number in list(asking):
+            while number in asking and asking[number] in known:
+                prompt = asking.pop(number)
+                if (answer := known[prompt]) is None:
+                    outcomes[number] = TOO_LONG
+                    continue
+                turns[number].append((prompt, answer))
+                try:
+                    asking[number] = dialogues[number].send(answer)
+                except StopIteration as ended:
+                    outcomes[number] = ended.value
+    return [Attempt(outcomes[number], turns[number]) for number in range(len(problems))]
+
+
+def outcome_of(problem: Example, judge: Judge, answers: Sequence[str]) -> Outcome | None:
+    """Judge stored answers. Return None if the judge asks for more of them, or for fewer."""
+    dialogue = _dialogue(problem, judge)
+    next(dialogue)
+    for turn, answer in enumerate(answers, 1):
+        try:
+            dialogue.send(answer)
+        except StopIteration as ended:
+            return ended.value if turn == len(answers) else None
+    return None
+
+
+def _dialogue(problem: Example, judge: Judge) -> Generator[str, str, Outcome]:
+    ruling = judge(problem, (yield problem.prompt))
+    if isinstance(ruling, Generator):
+        ruling = yield from ruling
+    return ruling if isinstance(ruling, Outcome) else Outcome(bool(ruling), "right" if ruling else "wrong")
+
+
+class TeacherForced(NamedTuple):
+    """Of one reference answer, with the end-of-text after it."""
+
+    tokens: np.ndarray
+    most_probable: np.ndarray  # at each place, given the reference's tokens before it
+
+    @property
+    def is_greedy(self) -> np.ndarray:
+        return np.asarray(self.tokens == self.most_probable)
+
+    @property
+    def greedy_start(self) -> list[int]:
+        """What greedy decoding writes, as far as the first token that departs from the reference."""
+        departures = np.flatnonzero(~self.is_greedy)
+        return list(self.most_probable[: departures[0] + 1 if len(departures) else None].tolist())
+
+
+class GreedyAnswerer:
+    """`references` has the expected answer to some prompts. `cut` gets those whose answer did not end.
+
+    An answer is one line. A model of `transformers` writes on within it, and `tidy` cuts that down to its answer.
+    """
+
+    def __init__(
+        self,
+        predictor: Backend,
+        codec: Codec,
+        references: Iterable[Example] = (),
+        tidy: Callable[[str], str] = str,
+    ) -> None:
+        self.predictor = predictor
+        self.codec = codec
+        self.references = {example.prompt: example.answer for example in references}
+        self.writes_on = isinstance(predictor, HFBackend)
+        self.tidy = tidy if self.writes_on else str
+        self.cut: set[str] = set()
+        self._forced: dict[str, TeacherForced | None] = {}
+        self._answers: dict[str, str | None] = {}
+
+    def answers(self, prompts: Sequence[str]) -> dict[str, str | None]:
+        """Decoding waits until no prompt can be answered without it, so that it comes in few and large batches."""
+        if not self.writes_on:
+            with_reference = [prompt for prompt in prompts if prompt in self.references]
+            for prompt, forced in zip(with_reference, self.teacher_forced(with_reference), strict=True):
+                if forced and forced.is_greedy.all():
+                    self._answers[prompt] = self.references[prompt]
+        if not any(prompt in self._answers for prompt in prompts):
+            self._decode(prompts)
+        return {prompt: self._answers[prompt] for prompt in prompts if prompt in self._answers}
+
+    def teacher_forced(self, prompts: Sequence[str]) -> list[TeacherForced | None]:
+        """None where the reference does not fit in the context, or its tokens do not go on from the prompt's."""
+        new = [prompt for prompt in dict.fromkeys(prompts) if prompt not in self._forced]
+        self._forced |= dict.fromkeys(new)
+        questions = [self.codec.as_prompt(prompt) for prompt in new]
+        wholes = [
+            f"{question.rstrip()} {self.references[prompt]}" for question, prompt in zip(questions, new, strict=True)
+        ]
+        fitting = {
+            prompt: ([*whole, self.codec.end], len(start))
+            for prompt, start, whole in zip(new, self.codec.encode(questions), self.codec.encode(wholes), strict=True)
+            if whole[: len(start)] == start and len(whole) < self.predictor.context
+        }
+        if fitting:
+            ids = np.concatenate([tokens for tokens, _ in fitting.values()])
+            bounds = np.cumsum([0, *(len(tokens) for tokens, _ in fitting.values())])
+            scored = np.concatenate([np.arange(len(tokens)) >= start for tokens, start in fitting.values()])
+            scorer = Scorer(
+                Encoded(ids, np.zeros((len(ids), 2), int), bounds), self.codec.start, self.predictor, scored
+            )
+            chosen = scorer.read(self.predictor, lambda log_p: log_p.argmax(1, keepdim=True).float())[:, 1].astype(int)
+            cuts = np.cumsum([len(tokens) - start for tokens, start in fitting.values()])[:-1]
+            parts = map(TeacherForced, np.split(ids[scored], cuts), np.split(chosen, cuts))
+            self._forced |= zip(fitting, parts, strict=True)
+        return [self._forced[prompt] for prompt in prompts]
+
+    def _decode(self, prompts: Sequence[str]) -> None:
+        context = self.predictor.context
+        ids = dict(zip(prompts, self.codec.encode([self.codec.as_prompt(prompt) for prompt in prompts]), strict=True))
+        references = self.codec.encode([self.references.get(prompt, "") for prompt in prompts])
+        limits = {}
+        for prompt, reference in zip(prompts, references, strict=True):
+            room = 2 * len(reference) or (len(ids[prompt]) if self.writes_on else context)
+            if len(ids[prompt]) + len(reference) < context:
+                limits[prompt] = min(context, len(ids[prompt]) + room + _SPARE_TOKENS)
+        self._answers |= dict.fromkeys(prompts)
+        written = {prompt: ids[prompt] + self._known_start(prompt) for prompt in limits}
+        unended = [prompt for prompt, tokens in written.items() if not tokens or tokens[-1] not in self.codec.ends]
+        unended.sort(key=lambda prompt: len(written[prompt]))
+
+        def completed(batch: list[str]) -> list[list[int]]:
+            starts, stops = [written[prompt] for prompt in batch], [limits[prompt] for prompt in batch]
+            return complete(self.predictor, starts, stops, self.codec)
+
+        batches = [unended[first : first + _AT_ONCE] for first in range(0, len(unended), _AT_ONCE)]
+        written |= zip(unended, list(chain(*self.predictor.parallel_map(completed, batches))), strict=True)
+        texts = self.codec.decode(tokens[len(ids[prompt]) :] for prompt, tokens in written.items())
+        for (prompt, tokens), text in zip(written.items(), texts, strict=True):
+            answer = self.tidy(text.partition("\n")[0])
+            self._answers[prompt] = answer.strip()
+            if len(tokens) >= limits[prompt] and answer == text:
+                self.cut.add(prompt)
+
+    def _known_start(self, prompt: str) -> list[int]:
+        forced = self._forced.get(prompt)
+        return forced.greedy_start if forced else []

@@ -1,0 +1,1 @@
+"""The tasks prove, conclude and simplify, and the questions that their models can be asked."""

@@ -1,0 +1,70 @@
+"""What linear probes read in the tasks on formulas: labels for the words of a prompt in the spaced notation."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from folscope.data.definition import Example, Labels
+from folscope.logic import formula as f
+from folscope.logic.spaced import BINARY, WORDS
+
+_OPPOSITE: dict[str | None, str] = {"T": "F", "F": "T"}
+
+
+def labels(step: Example) -> Labels:
+    """`depth` and `main connective` are given at each binary connective, and `rule` where the answer begins."""
+    words = step.prompt.split()
+    connectives = connectives_by_bracket(words)
+    is_main = {at: _begins_formula(words, bracket) for bracket, at in connectives.items()}
+    depths = accumulate((word == "(") - (word == ")") for word in words)
+    return {
+        "depth": [depth if at in is_main else None for at, depth in enumerate(depths)],
+        "main connective": [is_main.get(at) for at in range(len(words))],
+        "rule": step.tags.get("rule"),
+    }
+
+
+def tableau_labels(step: Example) -> Labels:
+    """Also the `sign` of each subformula, and the binary `connective to expand`, where the answer begins."""
+    first = step.answer.split()[0]
+    signs = list(_signs(step.prompt.split()))
+    return {**labels(step), "sign": signs, "connective to expand": first if first in BINARY else None}
+
+
+def connectives_by_bracket(words: Sequence[str]) -> dict[int, int]:
+    """The place of each binary connective, by that of its opening bracket."""
+    connectives: dict[int, int] = {}
+    unclosed = []
+    for at, word in enumerate(words):
+        if word == "(":
+            unclosed.append(at)
+        elif word == ")":
+            unclosed.pop()
+        elif word in BINARY:
+            connectives.setdefault(unclosed[-1], at)
+    return connectives
+
+
+def _begins_formula(words: Sequence[str], at: int) -> bool:
+    return at == 0 or words[at - 1] not in WORDS
+
+
+def _signs(words: Sequence[str]) -> Iterator[str | None]:
+    """At a binary connective, the sign that the tableau will give its subformula.
+
+    Under ↔, ⊕ or ⊙ it gets both, and in a left operand it depends on a connective that is yet to be read: so None.
+    """
+    sign: str | None = None  # of the subformula that begins at the next word
+    enclosing: list[str | None] = []
+    for word in words:
+        yield enclosing[-1] if word in BINARY else None
+        if word in _OPPOSITE:
+            sign = word
+        elif word == f.NOT:
+            sign = _OPPOSITE.get(sign)
+        elif word == "(":
+            enclosing.append(sign)
+            sign = None
+        elif word == ")":
+            enclosing.pop()
+        elif word in BINARY:
+            sign = enclosing[-1] if word in (f.AND, f.OR, f.IMPLIES) else None

@@ -1,0 +1,105 @@
+"""What the tasks on formulas share: their tags, quick truth tables, and the forms that they never train on."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from folscope.data.definition import Tags
+from folscope.errors import InputError
+from folscope.logic import formula as f
+from folscope.logic import skeleton, spaced, truth_table
+from folscope.logic.catalogue import catalogue
+from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
+from folscope.logic.parser import Malformed
+from folscope.logic.user_statements import statements_in
+
+
+def tags_of(*formulas: Formula) -> dict[str, int | str]:
+    return {
+        "connectives": f.operators(*formulas),
+        "depth": max(map(f.depth, formulas)),
+        "atoms": len({atom.name for atom in f.atoms(*formulas)}),
+        "quantifiers": sum(type(node) is Quantified for node in f.nodes(*formulas)),
+    }
+
+
+def nestings(*formulas: Formula) -> list[Tags]:
+    """Each pair of connectives in which the `outer` stands directly over the `inner`."""
+    compounds = (node for node in f.nodes(*formulas) if type(node) is Compound)
+    pairs = {(node.op, part.op) for node in compounds for part in node.parts if type(part) is Compound}
+    return [{"outer": outer, "inner": inner} for outer, inner in sorted(pairs)]
+
+
+def tables_without_terms(formulas: Sequence[Formula]) -> list[int]:
+    """Truth tables in a domain of one element. What is satisfiable there is satisfiable."""
+    plain = list(map(_without_terms, formulas))
+    columns = truth_table.columns(list(dict.fromkeys(f.atoms(*plain))))
+    return [truth_table.table(formula, columns, truth_table.all_rows(len(columns))) for formula in plain]
+
+
+def _without_terms(formula: Formula) -> Formula:
+    if type(formula) is Compound:
+        return Compound(formula.op, tuple(map(_without_terms, formula.parts)))
+    if type(formula) is Quantified:
+        return _without_terms(formula.body)
+    return Atom(formula.name) if type(formula) is Atom and formula.terms else formula
+
+
+def form_of(statement: Statement) -> int:
+    """Equal for statements that differ in names, in the order of premises and operands, or in ⊨ for →."""
+    return skeleton.key(statement.map(spaced.binary))
+
+
+def forms_in(path: Path, forms_of: Callable[[Statement], list[int]] | None = None) -> Iterator[int]:
+    """Of a user's file of statements."""
+    for line, _, reading in statements_in(path):
+        if isinstance(reading, Malformed):
+            raise InputError(f"{path}:{line}: {reading}")
+        try:
+            yield from (forms_of or _forms_of)(reading.statement)
+        except spaced.Inexpressible as error:
+            raise InputError(f"{path}:{line}: no problem has the form of this statement, as {error}.") from None
+
+
+def _forms_of(statement: Statement) -> list[int]:
+    """Of a user's statement, whole and link by link, both as it is written and as the model would be given it."""
+    parts = [statement, *spaced.links(statement)]
+    forms = list(map(form_of, parts))
+    for part in parts:
+        try:
+            forms.append(form_of(spaced.Renaming.of(part).statement))
+        except spaced.Inexpressible:
+            continue
+    return forms
+
+
+def is_held_out(statement: Statement) -> bool:
+    """Whether it is one of the study's held-out rules, or a link of one, with or without terms and quantifiers.
+
+    Brackets within a run of ∧, ∨ or ⊕ make no difference.
+    """
+    return _held_out_rules().found_in(statement.map(_unbracketed)) is not None
+
+
+@cache
+def _held_out_rules() -> skeleton.Ban:
+    banned = []
+    for name, rule in catalogue().items():
+        for form in rule.forms if rule.held_out else ():
+            if form.sides:
+                ends = f.equivalence(form.sides[0], form.sides[-1])
+            else:
+                ends = Statement(form.premises, form.conclusions[-1:])
+            banned += [(name, part.map(_unbracketed)) for part in (form.map(spaced.binary), ends, *spaced.links(form))]
+    return skeleton.Ban(banned)
+
+
+def _unbracketed(formula: Formula) -> Formula:
+    if type(formula) is Quantified:
+        return formula._replace(body=_unbracketed(formula.body))
+    if type(formula) is not Compound:
+        return formula
+    op, parts = formula.op, list(map(_unbracketed, formula.parts))
+    if op in (f.AND, f.OR, f.XOR):
+        parts = [operand for part in parts for operand in f.operands(part, op)]
+    return Compound(op, tuple(parts))

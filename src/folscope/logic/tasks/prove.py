@@ -1,0 +1,139 @@
+"""The task `prove`: a tableau that proves a statement, or ends in a counter-example, one step at a time."""
+
+from collections.abc import Callable, Generator, Iterator
+from functools import partial, reduce
+from itertools import count
+from operator import and_
+from random import Random
+
+from folscope.data.definition import Example, Outcome, Split, task
+from folscope.logic import branches, spaced, tableau
+from folscope.logic import formula as f
+from folscope.logic.formula import Statement
+from folscope.logic.random_formulas import Grammar
+from folscope.logic.tasks.corruptions import other_connective
+from folscope.logic.tasks.labels import tableau_labels
+from folscope.logic.tasks.problems import form_of, forms_in, is_held_out, nestings, tables_without_terms, tags_of
+from folscope.logic.tasks.prove_ladders import statement_at
+
+TRAINED_SIZES = {size: 3 if size <= 12 else 2 for size in range(1, 19)}  # connectives, with their weights
+TESTED_SIZES = range(3, 11)
+LONGEST_STEP = 190  # words, in the branch and its answer together
+_LONGEST_LADDER_STEP = 382
+_MOST_STEPS = 200
+_STEPS_TRAINED = 14  # a longer tableau, whose steps are much alike, is thinned to count for this many
+_QUANTIFIED_SHARE = {"train": 0.4, "test": 0.2}
+_PROBLEMS_A_CALL = 80
+_FOR_EVERY_CONSTANT = ("T∀", "F∃")
+_FOR_A_NEW_CONSTANT = ("T∃", "F∀")
+_CONNECTIVES = {f.NOT: 3, f.AND: 3, f.OR: 3, f.IMPLIES: 4, f.IFF: 2, f.XOR: 0.7, f.XNOR: 0.7}
+
+
+def statement_of(branch: str) -> Statement:
+    """Its true formulas as premises, and its false ones as conclusions. No universal may have been applied yet."""
+    signed = branches.signed_formulas(branch.split())
+    true, false = (tuple(spaced.read(" ".join(one[1:])) for one in signed if one[0] == sign) for sign in "TF")
+    return Statement(true, false)
+
+
+def judge(asked: Example, answer: str) -> Generator[str, str, Outcome]:
+    """Every step must be right. The verdict then is, whatever the problem's tags say."""
+    verdict, _, _ = yield from branches.checked(asked.prompt, answer)
+    return Outcome(verdict != "failed", verdict)
+
+
+def ladders(random: Random, tag: str, rung: int) -> Iterator[Example]:
+    """Valid and invalid problems in turn."""
+    for number in count():
+        statement, steps = _drawn(partial(statement_at, random, tag, rung), number % 2 == 0, _LONGEST_LADDER_STEP)
+        examples = [Example(step.branch, step.answer) for step in steps]
+        yield Example(steps[0].branch, steps[0].answer, {"stratum": number % 2}, form_of(statement), examples)
+
+
+@task(
+    judge=judge,
+    vocabulary=spaced.WORDS + tableau.WORDS,
+    forms_in=forms_in,
+    labels=tableau_labels,
+    corrupt=other_connective,
+    ladders=ladders,
+)
+def prove(random: Random, split: Split) -> Iterator[Example]:
+    """Half of the test problems are valid. Training takes random statements as they come: about a quarter are."""
+    for number in range(_PROBLEMS_A_CALL):
+        if split == "test":
+            size, valid = TESTED_SIZES[number // 2 % len(TESTED_SIZES)], number % 2 == 0
+            is_quantified = number < _QUANTIFIED_SHARE[split] * _PROBLEMS_A_CALL
+        else:
+            (size,), valid = random.choices(list(TRAINED_SIZES), list(TRAINED_SIZES.values())), None
+            is_quantified = random.random() < _QUANTIFIED_SHARE[split]
+        yield problem(random, size, is_quantified, valid)
+
+
+def problem(random: Random, size: int, is_quantified: bool, valid: bool | None) -> Example:
+    statement, steps = _drawn(partial(random_statement, random, size, is_quantified), valid, LONGEST_STEP)
+    share = min(1, _STEPS_TRAINED / len(steps))
+    later_forms = [step.statement and form_of(step.statement) for step in steps[1:]]  # the rest may be a problem too
+    examples = []
+    for step, form in zip(steps, [None, *later_forms], strict=True):
+        weight = _weight(step, share)
+        examples.append(Example(step.branch, step.answer, {"rule": step.rule, "size": step.size}, form, weight=weight))
+    tags = tags_of(*statement.formulas) | {"premises": len(statement.premises)}
+    tags["verdict"] = "valid" if _is_valid(steps) else "invalid"
+    parts = nestings(*statement.formulas)
+    return Example(steps[0].branch, steps[0].answer, tags, form_of(statement), examples, parts=parts)
+
+
+def _drawn(draw: Callable[[], Statement], valid: bool | None, longest: int) -> tuple[Statement, list[tableau.Step]]:
+    """The first statement that has the wanted verdict, and a tableau whose steps have at most `longest` words."""
+    while True:
+        statement = draw()
+        if valid and _is_plainly_invalid(statement):
+            continue
+        try:
+            steps = tableau.steps(statement, _MOST_STEPS)
+        except tableau.Unfinished:
+            continue
+        fits = all(step.branch.count(" ") + step.answer.count(" ") + 2 <= longest for step in steps)
+        statements = [statement, *(step.statement for step in steps[1:] if step.statement)]
+        if valid in (None, _is_valid(steps)) and fits and not any(map(is_held_out, statements)):
+            return statement, steps
+
+
+def _is_plainly_invalid(statement: Statement) -> bool:
+    """By a truth table, which is far quicker than a tableau. A valid statement holds in a domain of one element."""
+    return bool(reduce(and_, tables_without_terms([*statement.premises, f.negation(statement.conclusions[0])])))
+
+
+def _is_valid(steps: list[tableau.Step]) -> bool:
+    return steps[-1].rule != tableau.OPEN
+
+
+def _weight(step: tableau.Step, share: float) -> float:
+    """The chance that a step is trained on. `share` thins a long tableau, but spares the steps most often got wrong."""
+    if step.rule in (tableau.CLOSED, tableau.OPEN, *_FOR_EVERY_CONSTANT):
+        return share
+    if step.rule in _FOR_A_NEW_CONSTANT:
+        return 1.0
+    if step.rule[1] != f.NOT:
+        return 0.5 * share
+    negations = sum(signed[1] == f.NOT for signed in branches.signed_formulas(step.branch.split()))
+    return 1.0 if negations > 1 else 0.25 * share  # one ¬ formula is easily taken for another
+
+
+def random_statement(random: Random, connectives: int, is_quantified: bool) -> Statement:
+    """Each favours its own connectives, so that some are made of → alone, and some of ↔."""
+    most_letters = min(2 + connectives // 2, 5 if is_quantified else 9)
+    letters = random.sample(spaced.LETTERS, random.randint(1 + (connectives > 4), most_letters))
+    arities = {letter: random.choices([0, 1, 2], [1, 8, 1])[0] if is_quantified else 0 for letter in letters}
+    weights = {op: weight * random.expovariate(1) for op, weight in _CONNECTIVES.items()}
+    constants = spaced.CONSTANTS[: random.choices([0, 1, 2], [5, 4, 1])[0]] if is_quantified else ()
+    grammar = Grammar(random, arities, weights, constants, truth_share=0.2 if random.random() < 0.1 else 0)
+
+    premises = random.choices([0, 1, 2, 3, 4], [14, 2, 2, 1, 1])[0]
+    sizes, quantifiers = [0] * (premises + 1), [0] * (premises + 1)
+    for counts, total in [(sizes, connectives), (quantifiers, random.choice([1, 2, 2, 3, 4]) * is_quantified)]:
+        for _ in range(total):
+            counts[random.randrange(len(counts))] += 1
+    *given, goal = map(grammar.formula, sizes, quantifiers)
+    return spaced.with_first_constants(Statement(tuple(given), (goal,)))

@@ -1,0 +1,201 @@
+"""A run's model on a user's statements: it writes a tableau for each, and a checker follows it step by step.
+
+The model writes every step, greedily, and has one try. This only renames, and splits a chain into its links.
+"""
+
+from collections import Counter
+from collections.abc import Generator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+from folscope.data.definition import Example, Outcome
+from folscope.data.splits import form_key
+from folscope.data.tokenizer import Codec
+from folscope.errors import InputError
+from folscope.inference.answering import GreedyAnswerer, attempts
+from folscope.logic import branches, proof_text, spaced
+from folscope.logic.doubts import unrefuted_reading
+from folscope.logic.formula import Statement
+from folscope.logic.parser import Malformed
+from folscope.logic.printer import show
+from folscope.logic.prover import SECONDS
+from folscope.logic.reader import Read, read
+from folscope.logic.tasks.problems import form_of
+from folscope.logic.user_statements import UserStatement
+from folscope.model import weights
+from folscope.model.backends.choice import fastest_backend
+from folscope.store.corpus_folder import TOKENIZER
+from folscope.store.run_folder import RunFolder
+
+_NO_VERDICT = "That says nothing of validity, which `folscope check FILE` decides"
+Verdict = Literal["proved", "refuted", "ambiguous", "failed", "malformed"]
+
+
+@dataclass(frozen=True)
+class Proof:
+    """A model's attempt at a statement. Printed, it is the proof as a numbered tree, with its verdict.
+
+    `steps` has a dict for each step, and in a failed proof the last is the wrong one. `seen` says whether the
+    statement's form is in the run's training data, at any step. `cause` says why it failed or is ambiguous,
+    and `notes` how it was read. A chain has a proof for each of its `links`.
+    """
+
+    statement: str
+    verdict: Verdict
+    seen: bool = False
+    steps: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    counter_example: str = ""
+    cause: str = ""
+    links: list["Proof"] = field(default_factory=list, repr=False)
+    tree: str = field(default="", repr=False)
+    notes: list[str] = field(default_factory=list, repr=False)
+
+    def __str__(self) -> str:
+        ending = {
+            "refuted": f". Counter-example: {self.counter_example}",
+            "ambiguous": f": {self.cause}",
+            "failed": f": {self.cause}. {_NO_VERDICT}",
+            "malformed": f": {self.cause}",
+        }
+        verdict = self.verdict + ending.get(self.verdict, "")
+        if self.seen:
+            verdict += " (its form is in the training data)"
+        if self.notes:
+            verdict += f" (note: {'; '.join(self.notes)})"
+        if self.links:
+            return "\n\n".join([self.statement, *map(str, self.links), f"The chain is {verdict}"])
+        return "\n".join(filter(None, [self.statement, self.tree, verdict]))
+
+    def as_json(self) -> dict[str, Any]:
+        fields = {"statement": self.statement, "verdict": self.verdict, "seen": self.seen, "steps": self.steps}
+        links = [link.as_json() for link in self.links]
+        optional = {"counter_example": self.counter_example, "cause": self.cause, "links": links, "notes": self.notes}
+        return fields | {name: value for name, value in optional.items() if value}
+
+
+class _Link(NamedTuple):
+    proof: Proof
+    counter_example: proof_text.CounterExample | None = None
+
+
+def typed(text: str) -> UserStatement:
+    try:
+        return UserStatement(1, text, read(text))
+    except Malformed as error:
+        raise InputError(f'"{text[:200]}": {error}. Write it like "((p -> q) -> p) -> p".') from None
+
+
+def prove(run: RunFolder, statements: Sequence[UserStatement], step: int | None = None) -> list[Proof]:
+    if "prove" not in run.trained.identity.get("task", ()):
+        raise InputError(f"{run.path}: this model was not trained on the task prove. Try: folscope run prover")
+    backend = fastest_backend(weights.load(run.snapshot(step)))
+    answerer = GreedyAnswerer(backend, Codec.load(run.path / TOKENIZER))
+    trained_forms = run.corpus().trained_forms()
+
+    readings = [reading for _, _, reading in statements if isinstance(reading, Read)]
+    links: dict[Statement, None] = {}
+    for reading in readings:
+        with suppress(spaced.Inexpressible):  # `_joined` says why
+            links |= dict.fromkeys(spaced.links(reading.statement))
+    with backend.thread_pool():
+        attempted = _attempts_at_links(answerer, list(links), trained_forms)
+    return [
+        _with_doubts(_joined(reading.statement, attempted), reading)
+        if isinstance(reading, Read)
+        else Proof(text, "malformed", cause=str(reading))
+        for _, text, reading in statements
+    ]
+
+
+def summary(proofs: Sequence[Proof]) -> str:
+    """A malformed line counts neither for the model nor against it."""
+    attempted = [proof for proof in proofs if proof.verdict != "malformed"]
+    new = [proof for proof in attempted if not proof.seen]
+    text = f"{_tally(attempted)}. New in form: {_tally(new)}."
+    if malformed := len(proofs) - len(attempted):
+        text += f" Malformed lines: {malformed:,}."
+    return text
+
+
+def _tally(proofs: Sequence[Proof]) -> str:
+    counts = Counter({"proved": 0, "refuted": 0, "failed": 0})
+    counts.update(proof.verdict for proof in proofs)
+    return ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
+
+
+def _attempts_at_links(answerer: GreedyAnswerer, links: list[Statement], forms: set[int]) -> dict[Statement, _Link]:
+    attempted, renamings = {}, {}
+    for link in links:
+        try:
+            renamings[link] = spaced.Renaming.of(link)
+        except spaced.Inexpressible as error:
+            attempted[link] = _Link(_not_given(link, error))
+    roots = {link: _root(renaming.statement) for link, renaming in renamings.items()}
+    tableaux: dict[str, branches.Tableau] = {}
+
+    def judge(problem: Example, answer: str) -> Generator[str, str, Outcome]:
+        tableau = tableaux[problem.prompt] = yield from branches.checked(problem.prompt, answer)
+        return Outcome(tableau.verdict != "failed", tableau.verdict)
+
+    attempts(answerer, [Example(root, "") for root in dict.fromkeys(roots.values())], judge)
+    for link, renaming in renamings.items():
+        seen = form_key(form_of(renaming.statement)) in forms
+        attempted[link] = _told(show(link), tableaux.get(roots[link]), renaming, seen)
+    return attempted
+
+
+def _not_given(statement: Statement, error: spaced.Inexpressible) -> Proof:
+    return Proof(show(statement), "failed", cause=f"the model cannot be given it, as {error}")
+
+
+def _root(statement: Statement) -> str:
+    return branches.root(map(spaced.write, statement.premises), spaced.write(statement.conclusions[0]))
+
+
+def _told(text: str, tableau: branches.Tableau | None, renaming: spaced.Renaming, seen: bool) -> _Link:
+    if tableau is None:
+        return _Link(Proof(text, "failed", seen, cause="a branch does not fit in the model's context"))
+    steps, tree = proof_text.as_dicts(tableau, renaming), proof_text.as_text(tableau, renaming)
+    if tableau.verdict == "refuted":
+        counter_example = proof_text.counter_example(tableau, renaming)
+        return _Link(Proof(text, "refuted", seen, steps, str(counter_example), tree=tree), counter_example)
+    if tableau.verdict == "proved":
+        return _Link(Proof(text, "proved", seen, steps, tree=tree))
+    last = tableau.steps[-1]
+    cause = (
+        f"it did not end in {len(steps):,} steps"
+        if last.is_right
+        else f"the model's last step is wrong: {proof_text.fault(last)}"
+    )
+    return _Link(Proof(text, "failed", seen, steps, cause=cause, tree=tree))
+
+
+def _joined(statement: Statement, attempted: dict[Statement, _Link]) -> Proof:
+    """Join the proofs of a statement's links. One refuted link refutes a chain."""
+    try:
+        links = [attempted[link] for link in spaced.links(statement)]
+    except spaced.Inexpressible as error:
+        return _not_given(statement, error)
+    proofs = [link.proof for link in links]
+    if len(proofs) == 1:
+        return replace(proofs[0], statement=show(statement))
+    deciding, world = min(links, key=lambda link: ["refuted", "failed", "proved"].index(link.proof.verdict))
+    where = f"in link {proofs.index(deciding) + 1}"
+    cause = f"{where}, {deciding.cause}" if deciding.cause else ""
+    counter_example = f"{where}, {world.extended_to(statement)}" if world else ""
+    steps = [step for proof in proofs for step in proof.steps]
+    seen = any(proof.seen for proof in proofs)
+    return Proof(show(statement), deciding.verdict, seen, steps, counter_example, cause, proofs)
+
+
+def _with_doubts(proof: Proof, reading: Read) -> Proof:
+    """Add the reader's notes. A refuted statement is ambiguous if the solver does not refute some other reading."""
+    proof = replace(proof, notes=reading.notes)
+    if proof.verdict != "refuted" or reading.source is None:
+        return proof
+    if (rival := unrefuted_reading(reading.source, SECONDS)) is None:
+        return proof
+    by_solver = f"the solver's verdict is {rival.verdict} for {rival.read_as}"
+    cause = f"the model refutes it as {proof.statement}, but {by_solver}, if {rival.conventions}"
+    return replace(proof, verdict="ambiguous", cause=cause)

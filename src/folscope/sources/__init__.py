@@ -1,1 +1,0 @@
-"""What a curriculum can train on besides the whole corpus."""

@@ -1,0 +1,85 @@
+"""The `corpus` section of a config."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from folscope.logic.printer import Notation
+from folscope.logic.truth_table import MAX_ATOMS
+from folscope.store.sections import Count, Names, Natural, Range, Section
+
+
+class CorpusConfig(Section):
+    seed: Natural | None = None
+    """Seeds the corpus and test sets."""
+    tokens: Annotated[Count, Field(ge=10_000, le=10**12)] = 20_000_000
+    """Its size."""
+    workers: Annotated[Count, Field(le=1024)] | None = None
+    """Processes; by default all cores, for a large corpus."""
+    shard_tokens: Annotated[Count, Field(ge=10_000, le=100_000_000)] = 4_000_000
+    """Tokens per shard."""
+    tokenizer: Literal["logic", "gpt2"] = "logic"
+    """`gpt2` is downloaded."""
+    tokenizer_file: Path | None = None
+    """Your own byte-level `tokenizer.json`, with `<|endoftext|>`."""
+    vocabulary: Annotated[Count, Field(ge=320, le=1_000_000)] = 8192
+    """Maximum size of the `logic` tokenizer."""
+    notation: Literal["plain", "study", "english"] = "plain"
+    """How statements are written."""
+    chains: bool = True
+    """Show each step of a simplification."""
+    lexicon: Path | None = None
+    """Your own words."""
+    predicates: Count | None = None
+    """Train on only this many (at least 16), and a sixteenth as many relations."""
+    names: Count | None = None
+    """Likewise for constants."""
+    zipf: Annotated[float, Field(ge=0, le=1.5)] = 0.0
+    """Zipf exponent of word frequencies, up to 1.5."""
+    rules: Path | None = None
+    """Your own rules."""
+    written: Path | None = None
+    """A folder from `folscope write`."""
+    held_out: Names | None = None
+    """Rules to hold out; by default the study's seven."""
+    mixture: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)
+    """Token shares by rule. Other rules divide the rest."""
+    balance: Literal["study", "even"] = "even"
+    """Rules get equally many examples, or the study's shares."""
+    schemas: Annotated[Count, Field(le=10_000_000)] | None = None
+    """Random schemas; by default 450,000 per 2.67B tokens, at least 200."""
+    proofs: Annotated[Count, Field(le=1_000_000)] | None = None
+    """Proof schemas; by default 10,000 per 2.67B tokens, at least 20."""
+    variables: Range = (1, 8)
+    """Per random schema, up to 16."""
+    depth: Range = (1, 4)
+    """Likewise, up to 8."""
+    operands: Annotated[int, Field(ge=2, le=8)] = 4
+    """Per connective, up to 8."""
+
+    @model_validator(mode="after")
+    def _formulas_exist(self) -> Self:
+        if self.variables[0] < 1 or self.variables[1] > MAX_ATOMS:
+            raise ValueError(f"variables must lie between 1 and {MAX_ATOMS}.")
+        if self.depth[0] < 1 or self.depth[1] > 8:
+            raise ValueError("depth must lie between 1 and 8.")
+        if self.variables[0] >= self.operands ** self.depth[1] or self.depth[0] > self.variables[1] + 3:
+            raise ValueError("no formula that simplifies has these variables, depth and operands. Widen one.")
+        if self.tokens > 100_000 * self.shard_tokens:
+            raise ValueError("this makes over 100,000 shards. Raise shard_tokens.")
+        return self
+
+    @property
+    def signs(self) -> Notation:
+        """The notation of the schemas. English is written from plain ones."""
+        return "plain" if self.notation == "english" else self.notation
+
+    @property
+    def random_schemas(self) -> int:
+        """By default as many for each token as the study has."""
+        return self.schemas or max(200, round(self.tokens * 450_000 / 2.67e9))
+
+    @property
+    def proof_schemas(self) -> int:
+        return self.proofs or max(20, round(self.tokens * 10_000 / 2.67e9))

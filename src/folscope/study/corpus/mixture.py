@@ -1,0 +1,81 @@
+"""Which rules are trained, with what share of the tokens, and which are kept out."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from folscope.errors import InputError
+from folscope.logic.catalogue import Rule, catalogue, code_of_title
+from folscope.logic.formula import Statement, atoms, equivalence
+from folscope.logic.skeleton import Ban
+from folscope.store.sections import suggestion
+from folscope.study.corpus.corpus_config import CorpusConfig
+
+
+@dataclass(frozen=True)
+class Mixture:
+    rules: dict[str, Rule]
+    shares: dict[str, float]
+    held_out: dict[str, tuple[Statement, ...]]
+
+
+def mixture(config: CorpusConfig) -> Mixture:
+    rules = catalogue(config.rules)
+    chosen = [name for name, rule in rules.items() if rule.held_out] if config.held_out is None else config.held_out
+    names = [rule_named(name, rules, "corpus.held_out") for name in chosen]
+    held_out = {name: rule.forms for name, rule in rules.items() if name in names}
+    fixed = {rule_named(name, rules, "corpus.mixture"): share for name, share in config.mixture.items()}
+    for name, forms in held_out.items():
+        if not forms:
+            raise InputError(f'corpus.held_out: "{name}" has no fixed form. To drop it, set corpus.mixture.{name}=0.')
+        if fixed.get(name):
+            raise InputError(f'corpus.mixture gives a share to "{name}", which is held out. See corpus.held_out.')
+    trained = [rule for name, rule in rules.items() if name not in held_out]
+    weights = _even_weights(trained) if config.balance == "even" else {rule.name: rule.tokens for rule in trained}
+    shares = _shares(weights, fixed)
+    banned = ban(held_out)
+    twins = {name: twin for name in shares for form in rules[name].forms if (twin := banned.found_in(form))}
+    if twins:
+        clashes = "; ".join(f"{name} contains {twin}" for name, twin in twins.items())
+        raise InputError(
+            f"corpus.held_out: trained rules have a held-out form: {clashes}. Hold out {', '.join(twins)} too."
+        )
+    return Mixture(rules, shares, held_out)
+
+
+def rule_named(name: str, known: Iterable[str], where: str) -> str:
+    known = list(known)
+    alike = [other for other in known if other.lower() == name.lower()]
+    if not alike and (code := code_of_title(name)) in known:
+        alike = [code]
+    if name not in known and len(alike) != 1:
+        raise InputError(f'{where}: there is no rule "{name}". {suggestion(name, known)} `folscope rules` shows each.')
+    return name if name in known else alike[0]
+
+
+def _even_weights(rules: list[Rule]) -> dict[str, float]:
+    """The named rules divide their tokens by the atoms that each writes, so all have about as many examples."""
+    named = [rule for rule in rules if rule.forms and rule.tokens]
+    sizes = {rule.name: len(atoms(*rule.forms[0].formulas)) for rule in named}
+    tokens_per_atom = sum(rule.tokens for rule in named) / max(1, sum(sizes.values()))
+    return {rule.name: sizes[rule.name] * tokens_per_atom if rule.name in sizes else rule.tokens for rule in rules}
+
+
+def _shares(weights: Mapping[str, float], fixed: Mapping[str, float]) -> dict[str, float]:
+    """The rules without a fixed share divide the rest in the catalogue's proportions."""
+    rest = round(1 - sum(fixed.values()), 9)
+    free = sum(weight for name, weight in weights.items() if name not in fixed)
+    if rest < 0 or (rest > 0 and not free):
+        raise InputError(f"corpus.mixture: the shares add up to {1 - rest:g}. They are fractions of 1.")
+    shares = {name: fixed.get(name, weight and rest * weight / (free or 1)) for name, weight in weights.items()}
+    return {name: share for name, share in shares.items() if share > 0}
+
+
+def ban(held_out: Mapping[str, Iterable[Statement]]) -> Ban:
+    """A held-out chain is also banned with its middle left out."""
+    return Ban((name, shape) for name, forms in held_out.items() for form in forms for shape in (form, _ends(form)))
+
+
+def _ends(statement: Statement) -> Statement:
+    if statement.sides:
+        return equivalence(statement.sides[0], statement.sides[-1])
+    return Statement(statement.premises, statement.conclusions[-1:])

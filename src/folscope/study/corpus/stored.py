@@ -1,0 +1,70 @@
+"""A corpus's examples, read back from its tokens."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from folscope.data.tokenizer import Codec
+from folscope.logic.english import parsing
+from folscope.logic.printer import show
+from folscope.store.corpus_folder import TOKENIZER, Corpus
+from folscope.store.shards import Shard, read_shard
+from folscope.study.corpus.schema import COMPLEXITY, HELD_OUT
+
+_COLUMNS = pa.schema(dict.fromkeys(["text", "rule", "split"], pa.string()) | dict.fromkeys(COMPLEXITY, pa.int32()))
+_BATCH = 20_000
+
+
+def codec_of(corpus: Corpus) -> Codec:
+    return Codec.load(corpus.folder / TOKENIZER)
+
+
+def batches(corpus: Corpus) -> Iterator[pa.Table]:
+    """Every example of the splits train, validation and held-out, a few thousand at a time."""
+    codec, about = codec_of(corpus), corpus.schemas.select(["rule", "split", *COMPLEXITY])
+    is_english = corpus.notation == "english"
+    for shard, formulas in zip(corpus.stream, corpus.formulas, strict=True):
+        for first in range(0, len(shard.starts), _BATCH):
+            table = about.take(np.array(shard.schemas[first : first + _BATCH]))
+            table = table.add_column(0, "text", [_texts(shard, first, codec)])
+            yield table.append_column("logic", [_texts(formulas, first, codec)]) if is_english else table
+    for split in ("validation", HELD_OUT):
+        if split in corpus.sets:
+            rows = [example._asdict() | {"split": split} for example in corpus.eval_set(split).examples]
+            for row in rows if is_english else ():
+                row["logic"] = show(parsing.read(row["text"]).statement)
+            yield pa.Table.from_pylist(rows, columns_of(corpus))
+
+
+def columns_of(corpus: Corpus) -> pa.Schema:
+    return _COLUMNS.append(pa.field("logic", pa.string())) if corpus.notation == "english" else _COLUMNS
+
+
+def _texts(shard: Shard, first: int, codec: Codec) -> list[str]:
+    bounds = np.append(shard.starts, len(shard.tokens))[first : first + _BATCH + 1]
+    return codec.decode(shard.tokens[start:end].tolist() for start, end in pairwise(bounds))
+
+
+def samples(corpus: Corpus, count: int, rule: str | None = None) -> list[dict[str, Any]]:
+    """The first training examples, which are in random order. A held-out rule's come from its test set."""
+    if corpus.tasks:
+        shard, tasks = read_shard(corpus.stream.folder, 0), corpus.tags["task"]
+        numbers = range(min(count, len(shard.starts)))
+        texts = codec_of(corpus).decode(shard.example(at).tolist() for at in numbers)
+        return [{"rule": tasks[shard.schemas[at]], "text": text} for at, text in zip(numbers, texts, strict=True)]
+    if rule in corpus.manifest["held_out"]:
+        examples = [example for example in corpus.eval_set(HELD_OUT).examples if example.rule == rule]
+        return [{"rule": rule, "text": example.text} for example in examples[:count]]
+    codec, rules = codec_of(corpus), corpus.schemas["rule"].to_numpy()
+    wanted = np.full(len(rules), True) if rule is None else rules == rule
+    chosen: list[dict[str, Any]] = []
+    for number in range(corpus.manifest["shards"]):
+        shard = read_shard(corpus.stream.folder, number)
+        for at in np.flatnonzero(wanted[shard.schemas])[: count - len(chosen)]:
+            chosen.append({"rule": rules[shard.schemas[at]], "text": codec.decode([shard.example(at).tolist()])[0]})
+        if len(chosen) == count:
+            break
+    return chosen

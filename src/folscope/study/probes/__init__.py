@@ -1,0 +1,1 @@
+"""The probes that read the test sets of the study's corpus."""

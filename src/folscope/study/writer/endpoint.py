@@ -1,0 +1,93 @@
+"""One request to an OpenAI-compatible server. Its own error text is never stored or shown: that can quote the key."""
+
+from functools import partial
+from typing import Any
+
+from folscope.errors import InputError
+from folscope.study.writer.api_key import api_key_for, is_openai, is_plain_loopback
+
+_NO_QUOTA = "insufficient_quota"
+_PLAIN_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "content-type", "user-agent"}
+_OPTIONS = {"temperature": "--temperature", "max_tokens": "--max-tokens", "max_completion_tokens": "--max-tokens"}
+
+
+class Endpoint:
+    def __init__(
+        self,
+        url: str,
+        key_env: str | None,
+        model: str,
+        max_tokens: int,
+        temperature: float,
+        retries: int,
+        timeout: float,
+    ) -> None:
+        try:
+            import openai
+        except ImportError:
+            raise InputError('`folscope write` needs the llm extra: pip install ".[llm]"') from None
+        self.url, self.model, self.max_tokens, self.temperature = url, model, max_tokens, temperature
+        self._limit_name = "max_tokens"  # local servers may know no other, and would then write without end
+        key = api_key_for(url, key_env)
+        self._key_advice = "Check the key" if key else "No key was sent. Name its variable with --key-env"
+        request_hooks = [] if is_openai(url) else [partial(_without_openais_headers, key)]
+        self._client = openai.OpenAI(
+            base_url=url,
+            api_key=key or "none",  # given none, the client would read OPENAI_API_KEY itself
+            max_retries=retries,
+            timeout=timeout,
+            http_client=openai.DefaultHttpxClient(
+                trust_env=not is_plain_loopback(url),  # HTTP_PROXY would take the request off this machine
+                event_hooks={"request": request_hooks, "response": [_forbid_useless_retry]},
+            ),
+        )
+
+    def ask(self, topic: str, prompt: str) -> dict[str, Any]:
+        """An entry for the log, with the reply or a passing failure. One that would repeat is an error."""
+        import openai
+
+        entry = {"topic": topic, "model": self.model, "prompt": prompt}
+        limit_name = self._limit_name
+        request: dict[str, Any] = {"model": self.model, "temperature": self.temperature, limit_name: self.max_tokens}
+        try:
+            choice = self._client.chat.completions.create(
+                messages=[{"role": "user", "content": prompt}], **request
+            ).choices[0]
+            reply = (choice.message.content or "").encode(errors="replace").decode()
+            return entry | {"reply": reply, "cut_off": choice.finish_reason == "length"}
+        except openai.APITimeoutError:
+            return entry | {"failure": "timed out"}
+        except openai.APIConnectionError as error:
+            if "Connect" in type(error.__cause__).__name__:
+                raise InputError(f"{self.url}: could not connect. Check --url; the same command continues.") from None
+            return entry | {"failure": "connection lost"}
+        except openai.APIStatusError as error:
+            if error.status_code == 400 and limit_name == "max_tokens" and "max_completion_tokens" in error.message:
+                self._limit_name = "max_completion_tokens"  # as OpenAI's reasoning models ask
+                return self.ask(topic, prompt)
+            if _NO_QUOTA in (error.code, error.type):
+                raise InputError(
+                    f"{self.url}: the account has no quota left. The same command continues later."
+                ) from None
+            if error.status_code in (408, 409, 429) or error.status_code >= 500:
+                return entry | {"failure": f"HTTP {error.status_code}"}
+            option = _OPTIONS.get(str(error.param), "--url and --model")
+            advice = self._key_advice if error.status_code in (401, 403) else f"Check {option}"
+            raise InputError(f"{self.url}: the server refused with HTTP {error.status_code}. {advice}.") from None
+        except (AttributeError, IndexError, TypeError, ValueError):
+            return entry | {"failure": "unreadable reply"}
+
+
+def _without_openais_headers(key: str | None, request: Any) -> None:
+    """The client adds an organisation, a project and any further headers from OPENAI_* variables."""
+    had_authorization = "authorization" in request.headers  # a redirect to another host takes it away
+    for name in request.headers.keys() - _PLAIN_HEADERS:
+        del request.headers[name]
+    if key and had_authorization:
+        request.headers["Authorization"] = f"Bearer {key}"
+
+
+def _forbid_useless_retry(response: Any) -> None:
+    """The client tries every 429 again, unless this header says not to."""
+    if response.status_code == 429 and _NO_QUOTA.encode() in response.read():
+        response.headers["x-should-retry"] = "false"

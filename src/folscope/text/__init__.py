@@ -1,1 +1,0 @@
-"""Tokenizers, and the map from characters to tokens."""
