@@ -18,17 +18,17 @@ from folscope.analysis.history import History
 from folscope.analysis.verdicts import judge
 from folscope.experiments.runs.probe_schedule import schedule
 from folscope.experiments.sweeps.sweep_config import load_sweep
-from folscope.study import claims
+from folscope.study.claims import thirteen
 
 RESULTS = Path(__file__).resolve().parent
 PILOTS = ("paper-120", "paper-1000")
 DRAWS = 10  # from each pilot
-CLAIMS = [claims.early, claims.brackets_first, claims.brackets_dyck]
+CLAIMS = [thirteen.early, thirteen.brackets_first, thirteen.brackets_dyck]
 # Standard deviations in nats, by step. They are read from the differences between the two runs.
 NOISE = {
     "dyck-1/loss": {0: 0.005, 40: 0.01, 60: 0.08, 120: 0.25},
-    claims.BRACKETS: {0: 0.002, 40: 0.005, 120: 0.02},
-    claims.CONNECTIVES: {0: 0.002, 40: 0.01, 120: 0.01},
+    thirteen.BRACKETS: {0: 0.002, 40: 0.005, 120: 0.02},
+    thirteen.CONNECTIVES: {0: 0.002, 40: 0.01, 120: 0.01},
 }
 
 

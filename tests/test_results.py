@@ -13,7 +13,7 @@ from folscope.analysis.arms import read_arms
 from folscope.analysis.verdicts import judge
 from folscope.errors import InputError
 from folscope.store.sweep_folder import read_sweep_info
-from folscope.study.claims import CLAIMS
+from folscope.study.claims.thirteen import CLAIMS
 
 RESULTS = Path(__file__).parents[1] / "results"
 keep = runpy.run_path(str(RESULTS / "keep.py"))["keep"]

@@ -14,7 +14,7 @@ from folscope.analysis.laws import law_of
 from folscope.analysis.learning_steps import half_way, learning_step
 from folscope.analysis.verdicts import Experiment
 from folscope.store.sweep_folder import Goal, LawChoice
-from folscope.study import onsets
+from folscope.study.claims import onsets
 
 HELD_OUT = "held-out/normalised_loss"
 

@@ -15,9 +15,10 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.analysis.logs.opening import arms_in
 from folscope.report import story, why_answers
+from folscope.report.story import trust_in
 from folscope.report.timeline import timeline
-from folscope.report.trust import trust_in
-from folscope.study import corpus_page, onsets, questions
+from folscope.study.claims import onsets
+from folscope.study.page import corpus_page, questions
 
 RULES = {"MP": "modus ponens (MP)", "MT": "modus tollens (MT)"}
 TWO_RULES = {"held_out": (1, 0.85, 0, 0, 0, 0, 0), "expected": False}

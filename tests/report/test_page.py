@@ -14,7 +14,7 @@ from folscope.report.chapters import Additions
 from folscope.report.curve_library import library
 from folscope.report.page import write_report
 from folscope.store.report_folder import ReportFolder
-from folscope.study import figures as study_figures
+from folscope.study.page import figures as study_figures
 
 
 def test_each_figure_comes_in_three_forms_and_plots_the_records(smoke):

@@ -15,9 +15,9 @@ from folscope.analysis.history import History
 from folscope.analysis.verdicts import Experiment, judge
 from folscope.experiments.runs.probe_schedule import schedule
 from folscope.experiments.sweeps.sweep_config import load_sweep
-from folscope.study import figure_of_batches
-from folscope.study.claims import CLAIMS
-from folscope.study.standing import greatest_other_fall, limit_of_trust, trusted_step
+from folscope.study.claims.standing import greatest_other_fall, limit_of_trust, trusted_step
+from folscope.study.claims.thirteen import CLAIMS
+from folscope.study.page import figures
 
 BY_NAME = {claim.__name__.replace("_", "-"): claim for claim in CLAIMS}
 SHUFFLED, PRIMED = World(source="shuffled", inverts=(NEVER, NEVER)), World(source="prose", dyck_shift=0.5)
@@ -202,13 +202,13 @@ def test_the_figure_of_batches_has_each_batch_and_says_how_far_it_is_judged():
         return Arm(f"batch-{rows}", [History(run.name, info, run.frame)])
 
     shuffled = arm(World(stop_at=130, source="shuffled"), name="shuffled")
-    figure = figure_of_batches.figure([at_batch(2, 40), shuffled, at_batch(8, 80)])
+    figure = figures.figure([at_batch(2, 40), shuffled, at_batch(8, 80)])
     assert figure.caption.endswith("at 2,048 tokens per step, 37; at 8,192 tokens per step, 77.")
     noise = figure.panels[-1].lines
     assert {label: 10 ** band.value[0] for label, band in noise.items()} == pytest.approx(
         {"2,048 tokens per step": 1024, "8,192 tokens per step": 4096}
     )
-    assert figure_of_batches.figure([arm(World())]) is None
+    assert figures.figure([arm(World())]) is None
 
 
 @pytest.mark.parametrize("name", BY_NAME)

@@ -11,7 +11,7 @@ from running import folscope, sets
 from folscope.errors import InputError
 from folscope.store.corpus_folder import Corpus
 from folscope.study.corpus.stored import batches
-from folscope.study.writer.api_key import api_key_for
+from folscope.study.writer.endpoint import api_key_for
 
 
 def good(number):

@@ -31,10 +31,9 @@ from folscope.store.files import in_turn, is_readable_json, read_json, write_jso
 from folscope.store.report_folder import VERDICTS, ReportFolder
 from folscope.store.run_info import Scored, Trained
 from folscope.store.sweep_folder import is_sweep, read_sweep_info
-from folscope.study import claims as study_claims
-from folscope.study import corpus_page
-from folscope.study.advice import advice
-from folscope.study.standing import limit_of_trust, trusted_step
+from folscope.study.claims import thirteen as study_claims
+from folscope.study.claims.standing import advice, limit_of_trust, trusted_step
+from folscope.study.page import corpus_page
 
 STUDY = "study"  # in a config's `claims`
 _SCALE = (

@@ -1,12 +1,14 @@
 """What the model writer is asked, and how its replies are cut into candidates."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from random import Random
 
 from folscope.logic.catalogue import Rule
+from folscope.logic.english.phrases import RESERVED, built_in, predicate_of
 from folscope.logic.printer import show
-from folscope.study.corpus.schema import PLACEHOLDER, forms
+from folscope.study.corpus.lexicon import NAME, PREDICATE, RELATION, is_word
+from folscope.study.corpus.schema import KINDS, PLACEHOLDER, forms
 
 _SHOWN = 3
 
@@ -51,3 +53,50 @@ def candidates(reply: str) -> list[str]:
     """The reply's lines, without the numbers, bullets and code marks that chat models add."""
     lines = (re.sub(r"^\s*(?:[-*•]|\d+[.)])\s+", "", line) for line in reply.splitlines() if not line.startswith("```"))
     return [text for line in lines if (text := line.strip(' \t`*$"').removesuffix("."))]
+
+
+_MOST_WORDS = 3  # in one predicate
+
+
+def request(rng: Random, rule: Rule, words: Sequence[list[str]], count: int) -> tuple[str, str]:
+    """The prompt, and a schema in which only the one-place predicates are still to be filled."""
+    schema = show(rng.choice(list(forms(rng.choice(rule.forms)))))
+    others = {kind: rng.sample(words[kind], min(16, len(words[kind]))) for kind in (RELATION, NAME)}
+
+    def filled(place: re.Match[str]) -> str:
+        kind = KINDS.index(place[0][0])
+        return place[0] if kind == PREDICATE else others[kind][int(place[0][1:]) % len(others[kind])]
+
+    nouns = [phrase[3:] for phrase in built_in().values() if re.fullmatch(r"is an? \w+", phrase)]
+    wanted = max(count, len(_places(schema)))
+    prompt = f"List {wanted} adjectives that describe {rng.choice(nouns)}. Give only the words, with commas between."
+    return prompt, PLACEHOLDER.sub(filled, schema)
+
+
+def predicates_in(reply: str) -> list[str]:
+    """The short items of a list. A lead-in before a colon, and a gloss after an item, are dropped."""
+    predicates = []
+    for line in reply.splitlines():
+        listed, is_item = re.subn(r"^\s*(?:[-*•]|\d+[.)])\s+", "", line)
+        listed = re.split(r":| [-–] ", listed)[0] if is_item else listed.rpartition(":")[2]
+        items = [re.sub(r"^(and|or) ", "", item.strip(' .*"`')).lower().split() for item in re.split("[,;]", listed)]
+        if is_item or len(items) > 1 or len(items[0]) == 1:
+            short = [
+                item
+                for item in items
+                if 0 < len(item) <= _MOST_WORDS and (RESERVED - {"is", "has", "can"}).isdisjoint(item)
+            ]
+            predicates += [predicate_of(item) for item in short if "".join(item).isalpha() and item[-1] not in RESERVED]
+    return [word for word in dict.fromkeys(predicates) if is_word(word)]
+
+
+def statements(schema: str, reply: str) -> Iterator[str]:
+    """As many as the reply has words for. No word is used twice."""
+    places, words = _places(schema), predicates_in(reply)
+    for first in range(0, len(words) - len(places) + 1, max(1, len(places))):
+        chosen = dict(zip(places, words[first:], strict=False))
+        yield PLACEHOLDER.sub(lambda place, chosen=chosen: chosen[place[0]], schema)  # type: ignore[misc]
+
+
+def _places(schema: str) -> list[str]:
+    return list(dict.fromkeys(re.findall(r"\bP\d+\b", schema)))

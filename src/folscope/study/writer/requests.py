@@ -24,7 +24,7 @@ from folscope.study.corpus.lexicon import lexicon, words_in
 from folscope.study.corpus.mixture import mixture, rule_named
 from folscope.study.corpus.written import STATEMENTS, Rejected, accepted
 from folscope.study.testsets import outside
-from folscope.study.writer import prompts, word_lists
+from folscope.study.writer import prompts
 from folscope.study.writer.endpoint import Endpoint
 
 MARKER, LOG, PREDICATES = "writer.json", "log.jsonl", "predicates"
@@ -82,7 +82,7 @@ class _Ledger:
         if entry.get("cut_off"):  # the last line may be half a statement that still parses
             reply = re.sub(r"[^\n,]*\Z" if "schema" in entry else r"[^\n]*\Z", "", reply)
             counts.update([] if "schema" in entry else ["cut off"])  # a list of words can end anywhere
-        texts = list(word_lists.statements(entry["schema"], reply)) if "schema" in entry else prompts.candidates(reply)
+        texts = list(prompts.statements(entry["schema"], reply)) if "schema" in entry else prompts.candidates(reply)
         if "schema" in entry and reply.strip() and not texts:
             counts["too few words"] += 1
         for text in texts:
@@ -123,7 +123,7 @@ def write(job: Job, out: Path) -> dict[str, Counter[str]]:
         if job.predicates:
             return endpoint.ask(topic, prompts.for_predicates(rng, *ideas))
         if job.words:
-            prompt, schema = word_lists.request(rng, named[topic], words.trained, job.per_request)
+            prompt, schema = prompts.request(rng, named[topic], words.trained, job.per_request)
             return endpoint.ask(topic, prompt) | {"schema": schema}
         return endpoint.ask(topic, prompts.for_rule(rng, named[topic], *ideas))
 

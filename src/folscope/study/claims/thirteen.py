@@ -16,9 +16,9 @@ from folscope.analysis.history import History
 from folscope.analysis.seeds import SAME_WITHIN
 from folscope.analysis.verdicts import Experiment, Refuted
 from folscope.errors import Untestable
-from folscope.study import inversion as inversions
-from folscope.study.onsets import head_measure, heads_with, onset
-from folscope.study.standing import (
+from folscope.study.claims import inversion as inversions
+from folscope.study.claims.onsets import head_measure, heads_with, onset
+from folscope.study.claims.standing import (
     CLAIMED_SIZE,
     FEWEST_POINTS,
     LEAST_LEARNING,

@@ -10,7 +10,7 @@ import pandas as pd
 
 from folscope.analysis.detector.phases import Transition
 from folscope.analysis.history import History
-from folscope.study.onsets import heads_with, untrained_maximum
+from folscope.study.claims.onsets import heads_with, untrained_maximum
 
 COPYING, _NEW = "validation/name_loss/repeated_predicate", "validation/name_loss/first_predicate"
 _LEAST_GAP = 0.5  # nats per predicate

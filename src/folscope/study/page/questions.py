@@ -10,10 +10,11 @@ from folscope.analysis.findings import last_value
 from folscope.analysis.shares import last_share
 from folscope.report.chapters import Chapter
 from folscope.report.rule_names import RuleName
-from folscope.study import conclusion_tables, onsets
-from folscope.study.conclusion_tables import MISTAKES
-from folscope.study.conclusions import (
+from folscope.study.claims import onsets
+from folscope.study.page import conclusions
+from folscope.study.page.conclusions import (
     HELD_OUT,
+    MISTAKES,
     OF_CORPUS,
     TRAINED,
     conclusion_shares,
@@ -25,7 +26,7 @@ from folscope.study.conclusions import (
     trained_share,
     whole_set_label,
 )
-from folscope.study.copying_story import COPYING, copying_story
+from folscope.study.page.copying import COPYING, copying_story
 
 _MOST, _SOME = 0.8, 0.3  # shares of conclusions
 _NAMED = 3
@@ -40,13 +41,13 @@ _UNSEEN = {
 
 def chapters(arm: Arm, titles: Mapping[str, str], known_rules: Mapping[str, RuleName]) -> Iterator[Chapter]:
     """A question that the records do not answer is left out."""
-    kinds = list(conclusion_tables.kinds_of_completion(arm))
+    kinds = list(conclusions.kinds_of_completion(arm))
     if (answer := list(_logic(arm))) or kinds:
         figures = ("losses", "contrasts", "pairs")
         yield Chapter("logic", "Did it learn logic?", answer, tables=kinds, figures=figures, unfolded=0)
     order = onsets.order(arm)
     if titles or len(order):
-        tables = [conclusion_tables.learning_order(arm, order, titles, known_rules)]
+        tables = [conclusions.learning_order(arm, order, titles, known_rules)]
         answer, names = list(_rules(arm, order, titles)), ["conclusions-by-rule", "rules", "symbols", "roles"]
         yield Chapter("rules-learned", "Which rules, and when?", answer, tables=tables, figures=names)
     if answer := list(_mistakes(arm, titles)):
@@ -55,7 +56,7 @@ def chapters(arm: Arm, titles: Mapping[str, str], known_rules: Mapping[str, Rule
         names = ["heads", "knockouts", "knockouts-by-head", "circuits"]
         yield Chapter("heads-at-work", "Which heads do it?", answer, figures=names, details=["attention"], unfolded=0)
     if answer := list(_generalisation(arm)):
-        tables = list(conclusion_tables.held_out_rules(arm, titles))
+        tables = list(conclusions.held_out_rules(arm, titles))
         names = ["generalisation", "held-out-rules", "nesting", "dyck", "dyck-normalised"]
         yield Chapter("beyond", "Does it generalise?", answer, tables=tables, figures=names)
 

@@ -11,7 +11,7 @@ from folscope.analysis.history import History
 from folscope.analysis.verdicts import Experiment, Refuted
 from folscope.errors import Untestable
 from folscope.store.standard_sets import dyck_sets
-from folscope.study import standing
+from folscope.study.claims import standing
 
 IN_A_ROW = 3
 STANDARD_ERRORS = 2

@@ -12,11 +12,17 @@ from folscope.report.figure import Figure
 from folscope.report.rule_names import RuleName, title_of
 from folscope.report.why_answers import NAME_TERMS
 from folscope.store.declarations import FigureSpec, PanelSpec
-from folscope.study import figures, questions
-from folscope.study.conclusion_tables import SIGNS
-from folscope.study.conclusions import TRAINED, conclusion_shares, held_out_in_words, rules_never_shown, whole_set_label
-from folscope.study.copying_story import COPYING, copying_transition
-from folscope.study.onsets import main_set
+from folscope.study.claims.onsets import main_set
+from folscope.study.page import figures, questions
+from folscope.study.page.conclusions import (
+    SIGNS,
+    TRAINED,
+    conclusion_shares,
+    held_out_in_words,
+    rules_never_shown,
+    whole_set_label,
+)
+from folscope.study.page.copying import COPYING, copying_transition
 
 _TERMS = NAME_TERMS | {
     "the study": '"(Pre-)training Dynamics: Scaling Generalization with First-Order Logic", which folscope rebuilds',
