@@ -13,7 +13,7 @@ import torch
 from scipy import special
 
 from folscope import SGLD
-from folscope.experiments.causes.gain_shares import Estimate, lost_share_interval, unanimous_error
+from folscope.experiments.causes.curve_probe import Estimate, lost_share_interval, unanimous_error
 from folscope.probes import hessian
 from folscope.probes.ratios import paired_ratio_interval
 

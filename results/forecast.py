@@ -16,7 +16,7 @@ from scipy.interpolate import PchipInterpolator
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.analysis.verdicts import judge
-from folscope.experiments.runs.probe_schedule import schedule
+from folscope.experiments.runs.run_config import schedule
 from folscope.experiments.sweeps.sweep_config import load_sweep
 from folscope.study.claims import thirteen
 

@@ -22,8 +22,7 @@ from folscope.probes.means import Means
 from folscope.probes.subject import ProbeInputs, Subject
 from folscope.probes.trigram import Trigram
 from folscope.store.corpus_folder import Corpus
-from folscope.store.evalset import TextExample
-from folscope.store.standard_sets import standard_set
+from folscope.store.evalset import TextExample, standard_set
 from folscope.study.probes import knockout, pairs
 
 TEXTS = ["Café(zoë) ∧ ¬(Bird(x) ∨ Café(zoë)) ⊨ Café(zoë)", "p ∨ ¬p", "∀x (Likes(x, tom) → (Bird(x) ⊕ Fish(x)))"]

@@ -8,7 +8,7 @@ from worlds import World, made_up
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
-from folscope.experiments.causes.gain_shares import Estimate, lost_share_interval
+from folscope.experiments.causes.curve_probe import Estimate, lost_share_interval
 from folscope.probes import hessian, learning_coefficient
 from folscope.report.declared_figures import declared_figure
 from folscope.report.drawing import save

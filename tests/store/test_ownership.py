@@ -11,8 +11,7 @@ from running import folscope
 
 from folscope.errors import InputError
 from folscope.store import contents
-from folscope.store.files import claim, write_json
-from folscope.store.markers import is_marked
+from folscope.store.files import claim, is_marked, write_json
 from folscope.store.report_folder import LISTING, ReportFolder
 from folscope.store.run_folder import RunFolder
 from folscope.store.run_info import Begun

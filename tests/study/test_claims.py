@@ -13,7 +13,7 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
 from folscope.analysis.history import History
 from folscope.analysis.verdicts import Experiment, judge
-from folscope.experiments.runs.probe_schedule import schedule
+from folscope.experiments.runs.run_config import schedule
 from folscope.experiments.sweeps.sweep_config import load_sweep
 from folscope.study.claims.standing import greatest_other_fall, limit_of_trust, trusted_step
 from folscope.study.claims.thirteen import CLAIMS

@@ -15,12 +15,11 @@ from folscope.analysis.curves import BASELINE, LOGGED, PARTS, Curve, Entry, cata
 from folscope.analysis.events import Event, changes_of_rate
 from folscope.errors import InputError
 from folscope.store.declarations import DECLARATIONS, Declaration, released
-from folscope.store.evalset import SetDescription
+from folscope.store.evalset import STANDARD_SETS, SetDescription
 from folscope.store.records import TRAINING
 from folscope.store.run_folder import RunFolder
 from folscope.store.run_info import Lineage, RunInfo, StoredConfig, Trained
 from folscope.store.sections import suggestion
-from folscope.store.standard_sets import STANDARD_SETS
 
 LABELS = ["probe", "set", "rule", "metric", "symbol"]
 LEARNING_RATE = re.compile(r"(^|[/_ -])(lr|learning[_ ]rate)($|-)", re.IGNORECASE)

@@ -212,7 +212,7 @@ def conclude(folder: Path, claims: Sequence[UserFunction], with_report: bool) ->
 
 
 def judge_users_claim(claim: UserFunction, arms: Sequence[Arm]) -> Judged:
-    with extensions.blamed(f'The claim "{claim.name}" failed'):
+    with extensions.wrap_user_errors(f'The claim "{claim.name}" failed'):
         return judge(claim.function, arms)
 
 

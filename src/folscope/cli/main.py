@@ -10,7 +10,6 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from folscope.cli import cause_commands as causes
 from folscope.cli import logic_commands as logic
 from folscope.cli import result_commands as results
 from folscope.cli import training_commands as training
@@ -23,8 +22,8 @@ _COMMANDS: list[Callable[..., None]] = [
     training.ask,
     training.plan,
     training.sweep,
-    causes.branch,
-    causes.why,
+    training.branch,
+    training.why,
     training.seen,
     training.export,
     logic.rules,

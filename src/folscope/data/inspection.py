@@ -48,7 +48,7 @@ def required_tasks(corpus: Corpus | None, references: Sequence[Any]) -> list[Tas
 def labelled_steps(corpus: Corpus, task: Task) -> Iterator[LabelledStep]:
     for form, step in _steps(corpus, task, ["test", "seen"]) if task.labels else ():
         assert task.labels is not None
-        with extensions.blamed(f'The labels of "{task.name}" failed on "{step.prompt[:60]}"'):
+        with extensions.wrap_user_errors(f'The labels of "{task.name}" failed on "{step.prompt[:60]}"'):
             words = len(step.prompt.split())
             labels = {str(name): _by_position(name, values, words) for name, values in task.labels(step).items()}
         yield LabelledStep(step.prompt, form, labels)
@@ -71,7 +71,7 @@ def corrupted_pairs(corpus: Corpus, reference: Any = None) -> Iterator[tuple[Exa
         raise InputError(f'The task "{task.name}" has no option `corrupt`. Add one, or give the pairs yourself.')
     random = Random(0)
     for _, step in _steps(corpus, task, ["test"]):
-        with extensions.blamed(f'The task "{task.name}" failed to corrupt "{step.prompt[:60]}"'):
+        with extensions.wrap_user_errors(f'The task "{task.name}" failed to corrupt "{step.prompt[:60]}"'):
             twin = task.corrupt(random, step)
             if not isinstance(twin, Example | None):
                 raise InputError(f"it must return a folscope.Example or None, not {type(twin).__name__}")

@@ -124,7 +124,7 @@ def require_judges(corpus: Corpus, references: Sequence[Any]) -> dict[str, Judge
 
 def _blamed(task: Task) -> Judge:
     def judge(problem: Example, answer: str) -> Generator[str, str, bool | Outcome]:
-        with extensions.blamed(f'The judge of "{task.name}" failed on the answer "{answer[:60]}"'):
+        with extensions.wrap_user_errors(f'The judge of "{task.name}" failed on the answer "{answer[:60]}"'):
             ruling = task.judge(problem, answer)
             if isinstance(ruling, Generator):
                 ruling = yield from _with_text_prompts(ruling)

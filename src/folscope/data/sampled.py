@@ -34,9 +34,8 @@ from folscope.store.corpus_folder import (
     TOKENIZER,
     Corpus,
 )
-from folscope.store.evalset import EvalSet, TextExample
+from folscope.store.evalset import STANDARD_SETS, EvalSet, TextExample, standard_set
 from folscope.store.files import sha256, write_array, write_json, write_text
-from folscope.store.standard_sets import STANDARD_SETS, standard_set
 
 HELD_OUT_LABEL = "held-out combinations"
 _MOST_COPIES = 4  # of a step
@@ -92,7 +91,7 @@ class SampledRecipe:
         path = self.config.held_out
         keys: set[int] = set()
         if path and task.forms_in:
-            with extensions.blamed(f'The task "{task.name}" could not read {path}'):
+            with extensions.wrap_user_errors(f'The task "{task.name}" could not read {path}'):
                 keys.update(map(form_key, task.forms_in(path)))
         elif path:
             keys.update(form_key(line) for _, line in reading.lines(path))

@@ -151,7 +151,7 @@ class Generated(Source):
 
     def _texts(self, name: str, seed: int) -> Iterator[str]:
         function = extensions.load(self.function).function
-        with extensions.blamed(f'The source "{name}" failed'):
+        with extensions.wrap_user_errors(f'The source "{name}" failed'):
             texts = function(Random(f"{seed}/source/{name}"))
             if isinstance(texts, str) or texts is None:
                 raise InputError("it must yield its texts one by one, or return a list of them")

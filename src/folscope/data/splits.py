@@ -166,7 +166,7 @@ class Splits:
             of_rung = self.config.model_copy(update={"test": {tag: (value, value)}})
             yield from Splits(self.task, of_rung)._selected("test", key="ladders")
             return
-        with extensions.blamed(f'The ladders of "{self.task.name}" failed'):
+        with extensions.wrap_user_errors(f'The ladders of "{self.task.name}" failed'):
             problems = self.task.ladders(Random(f"{self.config.seed or 0}/{tag}/{value}"), tag, value)
             yield from map(_well_formed, problems) if self.task.is_users else problems
 
@@ -247,7 +247,7 @@ class Splits:
             block = list(islice(problems, _BLOCK))
 
     def _checked(self, random: Random, split: Split) -> Iterator[Example]:
-        with extensions.blamed(f'The task "{self.task.name}" failed'):
+        with extensions.wrap_user_errors(f'The task "{self.task.name}" failed'):
             problems = self.task.problems(random, split)
             if problems is None or isinstance(problems, Example):
                 raise InputError("it must yield its examples, or return a list of them")

@@ -9,11 +9,10 @@ import pyarrow as pa
 
 from folscope.errors import MADE_AGAIN, InputError
 from folscope.store import migrations
-from folscope.store.evalset import EvalSet, SetDescription
+from folscope.store.evalset import STANDARD_SETS, EvalSet, SetDescription
 from folscope.store.files import read_array, read_json, read_marker, read_table, sha256
 from folscope.store.sections import validated
 from folscope.store.shards import TokenStream
-from folscope.store.standard_sets import STANDARD_SETS
 
 FORMULAS_FORMAT, ENGLISH_FORMAT, TASKS_FORMAT = 1, 2, 3  # a corpus has the earliest that can hold it
 CORPUS_FORMAT = TASKS_FORMAT

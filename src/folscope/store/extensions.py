@@ -78,7 +78,7 @@ def load(reference: "str | UserFunction | Callable[..., Any]") -> UserFunction:
         raise InputError(f'"{reference}" names no function. Write FILE.py:function.')
     if not Path(file).is_file():
         raise InputError(f"{file}: no such file.")
-    with _neighbours_of(Path(file)), blamed("The file could not be run"):
+    with _neighbours_of(Path(file)), wrap_user_errors("The file could not be run"):
         function = runpy.run_path(str(Path(file).absolute())).get(name)
     if not callable(function):
         raise InputError(f'{file}: has no function "{name}".')
@@ -110,7 +110,7 @@ def _is_neighbour(module: str, origin: str) -> bool:
 
 
 @contextmanager
-def blamed(what: str, advice: str = "") -> Iterator[None]:
+def wrap_user_errors(what: str, advice: str = "") -> Iterator[None]:
     """Turn an exception or an exit in a user's code into one line, with the last place in that code that it passed."""
     try:
         yield

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from folscope.store.config_files import TODAY, Dialect
 from folscope.store.corpus_folder import RECIPE
-from folscope.store.files import read_json
-from folscope.store.markers import is_marker
+from folscope.store.files import is_marker, read_json
 from folscope.store.old_configs import OldDialect
 from folscope.store.run_folder import RUN
 from folscope.store.run_info import RUN_FORMAT

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from folscope.store.config_files import Table, merged
+from folscope.store.contents import spaced_over
 from folscope.store.evalset import EvalSet
 from folscope.store.files import is_readable_json, read_json
 from folscope.store.old_configs import UNSAID, upgraded, with_own_keys
 from folscope.store.sections import dotted
-from folscope.store.spacing import spaced_over
 
 # A corpus is known by the bytes of its manifest. So a key that is newer than the first release is left out of that
 # while it has the value that the first release behaved as. A new key of `corpus` or `eval` gets a place here.

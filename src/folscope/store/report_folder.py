@@ -9,8 +9,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from folscope.errors import InputError
 from folscope.store import migrations
-from folscope.store.files import refuse_if_occupied, write_json
-from folscope.store.markers import is_marked
+from folscope.store.files import is_marked, refuse_if_occupied, write_json
 from folscope.store.run_folder import RUN
 from folscope.store.sweep_folder import SWEEP
 from folscope.store.why_folder import WHY

@@ -15,10 +15,10 @@ from folscope import open_run
 from folscope.experiments.runs.run_config import Config, load
 from folscope.experiments.runs.seen import batches_of
 from folscope.experiments.sweeps.sweep_config import load_sweep
+from folscope.store.contents import log_spaced
 from folscope.store.corpus_folder import Corpus
 from folscope.store.run_folder import RunFolder
 from folscope.store.shards import TokenStream
-from folscope.store.spacing import log_spaced
 from folscope.study.corpus.stored import codec_of
 from folscope.training import loop
 

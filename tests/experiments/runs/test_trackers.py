@@ -5,11 +5,10 @@ import pytest
 import tiny_task
 
 from folscope.analysis.history import History
-from folscope.experiments.runs.trackers import RecordFeed
-from folscope.experiments.runs.training_bar import TimeLeft, TrainingBar
+from folscope.experiments.runs.trackers import RecordFeed, TimeLeft, TrainingBar
+from folscope.store.contents import spaced_over
 from folscope.store.records import Record
 from folscope.store.run_folder import RunFolder
-from folscope.store.spacing import spaced_over
 
 
 class Collected(defaultdict):

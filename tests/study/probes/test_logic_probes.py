@@ -20,9 +20,8 @@ from folscope.probes import accuracy
 from folscope.probes.isolation import measured
 from folscope.probes.subject import ProbeInputs, Subject
 from folscope.store.corpus_folder import Corpus
-from folscope.store.evalset import TextExample
+from folscope.store.evalset import TextExample, standard_set
 from folscope.store.records import Details, Record
-from folscope.store.standard_sets import standard_set
 from folscope.study.corpus.stored import codec_of
 from folscope.study.corpus.study_exam import first_statement
 from folscope.study.probes import knockout, nesting, pairs, roles

@@ -1,23 +1,25 @@
 """One curve of a run, measured on any model as cheaply as it can be."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from folscope.analysis.history import History
 from folscope.data.exam import Exam
 from folscope.data.lookup import require_same_tasks
 from folscope.errors import InputError
-from folscope.experiments.causes.gain_shares import Estimate, unanimous_error
 from folscope.experiments.runs import measuring
 from folscope.experiments.runs.edits import require_same_judge
 from folscope.model.gpt import GPT
 from folscope.model.hooks import Hook
 from folscope.probes import registry
 from folscope.probes.interface import Probe
+from folscope.probes.ratios import ratio_interval
 from folscope.probes.subject import ProbeInputs, Subject
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import SetDescription, TextExample
@@ -27,6 +29,32 @@ from folscope.store.retired_probes import SUCCESSORS
 from folscope.store.run_folder import RunFolder
 
 _SEPARABLE = ("loss", "accuracy", "completions")  # the probes that measure each example on its own
+
+
+class Estimate(NamedTuple):
+    """A curve's value for one model. `stderr` is NaN if its probe gives none."""
+
+    value: float
+    stderr: float
+
+
+def unanimous_error(count: Any) -> Any:
+    """Return Agresti and Coull's standard error for a share of 0 or 1, where the sample's own would be zero."""
+    share = 2 / (count + 4)
+    return np.sqrt(share * (1 - share) / (count + 4))
+
+
+def lost_share_interval(before: Estimate, after: Estimate, changed: Estimate) -> tuple[float, float] | None:
+    """Return the 95% interval of (after − changed) / (after − before), or None if there is no bounded one.
+
+    A probe reports only a mean and its error, so the three are taken as independent. They share their test examples,
+    so the interval is wider than it need be when the same examples are hard for all three models.
+    """
+    if not np.isfinite([before, after, changed]).all():
+        return None
+    covariance = after.stderr**2 + np.diag([changed.stderr**2, before.stderr**2])  # of the loss and the gain
+    low, high = ratio_interval(after.value - changed.value, after.value - before.value, covariance)
+    return (low, high) if math.isfinite(low) else None
 
 
 @dataclass

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from folscope.experiments.causes.curve_probe import CurveProbe
-from folscope.experiments.causes.gain_shares import Estimate, lost_share_interval
+from folscope.experiments.causes.curve_probe import CurveProbe, Estimate, lost_share_interval
 from folscope.model.architecture import Architecture
 from folscope.model.gpt import GPT, with_weights
 from folscope.probes import circuits, linear

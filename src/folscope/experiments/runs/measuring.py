@@ -81,7 +81,7 @@ def measure(folder: RunFolder, probe: Probe, subject: Subject, again: bool = Fal
 def results_of(probe: Probe, subject: Subject, hooks: Mapping[str, Hook] | None = None) -> list[Record | Details]:
     if not probe.code:
         return measured(probe.measure, subject, probe.gradients, probe.plain, hooks)
-    with extensions.blamed(f'The probe "{probe.name}" failed at step {subject.step:,}'):
+    with extensions.wrap_user_errors(f'The probe "{probe.name}" failed at step {subject.step:,}'):
         return _checked(measured(probe.measure, subject, probe.gradients, plain=True, hooks=hooks))
 
 

@@ -17,8 +17,7 @@ from folscope.data.lookup import require_same_tasks
 from folscope.data.sources import SourceInputs
 from folscope.errors import InputError
 from folscope.experiments.runs.idle_settings import refuse_idle_settings
-from folscope.experiments.runs.probe_schedule import snapshot_steps
-from folscope.experiments.runs.run_config import Config
+from folscope.experiments.runs.run_config import Config, snapshot_steps
 from folscope.model.gpt import parameter_count
 from folscope.probes.interface import Probe
 from folscope.progress import say

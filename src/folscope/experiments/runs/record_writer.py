@@ -9,8 +9,7 @@ from typing import NamedTuple
 from folscope import deadline
 from folscope.errors import OutOfTime
 from folscope.experiments.runs import measuring
-from folscope.experiments.runs.probe_schedule import schedule, snapshot_steps, window_steps
-from folscope.experiments.runs.run_config import Config
+from folscope.experiments.runs.run_config import Config, schedule, snapshot_steps, window_steps
 from folscope.model import weights
 from folscope.probes import registry
 from folscope.probes.interface import Probe

@@ -1,24 +1,32 @@
 """One run, from a config to its records."""
 
+import platform
+import shutil
 import signal
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+import subprocess
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from functools import partial
+from importlib import metadata
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
+import torch
+
+from folscope.deadline import can_raise_in
 from folscope.errors import Diverged, InputError, Stopped
 from folscope.experiments.runs.measuring import material_of
 from folscope.experiments.runs.preparation import Preparation, require_test_sets
-from folscope.experiments.runs.provenance import provenance
 from folscope.experiments.runs.record_writer import RecordWriter, ScheduledProbe, probes_of
 from folscope.experiments.runs.repair import repair_inputs, repair_records
 from folscope.experiments.runs.replay import start_of
 from folscope.experiments.runs.run_config import Config
 from folscope.experiments.runs.seen import batches_of, note_rules_seen
-from folscope.experiments.runs.signals import Abandoned, Signals, caught_signals
-from folscope.experiments.runs.trackers import Callback, tracking
-from folscope.experiments.runs.training_bar import TrainingBar
+from folscope.experiments.runs.trackers import Callback, TrainingBar, tracking
+from folscope.model.backends.products import CPU_HAS_BF16
 from folscope.model.gpt import initialised
 from folscope.probes.registry import for_tasks
 from folscope.progress import say
@@ -27,6 +35,47 @@ from folscope.store.run_folder import RUN, RunFolder
 from folscope.training import checkpoints, machine
 from folscope.training.loop import TrainState, first_state, train
 from folscope.training.world import World, joined
+
+_LIBRARIES = ("folscope", "torch", "numpy", "tokenizers", "z3-solver")
+
+
+class Abandoned(KeyboardInterrupt):
+    """A signal came during a measurement, which is made again on resuming."""
+
+
+@dataclass
+class Signals:
+    caught: list[int] = field(default_factory=list)
+    _abandons: bool = False
+
+    def note(self, number: int, frame: FrameType | None) -> None:
+        self.caught.append(number)
+        if self._abandons and can_raise_in(frame):
+            self._abandons = False
+            raise Abandoned
+
+    @contextmanager
+    def abandoning(self) -> Iterator[None]:
+        """In this block a signal raises `Abandoned`, and so does one that came before."""
+        if self.caught:
+            raise Abandoned
+        self._abandons = True
+        try:
+            yield
+        finally:
+            self._abandons = False
+
+
+@contextmanager
+def caught_signals() -> Iterator[Signals]:
+    signals = Signals()
+    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+    handlers = {number: signal.signal(number, signals.note) for number in numbers}
+    try:
+        yield signals
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def run(
@@ -143,3 +192,30 @@ def _note(
         writer.save(state)
         kept = f"Training is saved at step {state.step:,}, and running the command again resumes it."
         raise InputError(f"{error} {kept}") from error.__cause__
+
+
+def provenance(config: Config, world: World, backend: str) -> dict[str, Any]:
+    """Describe the libraries, the hardware and the backend that this call trains with."""
+    if world.device.type == "cuda":
+        hardware = torch.cuda.get_device_name()
+    else:
+        hardware = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+    probes_in_bf16 = config.probes.precision == "native" and world.device.type == "cpu" and CPU_HAS_BF16
+    return {
+        "versions": {"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES},
+        "commit": _commit(),
+        "hardware": hardware,
+        "backend": backend,
+        "precision": "bf16" if machine.uses_bf16(config.train, world.device) else "fp32",
+        "probe_precision": "bf16" if probes_in_bf16 else "fp32",
+        "threads": torch.get_num_threads(),
+        "processes": world.size,
+    }
+
+
+def _commit() -> str | None:
+    root = Path(__file__).parents[4]
+    if not (root / ".git").exists() or not shutil.which("git"):
+        return None
+    command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40"]
+    return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip()

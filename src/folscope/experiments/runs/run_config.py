@@ -17,6 +17,7 @@ from folscope.model.architecture import ModelConfig
 from folscope.probes.selection import ProbesConfig
 from folscope.store import config_files, extensions
 from folscope.store.config_files import TODAY, Dialect, Settings
+from folscope.store.contents import spaced_over
 from folscope.store.sections import Count, Natural, Range, Section, suggestion, validated
 from folscope.study.corpus.corpus_config import CorpusConfig
 from folscope.study.corpus.study_recipe import StudyRecipe
@@ -153,3 +154,16 @@ def load(source: str | Path, settings: Settings = (), dialect: Dialect = TODAY) 
     if is_sweep_table(table):
         raise InputError(f"{source}: this has arms, seeds or a grid, so it is a sweep. Use `folscope sweep`.")
     return validated(Config, dialect.whole(table), str(source)).seeded()
+
+
+def schedule(config: Config, points: int) -> set[int]:
+    return spaced_over(config.train.steps, config.origin, points, config.probes.first_step)
+
+
+def window_steps(config: Config) -> set[int]:
+    return set(config.window.points) if config.window else set()
+
+
+def snapshot_steps(config: Config) -> set[int]:
+    wanted_in_window = config.window and config.window.snapshots
+    return schedule(config, config.train.snapshots) | (window_steps(config) if wanted_in_window else set())

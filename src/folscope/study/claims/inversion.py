@@ -10,7 +10,7 @@ from folscope.analysis.evidence import Evidence, untestable
 from folscope.analysis.history import History
 from folscope.analysis.verdicts import Experiment, Refuted
 from folscope.errors import Untestable
-from folscope.store.standard_sets import dyck_sets
+from folscope.store.evalset import dyck_sets
 from folscope.study.claims import standing
 
 IN_A_ROW = 3

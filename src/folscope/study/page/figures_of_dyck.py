@@ -6,7 +6,7 @@ from dataclasses import replace
 from folscope.analysis.arms import Arm
 from folscope.analysis.seeds import in_most_seeds
 from folscope.report.figure import Figure, Lines, level, line, transition_steps
-from folscope.store.standard_sets import dyck_sets
+from folscope.store.evalset import dyck_sets
 
 
 def _by_depth(arm: Arm, metric: str, variant: str = "bare") -> list[Lines]:

@@ -16,9 +16,8 @@ from folscope.probes.loss import EncodedSet
 from folscope.probes.means import Means
 from folscope.probes.subject import ProbeInputs, Subject
 from folscope.store.declarations import CurveSpec, Declaration, loss_metric, share_metric
-from folscope.store.evalset import TextExample
+from folscope.store.evalset import STANDARD_SETS, TextExample, dyck_sets
 from folscope.store.records import Record
-from folscope.store.standard_sets import STANDARD_SETS, dyck_sets
 from folscope.study.dyck_language import CLOSERS, OPENERS
 
 BRACKETS = OPENERS + CLOSERS

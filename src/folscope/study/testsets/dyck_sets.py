@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from folscope.store.evalset import EvalSet, TextExample
-from folscope.store.standard_sets import dyck_name, standard_set
+from folscope.store.evalset import EvalSet, TextExample, dyck_name, standard_set
 from folscope.study.dyck_language import OPENERS, sample, sample_of_length
 
 _MATCHED_LENGTHS = range(14, 30, 2)

@@ -8,8 +8,7 @@ from folscope.logic.english import parsing
 from folscope.logic.english.saying import TooDeep, say
 from folscope.logic.english.wordings import HELD_OUT, TRAINED
 from folscope.logic.parser import parse
-from folscope.store.evalset import EvalSet, TextExample
-from folscope.store.standard_sets import STANDARD_SETS, standard_set
+from folscope.store.evalset import STANDARD_SETS, EvalSet, TextExample, standard_set
 
 _TOGETHER = {"pairs": 2, "contrasts": 4}  # examples that are compared, and so share a wording
 _IN_NEW_WORDINGS = {"validation": "new-wordings", "conclusions": "conclusions-new-wordings"}

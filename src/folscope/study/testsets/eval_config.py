@@ -6,8 +6,8 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
+from folscope.store.evalset import DEEPEST_DYCK, MOST_BRACKET_TYPES
 from folscope.store.sections import Count, Natural, Section, listed
-from folscope.store.standard_sets import DEEPEST_DYCK, MOST_BRACKET_TYPES
 
 OptionalSets = Annotated[tuple[Literal["new-names", "new-schemas", "harder"], ...], BeforeValidator(listed)]
 

@@ -9,8 +9,7 @@ import numpy as np
 from folscope.logic.catalogue import PROOF, RANDOM
 from folscope.logic.expressions import Spread
 from folscope.logic.marks import marks, prompt_length
-from folscope.store.evalset import EvalSet, Span, TextExample
-from folscope.store.standard_sets import standard_set
+from folscope.store.evalset import EvalSet, Span, TextExample, standard_set
 from folscope.study.corpus.corpus_config import CorpusConfig
 from folscope.study.corpus.filling import Draw, Filler
 from folscope.study.corpus.inventory import TestSchemas

@@ -16,8 +16,7 @@ from folscope.logic.statement_files import folio_row
 from folscope.progress import say
 from folscope.store import reading
 from folscope.store.config_files import DOWNLOAD
-from folscope.store.evalset import EvalSet, TextExample
-from folscope.store.standard_sets import standard_set
+from folscope.store.evalset import EvalSet, TextExample, standard_set
 
 _FOLIO_URL = "https://raw.githubusercontent.com/Yale-LILY/FOLIO/5d7bb84c7edab3fb358e057d2807f19cf5cf5e2d/data/v0.0/"
 _LOGICBENCH_URL = (

@@ -9,8 +9,7 @@ from folscope.logic.english import parsing
 from folscope.logic.marks import marks, prompt_length
 from folscope.logic.parser import Malformed, parse
 from folscope.logic.statement_files import Entry, entries
-from folscope.store.evalset import EvalSet, TextExample
-from folscope.store.standard_sets import standard_set
+from folscope.store.evalset import EvalSet, TextExample, standard_set
 
 
 def statements_set(path: Path, notes: list[str]) -> EvalSet:
