@@ -14,10 +14,9 @@ from scipy.special import expit
 
 from folscope.analysis import evidence
 from folscope.analysis.arrivals import Arrival
-from folscope.analysis.delays import delay
+from folscope.analysis.explanations import delay
 from folscope.analysis.generalisation import thresholds_of
-from folscope.analysis.learning_steps import learning_step
-from folscope.analysis.shares import counted_share
+from folscope.analysis.shares import counted_share, learning_step
 
 SEEDS = 5
 COUNTS = [30, 100, 300, 1000]

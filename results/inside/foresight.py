@@ -27,7 +27,7 @@ import pandas as pd
 from torch.nn.functional import cross_entropy
 
 import folscope
-from folscope.analysis.learning_steps import passing_step
+from folscope.analysis.arrivals import passing_step
 from folscope.data.inspection import corrupted_pairs
 from folscope.probes.patching import Contrast
 

@@ -32,8 +32,7 @@ from folscope.probes import linear
 from folscope.probes.patching import Contrast, replacing
 from folscope.probes.ratios import paired_ratio_interval
 from folscope.probes.token_activations import residual_names
-from folscope.report.drawing import STYLE
-from folscope.report.palette import COLOURS
+from folscope.report.drawing import COLOURS, STYLE
 from folscope.store.run_folder import RunFolder
 
 HERE = Path(__file__).parent

@@ -6,10 +6,10 @@ import pytest
 from causes import made_up_grid
 from scipy import optimize, stats
 
-from folscope.analysis import power_law
+from folscope.analysis import laws
 from folscope.analysis.arrivals import Arrival, arrival, target_of
 from folscope.analysis.curves import Curve
-from folscope.analysis.delays import delay
+from folscope.analysis.explanations import delay
 from folscope.analysis.laws import exponents, left_out
 from folscope.errors import InputError
 
@@ -80,8 +80,8 @@ def test_a_bound_counts_by_the_chance_of_coming_later(runs):
 
     expected = optimize.minimize(cost, [7, -0.3, -1], method="Nelder-Mead", tol=1e-8).x[:2]
     design = np.stack([np.ones(len(x)), x], 1)
-    assert power_law.fit(design, y.to_numpy(), is_bound.to_numpy()).coefficients == pytest.approx(expected, abs=1e-3)
-    assert power_law.fit(design, y.to_numpy(), (runs.batch < 32).to_numpy()) is None
+    assert laws.tobit_fit(design, y.to_numpy(), is_bound.to_numpy()).coefficients == pytest.approx(expected, abs=1e-3)
+    assert laws.tobit_fit(design, y.to_numpy(), (runs.batch < 32).to_numpy()) is None
 
 
 def test_the_laws_interval_covers_the_truth_about_nine_times_in_ten():

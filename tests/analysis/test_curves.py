@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from folscope.analysis import breakdowns
+from folscope.analysis import shares
 from folscope.analysis.arms import Arm
-from folscope.analysis.history import History
-from folscope.analysis.learning_steps import learning_step
-from folscope.analysis.step_values import values_by_step
+from folscope.analysis.history import History, values_by_step
+from folscope.analysis.shares import learning_step
 from folscope.errors import InputError
 from folscope.probes.registry import BUILT_IN
 from folscope.store.declarations import as_stored
@@ -66,6 +65,6 @@ def test_a_probes_curves_are_listed_though_they_are_not_searched_for_transitions
 def test_an_accuracy_that_falls_back_has_not_passed_yet(end, step):
     accuracy = pd.Series([0, 1, 1, 1, 1, 1, 1, *end], np.arange(0, 100, 10), float)
     run = history_of("accuracy", [(at, Record("accuracy", value, "test", n=24)) for at, value in accuracy.items()])
-    assert breakdowns.summary(Arm("main", [run]), "test/accuracy")["passes_50"] == step
+    assert shares.summary(Arm("main", [run]), "test/accuracy")["passes_50"] == step
     learned = learning_step(accuracy, 24)
     assert (learned.step if learned else math.inf) == step

@@ -13,7 +13,7 @@ import folscope
 from folscope.analysis.arms import Arm
 from folscope.analysis.generalisation import map_of
 from folscope.experiments.sweeps.sweep_config import load_sweep
-from folscope.report.map_figures import map_in_words
+from folscope.report.grid_figures import map_in_words
 
 COUNTS, STEPS = [10, 100, 1000, 10_000], [0, 10, 20, 40, 80, 160, 320]
 FINE = [round(100 * 1.25**power) for power in range(15)]

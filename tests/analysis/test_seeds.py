@@ -8,10 +8,11 @@ from worlds import NEVER, World, arm, cut_short, made_up
 
 from folscope.analysis import evidence, seeds, tables
 from folscope.analysis.arms import Arm
+from folscope.analysis.arrivals import half_way
 from folscope.analysis.goals import costs_of
 from folscope.analysis.history import History
 from folscope.analysis.laws import law_of
-from folscope.analysis.learning_steps import half_way, learning_step
+from folscope.analysis.shares import learning_step
 from folscope.analysis.verdicts import Experiment
 from folscope.store.sweep_folder import Goal, LawChoice
 from folscope.study.claims import onsets

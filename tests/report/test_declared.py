@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 from worlds import World, made_up
 
-from folscope.analysis import breakdowns
+from folscope.analysis import shares
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.errors import InputError
@@ -85,9 +85,9 @@ def test_a_tasks_page_opens_with_both_accuracies_and_their_dates(tmp_path):
 
 def test_a_seed_that_never_passes_counts_as_the_latest():
     runs = [task_run(start) for start in (300, 500, 5000)]
-    summary = breakdowns.summary(Arm("main", runs), "test/accuracy")
+    summary = shares.summary(Arm("main", runs), "test/accuracy")
     assert (summary["passes_50"], summary["seeds_past_50"]) == (625, 2)
-    assert breakdowns.summary(Arm("main", [runs[0], runs[2], runs[2]]), "test/accuracy")["passes_50"] == math.inf
+    assert shares.summary(Arm("main", [runs[0], runs[2], runs[2]]), "test/accuracy")["passes_50"] == math.inf
 
 
 def test_a_probe_gets_the_figure_that_it_declares(tmp_path):

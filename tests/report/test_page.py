@@ -11,7 +11,7 @@ from folscope import open_run
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.report.chapters import Additions
-from folscope.report.curve_library import library
+from folscope.report.exploring import library
 from folscope.report.page import write_report
 from folscope.store.report_folder import ReportFolder
 from folscope.study.page import figures as study_figures

@@ -13,8 +13,8 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.errors import InputError
 from folscope.report import plot
+from folscope.report.drawing import palette
 from folscope.report.figure import Figure, outline, over_seeds, panel_of
-from folscope.report.palette import palette
 from folscope.report.rendering import WEB
 from folscope.store.records import SCHEMA, save_csv
 from folscope.store.run_info import Scored

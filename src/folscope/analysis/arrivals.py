@@ -1,9 +1,7 @@
 """When something is learned: the step at which a curve passes a level, and stays beyond it.
 
-It times symbols, circuits, goals, laws and the branches of `why`, which differ only in their levels. An accuracy on the
-page must stay beyond its level for good, as in `learning_steps`.
-
-A level times a run that has few points, or that stops right after it, where the detector could not.
+A level can time a run that has few points, or that stops right after it, where the detector could not. It times
+symbols, circuits, goals, laws and the branches of `why`.
 """
 
 import math
@@ -20,6 +18,7 @@ from folscope.errors import InputError
 LASTING = 5  # measurements in a row beyond the level
 _NEAR = 2.0  # a factor in step
 _OFF_CENTRE = 0.25  # of a transition's change: how far its level may lie from half-way
+_LEAST_FALL = 0.1  # nats
 
 
 class Arrival(NamedTuple):
@@ -73,6 +72,38 @@ def arrival(values: pd.Series, level: float, sign: int, end_counts: bool = False
         return bound
     after = int(np.argmax(fit > 0))
     return Arrival(float(np.interp(0, fit[after - 1 : after + 1], steps[after - 1 : after + 1])))
+
+
+def passing_step(values: pd.Series, level: float, sign: int = 1) -> float | None:
+    """Return the step at which a curve first stays beyond a level, for five measurements or to its end.
+
+    That is its first step if it starts there, and None if it never does.
+    """
+    if values.isna().all():
+        return None
+    when = arrival(values, level, sign, end_counts=True)
+    if when is None:
+        return float(values.dropna().index[0])
+    return None if when.is_bound else when.step
+
+
+def final_passing_step(share: pd.Series, level: float) -> float | None:
+    """Return the step from which a share stays above the level at every measurement. None if it ends at or below it."""
+    share = share.dropna()
+    if share.empty or share.iloc[-1] <= level:
+        return None
+    short = np.flatnonzero(share <= level)
+    if not len(short):
+        return float(share.index[0])
+    crossing = share.iloc[short[-1] : short[-1] + 2]
+    return float(np.interp(level, crossing, crossing.index))
+
+
+def half_way(loss: pd.Series) -> float | None:
+    """Return the step at which a loss has come half of the way from its start to its lowest."""
+    if len(loss) < 3 or not loss.iloc[0] - loss.min() >= _LEAST_FALL:
+        return None
+    return passing_step(loss, (loss.iloc[0] + loss.min()) / 2, -1)
 
 
 def candidates(curve: Curve) -> list[Target]:

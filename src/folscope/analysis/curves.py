@@ -1,4 +1,4 @@
-"""A curve, and the names under which records become curves."""
+"""A curve with its transitions, the changes of training that could cause one, and the names that curves get."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -8,18 +8,42 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import ndimage
 
-from folscope.analysis.detector.early_change import EarlyChange
-from folscope.analysis.detector.phases import Detection, Transition, detection_of
-from folscope.analysis.events import Event
+from folscope.analysis.detector.phases import Detection, EarlyChange, Transition, detection_of
 from folscope.progress import track
 from folscope.store.declarations import CurveSpec, Declaration, Metric
 from folscope.store.evalset import SetDescription
 
 _NEAR = 1.25  # a factor in step
+_MOST_POINTS = 20_000
+_SHARP = 10  # times the usual bend nearby
+_FAINTEST = 0.2  # a change of slope that would move the rate by this share of its peak over the whole run
 PARTS = ["rule", "symbol", "layer", "head"]
 BASELINE = "-baseline"  # after the name of a probe
 LOGGED = "another tool"  # stands for the probe in the records of a log, whose curves keep their own names
+
+
+class Event(NamedTuple):
+    step: float
+    label: str
+
+
+def changes_of_rate(rate: pd.Series) -> list[Event]:
+    """The corners and jumps of a learning rate, such as the end of the warm-up. A cosine has none."""
+    rate = rate.dropna()
+    rate = rate.iloc[:: -(-len(rate) // _MOST_POINTS) or 1]
+    if len(rate) < 5:
+        return []
+    steps, values = rate.index.to_numpy(float), rate.to_numpy(float)
+    bends = abs(np.diff(np.diff(values) / np.diff(steps)))  # at each inner point
+    usual = ndimage.percentile_filter(bends, 70, 15, mode="mirror")
+    corners = (bends > _SHARP * usual) & (bends * np.ptp(steps) > _FAINTEST * abs(values).max())
+    groups, count = ndimage.label(corners)
+    sharpest = ndimage.maximum_position(bends, groups, range(1, count + 1)) if count else []
+    return [
+        Event(steps[1 + place], f"a change of learning rate at step {steps[1 + place]:,.0f}") for (place,) in sharpest
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +133,15 @@ def detect_in_parallel(curves: Sequence[Curve], pool: Callable[[Iterable[Any]], 
     jobs: Iterable[Any] = ((detection_of, (*curve._detector_inputs, with_sensitivity), {}) for curve in curves)
     for detection, curve in zip(track(pool(jobs), "Curves", len(curves)), curves, strict=True):
         vars(curve)["_detection"] = detection
+
+
+def transitions_as_json(curves: Mapping[str, Curve]) -> dict[str, list[dict[str, Any]]]:
+    return {name: [_as_json(transition) for transition in curve.transitions or []] for name, curve in curves.items()}
+
+
+def _as_json(transition: Transition) -> dict[str, Any]:
+    fields = asdict(transition) | {"coincides": list(transition.coincides)}
+    return {key: float(f"{value:.6g}") if isinstance(value, float) else value for key, value in fields.items()}
 
 
 class Entry(NamedTuple):
@@ -201,12 +234,3 @@ def part_name(rule: str | None, symbol: str | None, layer: int | None, head: int
     elif layer is not None:
         names.append(f"layer {layer}")
     return "/".join(names)
-
-
-def transitions_as_json(curves: Mapping[str, Curve]) -> dict[str, list[dict[str, Any]]]:
-    return {name: [_as_json(transition) for transition in curve.transitions or []] for name, curve in curves.items()}
-
-
-def _as_json(transition: Transition) -> dict[str, Any]:
-    fields = asdict(transition) | {"coincides": list(transition.coincides)}
-    return {key: float(f"{value:.6g}") if isinstance(value, float) else value for key, value in fields.items()}

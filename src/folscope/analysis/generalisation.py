@@ -11,9 +11,9 @@ import pandas as pd
 from scipy import optimize, stats
 
 from folscope.analysis.arms import Arm
+from folscope.analysis.arrivals import passing_step
 from folscope.analysis.evidence import CONFIDENCE, Evidence, of_mean
 from folscope.analysis.history import History
-from folscope.analysis.learning_steps import passing_step
 from folscope.errors import InputError
 
 COUNT = "problems.count"

@@ -1,18 +1,21 @@
 """What one run recorded, as named curves."""
 
+import math
 import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from folscope.analysis.curves import BASELINE, LOGGED, PARTS, Curve, Entry, catalogue_of
-from folscope.analysis.events import Event, changes_of_rate
+from folscope.analysis.curves import BASELINE, LOGGED, PARTS, Curve, Entry, Event, catalogue_of, changes_of_rate
 from folscope.errors import InputError
 from folscope.store.declarations import DECLARATIONS, Declaration, released
 from folscope.store.evalset import STANDARD_SETS, SetDescription
@@ -23,6 +26,7 @@ from folscope.store.sections import suggestion
 
 LABELS = ["probe", "set", "rule", "metric", "symbol"]
 LEARNING_RATE = re.compile(r"(^|[/_ -])(lr|learning[_ ]rate)($|-)", re.IGNORECASE)
+POOLED_STEPS = 9  # one step's estimate is too rough
 
 
 class History:
@@ -249,3 +253,45 @@ class History:
             events,
             spec.least_change,
         )
+
+
+def values_by_step(catalogue: Mapping[str, Entry], records: Iterable[Mapping[str, Any]]) -> dict[int, dict[str, float]]:
+    """In the order of the steps. `records` are rows of the long table."""
+    index: dict[tuple[Any, ...], list[Mapping[str, Any]]] = defaultdict(list)
+    for record in records:
+        if not math.isnan(record["value"]):
+            index[record["probe"], record["metric"]].append(record)
+            index[record["probe"], record["metric"], record["rule"], record["symbol"]].append(record)
+
+    values: dict[int, dict[str, float]] = defaultdict(dict)
+    for name, entry in catalogue.items():
+        if entry.is_heading:
+            continue
+        where = {"rule": None, "symbol": None, **entry.spec.where}
+        key: tuple[Any, ...] = (entry.probe, entry.spec.metric)
+        if isinstance(where["rule"], str | None) and isinstance(where["symbol"], str | None):
+            key += (where["rule"], where["symbol"])
+        by_step = defaultdict(list)
+        for record in index.get(key, ()):
+            if all(_matches(record[column], wanted) for column, wanted in where.items()):
+                by_step[record["step"]].append(record["value"])
+        combine = max if entry.metric.combine == "max" else fmean
+        for step, matching in by_step.items():
+            values[step][name] = combine(matching)
+    return dict(sorted(values.items()))
+
+
+def _matches(cell: object, wanted: Any) -> bool:
+    """As `History.rows` selects."""
+    if wanted is ...:
+        return cell is not None
+    return cell in wanted if isinstance(wanted, list | tuple | set) else bool(cell == wanted)
+
+
+def noise_scale(run: History) -> pd.Series:
+    """In tokens, by step. It is infinite where no signal is seen, and empty unless train.gradient_noise was set."""
+    signal, noise = (
+        run.series(probe="train", metric=metric).rolling(POOLED_STEPS, min_periods=1, center=True).mean()
+        for metric in ("gradient_signal", "gradient_noise")
+    )
+    return ((run.info.tokens_per_step or 0) * noise / signal).where(signal > 0, np.inf)

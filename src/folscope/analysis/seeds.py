@@ -1,8 +1,8 @@
-"""Transitions matched between seeds and between arms."""
+"""The transitions of an arm's main curves, matched between its seeds and with those of other arms."""
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from statistics import fmean, geometric_mean
 from typing import NamedTuple
@@ -15,6 +15,9 @@ from folscope.analysis.evidence import CONFIDENCE, FEWEST_SEEDS, BySeed, Evidenc
 
 SAME_WITHIN = 2.0  # a factor in step
 _UNMOVED_WITHIN = 1.25
+_WORTH_A_SENTENCE = 0.1
+_ONE_EVENT = 1.6  # a factor in step
+_LAST_POINTS = 3
 
 
 @dataclass(frozen=True)
@@ -171,3 +174,59 @@ def _log_steps(transition: Matched, level: float, change: float) -> tuple[BySeed
         else:
             log_steps[seed] = None
     return log_steps, is_censored
+
+
+def reported_curves(arm: Arm) -> list[str]:
+    """Each probe's main curves. Of one that names none, all that are analysed."""
+    run, names = arm.first, []
+    for probe, declaration in run.declarations.items():
+        analysed = (name for name, entry in run.catalogue.items() if entry.probe == probe and entry.analysed)
+        names += list(analysed if declaration.main_curves is None else declaration.main_curves)
+    return [name for name in dict.fromkeys(names) if run.find(name)]
+
+
+def all_transitions(arm: Arm, further_curves: Collection[str] = ()) -> list[Matched]:
+    names = dict.fromkeys([*reported_curves(arm), *further_curves])
+    transitions = [transition for name in names for transition in matched(by_seed(arm, name))]
+    return sorted(transitions, key=lambda transition: transition.step)
+
+
+def notable_transitions(arm: Arm) -> list[Matched]:
+    """Those that most seeds have. A named main curve's must be of some size; what is large for another is unknown."""
+    named = {name for declaration in arm.first.declarations.values() for name in declaration.main_curves or ()}
+    return [
+        transition
+        for transition in all_transitions(arm)
+        if transition.in_most
+        and (transition.curve.name not in named or abs(transition.mean("change")) >= _WORTH_A_SENTENCE)
+    ]
+
+
+def events(arm: Arm) -> Iterator[list[Matched]]:
+    """Transitions of different curves at about one step."""
+    event: list[Matched] = []
+    origin = arm.first.info.origin
+    for transition in notable_transitions(arm):
+        repeats = any(other.curve.name == transition.curve.name for other in event)
+        if event and (repeats or transition.step - origin > _ONE_EVENT * (event[0].step - origin)):
+            yield event
+            event = []
+        event.append(transition)
+    if event:
+        yield event
+
+
+def is_reversed_later(arm: Arm, transition: Matched) -> bool:
+    """Whether most seeds that have it end on its earlier side. A median keeps one spike from deciding."""
+    curves = by_seed(arm, transition.curve.name)
+    undone = []
+    for seed, member in transition.by_seed.items():
+        last_values = curves[seed].values.loc[member.end :].tail(_LAST_POINTS)
+        undone.append((last_values.median() - member.level) * member.change < 0)
+    return bool(sum(undone) > len(undone) / 2)
+
+
+def last_value(arm: Arm, name: str) -> float | None:
+    """The mean over seeds."""
+    curves = arm.curves(name)
+    return fmean(curve.last for curve in curves) if curves else None

@@ -11,7 +11,7 @@ from folscope.analysis import seeds
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
 from folscope.analysis.evidence import CONFIDENCE
-from folscope.analysis.findings import all_transitions, last_value, notable_transitions, reported_curves
+from folscope.analysis.seeds import all_transitions, last_value, notable_transitions, reported_curves
 from folscope.analysis.shares import last_share
 from folscope.analysis.verdicts import Judged
 

@@ -22,9 +22,8 @@ from folscope.logic.catalogue import catalogue
 from folscope.logic.printer import show
 from folscope.logic.tasks.presentation import PRESENTATIONS, transcript
 from folscope.progress import say
-from folscope.report.chapters import Additions, ClaimSection
+from folscope.report.chapters import Additions, ClaimSection, RuleName, title_of
 from folscope.report.page import write_report
-from folscope.report.rule_names import RuleName, title_of
 from folscope.store import extensions
 from folscope.store.extensions import UserFunction
 from folscope.store.files import in_turn, is_readable_json, read_json, write_json

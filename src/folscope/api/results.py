@@ -222,7 +222,7 @@ class Run(_Results):
         """
         from folscope.data.inspection import corrupted_pairs
         from folscope.probes.patching import patch
-        from folscope.report.patching_map import patching_map
+        from folscope.report.plot import patching_map
 
         if not isinstance(pairs, Iterable):
             pairs = list(islice(corrupted_pairs(self._folder.corpus(), task), max(0, pairs)))

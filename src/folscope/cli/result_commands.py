@@ -144,7 +144,7 @@ def plot(
     from folscope.analysis.logs.opening import arms_in
     from folscope.errors import InputError
     from folscope.progress import say
-    from folscope.report.map_figures import MAP_SIZE, draw_map, map_in_words
+    from folscope.report.grid_figures import MAP_SIZE, draw_map, map_in_words
     from folscope.report.plot import COLUMN_WIDTH, View, save_drawing, save_plot
     from folscope.store.sweep_folder import is_sweep, read_sweep_info
 

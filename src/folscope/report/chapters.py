@@ -100,3 +100,13 @@ class Additions:
     transcript_key: str = ""  # how to read the attempts
     sources: Sequence[str] = ()  # and the options for reading them, for the explorer's `folscope plot` command
     plot_options: Sequence[str] = ()
+
+
+class RuleName(NamedTuple):
+    name: str
+    form: str
+
+
+def title_of(code: str, rules: Mapping[str, RuleName]) -> str:
+    """As in "modus ponens (MP)"."""
+    return f"{rules[code].name} ({code})" if code in rules and rules[code].name else code

@@ -8,10 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from folscope.analysis import breakdowns
 from folscope.analysis.arms import Arm
-from folscope.analysis.breakdowns import LEVELS
-from folscope.analysis.shares import CountedShare
+from folscope.analysis.shares import LEVELS, CountedShare, by_tag, summary, trained_range
 from folscope.report.chapters import Additions, Cell, Chapter, Milestone, Table
 from folscope.report.declared_figures import LEAST_SHARE, declared_figure, heat_of
 from folscope.report.figure import Figure, Heat, Lines, Stage, named_line
@@ -78,10 +76,10 @@ def _shares(arm: Arm, curves: Mapping[str, str], wording: Mapping[str, str]) -> 
     rows = {}
     for label, name in curves.items():
         label = wording.get(label, label)
-        tasks = breakdowns.by_tag(arm.first, name).get(_TASK, {})
+        tasks = by_tag(arm.first, name).get(_TASK, {})
         for its_label, curve in {label: name, **{f"{label}: {task}": part for task, part in tasks.items()}}.items():
-            if summary := breakdowns.summary(arm, curve):
-                rows[its_label] = summary
+            if row := summary(arm, curve):
+                rows[its_label] = row
     return rows
 
 
@@ -121,8 +119,8 @@ def _tag_summaries(arm: Arm, curves: Mapping[str, str]) -> dict[str, _Summaries]
     """Of each tag that has several values."""
     tags: dict[str, _Summaries] = {}
     for label, name in curves.items():
-        for tag, parts in breakdowns.by_tag(arm.first, name).items():
-            summaries = {value: row for value, part in parts.items() if (row := breakdowns.summary(arm, part))}
+        for tag, parts in by_tag(arm.first, name).items():
+            summaries = {value: row for value, part in parts.items() if (row := summary(arm, part))}
             if summaries:
                 tags.setdefault(tag, {})[label] = summaries
     return {tag: summaries for tag, summaries in tags.items() if len(_values(summaries)) > 1 and tag != _TASK}
@@ -180,7 +178,7 @@ def _against_value(arm: Arm, name: str, tag: str, summaries: _Summaries) -> Line
         lines[f"baseline: {first.baseline.iloc[0]}"] = pd.DataFrame(
             dict.fromkeys(["value", "low", "high"], first.baseline_share)
         )
-    trained = breakdowns.trained_range(arm.first, name, tag)
+    trained = trained_range(arm.first, name, tag)
     shaded = None
     if trained and not all(trained[0] <= int(value) <= trained[1] for value in _values(summaries)):
         shaded = Stage(trained[1] + 0.5, "training range", trained[0] - 0.5)

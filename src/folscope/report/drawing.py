@@ -1,21 +1,21 @@
-"""Figures drawn by matplotlib, and saved as SVG, PDF and CSV."""
+"""Figures drawn by matplotlib and saved as SVG, PDF and CSV, in the colours and line styles that the page shares."""
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import Colormap, LogNorm, Normalize
+from matplotlib.colors import Colormap, LogNorm, Normalize, to_hex
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from folscope.report.figure import Figure, Heat, Lines, Mark, Sketch, changes_of_runs, outline, short
-from folscope.report.palette import TRANSITION_DASHES, Colour, baseline_dashes, line_widths, palette
 from folscope.store.files import atomic
 from folscope.store.records import save_csv
 
@@ -25,6 +25,34 @@ _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM, _ACROSS, _DOWN = 10.5, 0.75, 0.15, 0.55, 0
 _MOST_LABELS = 80
 _MARK_SIZE = 7  # points
 _LATE_START = 5  # if nothing is measured before such a step, the axis begins there and leaves out step 0
+# After Okabe and Ito's colour-blind-safe palette. Each colour has a contrast of at least 3 to 1 against its theme's
+# background (WCAG 2.1, criterion 1.4.11).
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#000000", "#B87F00", "#6F4C9B", "#3D95C7"]
+_ON_DARK = ["#56B4E9", "#F07830", "#00B888", "#CC79A7", "#E8E8E8", "#F0E442", "#A98BDB", "#2A80C0"]
+_DASHES = [(6, 4), (8, 3, 2, 3), (14, 3), (3, 3)]  # in line widths
+TRANSITION_DASHES = (1, 2)
+
+
+class Colour(NamedTuple):
+    light: str
+    dark: str
+
+
+def palette(count: int, ordered: bool = False) -> list[Colour]:
+    """Many lines, or lines in an order, are coloured by a ramp."""
+    if count > len(COLOURS) or (ordered and count > 2):
+        ramp = mpl.colormaps["plasma"]
+        return [Colour(to_hex(ramp(0.62 * at)), to_hex(ramp(0.45 + 0.55 * at))) for at in np.linspace(0, 1, count)]
+    return list(map(Colour, COLOURS[:count], _ON_DARK))
+
+
+def line_widths(count: int) -> list[float]:
+    """In points. Later lines are thinner, so that none hides an earlier one."""
+    return np.linspace(1.7, 1.0, count).round(2).tolist()
+
+
+def baseline_dashes(labels: Iterable[str]) -> dict[str, tuple[int, ...]]:
+    return dict(zip(dict.fromkeys(labels), cycle(_DASHES)))
 
 
 def save(figure: Figure | Sketch, folder: Path) -> Path:

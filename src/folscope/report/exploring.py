@@ -1,24 +1,42 @@
-"""What the page's script draws and lets the reader explore, as plain data."""
+"""The data that the page's script draws: figures, every curve for the explorer, and samples of the model's work."""
 
 import base64
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.colors import LogNorm, to_hex
 
+from folscope.analysis.arms import Arm
+from folscope.analysis.curves import PARTS, Entry
 from folscope.analysis.history import History
+from folscope.analysis.seeds import reported_curves
 from folscope.report import drawing
 from folscope.report.chapters import Transcriber
-from folscope.report.figure import Figure, Heat, Lines, Mark, outline
-from folscope.report.palette import Colour, baseline_dashes, line_widths
+from folscope.report.drawing import COLOURS, Colour, baseline_dashes, line_widths, palette
+from folscope.report.figure import (
+    Figure,
+    Heat,
+    Lines,
+    Mark,
+    counter_of,
+    is_drawn_by_part,
+    mean_and_range,
+    outline,
+    transition_steps,
+)
 
 _BAND = ("value", "low", "high")
 _MOST_STEPS, _MOST_HEADS, _MOST_COMPLETIONS = 16, 12, 3000
 _MOST_CHARACTERS = 1_000_000  # of the completions
 _MOST_SAMPLE_LINES, _MOST_SAMPLE_CHARACTERS = 9, 600
+_KEY = ["probe", "metric", "set", *PARTS]
+_MOST_POINTS = 5000  # of one line. A longer one is thinned
+_MOST_NUMBERS = 1_000_000  # in all: about 3 MB of the page
+_RAMP_COLOURS = 64
+Points = tuple[np.ndarray, np.ndarray, np.ndarray]  # steps, values and standard errors
 _Dashes = Mapping[str, tuple[int, ...]]
 
 
@@ -32,17 +50,17 @@ def chart(figure: Figure) -> list[dict[str, Any]]:
     ]
 
 
-def rounded(values: Iterable[float]) -> list[float | None]:
+def _rounded(values: Iterable[float]) -> list[float | None]:
     return [float(f"{value:.4g}") if math.isfinite(value) else None for value in values]
 
 
-def as_marks(marks: Iterable[Mark]) -> list[dict[str, Any]]:
+def _as_marks(marks: Iterable[Mark]) -> list[dict[str, Any]]:
     return [{"step": mark.step, "underWay": mark.under_way} for mark in marks]
 
 
-def as_baselines(levels: Mapping[str, float], dashes: _Dashes | None = None) -> list[dict[str, Any]]:
+def _as_baselines(levels: Mapping[str, float], dashes: _Dashes | None = None) -> list[dict[str, Any]]:
     dashes = dashes or baseline_dashes(levels)
-    return [{"name": name, "level": rounded([level])[0], "dash": dashes[name]} for name, level in levels.items()]
+    return [{"name": name, "level": _rounded([level])[0], "dash": dashes[name]} for name, level in levels.items()]
 
 
 def _lines(panel: Lines, unit: str, colours: dict[str, Colour], dashes: _Dashes) -> dict[str, Any]:
@@ -52,7 +70,7 @@ def _lines(panel: Lines, unit: str, colours: dict[str, Colour], dashes: _Dashes)
     for (name, band), width in zip(panel.lines.items(), line_widths(len(panel.lines)), strict=True):
         aligned = band.set_axis(band.index.astype(float)).reindex(steps).astype(float)
         style = {"name": name, "colour": colours[name], "width": width}
-        series.append(style | {key: rounded(aligned[key]) for key in _BAND})
+        series.append(style | {key: _rounded(aligned[key]) for key in _BAND})
     return {
         "title": panel.title,
         "x": panel.x,
@@ -61,8 +79,8 @@ def _lines(panel: Lines, unit: str, colours: dict[str, Colour], dashes: _Dashes)
         "steps": steps,
         "series": series,
         "limits": panel.limits(),
-        "baselines": as_baselines(panel.baselines, dashes),
-        "transitions": as_marks(panel.transitions),
+        "baselines": _as_baselines(panel.baselines, dashes),
+        "transitions": _as_marks(panel.transitions),
         "stage": panel.first_stage._asdict() if panel.first_stage and panel.first_stage.end > first else None,
     }
 
@@ -76,8 +94,8 @@ def _heat(panel: Heat, maps: list[Heat], unit: str) -> dict[str, Any]:
         "rows": list(map(str, panel.cells.index)),
         "columns": [f"{column:,.0f}" for column in panel.cells.columns],
         "ticks": drawing.heat_ticks(panel),
-        "cells": list(map(rounded, panel.cells.to_numpy(float))),
-        "limits": rounded([scale.vmin or 0, scale.vmax or 0]),
+        "cells": list(map(_rounded, panel.cells.to_numpy(float))),
+        "limits": _rounded([scale.vmin or 0, scale.vmax or 0]),
         "log": isinstance(scale, LogNorm),
         "ramp": [to_hex(colour) for colour in drawing.ramp_of(panel)(np.linspace(0, 1, 32))],
     }
@@ -99,7 +117,7 @@ def statements(run: History) -> dict[str, Any] | None:
             of_example = tokens[(tokens.step == step) & (tokens.example == example.example)]
             starts_character = of_example.start >= of_example.end.shift().fillna(0)  # its other bytes are joined to it
             pieces = of_example.groupby(starts_character.cumsum()).agg({"end": "max", "loss": "sum"})
-            losses.append(rounded(pieces.loss))
+            losses.append(_rounded(pieces.loss))
         texts = [str(example.text)[start:end] for start, end in zip([0, *pieces.end], pieces.end, strict=False)]
         shown.append({"rule": example.rule if pd.notna(example.rule) else "", "pieces": texts, "losses": losses})
     return {"steps": steps, "examples": shown}
@@ -152,3 +170,90 @@ def _fitness_as_sample(row: list[Any]) -> tuple[bool, bool, int]:
     lines = answer.strip().count("\n") + 1
     fits = lines <= _MOST_SAMPLE_LINES and len(prompt + answer) <= _MOST_SAMPLE_CHARACTERS
     return fits, not notes, lines * len(set(answer.split())) if fits else -lines
+
+
+class _CurveReader:
+    """`History.find` takes milliseconds, and a run has thousands of curves. This groups the records once."""
+
+    def __init__(self, run: History) -> None:
+        frame = run.frame.sort_values("step", kind="stable")
+        groups = frame.groupby(_KEY, dropna=False, observed=True).ngroup().to_numpy()
+        order = np.argsort(groups, kind="stable")
+        starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
+        keys = frame[_KEY].iloc[order[starts]].astype(object)
+        keys = keys.where(keys.notna(), None)
+        self._run = run
+        self._columns = [frame[column].to_numpy(float) for column in ("step", "value", "stderr")]
+        self._rows = dict(zip(keys.itertuples(index=False, name=None), np.split(order, starts[1:]), strict=False))
+
+    def points(self, name: str) -> Points | None:
+        if (entry := self._run.catalogue.get(name)) is None:
+            return None
+        wanted = [entry.spec.where.get(field, ...) for field in _KEY[2:]]
+        key = (entry.probe, entry.spec.metric, *(... if isinstance(value, list) else value for value in wanted))
+        if key in self._rows:
+            steps, values, errors = (column[self._rows[key]] for column in self._columns)
+            if np.diff(steps).all():
+                return steps, values, errors
+        if curve := self._run.find(name):  # it combines several records at each step
+            errors = np.full(len(curve.values), np.nan) if curve.errors is None else curve.errors.to_numpy(float)
+            return curve.values.index.to_numpy(float), curve.values.to_numpy(float), errors
+        return None
+
+
+def library(arms: Sequence[Arm], marked: Collection[str], plot_arguments: Sequence[str]) -> dict[str, Any]:
+    """Transitions are given for the curves that the page has searched: the main ones, and those in `marked`."""
+    readers = [[_CurveReader(run) for run in arm.runs] for arm in arms]
+    searched = [{*reported_curves(arm), *(marked if arm is arms[0] else ())} for arm in arms]
+    entries: dict[str, tuple[History, Entry]] = {}
+    for run in (run for arm in arms for run in arm.runs):
+        entries = entries | {name: (run, entry) for name, entry in run.catalogue.items() if name not in entries}
+    names = [name for name, (_, entry) in entries.items() if not is_drawn_by_part(entry)]
+    rank = {name: place for place, name in enumerate(reported_curves(arms[0]))}
+    names.sort(key=lambda name: (rank.get(name, len(rank)), entries[name][1].part_of is not None, name.count("/")))
+
+    curves, room, left_out = [], _MOST_NUMBERS, 0
+    for name in names:
+        if room < 0:
+            left_out += 1
+            continue
+        run, entry = entries[name]
+        lines = [_line([points for reader in of_arm if (points := reader.points(name))]) for of_arm in readers]
+        for arm, line, its_searched in zip(arms, lines, searched, strict=True):
+            if line:
+                room -= len(line["steps"]) * (3 if "low" in line else 1)
+                line["transitions"] = _as_marks(transition_steps(arm, name)) if name in its_searched else []
+        if any(lines):
+            whole = run.find(name) if entry.part_of is None else None
+            baselines = _as_baselines(whole.baselines if whole else {})
+            about = {"name": name, "label": entry.spec.label, "unit": entry.metric.unit}
+            curves.append(about | {"baselines": baselines, "lines": lines})
+    return {
+        "arms": [{"name": arm.name, "tokensPerStep": arm.first.info.tokens_per_step} for arm in arms],
+        "counter": counter_of(arms),
+        "curves": curves,
+        "leftOut": left_out,
+        "plotArguments": list(plot_arguments),
+        "colours": palette(len(COLOURS)),
+        "ramp": palette(_RAMP_COLOURS),
+    }
+
+
+def _line(seeds: Sequence[Points]) -> dict[str, Any] | None:
+    """The mean and range of several seeds, or one seed with its standard errors."""
+    if not seeds:
+        return None
+    steps, values, errors = seeds[0]
+    band = {"value": values}
+    if seeds[1:]:
+        steps, band = mean_and_range([points[:2] for points in seeds])
+        del band["runs"]
+    elif np.isfinite(errors).all():
+        band |= {"low": values - errors, "high": values + errors}
+    kept = np.flatnonzero(np.isfinite(band["value"]))
+    if is_thinned := len(kept) > _MOST_POINTS:
+        whole = pd.DataFrame({"low": 0, "high": 0, "row": range(len(steps))} | band, index=steps).iloc[kept]
+        kept = np.union1d(outline(whole, "log").row, outline(whole, "linear").row)
+    line = {"steps": [int(step) if step.is_integer() else step for step in steps[kept].tolist()]}
+    line |= {key: _rounded(column[kept].tolist()) for key, column in band.items()}
+    return line | {"thinned": is_thinned} if len(kept) else None

@@ -7,19 +7,18 @@ from typing import Any
 
 import pandas as pd
 
-from folscope.analysis import findings, tables
+from folscope.analysis import seeds, tables
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve, transitions_as_json
 from folscope.progress import track
 from folscope.report import arm_figures, exploring, story, timeline
+from folscope.report.arm_figures import goal_figure, goal_in_words
 from folscope.report.chapters import Additions, Chapter, Milestone
-from folscope.report.curve_library import library
 from folscope.report.declared_figures import undeclared_figures
 from folscope.report.declared_sections import declared_section
+from folscope.report.exploring import library
 from folscope.report.figure import Figure, Heat, Lines, Stage, changes_of_runs, counter_of
-from folscope.report.goal_figures import goal_figure, goal_in_words
-from folscope.report.law_figures import law_figure, law_in_words
-from folscope.report.map_figures import map_figure, map_in_words
+from folscope.report.grid_figures import law_figure, law_in_words, map_figure, map_in_words
 from folscope.report.rendering import embedded, render
 from folscope.store.files import write_json
 from folscope.store.records import save_csv
@@ -102,7 +101,7 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
 
 
 def _ending(main: Arm, lead: Chapter | None, additions: Additions) -> Iterator[str]:
-    if not findings.notable_transitions(main):
+    if not seeds.notable_transitions(main):
         yield timeline.without_transitions(main)
     yield from additions.ending
     if lead and lead.tables and not additions.ending:
@@ -165,7 +164,7 @@ def _searched_curves(arms: Sequence[Arm]) -> dict[str, Curve]:
         f"{run.name}: {name}": curve
         for arm in arms
         for run in arm.runs
-        for name in findings.reported_curves(arm)
+        for name in seeds.reported_curves(arm)
         if (curve := run.find(name))
     }
 

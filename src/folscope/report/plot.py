@@ -1,4 +1,4 @@
-"""Curves as one plain matplotlib figure, for a notebook or a paper."""
+"""Plain matplotlib figures for a notebook or a paper: curves, and the heat map of activation patching."""
 
 import math
 import re
@@ -12,15 +12,23 @@ from typing import Any, NamedTuple
 import matplotlib as mpl
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import LogFormatter
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
 from folscope.errors import InputError
-from folscope.report.drawing import STYLE, axis_start, log_step_axis, mark_changes_of_runs, mark_transitions
+from folscope.report.drawing import (
+    STYLE,
+    axis_start,
+    baseline_dashes,
+    log_step_axis,
+    mark_changes_of_runs,
+    mark_transitions,
+    palette,
+)
 from folscope.report.figure import counter_of, is_drawn_by_part, named_line, outline, short, transition_steps
-from folscope.report.palette import baseline_dashes, palette
 from folscope.store.files import atomic
 from folscope.store.sections import suggestion
 
@@ -189,3 +197,16 @@ def _frame(axes: Axes, view: View, curves: list[Curve], steps: pd.Index) -> None
             place = {"fontsize": "x-small"}
         for text in axes.legend(edgecolor="none", framealpha=0.85, **place).get_texts():
             text.set_parse_math(False)
+
+
+def patching_map(table: pd.DataFrame) -> Canvas:
+    cells = table.pivot_table("effect", "part", "position", sort=False)
+    figure = NotebookCanvas((3.6 + 0.3 * cells.shape[1], 1.7 + 0.2 * cells.shape[0]), layout="constrained")
+    axes = figure.subplots()
+    image = axes.imshow(cells, cmap="RdBu_r", norm=CenteredNorm(), aspect="auto")
+    axes.set_xticks(range(cells.shape[1]), cells.columns, rotation=90, parse_math=False)
+    axes.set_yticks(range(cells.shape[0]), cells.index)
+    axes.set_xlabel("positions patched")
+    axes.set_title(f"The clean prompt gives {table.gap.iloc[0]:+.2f}", fontsize="medium")
+    figure.colorbar(image, label="rise in the logit difference")
+    return figure

@@ -8,8 +8,7 @@ import pandas as pd
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.evidence import FEWEST_SEEDS
-from folscope.analysis.findings import all_transitions
-from folscope.analysis.seeds import Matched
+from folscope.analysis.seeds import Matched, all_transitions
 from folscope.store.run_info import Trained
 
 _MOST_ARMS, _MOST_SETTINGS, _MOST_SHIFTS = 3, 3, 3

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.findings import events, is_reversed_later, reported_curves
-from folscope.analysis.learning_steps import final_passing_step, learning_step
-from folscope.analysis.seeds import Matched
+from folscope.analysis.arrivals import final_passing_step
+from folscope.analysis.seeds import Matched, events, is_reversed_later, reported_curves
+from folscope.analysis.shares import learning_step
 from folscope.report.chapters import Milestone, SkillNamer
 
 MOST_ROWS = 10

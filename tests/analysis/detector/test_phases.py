@@ -9,9 +9,8 @@ from running import folscope
 from scipy.special import expit
 
 from folscope import Curve, open_run, transitions
-from folscope.analysis.curves import detect_in_parallel
+from folscope.analysis.curves import changes_of_rate, detect_in_parallel
 from folscope.analysis.detector.phases import Detection
-from folscope.analysis.events import changes_of_rate
 from folscope.data.worker_pool import pool
 from folscope.report.transition_listing import of_curve
 from folscope.training.hyperparameters import TrainConfig

@@ -4,15 +4,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from folscope.analysis.detector.early_change import EarlyChange, early_change_of
 from folscope.analysis.detector.locating import REACH, Located, located
 from folscope.analysis.detector.noise_model import Noise, noise_of
 from folscope.analysis.detector.points import Points, TooFewPoints, needs_step_zero, points_of, with_step_zero
 from folscope.analysis.detector.sensitivity import Sensitivity, searched, sensitivity_of
-from folscope.analysis.detector.stretches import SMALLEST, Burst, Stretches
+from folscope.analysis.detector.stretches import CLEAR, FASTER, SMALLEST, Burst, Stretches
 
 Numbers = Sequence[float] | np.ndarray
 _LASTS = 0.35  # in log steps. A change that is undone sooner is a blip
@@ -46,6 +46,13 @@ class Transition:
 
     def later_by(self, steps: float) -> "Transition":
         return replace(self, **{key: getattr(self, key) + steps for key in ("step", "low", "high", "start", "end")})
+
+
+class EarlyChange(NamedTuple):
+    """The curve moves by `change` from its first value up to `step`, and far more slowly after that."""
+
+    change: float
+    step: float
 
 
 class Detection:
@@ -83,7 +90,7 @@ class Detection:
         # The calm after it may lie before the first transition or, if that is a broad one, in its foot.
         limits = np.log([self.transitions[0].start, self.transitions[0].low]) if self.transitions else [math.inf]
         for until in limits:
-            early = early_change_of(points, noise, until)
+            early = _early_change(points, noise, until)
             if early and abs(early.change) > self._least_change[0]:
                 return early
         return None
@@ -156,3 +163,20 @@ def _transition(place: Located, points: Points) -> Transition:
     change, level = after - before, (before + after) / 2
     size = float(place.size * change / (place.after - place.before))
     return Transition(step, low, high, change, start, end, level, size, place.under_way)
+
+
+def _early_change(points: Points, noise: np.ndarray, until: float) -> EarlyChange | None:
+    """It ends at the knee: the point before log step `until` that lies furthest from the chord.
+
+    `noise` is each point's standard deviation.
+    """
+    x, y = points.x[points.x <= until], points.y[points.x <= until]
+    if len(x) < 3:
+        return None
+    knee = 1 + int(abs(y - np.interp(x, x[[0, -1]], y[[0, -1]]))[1:-1].argmax())
+    change, rest = y[knee] - y[0], y[-1] - y[knee]
+    is_large = abs(change) >= max(SMALLEST * np.ptp(points.y), CLEAR * math.hypot(noise[0], noise[knee]))
+    is_faster = abs(change) / (x[knee] - x[0]) >= FASTER * np.sign(change) * rest / (x[-1] - x[knee])
+    in_first_half = np.sign(change) * (np.interp((x[0] + x[knee]) / 2, x, y) - y[0])
+    starts_at_once = in_first_half >= abs(change) / 4
+    return EarlyChange(float(change), math.exp(x[knee])) if is_large and is_faster and starts_at_once else None

@@ -9,8 +9,8 @@ import pandas as pd
 from folscope.analysis.arms import Arm, read_arms
 from folscope.analysis.curves import LOGGED
 from folscope.analysis.history import History
-from folscope.analysis.logs import folders, formats, grouping, rollbacks, text
-from folscope.analysis.logs.log import Log, listed
+from folscope.analysis.logs import folders, formats, grouping, text
+from folscope.analysis.logs.log import Log, count_epochs_from_one, drop_what_is_not_finite, listed, settle
 from folscope.errors import InputError
 from folscope.progress import say
 from folscope.store.records import ORIGIN_PROBE, SCHEMA
@@ -91,8 +91,8 @@ def _logs_in(
             logs += _settled(path, content, is_counter_chosen=bool(step_column or pattern))
     logs = grouping.with_continuations_joined(logs)
     for log in logs:
-        rollbacks.count_epochs_from_one(log)
-        rollbacks.drop_what_is_not_finite(log)
+        count_epochs_from_one(log)
+        drop_what_is_not_finite(log)
         if not log.curves:
             raise InputError(f"{log.source}: none of its values is finite.")
     for log, name in zip(logs, short_paths([Path(log.source) for log in logs]), strict=True):
@@ -121,7 +121,7 @@ def _read(path: Path, step_column: str | None, pattern: str | None) -> list[Log]
 
 def _settled(path: Path, logs: list[Log], is_counter_chosen: bool) -> list[Log]:
     for log in logs:
-        rollbacks.settle(log, is_counter_chosen)
+        settle(log, is_counter_chosen)
         log.settings |= grouping.lightning_settings(Path(log.source))
     faults = [fault for log in logs for fault in log.faults]
     if not any(log.curves for log in logs):

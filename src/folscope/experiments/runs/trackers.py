@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from folscope.analysis.history import LABELS, History
-from folscope.analysis.step_values import values_by_step
+from folscope.analysis.history import LABELS, History, values_by_step
 from folscope.errors import InputError
 from folscope.progress import Bar, say
 from folscope.store import contents, extensions

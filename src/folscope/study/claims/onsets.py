@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.arrivals import arrival
+from folscope.analysis.arrivals import arrival, half_way, passing_step
 from folscope.analysis.history import History
-from folscope.analysis.learning_steps import half_way, learning_step, passing_step
+from folscope.analysis.shares import learning_step
 from folscope.store.declarations import Metric
 
 

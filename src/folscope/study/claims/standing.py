@@ -9,8 +9,7 @@ import numpy as np
 from folscope.analysis.curves import Curve
 from folscope.analysis.detector.phases import Transition
 from folscope.analysis.evidence import Evidence
-from folscope.analysis.history import History
-from folscope.analysis.noise_scale import noise_scale
+from folscope.analysis.history import History, noise_scale
 from folscope.analysis.verdicts import Refuted
 from folscope.errors import Untestable
 

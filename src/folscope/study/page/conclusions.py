@@ -8,8 +8,7 @@ import pandas as pd
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.shares import CountedShare, last_share
-from folscope.report.chapters import Cell, Table
-from folscope.report.rule_names import RuleName, title_of
+from folscope.report.chapters import Cell, RuleName, Table, title_of
 from folscope.report.story import counted
 from folscope.report.why_answers import kind_name
 from folscope.store.run_info import Trained

@@ -4,12 +4,10 @@ from collections.abc import Mapping, Sequence
 from itertools import compress
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.findings import last_value
-from folscope.analysis.seeds import Matched
-from folscope.report.chapters import Additions
+from folscope.analysis.seeds import Matched, last_value
+from folscope.report.chapters import Additions, RuleName, title_of
 from folscope.report.declared_figures import declared_figure
 from folscope.report.figure import Figure
-from folscope.report.rule_names import RuleName, title_of
 from folscope.report.why_answers import NAME_TERMS
 from folscope.store.declarations import FigureSpec, PanelSpec
 from folscope.study.claims.onsets import main_set

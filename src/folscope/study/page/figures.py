@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.history import History
-from folscope.analysis.noise_scale import noise_scale
+from folscope.analysis.history import History, noise_scale
 from folscope.report.arm_figures import EACH_ARMS_SEEDS, are_comparable
 from folscope.report.figure import (
     NATS,

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.findings import last_value
+from folscope.analysis.seeds import last_value
 from folscope.analysis.shares import last_share
-from folscope.report.chapters import Chapter
-from folscope.report.rule_names import RuleName
+from folscope.report.chapters import Chapter, RuleName
 from folscope.study.claims import onsets
 from folscope.study.page import conclusions
 from folscope.study.page.conclusions import (
