@@ -1,7 +1,7 @@
 """Each answer of the page follows the records."""
 
 import re
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,8 +17,7 @@ from folscope.analysis.logs.opening import arms_in
 from folscope.report import story, why_answers
 from folscope.report.story import trust_in
 from folscope.report.timeline import timeline
-from folscope.study.claims import onsets
-from folscope.study.page import corpus_page, questions
+from folscope.study.page import conclusions, corpus_page, heads_at_work, learning_order
 
 RULES = {"MP": "modus ponens (MP)", "MT": "modus tollens (MT)"}
 TWO_RULES = {"held_out": (1, 0.85, 0, 0, 0, 0, 0), "expected": False}
@@ -73,13 +72,14 @@ def arm_of(seeds=1, **records):
 
 def answer(key, **records):
     arm = arm_of(**records)
+    shares = conclusions.Conclusions(arm)
     answers = {  # each alone, since the detector is slow
-        "logic": lambda: questions._logic(arm),
-        "rules": lambda: questions._rules(arm, onsets.order(arm), RULES),
-        "mistakes": lambda: questions._mistakes(arm, RULES),
-        "heads-at-work": lambda: questions._heads(arm),
-        "beyond": lambda: questions._generalisation(arm),
-        "trust": lambda: trust_in([arm], {"transitions": tables.transitions([arm]), "controls": [], "sensitivity": []}),
+        "logic": lambda: conclusions.on_logic(shares),
+        "rules": lambda: learning_order.chapter(shares, RULES, {}).answer,
+        "mistakes": lambda: conclusions.on_mistakes(shares),
+        "heads-at-work": lambda: heads_at_work.chapter(arm).answer,
+        "beyond": lambda: conclusions.on_generalisation(shares),
+        "trust": lambda: trust_in(arm, {"transitions": tables.transitions([arm]), "sensitivity": []}),
     }
     return " ".join(answers[key]())
 
@@ -94,12 +94,8 @@ def answer(key, **records):
         ),
         ("logic", {"trained": 0.5}, "In part."),
         ("logic", {"trained": 0.05}, "No."),
-        (
-            "rules",
-            {},
-            "2 of the 2 trained rules, and 0 of the 7 held-out ones. The first: modus ponens (MP) at step 20",
-        ),
-        ("rules", {"steps": (1e9, 300)}, "Not learned: modus ponens (MP)."),
+        ("rules", {}, "2 of the 2 trained rules, and 0 of the 7 held-out ones."),
+        ("rules", {"steps": (1e9, 300)}, "1 of the 2 trained rules"),
         ("mistakes", {}, 'is "wrong name", in 10%'),
         ("mistakes", {"mistake": "malformed"}, 'is "malformed"'),
         ("heads-at-work", {}, "Head 1.0 is an induction head."),
@@ -110,8 +106,8 @@ def answer(key, **records):
         ("beyond", {"held_out": (0.85,) * 7, "expected": False}, "No, to rules"),
         ("beyond", {"held_out": (1, 1, 0, 0, 0, 0, 0)}, "Cannot tell from so few"),
         ("beyond", TWO_RULES, "26% (37 of 140; 90% interval 4 to 64%, over 7 rules)"),
-        ("beyond", TWO_RULES, "The 37 on held-out rules come from 2 of the 7 rules. None of the 37 is"),
-        ("rules", {"seen": (("MP", 1),)}, "1 of the 1 trained rules, and 0 of the 7 held-out ones. Training never"),
+        ("beyond", TWO_RULES, "The held-out rule's own conclusion is 0 of those 37."),
+        ("rules", {"seen": (("MP", 1),)}, "1 of the 1 trained rules, and 1 of the 1 that training never showed it"),
         ("rules", {"seen": (("MP", 1), ("MT", 10_001))}, "1 of the 1 trained rules"),
         ("rules", {"seen": None}, "2 of the 2 rules of the corpus"),
         ("logic", {"seen": (("MP", 1),)}, "90% (18 of 20; 90% interval 72 to 98%) of the statements of trained rules"),
@@ -130,22 +126,43 @@ def test_a_question_that_was_not_measured_gets_no_answer(key):
     assert answer(key, judged=False) == ""
 
 
+def test_the_table_of_rules_says_when_each_was_learned():
+    (table,) = learning_order.chapter(conclusions.Conclusions(arm_of(steps=(1e9, 300))), RULES, {}).tables
+    steps = {title: step for title, _, step, _ in table.rows}
+    assert steps[RULES["MP"]] == "not learned"
+    assert float(steps[RULES["MT"]].split()[0]) == pytest.approx(300, rel=0.1)
+
+
+def test_the_table_of_held_out_rules_shows_which_make_up_their_share():
+    (table,) = conclusions.table_of_held_out_rules(conclusions.Conclusions(arm_of(**TWO_RULES)), {})
+    assert {rule: share.hits for rule, share in table.rows if share.hits} == {"A": 20, "B": 17}
+
+
+@pytest.mark.parametrize("layer", [0, 1])
+def test_the_table_of_heads_begins_with_the_induction_head(layer):
+    (table,) = heads_at_work.chapter(arm_of(induction_layer=layer)).tables
+    assert table.rows[0][0] == f"{layer}.0" and float(table.rows[0][1]) > 0.2 > float(table.rows[1][1])
+
+
 def test_a_share_counts_the_seeds_that_stopped_short():
     main = Arm("main", arm_of(seeds=3).runs[:2], stopped=arm_of(seeds=3).runs[2:])
-    assert "(72 of 80 in 2 of 3 seeds;" in " ".join(questions._logic(main))
+    assert "(72 of 80 in 2 of 3 seeds;" in " ".join(conclusions.on_logic(conclusions.Conclusions(main)))
 
 
 def test_the_timeline_names_the_skills_and_dates_each_once():
-    rows = timeline(arm_of(), skills=corpus_page._skills)
+    rows = timeline(arm_of(), skills=partial(corpus_page._skills, conclusions.TRAINED))
     for skill in ("copy predicates", "an induction head forms"):
         assert [row.step for row in rows if skill in row.label] == [pytest.approx(2000, rel=0.1)]
-    assert re.search(r"90% \(36 of 40.*of trained rules, and in 10% \(14 of 140", corpus_page._ending(arm_of())[0])
+    ending = corpus_page._ending(conclusions.Conclusions(arm_of()))
+    assert re.search(r"90% \(36 of 40.*of trained rules, and in 10% \(14 of 140", ending[0])
 
 
 def test_a_sweeps_story_says_which_way_another_arm_moves():
     arms = [arm(World(), range(3)), arm(World(slower=4), range(3), "slower")]
-    told = " ".join(story.other_arms(arms, tables.controls(arms)))
-    assert float(re.search(r"In slower, .*? comes later \((\S+) times", told)[1]) == pytest.approx(4, rel=0.1)
+    controls = tables.controls(arms)
+    later = controls[controls.verdict == "later"]
+    assert f" {len(later)} later" in " ".join(story.other_arms(arms, controls))
+    assert later.ratio.iloc[0] == pytest.approx(4, rel=0.1)
 
 
 def of_logs(tmp_path, *seeds):
@@ -160,8 +177,8 @@ def of_log(tmp_path, **curves):
 
 
 def trust(arm):
-    frames = {"transitions": tables.transitions([arm]), "controls": [], "sensitivity": tables.sensitivity(arm)}
-    return " ".join(trust_in([arm], frames))
+    frames = {"transitions": tables.transitions([arm]), "sensitivity": tables.sensitivity(arm)}
+    return " ".join(trust_in(arm, frames))
 
 
 def step_at(place):

@@ -45,5 +45,5 @@ def test_a_branch_has_seen_its_parents_past_but_not_what_it_leaves_out(on_a_part
 def test_the_page_calls_only_those_rules_trained(on_a_part):
     page = (on_a_part / "report.html").read_text("utf-8")
     tested = open_run(on_a_part).metrics().query("set == 'conclusions'").rule.nunique()
-    assert "of the 3 trained rules" in page and f"Training never showed it {tested - 3} more" in page
+    assert "of the 3 trained rules" in page and f"of the {tested - 3} that training never showed it" in page
     assert "trained rules" not in (on_a_part / "figures/skills.csv").read_text("utf-8")

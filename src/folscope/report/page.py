@@ -82,7 +82,7 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
         lead=lead,
         first_figure=first_figure,
         chapters=[chapter for chapter in chapters if chapter is not lead],
-        trust=Chapter("trust", "Can I trust this?", list(story.trust_in(arms, frames)), figures=_OF_TRUST, unfolded=0),
+        trust=Chapter("trust", "Can I trust this?", list(story.trust_in(main, frames)), figures=_OF_TRUST, unfolded=0),
         map=mapped and {"sentences": map_in_words(mapped), "figure": embedded(map_figure(mapped), out)},
         law=law and {"sentences": law_in_words(law), "figure": embedded(law_figure(law), out)},
         goal=costs and {"sentences": goal_in_words(costs), "figure": embedded(goal_figure(arms, costs), out)},

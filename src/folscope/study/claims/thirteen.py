@@ -17,7 +17,7 @@ from folscope.analysis.seeds import SAME_WITHIN
 from folscope.analysis.verdicts import Experiment, Refuted
 from folscope.errors import Untestable
 from folscope.study.claims import inversion as inversions
-from folscope.study.claims.onsets import head_measure, heads_with, onset
+from folscope.study.claims.onsets import heads_with, onset
 from folscope.study.claims.standing import (
     CLAIMED_SIZE,
     FEWEST_POINTS,
@@ -363,7 +363,8 @@ def prefix(experiment: Experiment) -> Readings:
         if copies is None:
             raise Refuted("no head has come to copy.")
         if appears is None:
-            raise Refuted(f"no head's {head_measure(run, metric).label} passes its threshold.")
+            label = run.declarations["circuits"].metrics[metric].label
+            raise Refuted(f"no head's {label} passes its threshold.")
         top_layer = heads_with(run, metric).sort_values(["step", "value"]).layer.iloc[-1]
         return bool(appears > copies and top_layer >= run.config.model.layers / 2)
 

@@ -1,26 +1,19 @@
 """What the page of a run on the study's corpus has beyond that of any task."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import compress
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.seeds import Matched, last_value
-from folscope.report.chapters import Additions, RuleName, title_of
+from folscope.report.chapters import Additions, Chapter, RuleName, title_of
 from folscope.report.declared_figures import declared_figure
 from folscope.report.figure import Figure
 from folscope.report.why_answers import NAME_TERMS
 from folscope.store.declarations import FigureSpec, PanelSpec
-from folscope.study.claims.onsets import main_set
-from folscope.study.page import figures, questions
-from folscope.study.page.conclusions import (
-    SIGNS,
-    TRAINED,
-    conclusion_shares,
-    held_out_in_words,
-    rules_never_shown,
-    whole_set_label,
-)
-from folscope.study.page.copying import COPYING, copying_transition
+from folscope.study.page import conclusions, figures, heads_at_work, learning_order
+from folscope.study.page.conclusions import TRAINED, Conclusions
+from folscope.study.page.heads_at_work import COPYING, copying_transition
 
 _TERMS = NAME_TERMS | {
     "the study": '"(Pre-)training Dynamics: Scaling Generalization with First-Order Logic", which folscope rebuilds',
@@ -39,31 +32,49 @@ _TERMS = NAME_TERMS | {
 
 
 def additions(arms: Sequence[Arm], known_rules: Mapping[str, RuleName]) -> Additions:
+    """Return the chapters, figures and words that the study adds to the page of these arms."""
     main, run = arms[0], arms[0].first
-    titles = _titles(main, known_rules)
+    shares = Conclusions(main)
+    titles = _titles(shares, known_rules)
     is_english = run.is_trained and run.config.model_dump().get("corpus", {}).get("notation") == "english"
     return Additions(
         figures=[_skills_figure(main), *figures.figures(arms)],
-        chapters=list(questions.chapters(main, titles, known_rules)),
+        chapters=list(_chapters(shares, titles, known_rules)),
         first_figures=["skills", "losses"],
         data=f"proved statements {'in controlled English' if is_english else 'of first-order logic'}",
-        skills=_skills,
+        skills=partial(_skills, shares.whole_set_label),
         pooled_curves=["validation/normalised_loss/later_mention"] if run.find(COPYING) else [],
-        ending=_ending(main),
+        ending=_ending(shares),
         titles=titles,
-        wording={TRAINED: whole_set_label(main)},
+        wording={TRAINED: shares.whole_set_label},
         terms=_TERMS,
-        transcript_key=SIGNS,
+        transcript_key=learning_order.SIGNS,
     )
 
 
-def _titles(arm: Arm, known: Mapping[str, RuleName]) -> dict[str, str]:
-    """Of the rules that the run has records of: in the catalogue's order, with the untrained ones last and marked."""
-    run = arm.first
+def _chapters(shares: Conclusions, titles: Mapping[str, str], known: Mapping[str, RuleName]) -> Iterator[Chapter]:
+    """Yield a chapter for each of a reader's questions. The page leaves out those that are empty."""
+    answer, tables = list(conclusions.on_logic(shares)), conclusions.table_of_test_sets(shares)
+    if answer or tables:
+        names = ["losses", "contrasts", "pairs"]
+        yield Chapter("logic", "Did it learn logic?", answer, tables=tables, figures=names, unfolded=0)
+    yield learning_order.chapter(shares, titles, known)
+    if answer := list(conclusions.on_mistakes(shares)):
+        yield Chapter("mistakes", "Where does it go wrong?", answer, details=["completions", "tokens"])
+    yield heads_at_work.chapter(shares.arm)
+    if answer := list(conclusions.on_generalisation(shares)):
+        tables = conclusions.table_of_held_out_rules(shares, titles)
+        names = ["generalisation", "held-out-rules", "nesting", "dyck", "dyck-normalised"]
+        yield Chapter("beyond", "Does it generalise?", answer, tables=tables, figures=names)
+
+
+def _titles(shares: Conclusions, known: Mapping[str, RuleName]) -> dict[str, str]:
+    """Title each rule that has records, in the catalogue's order, with the untrained ones last and marked."""
+    run = shares.arm.first
     own_sets = [name for name, about in run.sets.items() if not about.outside]
     recorded = run.frame.loc[run.frame["set"].isin(own_sets), ["set", "rule"]].dropna().drop_duplicates()
     held_out = {rule for name, rule in zip(recorded["set"], recorded.rule, strict=True) if run.sets[name].held_out}
-    marks = dict.fromkeys(rules_never_shown(arm), ", never shown") | dict.fromkeys(held_out, ", held out")
+    marks = dict.fromkeys(shares.never_shown, ", never shown") | dict.fromkeys(held_out, ", held out")
     codes = [code for code in dict.fromkeys([*known, *recorded.rule]) if code in set(recorded.rule)]
     codes.sort(key=lambda code: (code in held_out, code in marks))
     return {code: title_of(code, known) + marks.get(code, "") for code in codes}
@@ -72,7 +83,7 @@ def _titles(arm: Arm, known: Mapping[str, RuleName]) -> dict[str, str]:
 def _skills_figure(arm: Arm) -> Figure:
     roles = {"repeated predicates": "repeated_predicate", "repeated constants": "repeated_constant"}
     roles["new predicates"] = "first_predicate"
-    names = {label: f"{main_set(arm)}/name_loss/{role}" for label, role in roles.items()}
+    names = {label: f"{learning_order.main_set(arm)}/name_loss/{role}" for label, role in roles.items()}
     accuracies = {TRAINED: "conclusions/accuracy", "held-out rules": "conclusions-held-out/accuracy"}
     panels = [
         PanelSpec("copying names", names, marks=list(names.values())[:2], unit="loss (nats per name)"),
@@ -91,8 +102,8 @@ def _skills_figure(arm: Arm) -> Figure:
     return figure
 
 
-def _skills(arm: Arm, event: list[Matched]) -> list[tuple[Matched, str]]:
-    """A skill is named only where the records show it, and not for any fall in a loss."""
+def _skills(trained_label: str, arm: Arm, event: list[Matched]) -> list[tuple[Matched, str]]:
+    """Name the skills that an event's transitions show. A fall in a loss alone shows none."""
     moves = {transition.curve.name: transition for transition in event}
     skills = []
     fall, rise = moves.get(COPYING), moves.get("circuits/prefix_matching")
@@ -102,14 +113,14 @@ def _skills(arm: Arm, event: list[Matched]) -> list[tuple[Matched, str]]:
         end_level = rise.mean("level") + rise.mean("change") / 2
         if end_level > rise.curve.baselines["threshold"]:
             skills.append((rise, "an induction head forms"))
-    for name, rules in [("conclusions", whole_set_label(arm)), ("conclusions-held-out", "held-out rules")]:
+    for name, rules in [("conclusions", trained_label), ("conclusions-held-out", "held-out rules")]:
         if (move := moves.get(f"{name}/accuracy")) and move.mean("change") > 0:
             skills.append((move, f"it gets better at drawing the conclusions of {rules}"))
     return skills
 
 
-def _ending(arm: Arm) -> list[str]:
-    if shares := conclusion_shares(arm):
-        return [f"At step {arm.first.last_step:,}, {shares.in_words}.", *held_out_in_words(arm, shares)]
-    loss = last_value(arm, "validation/loss")
+def _ending(shares: Conclusions) -> list[str]:
+    if shares.trained:
+        return [f"At step {shares.arm.first.last_step:,}, {shares.in_words}.", *shares.caveat()]
+    loss = last_value(shares.arm, "validation/loss")
     return [] if loss is None else [f"Validation loss ends at {loss:.2f} nats per token."]
