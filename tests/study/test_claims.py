@@ -202,13 +202,13 @@ def test_the_figure_of_batches_has_each_batch_and_says_how_far_it_is_judged():
         return Arm(f"batch-{rows}", [History(run.name, info, run.frame)])
 
     shuffled = arm(World(stop_at=130, source="shuffled"), name="shuffled")
-    figure = figures.figure([at_batch(2, 40), shuffled, at_batch(8, 80)])
+    figure = figures.figure_of_batches([at_batch(2, 40), shuffled, at_batch(8, 80)])
     assert figure.caption.endswith("at 2,048 tokens per step, 37; at 8,192 tokens per step, 77.")
     noise = figure.panels[-1].lines
     assert {label: 10 ** band.value[0] for label, band in noise.items()} == pytest.approx(
         {"2,048 tokens per step": 1024, "8,192 tokens per step": 4096}
     )
-    assert figures.figure([arm(World())]) is None
+    assert figures.figure_of_batches([arm(World())]) is None
 
 
 @pytest.mark.parametrize("name", BY_NAME)

@@ -18,7 +18,7 @@ STANDARD_ERRORS = 2
 
 
 class Sets(NamedTuple):
-    """Which Dyck sets, and which loss on them."""
+    """A choice of Dyck sets, and of the loss to read on them."""
 
     several_types: bool = False
     variant: str = "bare"
@@ -26,7 +26,7 @@ class Sets(NamedTuple):
 
 
 def gap(run: History, sets: Sets) -> pd.DataFrame:
-    """By step: the loss at depths 1 and 2 less that at the two greatest depths, and that difference's variance."""
+    """Return, by step, the loss at depths 1 and 2 less that at the two greatest depths, with its variance."""
     depths = {name: about.depth or 0 for name, about in dyck_sets(run.sets, sets.several_types, sets.variant).items()}
     deepest = max(depths.values(), default=0)
     if deepest < 4:
@@ -52,7 +52,7 @@ def _late_gap(run: History, sets: Sets) -> pd.DataFrame:
 
 
 def starts(run: History, sets: Sets) -> list[int]:
-    """The first step of each stretch, after the early ones, in which the gap is clearly above zero.
+    """Return the first step of each stretch, after the early ones, in which the gap is clearly above zero.
 
     None at all refutes a claim, if one would have been seen.
     """
@@ -67,7 +67,7 @@ def starts(run: History, sets: Sets) -> list[int]:
 
 
 def margin_over(experiment: Experiment, shuffled: Arm, sets: Sets) -> Evidence:
-    """Evidence that the main arm's greatest lasting gap is above that of the shuffled arm, on the same steps.
+    """Weigh whether the main arm's greatest lasting gap is above that of the shuffled arm, on the same steps.
 
     Each run has its own best stretch. To read both arms on the main arm's would favour it.
     """
@@ -89,7 +89,7 @@ def margin_over(experiment: Experiment, shuffled: Arm, sets: Sets) -> Evidence:
 
 
 def _require_power(run: History, sets: Sets) -> None:
-    """A gap of a fifth of the loss's range must be one that would have been seen."""
+    """Raise `Untestable` unless a gap of a fifth of the loss's range would have been seen."""
     names = list(dyck_sets(run.sets, sets.several_types, sets.variant))
     loss_range = np.ptp(run.series(set=names, metric=sets.metric))
     if STANDARD_ERRORS * np.sqrt(gap(run, sets).variance.median()) > standing.CLAIMED_SIZE * loss_range:

@@ -1,4 +1,4 @@
-"""Whether a run can speak to a claim at all. Not seeing an effect counts against it only if it could have been seen."""
+"""Whether a run can speak to a claim. Not seeing an effect counts against it only if it could have been seen."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -20,12 +20,27 @@ LEAST_LEARNING = 0.1  # the share of its first value by which training loss must
 CLAIMED_SIZE = 0.2  # of a curve's range. The study's steps were seen by eye, a handful to a curve
 STEP_LENGTH = 3.3  # a factor in step, from the start of such a step to its end
 FEWEST_POINTS = 8
+_FOR_REASON = {
+    "shuffled": "The sweep replicate has such an arm.",
+    "primed": "Run the sweep replicate with --set prose=PATH.",
+    "folio": "Add --set eval.folio=download, with corpus.tokenizer=gpt2 or a small corpus.vocabulary.",
+    "not measured": "Run the sweep replicate, which has the probes that the claims need.",
+    "too few points": "Raise probes.cheap_points or probes.expensive_points, and lower probes.first_step.",
+    "too noisy": "Raise probes.cheap_points, eval.dyck_strings or train.batch.",
+    "too small": "Raise eval.dyck_strings.",
+    "needs step": "Train that far, at a batch above the gradient's noise scale.",
+    "under way": "Train further, at a batch above the gradient's noise scale.",
+    "finished": "Train to the end. If a run diverged, lower train.rate.",
+}
+_AT_SCALE = "It needs a model that shows this: the sweep replicate-paper is the study at full size."
 
 
 def trusted_step(run: History) -> int:
-    """A run that stops early at a smaller batch stands in for the study's only up to the last step before the
-    gradient's noise scale exceeds its batch. Any other run, or one that did not measure that, is an experiment in its
-    own right."""
+    """Return the last step at which a run can be judged.
+
+    A run that stops early at a smaller batch stands in for the study's only until the gradient's noise scale exceeds
+    its batch. Any other run, or one that did not measure that, is an experiment in its own right.
+    """
     batch = run.info.tokens_per_step or 0
     scale = noise_scale(run)
     if scale.empty or batch >= STUDYS_BATCH or run.planned_step == run.config.train.steps:
@@ -35,7 +50,7 @@ def trusted_step(run: History) -> int:
 
 
 def limit_of_trust(runs: Sequence[History]) -> str:
-    """For the reader of a report. It is empty if every step can be trusted."""
+    """Return a note on the steps that cannot be trusted, or an empty string if there are none."""
     if all(trusted_step(run) == run.last_step for run in runs):
         return ""
     return (
@@ -45,7 +60,7 @@ def limit_of_trust(runs: Sequence[History]) -> str:
 
 
 def on_sound_steps(test: Callable[[History], T]) -> Callable[[History], T]:
-    """The test, on the steps that can be trusted of a run that learned something."""
+    """Wrap a test so that it sees only the trusted steps, and only of a run that learned something."""
 
     def guarded(run: History) -> T:
         trusted = run.until(trusted_step(run))
@@ -59,6 +74,7 @@ def on_sound_steps(test: Callable[[History], T]) -> Callable[[History], T]:
 
 
 def measured(run: History, name: str, points: int = 1) -> Curve:
+    """Return a curve, or raise `Untestable` if it has fewer than `points` values."""
     curve = run.get(name)
     if curve is None:
         raise Untestable(f"The curve {name} was not measured.")
@@ -93,14 +109,14 @@ def first_transitions(
 
 
 def ended(transition: Transition) -> Transition:
-    """Until a transition has ended, neither its middle nor its size is known."""
+    """Return the transition, or raise `Untestable` if it is under way, since its middle and size are then unknown."""
     if transition.under_way:
         raise Untestable("A transition that would decide it is still under way where judging ends.")
     return transition
 
 
 def all_hold(*clauses: Callable[[], object]) -> bool:
-    """A clause that fails decides, even if another cannot be tested. A clause may fail by raising `Refuted`."""
+    """Say whether every clause holds. One that fails or raises `Refuted` decides, even if another is untestable."""
     doubts = []
     for clause in clauses:
         try:
@@ -114,11 +130,12 @@ def all_hold(*clauses: Callable[[], object]) -> bool:
 
 
 def early_step(run: History) -> float:
+    """Return the step that corresponds to the study's step 100."""
     return EARLY_SHARE * run.config.train.warmup
 
 
 def require_step(run: History, step: float | None = None) -> None:
-    """By default, the end of its schedule."""
+    """Raise `Untestable` unless the run has reached a step, by default the end of its schedule."""
     needed = run.config.train.steps if step is None else step
     if run.last_step < needed:
         raise Untestable(f"The run counts only up to step {run.last_step:,}, and this needs step {needed:,.0f}.")
@@ -143,7 +160,7 @@ def require_power(run: History, name: str, sign: int = 0, until: float | None = 
 
 
 def greatest_other_fall(curve: Curve) -> float:
-    """The most that the curve falls within the length of one step, outside the falls that were found.
+    """Return the most that the curve falls within the length of one step, outside the falls that were found.
 
     This bounds what the detector has missed, even where it is not sensitive. Spikes of one point do not count.
     """
@@ -166,22 +183,8 @@ def require_trained_tokens(run: History, name: str) -> None:
         )
 
 
-_FOR_REASON = {
-    "shuffled": "The sweep replicate has such an arm.",
-    "primed": "Run the sweep replicate with --set prose=PATH.",
-    "folio": "Add --set eval.folio=download, with corpus.tokenizer=gpt2 or a small corpus.vocabulary.",
-    "not measured": "Run the sweep replicate, which has the probes that the claims need.",
-    "too few points": "Raise probes.cheap_points or probes.expensive_points, and lower probes.first_step.",
-    "too noisy": "Raise probes.cheap_points, eval.dyck_strings or train.batch.",
-    "too small": "Raise eval.dyck_strings.",
-    "needs step": "Train that far, at a batch above the gradient's noise scale.",
-    "under way": "Train further, at a batch above the gradient's noise scale.",
-    "finished": "Train to the end. If a run diverged, lower train.rate.",
-}
-_AT_SCALE = "It needs a model that shows this: the sweep replicate-paper is the study at full size."
-
-
 def advice(evidence: Evidence) -> str:
+    """Say what to run for a claim that has no verdict."""
     if evidence.verdict == "inconclusive":
         return f"Run folscope sweep with --set seeds={max(5, 2 * (evidence.seeds + evidence.silent))}."
     if evidence.verdict == "untestable":

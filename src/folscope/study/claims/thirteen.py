@@ -63,8 +63,8 @@ def _shares(experiment: Experiment, holds: Callable[..., bool]) -> Readings:
         yield label, _share(experiment, partial(holds, family=family))
 
 
-def _arm_of_kind(experiment: Experiment, kind: str) -> list[Arm]:
-    """The arms that are trained like the main one, but for a source of this kind."""
+def _arms_with_source(experiment: Experiment, kind: str) -> list[Arm]:
+    """Return the arms that are trained like the main one, but for a source of this kind."""
     main = Arm("main", experiment.so_far().runs)
     may_differ = ("sources.", "train.stages", "train.steps", "probes.")
     return [
@@ -76,7 +76,7 @@ def _arm_of_kind(experiment: Experiment, kind: str) -> list[Arm]:
 
 
 def _later_rises(run: History, family: str) -> list[Transition]:
-    """Of loss on held-out rules, after the second transition of Dyck loss."""
+    """Return the rises of loss on held-out rules that come after the second transition of Dyck loss."""
     name = f"{family}/loss"
     all_hold(lambda: first_transitions(run, HELD_OUT, 1, RISE), lambda: first_transitions(run, name, 2))
     rises, second = first_transitions(run, HELD_OUT, 1, RISE), first_transitions(run, name, 2)[1]
@@ -89,12 +89,12 @@ def _later_rises(run: History, family: str) -> list[Transition]:
 
 
 def _lies_within(transition: Transition, low: float, high: float) -> bool:
-    """The step of a transition that is under way can still grow, so it is only known if it began too late."""
+    """Say whether a transition's step is in a range. For one under way, that is known only if it began too late."""
     return transition.start <= high and low <= ended(transition).step <= high
 
 
 def _progress(loss: pd.Series) -> pd.Series:
-    """The share of its whole fall that a loss has made by each step. One that falls by under a tenth makes none."""
+    """Return the share of its whole fall that a loss has made by each step. A fall of under a tenth is none."""
     fall = loss.iloc[0] - loss.min()
     return (loss.iloc[0] - loss) / fall if fall >= LEAST_LEARNING * loss.iloc[0] else 0 * loss
 
@@ -143,7 +143,7 @@ def dyck(experiment: Experiment) -> Readings:
 
     for family, label in _families(experiment):
         yield label, _mean(experiment, partial(margin, family=family))
-    for arm in [*_arm_of_kind(experiment, "shuffled"), *_arm_of_kind(experiment, "dyck")]:
+    for arm in [*_arms_with_source(experiment, "shuffled"), *_arms_with_source(experiment, "dyck")]:
         control = Experiment.of(arm)
         for family in ("dyck-1", "dyck-2+"):
             yield f"control {arm.name}, {FAMILIES[family]}", _mean(control, partial(margin, family=family))
@@ -191,7 +191,7 @@ def inversion(experiment: Experiment) -> Readings:
     by two standard errors, at three measurements in a row. If so, the greatest gap that lasts that long must also be
     above the one after training on shuffled tokens, which teach no nesting. The effect is then that margin, in nats.
     """
-    shuffled = [arm for arm in _arm_of_kind(experiment, "shuffled") if arm.finished_runs]
+    shuffled = [arm for arm in _arms_with_source(experiment, "shuffled") if arm.finished_runs]
 
     def holds(run: History, sets: inversions.Sets) -> bool:
         inversions.starts(run, sets)
@@ -314,7 +314,7 @@ def overfit_inversion(experiment: Experiment) -> Readings:
 
 
 def _onset(run: History, metric: str) -> float | None:
-    """A circuit that shows only as a run stops early has not been seen to last."""
+    """Return the step at which a circuit appears. One that shows only as a run stops early is untestable."""
     if run.config.model.layers < 2:
         raise Untestable("The model has only one layer.")
     measured(run, f"circuits/{metric}", FEWEST_POINTS)
@@ -381,7 +381,7 @@ def priming(experiment: Experiment) -> Readings:
 
     Raw Dyck loss at the end is higher in the primed arm than in the main one. The effect is the gap, in nats.
     """
-    arms = [arm for arm in _arm_of_kind(experiment, "prose") if arm.first.info.origin]
+    arms = [arm for arm in _arms_with_source(experiment, "prose") if arm.first.info.origin]
     if not arms or experiment.so_far().runs[0].info.origin:
         yield "k = 1, equal FOL tokens", untestable("There is no primed arm beside a plain one.")
         return

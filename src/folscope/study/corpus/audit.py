@@ -40,7 +40,7 @@ class _Scan:
 
 
 def audit(corpus: Corpus, sample: int, seed: int = 0) -> dict[str, Any]:
-    """The corpus passes if `faults` is empty."""
+    """Check a corpus, and prove `sample` of its examples again. It passes if the result's `faults` is empty."""
     damaged = corpus.damaged_files()
     faults = [f"{name}: missing, or its checksum has changed" for name in damaged]
     if any(name.startswith(FORMULAS) or not name.startswith(SHARDS) for name in damaged):
@@ -153,7 +153,7 @@ def _faults(sample: list[tuple[str, str, str]], banned: Ban, new_words: set[str]
 
 
 def _new_words(corpus: Corpus) -> set[str]:
-    """Those that the test sets of new names use."""
+    """Return the words that the test sets of new names use."""
     texts = [one.text for name in corpus.sets if name.endswith("new-names") for one in corpus.eval_set(name).examples]
     statements = (parsing.read(text).statement if parsing.looks_english(text) else parse(text) for text in texts)
     return set().union(*map(words_of, statements))
@@ -166,7 +166,7 @@ def _overlaps(corpus: Corpus, codec: Codec, hashes: np.ndarray) -> Iterator[tupl
 
 
 def _mixture(corpus: Corpus, scan: _Scan) -> dict[str, dict[str, Any]]:
-    """A rule may also miss its share by two examples: in a small corpus it cannot be met more closely."""
+    """Compare each rule's share with its target. It may miss by two examples, as it must in a small corpus."""
     examples: Counter[str] = Counter()
     tokens: Counter[str] = Counter()
     for rule, count, size in zip(corpus.schemas["rule"].to_pylist(), scan.examples, scan.tokens, strict=True):

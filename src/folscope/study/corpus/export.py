@@ -17,12 +17,13 @@ from folscope.study.corpus.stored import batches, codec_of, columns_of
 
 
 def json_lines(tables: Iterable[pa.Table]) -> Iterator[str]:
+    """Yield each table as JSON Lines."""
     for table in tables:
         yield "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in table.to_pylist())
 
 
 def export(corpus: Corpus, form: str, out: Path) -> None:
-    """`out` is one file if it ends in .jsonl or .parquet. Else it is a folder, with a file a split and the card."""
+    """Write a corpus to `out`: one file if it ends in .jsonl or .parquet, or else a folder of splits with a card."""
     if form != "bin" and out.suffix == f".{form}":
         if out.exists():
             raise InputError(f"{out}: the file exists. Choose another name.")

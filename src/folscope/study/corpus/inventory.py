@@ -45,7 +45,7 @@ def _as_table(schemas: Iterable[Schema]) -> pa.Table:
 def inventory(
     config: CorpusConfig, mixture: Mixture, written: list[Schema], tests: Sequence[TestSchemas], workers: int
 ) -> pa.Table:
-    """The test schemas are drawn after the training ones, from the skeletons that are left."""
+    """Return the table of all schemas. Those for tests are drawn last, from the skeletons that are left."""
     shared = {"notation": config.signs, "unused": set(mixture.held_out), "ban": ban(mixture.held_out)}
     expressions = partial(random_schemas, tries=_RANDOM_TRIES, chains=config.chains, **shared)  # type: ignore[arg-type]
     proofs = partial(proof_schemas, tries=_PROOF_TRIES, **shared)  # type: ignore[arg-type]
@@ -82,7 +82,7 @@ def _named(config: CorpusConfig, mixture: Mixture) -> Iterator[Schema]:
 
 
 def _distinct(make: Maker, seed: str, wanted: int, seen: set[int], workers: int) -> pa.Table:
-    """Batches are seeded by number and read in order, so the workers do not matter. Fewer if they run out."""
+    """Draw up to `wanted` unseen schemas. Batches are seeded by number and read in order, whatever the workers."""
     tables, kept, barren, numbers = [_as_table([])], 0, 0, count()
     gain = 250.0
     with Bar("Schemas", wanted) as bar, pool(workers) as in_workers:
@@ -119,5 +119,5 @@ def _unmet(tests: pa.Table, trained: pa.Table) -> pa.Table:
 
 
 def _signs(side: str) -> tuple[int, ...]:
-    """Counts that equal skeletons share. They spare most steps from being parsed."""
+    """Count the signs that equal skeletons share, which spares most steps from being parsed."""
     return tuple(map(side.count, "¬∧∨P"))

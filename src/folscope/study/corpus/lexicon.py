@@ -25,7 +25,7 @@ _HEADER_WITHIN = 5
 _WORD_COLUMNS = ("word", "name", "symbol", "constant", "term", "lemma")
 _ABOUT_WORDS = {"meaning", "description", "definition", "gloss", "arity", "note", "comment", "count", "frequency", "id"}
 _ENTRY = re.compile(r"(?:[^,;\t|()]|\([^()]*\)|[()])+")
-_BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
+BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+")
 _VARIABLE = re.compile(r"[u-z]\d*")
 
 
@@ -45,7 +45,7 @@ class Pool:
 
 @dataclass(frozen=True)
 class Lexicon:
-    """`trained` and `untrained` each have the predicates, the relations and the names, in that order."""
+    """A corpus's words. `trained` and `untrained` each have the predicates, relations and names, in that order."""
 
     trained: tuple[list[str], ...]
     untrained: tuple[list[str], ...]
@@ -57,7 +57,7 @@ class Lexicon:
         return [word for kind in self.trained + self.untrained for word in kind]
 
     def pool(self, kind: int, trained: bool = True) -> Pool:
-        """Under Zipf's law, the trained word of rank r is drawn in proportion to r ** -zipf."""
+        """Return the words of one kind. Under Zipf's law, the trained word of rank r has a weight of r ** -zipf."""
         lists = self.trained + self.untrained
         place = kind if trained else len(self.trained) + kind
         start, size = sum(map(len, lists[:place])), len(lists[place])
@@ -68,6 +68,7 @@ class Lexicon:
 
 
 def lexicon(config: CorpusConfig) -> Lexicon:
+    """Read the words that a config names, and hold some back from training."""
     notes: list[str] = []
     built_in = _read(WORDS, notes)
     listed = _read(config.lexicon, notes) if config.lexicon else built_in
@@ -93,7 +94,7 @@ def files(path: Path) -> list[Path]:
 
 
 def _read(path: Path, notes: list[str]) -> list[list[str]]:
-    """Each kind in an order that is mixed, but does not depend on the files' own."""
+    """Read the words of each kind, in an order that is mixed but does not depend on the files' own."""
     kinds: dict[str, int] = {}
     for file in files(path):
         lines = _lines_of(file)
@@ -117,7 +118,7 @@ def _read(path: Path, notes: list[str]) -> list[list[str]]:
 
 
 def _lines_of(file: Path) -> list[tuple[int, str]]:
-    """Of a table with a header, only the cells that hold words."""
+    """Return a file's numbered lines or, if it is a table with a header, only the cells that hold words."""
     lines = [(number, line) for number, line in reading.lines(file) if not line.lstrip().startswith("#")]
     filled = [(number, line) for number, line in lines if line.strip(' \t,;"')]
     for place, (number, line) in enumerate(filled[:_HEADER_WITHIN]):
@@ -140,7 +141,7 @@ def _singular(name: str) -> str:
 
 
 def _cells_under(file: Path, columns: list[str], lines: reading.Lines) -> list[tuple[int, str]]:
-    """A bare word gets its arguments from an `arity` column, or from being under `relation`."""
+    """Return the cells of some columns. A bare word gets its arguments from `arity`, or from being a `relation`."""
     names, rows = reading.table(file, *columns, *(f"{name}s" for name in columns), source=lines)
     of_names = "names" in re.split(r"[\W_]", file.stem.lower())
     cells = []
@@ -156,12 +157,12 @@ def _cells_under(file: Path, columns: list[str], lines: reading.Lines) -> list[t
 
 
 def entries(line: str) -> list[str]:
-    cells = (entry.strip().strip('"`').strip() for entry in _ENTRY.findall(_BULLET.sub("", line)))
+    cells = (entry.strip().strip('"`').strip() for entry in _ENTRY.findall(BULLET.sub("", line)))
     return [entry for entry in cells if entry]
 
 
 def words_in(entry: str, bare: bool = False) -> Iterator[tuple[str, int]]:
-    """The predicate or relation of an entry such as `Likes(x, tea)`, then its constants."""
+    """Yield the predicate or relation of an entry such as `Likes(x, tea)`, then its constants."""
     match = re.fullmatch(r"([^()]+?)\s*\((.*)\)\.?", entry)
     if match is None and not bare:
         raise ValueError("expected a predicate with its arguments, such as Bird(x)")
@@ -173,7 +174,7 @@ def words_in(entry: str, bare: bool = False) -> Iterator[tuple[str, int]]:
 
 
 def words_of(statement: Statement) -> set[str]:
-    """Its predicates, relations and names."""
+    """Return a statement's predicates, relations and names."""
     terms = set().union(*map(free_terms, statement.formulas))
     return set(filter(is_word, terms | {atom.name for atom in atoms(*statement.formulas)}))
 
@@ -187,7 +188,7 @@ def _checked(word: str) -> str:
 
 
 def is_word(word: str) -> bool:
-    """Letters or digits at both ends keep a word's tokens the same wherever it stands."""
+    """Say whether a word can fill a schema. Letters or digits at both ends keep its tokens the same everywhere."""
     if not 0 < len(word) <= _MAX_WORD or not (word[0] + word[-1]).isalnum() or _VARIABLE.fullmatch(word):
         return False
     if word.isascii() and word.isalpha():

@@ -13,12 +13,15 @@ from folscope.study.corpus.corpus_config import CorpusConfig
 
 @dataclass(frozen=True)
 class Mixture:
+    """The catalogue of rules, the trained ones' shares of the tokens, and the held-out ones' forms."""
+
     rules: dict[str, Rule]
     shares: dict[str, float]
     held_out: dict[str, tuple[Statement, ...]]
 
 
 def mixture(config: CorpusConfig) -> Mixture:
+    """Return the mixture that a config asks for, or refuse one that would train a held-out form."""
     rules = catalogue(config.rules)
     chosen = [name for name, rule in rules.items() if rule.held_out] if config.held_out is None else config.held_out
     names = [rule_named(name, rules, "corpus.held_out") for name in chosen]
@@ -43,6 +46,7 @@ def mixture(config: CorpusConfig) -> Mixture:
 
 
 def rule_named(name: str, known: Iterable[str], where: str) -> str:
+    """Return the code of the rule that a user means by a code or a title. `where` begins the error."""
     known = list(known)
     alike = [other for other in known if other.lower() == name.lower()]
     if not alike and (code := code_of_title(name)) in known:
@@ -53,7 +57,7 @@ def rule_named(name: str, known: Iterable[str], where: str) -> str:
 
 
 def _even_weights(rules: list[Rule]) -> dict[str, float]:
-    """The named rules divide their tokens by the atoms that each writes, so all have about as many examples."""
+    """Weigh the named rules by the atoms that each writes, so that all have about as many examples."""
     named = [rule for rule in rules if rule.forms and rule.tokens]
     sizes = {rule.name: len(atoms(*rule.forms[0].formulas)) for rule in named}
     tokens_per_atom = sum(rule.tokens for rule in named) / max(1, sum(sizes.values()))
@@ -61,7 +65,7 @@ def _even_weights(rules: list[Rule]) -> dict[str, float]:
 
 
 def _shares(weights: Mapping[str, float], fixed: Mapping[str, float]) -> dict[str, float]:
-    """The rules without a fixed share divide the rest in the catalogue's proportions."""
+    """Divide what the fixed shares leave among the other rules, in proportion to their weights."""
     rest = round(1 - sum(fixed.values()), 9)
     free = sum(weight for name, weight in weights.items() if name not in fixed)
     if rest < 0 or (rest > 0 and not free):
@@ -71,7 +75,7 @@ def _shares(weights: Mapping[str, float], fixed: Mapping[str, float]) -> dict[st
 
 
 def ban(held_out: Mapping[str, Iterable[Statement]]) -> Ban:
-    """A held-out chain is also banned with its middle left out."""
+    """Return the ban on the held-out forms. A chain is also banned with its middle left out."""
     return Ban((name, shape) for name, forms in held_out.items() for form in forms for shape in (form, _ends(form)))
 
 

@@ -36,11 +36,11 @@ class Formulas:
         return schemas
 
     def mixture_and_lengths(self, mixture: Mixture, filler: Filler, seed: int) -> tuple[Mixture, np.ndarray]:
-        """The rules that can be written, and the mean number of tokens in each schema's examples."""
+        """Return the rules that can be written, and the mean number of tokens in each schema's examples."""
         return mixture, filler.expected_lengths()
 
     def tokens(self, filler: Filler, draw: Draw, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each of `shard_folders`: the examples end to end, and their lengths."""
+        """Yield the examples end to end, and their lengths, for each of `shard_folders`."""
         yield filler.tokens(draw)
 
     def test_sets(self, of_formulas: list[EvalSet], seed: int) -> list[EvalSet]:

@@ -10,7 +10,7 @@ from folscope.store.shards import Shard, end_to_end
 
 
 def example_hashes(tokens: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """They can be compared only within one process."""
+    """Hash each example's tokens. The hashes can be compared only within one process."""
     offsets = np.cumsum(np.append(0, lengths), dtype=np.int64) * tokens.itemsize
     examples = pa.Array.from_buffers(pa.large_binary(), len(lengths), [None, *map(pa.py_buffer, (offsets, tokens))])
     return np.fromiter(map(hash, examples.to_numpy(zero_copy_only=False)), np.int64, len(lengths))

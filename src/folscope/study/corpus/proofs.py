@@ -16,7 +16,7 @@ STEPS = (2, 6)
 
 
 class _Derivation:
-    """Its latest fact is that `known`, a formula in x, holds of `subject`: a constant, ∀ or ∃."""
+    """A derivation whose latest fact is that `known`, a formula in x, holds of `subject`: a constant, ∀ or ∃."""
 
     def __init__(self, rng: Random) -> None:
         self.rng, self.numbers = rng, count()
@@ -37,7 +37,7 @@ class _Derivation:
         return f.negation(atom) if self.rng.random() < 0.25 else atom
 
     def moves(self) -> list[tuple[str, str]]:
-        """Each move that applies, with the named rule that it uses."""
+        """Return each move that applies, with the named rule that it uses."""
         moves = [("MP", "forward"), ("MP", "joint"), ("MT", "backward"), ("DS", "either")]
         if self.subject == FORALL:
             return [*moves, ("UI", "instance")]
@@ -78,7 +78,7 @@ def _said(formula: Formula, subject: str) -> Formula:
 
 
 def _is_tight(statement: Statement) -> bool:
-    """The premises are consistent, each is needed, and the conclusion is not one of them."""
+    """Say whether the premises are consistent, each is needed, and the conclusion is not one of them."""
     premises, conclusion = statement.premises, statement.conclusions[-1]
     others = (premises[:place] + premises[place + 1 :] for place in range(len(premises)))
     return (
@@ -105,7 +105,7 @@ def proof_schemas(
 
 
 def rules_of_proof(statement: Statement) -> set[str]:
-    """The named rules of a derivation's moves, read back from it.
+    """Read the named rules of a derivation's moves back from its statement.
 
     Each law brings in one new predicate. It stands in the consequent for MP, and in the antecedent for MT.
     """

@@ -12,7 +12,7 @@ from folscope.study.corpus.schema import TRAIN
 
 @dataclass(frozen=True)
 class Quota:
-    """A rule's examples take its schemas in turn."""
+    """A number of examples of one rule, which take its schemas in turn."""
 
     rule: str
     schemas: np.ndarray
@@ -30,7 +30,7 @@ def rows_where(schemas: pa.Table, **wanted: object) -> np.ndarray:
 
 
 def quotas(schemas: pa.Table, lengths: np.ndarray, shares: Mapping[str, float], tokens: int) -> list[Quota]:
-    """Each written statement comes once, out of its rule's share. Every rule gets at least one example."""
+    """Plan the examples of each rule, at least one. Each written statement comes once, out of its rule's share."""
     written = rows_where(schemas, written=True, split=TRAIN)
     written_rules = schemas["rule"].take(written).to_numpy()
     planned = [Quota("written", written, len(written))] if len(written) else []

@@ -34,7 +34,7 @@ def with_too_deep_marked(schemas: pa.Table) -> pa.Table:
 
 
 def sayable(mixture: Mixture, schemas: pa.Table) -> Mixture:
-    """The rules that have a schema left share out all the tokens."""
+    """Share out all the tokens among the rules that have a schema left."""
     left = set(schemas["rule"].take(rows_where(schemas, split=TRAIN, written=False)).to_pylist())
     shares = {rule: share for rule, share in mixture.shares.items() if rule in left}
     if not shares:
@@ -43,13 +43,13 @@ def sayable(mixture: Mixture, schemas: pa.Table) -> Mixture:
 
 
 def too_deep_counts(schemas: pa.Table) -> dict[str, int]:
-    """Of schemas, by rule."""
+    """Count, by rule, the schemas that are too deeply nested for English."""
     counts = schemas["rule"].take(rows_where(schemas, split=TOO_DEEP)).value_counts().to_pylist()
     return {row["values"]: row["counts"] for row in counts}
 
 
 def english_words(lexicon: Lexicon) -> tuple[list[str], list[str]]:
-    """For a tokenizer to learn from: the lexicon's phrases, and the grammar's own."""
+    """Return the lexicon's phrases and the grammar's own, for a tokenizer to learn from."""
     phrases = []
     for predicates, relations, names in (lexicon.trained, lexicon.untrained):
         for arity, words in [(1, predicates), (2, relations)]:
@@ -86,13 +86,13 @@ def _filled(filler: Filler, sentences: str, words: list[int]) -> str:
 
 
 def english_tokens(filler: Filler, draw: Draw, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """As `Filler.tokens`, with each example in one of the trained wordings."""
+    """Return the examples' tokens end to end, and their lengths. Each is in one of the trained wordings."""
     texts = english_texts(filler, draw, rng.choice(TRAINED, len(draw.schemas)).tolist())
     return end_to_end(filler.codec.encode(texts), filler.codec.end, filler.codec.size)
 
 
 def english_lengths(filler: Filler, rules: Sequence[str], seed: int) -> np.ndarray:
-    """The mean number of tokens in each trained schema's examples, from a sample."""
+    """Estimate the mean number of tokens in each trained schema's examples, from a sample."""
     rng, lengths = np.random.default_rng([seed, 4]), np.zeros(len(filler.schemas))
     for rows in [rows_where(filler.schemas, rule=rule, split=TRAIN) for rule in rules]:
         draw = filler.draw(rng, np.repeat(rows, -(-_SAMPLES_OF_A_RULE // len(rows))), withheld=None)

@@ -20,10 +20,11 @@ STATEMENTS = "statements.jsonl"
 
 
 class Rejected(ValueError):
-    """The message is the cause."""
+    """A statement is no instance of its rule. The message is the cause."""
 
 
 def accepted(text: str, rule: Rule) -> Statement:
+    """Read a text as a proved instance of a rule, or raise `Rejected`."""
     try:
         statement = read(text).statement
         readable = parse(show(statement)) == statement
@@ -46,7 +47,7 @@ def statements_file(path: Path) -> Path:
 def written_schemas(
     path: Path, mixture: Mixture, notation: Notation, notes: list[str], untrained: Iterable[list[str]]
 ) -> list[Schema]:
-    """`untrained` has the lexicon's held-back words, by kind."""
+    """Read and judge the written statements. `untrained` has the lexicon's held-back words, by kind."""
     file, banned = statements_file(path), ban(mixture.held_out)
     untrained_words = set().union(*untrained)
     schemas: dict[str, Schema] = {}

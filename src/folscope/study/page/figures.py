@@ -1,4 +1,4 @@
-"""Our versions of the study's figures 3 to 10. Its figure 2 is the report's own figure of losses."""
+"""Our versions of the study's figures 3 to 10, and one of how far a small batch stands in for the study's."""
 
 from collections.abc import Iterator, Sequence
 
@@ -33,11 +33,29 @@ _CIRCUITS |= {"previous_token": "previous token", "prefix_matching": "prefix mat
 _CIRCUITS |= {"qk_positivity": "QK positivity", "qk_trace": "QK trace"}
 _COMPARED = {"validation/loss": "validation", "validation/normalised_loss/later_mention": "later mentions"}
 _COMPARED |= {"dyck-1/loss": "Dyck-1", "dyck-1/normalised_loss": "Dyck-1, norm."}
+_PER_SYMBOL = "normalised loss (nats per symbol)"
+_LEAST_SPAN = 0.1  # of an axis of heads' scores, on which untrained heads differ by a few hundredths
+_CEILING = 10**6  # of the noise scale as it is drawn, in tokens
+_PER_BRACKET = "loss (nats per bracket)"
+_BY_BATCH = {
+    "train/loss": ("training", NATS),
+    "validation/loss": ("validation", NATS),
+    "folio/loss": ("FOLIO", NATS),
+    "held-out/normalised_loss": ("held-out rules, normalised", NATS),
+    "dyck-1/loss": ("Dyck-1", _PER_BRACKET),
+    "dyck-1/normalised_loss": ("Dyck-1, normalised", _PER_BRACKET),
+    "validation/normalised_loss/brackets": ("grouping brackets", _PER_SYMBOL),
+    "validation/normalised_loss/connectives": ("∧ and ∨", _PER_SYMBOL),
+    "circuits/ov_positivity": ("top OV positivity", "score"),
+    "circuits/qk_positivity": ("top QK positivity", "score"),
+    "circuits/prefix_matching": ("top prefix matching", "score"),
+}
 
 
 def figures(arms: Sequence[Arm]) -> Iterator[Figure]:
+    """Yield each figure. The study's figure 2 is the report's own figure of losses."""
     main = arms[0]
-    if batches := figure(arms):
+    if batches := figure_of_batches(arms):
         yield batches
     yield from figures_of_dyck.figures(main)
     yield _symbols_by_rule(main)
@@ -72,7 +90,7 @@ def _symbols_by_rule(arm: Arm) -> Figure:
         "After the study's figure 5. A row turns dark when the rule's use of the symbol is learned. "
         "Grey: the rule lacks it.",
         [Heat(sign, by_step.reindex(rules)) for sign, by_step in cells.items()],
-        PER_SYMBOL,
+        _PER_SYMBOL,
         columns=6,
     )
 
@@ -97,7 +115,7 @@ def _held_out_symbols(arm: Arm) -> Iterator[Figure]:
                 Lines(rule, {sign: band.loc[:last] for sign, band in lines.items()}, transitions=phases)
                 for rule, lines in by_rule.items()
             ],
-            PER_SYMBOL,
+            _PER_SYMBOL,
         )
 
 
@@ -108,7 +126,7 @@ def _by_layer(arm: Arm, metric: str) -> Lines:
         for layer in sorted(by_run[0].layer.unique())
     }
     untrained = float(np.max([untrained_maximum(run, metric) for run in arm.runs]))
-    return Lines(_CIRCUITS[metric], lines, {"highest untrained head": untrained}, ordered=True, least_span=LEAST_SPAN)
+    return Lines(_CIRCUITS[metric], lines, {"highest untrained head": untrained}, ordered=True, least_span=_LEAST_SPAN)
 
 
 def _priming(name: str, plain: Arm, primed: Arm) -> Figure:
@@ -119,7 +137,7 @@ def _priming(name: str, plain: Arm, primed: Arm) -> Figure:
             band = named_line(primed, curve)
             lines = {plain.name: named_line(plain, curve), primed.name: band.set_axis(band.index - shift).loc[0:]}
             stage = Stage(priming - shift, "priming")
-            panels.append(Lines(title + ending, lines, guess_level(plain, curve), first_stage=stage, x=x))
+            panels.append(Lines(title + ending, lines, _guess_level(plain, curve), first_stage=stage, x=x))
     return Figure(
         name,
         "With and without priming on prose",
@@ -129,34 +147,15 @@ def _priming(name: str, plain: Arm, primed: Arm) -> Figure:
     )
 
 
-PER_SYMBOL = "normalised loss (nats per symbol)"
-LEAST_SPAN = 0.1  # of an axis of heads' scores, on which untrained heads differ by a few hundredths
-_CEILING = 10**6  # of the noise scale as it is drawn, in tokens
-_PER_BRACKET = "loss (nats per bracket)"
-_PANELS = {
-    "train/loss": ("training", NATS),
-    "validation/loss": ("validation", NATS),
-    "folio/loss": ("FOLIO", NATS),
-    "held-out/normalised_loss": ("held-out rules, normalised", NATS),
-    "dyck-1/loss": ("Dyck-1", _PER_BRACKET),
-    "dyck-1/normalised_loss": ("Dyck-1, normalised", _PER_BRACKET),
-    "validation/normalised_loss/brackets": ("grouping brackets", PER_SYMBOL),
-    "validation/normalised_loss/connectives": ("∧ and ∨", PER_SYMBOL),
-    "circuits/ov_positivity": ("top OV positivity", "score"),
-    "circuits/qk_positivity": ("top QK positivity", "score"),
-    "circuits/prefix_matching": ("top prefix matching", "score"),
-}
-
-
-def guess_level(arm: Arm, name: str) -> dict[str, float]:
-    """For normalised Dyck loss, which means nothing without it."""
+def _guess_level(arm: Arm, name: str) -> dict[str, float]:
+    """Return the level of a uniform guess for normalised Dyck loss, which means nothing without it."""
     if name != "dyck-1/normalised_loss":
         return {}
     return {"uniform": level(arm, set="dyck-1-1", metric="uniform_normalised_loss")}
 
 
-def figure(arms: Sequence[Arm]) -> Figure | None:
-    """Of the main arm and those that differ from it only in their batch, if it has recorded its gradient's noise."""
+def figure_of_batches(arms: Sequence[Arm]) -> Figure | None:
+    """Draw the main arm beside those that differ only in their batch, if it has recorded its gradient's noise."""
     main = arms[0]
     if not main.first.is_trained or noise_scale(main.first).empty:
         return None
@@ -167,10 +166,10 @@ def figure(arms: Sequence[Arm]) -> Figure | None:
     }
     trusted = Stage(min(map(trusted_step, main.runs)), "judged in every seed of the main arm")
     panels = []
-    for name, (title, unit) in _PANELS.items():
+    for name, (title, unit) in _BY_BATCH.items():
         lines = {label: named_line(arm, name) for label, arm in by_batch.items()}
-        span = LEAST_SPAN if name.startswith("circuits/") else 0
-        panels.append(Lines(title, lines, guess_level(main, name), first_stage=trusted, unit=unit, least_span=span))
+        span = _LEAST_SPAN if name.startswith("circuits/") else 0
+        panels.append(Lines(title, lines, _guess_level(main, name), first_stage=trusted, unit=unit, least_span=span))
     noise = {label: over_seeds(map(_log_noise_scale, arm.runs)) for label, arm in by_batch.items()}
     batch = {"the main arm's batch": np.log10(main.first.info.tokens_per_step or np.nan)}
     panels.append(Lines("gradient noise scale", noise, batch, first_stage=trusted, unit="log₁₀ of tokens"))

@@ -33,7 +33,7 @@ class Contrast(NamedTuple):
 
 
 def contrast_of(schema: str, notation: Notation, rng: Random) -> tuple[str, Contrast] | None:
-    """A random kind of edit, and a random edit of that kind after which the prover finds both swaps invalid."""
+    """Choose a random kind of edit, and a random edit of that kind after which both swaps are proved invalid."""
     by_edit = _candidates(schema, notation)
     for edit in rng.sample(list(by_edit), len(by_edit)):
         for contrast in rng.sample(by_edit[edit], len(by_edit[edit])):
@@ -100,7 +100,7 @@ def _dual(formula: Formula) -> Formula:
 
 
 def without_trained_twins(eval_set: EvalSet, codec: Codec, training: TokenStream) -> EvalSet:
-    """A twin's filling is not withheld, so one with few words can be a training example by chance."""
+    """Leave out the contrasts with a twin that is a training example by chance, as its filling is not withheld."""
     if eval_set.description.family != "contrasts" or not eval_set.examples:
         return eval_set
     size = len(Contrast._fields)

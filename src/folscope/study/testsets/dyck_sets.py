@@ -14,7 +14,7 @@ def bare(brackets: str) -> TextExample:
 
 
 def filled(rng: Random, brackets: str, predicates: Sequence[str]) -> TextExample:
-    """The same brackets round a formula. Only they have spans, so the atoms' own are not scored."""
+    """Put atoms between the brackets. Only these brackets have spans, so the atoms' own are not scored."""
     text, spans = "", []
     groups: list[tuple[str, int]] = [(" ∧ ", 0)]  # each open group's connective, and its operands so far
     for bracket in brackets:

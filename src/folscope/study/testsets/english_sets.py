@@ -15,7 +15,7 @@ _IN_NEW_WORDINGS = {"validation": "new-wordings", "conclusions": "conclusions-ne
 
 
 def english_sets(of_formulas: Iterable[EvalSet], seed: int) -> Iterator[EvalSet]:
-    """Each keeps its name. Some also come as formulas, and some in the held-out wording."""
+    """Translate each set under its own name. Some also come as formulas, and some in the held-out wording."""
     for one in of_formulas:
         if one.description.family == "nesting":  # it is about brackets
             yield one

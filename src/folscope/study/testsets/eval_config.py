@@ -43,7 +43,7 @@ class EvalConfig(Section):
     """Skip any of `new-names`, `new-schemas` and `harder`."""
 
     def sizes(self, tokens: int) -> Sizes:
-        """Those that are not set grow with the square root of the corpus, so that a small trial stays quick."""
+        """Return the sets' sizes. Unset ones grow with the square root of the corpus, so a small trial stays quick."""
         examples = self.examples or min(1000, max(16, math.isqrt(tokens) // 40))
         return Sizes(
             examples,

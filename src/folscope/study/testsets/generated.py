@@ -28,7 +28,7 @@ _MATCHED = {"harder-deep": Spread((6, 6), (5, 6), 4), "harder-flat": Spread((6, 
 
 
 def test_schemas(config: CorpusConfig, tests: EvalConfig) -> list[TestSchemas]:
-    """The random schemas that the test sets need beside the trained ones."""
+    """Return the random schemas that the test sets need beside the trained ones."""
     count = tests.sizes(config.tokens).examples // 2
     as_trained = Spread(config.variables, config.depth, config.operands)
     wanted = [TestSchemas(NEW_SCHEMAS, as_trained, count), TestSchemas(HARDER, _HARDER, count // 2)]
@@ -65,7 +65,7 @@ class _Sampler:
 
 
 def _in_turn(quotas: list[Quota], each: int) -> np.ndarray:
-    """The rules take turns, each with the schemas that it trains."""
+    """Choose `each` schemas of every rule, from those that it trains. The rules take turns."""
     turns = [quota.at(np.arange(each) % (quota.examples or each)) for quota in quotas]
     return np.array(turns, np.int64).T.ravel()
 
@@ -155,7 +155,7 @@ _schema_marks = cache(marks)
 
 
 def _spans(schema: str, text: str) -> tuple[Span, ...]:
-    """The schema's marks, moved to where the words have pushed them. This spares parsing each example."""
+    """Move a schema's marks to where the words have pushed them, which spares parsing each example."""
     spans, shift = [], 0
     for start, end, symbol in _schema_marks(schema):
         begins = start + shift

@@ -16,7 +16,7 @@ _PREDICATE = re.compile(r"\b[PR]\d+\b")
 
 
 def edits(text: str) -> Iterator[tuple[str, str]]:
-    """Each kind of edit, with the edited text, for a schema's last conclusion or side."""
+    """Yield each edit of a schema's last conclusion or side, as its kind and the edited text."""
     start = (links(text) or [0])[-1]
     head, tail = text[:start], text[start:]
 
@@ -38,7 +38,7 @@ def edits(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _stands_alone(text: str, place: int) -> bool:
-    """Whether no other connective shares its brackets. Else the edit would mix ∧ and ∨, as the corpus never does."""
+    """Say whether a connective is alone in its brackets. If not, an edit would mix ∧ and ∨, as training never does."""
     marked = text[:place] + "#" + text[place + 1 :]
     while (shorter := re.sub(r"\([^()#]*\)", "", marked)) != marked:
         marked = shorter
@@ -46,7 +46,7 @@ def _stands_alone(text: str, place: int) -> bool:
 
 
 def balanced_edits(rng: Random, texts: Iterable[str]) -> list[tuple[int, str, str]]:
-    """(which text, the kind of edit, the edited text), with each kind as frequent as its opposite."""
+    """Choose (which text, the kind of edit, the edited text), with each kind as frequent as its opposite."""
     chosen: list[tuple[int, str, str]] = []
     counts: Counter[str] = Counter()
     for number, text in enumerate(texts):

@@ -11,7 +11,7 @@ LENGTHS = (4, 6, 8)  # in atoms. Each has every depth that it has room for, so d
 
 
 def nested_formulas(rng: Random, predicates: Sequence[str], each: int, notation: Notation) -> Iterator[TextExample]:
-    """`depth` brackets are open at the last atom. The alternatives close one too few, and one too many."""
+    """Yield left sides that end by closing every bracket. The alternatives close one too few and one too many."""
     for atoms in LENGTHS:
         for depth in range(1, atoms - 1):
             for _ in range(each):
@@ -26,7 +26,7 @@ def nested_formulas(rng: Random, predicates: Sequence[str], each: int, notation:
 
 
 def _left_open(rng: Random, predicates: list[str], depth: int) -> str:
-    """As `A(x) ∧ (B(x) ∨ (C(x) ∧ D(x)`, at depth 2. Spare atoms go to random levels."""
+    """Write a formula such as `A(x) ∧ (B(x) ∨ (C(x) ∧ D(x)`, at depth 2. Spare atoms go to random levels."""
     atoms_at_level = [1] * depth + [2]
     for _ in range(len(predicates) - sum(atoms_at_level)):
         atoms_at_level[rng.randrange(depth + 1)] += 1

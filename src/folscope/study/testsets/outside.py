@@ -30,7 +30,7 @@ def folio_files(path: Path) -> list[Path]:
 
 
 def logicbench_files(path: Path) -> list[Path]:
-    """Without the `nm_logic` part, which is not classical logic."""
+    """Return LogicBench's files, without the `nm_logic` part, which is not classical logic."""
     if path == DOWNLOAD:
         return _fetched("logicbench", _LOGICBENCH_URL)
     return [file for file in _found(path, "**/*.json") if "nm_logic" not in file.relative_to(path).parts]
@@ -60,7 +60,7 @@ def _fetched(data_set: str, url: str) -> list[Path]:
 
 
 def folio_set(path: Path, notes: list[str]) -> EvalSet:
-    """Each distinct formula as its annotators wrote it. The malformed ones go to `notes`."""
+    """Read each distinct formula as its annotators wrote it. Malformed ones are listed in `notes`."""
     seen: dict[str, TextExample | None] = {}
     for file in folio_files(path):
         for number, fields in reading.json_rows(file):
@@ -79,7 +79,7 @@ def folio_set(path: Path, notes: list[str]) -> EvalSet:
 
 
 def folio_conclusions(path: Path, notation: Notation) -> EvalSet:
-    """The rows whose conclusion provably follows from their premises, each as one statement."""
+    """Read the rows whose conclusion provably follows from their premises, each as one statement."""
     examples = []
     for file in folio_files(path):
         for number, fields in reading.json_rows(file):

@@ -13,7 +13,7 @@ from folscope.store.evalset import EvalSet, TextExample, standard_set
 
 
 def statements_set(path: Path, notes: list[str]) -> EvalSet:
-    """Malformed ones go to `notes`."""
+    """Read a user's statements as a test set. Malformed ones are left out, and listed in `notes`."""
     examples = []
     for entry in entries(path):
         if isinstance(entry, tptp.Problem):

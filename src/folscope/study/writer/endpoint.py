@@ -9,12 +9,15 @@ from urllib.parse import urlsplit
 
 from folscope.errors import InputError
 
+_OPENAI = re.compile(r"https://([a-z]+\.)?api\.openai\.com(:443)?(/|$)", re.IGNORECASE)
 _NO_QUOTA = "insufficient_quota"
 _PLAIN_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length", "content-type", "user-agent"}
 _OPTIONS = {"temperature": "--temperature", "max_tokens": "--max-tokens", "max_completion_tokens": "--max-tokens"}
 
 
 class Endpoint:
+    """A client of one model on one server."""
+
     def __init__(
         self,
         url: str,
@@ -33,20 +36,20 @@ class Endpoint:
         self._limit_name = "max_tokens"  # local servers may know no other, and would then write without end
         key = api_key_for(url, key_env)
         self._key_advice = "Check the key" if key else "No key was sent. Name its variable with --key-env"
-        request_hooks = [] if is_openai(url) else [partial(_without_openais_headers, key)]
+        request_hooks = [] if _OPENAI.match(url) else [partial(_without_openais_headers, key)]
         self._client = openai.OpenAI(
             base_url=url,
             api_key=key or "none",  # given none, the client would read OPENAI_API_KEY itself
             max_retries=retries,
             timeout=timeout,
             http_client=openai.DefaultHttpxClient(
-                trust_env=not is_plain_loopback(url),  # HTTP_PROXY would take the request off this machine
+                trust_env=not _is_plain_loopback(url),  # HTTP_PROXY would take the request off this machine
                 event_hooks={"request": request_hooks, "response": [_forbid_useless_retry]},
             ),
         )
 
     def ask(self, topic: str, prompt: str) -> dict[str, Any]:
-        """An entry for the log, with the reply or a passing failure. One that would repeat is an error."""
+        """Return an entry for the log, with the reply or a passing failure. A failure that would repeat is an error."""
         import openai
 
         entry = {"topic": topic, "model": self.model, "prompt": prompt}
@@ -82,7 +85,7 @@ class Endpoint:
 
 
 def _without_openais_headers(key: str | None, request: Any) -> None:
-    """The client adds an organisation, a project and any further headers from OPENAI_* variables."""
+    """Remove the organisation, project and other headers that the client takes from OPENAI_* variables."""
     had_authorization = "authorization" in request.headers  # a redirect to another host takes it away
     for name in request.headers.keys() - _PLAIN_HEADERS:
         del request.headers[name]
@@ -91,35 +94,28 @@ def _without_openais_headers(key: str | None, request: Any) -> None:
 
 
 def _forbid_useless_retry(response: Any) -> None:
-    """The client tries every 429 again, unless this header says not to."""
+    """Keep the client from retrying a 429 that means the quota is spent."""
     if response.status_code == 429 and _NO_QUOTA.encode() in response.read():
         response.headers["x-should-retry"] = "false"
 
 
-_OPENAI = re.compile(r"https://([a-z]+\.)?api\.openai\.com(:443)?(/|$)", re.IGNORECASE)
-
-
 def api_key_for(url: str, variable: str | None) -> str | None:
-    """The one in the variable that the user names. Unasked, OPENAI_API_KEY goes to OpenAI alone."""
+    """Return the key in the variable that the user names. Unasked, OPENAI_API_KEY goes to OpenAI alone."""
     if re.match(r"\w+://[^/]*@", url):
         raise InputError("--url: it has a user name or a password. Put the key in a variable, and give --key-env.")
-    if variable is None and not is_openai(url):
+    if variable is None and not _OPENAI.match(url):
         return None
     key = os.environ.get(variable or "OPENAI_API_KEY", "").strip()
     if not re.fullmatch(r"[!-~]+", key):  # the name is not shown, as it may be the key itself
         source = "--key-env: the variable of that name" if variable else "OPENAI_API_KEY"
         raise InputError(f"{source} is not set, or does not hold a key.")
-    if not (url.startswith("https://") or is_plain_loopback(url)):
+    if not (url.startswith("https://") or _is_plain_loopback(url)):
         raise InputError(f"{url}: the key would leave this machine unencrypted. Use https, or a tunnel to localhost.")
     return key
 
 
-def is_openai(url: str) -> bool:
-    return bool(_OPENAI.match(url))
-
-
-def is_plain_loopback(url: str) -> bool:
-    """Whether it is unencrypted HTTP to this machine."""
+def _is_plain_loopback(url: str) -> bool:
+    """Say whether a URL is unencrypted HTTP to this machine."""
     try:
         parts = urlsplit(url)
         return parts.scheme == "http" and (

@@ -7,10 +7,11 @@ from random import Random
 from folscope.logic.catalogue import Rule
 from folscope.logic.english.phrases import RESERVED, built_in, predicate_of
 from folscope.logic.printer import show
-from folscope.study.corpus.lexicon import NAME, PREDICATE, RELATION, is_word
+from folscope.study.corpus.lexicon import BULLET, NAME, PREDICATE, RELATION, is_word
 from folscope.study.corpus.schema import KINDS, PLACEHOLDER, forms
 
 _SHOWN = 3
+_MOST_WORDS = 3  # in one predicate
 
 
 def for_rule(
@@ -19,7 +20,7 @@ def for_rule(
     form = rng.choice(rule.forms)
     chosen: dict[str, str] = {}
     example = PLACEHOLDER.sub(
-        lambda match: chosen.setdefault(match[0], rng.choice(words["PRc".index(match[0][0])])),
+        lambda match: chosen.setdefault(match[0], rng.choice(words[KINDS.index(match[0][0])])),
         show(rng.choice(list(forms(form)))),
     )
     return _ideas(rng, formulas, passages) + (
@@ -39,27 +40,8 @@ def for_predicates(
     )
 
 
-def _ideas(rng: Random, formulas: list[str], passages: list[str]) -> str:
-    shown = rng.sample(formulas, min(_SHOWN, len(formulas))) + rng.sample(passages, min(1, len(passages)))
-    return "For ideas of subject and wording:\n" + "\n".join(shown) + "\n\n" if shown else ""
-
-
-def without_thinking(reply: str) -> str:
-    """A chat template may have opened the <think> already, and a reply that is cut off never closes it."""
-    return reply.rpartition("</think>")[2].partition("<think>")[0]
-
-
-def candidates(reply: str) -> list[str]:
-    """The reply's lines, without the numbers, bullets and code marks that chat models add."""
-    lines = (re.sub(r"^\s*(?:[-*•]|\d+[.)])\s+", "", line) for line in reply.splitlines() if not line.startswith("```"))
-    return [text for line in lines if (text := line.strip(' \t`*$"').removesuffix("."))]
-
-
-_MOST_WORDS = 3  # in one predicate
-
-
-def request(rng: Random, rule: Rule, words: Sequence[list[str]], count: int) -> tuple[str, str]:
-    """The prompt, and a schema in which only the one-place predicates are still to be filled."""
+def for_words(rng: Random, rule: Rule, words: Sequence[list[str]], count: int) -> tuple[str, str]:
+    """Ask only for words, which a small model can give. Return the prompt, and the schema that they will fill."""
     schema = show(rng.choice(list(forms(rng.choice(rule.forms)))))
     others = {kind: rng.sample(words[kind], min(16, len(words[kind]))) for kind in (RELATION, NAME)}
 
@@ -73,11 +55,27 @@ def request(rng: Random, rule: Rule, words: Sequence[list[str]], count: int) -> 
     return prompt, PLACEHOLDER.sub(filled, schema)
 
 
+def _ideas(rng: Random, formulas: list[str], passages: list[str]) -> str:
+    shown = rng.sample(formulas, min(_SHOWN, len(formulas))) + rng.sample(passages, min(1, len(passages)))
+    return "For ideas of subject and wording:\n" + "\n".join(shown) + "\n\n" if shown else ""
+
+
+def without_thinking(reply: str) -> str:
+    """Strip a reply's reasoning. A chat template may have opened the <think>, and a cut-off reply never closes it."""
+    return reply.rpartition("</think>")[2].partition("<think>")[0]
+
+
+def candidates(reply: str) -> list[str]:
+    """Return the reply's lines, without the numbers, bullets and code marks that chat models add."""
+    lines = (BULLET.sub("", line) for line in reply.splitlines() if not line.startswith("```"))
+    return [text for line in lines if (text := line.strip(' \t`*$"').removesuffix("."))]
+
+
 def predicates_in(reply: str) -> list[str]:
-    """The short items of a list. A lead-in before a colon, and a gloss after an item, are dropped."""
+    """Return the short items of a list. A lead-in before a colon, and a gloss after an item, are dropped."""
     predicates = []
     for line in reply.splitlines():
-        listed, is_item = re.subn(r"^\s*(?:[-*•]|\d+[.)])\s+", "", line)
+        listed, is_item = BULLET.subn("", line)
         listed = re.split(r":| [-–] ", listed)[0] if is_item else listed.rpartition(":")[2]
         items = [re.sub(r"^(and|or) ", "", item.strip(' .*"`')).lower().split() for item in re.split("[,;]", listed)]
         if is_item or len(items) > 1 or len(items[0]) == 1:
@@ -91,7 +89,7 @@ def predicates_in(reply: str) -> list[str]:
 
 
 def statements(schema: str, reply: str) -> Iterator[str]:
-    """As many as the reply has words for. No word is used twice."""
+    """Fill a schema as many times as the reply has words for. No word is used twice."""
     places, words = _places(schema), predicates_in(reply)
     for first in range(0, len(words) - len(places) + 1, max(1, len(places))):
         chosen = dict(zip(places, words[first:], strict=False))

@@ -34,6 +34,8 @@ _MOST_FRUITLESS = 5  # requests in a row that bring no text
 
 
 class Job(Section):
+    """The options of `folscope write`."""
+
     url: Annotated[str, Field(pattern=r"^https?://")]
     key_env: str | None = None
     model: str
@@ -65,7 +67,7 @@ class _Ledger:
 
     @property
     def requests(self) -> int:
-        """Those that may have cost something. One that the server turned away did not."""
+        """The number of requests that may have cost something. One that the server turned away did not."""
         return sum(counts[REQUESTS] for counts in self.tally.values())
 
     def enter(self, entry: dict[str, Any]) -> None:
@@ -108,7 +110,7 @@ class _Ledger:
 
 
 def write(job: Job, out: Path) -> dict[str, Counter[str]]:
-    """Ask until each topic has `count` kept answers or the server has taken `budget` requests. Returns the tally."""
+    """Ask until each topic has `count` kept answers or the server has taken `budget` requests. Return the tally."""
     mix, words = mixture(CorpusConfig(rules=job.rules)), lexicon(CorpusConfig())
     named = {name: rule for name, rule in mix.rules.items() if rule.forms}
     topics = [rule_named(name, named, "--rule") for name in job.rule] or [name for name in mix.shares if name in named]
@@ -123,7 +125,7 @@ def write(job: Job, out: Path) -> dict[str, Counter[str]]:
         if job.predicates:
             return endpoint.ask(topic, prompts.for_predicates(rng, *ideas))
         if job.words:
-            prompt, schema = prompts.request(rng, named[topic], words.trained, job.per_request)
+            prompt, schema = prompts.for_words(rng, named[topic], words.trained, job.per_request)
             return endpoint.ask(topic, prompt) | {"schema": schema}
         return endpoint.ask(topic, prompts.for_rule(rng, named[topic], *ideas))
 
