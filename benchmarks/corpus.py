@@ -7,8 +7,9 @@ from pathlib import Path
 
 from timing import FOLSCOPE, compare, seconds
 
+from folscope.data.tokenizer import codec_of
 from folscope.store.corpus_folder import Corpus
-from folscope.study.corpus.stored import batches, codec_of
+from folscope.study.corpus.stored import batches
 
 TOKENS = 100_000_000
 

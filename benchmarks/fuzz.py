@@ -78,7 +78,7 @@ SEEDS = {
         'id,statement\n1,"p, q |= p"\n',
     ],
     logs: [
-        *(path.read_text()[:300] for path in (TESTS / "logs/cases").iterdir() if path.is_file()),
+        *(path.read_text()[:300] for path in (TESTS / "analysis/logs/cases").iterdir() if path.is_file()),
         "run,step,loss,loss_stderr\na,1,2.5,0.1\na,2,2,0.1\nb,1,nan,\n",
         "tag;step;value\nloss;1;2,5\nloss;2k;1e3\n",
         "step,tokens,probe,set,rule,metric,symbol,layer,head,value,stderr,n\n1,8,loss,validation,,loss,,,,2.5,0.1,3\n",

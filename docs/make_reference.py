@@ -16,6 +16,7 @@ from folscope.cli.main import app
 from folscope.experiments.runs.run_config import FREE_KEYS, Config
 from folscope.experiments.sweeps.sweep_config import SweepConfig
 from folscope.store.sections import Section
+from folscope.study.corpus.kind import STUDY_CORPUS
 
 _PAGE = """\
 # Reference
@@ -107,7 +108,7 @@ def key_lines(section: type[Section], prefix: str = "") -> Iterator[str]:
     described = descriptions(section)
     for name, field in section.model_fields.items():
         key = prefix + name
-        if inner := inner_section(field):
+        if inner := inner_section(field) or STUDY_CORPUS.sections.get(key):
             yield from key_lines(inner, f"{key}.")
             continue
         if name not in described:

@@ -11,7 +11,7 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.history import History, values_by_step
 from folscope.analysis.shares import learning_step
 from folscope.errors import InputError
-from folscope.probes.registry import BUILT_IN
+from folscope.probes.registry import find
 from folscope.store.declarations import as_stored
 from folscope.store.records import Record, as_table
 from folscope.store.run_info import Scored
@@ -29,7 +29,7 @@ LLC = [Record("estimate", 10, symbol="step size 1"), Record("estimate", 30, symb
 
 def history_of(probe, records, declared=False):
     """`records` are pairs of a step and a record."""
-    declarations = as_stored({probe: BUILT_IN[probe].declaration}) if declared else {}
+    declarations = as_stored({probe: find(probe).declaration}) if declared else {}
     info = Scored(model="made up", identity={}, declarations=declarations)
     return History("run", info, as_table(probe, records, None).to_pandas().astype(INTEGERS))
 

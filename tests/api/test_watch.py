@@ -13,8 +13,8 @@ import tiny_task
 from running import folscope as command
 
 import folscope
-from folscope.logic.tasks.presentation import transcript
 from folscope.report.live_site import LiveSite
+from folscope.report.transcripts import transcript
 from folscope.store.sweep_folder import SweepInfo
 
 

@@ -8,7 +8,7 @@ import pytest
 from folscope import open_run
 from folscope.experiments.runs.measuring import material_of
 from folscope.probes.isolation import measured
-from folscope.probes.registry import BUILT_IN
+from folscope.probes.registry import built_in, find
 from folscope.probes.subject import Subject
 from folscope.store.run_folder import RunFolder
 
@@ -21,7 +21,7 @@ def no_garbage_collector():
 
 
 # The small run has no task for `linear`, and the other two take long.
-@pytest.mark.parametrize("name", sorted(BUILT_IN.keys() - {"linear", "llc", "hessian"}))
+@pytest.mark.parametrize("name", sorted(set(built_in()) - {"linear", "llc", "hessian"}))
 def test_a_probes_copy_of_the_model_is_freed_at_once(name, small_laptop, no_garbage_collector):
     """A copy of the study's model takes 500 MB, and the collector comes by too seldom to be waited for."""
     run = RunFolder(small_laptop)
@@ -30,7 +30,7 @@ def test_a_probes_copy_of_the_model_is_freed_at_once(name, small_laptop, no_garb
 
     def measure(given):
         weights.extend(weakref.ref(weight) for weight in given.model.parameters())
-        return BUILT_IN[name].measure(given)
+        return find(name).measure(given)
 
     subject.material.final_step = 20
     measured(measure, subject)

@@ -16,9 +16,9 @@ from folscope.analysis.history import History
 from folscope.errors import InputError
 from folscope.logic import tableau
 from folscope.logic.parser import parse
-from folscope.logic.tasks.presentation import transcript
 from folscope.report.chapters import Additions
 from folscope.report.page import write_report
+from folscope.report.transcripts import transcript
 from folscope.store.declarations import Declaration, FigureSpec, PanelSpec, SectionSpec, as_stored
 from folscope.store.records import SCHEMA
 from folscope.store.report_folder import ReportFolder

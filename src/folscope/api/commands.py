@@ -13,6 +13,7 @@ from folscope.experiments.runs.idle_settings import refuse_idle_settings
 from folscope.experiments.runs.run_config import load
 from folscope.experiments.sweeps.sweep_config import load_sweep
 from folscope.progress import say
+from folscope.report.transcripts import rule_names_of
 from folscope.report.why_answers import Answers
 from folscope.report.why_page import write_page
 from folscope.store import config_files
@@ -114,7 +115,9 @@ def why(
     inquiry.carry_out(jobs, on_slurm)
     deadline.reached("The trials have finished, and the report is not written yet.")
     found = explanation_in(inquiry.folder, inquiry.info)
-    return found, write_page(history.name, inquiry.curve_probe.curve, inquiry.info, found, reporting.rule_names())
+    return found, write_page(
+        history.name, inquiry.curve_probe.curve, inquiry.info, found, rule_names_of(history.info.identity["task"])
+    )
 
 
 def _conclude(out: Path, claims: Sequence[UserFunction], with_report: bool) -> Path | None:

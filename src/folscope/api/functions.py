@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from folscope import deadline
 from folscope.api.results import Code, Run, Sweep
 from folscope.api.watching import watching
 from folscope.errors import InputError
+
+if TYPE_CHECKING:
+    from folscope.experiments.runs.score import Statements
 
 
 def run(
@@ -83,24 +86,35 @@ def score(
     per_token: bool = False,
     tokenizer: str | None = None,
     task: Code | Sequence[Code] = (),
+    device: str = "auto",
 ) -> Run:
     """As `folscope score`: probe a run's snapshots or a Hugging Face model, into a new folder."""
     from folscope.experiments.runs import score as scoring
 
-    corpus, statements = (Path(path) if path else None for path in (corpus, statements))
     scoring.score(
         str(model),
         Path(out),
         _listed(probes),
-        corpus,
-        statements,
+        Path(corpus) if corpus else None,
+        _read_statements(Path(statements)) if statements else None,
         steps,
         revisions,
         per_token,
-        tokenizer=tokenizer,
-        tasks=_listed(task),
+        device,
+        tokenizer,
+        _listed(task),
     )
     return Run(out)
+
+
+def _read_statements(path: Path) -> "Statements":
+    from folscope.experiments.runs.score import Statements
+    from folscope.study.corpus.study_exam import with_statements
+    from folscope.study.testsets.statements import statements_set
+
+    notes: list[str] = []
+    test_set = statements_set(path, notes)
+    return Statements(test_set, notes, lambda exam: with_statements(exam, test_set))
 
 
 def open_run(folder: str | Path) -> Run:

@@ -18,27 +18,18 @@ from folscope.analysis.logs.opening import arms_in, is_folscopes, short_paths
 from folscope.analysis.verdicts import Judged, judge
 from folscope.errors import InputError
 from folscope.experiments.runs.seen import batches_of, note_rules_seen
-from folscope.logic.catalogue import catalogue
-from folscope.logic.printer import show
-from folscope.logic.tasks.presentation import PRESENTATIONS, transcript
 from folscope.progress import say
-from folscope.report.chapters import Additions, ClaimSection, RuleName, title_of
+from folscope.report.chapters import Additions, ClaimSection, title_of
 from folscope.report.page import write_report
+from folscope.report.transcripts import presentation_of, rule_names_of, transcript
 from folscope.store import extensions
 from folscope.store.extensions import UserFunction
 from folscope.store.files import in_turn, is_readable_json, read_json, write_json
 from folscope.store.report_folder import VERDICTS, ReportFolder
 from folscope.store.run_info import Scored, Trained
 from folscope.store.sweep_folder import is_sweep, read_sweep_info
-from folscope.study.claims import thirteen as study_claims
-from folscope.study.claims.standing import advice, limit_of_trust, trusted_step
-from folscope.study.page import corpus_page
 
 STUDY = "study"  # in a config's `claims`
-_SCALE = (
-    "The study had 124M parameters, 4.9B tokens, GPT-2's tokenizer and one seed. "
-    "A verdict at one scale is not a verdict at another."
-)
 
 
 def users_claims(references: Sequence[Any]) -> list[UserFunction]:
@@ -123,15 +114,16 @@ def _additions(
 ) -> Additions:
     run, tasks = arms[0].first, _tasks_of(arms[0].first)
     is_of_corpus = not tasks and (run.is_trained or bool(run.sets))
-    if is_of_corpus and isinstance(info := run.info, Trained):
-        judged = [judge(claim, arms) for claim in study_claims.CLAIMS]
-        preface = f"{_what_is_judged(arms[0])} {_SCALE}"
-        sections.append(ClaimSection("The study's claims", judged, preface, study or STUDY in info.claim_sets, advice))
-        if limit := limit_of_trust(arms[0].runs):
-            notes.append(limit)
-    elif study:
+    if study and not (is_of_corpus and run.is_trained):
         notes.append("The study's claims are about training on its corpus, so they are not judged here.")
-    additions = corpus_page.additions(arms, rule_names()) if is_of_corpus else _of_tasks(tasks)
+    if is_of_corpus:
+        from folscope.study.page import corpus_page, verdict_section
+
+        if isinstance(info := run.info, Trained):
+            sections.append(verdict_section.section(arms, study or STUDY in info.claim_sets, notes))
+        additions = corpus_page.additions(arms, rule_names_of(["corpus"]))
+    else:
+        additions = _of_tasks(tasks)
     if tasks and "test" in run.sets:  # with problems.without, they are more than new
         additions = replace(additions, wording={**additions.wording, "new problems": run.sets["test"].label})
     if len(folders) == 1 and is_sweep(folders[0]):
@@ -149,29 +141,19 @@ def _tasks_of(run: History) -> list[str]:
 
 def _of_tasks(tasks: Sequence[str]) -> Additions:
     names = [task.partition(":")[0] for task in tasks]
-    presentations = [PRESENTATIONS[task] for task in tasks if task in PRESENTATIONS]
+    presentations = list(map(presentation_of, tasks))
     are_built_in = bool(tasks) and names == list(tasks)
     wording = {}
     step_parts = [presentation.step_parts for presentation in presentations if presentation.step_parts]
     if are_built_in and len(step_parts) == 1:  # no other has steps
         wording = dict(zip(["a step's first word", "a step's later words"], step_parts[0], strict=True))
-    rules = rule_names() if are_built_in else {}
+    rules = rule_names_of(tasks)
     return Additions(
         data=f"the task{'s' if names[1:] else ''} {' and '.join(names)}",
         titles={code: title_of(code, rules) for code in rules},
         wording=wording,
-        transcript_key=" ".join(presentation.key for presentation in presentations),
+        transcript_key=" ".join(presentation.key for presentation in presentations if presentation.key),
     )
-
-
-def _what_is_judged(arm: Arm) -> str:
-    steps = [trusted_step(run) for run in arm.runs]
-    last = f"{min(steps):,}" if min(steps) == max(steps) else f"{min(steps):,} to {max(steps):,}, by seed,"
-    return f"These verdicts are on {arm.name}, up to step {last} of {arm.first.config.train.steps:,}."
-
-
-def rule_names() -> dict[str, RuleName]:
-    return {code: RuleName(rule.title, "; ".join(map(show, rule.forms))) for code, rule in catalogue().items()}
 
 
 def _with_sweeps_parts(additions: Additions, folder: Path, arms: Sequence[Arm], notes: list[str]) -> Additions:

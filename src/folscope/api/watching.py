@@ -106,8 +106,8 @@ def _serve(folder: Path, port: int) -> None:
     console.quiet = True
 
     from folscope.api.reporting import live_report
-    from folscope.logic.tasks.presentation import transcript
     from folscope.report.live_site import LiveSite
+    from folscope.report.transcripts import transcript
 
     server.site = LiveSite(folder, live_report, transcript)
     scratch = tempfile.tempdir = tempfile.mkdtemp(prefix="folscope-live-")

@@ -31,6 +31,7 @@ def show(
     rule: Annotated[str | None, Option(help="Only this rule.")] = None,
 ) -> None:
     """Print a corpus's statistics and samples."""
+    from folscope.data.corpus_kinds import kind_of_corpus
     from folscope.store.corpus_folder import Corpus
     from folscope.study.corpus.mixture import rule_named
     from folscope.study.corpus.stored import samples
@@ -58,7 +59,7 @@ def show(
             too_deep = ", ".join(f"{name} {count:,}" for name, count in about["too_deep"].items())
             print(f"Schemas too deeply nested for English: {too_deep or 'none'}")
         print(f"Test sets: {', '.join(sets)}, and {len(about['sets']) - len(sets)} of Dyck strings\n")
-    for sample in samples(corpus, count, rule):
+    for sample in samples(corpus, count, rule) if rule else kind_of_corpus(corpus).samples(corpus, count):
         print(f"{sample['rule']:7} {sample['text']}")
 
 
@@ -68,7 +69,7 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Check the stored tokens for validity, mixture and test leakage."""
-    from folscope.logic.tasks import task_audit as task_audit
+    from folscope.logic.tasks import task_audit
     from folscope.store.corpus_folder import Corpus
     from folscope.study.corpus import audit as auditing
 

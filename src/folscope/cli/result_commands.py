@@ -43,13 +43,24 @@ def score(
 
     What is already scored in the folder is skipped.
     """
+    from folscope.api import functions
     from folscope.experiments.runs import score as scoring
     from folscope.store.config_files import settings_table
     from folscope.store.sections import validated
 
     tasks = validated(scoring.ScoreSettings, settings_table(settings or ()), "--set").task
-    scoring.score(
-        model, out, probe or (), corpus, statements, step or (), revision or (), per_token, device, tokenizer, tasks
+    functions.score(
+        model,
+        out,
+        probe or (),
+        corpus=corpus,
+        statements=statements,
+        steps=step or (),
+        revisions=revision or (),
+        per_token=per_token,
+        tokenizer=tokenizer,
+        task=tasks,
+        device=device,
     )
     print(out)
 

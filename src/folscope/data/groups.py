@@ -54,5 +54,13 @@ class TagGroups:
                 return [f"{tag}={numbers[0]}-{numbers[half - 1]}", f"{tag}={numbers[half]}-{numbers[-1]}"]
         return []
 
+    def rule_named(self, name: str, where: str) -> str:
+        """Return the value of the tag `rule` that a user means by this name."""
+        return name
+
+    def of_rule(self, name: str, where: str) -> np.ndarray:
+        """Flag the schemas of a rule whose share of the tokens is to change."""
+        raise InputError(f"{where} is for the study's corpus. To reweight a task's tags, set train.stages.")
+
     def _text_values(self) -> dict[str, list[str]]:
         return {tag: sorted(self.tags[tag].dropna().unique()) for tag in self.tags.select_dtypes(exclude="number")}

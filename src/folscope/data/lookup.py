@@ -1,37 +1,27 @@
-"""The tasks by name, and a user's own. Only here is the study's corpus told from a task that is a function."""
+"""The tasks by name, and a user's own."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Generator, Mapping, Sequence
 from typing import Any
 
 from folscope.data.definition import OPTIONS, Example, Judge, Outcome, Task, exact_match
-from folscope.data.exam import Exam, stored_problems
-from folscope.data.groups import TagGroups
 from folscope.data.redrawing import require_same_problems
 from folscope.data.sampled import SampledRecipe
 from folscope.data.splits import ProblemsConfig, as_words
 from folscope.errors import InputError
-from folscope.logic.tasks.conclude import conclude
-from folscope.logic.tasks.prove import prove
-from folscope.logic.tasks.simplify import simplify
-from folscope.store import extensions
+from folscope.store import extensions, plugins
 from folscope.store.corpus_folder import Corpus
 from folscope.store.sections import suggestion
-from folscope.study.corpus import study_exam
-from folscope.study.corpus.rule_groups import RuleGroups
-
-STUDY_CORPUS = "corpus"
-BUILT_IN = {function.__name__: function for function in [prove, conclude, simplify]}
 
 
 def find(reference: Any) -> Task:
     """A built-in task's name, "FILE.py:function", or a function."""
     if extensions.is_built_in(reference):
-        if reference not in BUILT_IN:
-            hint = suggestion(reference, [STUDY_CORPUS, *BUILT_IN])
+        if reference not in plugins.names("tasks"):
+            hint = suggestion(reference, [*plugins.names("corpora"), *plugins.names("tasks")])
             raise InputError(f'There is no task "{reference}". {hint} For your own, write FILE.py:function.')
-        return Task(reference, BUILT_IN[reference], **getattr(BUILT_IN[reference], OPTIONS))
+        function = plugins.load("tasks", reference)
+        return Task(reference, function, **getattr(function, OPTIONS, {}))
     user = extensions.load(reference)
     name = user.name if user.name.isidentifier() else "task"
     return Task(name, user.function, is_users=True, **getattr(user.function, OPTIONS, {}))
@@ -63,38 +53,15 @@ def ladders_of(tasks: Sequence[Task], ladders: Mapping[str, Sequence[int]]) -> d
 def _is_among(tasks: Sequence[Task], name: str, key: str) -> bool:
     """A preset's settings may outlive its tasks, so naming another built-in one is no error."""
     names = [task.name for task in tasks]
-    if name not in (*names, *BUILT_IN):
+    if name not in (*names, *plugins.names("tasks")):
         raise InputError(f'{key}: there is no task "{name}". {suggestion(name, names)}')
     return name in names
 
 
-def groups_in(corpus: Corpus) -> TagGroups:
-    return TagGroups(corpus) if corpus.tasks else RuleGroups(corpus)
-
-
-def exam_of(corpus: Corpus, references: Sequence[Any], was_trained: Callable[[Example], bool]) -> Exam:
-    """`references` must have any task with a judge of the user's, since a folder's code is never run unasked."""
-    exam = _exam_of_functions(corpus, references) if corpus.tasks else study_exam.exam_of(corpus)
-    room = Counter(problem.tags.get("task") for problem in exam.sets.get("test", ()))
-    seen = []
-    for problem in filter(was_trained, exam.sets.get("seen", ())):
-        if room[problem.tags.get("task")] > 0:
-            seen.append(problem)
-        room[problem.tags.get("task")] -= 2  # half as many as are tested
-    sets = {name: problems for name, problems in {**exam.sets, "seen": seen}.items() if problems}
-    return replace(exam, sets=sets, frequent_sets=[name for name in exam.frequent_sets if name in sets])
-
-
-def _exam_of_functions(corpus: Corpus, references: Sequence[Any]) -> Exam:
-    judges = require_judges(corpus, references)
-    sets = {name: [one for one in stored_problems(corpus, name) if one.prompt] for name in corpus.sets}
-    return Exam(sets, lambda problem, answer: judges[str(problem.tags["task"])](problem, answer), ["test", "seen"])
-
-
 def require_same_tasks(corpus: Corpus, references: Sequence[Any]) -> None:
     """Refuse tasks that are given again for their judges or labels, unless they are those of the corpus."""
-    own = list(corpus.tasks) or [STUDY_CORPUS]
-    tasks = find_all([reference for reference in references if reference not in own or reference != STUDY_CORPUS])
+    own = [name.partition(":")[0] for name in corpus.identity["task"]]
+    tasks = find_all([reference for reference in references if reference not in corpus.identity["task"]])
     for task in tasks:
         if task.name not in own or task.is_users != (task.name not in corpus.identity["task"]):
             raise InputError(

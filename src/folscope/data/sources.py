@@ -1,4 +1,4 @@
-"""The kinds of source. Each is a section of a config that makes its own tokens. To add one, add a class to `_KINDS`."""
+"""The kinds of source. Each is a section of a config that makes its own tokens, and a plugin may bring more."""
 
 import hashlib
 from collections.abc import Iterator
@@ -8,18 +8,17 @@ from random import Random
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
-from pydantic import BeforeValidator, ConfigDict, Field, SerializeAsAny
+from pydantic import BeforeValidator, ConfigDict, SerializeAsAny
 
 from folscope.data import prose
 from folscope.data.chunks import Chunk
+from folscope.data.corpus_kinds import kind_of_corpus
 from folscope.data.tags import Wanted, rows_with
 from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
-from folscope.store import extensions
+from folscope.store import extensions, plugins
 from folscope.store.corpus_folder import Corpus
-from folscope.store.sections import Count, Names, Section, suggestion
-from folscope.study import dyck_language
-from folscope.study.corpus.mixture import rule_named
+from folscope.store.sections import Names, Section, suggestion
 
 _CHARACTERS_AT_ONCE = 1_000_000
 _SAMPLE = 32  # texts, by which a function is told from others
@@ -81,9 +80,8 @@ class Selection(Source):
         wanted = np.full(len(corpus.schemas), True)
         tags = dict(self.model_extra or {})
         if self.rules is not None:
-            where = f"sources.{inputs.name}.rules"
-            known = corpus.manifest.get("rules")
-            tags["rule"] = tuple(rule_named(rule, known, where) for rule in self.rules) if known else self.rules
+            groups = kind_of_corpus(corpus).groups(corpus)
+            tags["rule"] = tuple(groups.rule_named(rule, f"sources.{inputs.name}.rules") for rule in self.rules)
         for tag, values in tags.items():
             wanted &= rows_with(corpus.tags, tag, values, f"sources.{inputs.name}")
         return wanted
@@ -124,20 +122,6 @@ class Prose(Source):
         return super().identity() | {"path": "files:" + hashlib.sha256(listing.encode()).hexdigest()[:16]}
 
 
-class Dyck(Source):
-    kind: Literal["dyck"] = "dyck"
-    types: Annotated[Count, Field(le=4)] = 4
-    max_depth: Annotated[Count, Field(le=100)] = 7
-
-    def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
-        rng = Random(f"{inputs.seed}/source/{inputs.name}")
-        brackets = dyck_language.OPENERS + dyck_language.CLOSERS
-        ids = dict(zip(brackets, inputs.codec.encode(list(brackets)), strict=True))
-        while True:
-            strings = (dyck_language.sample(rng, self.types, rng.randint(1, self.max_depth)) for _ in range(2000))
-            yield Chunk.of([[token for bracket in text for token in ids[bracket]] for text in strings], inputs.codec)
-
-
 class Generated(Source):
     """A user's function. It takes a seeded `random.Random` and yields texts, for as long as it likes."""
 
@@ -175,7 +159,6 @@ _KINDS: dict[str, type[Source]] = {
     "corpus": Selection,
     "shuffled": Shuffled,
     "prose": Prose,
-    "dyck": Dyck,
     "function": Generated,
 }
 
@@ -187,12 +170,14 @@ def _of_its_kind(given: Any) -> Source:
     if not isinstance(given, dict):
         given = {"function": given}
     kind = str(given.get("kind", "function" if "function" in given else "corpus"))
-    if kind not in _KINDS:
-        raise ValueError(f'there is no kind "{kind}". {suggestion(kind, _KINDS)}')
+    known = [*_KINDS, *plugins.names("sources")]
+    if kind not in known:
+        raise ValueError(f'there is no kind "{kind}". {suggestion(kind, known)}')
+    section: type[Source] = _KINDS.get(kind) or plugins.load("sources", kind)
     of_any_kind = {key for other in _KINDS.values() for key in other.model_fields}
-    if stray := sorted(of_any_kind & given.keys() - _KINDS[kind].model_fields.keys()):
+    if stray := sorted(of_any_kind & given.keys() - section.model_fields.keys()):
         raise ValueError(f'"{stray[0]}" does not apply to a source of kind "{kind}".')
-    return _KINDS[kind].model_validate(given)
+    return section.model_validate(given)
 
 
 AnySource = Annotated[SerializeAsAny[Source], BeforeValidator(_of_its_kind)]

@@ -10,6 +10,7 @@ from tokenizers import Encoding, Regex, Tokenizer, decoders, models, pre_tokeniz
 
 from folscope.errors import InputError, first_line
 from folscope.store import reading
+from folscope.store.corpus_folder import TOKENIZER, Corpus
 
 END_OF_TEXT = "<|endoftext|>"
 ANSWER = "<|answer|>"  # between a task's prompt and its answer
@@ -147,3 +148,8 @@ def gpt2_codec() -> Codec:
             "Without a network, set corpus.tokenizer_file to a copy of its tokenizer.json."
         ) from None
     return Codec.load(path)
+
+
+def codec_of(corpus: Corpus) -> Codec:
+    """Load a corpus's tokenizer."""
+    return Codec.load(corpus.folder / TOKENIZER)

@@ -230,7 +230,6 @@ FURTHER_SETS = Probe(
     measure_further_sets,
     declaration=replace(PROBE.declaration, metrics=_METRICS, main_curves=[], scores=[], sections=[]),
     needs="corpus",
-    needs_logic=True,
     details=("completions",),
     family="conclusions",
     skips_step_0=True,

@@ -22,7 +22,6 @@ class Probe:
     baseline: Measure | None = None  # measured once, and stored as the probe NAME-baseline
     declaration: Declaration = field(default_factory=Declaration)  # its curves, and its part of the page
     needs: Literal["nothing", "statements", "corpus"] = "nothing"  # the least material that will do
-    needs_logic: bool = False  # whether it reads the test sets of the study's corpus, and drops out on other tasks
     details: tuple[str, ...] = ()  # the kinds of table that it keeps beside its records
     family: str | None = None  # of test sets that a corpus has only on request, through the key eval.FAMILY
     reads_heads: bool = False

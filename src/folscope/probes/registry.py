@@ -16,30 +16,20 @@ from folscope.probes import (
     learning_coefficient,
     linear,
     loss,
-    samples,
 )
 from folscope.probes.interface import OPTIONS, Probe
-from folscope.store import extensions
+from folscope.store import extensions, plugins
 from folscope.store.corpus_folder import Corpus
 from folscope.store.retired_probes import refuse_retired
 from folscope.store.sections import suggestion
-from folscope.study.probes import dyck_loss, knockout, nesting, pairs, roles
 
-BUILT_IN = {
+_OWN = {
     probe.name: probe
     for probe in [
         accuracy.PROBE,
-        accuracy.FURTHER_SETS,
         ladders.PROBE,
         loss.PROBE,
-        roles.PROBE,
-        pairs.PROBE,
-        nesting.PROBE,
-        dyck_loss.PROBE,
-        dyck_loss.CONTROLS,
         circuits.PROBE,
-        knockout.PROBE,
-        samples.PROBE,
         linear.PROBE,
         learning_coefficient.PROBE,
         hessian.PROBE,
@@ -51,13 +41,25 @@ BUILT_IN = {
 FIRST_RELEASED = ("train", "loss", "dyck", "dyck-controls", "pairs", "generation", "circuits", "knockout", "samples")
 
 
+def built_in() -> list[str]:
+    """Return the names of the engine's probes and of all plugins'."""
+    return [*_OWN, *plugins.names("probes"), *plugins.names("statement-probes")]
+
+
+def reads_statements(reference: Any) -> bool:
+    """Say, without importing it, whether a probe needs sets of statements, which a task that is a function lacks."""
+    return extensions.is_built_in(reference) and reference in plugins.names("statement-probes")
+
+
 def find(reference: Any) -> Probe:
-    """A built-in probe's name, "FILE.py:function", or a function."""
+    """Return the probe for a built-in one's name, for "FILE.py:function", or for a function."""
     if extensions.is_built_in(reference):
         refuse_retired(reference)
-        if reference not in BUILT_IN:
-            raise InputError(f'There is no probe "{reference}". {suggestion(reference, BUILT_IN)}')
-        return BUILT_IN[reference]
+        if reference not in built_in():
+            raise InputError(f'There is no probe "{reference}". {suggestion(reference, built_in())}')
+        if reference in _OWN:
+            return _OWN[reference]
+        return plugins.load("statement-probes" if reads_statements(reference) else "probes", reference)
     user = extensions.load(reference)
     if user.name in FIRST_RELEASED or not user.name.isidentifier():
         raise InputError(f'A probe is named after its function, and "{user.name}" is taken or not a name. Rename it.')

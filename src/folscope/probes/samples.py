@@ -91,6 +91,5 @@ PROBE = Probe(
     measure,
     declaration=Declaration(sections=[SectionSpec("Sample statements", details=["tokens", "attention"])]),
     needs="statements",
-    needs_logic=True,
     details=("tokens", "examples", "attention"),
 )

@@ -11,8 +11,8 @@ from tokenizers import Tokenizer
 from torch.nn.utils.rnn import pad_sequence
 
 from folscope.data.alignment import encode
+from folscope.data.corpus_kinds import CorpusKind, exam_of, kind_of_corpus
 from folscope.data.exam import Exam
-from folscope.data.lookup import exam_of
 from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
 from folscope.inference.scoring import Scorer
@@ -25,7 +25,6 @@ from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import EvalSet, Family, SetDescription, TextExample
 from folscope.store.sections import suggestion
 from folscope.store.shards import TokenStream
-from folscope.study.corpus.study_exam import with_statements
 
 T = TypeVar("T")
 
@@ -54,6 +53,7 @@ class ProbeInputs:
     make_batches: Callable[[], Any] | None = None  # the run's training data, by step
     final_model: Callable[[], GPT | None] = lambda: None  # that of `final_step`, once training has come so far
     tasks: Sequence[Any] = ()  # those that the user has named, whose code may be run
+    add_statements: Callable[[Exam | None], Exam] | None = None  # to an exam, as problems
     _kept: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
@@ -67,18 +67,21 @@ class ProbeInputs:
         return [name for name, description in self.sets.items() if description.family == family]
 
     @property
+    def kind(self) -> CorpusKind:
+        assert self.corpus is not None
+        return kind_of_corpus(self.corpus)
+
+    @property
     def main_set(self) -> str:
-        if self.corpus is None:
-            return "statements"
-        return "test" if self.corpus.tasks else "validation"
+        return self.kind.main_set if self.corpus else "statements"
 
     @cached_property
     def exam(self) -> Exam:
         exam = None
         if self.corpus:
-            exam = self.make_exam() if self.make_exam else exam_of(self.corpus, (), lambda _: False)
-        if self.statements and not (self.corpus and self.corpus.tasks):
-            return with_statements(exam, self.statements)
+            exam = self.make_exam() if self.make_exam else exam_of(self.corpus, self.tasks)
+        if self.add_statements and not (self.corpus and self.kind.has_prompts):
+            exam = self.add_statements(exam)
         assert exam is not None
         return exam
 

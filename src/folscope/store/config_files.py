@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from folscope.errors import InputError
-from folscope.store import reading
+from folscope.store import plugins, reading
 from folscope.store.extensions import FROM_PYTHON
 from folscope.store.sections import listed, suggestion
 
@@ -22,8 +22,7 @@ class Dialect:
     """How a config is understood. `store` has another, for the folders of earlier releases."""
 
     def presets(self) -> dict[str, Path]:
-        """Any package may bring some, in a folder of that name."""
-        return {path.stem: path for path in sorted(Path(__file__).parents[1].glob("*/presets/*.toml"))}
+        return plugins.presets()
 
     def part(self, table: Table, folder: Path) -> Table:
         """One file or setting, before it is merged with the others."""

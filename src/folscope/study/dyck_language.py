@@ -1,7 +1,15 @@
 """Dyck-(k, m) strings, sampled as Hewitt et al. (2020) do."""
 
+from collections.abc import Iterator
 from functools import cache
 from random import Random
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from folscope.data.chunks import Chunk
+from folscope.data.sources import Source, SourceInputs
+from folscope.store.sections import Count
 
 OPENERS, CLOSERS = "([{<", ")]}>"
 
@@ -46,3 +54,19 @@ def _written(rng: Random, moves: list[int], types: int) -> str:
             stack.append(rng.randrange(types))
         text += OPENERS[stack[-1]] if move > 0 else CLOSERS[stack.pop()]
     return text
+
+
+class DyckSource(Source):
+    """Dyck strings as training data."""
+
+    kind: Literal["dyck"] = "dyck"
+    types: Annotated[Count, Field(le=4)] = 4
+    max_depth: Annotated[Count, Field(le=100)] = 7
+
+    def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
+        rng = Random(f"{inputs.seed}/source/{inputs.name}")
+        brackets = OPENERS + CLOSERS
+        ids = dict(zip(brackets, inputs.codec.encode(list(brackets)), strict=True))
+        while True:
+            strings = (sample(rng, self.types, rng.randint(1, self.max_depth)) for _ in range(2000))
+            yield Chunk.of([[token for bracket in text for token in ids[bracket]] for text in strings], inputs.codec)

@@ -12,6 +12,7 @@ import torch
 from running import after_prose, folscope, sets
 
 from folscope import open_run
+from folscope.data.tokenizer import codec_of
 from folscope.experiments.runs.run_config import Config, load
 from folscope.experiments.runs.seen import batches_of
 from folscope.experiments.sweeps.sweep_config import load_sweep
@@ -19,7 +20,6 @@ from folscope.store.contents import log_spaced
 from folscope.store.corpus_folder import Corpus
 from folscope.store.run_folder import RunFolder
 from folscope.store.shards import TokenStream
-from folscope.study.corpus.stored import codec_of
 from folscope.training import loop
 
 QUICK = ["--no-report", *sets(probes__cheap_points=0, probes__expensive_points=0)]

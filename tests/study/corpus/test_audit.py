@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from running import folscope
 
+from folscope.data.tokenizer import codec_of
 from folscope.experiments.runs.run_config import load
 from folscope.logic.parser import parse
 from folscope.store.corpus_folder import Corpus
@@ -12,7 +13,6 @@ from folscope.store.files import sha256, write_json
 from folscope.store.shards import shard_files, write_shard
 from folscope.study.corpus import written
 from folscope.study.corpus.lexicon import NAME, lexicon, words_of
-from folscope.study.corpus.stored import codec_of
 
 
 @pytest.fixture

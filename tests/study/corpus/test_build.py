@@ -9,7 +9,7 @@ import pytest
 from running import COMMAND, folscope, sets, started, wait_for
 from tokenizers import Tokenizer
 
-from folscope.data.tokenizer import gpt2_codec, logic_codec
+from folscope.data.tokenizer import codec_of, gpt2_codec, logic_codec
 from folscope.logic import formula as f
 from folscope.logic.catalogue import catalogue
 from folscope.logic.marks import links, marks
@@ -22,7 +22,7 @@ from folscope.store.run_folder import RunFolder
 from folscope.study.corpus.corpus_config import CorpusConfig
 from folscope.study.corpus.filling import Filler
 from folscope.study.corpus.lexicon import lexicon
-from folscope.study.corpus.stored import batches, codec_of
+from folscope.study.corpus.stored import batches
 from folscope.study.testsets.minimal_pairs import OPPOSITE
 
 

@@ -5,11 +5,10 @@ import pandas as pd
 import pytest
 import torch
 
-from folscope.data.tokenizer import gpt2_codec
+from folscope.data.tokenizer import codec_of, gpt2_codec
 from folscope.probes.subject import ProbeInputs, Subject
 from folscope.store.corpus_folder import Corpus
 from folscope.store.run_folder import RunFolder
-from folscope.study.corpus.stored import codec_of
 from folscope.study.probes import dyck_loss as dyck
 
 

@@ -10,7 +10,7 @@ import torch
 from running import folscope
 
 from folscope import open_run
-from folscope.data.tokenizer import logic_codec
+from folscope.data.tokenizer import codec_of, logic_codec
 from folscope.experiments.runs.model_series import Revisions
 from folscope.inference.decoding import complete
 from folscope.logic.parser import parse
@@ -22,7 +22,6 @@ from folscope.probes.subject import ProbeInputs, Subject
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import TextExample, standard_set
 from folscope.store.records import Details, Record
-from folscope.study.corpus.stored import codec_of
 from folscope.study.corpus.study_exam import first_statement
 from folscope.study.probes import knockout, nesting, pairs, roles
 

@@ -9,8 +9,6 @@ from folscope.data.groups import TagGroups, names_in
 from folscope.errors import InputError
 from folscope.store.run_info import StoredConfig
 from folscope.store.shards import TokenStream
-from folscope.study.corpus.mixture import rule_named
-from folscope.study.corpus.rule_groups import RuleGroups
 from folscope.training.changes import Change
 from folscope.training.hyperparameters import CORPUS, Curriculum
 
@@ -78,12 +76,7 @@ class Data:
         ratios = np.zeros(len(tokens))
         is_free = np.full(len(tokens), True)
         for name, share in shares.items():
-            if not isinstance(self.groups, RuleGroups):
-                raise InputError(
-                    "corpus.mixture is for the study's corpus. To reweight a task's tags, set train.stages."
-                )
-            rules = self.groups.rules
-            of_rule = rules == rule_named(name, {*self.groups.shares, *rules}, "corpus.mixture")
+            of_rule = self.groups.of_rule(name, "corpus.mixture")
             if share and not kept[of_rule].any():
                 raise InputError(f'corpus.mixture.{name}: the run has no examples of "{name}" to give a share to.')
             ratios[of_rule] = share and share / kept[of_rule].sum()

@@ -86,7 +86,8 @@ def branch_request(
         )
     if "window" in asked and config.window and config.window.steps[1] <= at:
         raise InputError(f"window.steps: the window ends by step {at:,}, where the branch begins. Branch earlier.")
-    shares = validated(Config, {"corpus": {"mixture": shares}}, _WHERE).corpus.mixture
+    if shares:
+        shares = validated(Config, {"corpus": {"mixture": shares}}, _WHERE).corpus.mixture
 
     stated = _stated(config, dotted(asked), parent) | {f"corpus.mixture.{rule}": shares[rule] for rule in shares}
     if stages is not None:

@@ -5,8 +5,9 @@ import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
+from folscope.data.corpus_kinds import kind_of_corpus
 from folscope.data.groups import TagGroups
-from folscope.data.lookup import groups_in, require_judges, require_same_tasks
+from folscope.data.lookup import require_judges, require_same_tasks
 from folscope.errors import MADE_AGAIN, InputError
 from folscope.experiments.causes.ablated_data import Data, Omission
 from folscope.experiments.causes.branch_config import BranchRequest, with_curriculum
@@ -85,13 +86,13 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
     lost = [path for path in parent.lost_files() if path.parent.exists()]  # a whole folder is deleted on purpose
     if lost := [path for path in lost if path.exists() or path.suffix == ".parquet"]:
         raise InputError(f"{lost[0]}: the file is missing or damaged. {MADE_AGAIN}")
-    if corpus.tasks:
+    if config.kind.has_prompts:
         require_same_judge(parent, material_of(parent, corpus, request.tasks).exam)
     for name, source in config.used_sources.items():
         if name not in inherited.sources:
             source.check()
     capacity.require_space(out, sum(disk_needed(config, corpus.manifest["vocabulary"]).values()))
-    groups = groups_in(corpus)
+    groups = kind_of_corpus(corpus).groups(corpus)
     streams = {CORPUS: corpus.stream} | parent.streams(corpus)
     has_new_sources = any(name not in streams for name in config.used_sources)
     omission = None if has_new_sources else _omission(parent, request, groups, streams)  # before anything is written

@@ -130,11 +130,11 @@ def _probe_of(run: History, name: str, curve: str, users_probe: Any) -> Probe:
             f'"{curve}" was measured by an earlier release. Measure the run again, with '
             f"Run.measure({SUCCESSORS.get(name, 'accuracy')!r}), and ask about that probe's curve."
         )
-    is_built_in = name in registry.BUILT_IN and name not in run.info.user_probes
+    is_built_in = name in registry.built_in() and name not in run.info.user_probes
     if users_probe is None:
         if not is_built_in:
             raise InputError(f'"{curve}" comes from your probe {name}. Give it with --probe FILE.py:{name}.')
-        return registry.BUILT_IN[name]
+        return registry.find(name)
     probe = registry.find(users_probe)
     if probe.name != name:
         raise InputError(f'"{curve}" comes from the probe {name}, not from {probe.name}.')
@@ -144,7 +144,7 @@ def _probe_of(run: History, name: str, curve: str, users_probe: Any) -> Probe:
 def _require_same_code(run: RunFolder, corpus: Corpus, probe: Probe, inputs: ProbeInputs) -> None:
     """Refuse a task, a judge or a probe that is not the one which measured the run."""
     require_same_tasks(corpus, inputs.tasks)
-    if probe is registry.BUILT_IN["accuracy"]:
+    if probe is registry.find("accuracy"):
         require_same_judge(run, inputs.exam)
     if probe.code and (known := run.info.user_probes.get(probe.name)):
         snapshots = measuring.snapshots_of(run, inputs, torch.device("cpu"))

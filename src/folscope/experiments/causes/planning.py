@@ -10,7 +10,7 @@ import numpy as np
 
 from folscope.analysis.arrivals import LASTING, target_of
 from folscope.analysis.history import History
-from folscope.data.lookup import groups_in
+from folscope.data.corpus_kinds import kind_of_corpus
 from folscope.errors import InputError
 from folscope.experiments.causes.ablated_data import Data
 from folscope.experiments.causes.curve_probe import CurveProbe
@@ -103,7 +103,7 @@ def groups_of(
     run: RunFolder, corpus: Corpus, question: Question, names: Sequence[str]
 ) -> list[tuple[Group, np.ndarray | None]]:
     """Each with its ratios. By default they are a tag's values or the families of rules, and the other sources."""
-    schemas = groups_in(corpus)
+    schemas = kind_of_corpus(corpus).groups(corpus)
     curriculum = stretch_of(run.trained.curriculum, question.at, question.until)
     data = Data(schemas, {CORPUS: corpus.stream} | run.streams(corpus), curriculum, changes_of(run), run.trained.config)
     defaults = [*schemas.defaults(), *(source for source in data.sources if source != CORPUS)]

@@ -12,7 +12,6 @@ from folscope.model.gpt import GPT
 from folscope.probes.loss import EncodedSet
 from folscope.probes.subject import Subject
 from folscope.store.why_folder import Share, Statement, What
-from folscope.study.probes.roles import name_roles
 
 _STATEMENTS = 4
 
@@ -21,10 +20,10 @@ def what_changed(curve_probe: CurveProbe, before: GPT, after: GPT) -> What:
     """On the curve's own examples if they are statements, or else on its rule's, or else on the validation set."""
     test_set = _test_set(curve_probe, after)
     losses = [test_set.scorer.losses(Backend(model)) for model in (before, after)]  # each [token]
-    roles, owner = name_roles(test_set), test_set.shares.owner
+    owner = test_set.shares.owner
     symbols = pd.DataFrame(
         {
-            "kind": [role or symbol for role, symbol in zip(roles, test_set.shares.symbol, strict=True)],
+            "kind": curve_probe.whole_material.kind.symbol_kinds(test_set),
             "example": owner,
             "rule": [test_set.examples[number].rule or "" for number in owner],
             "before": test_set.per_symbol(losses[0]),

@@ -10,10 +10,9 @@ from folscope.store.sections import dotted
 
 def refuse_idle_settings(configs: Sequence[Config], asked: Mapping[str, Any]) -> None:
     """Refuse a setting that the user spelt out, unless it has its default or takes effect in one of the configs."""
-    defaults = dotted(Config().model_dump(mode="json"))
     for key, value in dotted(asked).items():
         causes = [_why_idle(key, config) for config in configs]
-        if value not in (None, defaults.get(key)) and causes and all(causes):
+        if causes and all(causes) and value not in (None, dotted(Config().model_dump(mode="json")).get(key)):
             raise InputError(f"{key} would have no effect, as {causes[0]}. Remove it.")
 
 
@@ -21,9 +20,9 @@ def _why_idle(key: str, config: Config) -> str | None:
     train = config.train
     section, _, rest = key.partition(".")
     is_of_study_corpus = (section in ("corpus", "eval") and rest != "seed") or key == "train.rows"
-    if is_of_study_corpus and not config.is_study_corpus:
+    if is_of_study_corpus and config.kind.has_prompts:
         return "it is for the study's corpus, and this task is a function"
-    if key == "train.loss" and config.is_study_corpus:
+    if key == "train.loss" and not config.kind.has_prompts:
         return "the study's corpus has no prompts to leave out"
     if key == "train.muon_rate" and train.optimizer != "muon":
         return "train.optimizer is not muon"

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 
 from folscope.analysis.curves import BASELINE
-from folscope.data.lookup import exam_of
+from folscope.data.corpus_kinds import exam_of
 from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
 from folscope.experiments.runs.seen import batches_of, was_trained_in
@@ -57,8 +57,6 @@ def material_of(run: RunFolder, corpus: Corpus | None, tasks: Sequence[Any] = ()
         material.make_batches = lambda: batches_of(run, corpus)
         material.training = list(run.streams(corpus).values())
         material.make_exam = lambda: exam_of(corpus, tasks, was_trained_in(run, corpus))
-    elif corpus:
-        material.make_exam = lambda: exam_of(corpus, tasks, lambda _: False)
     return material
 
 

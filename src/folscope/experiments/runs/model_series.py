@@ -8,7 +8,6 @@ from typing import Any, Protocol
 
 from tokenizers import Tokenizer
 
-from folscope.data.lookup import exam_of
 from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
 from folscope.experiments.runs.measuring import material_of
@@ -124,8 +123,6 @@ class Revisions:
         trained_tokens = read_json(listed) if listed.exists() else None
         inputs = ProbeInputs(Codec.of(tokenizer.backend_tokenizer, *ends, start=start), corpus, None, trained_tokens)
         inputs.tasks = tasks
-        if corpus:
-            inputs.make_exam = lambda: exam_of(corpus, tasks, lambda _: False)
         return inputs
 
 

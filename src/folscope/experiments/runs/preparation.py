@@ -15,11 +15,13 @@ from folscope.data.building import CorpusRecipe
 from folscope.data.chunks import Chunk
 from folscope.data.lookup import require_same_tasks
 from folscope.data.sources import SourceInputs
+from folscope.data.tokenizer import codec_of
 from folscope.errors import InputError
 from folscope.experiments.runs.idle_settings import refuse_idle_settings
 from folscope.experiments.runs.run_config import Config, snapshot_steps
 from folscope.model.gpt import parameter_count
 from folscope.probes.interface import Probe
+from folscope.probes.registry import reads_statements
 from folscope.progress import say
 from folscope.store import capacity, contents, extensions, reading
 from folscope.store.corpus_folder import MANIFEST, NOTES, TOKENIZER, Corpus
@@ -29,7 +31,6 @@ from folscope.store.run_folder import RUN, TRAINED_TOKENS, RunFolder, has_begun_
 from folscope.store.run_info import Begun, CorpusLink, Scored, StoredConfig, Trained, read_run_info
 from folscope.store.sections import differences, dotted
 from folscope.store.shards import TokenStream
-from folscope.study.corpus import stored
 from folscope.training import machine
 from folscope.training.hyperparameters import CORPUS
 from folscope.training.plan import rows_used
@@ -74,7 +75,7 @@ def begin(folder: Path) -> None:
 
 def require_test_sets(probes: Iterable[Probe], recipe: Mapping[str, Any]) -> None:
     for probe in probes:
-        if probe.needs_logic and "eval" not in recipe:
+        if not probe.code and reads_statements(probe.name) and "eval" not in recipe:
             raise InputError(f'The probe "{probe.name}" reads the study\'s corpus, and this task has none.')
         if probe.family and not recipe["eval"].get(probe.family):
             raise InputError(
@@ -140,7 +141,7 @@ class Preparation:
         RunFolder(self.out, info).save_info()
 
     def _first_info(self, corpus: Corpus, link: CorpusLink, stored_config: StoredConfig) -> Trained:
-        config, codec = self.config, stored.codec_of(corpus)
+        config, codec = self.config, codec_of(corpus)
         warnings: list[str] = []
         info = Trained(
             first_format=first_format(self.out),
@@ -153,11 +154,11 @@ class Preparation:
             tokens_per_step=config.train.batch * config.model.context,
             parameters=parameter_count(config.model.with_vocabulary(codec.size)),
             sets=corpus.sets,
-            samples=stored.samples(corpus, _SAMPLES),
+            samples=config.kind.samples(corpus, _SAMPLES),
         )
         streams = RunFolder(self.out, info).streams(corpus)
         for name, stream in streams.items():
-            warnings += _too_long(name, stream, config, corpus)
+            warnings += _too_long(name, stream, config)
         for warning in warnings:
             say(warning)
         info.notes = [line for _, line in reading.lines(corpus.folder / NOTES)] + warnings
@@ -195,20 +196,20 @@ def store_source(name: str, config: Config, corpus: Corpus, tokens: int, out: Pa
 
 def chunks_of(name: str, config: Config, corpus: Corpus) -> Iterator[Chunk]:
     """Yield a source's examples. Where rows hold whole examples, a user's long text becomes several."""
-    source, codec = config.sources[name], stored.codec_of(corpus)
+    source, codec = config.sources[name], codec_of(corpus)
     for chunk in source.chunks(SourceInputs(name, corpus, codec, config.corpus.seed or 0)):
-        is_split = source.is_users and _packs_whole_examples(config, corpus)
+        is_split = source.is_users and _packs_whole_examples(config)
         yield chunk.split(config.model.context, codec.end) if is_split else chunk
 
 
-def _packs_whole_examples(config: Config, corpus: Corpus) -> bool:
-    return config.train.rows == "examples" or bool(corpus.tasks)
+def _packs_whole_examples(config: Config) -> bool:
+    return config.train.rows == "examples" or config.kind.has_prompts
 
 
-def _too_long(name: str, stream: TokenStream, config: Config, corpus: Corpus) -> list[str]:
+def _too_long(name: str, stream: TokenStream, config: Config) -> list[str]:
     """Warn of examples that exceed the context. The first shard stands for all, as they are in random order."""
     lengths, context = next(iter(stream)).lengths, config.model.context
-    if _packs_whole_examples(config, corpus) and lengths.max() > context:
+    if _packs_whole_examples(config) and lengths.max() > context:
         lost = (lengths - context).clip(0).sum() / lengths.sum()
         return [
             f'Warning: {100 * np.mean(lengths > context):.2g}% of the examples of "{name}" are longer than '

@@ -33,7 +33,7 @@ class ScheduledProbe(NamedTuple):
 def probes_of(config: Config) -> list[ScheduledProbe]:
     """A probe that is in both lists runs at the cheap steps. A task that is a function has its accuracy and ladders."""
     chosen = config.probes
-    is_asked = config.is_study_corpus or "accuracy" in chosen.cheap + chosen.expensive
+    is_asked = not config.kind.has_prompts or "accuracy" in chosen.cheap + chosen.expensive
     cheap = chosen.cheap if is_asked else ("accuracy", *chosen.cheap)
     if config.problems.ladders and "ladders" not in cheap + chosen.expensive:
         cheap = (*cheap, "ladders")
@@ -42,8 +42,9 @@ def probes_of(config: Config) -> list[ScheduledProbe]:
         (chosen.expensive, schedule(config, chosen.expensive_points)),
         (cheap, schedule(config, chosen.cheap_points) | window_steps(config)),
     ]:
-        for probe in map(registry.find, references):
-            if due and (config.is_study_corpus or not probe.needs_logic):
+        applicable = [one for one in references if not (config.kind.has_prompts and registry.reads_statements(one))]
+        for probe in map(registry.find, applicable):
+            if due:
                 probes.append(probe)
                 steps[probe.name] = due - ({0} if probe.skips_step_0 else set())
     return [ScheduledProbe(probe, steps[probe.name]) for probe in registry.distinct(probes)]

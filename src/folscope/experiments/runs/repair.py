@@ -14,9 +14,8 @@ from folscope.experiments.runs.preparation import store_source, store_tokenizer
 from folscope.experiments.runs.run_config import Config
 from folscope.model import weights
 from folscope.model.gpt import GPT
-from folscope.probes import accuracy
+from folscope.probes import accuracy, registry
 from folscope.probes.interface import Probe
-from folscope.probes.registry import BUILT_IN
 from folscope.probes.subject import ProbeInputs, Subject
 from folscope.progress import say
 from folscope.store.contents import SNAPSHOTS
@@ -101,7 +100,9 @@ def _make_again(
         _take_from(parent, folder, lost)
     untold = folder.unrecorded_steps()
 
-    known = {name: probe for name, probe in BUILT_IN.items() if name not in folder.info.user_probes}
+    names = [name for name in registry.built_in() if name not in folder.info.user_probes]
+    names = [name for name in names if not (material.kind.has_prompts and registry.reads_statements(name))]
+    known = {name: registry.find(name) for name in names}
     known |= {probe.name: probe for probe in probes if _is_unchanged(probe, folder)}
     due: dict[int, list[Probe]] = {int(path.stem): [] for path in lost if path.parent.name == SNAPSHOTS}
     for path in (path for path in lost if not path.exists()):

@@ -122,7 +122,7 @@ def train_in(
     world.from_first(
         lambda: repair_records(folder, material, config.train, [probe for probe, _ in probes], World(world.device))
     )
-    if not corpus.tasks:
+    if not config.kind.has_prompts:
         world.from_first(lambda: note_rules_seen(folder, corpus, batches))
     state = _starting_state(config, folder, corpus.manifest["vocabulary"], world)
     writer = None
@@ -160,7 +160,9 @@ def train_in(
         world.from_first(folder.save_info)
     if state.step < config.train.last_step:
         raise _stopped(state, signals)
-    accuracy = folder.latest_accuracy() if writer and corpus.tasks and folder.has("accuracy", state.step) else None
+    accuracy = (
+        folder.latest_accuracy() if writer and config.kind.has_prompts and folder.has("accuracy", state.step) else None
+    )
     if accuracy is not None:
         say(f"Accuracy on the test problems at step {state.step:,}: {accuracy:.1%}.")
 

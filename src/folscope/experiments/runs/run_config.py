@@ -8,20 +8,15 @@ import tomli_w
 from pydantic import Field, model_validator
 
 from folscope.data.building import CorpusRecipe
-from folscope.data.lookup import STUDY_CORPUS, find_all, ladders_of, weights_of
-from folscope.data.sampled import SampledRecipe
+from folscope.data.corpus_kinds import DataConfig
 from folscope.data.sources import AnySource, Source
-from folscope.data.splits import ProblemsConfig
 from folscope.errors import InputError
 from folscope.model.architecture import ModelConfig
 from folscope.probes.selection import ProbesConfig
 from folscope.store import config_files, extensions
 from folscope.store.config_files import TODAY, Dialect, Settings
 from folscope.store.contents import spaced_over
-from folscope.store.sections import Count, Natural, Range, Section, suggestion, validated
-from folscope.study.corpus.corpus_config import CorpusConfig
-from folscope.study.corpus.study_recipe import StudyRecipe
-from folscope.study.testsets.eval_config import EvalConfig
+from folscope.store.sections import Count, Range, Section, suggestion, validated
 from folscope.training.hyperparameters import CORPUS, TrainConfig
 
 FolderName = Annotated[str, Field(pattern=r"^\w[\w.+-]{0,63}$")]
@@ -51,14 +46,9 @@ class Window(Section):
         return range(self.steps[0], self.steps[1] + 1, self.every)
 
 
-class Config(Section):
-    seed: Natural = 0
-    """The default for every other seed."""
-    task: Annotated[extensions.References, Field(min_length=1)] = (STUDY_CORPUS,)
-    """`corpus` (the study's), `prove`, `conclude`, `simplify`, `FILE.py:function`, or a list."""
-    problems: ProblemsConfig = ProblemsConfig()
-    corpus: CorpusConfig = CorpusConfig()
-    eval: EvalConfig = EvalConfig()
+class Config(DataConfig):
+    """A whole config."""
+
     model: ModelConfig = ModelConfig()
     train: TrainConfig = TrainConfig()
     probes: ProbesConfig = ProbesConfig()
@@ -79,34 +69,15 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
-    def _sections_suit_the_task(self) -> Self:
-        if STUDY_CORPUS in self.task and len(self.task) > 1:
-            raise ValueError(f'task: "{STUDY_CORPUS}" has a tokenizer of its own, so it cannot be mixed with others.')
-        if self.is_study_corpus and self.problems.model_dump(exclude_defaults=True, exclude={"seed"}):
-            raise ValueError("problems: these keys are for a task that is a function. Set task, or the keys of corpus.")
-        return self
-
-    @model_validator(mode="after")
     def _window_is_reached(self) -> Self:
         if self.window and self.window.steps[0] > self.train.steps:
             raise ValueError(f"window.steps: the run ends at step {self.train.steps:,}, before the window.")
         return self
 
-    @property
-    def is_study_corpus(self) -> bool:
-        return self.task == (STUDY_CORPUS,)
-
     def recipe(self) -> CorpusRecipe:
-        """By default, a task that is a function gives as many tokens as training takes."""
-        if self.is_study_corpus:
-            return StudyRecipe(self.corpus, self.eval)
-        tokens = self.problems.tokens or self.train.steps * self.train.batch * self.model.context
-        tasks = find_all(self.task)
-        mix = weights_of(tasks, self.problems.mix)
-        ladders = ladders_of(tasks, self.problems.ladders)
-        resolved = {"tokens": None if self.problems.count else tokens, "mix": mix, "ladders": ladders}
-        problems = self.problems.model_copy(update=resolved)
-        return SampledRecipe(tasks, problems, self.model.context)
+        """Return the recipe of this run's corpus."""
+        tokens = self.train.steps * self.train.batch * self.model.context
+        return self.kind.recipe(self, tokens, self.model.context)
 
     @property
     def used_sources(self) -> dict[str, Source]:
@@ -129,7 +100,7 @@ class Config(Section):
             return section.model_copy(update={key: self.seed for key in keys if getattr(section, key) is None})
 
         corpus, train = filled(self.corpus, "seed"), filled(self.train, "weights_seed", "order_seed")
-        problems = self.problems if self.is_study_corpus else filled(self.problems, "seed")
+        problems = filled(self.problems, "seed") if self.kind.has_prompts else self.problems
         return self.model_copy(update={"corpus": corpus, "problems": problems, "train": train})
 
     def identity(self, recipe: dict[str, Any]) -> dict[str, Any]:

@@ -1,12 +1,14 @@
 """Probes on models that are already trained."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from folscope.data.corpus_kinds import kind_of_corpus
+from folscope.data.exam import Exam
 from folscope.data.lookup import require_same_tasks
 from folscope.errors import InputError
 from folscope.experiments.runs import measuring
@@ -31,7 +33,6 @@ from folscope.store.retired_probes import with_successors
 from folscope.store.run_folder import RUN, RunFolder
 from folscope.store.run_info import Scored, read_run_info
 from folscope.store.sections import Section, differences
-from folscope.study.testsets.statements import statements_set
 from folscope.training.world import World, device_for
 
 _USUAL = ("loss", "dyck", "pairs", "circuits", "samples")
@@ -46,6 +47,14 @@ class ScoreSettings(Section):
     """The settings that `score` takes. A user's task is given again, since a folder's code is never run unasked."""
 
     task: References = ()
+
+
+class Statements(NamedTuple):
+    """A user's statements: as a test set, with notes on what was left out, and a way to add them to an exam."""
+
+    test_set: EvalSet
+    notes: list[str]
+    add_to: Callable[[Exam | None], Exam]
 
 
 class _Available(NamedTuple):
@@ -66,7 +75,7 @@ def score(
     out: Path,
     probes: Sequence[Any] = (),
     corpus: Path | None = None,
-    statements: Path | None = None,
+    statements: Statements | None = None,
     steps: Sequence[int] = (),
     revisions: Sequence[str] = (),
     per_token: bool = False,
@@ -76,8 +85,7 @@ def score(
 ) -> None:
     """Measure a series of models into a folder. `tasks` gives again the user's tasks that have judges or labels."""
     refuse_if_occupied(out, RUN)
-    notes: list[str] = []
-    user_statements = statements_set(statements, notes) if statements else None
+    user_statements, notes, add_statements = statements or (None, [], None)
     models = series_of(model, steps, revisions, tokenizer)
     available = _available(models, corpus, user_statements)
     if tasks:
@@ -102,7 +110,7 @@ def score(
 
         def subject_at(step: int) -> Subject:
             loaded = models.load(step).to(device_for(device))
-            inputs().statements = user_statements
+            inputs().statements, inputs().add_statements = user_statements, add_statements
             return Subject(loaded, step, inputs())
 
         for probe in chosen:
@@ -136,7 +144,7 @@ def measure_in_place(
     with claim(run.path, RUN):
         material = measuring.material_of(run, available.corpus, tasks)
         subjects = measuring.snapshots_of(run, material, device_for(device))
-        if any(probe is registry.BUILT_IN["accuracy"] for probe in chosen):
+        if any(probe is registry.find("accuracy") for probe in chosen):
             measure_misjudged(run, material, training_of(run, {"device": device}), World(device_for(device)))
         for probe in chosen:
             measuring.register(run, probe, subjects)
@@ -153,11 +161,10 @@ def _available(models: ModelSeries, corpus_folder: Path | None, statements: Eval
 
 def _chosen(references: Sequence[Any], available: _Available, tasks: Sequence[Any] = ()) -> list[Probe]:
     if not references:
-        names = _USUAL_ON_STATEMENTS if available.statements and not available.corpus else _USUAL
-        probes = [probe for probe in map(registry.find, names) if available.meets(probe.needs)]
-        if available.corpus and available.corpus.tasks:
-            return [registry.find("accuracy"), *(probe for probe in probes if not probe.needs_logic)]
-        return probes
+        names: Sequence[str] = _USUAL_ON_STATEMENTS if available.statements and not available.corpus else _USUAL
+        if available.corpus and kind_of_corpus(available.corpus).has_prompts:
+            names = ("accuracy", *(name for name in names if not registry.reads_statements(name)))
+        return [probe for probe in map(registry.find, names) if available.meets(probe.needs)]
     probes = registry.distinct(map(registry.find, references))
     for probe in probes:
         available.require(probe.needs, probe.name)

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from folscope.data.definition import Example
-from folscope.data.tokenizer import Codec
+from folscope.data.tokenizer import Codec, codec_of
 from folscope.errors import InputError
 from folscope.store.corpus_folder import TOKENIZER, Corpus
 from folscope.store.files import read_array
 from folscope.store.run_folder import RunFolder
 from folscope.store.shards import NO_SCHEMA, TokenStream
-from folscope.study.corpus.stored import codec_of
 from folscope.training.changes import Change, ChangedBatches
 from folscope.training.hyperparameters import CORPUS, TrainConfig
 from folscope.training.packing import PADDING, Batches, Packed, Separators

@@ -106,7 +106,7 @@ def _has_finished(run: RunFolder, config: Config, probes: list[Probe]) -> bool:
     snapshots = measuring.snapshots_of(run, inputs, torch.device("cpu"))
     if not all(measuring.repeats_its_records(run, probe, snapshots) for probe in probes):
         return False
-    return config.is_study_corpus or not misjudged_steps(run, inputs.exam)
+    return not config.kind.has_prompts or not misjudged_steps(run, inputs.exam)
 
 
 def _digest(recipe: dict[str, Any]) -> str:

@@ -1,21 +1,15 @@
 """What the built-in tasks tell a page: the names of a step's parts, and how to show a stored attempt."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 from folscope.logic import branches, proof_text, spaced
+from folscope.logic.catalogue import catalogue
 from folscope.logic.formula import Atom
 from folscope.logic.printer import show
 from folscope.logic.tasks.prove import statement_of
-
-Transcript = tuple[str, str, list[str]]  # the prompt, the answer, and notes
-
-
-def _as_written(row: Mapping[str, Any]) -> Transcript:
-    notes = [] if row["completion"] == row["reference"] or not row["reference"] else [f"Reference: {row['reference']}"]
-    if row.get("counter_example"):
-        notes.append(f"Counter-example: {row['counter_example']}")
-    return row["prompt"], row["completion"], notes
+from folscope.report.chapters import RuleName
+from folscope.report.transcripts import Presentation, Transcript, as_written
 
 
 def _as_tree(row: Mapping[str, Any]) -> Transcript:
@@ -26,7 +20,7 @@ def _as_tree(row: Mapping[str, Any]) -> Transcript:
         next(checker)
         for answer in later:
             checker.send(answer)
-        return _as_written(row)
+        return as_written(row)
     except StopIteration as ended:
         tableau: branches.Tableau = ended.value
     terms = {word: word for word in spaced.CONSTANTS + spaced.VARIABLES}
@@ -35,30 +29,22 @@ def _as_tree(row: Mapping[str, Any]) -> Transcript:
     return show(names.statement), f"\n{proof_text.as_text(tableau, names)}", notes
 
 
-class Presentation(NamedTuple):
-    """`step_parts` says what a step's first word does, and what its later words do. `key` explains a transcript."""
-
-    step_parts: Sequence[str] = ()
-    transcript: Callable[[Mapping[str, Any]], Transcript] = _as_written
-    key: str = ""
+def rule_names() -> dict[str, RuleName]:
+    """Return the title and the forms of each rule in the catalogue."""
+    return {code: RuleName(rule.title, "; ".join(map(show, rule.forms))) for code, rule in catalogue().items()}
 
 
-PRESENTATIONS = {
-    "prove": Presentation(
-        ["finding the main connective", "copying the operands, with their signs"],
-        _as_tree,
-        "A proof is a tableau: T and F say that a formula is true or false, and the checker adds each line's rule and "
-        "source. The statement is proved if every branch is closed, and refuted if one is open.",
-    ),
-    "conclude": Presentation(
-        key="In conclude, only what follows ∴ is judged. Before it, =, ≠ and · mark the parts of premises that recur, "
-        "are opposed, or stand alone."
-    ),
-    "simplify": Presentation(["choosing the rule", "writing its result"]),
-}
-
-
-def transcript(row: Mapping[str, Any], tasks: Sequence[str]) -> Transcript:
-    """`tasks` are the run's built-in ones, since a user's may have the same name."""
-    presentation = PRESENTATIONS.get(row["task"]) if row.get("task") in tasks else None
-    return (presentation or Presentation()).transcript(row)
+STATEMENTS = Presentation(rules=rule_names)
+PROVE = Presentation(
+    ["finding the main connective", "copying the operands, with their signs"],
+    _as_tree,
+    "A proof is a tableau: T and F say that a formula is true or false, and the checker adds each line's rule and "
+    "source. The statement is proved if every branch is closed, and refuted if one is open.",
+    rule_names,
+)
+CONCLUDE = Presentation(
+    key="In conclude, only what follows ∴ is judged. Before it, =, ≠ and · mark the parts of premises that recur, "
+    "are opposed, or stand alone.",
+    rules=rule_names,
+)
+SIMPLIFY = Presentation(["choosing the rule", "writing its result"], rules=rule_names)

@@ -8,11 +8,10 @@ from typing import Any
 
 from folscope.data.definition import Example, Tags
 from folscope.data.exam import stored_problems
-from folscope.data.lookup import BUILT_IN
 from folscope.data.rungs import stored_rungs
 from folscope.data.splits import ProblemsConfig, form_key
 from folscope.data.tags import Wanted, has, matches
-from folscope.data.tokenizer import ANSWER
+from folscope.data.tokenizer import ANSWER, codec_of
 from folscope.logic import formula as f
 from folscope.logic import spaced
 from folscope.logic.formula import Statement
@@ -21,8 +20,8 @@ from folscope.logic.skeleton import formula_key
 from folscope.logic.tasks import conclude, prove, simplify
 from folscope.logic.tasks.problems import form_of, is_held_out, nestings
 from folscope.progress import track
+from folscope.store import plugins
 from folscope.store.corpus_folder import Corpus
-from folscope.study.corpus.stored import codec_of
 
 _EXCLUDED = "it has the tags of problems.without"
 
@@ -35,7 +34,7 @@ def audit(corpus: Corpus, sample: int) -> dict[str, Any]:
     """
     if damaged := corpus.damaged_files():
         return {"faults": [f"{name}: missing, or its checksum has changed" for name in damaged]}
-    built_in = BUILT_IN.keys() & corpus.manifest["config"]["task"]
+    built_in = plugins.names("tasks").keys() & corpus.manifest["config"]["task"]
     config = ProblemsConfig.model_validate(corpus.identity["problems"])
     tests = [problem for problem in stored_problems(corpus, "test") if problem.prompt]
     rungs = list(_ladder_problems(corpus))

@@ -9,7 +9,7 @@ import joblib
 import numpy as np
 
 from folscope.data import worker_pool
-from folscope.data.tokenizer import Codec
+from folscope.data.tokenizer import Codec, codec_of
 from folscope.errors import InputError
 from folscope.logic.english import parsing
 from folscope.logic.parser import Malformed, parse
@@ -21,7 +21,6 @@ from folscope.store.shards import Shard, read_shard, shard_files
 from folscope.study.corpus.lexicon import words_of
 from folscope.study.corpus.mixture import ban
 from folscope.study.corpus.overlap import example_hashes, text_hashes
-from folscope.study.corpus.stored import codec_of
 
 TOLERANCE = 0.05
 _BATCH = 1000

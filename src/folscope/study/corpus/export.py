@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from folscope.data.tokenizer import codec_of
 from folscope.errors import InputError
 from folscope.store.corpus_folder import TOKENIZER, Corpus
 from folscope.store.files import atomic, refuse_if_occupied, write_text
-from folscope.study.corpus.stored import batches, codec_of, columns_of
+from folscope.study.corpus.stored import batches, columns_of
 
 
 def json_lines(tables: Iterable[pa.Table]) -> Iterator[str]:

@@ -19,7 +19,7 @@ from folscope.logic.skeleton import Ban, chain
 from folscope.progress import track
 from folscope.store.corpus_folder import Corpus
 from folscope.store.sections import suggestion
-from folscope.study.corpus.mixture import ban
+from folscope.study.corpus.mixture import ban, rule_named
 from folscope.study.corpus.proofs import rules_of_proof
 from folscope.study.corpus.schema import TRAIN
 
@@ -64,6 +64,12 @@ class RuleGroups(TagGroups):
 
     def defaults(self) -> list[str]:
         return list(self.families)
+
+    def rule_named(self, name: str, where: str) -> str:
+        return rule_named(name, self.shares, where)
+
+    def of_rule(self, name: str, where: str) -> np.ndarray:
+        return np.asarray(self.rules == rule_named(name, {*self.shares, *self.rules}, where))
 
     def _using(self, rule: str) -> np.ndarray:
         """As in `corpus.held_out`: the rule's own statements, and those that have its form or use it in a step."""

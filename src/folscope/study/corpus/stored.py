@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from folscope.data.tokenizer import Codec
+from folscope.data.alignment import Shares
+from folscope.data.tokenizer import Codec, codec_of
 from folscope.logic.english import parsing
+from folscope.logic.english.parsing import is_constant, looks_english
 from folscope.logic.printer import show
-from folscope.store.corpus_folder import TOKENIZER, Corpus
+from folscope.store.corpus_folder import Corpus
+from folscope.store.evalset import TextExample
 from folscope.store.shards import Shard, read_shard
 from folscope.study.corpus.schema import COMPLEXITY, HELD_OUT
 
 _COLUMNS = pa.schema(dict.fromkeys(["text", "rule", "split"], pa.string()) | dict.fromkeys(COMPLEXITY, pa.int32()))
 _BATCH = 20_000
-
-
-def codec_of(corpus: Corpus) -> Codec:
-    return Codec.load(corpus.folder / TOKENIZER)
+_MENTIONS = {"first_mention": "first", "later_mention": "repeated"}
 
 
 def batches(corpus: Corpus) -> Iterator[pa.Table]:
@@ -50,11 +50,6 @@ def _texts(shard: Shard, first: int, codec: Codec) -> list[str]:
 
 def samples(corpus: Corpus, count: int, rule: str | None = None) -> list[dict[str, Any]]:
     """The first training examples, which are in random order. A held-out rule's come from its test set."""
-    if corpus.tasks:
-        shard, tasks = read_shard(corpus.stream.folder, 0), corpus.tags["task"]
-        numbers = range(min(count, len(shard.starts)))
-        texts = codec_of(corpus).decode(shard.example(at).tolist() for at in numbers)
-        return [{"rule": tasks[shard.schemas[at]], "text": text} for at, text in zip(numbers, texts, strict=True)]
     if rule in corpus.manifest["held_out"]:
         examples = [example for example in corpus.eval_set(HELD_OUT).examples if example.rule == rule]
         return [{"rule": rule, "text": example.text} for example in examples[:count]]
@@ -68,3 +63,22 @@ def samples(corpus: Corpus, count: int, rule: str | None = None) -> list[dict[st
         if len(chosen) == count:
             break
     return chosen
+
+
+def name_roles(examples: list[TextExample], shares: Shares) -> np.ndarray:
+    """Give each symbol its role: first_predicate, repeated_predicate, first_constant, repeated_constant, or None."""
+    symbols = shares.symbol.tolist()
+    roles = np.full(len(symbols), None, object)
+    in_english = [
+        [is_constant(example.text, start, end) for start, end, symbol in example.spans if symbol in _MENTIONS]
+        if looks_english(example.text)
+        else None
+        for example in examples
+    ]
+    for place, (before, symbol, after) in enumerate(zip(["", *symbols], symbols, [*symbols[1:], ""], strict=False)):
+        if symbol in _MENTIONS:
+            is_term = before in ("arg(", "arg,", "=", "≠") or after in ("=", "≠")
+            if of_example := in_english[shares.owner[place]]:
+                is_term = of_example.pop(0)
+            roles[place] = f"{_MENTIONS[symbol]}_{'constant' if is_term else 'predicate'}"
+    return roles

@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from folscope import deadline
-from folscope.data.lookup import STUDY_CORPUS
 from folscope.data.tokenizer import Codec, gpt2_codec
 from folscope.errors import InputError
 from folscope.logic.printer import show
@@ -149,7 +148,7 @@ def _identity(config: CorpusConfig, tests: EvalConfig) -> dict[str, Any]:
         for key, path in section:
             if isinstance(path, Path) and path != DOWNLOAD:
                 values[key] = "sha256:" + ",".join(sha256(file)[:16] for file in listed.get(key, lambda p: [p])(path))
-    return {"task": [STUDY_CORPUS]} | sections
+    return {"task": ["corpus"]} | sections
 
 
 def _write(config: CorpusConfig, tests: EvalConfig, inputs: _Inputs, folder: Path) -> dict[str, Any]:

@@ -247,5 +247,5 @@ _DECLARATION = replace(
     main_curves=["dyck-1/loss", "dyck-1/normalised_loss", "dyck-2+/loss"],
     scores=[f"{family}/{metric}" for family in ("dyck-1", "dyck-2+") for metric in ("loss", "normalised_loss")],
 )
-PROBE = Probe("dyck", measure, baseline, _DECLARATION, needs="corpus", needs_logic=True)
-CONTROLS = Probe("dyck-controls", measure_controls, baseline_controls, _OF_CONTROLS, needs="corpus", needs_logic=True)
+PROBE = Probe("dyck", measure, baseline, _DECLARATION, needs="corpus")
+CONTROLS = Probe("dyck-controls", measure_controls, baseline_controls, _OF_CONTROLS, needs="corpus")

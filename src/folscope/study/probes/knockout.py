@@ -98,4 +98,4 @@ _DECLARATION = Declaration(
     main_curves=[],
     sections=[SectionSpec("Knock-outs", figures=_FIGURES)],
 )
-PROBE = Probe("knockout", measure, declaration=_DECLARATION, needs="statements", needs_logic=True, reads_heads=True)
+PROBE = Probe("knockout", measure, declaration=_DECLARATION, needs="statements", reads_heads=True)

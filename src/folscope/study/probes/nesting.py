@@ -58,4 +58,4 @@ _DECLARATION = Declaration(
     main_curves=[],
     sections=[SectionSpec("Nesting", figures=[_FIGURE])],
 )
-PROBE = Probe("nesting", measure, baseline, _DECLARATION, needs="corpus", needs_logic=True, family="nesting")
+PROBE = Probe("nesting", measure, baseline, _DECLARATION, needs="corpus", family="nesting")

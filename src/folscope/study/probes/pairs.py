@@ -66,4 +66,4 @@ _DECLARATION = Declaration(
         SectionSpec("Forced choice", "How often a valid statement is more probable than its invalid twin.", _FIGURES)
     ],
 )
-PROBE = Probe("pairs", measure, baseline, _DECLARATION, needs="corpus", needs_logic=True)
+PROBE = Probe("pairs", measure, baseline, _DECLARATION, needs="corpus")

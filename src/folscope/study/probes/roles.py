@@ -4,35 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from folscope.logic.english.parsing import is_constant, looks_english
 from folscope.probes.interface import Probe
 from folscope.probes.loss import MAIN_SETS, EncodedSet, encoded_set
 from folscope.probes.means import Means
 from folscope.probes.subject import Subject
 from folscope.store.declarations import CurveSpec, Declaration, FigureSpec, PanelSpec, SectionSpec, loss_metric
 from folscope.store.records import Record
+from folscope.study.corpus.stored import name_roles
 
 REPEATED_PREDICATE = "repeated_predicate"
-_MENTIONS = {"first_mention": "first", "later_mention": "repeated"}
-
-
-def name_roles(test_set: EncodedSet) -> np.ndarray:
-    """For each symbol: first_predicate, repeated_predicate, first_constant, repeated_constant, or None."""
-    symbols = test_set.shares.symbol.tolist()
-    roles = np.full(len(symbols), None, object)
-    in_english = [
-        [is_constant(example.text, start, end) for start, end, symbol in example.spans if symbol in _MENTIONS]
-        if looks_english(example.text)
-        else None
-        for example in test_set.examples
-    ]
-    for place, (before, symbol, after) in enumerate(zip(["", *symbols], symbols, [*symbols[1:], ""], strict=False)):
-        if symbol in _MENTIONS:
-            is_term = before in ("arg(", "arg,", "=", "≠") or after in ("=", "≠")
-            if of_example := in_english[test_set.shares.owner[place]]:
-                is_term = of_example.pop(0)
-            roles[place] = f"{_MENTIONS[symbol]}_{'constant' if is_term else 'predicate'}"
-    return roles
 
 
 def _groupings(test_set: EncodedSet) -> tuple[Means, Means]:
@@ -40,7 +20,9 @@ def _groupings(test_set: EncodedSet) -> tuple[Means, Means]:
     has_conclusion = np.bincount(owner, test_set.in_conclusion)[owner] > 0
     sides = np.where(test_set.in_conclusion, "conclusion", "premises").astype(object)
     sides[~has_conclusion] = None
-    return Means(test_set.shares.owner, {"symbol": name_roles(test_set)}), Means(owner, {"symbol": sides})
+    return Means(test_set.shares.owner, {"symbol": name_roles(test_set.examples, test_set.shares)}), Means(
+        owner, {"symbol": sides}
+    )
 
 
 def measure(subject: Subject) -> Iterator[Record]:
@@ -79,4 +61,4 @@ _DECLARATION = Declaration(
     main_curves=[f"validation/name_loss/repeated_{kind}" for kind in ("predicate", "constant")],
     sections=[SectionSpec("Names and conclusions", figures=[_FIGURE])],
 )
-PROBE = Probe("roles", measure, declaration=_DECLARATION, needs="statements", needs_logic=True)
+PROBE = Probe("roles", measure, declaration=_DECLARATION, needs="statements")
