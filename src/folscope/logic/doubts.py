@@ -111,7 +111,7 @@ def unrefuted_reading(source: Source, seconds: float) -> Rival | None:
 
 
 def _closed(formula: Formula) -> Formula:
-    variables = [term for term in sorted(f.free_terms(formula)) if re.fullmatch(r"[u-z]\d*", term)]
+    variables = [term for term in sorted(f.free_terms(formula)) if f.VARIABLE_NAME.fullmatch(term)]
     closed = f.quantified(f.FORALL, variables, formula)
     if f.nesting(closed) > MAX_NESTING:
         raise Malformed(f"nested more than {MAX_NESTING} levels deep")

@@ -1,11 +1,13 @@
 """Formulas and statements as immutable trees. Nothing here simplifies."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 NOT, AND, OR, XOR, XNOR, IMPLIES, IFF, ENTAILS = "¬∧∨⊕⊙→↔⊨"
 FORALL, EXISTS, EQUALS = "∀∃="
+VARIABLE_NAME = re.compile(r"[u-z]\d*")  # a free term with any other name is a constant
 
 
 class Applied(str):
@@ -105,10 +107,12 @@ def operands(formula: Formula, op: str) -> tuple[Formula, ...]:
     return formula.parts if type(formula) is Compound and formula.op == op else (formula,)
 
 
-def conjuncts(formula: Formula) -> list[Formula]:
-    if type(formula) is Compound and formula.op == AND:
-        return [conjunct for part in formula.parts for conjunct in conjuncts(part)]
-    return [formula]
+def conjuncts(*formulas: Formula) -> list[Formula]:
+    """Take the formulas apart at every ∧ that stands under no other connective."""
+    found: list[Formula] = []
+    for formula in formulas:
+        found += conjuncts(*formula.parts) if type(formula) is Compound and formula.op == AND else [formula]
+    return found
 
 
 def nodes(*formulas: Formula) -> Iterator[Formula]:
@@ -175,6 +179,41 @@ def substitute(
         return Compound(formula.op, tuple([substitute(part, change, bound) for part in formula.parts]))
     if type(formula) is Quantified:
         return formula._replace(body=substitute(formula.body, change, (*bound, formula.variable)))
+    return formula
+
+
+def rename_terms(formula: Formula, names: Mapping[str, str]) -> Formula:
+    """Replace each free term that is a key of `names`. No quantifier may bind a new name where it is put."""
+
+    def renamed(atom: Atom, bound: tuple[str, ...]) -> Atom:
+        return Atom(atom.name, tuple(term if term in bound else names.get(term, term) for term in atom.terms))
+
+    return substitute(formula, renamed)
+
+
+def map_parts(formula: Formula, change: Callable[[Formula], Formula]) -> Formula:
+    """Change the operands of a connective, or the body of a quantifier. Any other formula stays as it is."""
+    if type(formula) is Compound:
+        return Compound(formula.op, tuple(map(change, formula.parts)))
+    if type(formula) is Quantified:
+        return Quantified(formula.quantifier, formula.variable, change(formula.body))
+    return formula
+
+
+def without_quantifiers(formula: Formula) -> Formula:
+    """Replace each quantified formula by its body."""
+    while type(formula) is Quantified:
+        formula = formula.body
+    return map_parts(formula, without_quantifiers)
+
+
+def unordered(formula: Formula, under_quantifiers: bool = False) -> Formula:
+    """Sort the operands of ∧ and ∨, so that formulas which differ only in their order become equal."""
+    if type(formula) is Quantified and not under_quantifiers:
+        return formula
+    formula = map_parts(formula, lambda part: unordered(part, under_quantifiers))
+    if type(formula) is Compound and formula.op in (AND, OR):
+        return Compound(formula.op, tuple(sorted(formula.parts, key=repr)))
     return formula
 
 

@@ -7,11 +7,10 @@ from typing import NamedTuple
 from folscope.logic import formula as f
 from folscope.logic.catalogue import catalogue
 from folscope.logic.formula import Atom, Compound, Formula, Quantified
-from folscope.logic.spaced import CONSTANTS, write
+from folscope.logic.spaced import CONSTANTS
 
 Blanks = Mapping[str, Formula]  # in the formula for a blank with a term, such as P(a), the term is `HOLE`
 HOLE = "x"
-COMMUTATIVE = (f.AND, f.OR)
 
 
 class Inference(NamedTuple):
@@ -27,7 +26,7 @@ def inferences() -> list[Inference]:
     for name, rule in catalogue().items():
         if rule.family == "inference" and not rule.held_out:
             for form in rule.forms:
-                premises, conclusion = f.conjuncts(Compound(f.AND, form.premises)), form.conclusions[0]
+                premises, conclusion = f.conjuncts(*form.premises), form.conclusions[0]
                 forms.append(Inference(name, tuple(premises), conclusion))
                 forms.append(Inference(name, tuple(map(_mirrored, premises)), _mirrored(conclusion)))
     return forms
@@ -39,13 +38,9 @@ def _mirrored(formula: Formula) -> Formula:
 
 def filled(pattern: Formula, blanks: Blanks) -> Formula:
     def formula_for(blank: Atom, _: tuple[str, ...]) -> Formula:
-        return _with_term(blanks[blank.name], HOLE, blank.terms[0]) if blank.terms else blanks[blank.name]
+        return f.rename_terms(blanks[blank.name], {HOLE: blank.terms[0]}) if blank.terms else blanks[blank.name]
 
     return f.substitute(pattern, formula_for)
-
-
-def _with_term(formula: Formula, old: str, new: str) -> Formula:
-    return f.substitute(formula, lambda atom, _: Atom(atom.name, tuple(new if t == old else t for t in atom.terms)))
 
 
 def instances(premises: Sequence[Formula]) -> list[Inference]:
@@ -53,7 +48,7 @@ def instances(premises: Sequence[Formula]) -> list[Inference]:
 
     Rules that join premises come first. Failing those, ∀ is instantiated, and failing that, a constant is generalised.
     """
-    facts = f.conjuncts(Compound(f.AND, tuple(premises)))
+    facts = f.conjuncts(*premises)
     for forms in _by_precedence():
         found = [
             Inference(form.rule, tuple(filled(one, blanks) for one in form.premises), filled(form.conclusion, blanks))
@@ -107,19 +102,11 @@ def _bind(pattern: Formula, formula: Formula, blanks: dict[str, Formula]) -> boo
         constants = [term for atom in f.atoms(formula) for term in atom.terms]
         if not constants or not f.is_propositional(formula):
             return False
-        formula = _with_term(formula, constants[0], HOLE)
+        formula = f.rename_terms(formula, {constants[0]: HOLE})
     return _is_same(blanks.setdefault(pattern.name, formula), formula)
 
 
 def _is_same(one: Formula, other: Formula) -> bool:
     if one == other:
         return True
-    return type(one) is Compound and f.has_op(other, one.op) and unordered(one) == unordered(other)
-
-
-def unordered(formula: Formula) -> Formula:
-    """Equal for formulas that differ only in the order of the operands of ∧ and ∨, outside any quantifier."""
-    if type(formula) is not Compound:
-        return formula
-    parts = list(map(unordered, formula.parts))
-    return Compound(formula.op, tuple(sorted(parts, key=write) if formula.op in COMMUTATIVE else parts))
+    return type(one) is Compound and f.has_op(other, one.op) and f.unordered(one) == f.unordered(other)

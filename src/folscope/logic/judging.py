@@ -1,13 +1,12 @@
 """What a model wrote after some premises or a left side, judged by the prover."""
 
-import re
 from collections import Counter
 from functools import lru_cache
 from typing import Literal, NamedTuple, get_args
 
 from folscope.logic import formula as f
 from folscope.logic.english import parsing
-from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
+from folscope.logic.formula import Atom, Formula, Quantified, Statement
 from folscope.logic.marks import links, marks
 from folscope.logic.parser import Malformed, parse
 from folscope.logic.printer import show
@@ -111,7 +110,7 @@ def _is_trivial(reading: Reading) -> bool:
     last = reading.written[-1]
     if reading.is_equivalence:
         return _holds_whole(last, reading.given[0])
-    premises = [part for premise in reading.given for part in f.conjuncts(premise)]
+    premises = f.conjuncts(*reading.given)
     return _follows(_without_given_parts(last, premises))
 
 
@@ -122,11 +121,9 @@ def _without_given_parts(formula: Formula, premises: list[Formula], bound: tuple
             return f.TRUE
         if _is_given(f.negation(formula), premises):
             return f.FALSE
-    if isinstance(formula, Compound):
-        return Compound(formula.op, tuple(_without_given_parts(part, premises, bound) for part in formula.parts))
     if isinstance(formula, Quantified):
-        return formula._replace(body=_without_given_parts(formula.body, premises, (*bound, formula.variable)))
-    return formula
+        bound = (*bound, formula.variable)
+    return f.map_parts(formula, lambda part: _without_given_parts(part, premises, bound))
 
 
 def _is_given(formula: Formula, premises: list[Formula]) -> bool:
@@ -142,23 +139,11 @@ def _follows(conclusion: Formula, *premises: Formula) -> bool:
 
 def _holds_whole(side: Formula, left: Formula) -> bool:
     """Whether the left side stands in it again, perhaps with padding such as `∨ False`."""
+    side, left = (f.unordered(formula, under_quantifiers=True) for formula in (side, left))
     while isinstance(side, Quantified) and isinstance(left, Quantified) and side[:2] == left[:2]:
         side, left = side.body, left.body
-    if isinstance(left, Compound) and left.op in (f.AND, f.OR) and f.has_op(side, left.op):
-        operands = Counter(map(_unordered, f.operands(side, left.op)))
-        if Counter(map(_unordered, left.parts)) <= operands:
-            return True
-    return _unordered(left) in map(_unordered, f.nodes(side))
-
-
-def _unordered(formula: Formula) -> object:
-    """Equal for formulas that differ only in the order of the operands of ∧ and ∨."""
-    if isinstance(formula, Compound):
-        parts = [_unordered(part) for part in formula.parts]
-        return formula.op, tuple(sorted(parts, key=repr) if formula.op in (f.AND, f.OR) else parts)
-    if isinstance(formula, Quantified):
-        return formula.quantifier, formula.variable, _unordered(formula.body)
-    return formula
+    is_padded = any(Counter(f.operands(left, op)) <= Counter(f.operands(side, op)) for op in (f.AND, f.OR))
+    return is_padded or left in f.nodes(side)
 
 
 def _has_wrong_name(reading: Reading, text: str, reference: str | None) -> bool:
@@ -171,7 +156,7 @@ def _has_wrong_name(reading: Reading, text: str, reference: str | None) -> bool:
 def _names(*formulas: Formula) -> set[str]:
     atoms: list[Atom] = f.atoms(*formulas)
     constants = set().union(*map(f.free_terms, formulas))
-    return {atom.name for atom in atoms} | {term for term in constants if not re.fullmatch(r"[u-z]\d*", term)}
+    return {atom.name for atom in atoms} | {term for term in constants if not f.VARIABLE_NAME.fullmatch(term)}
 
 
 @lru_cache(maxsize=_REMEMBERED)

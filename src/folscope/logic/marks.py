@@ -1,8 +1,6 @@
 """Which characters of a statement belong to which symbol."""
 
-import re
-
-from folscope.logic.formula import ENTAILS, EQUALS
+from folscope.logic.formula import ENTAILS, EQUALS, VARIABLE_NAME
 from folscope.logic.parser import SIGNS, lex, quantifier_parts
 
 _SYMBOLS = SIGNS | {
@@ -17,7 +15,6 @@ _SYMBOLS = SIGNS | {
     "OPEN_SQUARE": "(",
     "CLOSE_SQUARE": ")",
 }
-_FREE_VARIABLE = re.compile(r"[u-z]\d*")
 
 
 def marks(text: str) -> list[tuple[int, int, str]]:
@@ -40,7 +37,7 @@ def marks(text: str) -> list[tuple[int, int, str]]:
             spans += [(start, start + len(token[: at - start].rstrip()), sign)]
             spans += [(at, at + len(variable), "variable")]
         elif token.type == "NAME":
-            if token in bound or (in_arguments and _FREE_VARIABLE.fullmatch(token)):
+            if token in bound or (in_arguments and VARIABLE_NAME.fullmatch(token)):
                 spans.append((start, end, "variable"))
             else:
                 spans.append((start, end, "later_mention" if token in mentioned else "first_mention"))

@@ -4,22 +4,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from folscope.logic import formula as f
 from folscope.logic import smt, truth_table
-from folscope.logic.formula import (
-    AND,
-    EQUALS,
-    IMPLIES,
-    TRUE,
-    Atom,
-    Compound,
-    Formula,
-    Quantified,
-    Statement,
-    atoms,
-    is_propositional,
-    joined,
-    negation,
-)
+from folscope.logic.formula import Compound, Formula, Statement
 from folscope.logic.printer import show_formula
 
 SECONDS = 10.0
@@ -34,15 +21,15 @@ def as_formula(statement: Statement) -> Formula:
     """The formula that is valid exactly when the statement is."""
     if len(statement.formulas) == 1:
         return statement.conclusions[0]
-    links = [joined(AND, *statement.premises or (TRUE,)), *statement.conclusions]
-    return joined(AND, *(Compound(IMPLIES, pair) for pair in pairwise(links)))
+    links = [f.joined(f.AND, *statement.premises or (f.TRUE,)), *statement.conclusions]
+    return f.joined(f.AND, *(Compound(f.IMPLIES, pair) for pair in pairwise(links)))
 
 
 def prove(statement: Statement, seconds: float = SECONDS) -> Verdict:
     claim = as_formula(statement)
     if (by_table := _by_table(claim)) is not None:
         return by_table
-    refuted, world = smt.find_model([negation(claim)], seconds)
+    refuted, world = smt.find_model([f.negation(claim)], seconds)
     return Verdict("unknown") if refuted is None else Verdict("invalid" if refuted else "valid", world)
 
 
@@ -53,31 +40,19 @@ def is_valid(statement: Statement) -> bool | None:
 
 
 def is_valid_by_z3(statement: Statement) -> bool | None:
-    refuted = smt.satisfiable([negation(as_formula(statement))])
+    refuted = smt.satisfiable([f.negation(as_formula(statement))])
     return None if refuted is None else not refuted
 
 
 def is_consistent(formulas: Sequence[Formula]) -> bool | None:
-    """Whether all can hold at once. A world of one thing is tried first, since a truth table decides that."""
-    names = {atom.name: Atom(atom.name, ()) for atom in atoms(*formulas)}
-    if len(names) <= truth_table.MAX_ATOMS:
-        alone = _of_one_thing(Compound(AND, tuple(formulas)))
-        if truth_table.table(alone, truth_table.columns(list(names.values())), truth_table.all_rows(len(names))):
-            return True
-    return smt.satisfiable(formulas)
-
-
-def _of_one_thing(formula: Formula) -> Formula:
-    if isinstance(formula, Atom):
-        return TRUE if formula.name == EQUALS else Atom(formula.name, ())
-    if isinstance(formula, Compound):
-        return Compound(formula.op, tuple(map(_of_one_thing, formula.parts)))
-    return _of_one_thing(formula.body) if isinstance(formula, Quantified) else formula
+    """Tell whether all can hold at once. A domain of one element is tried first, since a truth table decides that."""
+    is_small = len({atom.name for atom in f.atoms(*formulas)}) <= truth_table.MAX_ATOMS
+    return (is_small and truth_table.has_one_element_model(*formulas)) or smt.satisfiable(formulas)
 
 
 def _by_table(claim: Formula) -> Verdict | None:
-    distinct = list(dict.fromkeys(atoms(claim)))
-    if len(distinct) > truth_table.MAX_ATOMS or not is_propositional(claim):
+    distinct = list(dict.fromkeys(f.atoms(claim)))
+    if len(distinct) > truth_table.MAX_ATOMS or not f.is_propositional(claim):
         return None
     full = truth_table.all_rows(len(distinct))
     false_rows = full ^ truth_table.table(claim, truth_table.columns(distinct), full)

@@ -7,21 +7,9 @@ inwards, or removes a bracket or an operand, so rewriting ends.
 from itertools import combinations
 from typing import NamedTuple
 
+from folscope.logic import formula as f
 from folscope.logic import truth_table
-from folscope.logic.formula import (
-    AND,
-    FALSE,
-    NOT,
-    OR,
-    TRUE,
-    Atom,
-    Compound,
-    Formula,
-    atoms,
-    joined,
-    negation,
-    operands,
-)
+from folscope.logic.formula import Atom, Compound, Formula
 
 
 class Step(NamedTuple):
@@ -44,14 +32,14 @@ class _Laws(NamedTuple):
 
 
 _LAWS = {
-    AND: _Laws(OR, TRUE, FALSE, ("E2", "E6"), ("E3", "E7"), ("E10", "E12"), "E9", "E14", "E16"),
-    OR: _Laws(AND, FALSE, TRUE, ("E1", "E5"), ("E0", "E4"), ("E11", "E13"), "E8", "E18", "E23"),
+    f.AND: _Laws(f.OR, f.TRUE, f.FALSE, ("E2", "E6"), ("E3", "E7"), ("E10", "E12"), "E9", "E14", "E16"),
+    f.OR: _Laws(f.AND, f.FALSE, f.TRUE, ("E1", "E5"), ("E0", "E4"), ("E11", "E13"), "E8", "E18", "E23"),
 }
 
 
 def simplify(formula: Formula) -> list[Step]:
     """Every step to a formula that no rule changes. Each is proved equal to the first by truth table."""
-    column = truth_table.columns(list(dict.fromkeys(atoms(formula))))
+    column = truth_table.columns(list(dict.fromkeys(f.atoms(formula))))
     full = truth_table.all_rows(len(column))
     meaning = truth_table.table(formula, column, full)
     steps = []
@@ -69,7 +57,7 @@ def _rewrite(formula: Formula, settled: set[Formula]) -> Step | None:
     if type(formula) is not Compound:
         return None
     op, parts = formula
-    if op == NOT:
+    if op == f.NOT:
         return _push_negation(parts[0])
     if formula in settled:
         return None
@@ -85,17 +73,17 @@ def _rewrite(formula: Formula, settled: set[Formula]) -> Step | None:
 def _push_negation(inner: Formula) -> Step | None:
     if type(inner) is not Compound:
         return None
-    if inner.op == NOT:
+    if inner.op == f.NOT:
         return Step("DN", inner.parts[0])
-    return Step("DM", Compound(_LAWS[inner.op].dual, tuple(map(negation, inner.parts))))
+    return Step("DM", Compound(_LAWS[inner.op].dual, tuple(map(f.negation, inner.parts))))
 
 
 def _opposite(formula: Formula) -> Formula:
-    return formula.parts[0] if type(formula) is Compound and formula.op == NOT else negation(formula)
+    return formula.parts[0] if type(formula) is Compound and formula.op == f.NOT else f.negation(formula)
 
 
 def _without(op: str, parts: tuple[Formula, ...], place: int) -> Formula:
-    return joined(op, *parts[:place], *parts[place + 1 :])
+    return f.joined(op, *parts[:place], *parts[place + 1 :])
 
 
 def _among_operands(op: str, parts: tuple[Formula, ...]) -> Step | None:
@@ -111,16 +99,16 @@ def _among_operands(op: str, parts: tuple[Formula, ...]) -> Step | None:
         if type(part) is Compound:
             if part.op == op:
                 return Step("AS", Compound(op, parts[:place] + part.parts + parts[place + 1 :]))
-            if part.op == NOT and part.parts[0] in parts:
+            if part.op == f.NOT and part.parts[0] in parts:
                 first, second = sorted((place, parts.index(part.parts[0])))
                 rest = (*parts[:first], laws.decisive, *parts[first + 1 : second], *parts[second + 1 :])
-                return Step(laws.complement[place == first], joined(op, *rest))
+                return Step(laws.complement[place == first], f.joined(op, *rest))
     return None
 
 
 def _into_brackets(op: str, parts: tuple[Formula, ...]) -> Step | None:
     laws = _LAWS[op]
-    inner = [operands(part, laws.dual) for part in parts]
+    inner = [f.operands(part, laws.dual) for part in parts]
     brackets = [place for place, members in enumerate(inner) if len(members) > 1]
     for place in brackets:
         members = set(inner[place])
@@ -137,5 +125,5 @@ def _into_brackets(op: str, parts: tuple[Formula, ...]) -> Step | None:
                 right = _without(laws.dual, inner[second], inner[second].index(shared))
                 factored = Compound(laws.dual, (shared, Compound(op, (left, right))))
                 rest = (*parts[:first], factored, *parts[first + 1 : second], *parts[second + 1 :])
-                return Step("Dist", joined(op, *rest))
+                return Step("Dist", f.joined(op, *rest))
     return None

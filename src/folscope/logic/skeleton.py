@@ -92,16 +92,10 @@ def _tree(sign: str, links: Sequence[Formula], abstract: bool) -> _Tree:
     if sign == f.IFF:
         return ord(sign), False, [_node(link, (), abstract) for link in links]
     if abstract:
-        links = [_unquantified(link) for link in links]
+        links = list(map(f.without_quantifiers, links))
     first, *rest = _unrolled(links)
     premises: _Tree = (ord(","), False, [_node(part, (), abstract) for part in f.conjuncts(first)])
     return ord(sign), True, [premises, *(_node(link, (), abstract) for link in rest)]
-
-
-def _unquantified(formula: Formula) -> Formula:
-    if isinstance(formula, Compound):
-        return Compound(formula.op, tuple(map(_unquantified, formula.parts)))
-    return _unquantified(formula.body) if isinstance(formula, Quantified) else formula
 
 
 def _node(formula: Formula, bound: tuple[str, ...], abstract: bool) -> _Tree:

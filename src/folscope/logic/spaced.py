@@ -90,15 +90,12 @@ def binary(formula: Formula) -> Formula:
 
 
 def _binary(formula: Formula) -> Formula:
-    if type(formula) is Quantified:
-        return formula._replace(body=_binary(formula.body))
-    if type(formula) is not Compound:
+    formula = f.map_parts(formula, _binary)
+    if type(formula) is not Compound or len(formula.parts) <= 2:
         return formula
-    op, parts = formula.op, [_binary(part) for part in formula.parts]
-    if len(parts) <= 2:
-        return Compound(op, tuple(parts))
+    op, parts = formula
     if op == f.IFF:
-        op, parts = f.AND, [Compound(f.IFF, pair) for pair in pairwise(parts)]
+        op, parts = f.AND, tuple(Compound(f.IFF, pair) for pair in pairwise(parts))
     return reduce(lambda left, right: Compound(op, (left, right)), parts)
 
 
@@ -113,11 +110,7 @@ def with_first_constants(statement: Statement) -> Statement:
     names = dict(zip(used, CONSTANTS, strict=False))
     if all(old == new for old, new in names.items()):
         return statement
-
-    def renamed(atom: Atom, _: tuple[str, ...]) -> Atom:
-        return Atom(atom.name, tuple(names.get(term, term) for term in atom.terms))
-
-    return statement.map(lambda formula: f.substitute(formula, renamed))
+    return statement.map(lambda formula: f.rename_terms(formula, names))
 
 
 @dataclass(frozen=True)

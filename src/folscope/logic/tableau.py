@@ -84,7 +84,7 @@ def _below(branch: list[_Signed]) -> Iterator[Step]:
         children = [[_signed(new, formula.parts[place]) for new, place in child] for child in _RULES[sign, op]]
     elif type(formula) is Quantified and (constant := _constant_for(last, text)):
         op = formula.quantifier
-        children = [[_signed(sign, _instance(formula.body, formula.variable, constant))]]
+        children = [[_signed(sign, f.rename_terms(formula.body, {formula.variable: constant}))]]
         if _is_universal(last):
             rest.append(last._replace(used=last.used + 1))
     else:
@@ -145,12 +145,3 @@ def _constant_for(signed: _Signed, branch: str) -> str | None:
     if present == len(CONSTANTS):
         raise Unfinished
     return CONSTANTS[present]
-
-
-def _instance(body: Formula, variable: str, constant: str) -> Formula:
-    def replaced(atom: Atom, bound: tuple[str, ...]) -> Formula:
-        if variable in bound:
-            return atom
-        return Atom(atom.name, tuple(constant if term == variable else term for term in atom.terms))
-
-    return f.substitute(body, replaced)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import pairwise
 
+from folscope.logic import formula as f
 from folscope.logic.formula import AND, IFF, IMPLIES, NOT, OR, XOR, Atom, Compound, Formula, Truth
 
 MAX_ATOMS = 16
@@ -55,3 +56,12 @@ def table(formula: Formula, column: Mapping[Atom, int], full: int) -> int:
     for other in tables[1:]:
         rows ^= other if op == XOR else full ^ other
     return rows
+
+
+def has_one_element_model(*formulas: Formula) -> bool:
+    """Tell whether all can hold in a domain of one element, where quantifiers and terms make no difference."""
+    atoms = f.atoms(*formulas)
+    predicates = columns(list(dict.fromkeys(Atom(atom.name) for atom in atoms)))
+    full = all_rows(len(predicates))
+    column = {atom: full if atom.name == f.EQUALS else predicates[Atom(atom.name)] for atom in atoms}
+    return bool(table(f.without_quantifiers(Compound(AND, formulas)), column, full))

@@ -208,16 +208,10 @@ def _meaning(row: Row, parts: dict[str, Any]) -> Formula | None:
     assert row.form is not None
     formula = f.substitute(row.form, lambda letter, _: parts[letter.name])
     if SUBJECT in parts:
-        return _renamed(formula, _ITS_SUBJECT, parts[SUBJECT])
+        return f.rename_terms(formula, {_ITS_SUBJECT: parts[SUBJECT]})
     if isinstance(row.form, Quantified):
         assert isinstance(formula, Quantified)
         own, foreign = (_BOUND, {"x"}) if row.levels["A"] == "claim" else (_ITS_SUBJECT, {"x", _BOUND})
         is_nested = any(isinstance(node, Quantified) for node in f.nodes(formula.body))
-        return None if is_nested or foreign & f.free_terms(formula.body) else _renamed(formula, own, "x")
+        return None if is_nested or foreign & f.free_terms(formula.body) else f.rename_terms(formula, {own: "x"})
     return formula
-
-
-def _renamed(formula: Formula, old: str, new: str) -> Formula:
-    return f.substitute(
-        formula, lambda atom, _: Atom(atom.name, tuple(new if term == old else term for term in atom.terms))
-    )

@@ -7,8 +7,6 @@ The model first writes its working: each premise again, with a mark after each p
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
-from operator import and_
 from random import Random
 
 from folscope.data.definition import Example, Outcome, Split, Tags, task
@@ -20,7 +18,8 @@ from folscope.logic.parser import Malformed
 from folscope.logic.printer import show
 from folscope.logic.random_formulas import Grammar
 from folscope.logic.tasks.labels import labels
-from folscope.logic.tasks.problems import form_of, forms_in, is_held_out, nestings, tables_without_terms, tags_of
+from folscope.logic.tasks.problems import form_of, forms_in, is_held_out, nestings, tags_of
+from folscope.logic.truth_table import has_one_element_model
 
 GIVEN, THEREFORE = "given", "∴"
 RECURS, OPPOSED, ALONE = "=", "≠", "·"
@@ -43,7 +42,7 @@ def question(premises: Sequence[Formula]) -> tuple[str, spaced.Renaming]:
     Terms are kept if there is a quantifier, or if one premise alone has any, which may then be generalised.
     """
     statement = Statement(tuple(premises), (f.TRUE,)).map(spaced.binary)
-    facts = f.conjuncts(Compound(f.AND, statement.premises))
+    facts = f.conjuncts(*statement.premises)
     renaming = spaced.Renaming.of(statement, keep_terms=sum(bool(f.free_terms(fact)) for fact in facts) == 1)
     return _prompt(renaming.statement.premises), renaming
 
@@ -121,12 +120,10 @@ def conclude(random: Random, split: Split) -> Iterator[Example]:
 
 def working(premises: Sequence[Formula]) -> str:
     """Conjunctions are taken apart. Each operand of → or ∨ is then marked, and any other premise as a whole."""
-    facts = f.conjuncts(Compound(f.AND, tuple(premises)))
+    facts = f.conjuncts(*premises)
     signs = [f.IMPLIES if f.has_op(fact, f.IMPLIES) else f.OR for fact in facts]
     parts = list(map(f.operands, facts, signs))
-    keys = [
-        set(map(inference_rules.unordered, (fact, *its_parts))) for fact, its_parts in zip(facts, parts, strict=True)
-    ]
+    keys = [set(map(f.unordered, (fact, *its_parts))) for fact, its_parts in zip(facts, parts, strict=True)]
     written = []
     for place, sign in enumerate(signs):
         elsewhere = set().union(*keys[:place], *keys[place + 1 :])
@@ -136,7 +133,7 @@ def working(premises: Sequence[Formula]) -> str:
 
 def _mark(part: Formula, elsewhere: set[Formula]) -> str:
     """Whether other premises have this part too, whole or as its conjuncts, or else have its opposite."""
-    key = inference_rules.unordered(part)
+    key = f.unordered(part)
     if key in elsewhere or elsewhere.issuperset(f.conjuncts(key)):
         return RECURS
     is_opposed = f.negation(key) in elsewhere or (f.has_op(key, f.NOT) and f.operands(key, f.NOT)[0] in elsewhere)
@@ -151,7 +148,7 @@ def _problem(random: Random, form: Inference, idle: int) -> Example | None:
     """
     premises = _instance(random, form, idle)
     needed = premises[: len(form.premises)]
-    if not _is_consistent(premises):  # anything would follow
+    if not has_one_element_model(*premises):  # anything would follow
         return None
     random.shuffle(premises)
     statement = spaced.with_first_constants(Statement(_joined(random, premises), ()))
@@ -179,7 +176,7 @@ def _in_order(conclusion: Formula, rule: str, premises: Sequence[Formula]) -> Fo
     """A dilemma's two operands in the order of the implications that they come from, which is the easier to learn."""
     if rule not in _DILEMMAS:
         return conclusion
-    implications = [f.operands(fact, f.IMPLIES) for fact in f.conjuncts(Compound(f.AND, tuple(premises)))]
+    implications = [f.operands(fact, f.IMPLIES) for fact in f.conjuncts(*premises)]
     drawn = [formula for *given, last in implications if given for formula in (f.negation(given[0]), last)]
     operands = sorted(f.operands(conclusion, f.OR), key=lambda operand: [*drawn, operand].index(operand))
     return Compound(f.OR, tuple(operands))
@@ -219,7 +216,7 @@ def _commuted(random: Random, formula: Formula) -> Formula:
     if type(formula) is not Compound:
         return formula
     parts = tuple(_commuted(random, part) for part in formula.parts)
-    is_turned = formula.op in inference_rules.COMMUTATIVE and random.random() < 0.5
+    is_turned = formula.op in (f.AND, f.OR) and random.random() < 0.5
     return Compound(formula.op, parts[::-1] if is_turned else parts)
 
 
@@ -236,12 +233,7 @@ def _prompt(premises: Sequence[Formula]) -> str:
     return f"{GIVEN} {' , '.join(map(spaced.write, premises))} {f.ENTAILS}"
 
 
-def _is_consistent(premises: Sequence[Formula]) -> bool:
-    return bool(reduce(and_, tables_without_terms(premises)))
-
-
 def _is_too_easy(premises: Sequence[Formula], needed: Sequence[Formula], conclusion: Formula) -> bool:
     """Whether the conclusion may always hold, or follow from one premise though its rule joins several."""
     alone = [f.TRUE, *(premises if len(needed) > 1 else ())]
-    denied, *tables = tables_without_terms([f.negation(conclusion), *alone])
-    return not all(denied & table for table in tables)
+    return not all(has_one_element_model(premise, f.negation(conclusion)) for premise in alone)

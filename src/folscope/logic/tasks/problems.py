@@ -1,15 +1,15 @@
-"""What the tasks on formulas share: their tags, quick truth tables, and the forms that they never train on."""
+"""What the tasks on formulas share: their tags, and the forms that they never train on."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 
 from folscope.data.definition import Tags
 from folscope.errors import InputError
 from folscope.logic import formula as f
-from folscope.logic import skeleton, spaced, truth_table
+from folscope.logic import skeleton, spaced
 from folscope.logic.catalogue import catalogue
-from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
+from folscope.logic.formula import Compound, Formula, Quantified, Statement
 from folscope.logic.parser import Malformed
 from folscope.logic.user_statements import statements_in
 
@@ -28,21 +28,6 @@ def nestings(*formulas: Formula) -> list[Tags]:
     compounds = (node for node in f.nodes(*formulas) if type(node) is Compound)
     pairs = {(node.op, part.op) for node in compounds for part in node.parts if type(part) is Compound}
     return [{"outer": outer, "inner": inner} for outer, inner in sorted(pairs)]
-
-
-def tables_without_terms(formulas: Sequence[Formula]) -> list[int]:
-    """Truth tables in a domain of one element. What is satisfiable there is satisfiable."""
-    plain = list(map(_without_terms, formulas))
-    columns = truth_table.columns(list(dict.fromkeys(f.atoms(*plain))))
-    return [truth_table.table(formula, columns, truth_table.all_rows(len(columns))) for formula in plain]
-
-
-def _without_terms(formula: Formula) -> Formula:
-    if type(formula) is Compound:
-        return Compound(formula.op, tuple(map(_without_terms, formula.parts)))
-    if type(formula) is Quantified:
-        return _without_terms(formula.body)
-    return Atom(formula.name) if type(formula) is Atom and formula.terms else formula
 
 
 def form_of(statement: Statement) -> int:
@@ -95,11 +80,7 @@ def _held_out_rules() -> skeleton.Ban:
 
 
 def _unbracketed(formula: Formula) -> Formula:
-    if type(formula) is Quantified:
-        return formula._replace(body=_unbracketed(formula.body))
-    if type(formula) is not Compound:
+    formula = f.map_parts(formula, _unbracketed)
+    if type(formula) is not Compound or formula.op not in (f.AND, f.OR, f.XOR):
         return formula
-    op, parts = formula.op, list(map(_unbracketed, formula.parts))
-    if op in (f.AND, f.OR, f.XOR):
-        parts = [operand for part in parts for operand in f.operands(part, op)]
-    return Compound(op, tuple(parts))
+    return Compound(formula.op, tuple(operand for part in formula.parts for operand in f.operands(part, formula.op)))

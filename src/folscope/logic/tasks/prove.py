@@ -1,9 +1,8 @@
 """The task `prove`: a tableau that proves a statement, or ends in a counter-example, one step at a time."""
 
 from collections.abc import Callable, Generator, Iterator
-from functools import partial, reduce
+from functools import partial
 from itertools import count
-from operator import and_
 from random import Random
 
 from folscope.data.definition import Example, Outcome, Split, task
@@ -13,8 +12,9 @@ from folscope.logic.formula import Statement
 from folscope.logic.random_formulas import Grammar
 from folscope.logic.tasks.corruptions import other_connective
 from folscope.logic.tasks.labels import tableau_labels
-from folscope.logic.tasks.problems import form_of, forms_in, is_held_out, nestings, tables_without_terms, tags_of
+from folscope.logic.tasks.problems import form_of, forms_in, is_held_out, nestings, tags_of
 from folscope.logic.tasks.prove_ladders import statement_at
+from folscope.logic.truth_table import has_one_element_model
 
 TRAINED_SIZES = {size: 3 if size <= 12 else 2 for size in range(1, 19)}  # connectives, with their weights
 TESTED_SIZES = range(3, 11)
@@ -88,8 +88,8 @@ def _drawn(draw: Callable[[], Statement], valid: bool | None, longest: int) -> t
     """The first statement that has the wanted verdict, and a tableau whose steps have at most `longest` words."""
     while True:
         statement = draw()
-        if valid and _is_plainly_invalid(statement):
-            continue
+        if valid and has_one_element_model(*statement.premises, f.negation(statement.conclusions[0])):
+            continue  # a truth table refutes it far sooner than a tableau would
         try:
             steps = tableau.steps(statement, _MOST_STEPS)
         except tableau.Unfinished:
@@ -98,11 +98,6 @@ def _drawn(draw: Callable[[], Statement], valid: bool | None, longest: int) -> t
         statements = [statement, *(step.statement for step in steps[1:] if step.statement)]
         if valid in (None, _is_valid(steps)) and fits and not any(map(is_held_out, statements)):
             return statement, steps
-
-
-def _is_plainly_invalid(statement: Statement) -> bool:
-    """By a truth table, which is far quicker than a tableau. A valid statement holds in a domain of one element."""
-    return bool(reduce(and_, tables_without_terms([*statement.premises, f.negation(statement.conclusions[0])])))
 
 
 def _is_valid(steps: list[tableau.Step]) -> bool:

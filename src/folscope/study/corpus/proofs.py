@@ -74,7 +74,7 @@ def _denied(formula: Formula) -> Formula:
 def _said(formula: Formula, subject: str) -> Formula:
     if subject in (FORALL, EXISTS):
         return Quantified(subject, "x", formula)
-    return f.substitute(formula, lambda atom, _: Atom(atom.name, tuple(subject if t == "x" else t for t in atom.terms)))
+    return f.rename_terms(formula, {"x": subject})
 
 
 def _is_tight(statement: Statement) -> bool:
