@@ -9,7 +9,7 @@ from folscope.logic import formula as f
 from folscope.logic.english import parsing, phrases
 from folscope.logic.english.saying import can_say, say
 from folscope.logic.formula import Atom, Quantified, Statement, Truth
-from folscope.logic.judging import judge
+from folscope.logic.judging import judge, read_completion
 from folscope.logic.parser import Malformed, parse
 from folscope.logic.reader import read
 
@@ -119,4 +119,4 @@ def test_english_that_could_mean_something_else_is_refused(text):
 )
 def test_a_completion_in_english_is_judged_as_its_formula(ending, kind):
     prompt = "Everyone who swims is wet. Mira is not wet. So"
-    assert judge(prompt, f"{prompt} {ending}", f"{prompt} Mira does not swim.").kind == kind
+    assert judge(read_completion(prompt, ending), read_completion(prompt, "Mira does not swim.")).kind == kind

@@ -1,8 +1,8 @@
 import pytest
 
-from folscope.logic.judging import judge
+from folscope.logic.asking import prompt_of, read_question
+from folscope.logic.judging import judge, read_completion
 from folscope.logic.parser import Malformed
-from folscope.study.asking import read_question
 
 MP = "(P(a) → Q(a)) ∧ P(a) ⊨"
 
@@ -45,10 +45,11 @@ MP = "(P(a) → Q(a)) ∧ P(a) ⊨"
         ("p ∨ ¬(p ∧ q) ↔", "True ∨ ¬q ↔ True", "True", "other valid"),
         ("p ∨ ¬(p ∧ q) ↔", "True ∨ ¬q ↔ True", "¬q ↔ True", "wrong logic"),
         ("(p → q), p →", "q", "q ∧ q", "other valid"),
+        ("p → q, p ⊨ q ⊨", "q ∨ p", "p", "wrong logic"),  # it follows from the premises, but not from q
     ],
 )
 def test_a_completion_is_sorted_into_its_kind(prompt, reference, completion, kind):
-    judgement = judge(prompt, f"{prompt} {completion}".strip(), f"{prompt} {reference}")
+    judgement = judge(read_completion(prompt, completion), read_completion(prompt, reference))
     assert judgement.kind == kind and bool(judgement.counter_example) == kind.startswith("wrong")
 
 
@@ -61,13 +62,15 @@ def test_a_completion_is_sorted_into_its_kind(prompt, reference, completion, kin
         ("not (p and q) <->", "plain", "¬(p ∧ q) ↔"),
         ("p → q, p ⊨", "study", "(p → q), p →"),
         ("p ∧ q →", "study", "(p ∧ q) →"),
+        ("p & q |= q |=", "plain", "p ∧ q ⊨ q ⊨"),
+        ("Swims(mira) |=", "english", "Mira swims. So"),
     ],
 )
 def test_a_question_is_read_however_it_is_typed(question, notation, prompt):
-    assert read_question(question, notation) == prompt
+    assert prompt_of(read_question(question), notation) == prompt
 
 
 @pytest.mark.parametrize("question", ["", "⊨", "p ∧", "(p ⊨", "p q ⊨"])
 def test_a_malformed_question_is_refused(question):
     with pytest.raises(Malformed):
-        read_question(question, "plain")
+        read_question(question)

@@ -35,10 +35,10 @@ if TYPE_CHECKING:
     from folscope.analysis.explanations import Explanation
     from folscope.analysis.generalisation import GeneralisationMap
     from folscope.analysis.laws import Law
+    from folscope.logic.asking import Answer
     from folscope.logic.tasks.proving import Proof
     from folscope.model.hooks import Hook
     from folscope.probes.subject import Subject
-    from folscope.study.asking import Answer
 
 Code = str | Callable[..., Any]  # a function, or "FILE.py:function"
 
@@ -231,7 +231,7 @@ class Run(_Results):
 
     def ask(self, question: str, step: int | None = None) -> "Answer":
         """The model's conclusion from some premises, such as "∀x Bird(x) ⊨", with the prover's verdict on it."""
-        from folscope.study.asking import ask
+        from folscope.logic.asking import ask
 
         return ask(self.path, question, step)
 

@@ -143,7 +143,7 @@ def ask(
 
     The exit code is 1 unless the conclusion is valid. On your own task, it prints only the answer.
     """
-    from folscope.study import asking
+    from folscope.logic import asking
 
     answer = asking.ask(model, question, step, notation)
     if as_json:

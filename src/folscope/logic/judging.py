@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, get_args
 
 from folscope.logic import formula as f
 from folscope.logic.english import parsing
-from folscope.logic.formula import Atom, Formula, Quantified, Statement
+from folscope.logic.formula import Compound, Formula, Quantified, Statement
 from folscope.logic.marks import links, marks
 from folscope.logic.parser import Malformed, parse
 from folscope.logic.printer import show
@@ -19,16 +19,31 @@ _SECONDS = 2.0  # to find a counter-example that can be shown
 _REMEMBERED = 1 << 14  # a model gets the same prompts at its next measurement, and gives many of the same answers
 
 
-class Reading(NamedTuple):
-    """A completed statement, in its two parts. With `is_equivalence`, the one given formula is a left side."""
+class Completion(NamedTuple):
+    """A statement in two parts: the premises or the left side, and the conclusions or sides written after them."""
 
     given: tuple[Formula, ...]
     written: tuple[Formula, ...]
-    is_equivalence: bool
+    is_equivalence: bool = False
+    spelling: str = ""  # of the whole, if it was read from a model's formulas
+
+    @classmethod
+    def of(cls, statement: Statement) -> "Completion":
+        if sides := statement.sides:
+            return cls(sides[:1], sides[1:], is_equivalence=True)
+        return cls(statement.premises, statement.conclusions)
+
+    def then(self, *formulas: Formula) -> "Completion":
+        return Completion(self.given, self.written + formulas, self.is_equivalence)
 
     @property
     def statement(self) -> Statement:
         return f.equivalence(*self.given, *self.written) if self.is_equivalence else Statement(self.given, self.written)
+
+    @property
+    def text(self) -> str:
+        """The symbols to compare with a reference's. English has its formula's, so any wording of one is exact."""
+        return self.spelling or show(self.statement)
 
 
 class Judgement(NamedTuple):
@@ -37,80 +52,64 @@ class Judgement(NamedTuple):
     counter_example: str = ""
 
 
-def read_completion(prompt: str, text: str) -> Reading | None:
-    """`prompt` ends in its sign, and `text` begins with it. None if the rest is no conclusion of that prompt."""
-    if parsing.looks_english(prompt):
-        return _read_english(prompt, text)
-    ends = links(text)
-    if ends[:1] != [len(prompt)]:  # a looser sign came later
-        return None
+@lru_cache(maxsize=_REMEMBERED)
+def read_completion(prompt: str, answer: str) -> Completion | None:
+    """Read what a model wrote after a prompt's last sign. Return None if that is no conclusion of the prompt."""
+    text = f"{prompt} {answer}"
     try:
+        if parsing.looks_english(prompt):
+            english = parsing.read(text)
+            return Completion.of(english.statement) if 0 < english.prompt <= len(prompt) else None
+        ends = links(text)
+        if len(prompt) not in ends:  # a looser sign came later
+            return None
         parse(text)  # a part may begin with ⊢, which the whole cannot have there
-        given = _given(prompt)
+        given = _given(text[: ends[0] - 1])
         stops = [*(end - 1 for end in ends[1:]), len(text)]
         parts = [parse(text[start:stop]) for start, stop in zip(ends, stops, strict=True)]
     except Malformed:
         return None
-    return Reading(given, tuple(f.joined(f.AND, *part.formulas) for part in parts), prompt.endswith(f.IFF))
+    return Completion(given, tuple(f.joined(f.AND, *part.formulas) for part in parts), prompt.endswith(f.IFF), text)
 
 
 @lru_cache(maxsize=_REMEMBERED)
-def _given(prompt: str) -> tuple[Formula, ...]:
-    return parse(prompt[:-1] + ", True ⊨ True").premises[:-1]
+def _given(text: str) -> tuple[Formula, ...]:
+    return parse(f"{text}, True ⊨ True").premises[:-1]
 
 
-def _read_english(prompt: str, text: str) -> Reading | None:
-    try:
-        statement, _, prompt_length = parsing.read(text)
-    except Malformed:
-        return None
-    if prompt_length != len(prompt):
-        return None
-    if statement.sides:
-        return Reading(statement.sides[:1], statement.sides[1:], is_equivalence=True)
-    return Reading(statement.premises, statement.conclusions, is_equivalence=False)
-
-
-def judge(prompt: str, text: str, reference: str | None = None) -> Judgement:
-    """With a counter-example if it is invalid. `reference` is the whole statement as the test set has it."""
-    judgement = classify(prompt, text, reference)
-    if judgement.verdict in ("valid", "malformed"):
+def judge(completion: Completion | None, reference: Completion | None = None) -> Judgement:
+    """Classify a completion, and look for a counter-example if it is not valid."""
+    judgement = classify(completion, reference)
+    if completion is None or judgement.verdict == "valid":
         return judgement
-    reading = read_completion(prompt, text)
-    assert reading is not None
-    verdict, counter_example = prove(reading.statement, _SECONDS)
+    verdict, counter_example = prove(completion.statement, _SECONDS)
     return Judgement(judgement.kind, "invalid" if verdict == "invalid" else judgement.verdict, counter_example)
 
 
 @lru_cache(maxsize=_REMEMBERED)
-def classify(prompt: str, text: str, reference: str | None = None) -> Judgement:
-    """As `judge`, but with no counter-example, and so with no dependence on the clock."""
-    if text == reference:
-        return Judgement("exact", "valid")
-    reading = read_completion(prompt, text)
-    if reading is None:
+def classify(completion: Completion | None, reference: Completion | None = None) -> Judgement:
+    """Sort a completion into its kind, with no dependence on the clock. None is one that could not be read."""
+    if completion is None:
         return Judgement("malformed", "malformed")
-    if parsing.looks_english(prompt):  # it is judged as its formula, so another wording of the reference is exact
-        text, reference = show(reading.statement), reference and show(parsing.read(reference).statement)
-        if text == reference:
-            return Judgement("exact", "valid")
-    valid = is_valid(reading.statement)
+    if reference and completion.text == reference.text:
+        return Judgement("exact", "valid")
+    valid = is_valid(completion.statement)
     if valid:
-        return Judgement("trivial" if _is_trivial(reading) else "other valid", "valid")
-    kind: Kind = "wrong name" if _has_wrong_name(reading, text, reference) else "wrong logic"
+        return Judgement("trivial" if _is_trivial(completion) else "other valid", "valid")
+    kind: Kind = "wrong name" if _has_wrong_name(completion, reference) else "wrong logic"
     return Judgement(kind, "unknown" if valid is None else "invalid")
 
 
-def _is_trivial(reading: Reading) -> bool:
+def _is_trivial(completion: Completion) -> bool:
     """Tell whether a valid completion only repeats what was given.
 
     A conclusion does if it always holds once its given parts are replaced by their truth values. A side of an
     equivalence does if it holds the left side whole; one that always holds, as in `p ∨ ¬p ↔ True`, does not.
     """
-    last = reading.written[-1]
-    if reading.is_equivalence:
-        return _holds_whole(last, reading.given[0])
-    premises = f.conjuncts(*reading.given)
+    last = completion.written[-1]
+    if completion.is_equivalence:
+        return _holds_whole(last, completion.given[0])
+    premises = f.conjuncts(*completion.given)
     return _follows(_without_given_parts(last, premises))
 
 
@@ -146,17 +145,16 @@ def _holds_whole(side: Formula, left: Formula) -> bool:
     return is_padded or left in f.nodes(side)
 
 
-def _has_wrong_name(reading: Reading, text: str, reference: str | None) -> bool:
-    """It has a name that was not given, or it is the reference but for its names."""
-    if _names(*reading.written) - _names(*reading.given):
+def _has_wrong_name(completion: Completion, reference: Completion | None) -> bool:
+    """Tell whether a completion has a name that was not given, or is the reference but for its names."""
+    if _names(*completion.written) - _names(*completion.given):
         return True
-    return reference is not None and _without_names(text) == _without_names(reference)
+    return reference is not None and _without_names(completion.text) == _without_names(reference.text)
 
 
 def _names(*formulas: Formula) -> set[str]:
-    atoms: list[Atom] = f.atoms(*formulas)
-    constants = set().union(*map(f.free_terms, formulas))
-    return {atom.name for atom in atoms} | {term for term in constants if not f.VARIABLE_NAME.fullmatch(term)}
+    constants = {term for term in f.free_terms(Compound(f.AND, formulas)) if not f.VARIABLE_NAME.fullmatch(term)}
+    return constants | {atom.name for atom in f.atoms(*formulas)}
 
 
 @lru_cache(maxsize=_REMEMBERED)

@@ -61,9 +61,14 @@ def test_the_working_marks_the_parts_that_other_premises_have_or_oppose(premises
     assert conclude.working(conclude.premises_of(premises)) == expected
 
 
+def drawn_by_rule(premises):
+    drawn = {instance.conclusion for instance in inference_rules.instances(premises)}
+    return drawn.pop() if len(drawn) == 1 else None
+
+
 def test_the_answer_does_not_depend_on_the_order_of_the_premises(problems):
     for problem in problems:
-        turned, answer = conclude.reference(premises_of(problem)[::-1]), conclusion_of(problem.answer)
+        turned, answer = drawn_by_rule(premises_of(problem)[::-1]), conclusion_of(problem.answer)
         assert turned == answer or (turned.op, turned.parts[::-1]) == ("∨", answer.parts)
 
 
@@ -82,7 +87,7 @@ def test_the_answer_does_not_depend_on_the_order_of_the_premises(problems):
 )
 def test_a_users_premises_go_to_the_model_and_the_conclusion_comes_back(premises, expected):
     prompt, renaming = conclude.question(parse(f"{premises} ⊨ True").premises)
-    drawn = conclude.reference(premises_of(Example(prompt, "")))
+    drawn = drawn_by_rule(premises_of(Example(prompt, "")))
     assert (drawn and show_formula(renaming.back(drawn))) == expected
 
 

@@ -66,8 +66,9 @@ def test_corrupted_steps_fail_or_keep_the_meaning(problems):
         for answer in (corrupted(random, problem.answer, WORDS), garbage(random, WORDS)):
             chain = driven(simplify.checked(problem.prompt, answer), lambda _: "")
             assert chain.verdict != "simplified"
-            assert all(is_valid(f.equivalence(formula_of(problem.prompt), step.result)) for step in chain.steps)
-            accepted += len(chain.steps)
+            right = [] if chain.verdict == "wrong step" else chain.results
+            assert all(is_valid(f.equivalence(formula_of(problem.prompt), result)) for result in right)
+            accepted += len(right)
     assert accepted < 0.03 * len(problems)
 
 

@@ -13,6 +13,7 @@ from folscope import open_run
 from folscope.data.tokenizer import codec_of, logic_codec
 from folscope.experiments.runs.model_series import Revisions
 from folscope.inference.decoding import complete
+from folscope.logic.english.parsing import first_statement
 from folscope.logic.parser import parse
 from folscope.logic.prover import is_valid_by_z3
 from folscope.model import hf
@@ -22,7 +23,6 @@ from folscope.probes.subject import ProbeInputs, Subject
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import TextExample, standard_set
 from folscope.store.records import Details, Record
-from folscope.study.corpus.study_exam import first_statement
 from folscope.study.probes import knockout, nesting, pairs, roles
 
 

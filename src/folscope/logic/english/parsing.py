@@ -7,7 +7,7 @@ from typing import NamedTuple
 from folscope.logic import formula as f
 from folscope.logic.english.saying import has_two_xs
 from folscope.logic.english.sentences import FROM_THAT_ALONE, Span, read_sentence
-from folscope.logic.english.wordings import WORD
+from folscope.logic.english.wordings import WORD, fixed
 from folscope.logic.formula import Formula, Statement
 from folscope.logic.parser import MAX_LENGTH, Malformed
 
@@ -36,6 +36,13 @@ def is_constant(text: str, start: int, end: int) -> bool:
     if text.endswith(("property ", "relation "), 0, start):
         return False
     return text[start:end][:1].isupper() or text.endswith(" called ", 0, start)
+
+
+def first_statement(answer: str) -> str:
+    """Cut English before the first sentence that does not go on with the conclusion."""
+    links = "|".join(re.escape(link) for level in ("also", "thence", "equivalently") for link in fixed(level))
+    stop = re.search(rf"\. (?!{links})", answer, re.IGNORECASE)
+    return answer[: stop.start() + 1] if stop else answer
 
 
 def read(text: str) -> English:

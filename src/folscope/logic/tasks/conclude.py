@@ -15,7 +15,6 @@ from folscope.logic import inference_rules, judging, spaced
 from folscope.logic.formula import Compound, Formula, Statement
 from folscope.logic.inference_rules import Inference
 from folscope.logic.parser import Malformed
-from folscope.logic.printer import show
 from folscope.logic.random_formulas import Grammar
 from folscope.logic.tasks.labels import labels
 from folscope.logic.tasks.problems import form_of, forms_in, is_held_out, nestings, tags_of
@@ -47,12 +46,6 @@ def question(premises: Sequence[Formula]) -> tuple[str, spaced.Renaming]:
     return _prompt(renaming.statement.premises), renaming
 
 
-def reference(premises: Sequence[Formula]) -> Formula | None:
-    """What a named rule draws from premises in the spaced notation's names, if that is just one thing."""
-    drawn = {instance.conclusion: instance.rule for instance in inference_rules.instances(premises)}
-    return _in_order(*next(iter(drawn.items())), premises) if len(drawn) == 1 else None
-
-
 def instance_forms(premises: Sequence[Formula]) -> set[int]:
     """Return the form of each instance of a rule among the premises. Idle premises are no part of it."""
     return set(map(_form_of_instance, inference_rules.instances(premises)))
@@ -79,10 +72,8 @@ def judge(problem: Example, answer: str) -> Outcome:
         written = spaced.read(conclusion)
     except Malformed as error:
         return Outcome(False, "malformed", {"cause": str(error)})
-    premises = premises_of(problem.prompt)
-    prompt = show(Statement(premises, (f.TRUE,))).removesuffix(" True")
-    text, expected = (show(Statement(premises, (last,))) for last in (written, spaced.read(of_reference)))
-    kind, _, counter_example = judging.judge(prompt, text, expected)
+    given = judging.Completion(premises_of(problem.prompt), ())
+    kind, _, counter_example = judging.judge(given.then(written), given.then(spaced.read(of_reference)))
     return Outcome(kind in judging.CORRECT, kind, {"counter_example": counter_example})
 
 

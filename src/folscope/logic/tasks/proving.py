@@ -4,17 +4,17 @@ The model writes every step, greedily, and has one try. This only renames, and s
 """
 
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
-from folscope.data.definition import Example, Outcome
 from folscope.data.splits import form_key
 from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
-from folscope.inference.answering import GreedyAnswerer, attempts
+from folscope.inference.answering import GreedyAnswerer
 from folscope.logic import branches, proof_text, spaced
+from folscope.logic.asking import play
 from folscope.logic.doubts import unrefuted_reading
 from folscope.logic.formula import Statement
 from folscope.logic.parser import Malformed
@@ -132,13 +132,7 @@ def _attempts_at_links(answerer: GreedyAnswerer, links: list[Statement], forms: 
         except spaced.Inexpressible as error:
             attempted[link] = _Link(_not_given(link, error))
     roots = {link: _root(renaming.statement) for link, renaming in renamings.items()}
-    tableaux: dict[str, branches.Tableau] = {}
-
-    def judge(problem: Example, answer: str) -> Generator[str, str, Outcome]:
-        tableau = tableaux[problem.prompt] = yield from branches.checked(problem.prompt, answer)
-        return Outcome(tableau.verdict != "failed", tableau.verdict)
-
-    attempts(answerer, [Example(root, "") for root in dict.fromkeys(roots.values())], judge)
+    tableaux = play(answerer, roots.values(), branches.checked)
     for link, renaming in renamings.items():
         seen = form_key(form_of(renaming.statement)) in forms
         attempted[link] = _told(show(link), tableaux.get(roots[link]), renaming, seen)

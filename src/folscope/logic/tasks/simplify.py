@@ -34,10 +34,10 @@ _TESTED_FROM, _ONE_TESTED_IN = 6, 8  # from this many connectives on, one form i
 
 
 class Chain(NamedTuple):
-    """`steps` are the right ones. `last_answer` is the one that ended the chain."""
+    """A checked chain of steps. `results` has each step's formula, and the last is wrong after a wrong step."""
 
     verdict: Literal["simplified", "malformed", "wrong step", "stopped early", "endless"]
-    steps: list[rewriter.Step]
+    results: list[Formula]
     last_answer: str
 
 
@@ -54,31 +54,32 @@ def question(left: Formula) -> tuple[str, Callable[[Formula], Formula]]:
     return _prompt(renaming.statement.conclusions[0]), renaming.back
 
 
+def formula_of(prompt: str) -> Formula:
+    return spaced.read(prompt.removeprefix(SIMPLIFY))
+
+
 def checked(prompt: str, answer: str) -> Generator[str, str, Chain]:
-    """Takes the answer to the first prompt. Yields each further prompt, and is sent the answer to it."""
-    formulas = [spaced.read(prompt.removeprefix(SIMPLIFY))]
-    steps: list[rewriter.Step] = []
+    """Check the answer to the first prompt. Yield each further prompt, and check the answer that is sent to it."""
+    formulas = [formula_of(prompt)]
     while answer != NONE:
         rule, _, written = answer.partition(" ")
         try:
-            result = spaced.read(written)
+            formulas.append(spaced.read(written))
         except Malformed:
-            return Chain("malformed", steps, answer)
-        if not rewrite_steps.is_step(rule, formulas[-1], result):
-            return Chain("wrong step", steps, answer)
-        steps.append(rewriter.Step(rule, result))
-        if result in formulas or len(steps) > MOST_STEPS:
-            return Chain("endless", steps, answer)
-        formulas.append(result)
+            return Chain("malformed", formulas[1:], answer)
+        *earlier, result = formulas
+        if not rewrite_steps.is_step(rule, earlier[-1], result):
+            return Chain("wrong step", formulas[1:], answer)
+        if result in earlier or len(earlier) > MOST_STEPS:
+            return Chain("endless", formulas[1:], answer)
         answer = yield _prompt(result)
-    return Chain("stopped early" if any(rewrite_steps.rewrites(formulas[-1])) else "simplified", steps, answer)
+    return Chain("stopped early" if any(rewrite_steps.rewrites(formulas[-1])) else "simplified", formulas[1:], answer)
 
 
 def judge(problem: Example, answer: str) -> Generator[str, str, Outcome]:
     """Any correct step is right, if the chain ends where no rule applies."""
     verdict, _, _ = yield from checked(problem.prompt, answer)
-    is_right = verdict == "simplified"
-    return Outcome(is_right, verdict)
+    return Outcome(verdict == "simplified", verdict)
 
 
 def _forms_of(statement: Statement) -> list[int]:
@@ -86,7 +87,7 @@ def _forms_of(statement: Statement) -> list[int]:
     forms = []
     for formula in statement.sides or statement.formulas:
         try:
-            forms.append(formula_key(spaced.read(question(formula)[0].removeprefix(SIMPLIFY))))
+            forms.append(formula_key(formula_of(question(formula)[0])))
         except spaced.Inexpressible:
             continue
     return forms

@@ -1,13 +1,13 @@
 """The problems of the study's corpus: from a statement's premises or left side, write its conclusion."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from folscope.data.definition import Example, Outcome
 from folscope.data.exam import Exam
 from folscope.logic import judging
-from folscope.logic.english.wordings import fixed
+from folscope.logic.english.parsing import first_statement
+from folscope.logic.judging import read_completion
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import EvalSet, TextExample
 from folscope.study.corpus import stored
@@ -19,7 +19,7 @@ _FREQUENT = ("test", "seen", "conclusions", "conclusions-held-out", "conclusions
 
 
 def exam_of(corpus: Corpus) -> Exam:
-    """`test` is the validation set, which has the training examples' mixture."""
+    """Return the sets that a model of the study's corpus is tested on. `test` is the validation set."""
     sets = {"test": _problems(corpus.eval_set("validation").examples)}
     sets["seen"] = _problems(_first_trained(corpus, _SEEN_CANDIDATES * len(sets["test"])))
     further = [name for name, about in corpus.sets.items() if about.family == "conclusions"]
@@ -28,10 +28,10 @@ def exam_of(corpus: Corpus) -> Exam:
 
 
 def with_statements(exam: Exam | None, statements: EvalSet) -> Exam:
-    """A user's statement may be invalid. Its conclusion is then no reference, and must not count as right."""
+    """Add a user's statements as a set. An invalid one's conclusion is no reference, and does not count as right."""
     problems = []
     for problem in _problems(statements.examples):
-        is_valid = judging.classify(problem.prompt, f"{problem.prompt} {problem.answer}").verdict == "valid"
+        is_valid = judging.classify(read_completion(problem.prompt, problem.answer)).verdict == "valid"
         problems.append(problem if is_valid else replace(problem, answer=""))
     sets = {statements.name: problems} if problems else {}
     return _exam({**exam.sets, **sets}, [*exam.frequent_sets, *sets]) if exam else _exam(sets, list(sets))
@@ -43,26 +43,17 @@ def _exam(sets: Mapping[str, Sequence[Example]], frequent_sets: Sequence[str]) -
 
 
 def judge(problem: Example, answer: str) -> Outcome:
-    kind, verdict, _ = judging.classify(*_texts(problem, answer))
+    """Accept the reference, and any other conclusion that is valid and not trivial."""
+    if answer and answer == problem.answer:  # as most are, and they need no parser
+        return Outcome(True, "exact", {"verdict": "valid"})
+    reference = read_completion(problem.prompt, problem.answer)
+    kind, verdict, _ = judging.classify(read_completion(problem.prompt, answer), reference)
     return Outcome(kind in judging.CORRECT, kind, {"verdict": verdict})
 
 
 def _counter_example(problem: Example, answer: str) -> dict[str, str]:
-    _, verdict, counter_example = judging.judge(*_texts(problem, answer))
+    _, verdict, counter_example = judging.judge(read_completion(problem.prompt, answer))
     return {"verdict": verdict, "counter_example": counter_example}
-
-
-def _texts(problem: Example, answer: str) -> tuple[str, str, str | None]:
-    """The prompt, the statement that the answer makes of it, and the one that the reference makes."""
-    reference = f"{problem.prompt} {problem.answer}" if problem.answer else None
-    return problem.prompt, f"{problem.prompt} {answer}", reference
-
-
-def first_statement(answer: str) -> str:
-    """English is cut before the first sentence that does not go on with the conclusion."""
-    links = "|".join(re.escape(link) for level in ("also", "thence", "equivalently") for link in fixed(level))
-    stop = re.search(rf"\. (?!{links})", answer, re.IGNORECASE)
-    return answer[: stop.start() + 1] if stop else answer
 
 
 def _problems(examples: Iterable[TextExample]) -> list[Example]:
