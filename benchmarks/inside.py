@@ -15,7 +15,7 @@ from scipy import special
 from folscope import SGLD
 from folscope.experiments.causes.curve_probe import Estimate, lost_share_interval, unanimous_error
 from folscope.probes import hessian
-from folscope.probes.ratios import paired_ratio_interval
+from folscope.probes.means import paired_ratio_interval
 
 
 def sharpness(seed, rows, top, tail=0.0, width=50):

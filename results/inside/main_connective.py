@@ -29,9 +29,9 @@ from folscope.data.inspection import corrupted_pairs
 from folscope.experiments.runs.measuring import material_of
 from folscope.model import hooks
 from folscope.probes import linear
+from folscope.probes.means import paired_ratio_interval
 from folscope.probes.patching import Contrast, replacing
-from folscope.probes.ratios import paired_ratio_interval
-from folscope.probes.token_activations import residual_names
+from folscope.probes.representations import residual_names
 from folscope.report.drawing import COLOURS, STYLE
 from folscope.store.run_folder import RunFolder
 

@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from folscope.data.groups import names_in
+from folscope.data.tags import names_in
 from folscope.errors import InputError
 from folscope.logic.parser import parse
 from folscope.logic.skeleton import Ban

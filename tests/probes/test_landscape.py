@@ -9,10 +9,9 @@ import torch
 from scipy.stats import ortho_group
 
 from folscope import SGLD
-from folscope.probes.cka import linear_cka
-from folscope.probes.effective_rank import effective_rank
 from folscope.probes.hessian import hessian_of, top_eigenpair
-from folscope.probes.logistic import held_out_score
+from folscope.probes.linear import held_out_score
+from folscope.probes.representations import effective_rank, linear_cka
 
 
 def aoyagi(widths, rank):

@@ -18,9 +18,9 @@ from folscope.model.backends.torch_backends import FusedBackend
 from folscope.model.gpt import initialised
 from folscope.probes import loss
 from folscope.probes.isolation import measured
+from folscope.probes.loss import Trigram
 from folscope.probes.means import Means
 from folscope.probes.subject import ProbeInputs, Subject
-from folscope.probes.trigram import Trigram
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import TextExample, standard_set
 from folscope.study.probes import knockout, pairs

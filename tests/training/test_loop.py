@@ -3,7 +3,7 @@ import torch
 
 from folscope.model import hf
 from folscope.model.architecture import ModelConfig
-from folscope.model.backends import products, tiled_loss, torch_backends
+from folscope.model.backends import products, torch_backends
 from folscope.model.gpt import initialised
 from folscope.store.corpus_folder import Corpus
 from folscope.training import checkpoints
@@ -139,8 +139,8 @@ def test_bf16_follows_fp32(corpus_folder):
 @pytest.mark.parametrize("onednn", [False, True][: 1 + hasattr(torch.ops.mkldnn, "_linear_pointwise")])
 @pytest.mark.parametrize(("tied", "sharpness"), [(True, 1), (False, 1), (False, 500)])
 def test_the_tiled_loss_gives_the_plain_loss_and_gradients(monkeypatch, tied, sharpness, onednn):
-    monkeypatch.setattr(tiled_loss, "_TILE_ROWS", 256)
-    monkeypatch.setattr(tiled_loss, "_TILE_COLUMNS", 400)
+    monkeypatch.setattr(products, "_TILE_ROWS", 256)
+    monkeypatch.setattr(products, "_TILE_COLUMNS", 400)
     for module in (products, torch_backends):
         monkeypatch.setattr(module, "ONEDNN", onednn)
     model = initialised(ModelConfig(tied=tied, embedding_scale=0.02).with_vocabulary(900), 0)

@@ -10,10 +10,10 @@ from pydantic import ConfigDict, Field, SerializeAsAny, ValidationInfo, field_va
 from folscope.data.building import CorpusRecipe
 from folscope.data.definition import Example
 from folscope.data.exam import Exam, stored_problems
-from folscope.data.groups import TagGroups
 from folscope.data.lookup import find_all, ladders_of, require_judges, weights_of
 from folscope.data.sampled import SampledRecipe
 from folscope.data.splits import ProblemsConfig
+from folscope.data.tags import TagGroups
 from folscope.data.tokenizer import codec_of
 from folscope.store import extensions, plugins
 from folscope.store.corpus_folder import Corpus

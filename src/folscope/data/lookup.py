@@ -5,8 +5,7 @@ from collections.abc import Generator, Mapping, Sequence
 from typing import Any
 
 from folscope.data.definition import OPTIONS, Example, Judge, Outcome, Task, exact_match
-from folscope.data.redrawing import require_same_problems
-from folscope.data.sampled import SampledRecipe
+from folscope.data.sampled import SampledRecipe, require_same_problems
 from folscope.data.splits import ProblemsConfig, as_words
 from folscope.errors import InputError
 from folscope.store import extensions, plugins

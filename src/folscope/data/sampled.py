@@ -1,11 +1,12 @@
 """The corpus of tasks that are functions: as many of their problems as training takes, stored as any corpus is."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, zip_longest
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -14,14 +15,14 @@ import numpy as np
 
 from folscope.data import rungs as ladders
 from folscope.data.definition import Example, Tags, Task, exact_match, steps_of
+from folscope.data.exam import stored_problems
 from folscope.data.held_out import HeldOutPrompts
-from folscope.data.redrawing import require_same_problems
-from folscope.data.rungs import Rung
-from folscope.data.shard_writer import ShardWriter
+from folscope.data.rungs import Rung, stored_rungs
+from folscope.data.shard_writer import ShardWriter, examples_as_added
 from folscope.data.splits import ProblemsConfig, Splits, form_key, key_of, keys_of
-from folscope.data.tokenizer import ANSWER, END_OF_TEXT, word_codec
+from folscope.data.tokenizer import ANSWER, END_OF_TEXT, Codec, word_codec
 from folscope.errors import InputError
-from folscope.progress import Bar, say, track
+from folscope.progress import Bar, say, say_once, track
 from folscope.store import extensions, reading
 from folscope.store.corpus_folder import (
     DESCRIPTIONS,
@@ -37,6 +38,7 @@ from folscope.store.corpus_folder import (
 from folscope.store.evalset import STANDARD_SETS, EvalSet, TextExample, standard_set
 from folscope.store.files import sha256, write_array, write_json, write_text
 
+_COMPARED = 100_000  # tokens of training, if no task's hash has changed. Otherwise all are
 HELD_OUT_LABEL = "held-out combinations"
 _MOST_COPIES = 4  # of a step
 _SEEN_CANDIDATES = 2  # for each test problem. Fewer are measured, but a curriculum may leave some out
@@ -265,3 +267,59 @@ def _as_text(name: str, problems: list[Example]) -> EvalSet:
             )
             texts.append(TextExample(text, kind, spans, prompt))
     return standard_set(name, texts)
+
+
+def require_same_problems(recipe: SampledRecipe, corpus: Corpus, tests_only: bool = False) -> None:
+    """Refuse a user's task that yields other problems than the corpus has. Of a built-in one, only say so."""
+    labels = dict(zip(corpus.tasks, corpus.identity["task"], strict=True))
+    changed = [name for name, splits in recipe.splits.items() if _texts(splits.test) != _texts(_tests(corpus, name))]
+    if not changed and not tests_only:
+        has_same_hashes = all(splits.label == labels[name] for name, splits in recipe.splits.items())
+        changed = _first_to_differ(recipe, corpus, _COMPARED if has_same_hashes else math.inf)
+    for name in changed:
+        splits = recipe.splits[name]
+        may_be_same = extensions.may_be_same(labels[name].partition(":")[2], splits.label.partition(":")[2])
+        if not splits.task.is_users:
+            say_once(f'The built-in task "{name}" has changed since {corpus.folder} was built. That corpus is used.')
+        elif may_be_same and _texts(replace(splits).test) != _texts(splits.test):
+            say_once(
+                f'The task "{name}" yields other problems at each call, so only its own source text shows whether it '
+                f"was edited. The problems in {corpus.folder} are used. To have it checked, draw only from `random`."
+            )
+        else:
+            raise InputError(
+                f'{corpus.folder}: the task "{name}" no longer yields these problems. It has changed, or something '
+                "that it calls or reads has, such as the order of a set. Undo that, or choose another folder."
+            )
+
+
+def _tests(corpus: Corpus, task: str) -> list[Example]:
+    return [problem for problem in stored_problems(corpus, "test") if problem.tags["task"] == task]
+
+
+def _texts(problems: list[Example]) -> list[object]:
+    return [
+        (problem.prompt, problem.answer, step.prompt, step.answer, {**problem.tags, **step.tags, "task": None})
+        for problem in problems
+        for step in steps_of(problem)
+    ]
+
+
+def _first_to_differ(recipe: SampledRecipe, corpus: Corpus, tokens: float) -> list[str]:
+    """Name the tasks behind the first difference in so many tokens of training, in the words or in the ladders."""
+    tokenizer = Codec.load(corpus.folder / TOKENIZER).tokenizer
+    words = [str(tokenizer.id_to_token(number)) for number in range(tokenizer.get_vocab_size())]
+    drawn = (example for _, _, examples in recipe.training() for example in examples)
+    for now, before in zip_longest(drawn, examples_as_added(corpus, words)):
+        if now != before:
+            return [str((now or before)[1]["task"])]
+        if (tokens := tokens - len(now[0])) < 0:
+            break
+    users = [task.name for task in recipe.tasks if task.is_users]
+    if words[: len(recipe.first_words)] != recipe.first_words:
+        return users or list(recipe.splits)
+    if len(users) == len(recipe.tasks):
+        rungs = recipe.rungs(corpus.trained_forms()), stored_rungs(corpus)
+        steps = ([(s.prompt, s.answer) for rung in its for steps in rung.problems for s in steps] for its in rungs)
+        return users if next(steps) != next(steps) else []
+    return []

@@ -1,23 +1,132 @@
-"""Linear probes for the task's labels at each layer, with three controls and a verdict."""
+"""Linear probes for the task's labels at each layer, with three controls and a verdict.
+
+A model may have memorised its trained problems, so a probe is scored on new problems only. It is fitted on trained
+problems and on a quarter of the new ones, which may come from another distribution.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
-from folscope.data.inspection import known_tasks
+from folscope.data.definition import Task
+from folscope.data.exam import stored_problems
+from folscope.data.inspection import known_tasks, labelled_steps
+from folscope.data.tokenizer import ANSWER
 from folscope.errors import InputError
 from folscope.probes.interface import Probe
-from folscope.probes.labelled_tokens import LabelledTokens, labelled_tokens
-from folscope.probes.logistic import Score, held_out_score, whitened
+from folscope.probes.representations import activations_at, residual_names
 from folscope.probes.subject import ProbeInputs, Subject
-from folscope.probes.token_activations import activations_at, residual_names
+from folscope.progress import say
 from folscope.store.declarations import Declaration, FigureSpec, Metric, PanelSpec, SectionSpec, share_metric
 from folscope.store.records import Record
 
+_SMALLEST_VARIANCE = 1e-9  # of the largest. Below it, float32 activations hold only rounding
+_MOST_ITERATIONS = 1000
+_MOST_TOKENS = 2000  # to fit on, and as many to score on
+_FEWEST_FORMS = 5  # on each side of the split, for a value to be a class
+_FITTED_ONE_IN = 4  # of the new problems
 MARGIN, STANDARD_ERRORS = 0.1, 2
+
+
+class Score(NamedTuple):
+    """Balanced accuracy, which is the mean of the classes' recalls. Its standard error is clustered by form."""
+
+    value: float
+    stderr: float
+
+
+def whitened(features: np.ndarray, is_fitted: np.ndarray) -> np.ndarray:
+    """So that a feature counts however small it is, as those of an untrained model are."""
+    centred = features - features[is_fitted].mean(0, dtype=float)  # [token, feature]
+    variances, axes = np.linalg.eigh(centred[is_fitted].T @ centred[is_fitted] / is_fitted.sum())
+    kept = variances > _SMALLEST_VARIANCE * variances.max()
+    return np.asarray(centred @ (axes[:, kept] / np.sqrt(variances[kept])))
+
+
+def held_out_score(features: Any, classes: np.ndarray, is_fitted: np.ndarray, forms: np.ndarray) -> Score:
+    """`features` is [token, feature], dense or sparse. `classes` and `forms` are numbered from 0."""
+    from sklearn.linear_model import LogisticRegression  # slow to import, and most runs fit no probe
+
+    classifier = LogisticRegression(class_weight="balanced", max_iter=_MOST_ITERATIONS)
+    predicted = classifier.fit(features[is_fitted], classes[is_fitted]).predict(features[~is_fitted])
+    classes, forms = classes[~is_fitted], forms[~is_fitted]
+    is_right, shares = predicted == classes, _balancing(classes)
+    recalls = np.bincount(classes, is_right) / np.bincount(classes).clip(1)
+    by_form = np.bincount(forms, shares * (is_right - recalls[classes]))
+    return Score(float(shares @ is_right), float(np.linalg.norm(by_form)))
+
+
+def _balancing(classes: np.ndarray) -> np.ndarray:
+    """Each token's weight. They sum to 1, and each class has an equal part."""
+    counts = np.bincount(classes)
+    return np.asarray(1 / (counts[classes] * np.count_nonzero(counts)))
+
+
+class LabelledTokens(NamedTuple):
+    """Each array has an entry for each token."""
+
+    name: str
+    places: list[tuple[str, int]]  # a text, and a position in it, counted from end-of-text
+    classes: np.ndarray
+    forms: np.ndarray
+    is_fitted: np.ndarray
+
+    def token_and_position(self) -> sparse.csr_array:
+        """[token, feature]: one-hot codes of the token, of the position, and of the two together."""
+        pairs = [(text.split()[position - 1], position) for text, position in self.places]
+        codes = [pd.factorize(pd.Series(column))[0] for column in (*zip(*pairs, strict=True), pairs)]
+        return sparse.hstack([sparse.eye_array(code.max() + 1, format="csr")[code] for code in codes], format="csr")
+
+
+def labelled_tokens(inputs: ProbeInputs, task: Task) -> Iterator[LabelledTokens]:
+    """Yield the tokens of each of a task's labels. A label with too few examples is left out, with a warning."""
+    assert inputs.corpus is not None
+    steps = list(labelled_steps(inputs.corpus, task))
+    if not steps:
+        return
+    new_forms = [problem.form for problem in stored_problems(inputs.corpus, "test")]
+    scored_forms = set(new_forms) - set(new_forms[::_FITTED_ONE_IN])
+    trained = _trained_prompts(inputs, [step.prompt for step in steps if step.form in scored_forms])
+    steps = [step for step in steps if step.prompt not in trained]
+    forms = pd.factorize(pd.Series([step.form for step in steps]))[0]
+    for label in dict.fromkeys(label for step in steps for label in step.labels):
+        name = f"{task.name}/{label}"
+        rows = [
+            (f"{step.prompt} {ANSWER}", position, str(value), form, step.form not in scored_forms)
+            for step, form in zip(steps, forms, strict=True)
+            for position, value in enumerate(step.labels.get(label, ()), 1)
+            if value is not None
+        ]
+        table = pd.DataFrame(rows, columns=["text", "position", "value", "form", "is_fitted"])
+        table = table.sample(frac=1, random_state=0).groupby("is_fitted").head(_MOST_TOKENS)
+        is_common = table.groupby(["value", "is_fitted"]).form.nunique().ge(_FEWEST_FORMS).groupby("value").sum() == 2
+        if is_common.sum() < 2:
+            say(
+                f'Warning: the label "{name}" is left out: under two of its values come in enough new problems. '
+                "More problems.tests may help."
+            )
+            continue
+        table = table[table.value.map(is_common)]
+        places = list(zip(table.text, table.position, strict=True))
+        classes = pd.factorize(table.value)[0]
+        yield LabelledTokens(name, places, classes, table.form.to_numpy(), table.is_fitted.to_numpy())
+
+
+def _trained_prompts(inputs: ProbeInputs, prompts: Sequence[str]) -> set[str]:
+    """Return the prompts that occur in the training data, as a later step of a new problem may."""
+    by_ids = {tuple(ids): prompt for ids, prompt in zip(inputs.codec.encode(prompts), prompts, strict=True)}
+    trained: set[str] = set()
+    for shard in (shard for stream in inputs.training for shard in stream):
+        ends = np.flatnonzero(shard.tokens == inputs.codec.answer)  # [prompt]
+        starts = shard.starts[np.searchsorted(shard.starts, ends, side="right") - 1]  # [prompt]
+        stored = (tuple(shard.tokens[start:end].tolist()) for start, end in zip(starts, ends, strict=True))
+        trained.update(by_ids[ids] for ids in stored if ids in by_ids)
+    return trained
 
 
 class Decoding(NamedTuple):

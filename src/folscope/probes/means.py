@@ -1,12 +1,16 @@
 """Means with standard errors over examples. Tokens of one example are not independent, so they count together."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from folscope.store.records import Record
+
+_QUANTILE = 0.975  # of a two-sided 95% interval
 
 
 class Means:
@@ -54,3 +58,30 @@ def example_means(metric: str, values: Any, test_set: str, **groupings: Any) -> 
     examples = np.arange(len(values))
     for fields in [{}, *({field: labels} for field, labels in groupings.items())]:
         yield from Means(examples, fields).records(metric, np.asarray(values, float), set=test_set)
+
+
+def ratio_interval(
+    numerator: float, denominator: float, covariance: np.ndarray, degrees_of_freedom: float = math.inf
+) -> tuple[float, float]:
+    """Return the 95% interval of a ratio. It is unbounded unless the denominator clearly differs from zero.
+
+    `covariance` is that of the two estimates, [2, 2]. The interval holds each ratio r for which a t-test does not
+    reject that numerator − r × denominator is zero.
+    """
+    scaled = stats.t.ppf(_QUANTILE, degrees_of_freedom) ** 2 * covariance
+    a = denominator**2 - scaled[1, 1]  # the ends solve a r² − 2 b r + c = 0
+    b = numerator * denominator - scaled[0, 1]
+    c = numerator**2 - scaled[0, 0]
+    if a <= 0:
+        return -math.inf, math.inf
+    root = math.sqrt(max(b**2 - a * c, 0))  # rounding can make it negative
+    return float((b - root) / a), float((b + root) / a)
+
+
+def paired_ratio_interval(numerators: np.ndarray, denominators: np.ndarray) -> tuple[float, float]:
+    """Return the 95% interval of the ratio of two means over the same independent items, or NaN for one item."""
+    items = len(numerators)
+    if items < 2:
+        return math.nan, math.nan
+    covariance = np.cov(numerators, denominators) / items
+    return ratio_interval(numerators.mean(), denominators.mean(), covariance, items - 1)

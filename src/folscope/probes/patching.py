@@ -15,7 +15,7 @@ from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
 from folscope.model import hooks
 from folscope.model.gpt import GPT
-from folscope.probes.ratios import paired_ratio_interval
+from folscope.probes.means import paired_ratio_interval
 
 _LEAST_GAP = 0.1  # in logits, for a share of it to be given
 

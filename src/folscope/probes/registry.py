@@ -6,17 +6,7 @@ from typing import Any
 
 from folscope.data.inspection import required_tasks
 from folscope.errors import InputError
-from folscope.probes import (
-    accuracy,
-    circuits,
-    cka,
-    effective_rank,
-    hessian,
-    ladders,
-    learning_coefficient,
-    linear,
-    loss,
-)
+from folscope.probes import accuracy, circuits, hessian, ladders, learning_coefficient, linear, loss, representations
 from folscope.probes.interface import OPTIONS, Probe
 from folscope.store import extensions, plugins
 from folscope.store.corpus_folder import Corpus
@@ -33,8 +23,8 @@ _OWN = {
         linear.PROBE,
         learning_coefficient.PROBE,
         hessian.PROBE,
-        effective_rank.PROBE,
-        cka.PROBE,
+        representations.RANK,
+        representations.CKA,
     ]
 }
 # A user's probe may be named after a later built-in one, but not after these.

@@ -7,8 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from folscope.data.chunks import Chunk
-from folscope.data.sources import Source, SourceInputs
+from folscope.data.sources import Chunk, Source, SourceInputs
 from folscope.store.sections import Count
 
 OPENERS, CLOSERS = "([{<", ")]}>"

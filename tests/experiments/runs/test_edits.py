@@ -14,7 +14,7 @@ from running import sets
 import folscope
 from folscope import Example, InputError
 from folscope.data import building
-from folscope.data.chunks import Chunk
+from folscope.data.sources import Chunk
 from folscope.experiments.runs.run_config import load
 from folscope.logic.tasks import prove
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from folscope.data.groups import TagGroups, names_in
+from folscope.data.tags import TagGroups, names_in
 from folscope.errors import InputError
 from folscope.store.run_info import StoredConfig
 from folscope.store.shards import TokenStream

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from folscope.data.corpus_kinds import kind_of_corpus
-from folscope.data.groups import TagGroups
 from folscope.data.lookup import require_judges, require_same_tasks
+from folscope.data.tags import TagGroups
 from folscope.errors import MADE_AGAIN, InputError
 from folscope.experiments.causes.ablated_data import Data, Omission
 from folscope.experiments.causes.branch_config import BranchRequest, with_curriculum

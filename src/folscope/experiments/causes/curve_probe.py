@@ -19,7 +19,7 @@ from folscope.model.gpt import GPT
 from folscope.model.hooks import Hook
 from folscope.probes import registry
 from folscope.probes.interface import Probe
-from folscope.probes.ratios import ratio_interval
+from folscope.probes.means import ratio_interval
 from folscope.probes.subject import ProbeInputs, Subject
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import SetDescription, TextExample

@@ -10,11 +10,10 @@ import numpy as np
 import torch
 from rich.filesize import decimal
 
-from folscope.data import building, chunks
+from folscope.data import building, sources
 from folscope.data.building import CorpusRecipe
-from folscope.data.chunks import Chunk
 from folscope.data.lookup import require_same_tasks
-from folscope.data.sources import SourceInputs
+from folscope.data.sources import Chunk, SourceInputs
 from folscope.data.tokenizer import codec_of
 from folscope.errors import InputError
 from folscope.experiments.runs.idle_settings import refuse_idle_settings
@@ -191,7 +190,7 @@ def store_sources(
 def store_source(name: str, config: Config, corpus: Corpus, tokens: int, out: Path) -> int:
     folder = out / "sources" / name
     contents.discard(folder)
-    return chunks.store(chunks_of(name, config, corpus), tokens, folder)
+    return sources.store(chunks_of(name, config, corpus), tokens, folder)
 
 
 def chunks_of(name: str, config: Config, corpus: Corpus) -> Iterator[Chunk]:

@@ -12,8 +12,7 @@ from torch.nn import functional as F
 
 from folscope.model.backends import threads
 from folscope.model.backends.backend import IGNORED, Backend, NextLogits, R, T
-from folscope.model.backends.products import ONEDNN, onednn_linear, product
-from folscope.model.backends.tiled_loss import tiled_loss
+from folscope.model.backends.products import ONEDNN, onednn_linear, product, tiled_loss
 from folscope.model.gpt import GPT, Attention, Cache, Layout
 
 _FULL_ENOUGH = 0.6  # of a decoding batch's rows. Below this share, those that have ended leave it

@@ -8,7 +8,7 @@ import joblib
 import numpy as np
 
 from folscope.data import worker_pool
-from folscope.data.groups import TagGroups
+from folscope.data.tags import TagGroups
 from folscope.errors import InputError
 from folscope.logic import formula as f
 from folscope.logic.catalogue import PROOF, RANDOM, catalogue, code_of_title

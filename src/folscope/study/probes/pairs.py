@@ -9,10 +9,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from folscope.probes.interface import Probe
-from folscope.probes.loss import EncodedSet, encoded_set
+from folscope.probes.loss import EncodedSet, encoded_set, trigram
 from folscope.probes.means import example_means
 from folscope.probes.subject import Subject
-from folscope.probes.trigram import trigram
 from folscope.store.declarations import Declaration, FigureSpec, PanelSpec, SectionSpec, share_metric
 from folscope.store.records import Record
 

@@ -1,0 +1,104 @@
+"""Activations at chosen tokens of many texts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+import torch
+from scipy import stats
+
+from folscope.errors import InputError
+from folscope.probes.interface import Probe
+from folscope.probes.subject import Subject
+from folscope.store.declarations import Declaration, FigureSpec, Metric, PanelSpec, SectionSpec
+from folscope.store.records import Record
+
+_TEXTS_AT_ONCE, _TEST_TEXTS = 32, 128
+
+
+def residual_names(subject: Subject) -> list[str]:
+    return [f"blocks.{layer}.hook_resid_post" for layer in range(subject.heads.layers)]
+
+
+def activations_at(subject: Subject, places: Sequence[tuple[str, int]], names: Sequence[str]) -> list[np.ndarray]:
+    """For each name, [place, …]. A place is a text and a position. Texts of like length share a batch."""
+    texts = sorted({text for text, _ in places}, key=lambda text: (len(text), text))
+    number_of = {text: number for number, text in enumerate(texts)}
+    order = sorted(range(len(places)), key=lambda place: number_of[places[place][0]])
+    parts = []
+    for batch, members in groupby(order, lambda place: number_of[places[place][0]] // _TEXTS_AT_ONCE):
+        chosen = [places[place] for place in members]
+        rows, positions = [number_of[text] % _TEXTS_AT_ONCE for text, _ in chosen], [at for _, at in chosen]
+        kept = subject.activations(texts[batch * _TEXTS_AT_ONCE :][:_TEXTS_AT_ONCE], names)
+        parts.append([kept[name][rows, positions].float().cpu() for name in names])
+    return [torch.cat(of_name).numpy()[np.argsort(order)] for of_name in zip(*parts, strict=True)]
+
+
+def centred_residuals(subject: Subject) -> list[np.ndarray]:
+    """For each layer, [token, width]: what leaves it on the main test set, less the mean. End-of-text is left out."""
+    texts = subject.texts()
+    lengths = map(len, subject.material.codec.encode(texts))
+    fitting = [
+        (text, length) for text, length in zip(texts, lengths, strict=True) if length < subject.predictor.context
+    ]
+    chosen = fitting[:: 1 + (len(fitting) - 1) // _TEST_TEXTS]
+    places = [(text, position) for text, length in chosen for position in range(1, 1 + length)]
+    return [layer - layer.mean(0, dtype=float) for layer in activations_at(subject, places, residual_names(subject))]
+
+
+def linear_cka(x: np.ndarray, y: np.ndarray) -> float:
+    """Of two centred matrices, each [token, width]."""
+    return float(np.linalg.norm(x.T @ y) ** 2 / (np.linalg.norm(x.T @ x) * np.linalg.norm(y.T @ y)))
+
+
+def _measure_cka(subject: Subject) -> Iterator[Record]:
+    def at_the_end() -> list[np.ndarray]:
+        if (model := subject.material.final_model()) is None:
+            raise InputError('The probe "cka" needs the last step of a run\'s schedule. Measure it after training.')
+        return centred_residuals(replace(subject, model=model.to(subject.predictor.device)))
+
+    final = subject.material.once("final residuals", at_the_end)
+    for layer, residuals in enumerate(centred_residuals(subject)):
+        yield Record("similarity", linear_cka(residuals, final[layer]), layer=layer, n=len(residuals))
+
+
+_CKA_FIGURE = FigureSpec(
+    "cka",
+    "Similarity to the last step",
+    "Linear CKA of the residual stream after each layer, over the tokens of test examples. It ends at 1 by definition.",
+    [PanelSpec("residual stream", parts_of=["cka/similarity"], by="layer")],
+    "CKA",
+)
+_CKA_DECLARATION = Declaration(
+    {"similarity": Metric(label="similarity to the last step", unit="CKA")},
+    analysed="named",
+    main_curves=[],
+    sections=[SectionSpec("When do representations settle?", figures=[_CKA_FIGURE])],
+)
+CKA = Probe("cka", _measure_cka, declaration=_CKA_DECLARATION, needs="statements", plain=True)
+
+
+def effective_rank(matrix: np.ndarray) -> float:
+    """The exponential of the entropy of the singular values, scaled to sum to 1."""
+    return float(np.exp(stats.entropy(np.linalg.svd(matrix, compute_uv=False))))
+
+
+def _measure_rank(subject: Subject) -> Iterator[Record]:
+    for layer, residuals in enumerate(centred_residuals(subject)):
+        yield Record("effective_rank", effective_rank(residuals), layer=layer, n=len(residuals))
+
+
+_RANK_FIGURE = FigureSpec(
+    "effective-rank",
+    "Effective rank",
+    "Of the centred residual stream after each layer, over the tokens of test examples. It is at most the width.",
+    [PanelSpec("residual stream", parts_of=["rank/effective_rank"], by="layer")],
+    "dimensions",
+)
+_RANK_DECLARATION = Declaration(
+    {"effective_rank": Metric(label="effective rank", unit="dimensions")},
+    main_curves=[],
+    sections=[SectionSpec("How many dimensions are used?", figures=[_RANK_FIGURE])],
+)
+RANK = Probe("rank", _measure_rank, declaration=_RANK_DECLARATION, needs="statements", plain=True)
