@@ -14,12 +14,12 @@ import atheris
 with atheris.instrument_imports(include=["folscope"]):
     from folscope.analysis.logs.opening import runs_in
     from folscope.errors import InputError
-    from folscope.logic import tptp
     from folscope.logic.english import parsing, saying, wordings
-    from folscope.logic.parser import Malformed, parse
-    from folscope.logic.printer import show
-    from folscope.logic.reader import read
-    from folscope.logic.statement_files import Entry, entries
+    from folscope.logic.inputs import tptp
+    from folscope.logic.inputs.reader import read
+    from folscope.logic.inputs.statement_files import Entry, entries
+    from folscope.logic.syntax.parser import Malformed, parse
+    from folscope.logic.syntax.printer import show
 
 TESTS = Path(__file__).parents[1] / "tests"
 FOLDER = Path(tempfile.mkdtemp())

@@ -19,12 +19,13 @@ from folscope.data.tokenizer import Codec
 from folscope.inference.answering import GreedyAnswerer, attempts
 from folscope.inference.nearest_answer import NearestAnswerer
 from folscope.logic import formula as f
-from folscope.logic import spaced
+from folscope.logic import proving
 from folscope.logic.catalogue import catalogue
-from folscope.logic.prover import is_valid_by_z3
-from folscope.logic.reader import Read
-from folscope.logic.tasks import prove, proving
-from folscope.logic.user_statements import UserStatement, statements_in
+from folscope.logic.inputs.reader import Read
+from folscope.logic.inputs.statement_files import UserStatement, statements_in
+from folscope.logic.solvers.prover import is_valid_by_z3
+from folscope.logic.syntax import spaced
+from folscope.logic.tasks import prove
 from folscope.model import weights
 from folscope.model.backends.choice import fastest_backend
 from folscope.store.corpus_folder import TOKENIZER

@@ -5,10 +5,11 @@ from random import Random
 import sympy
 from timing import compare, seconds
 
-from folscope.logic.expressions import Spread, expression, random_schemas
+from folscope.logic.calculi.rewriter import simplify
 from folscope.logic.formula import Atom
-from folscope.logic.rewriter import simplify
 from folscope.logic.skeleton import Ban
+from folscope.logic.tasks.random_formulas import Spread, expression
+from folscope.study.corpus.schema import random_schemas
 
 COUNT = 200
 SPREAD = Spread((1, 8), (1, 4), 4)

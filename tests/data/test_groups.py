@@ -4,8 +4,8 @@ import pytest
 
 from folscope.data.tags import names_in
 from folscope.errors import InputError
-from folscope.logic.parser import parse
 from folscope.logic.skeleton import Ban
+from folscope.logic.syntax.parser import parse
 from folscope.store.corpus_folder import Corpus
 from folscope.study.corpus import proofs
 from folscope.study.corpus.rule_groups import RuleGroups

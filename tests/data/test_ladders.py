@@ -16,7 +16,7 @@ from folscope.data.lookup import find
 from folscope.data.rungs import rung_of, stored_rungs
 from folscope.data.splits import ProblemsConfig, Splits, form_key
 from folscope.experiments.runs.measuring import material_of
-from folscope.logic.prover import is_valid_by_z3
+from folscope.logic.solvers.prover import is_valid_by_z3
 from folscope.logic.tasks import prove
 from folscope.logic.tasks.problems import tags_of
 from folscope.model import weights

@@ -6,13 +6,14 @@ from random import Random
 import pytest
 from dialogues import corrupted, driven, garbage
 
-from folscope.logic import branches, proof_text, spaced, tableau
 from folscope.logic import formula as f
+from folscope.logic.calculi import branches, proof_text, tableau
 from folscope.logic.formula import Atom, Compound, Quantified, Statement
-from folscope.logic.parser import parse
-from folscope.logic.prover import is_valid_by_z3
-from folscope.logic.random_formulas import Grammar
-from folscope.logic.spaced import Renaming
+from folscope.logic.solvers.prover import is_valid_by_z3
+from folscope.logic.syntax import spaced
+from folscope.logic.syntax.parser import parse
+from folscope.logic.syntax.spaced import Renaming
+from folscope.logic.tasks.random_formulas import Grammar
 
 WORDS = spaced.WORDS + tableau.WORDS
 

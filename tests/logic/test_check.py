@@ -10,11 +10,11 @@ from formulas import STATEMENTS
 from hypothesis import given
 from running import COMMAND, folscope
 
-from folscope.logic.doubts import other_readings
-from folscope.logic.parser import Dialect, parse
-from folscope.logic.printer import show
-from folscope.logic.prover import is_valid_by_z3
-from folscope.logic.reader import read
+from folscope.logic.inputs.doubts import other_readings
+from folscope.logic.inputs.reader import read
+from folscope.logic.solvers.prover import is_valid_by_z3
+from folscope.logic.syntax.parser import Dialect, parse
+from folscope.logic.syntax.printer import show
 
 CASES = Path(__file__).with_name("cases")
 

@@ -9,9 +9,9 @@ from folscope.logic import formula as f
 from folscope.logic.english import parsing, phrases
 from folscope.logic.english.saying import can_say, say
 from folscope.logic.formula import Atom, Quantified, Statement, Truth
+from folscope.logic.inputs.reader import read
 from folscope.logic.judging import judge, read_completion
-from folscope.logic.parser import Malformed, parse
-from folscope.logic.reader import read
+from folscope.logic.syntax.parser import Malformed, parse
 
 WORDINGS = st.integers(0, 3)
 BUILT_IN = [sorted(name for name, its in phrases.built_in() if its == arity) for arity in (1, 2)]

@@ -2,7 +2,7 @@ import pytest
 
 from folscope.logic.asking import prompt_of, read_question
 from folscope.logic.judging import judge, read_completion
-from folscope.logic.parser import Malformed
+from folscope.logic.syntax.parser import Malformed
 
 MP = "(P(a) → Q(a)) ∧ P(a) ⊨"
 

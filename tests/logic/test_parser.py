@@ -6,9 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from folscope.logic.formula import Atom
-from folscope.logic.marks import marks
-from folscope.logic.parser import MAX_LENGTH, Malformed, parse, parse_formula
-from folscope.logic.printer import show
+from folscope.logic.syntax.parser import MAX_LENGTH, Malformed, marks, parse, parse_formula
+from folscope.logic.syntax.printer import show
 
 
 @given(STATEMENTS)

@@ -3,10 +3,10 @@ import json
 import pytest
 from dialogues import driven
 
-from folscope.logic import branches, proof_text, tableau
-from folscope.logic.parser import parse
-from folscope.logic.printer import show
-from folscope.logic.spaced import Renaming
+from folscope.logic.calculi import branches, proof_text, tableau
+from folscope.logic.syntax.parser import parse
+from folscope.logic.syntax.printer import show
+from folscope.logic.syntax.spaced import Renaming
 
 PEIRCE = """\
 1  F ((rain → snow) → rain) → rain   to refute

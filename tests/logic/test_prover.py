@@ -7,10 +7,10 @@ import sympy
 
 from folscope.errors import InputError
 from folscope.logic import formula as f
-from folscope.logic import truth_table
 from folscope.logic.catalogue import catalogue
-from folscope.logic.parser import parse, parse_formula
-from folscope.logic.prover import is_consistent, is_valid, is_valid_by_z3, prove
+from folscope.logic.solvers import truth_table
+from folscope.logic.solvers.prover import is_consistent, is_valid, is_valid_by_z3, prove
+from folscope.logic.syntax.parser import parse, parse_formula
 
 FORMS = [form for rule in catalogue().values() for form in rule.forms]
 SYMPY = {

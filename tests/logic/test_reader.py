@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from folscope.logic import formula as f
 from folscope.logic.formula import Applied, Atom, Compound, Quantified, Statement, Truth
-from folscope.logic.parser import Malformed, parse
-from folscope.logic.printer import show
-from folscope.logic.prover import prove
-from folscope.logic.reader import read
+from folscope.logic.inputs.reader import read
+from folscope.logic.solvers.prover import prove
+from folscope.logic.syntax.parser import Malformed, parse
+from folscope.logic.syntax.printer import show
 
 LATEX = {"¬": r"\neg ", "∧": r"\land", "∨": r"\lor", "→": r"\rightarrow", "↔": r"\leftrightarrow", "⊕": r"\oplus"}
 SPELLINGS = {

@@ -5,11 +5,11 @@ from formulas import SIMPLE
 from hypothesis import given
 
 from folscope.logic import formula as f
+from folscope.logic.calculi.rewriter import simplify
 from folscope.logic.catalogue import catalogue
-from folscope.logic.parser import parse, parse_formula
-from folscope.logic.prover import is_valid_by_z3
-from folscope.logic.rewriter import simplify
 from folscope.logic.skeleton import Ban, formula_key, is_instance
+from folscope.logic.solvers.prover import is_valid_by_z3
+from folscope.logic.syntax.parser import parse, parse_formula
 
 RULES = catalogue()
 

@@ -4,14 +4,14 @@ import pytest
 from dialogues import garbage
 
 from folscope.logic import formula as f
-from folscope.logic import spaced
 from folscope.logic.formula import Statement
-from folscope.logic.parser import Malformed, parse
-from folscope.logic.printer import show
-from folscope.logic.prover import is_valid
-from folscope.logic.random_formulas import Grammar
-from folscope.logic.reader import read
-from folscope.logic.spaced import Inexpressible, Renaming
+from folscope.logic.inputs.reader import read
+from folscope.logic.solvers.prover import is_valid
+from folscope.logic.syntax import spaced
+from folscope.logic.syntax.parser import Malformed, parse
+from folscope.logic.syntax.printer import show
+from folscope.logic.syntax.spaced import Inexpressible, Renaming
+from folscope.logic.tasks.random_formulas import Grammar
 
 
 def test_a_random_formula_has_its_size_and_is_read_as_it_was_written():

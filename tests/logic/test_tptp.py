@@ -13,10 +13,10 @@ from running import folscope
 
 from folscope.errors import InputError
 from folscope.logic import formula as f
-from folscope.logic import tptp
-from folscope.logic.check import check
 from folscope.logic.formula import Atom, Compound, Quantified
-from folscope.logic.statement_files import Fields
+from folscope.logic.inputs import tptp
+from folscope.logic.inputs.check import check
+from folscope.logic.inputs.statement_files import Fields
 
 CASES = Path(__file__).with_name("cases")
 

@@ -10,7 +10,7 @@ from tokenizers.processors import TemplateProcessing
 from folscope.data.alignment import Encoded, encode, shares
 from folscope.data.tokenizer import Codec, gpt2_codec, logic_codec
 from folscope.inference.decoding import complete
-from folscope.logic.marks import marks
+from folscope.logic.syntax.parser import marks
 from folscope.model.architecture import ModelConfig
 from folscope.model.backends.backend import Backend
 from folscope.model.backends.c_backend import CBackend

@@ -14,8 +14,8 @@ from folscope.analysis import shares
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.errors import InputError
-from folscope.logic import tableau
-from folscope.logic.parser import parse
+from folscope.logic.calculi import tableau
+from folscope.logic.syntax.parser import parse
 from folscope.report.chapters import Additions
 from folscope.report.page import write_report
 from folscope.report.transcripts import transcript

@@ -7,7 +7,7 @@ from running import folscope, sets
 
 from folscope import open_run, open_sweep
 from folscope.logic.english import parsing
-from folscope.logic.parser import parse
+from folscope.logic.syntax.parser import parse
 from folscope.store.corpus_folder import Corpus
 
 SMALL = [

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from folscope.analysis.generalisation import GeneralisationMap
     from folscope.analysis.laws import Law
     from folscope.logic.asking import Answer
-    from folscope.logic.tasks.proving import Proof
+    from folscope.logic.proving import Proof
     from folscope.model.hooks import Hook
     from folscope.probes.subject import Subject
 
@@ -237,7 +237,7 @@ class Run(_Results):
 
     def prove(self, statement: str, step: int | None = None) -> "Proof":
         """The model's proof or counter-example, with every step checked. Print it to read it."""
-        from folscope.logic.tasks import proving
+        from folscope.logic import proving
 
         return proving.prove(self._folder, [proving.typed(statement)], step)[0]
 

@@ -127,8 +127,8 @@ def export(
 
 def rules(names: Annotated[bool, Option("--names", help="Add their full names.")] = False) -> None:
     """List the named rules, with their forms."""
-    from folscope.logic import printer
     from folscope.logic.catalogue import catalogue
+    from folscope.logic.syntax import printer
 
     for name, rule in catalogue().items():
         role = "held out" if rule.held_out else "trained" if rule.tokens else "no share"
@@ -150,8 +150,8 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Decide the validity of statements with a solver, not a model."""
-    from folscope.logic import check as checking
-    from folscope.logic.statement_files import Fields
+    from folscope.logic.inputs import check as checking
+    from folscope.logic.inputs.statement_files import Fields
     from folscope.progress import say
 
     if not os.path.exists(file) and any(sign in str(file) for sign in ("->", "|", "&", *"⊨→↔∧∨¬∀∃")):

@@ -174,8 +174,8 @@ def prove(
         raise InputError("Give one statement, or --file FILE.")
     if statement and os.path.isfile(statement):
         raise InputError(f"{statement}: this is a file. To prove its statements, write --file {statement}.")
-    from folscope.logic.tasks import proving
-    from folscope.logic.user_statements import statements_in
+    from folscope.logic import proving
+    from folscope.logic.inputs.statement_files import statements_in
     from folscope.progress import say
     from folscope.store.run_folder import RunFolder
 

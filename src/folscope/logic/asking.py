@@ -15,15 +15,15 @@ from folscope.errors import InputError
 from folscope.experiments.runs.model_series import Snapshots, series_of
 from folscope.inference.answering import GreedyAnswerer, attempts
 from folscope.logic import formula as f
-from folscope.logic import spaced
 from folscope.logic.english import parsing, saying
 from folscope.logic.english.wordings import fixed
 from folscope.logic.formula import Formula, Statement
+from folscope.logic.inputs.reader import is_english, read
+from folscope.logic.inputs.spellings import respelt
 from folscope.logic.judging import Completion, judge, read_completion
-from folscope.logic.parser import Malformed, lex, parse
-from folscope.logic.printer import show
-from folscope.logic.reader import is_english, read
-from folscope.logic.spellings import respelt
+from folscope.logic.syntax import spaced
+from folscope.logic.syntax.parser import Malformed, lex, parse
+from folscope.logic.syntax.printer import show
 from folscope.logic.tasks import conclude, simplify
 from folscope.model.backends.choice import fastest_backend
 from folscope.progress import say

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from folscope.errors import InputError
 from folscope.logic.formula import Applied, Statement, atoms
-from folscope.logic.parser import Malformed
-from folscope.logic.prover import prove
-from folscope.logic.reader import read
+from folscope.logic.inputs.reader import read
+from folscope.logic.solvers.prover import prove
+from folscope.logic.syntax.parser import Malformed
 from folscope.progress import say
 from folscope.store import reading
 

@@ -7,10 +7,9 @@ from typing import Literal, NamedTuple, get_args
 from folscope.logic import formula as f
 from folscope.logic.english import parsing
 from folscope.logic.formula import Compound, Formula, Quantified, Statement
-from folscope.logic.marks import links, marks
-from folscope.logic.parser import Malformed, parse
-from folscope.logic.printer import show
-from folscope.logic.prover import is_valid, prove
+from folscope.logic.solvers.prover import is_valid, prove
+from folscope.logic.syntax.parser import Malformed, links, marks, parse
+from folscope.logic.syntax.printer import show
 
 Kind = Literal["exact", "other valid", "trivial", "wrong name", "wrong logic", "malformed", "too long"]
 KINDS: tuple[Kind, ...] = get_args(Kind)

@@ -8,13 +8,14 @@ from folscope.data.definition import OPTIONS, Example
 from folscope.data.lookup import find
 from folscope.data.splits import ProblemsConfig, Splits, form_key, keys_of
 from folscope.logic import formula as f
-from folscope.logic import inference_rules, spaced
+from folscope.logic.calculi import inference_rules
 from folscope.logic.catalogue import catalogue
 from folscope.logic.formula import Statement
-from folscope.logic.parser import parse
-from folscope.logic.printer import show_formula
-from folscope.logic.prover import is_valid
 from folscope.logic.skeleton import Ban
+from folscope.logic.solvers.prover import is_valid
+from folscope.logic.syntax import spaced
+from folscope.logic.syntax.parser import parse
+from folscope.logic.syntax.printer import show_formula
 from folscope.logic.tasks import conclude
 from folscope.logic.tasks import problems as logic_problems
 

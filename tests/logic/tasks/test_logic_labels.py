@@ -2,12 +2,12 @@
 
 from random import Random
 
-from folscope.logic import branches, spaced
+from folscope.logic.calculi import branches
 from folscope.logic.formula import Compound, Quantified
+from folscope.logic.syntax import spaced
 from folscope.logic.tasks.conclude import conclude, premises_of, unmatched
-from folscope.logic.tasks.corruptions import other_connective
 from folscope.logic.tasks.labels import labels, tableau_labels
-from folscope.logic.tasks.prove import prove
+from folscope.logic.tasks.prove import other_connective, prove
 
 STEPS = [step for problem in prove(Random(0), "train") for step in problem.steps[:4]]
 

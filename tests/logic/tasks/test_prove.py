@@ -5,10 +5,10 @@ from dialogues import driven
 
 from folscope.data.definition import OPTIONS
 from folscope.logic import formula as f
-from folscope.logic import spaced
 from folscope.logic.catalogue import catalogue
 from folscope.logic.formula import Atom, Compound
-from folscope.logic.parser import parse
+from folscope.logic.syntax import spaced
+from folscope.logic.syntax.parser import parse
 from folscope.logic.tasks import prove
 from folscope.logic.tasks.problems import form_of, forms_in, is_held_out
 

@@ -12,8 +12,8 @@ import pytest
 from running import folscope
 
 from folscope.errors import InputError
-from folscope.logic import spaced
-from folscope.logic.parser import Malformed, parse
+from folscope.logic.syntax import spaced
+from folscope.logic.syntax.parser import Malformed, parse
 from folscope.logic.tasks import conclude
 from folscope.logic.tasks.problems import forms_in
 

@@ -5,13 +5,14 @@ from dialogues import corrupted, driven, garbage
 
 from folscope.data.definition import OPTIONS, Example
 from folscope.logic import formula as f
-from folscope.logic import rewrite_steps, spaced
+from folscope.logic.calculi import rewrite_steps
 from folscope.logic.catalogue import catalogue
-from folscope.logic.parser import parse, parse_formula
-from folscope.logic.prover import is_valid
 from folscope.logic.skeleton import formula_key
+from folscope.logic.solvers.prover import is_valid
+from folscope.logic.syntax import spaced
+from folscope.logic.syntax.parser import parse, parse_formula
 from folscope.logic.tasks import simplify
-from folscope.logic.tasks.corruptions import other_letter
+from folscope.logic.tasks.simplify import other_letter
 
 WORDS = getattr(simplify.simplify, OPTIONS)["vocabulary"]
 

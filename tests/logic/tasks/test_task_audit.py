@@ -10,7 +10,7 @@ from folscope.data.definition import Example
 from folscope.data.lookup import find
 from folscope.data.sampled import SampledRecipe
 from folscope.data.splits import ProblemsConfig, Splits
-from folscope.logic import spaced
+from folscope.logic.syntax import spaced
 from folscope.logic.tasks import conclude
 from folscope.logic.tasks.task_audit import audit
 

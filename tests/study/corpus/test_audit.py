@@ -7,7 +7,7 @@ from running import folscope
 
 from folscope.data.tokenizer import codec_of
 from folscope.experiments.runs.run_config import load
-from folscope.logic.parser import parse
+from folscope.logic.syntax.parser import parse
 from folscope.store.corpus_folder import Corpus
 from folscope.store.files import sha256, write_json
 from folscope.store.shards import shard_files, write_shard

@@ -12,11 +12,10 @@ from tokenizers import Tokenizer
 from folscope.data.tokenizer import codec_of, gpt2_codec, logic_codec
 from folscope.logic import formula as f
 from folscope.logic.catalogue import catalogue
-from folscope.logic.marks import links, marks
-from folscope.logic.parser import parse
-from folscope.logic.prover import is_valid, is_valid_by_z3
 from folscope.logic.skeleton import formula_key
-from folscope.logic.smt import satisfiable
+from folscope.logic.solvers.prover import is_valid, is_valid_by_z3
+from folscope.logic.solvers.smt import satisfiable
+from folscope.logic.syntax.parser import links, marks, parse
 from folscope.store.corpus_folder import Corpus
 from folscope.store.run_folder import RunFolder
 from folscope.study.corpus.corpus_config import CorpusConfig

@@ -7,17 +7,17 @@ from random import Random
 import pytest
 
 from folscope.logic import formula as f
-from folscope.logic import smt
+from folscope.logic.calculi.rewriter import simplify
 from folscope.logic.catalogue import catalogue
-from folscope.logic.expressions import Spread, random_schemas
-from folscope.logic.parser import parse
-from folscope.logic.prover import is_valid, is_valid_by_z3
-from folscope.logic.rewriter import simplify
 from folscope.logic.skeleton import Ban
+from folscope.logic.solvers import smt
+from folscope.logic.solvers.prover import is_valid, is_valid_by_z3
+from folscope.logic.syntax.parser import parse
+from folscope.logic.tasks.random_formulas import Spread
 from folscope.store.corpus_folder import Corpus
 from folscope.study.corpus import proofs
 from folscope.study.corpus.lexicon import words_of
-from folscope.study.corpus.schema import TRAIN
+from folscope.study.corpus.schema import TRAIN, random_schemas
 from folscope.study.corpus.stored import batches
 from folscope.study.corpus.written import Rejected, accepted
 

@@ -5,7 +5,7 @@ from running import folscope
 
 from folscope.errors import InputError
 from folscope.logic.catalogue import catalogue
-from folscope.logic.parser import parse
+from folscope.logic.syntax.parser import parse
 from folscope.study.corpus.corpus_config import CorpusConfig
 from folscope.study.corpus.lexicon import lexicon
 

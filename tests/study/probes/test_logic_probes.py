@@ -14,8 +14,8 @@ from folscope.data.tokenizer import codec_of, logic_codec
 from folscope.experiments.runs.model_series import Revisions
 from folscope.inference.decoding import complete
 from folscope.logic.english.parsing import first_statement
-from folscope.logic.parser import parse
-from folscope.logic.prover import is_valid_by_z3
+from folscope.logic.solvers.prover import is_valid_by_z3
+from folscope.logic.syntax.parser import parse
 from folscope.model import hf
 from folscope.probes import accuracy
 from folscope.probes.isolation import measured

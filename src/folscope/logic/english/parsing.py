@@ -9,7 +9,7 @@ from folscope.logic.english.saying import has_two_xs
 from folscope.logic.english.sentences import FROM_THAT_ALONE, Span, read_sentence
 from folscope.logic.english.wordings import WORD, fixed
 from folscope.logic.formula import Formula, Statement
-from folscope.logic.parser import MAX_LENGTH, Malformed
+from folscope.logic.syntax.parser import MAX_LENGTH, Malformed
 
 _ONLY_WORDS = re.compile(r"(?:[\w\u0300-\u036f\s.,;:'’+/-]|(?<=\s)\((?:or|but|possibly)\s[a-z\s]++\))*+")
 _OF_FORMULAS = {"and", "or", "not", "xor", "xnor", "implies", "iff", "forall", "exists", "therefore"}

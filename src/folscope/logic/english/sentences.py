@@ -9,7 +9,7 @@ from folscope.logic import formula as f
 from folscope.logic.english import phrases
 from folscope.logic.english.wordings import SUBJECT, WORD, Row, fixed, grammar
 from folscope.logic.formula import Atom, Formula, Quantified
-from folscope.logic.parser import Malformed
+from folscope.logic.syntax.parser import Malformed
 
 Span = tuple[int, int, str]
 _ITS_SUBJECT, _BOUND = "<subject>", "<bound>"  # terms, until the sentence says who they are

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from folscope.logic.formula import Formula
-from folscope.logic.parser import parse_formula
+from folscope.logic.syntax.parser import parse_formula
 
 TRAINED, HELD_OUT = (0, 1, 2), 3  # the wordings. A statement keeps to one
 SUBJECT = "subject"

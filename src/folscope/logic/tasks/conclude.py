@@ -11,14 +11,16 @@ from random import Random
 
 from folscope.data.definition import Example, Outcome, Split, Tags, task
 from folscope.logic import formula as f
-from folscope.logic import inference_rules, judging, spaced
+from folscope.logic import judging
+from folscope.logic.calculi import inference_rules
+from folscope.logic.calculi.inference_rules import Inference
 from folscope.logic.formula import Compound, Formula, Statement
-from folscope.logic.inference_rules import Inference
-from folscope.logic.parser import Malformed
-from folscope.logic.random_formulas import Grammar
+from folscope.logic.solvers.truth_table import has_one_element_model
+from folscope.logic.syntax import spaced
+from folscope.logic.syntax.parser import Malformed
 from folscope.logic.tasks.labels import labels
 from folscope.logic.tasks.problems import form_of, forms_in, is_held_out, nestings, tags_of
-from folscope.logic.truth_table import has_one_element_model
+from folscope.logic.tasks.random_formulas import Grammar
 
 GIVEN, THEREFORE = "given", "∴"
 RECURS, OPPOSED, ALONE = "=", "≠", "·"

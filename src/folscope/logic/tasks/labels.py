@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from folscope.data.definition import Example, Labels
 from folscope.logic import formula as f
-from folscope.logic.spaced import BINARY, WORDS
+from folscope.logic.syntax.spaced import BINARY, WORDS
 
 _OPPOSITE: dict[str | None, str] = {"T": "F", "F": "T"}
 

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from folscope.logic import branches, proof_text, spaced
+from folscope.logic.calculi import branches, proof_text
 from folscope.logic.catalogue import catalogue
 from folscope.logic.formula import Atom
-from folscope.logic.printer import show
+from folscope.logic.syntax import spaced
+from folscope.logic.syntax.printer import show
 from folscope.logic.tasks.prove import statement_of
 from folscope.report.chapters import RuleName
 from folscope.report.transcripts import Presentation, Transcript, as_written

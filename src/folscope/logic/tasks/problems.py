@@ -7,11 +7,12 @@ from pathlib import Path
 from folscope.data.definition import Tags
 from folscope.errors import InputError
 from folscope.logic import formula as f
-from folscope.logic import skeleton, spaced
+from folscope.logic import skeleton
 from folscope.logic.catalogue import catalogue
 from folscope.logic.formula import Compound, Formula, Quantified, Statement
-from folscope.logic.parser import Malformed
-from folscope.logic.user_statements import statements_in
+from folscope.logic.inputs.statement_files import statements_in
+from folscope.logic.syntax import spaced
+from folscope.logic.syntax.parser import Malformed
 
 
 def tags_of(*formulas: Formula) -> dict[str, int | str]:

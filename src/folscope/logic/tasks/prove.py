@@ -6,15 +6,15 @@ from itertools import count
 from random import Random
 
 from folscope.data.definition import Example, Outcome, Split, task
-from folscope.logic import branches, spaced, tableau
 from folscope.logic import formula as f
-from folscope.logic.formula import Statement
-from folscope.logic.random_formulas import Grammar
-from folscope.logic.tasks.corruptions import other_connective
+from folscope.logic.calculi import branches, tableau
+from folscope.logic.formula import Compound, Statement
+from folscope.logic.solvers.truth_table import has_one_element_model
+from folscope.logic.syntax import spaced
 from folscope.logic.tasks.labels import tableau_labels
 from folscope.logic.tasks.problems import form_of, forms_in, is_held_out, nestings, tags_of
 from folscope.logic.tasks.prove_ladders import statement_at
-from folscope.logic.truth_table import has_one_element_model
+from folscope.logic.tasks.random_formulas import Grammar
 
 TRAINED_SIZES = {size: 3 if size <= 12 else 2 for size in range(1, 19)}  # connectives, with their weights
 TESTED_SIZES = range(3, 11)
@@ -48,6 +48,25 @@ def ladders(random: Random, tag: str, rung: int) -> Iterator[Example]:
         statement, steps = _drawn(partial(statement_at, random, tag, rung), number % 2 == 0, _LONGEST_LADDER_STEP)
         examples = [Example(step.branch, step.answer) for step in steps]
         yield Example(steps[0].branch, steps[0].answer, {"stratum": number % 2}, form_of(statement), examples)
+
+
+def other_connective(random: Random, step: Example) -> Example | None:
+    """A branch whose last formula has another main connective. That formula must be binary, with no quantifier."""
+    if step.answer.split()[0] not in spaced.BINARY:
+        return None
+    words = step.prompt.split()
+    sign = max(at for at, word in enumerate(words) if word in ("T", "F"))
+    formula = spaced.read(" ".join(words[sign + 1 :]))
+    assert type(formula) is Compound
+    changed = Compound(random.choice([op for op in spaced.BINARY if op != formula.op]), formula.parts)
+    if not f.is_propositional(changed):
+        return None
+    alone = Statement((changed,), (f.FALSE,)) if words[sign] == "T" else Statement((), (changed,))
+    try:
+        expansion = tableau.steps(alone, _MOST_STEPS)[0]
+    except tableau.Unfinished:
+        return None
+    return Example(" ".join([*words[: sign + 1], spaced.write(changed)]), expansion.answer, {"rule": expansion.rule})
 
 
 @task(

@@ -13,15 +13,15 @@ from typing import Literal, NamedTuple
 
 from folscope.data.definition import Example, Outcome, Split, task
 from folscope.logic import formula as f
-from folscope.logic import rewrite_steps, rewriter, spaced
+from folscope.logic.calculi import rewrite_steps, rewriter
 from folscope.logic.catalogue import catalogue
-from folscope.logic.expressions import Spread, expression
 from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
-from folscope.logic.parser import Malformed
 from folscope.logic.skeleton import formula_key
-from folscope.logic.tasks.corruptions import other_letter
+from folscope.logic.syntax import spaced
+from folscope.logic.syntax.parser import Malformed
 from folscope.logic.tasks.labels import labels
 from folscope.logic.tasks.problems import forms_in, is_held_out, tags_of
+from folscope.logic.tasks.random_formulas import COLLAPSED_KEPT, Spread, expression
 
 SIMPLIFY, NONE = "simplify", "none"
 RULES = ("DN", "DM", "AS", "Dist", *(f"E{number}" for number in (*range(15), 16, 18, 23)))  # those of the rewriter
@@ -29,7 +29,6 @@ MOST_STEPS = 100
 _SPREAD = Spread(variables=(2, 8), depth=(1, 4), operands=4)
 _LONGEST_STEP = 190  # words, in the prompt and its answer together
 _PROBLEMS_A_CALL = 80
-_COLLAPSED_KEPT = 0.4  # of the expressions that end as ⊤ or ⊥
 _TESTED_FROM, _ONE_TESTED_IN = 6, 8  # from this many connectives on, one form in so many is for tests alone
 
 
@@ -93,6 +92,19 @@ def _forms_of(statement: Statement) -> list[int]:
     return forms
 
 
+def other_letter(random: Random, step: Example) -> Example | None:
+    """With one of the answer's letters replaced throughout by one that is not in use."""
+    used = [letter for letter in spaced.LETTERS if letter in step.answer.split()]
+    unused = [letter for letter in spaced.LETTERS if letter not in f"{step.prompt} {step.answer}".split()]
+    if not used or not unused:
+        return None
+    renaming = {random.choice(used): random.choice(unused)}
+    prompt, answer = (
+        " ".join(renaming.get(word, word) for word in text.split()) for text in (step.prompt, step.answer)
+    )
+    return Example(prompt, answer, step.tags)
+
+
 @task(
     judge=judge,
     vocabulary=(*spaced.WORDS, SIMPLIFY, NONE, *RULES),
@@ -116,7 +128,7 @@ def _problem(random: Random, split: Split) -> Example | None:
     steps = rewriter.simplify(start)
     chain = [start, *(step.result for step in steps)]
     atoms_left = len(f.atoms(chain[-1]))
-    if atoms_left >= len(f.atoms(start)) or (atoms_left == 0 and random.random() > _COLLAPSED_KEPT):
+    if atoms_left >= len(f.atoms(start)) or (atoms_left == 0 and random.random() > COLLAPSED_KEPT):
         return None
     forms = [form, *map(formula_key, chain[1:])]
     if not _held_out_sides().isdisjoint(forms) or is_held_out(f.equivalence(*chain)):

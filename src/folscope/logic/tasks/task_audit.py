@@ -13,10 +13,10 @@ from folscope.data.splits import ProblemsConfig, form_key
 from folscope.data.tags import Wanted, has, matches
 from folscope.data.tokenizer import ANSWER, codec_of
 from folscope.logic import formula as f
-from folscope.logic import spaced
 from folscope.logic.formula import Statement
-from folscope.logic.prover import is_valid_by_z3
 from folscope.logic.skeleton import formula_key
+from folscope.logic.solvers.prover import is_valid_by_z3
+from folscope.logic.syntax import spaced
 from folscope.logic.tasks import conclude, prove, simplify
 from folscope.logic.tasks.problems import form_of, is_held_out, nestings
 from folscope.progress import track

@@ -12,9 +12,9 @@ from folscope.data import worker_pool
 from folscope.data.tokenizer import Codec, codec_of
 from folscope.errors import InputError
 from folscope.logic.english import parsing
-from folscope.logic.parser import Malformed, parse
-from folscope.logic.prover import is_valid_by_z3
 from folscope.logic.skeleton import Ban
+from folscope.logic.solvers.prover import is_valid_by_z3
+from folscope.logic.syntax.parser import Malformed, parse
 from folscope.progress import track
 from folscope.store.corpus_folder import FORMULAS, SHARDS, Corpus
 from folscope.store.shards import Shard, read_shard, shard_files

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from folscope.logic.printer import Notation
-from folscope.logic.truth_table import MAX_ATOMS
+from folscope.logic.solvers.truth_table import MAX_ATOMS
+from folscope.logic.syntax.printer import Notation
 from folscope.store.sections import Count, Names, Natural, Range, Section
 
 

@@ -11,15 +11,25 @@ from joblib import delayed
 from folscope.data.worker_pool import pool
 from folscope.errors import InputError
 from folscope.logic.catalogue import PROOF, RANDOM
-from folscope.logic.expressions import Spread, random_schemas
-from folscope.logic.parser import parse
-from folscope.logic.prover import is_valid
 from folscope.logic.skeleton import formula_key
+from folscope.logic.solvers.prover import is_valid
+from folscope.logic.syntax.parser import parse
+from folscope.logic.tasks.random_formulas import Spread
 from folscope.progress import Bar
 from folscope.study.corpus.corpus_config import CorpusConfig
 from folscope.study.corpus.mixture import Mixture, ban
 from folscope.study.corpus.proofs import proof_schemas
-from folscope.study.corpus.schema import COMPLEXITY, HELD_OUT, TRAIN, Maker, Schema, batch, forms, schema
+from folscope.study.corpus.schema import (
+    COMPLEXITY,
+    HELD_OUT,
+    TRAIN,
+    Maker,
+    Schema,
+    batch,
+    forms,
+    random_schemas,
+    schema,
+)
 
 _RANDOM_TRIES, _PROOF_TRIES = 500, 20
 _BARREN_BATCHES = 20

@@ -11,7 +11,7 @@ import numpy as np
 from folscope.errors import InputError
 from folscope.logic.english.phrases import WORDS
 from folscope.logic.formula import Atom, Statement, atoms, free_terms
-from folscope.logic.parser import Malformed, parse_formula
+from folscope.logic.syntax.parser import Malformed, parse_formula
 from folscope.store import reading
 from folscope.study.corpus.corpus_config import CorpusConfig
 

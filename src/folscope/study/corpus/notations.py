@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from folscope.data.tokenizer import Codec, english_codec, logic_codec
 from folscope.logic.english import parsing
-from folscope.logic.marks import prompt_length
+from folscope.logic.syntax.parser import prompt_length
 from folscope.progress import say
 from folscope.store.corpus_folder import ENGLISH_FORMAT, FORMULAS, FORMULAS_FORMAT, SHARDS
 from folscope.store.evalset import EvalSet

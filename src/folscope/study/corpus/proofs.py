@@ -7,9 +7,9 @@ from random import Random
 from folscope.logic import formula as f
 from folscope.logic.catalogue import PROOF
 from folscope.logic.formula import EXISTS, FORALL, Atom, Compound, Formula, Quantified, Statement
-from folscope.logic.printer import Notation
-from folscope.logic.prover import is_consistent, is_valid
 from folscope.logic.skeleton import Ban, chain, key
+from folscope.logic.solvers.prover import is_consistent, is_valid
+from folscope.logic.syntax.printer import Notation
 from folscope.study.corpus.schema import TRAIN, Schema, schema
 
 STEPS = (2, 6)

@@ -11,11 +11,11 @@ from folscope.data import worker_pool
 from folscope.data.tags import TagGroups
 from folscope.errors import InputError
 from folscope.logic import formula as f
+from folscope.logic.calculi.rewriter import simplify
 from folscope.logic.catalogue import PROOF, RANDOM, catalogue, code_of_title
 from folscope.logic.formula import Quantified, Statement
-from folscope.logic.parser import parse
-from folscope.logic.rewriter import simplify
 from folscope.logic.skeleton import Ban, chain
+from folscope.logic.syntax.parser import parse
 from folscope.progress import track
 from folscope.store.corpus_folder import Corpus
 from folscope.store.sections import suggestion

@@ -2,13 +2,17 @@
 
 import gc
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from random import Random
 from typing import NamedTuple
 
 from folscope.logic import formula as f
+from folscope.logic.calculi.rewriter import simplify
+from folscope.logic.catalogue import RANDOM
 from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
-from folscope.logic.printer import Notation, show
+from folscope.logic.skeleton import Ban, formula_key
+from folscope.logic.syntax.printer import Notation, show
+from folscope.logic.tasks.random_formulas import COLLAPSED_KEPT, Spread, expression
 
 KINDS = "PRc"
 PLACEHOLDER = re.compile(r"\b[PRc]\d+\b")
@@ -104,6 +108,32 @@ def _with_placeholders(formula: Formula, numbers: dict[object, int], bound: dict
         body = _with_placeholders(formula.body, numbers, bound | {formula.variable: variable})
         return Quantified(formula.quantifier, variable, body)
     return formula
+
+
+def random_schemas(
+    rng: Random,
+    tries: int,
+    spread: Spread,
+    chains: bool,
+    notation: Notation,
+    split: str,
+    unused: Collection[str],
+    ban: Ban,
+) -> Iterator[tuple[int, Schema]]:
+    """Schemas with their skeletons' keys. None is simplified by a rule in `unused`."""
+    for _ in range(tries):
+        term, quantifier = rng.choice([("x", ""), ("c0", ""), ("x", rng.choice([f.FORALL, f.EXISTS]))])
+        start = expression(rng, spread, term)
+        steps = simplify(start)
+        if not steps or any(step.rule in unused for step in steps):
+            continue
+        left = len(f.atoms(steps[-1].result))
+        if left >= len(f.atoms(start)) or (left == 0 and rng.random() > COLLAPSED_KEPT):
+            continue
+        sides = [start, *(step.result for step in (steps if chains else steps[-1:]))]
+        statement = f.equivalence(*(quantified(quantifier, side) if quantifier else side for side in sides))
+        if not ban.found_in(statement):
+            yield formula_key(start), schema(statement, RANDOM, split, notation, len(steps))
 
 
 Maker = Callable[[Random], Iterable[tuple[int, Schema]]]

@@ -11,7 +11,7 @@ from folscope.data.alignment import Shares
 from folscope.data.tokenizer import Codec, codec_of
 from folscope.logic.english import parsing
 from folscope.logic.english.parsing import is_constant, looks_english
-from folscope.logic.printer import show
+from folscope.logic.syntax.printer import show
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import TextExample
 from folscope.store.shards import Shard, read_shard

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from folscope import deadline
 from folscope.data.tokenizer import Codec, gpt2_codec
 from folscope.errors import InputError
-from folscope.logic.printer import show
+from folscope.logic.syntax.printer import show
 from folscope.progress import track
 from folscope.store import contents
 from folscope.store.config_files import DOWNLOAD

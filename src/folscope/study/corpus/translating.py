@@ -12,7 +12,7 @@ from folscope.errors import InputError
 from folscope.logic.english.phrases import name_of, phrase_of
 from folscope.logic.english.saying import can_say, say
 from folscope.logic.english.wordings import TRAINED, grammar
-from folscope.logic.parser import parse
+from folscope.logic.syntax.parser import parse
 from folscope.store.shards import end_to_end
 from folscope.study.corpus.filling import Draw, Filler
 from folscope.study.corpus.lexicon import Lexicon

@@ -6,11 +6,11 @@ from pathlib import Path
 from folscope.errors import InputError
 from folscope.logic.catalogue import Rule
 from folscope.logic.formula import Statement
-from folscope.logic.parser import Malformed, parse
-from folscope.logic.printer import Notation, show
-from folscope.logic.prover import is_valid
-from folscope.logic.reader import read
+from folscope.logic.inputs.reader import read
 from folscope.logic.skeleton import is_instance
+from folscope.logic.solvers.prover import is_valid
+from folscope.logic.syntax.parser import Malformed, parse
+from folscope.logic.syntax.printer import Notation, show
 from folscope.store import reading
 from folscope.study.corpus.lexicon import words_of
 from folscope.study.corpus.mixture import Mixture, ban, rule_named

@@ -14,10 +14,9 @@ from typing import NamedTuple
 from folscope.data.tokenizer import Codec
 from folscope.logic import formula as f
 from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement, Truth
-from folscope.logic.marks import links
-from folscope.logic.parser import parse
-from folscope.logic.printer import Notation, show
-from folscope.logic.prover import is_valid
+from folscope.logic.solvers.prover import is_valid
+from folscope.logic.syntax.parser import links, parse
+from folscope.logic.syntax.printer import Notation, show
 from folscope.store.evalset import EvalSet
 from folscope.store.shards import TokenStream
 from folscope.study.corpus.overlap import are_trained

@@ -7,7 +7,7 @@ from random import Random
 from folscope.logic.english import parsing
 from folscope.logic.english.saying import TooDeep, say
 from folscope.logic.english.wordings import HELD_OUT, TRAINED
-from folscope.logic.parser import parse
+from folscope.logic.syntax.parser import parse
 from folscope.store.evalset import STANDARD_SETS, EvalSet, TextExample, standard_set
 
 _TOGETHER = {"pairs": 2, "contrasts": 4}  # examples that are compared, and so share a wording

@@ -7,8 +7,8 @@ from random import Random
 import numpy as np
 
 from folscope.logic.catalogue import PROOF, RANDOM
-from folscope.logic.expressions import Spread
-from folscope.logic.marks import marks, prompt_length
+from folscope.logic.syntax.parser import marks, prompt_length
+from folscope.logic.tasks.random_formulas import Spread
 from folscope.store.evalset import EvalSet, Span, TextExample, standard_set
 from folscope.study.corpus.corpus_config import CorpusConfig
 from folscope.study.corpus.filling import Draw, Filler

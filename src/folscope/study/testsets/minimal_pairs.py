@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from random import Random
 
-from folscope.logic.marks import links
-from folscope.logic.parser import Malformed, parse
-from folscope.logic.prover import is_valid
+from folscope.logic.solvers.prover import is_valid
+from folscope.logic.syntax.parser import Malformed, links, parse
 
 OPPOSITE = {"add ¬": "remove ¬", "∧ to ∨": "∨ to ∧", "True to False": "False to True", "other name": "other name"}
 OPPOSITE |= {second: first for first, second in OPPOSITE.items()}

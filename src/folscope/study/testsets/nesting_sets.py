@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from random import Random
 
 from folscope.logic import formula as f
-from folscope.logic.printer import Notation
+from folscope.logic.syntax.printer import Notation
 from folscope.store.evalset import TextExample
 
 LENGTHS = (4, 6, 8)  # in atoms. Each has every depth that it has room for, so depth is seen apart from length

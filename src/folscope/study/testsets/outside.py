@@ -8,11 +8,10 @@ from urllib.parse import quote
 
 from folscope.errors import InputError
 from folscope.logic.formula import Statement
-from folscope.logic.marks import links, marks
-from folscope.logic.parser import Malformed, parse, parse_formula
-from folscope.logic.printer import Notation, show
-from folscope.logic.prover import is_valid
-from folscope.logic.statement_files import folio_row
+from folscope.logic.inputs.statement_files import folio_row
+from folscope.logic.solvers.prover import is_valid
+from folscope.logic.syntax.parser import Malformed, links, marks, parse, parse_formula
+from folscope.logic.syntax.printer import Notation, show
 from folscope.progress import say
 from folscope.store import reading
 from folscope.store.config_files import DOWNLOAD

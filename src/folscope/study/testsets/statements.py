@@ -4,11 +4,10 @@ import re
 from pathlib import Path
 
 from folscope.errors import InputError
-from folscope.logic import tptp
 from folscope.logic.english import parsing
-from folscope.logic.marks import marks, prompt_length
-from folscope.logic.parser import Malformed, parse
-from folscope.logic.statement_files import Entry, entries
+from folscope.logic.inputs import tptp
+from folscope.logic.inputs.statement_files import Entry, entries
+from folscope.logic.syntax.parser import Malformed, marks, parse, prompt_length
 from folscope.store.evalset import EvalSet, TextExample, standard_set
 
 

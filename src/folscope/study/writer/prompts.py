@@ -6,7 +6,7 @@ from random import Random
 
 from folscope.logic.catalogue import Rule
 from folscope.logic.english.phrases import RESERVED, built_in, predicate_of
-from folscope.logic.printer import show
+from folscope.logic.syntax.printer import show
 from folscope.study.corpus.lexicon import BULLET, NAME, PREDICATE, RELATION, is_word
 from folscope.study.corpus.schema import KINDS, PLACEHOLDER, forms
 

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from folscope.errors import InputError
 from folscope.logic.catalogue import Rule
-from folscope.logic.printer import show
+from folscope.logic.syntax.printer import show
 from folscope.progress import Bar
 from folscope.store import reading
 from folscope.store.files import claim, write_json, write_text

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from folscope.logic import formula as f
 from folscope.logic.catalogue import catalogue
 from folscope.logic.formula import Atom, Compound, Formula, Quantified
-from folscope.logic.spaced import CONSTANTS
+from folscope.logic.syntax.spaced import CONSTANTS
 
 Blanks = Mapping[str, Formula]  # in the formula for a blank with a term, such as P(a), the term is `HOLE`
 HOLE = "x"

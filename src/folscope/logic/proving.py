@@ -13,16 +13,17 @@ from folscope.data.splits import form_key
 from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
 from folscope.inference.answering import GreedyAnswerer
-from folscope.logic import branches, proof_text, spaced
 from folscope.logic.asking import play
-from folscope.logic.doubts import unrefuted_reading
+from folscope.logic.calculi import branches, proof_text
 from folscope.logic.formula import Statement
-from folscope.logic.parser import Malformed
-from folscope.logic.printer import show
-from folscope.logic.prover import SECONDS
-from folscope.logic.reader import Read, read
+from folscope.logic.inputs.doubts import unrefuted_reading
+from folscope.logic.inputs.reader import Read, read
+from folscope.logic.inputs.statement_files import UserStatement
+from folscope.logic.solvers.prover import SECONDS
+from folscope.logic.syntax import spaced
+from folscope.logic.syntax.parser import Malformed
+from folscope.logic.syntax.printer import show
 from folscope.logic.tasks.problems import form_of
-from folscope.logic.user_statements import UserStatement
 from folscope.model import weights
 from folscope.model.backends.choice import fastest_backend
 from folscope.store.corpus_folder import TOKENIZER

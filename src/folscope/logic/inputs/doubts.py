@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from folscope.logic import formula as f
 from folscope.logic.formula import Applied, Formula, Statement
-from folscope.logic.parser import MAX_NESTING, Dialect, Malformed, parse
-from folscope.logic.printer import show
-from folscope.logic.prover import as_formula, is_valid, prove
-from folscope.logic.spellings import ENTAILS, split_at_commas, with_function_atoms
+from folscope.logic.inputs.spellings import ENTAILS, split_at_commas, with_function_atoms
+from folscope.logic.solvers.prover import as_formula, is_valid, prove
+from folscope.logic.syntax.parser import MAX_NESTING, Dialect, Malformed, parse
+from folscope.logic.syntax.printer import show
 
 _DOT = re.compile(r"((?:[∀∃]!?|\b(?:forall|exists|FORALL|EXISTS)\s)\s*+\w[\w'’]*+\s*+)[.:]")
 _SPELT = {"→": "[→⟶]|(?<![<-])--?>", "⇒": "[⇒⟹]|(?<![<=])==?>", "↔": "[↔⟷]|<-", "⇔": "[⇔⟺]|<=", "≡": "≡"}

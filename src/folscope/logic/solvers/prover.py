@@ -5,9 +5,9 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from folscope.logic import formula as f
-from folscope.logic import smt, truth_table
 from folscope.logic.formula import Compound, Formula, Statement
-from folscope.logic.printer import show_formula
+from folscope.logic.solvers import smt, truth_table
+from folscope.logic.syntax.printer import show_formula
 
 SECONDS = 10.0
 

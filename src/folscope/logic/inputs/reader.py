@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from folscope.logic import doubts, tptp
 from folscope.logic import formula as f
 from folscope.logic.english import parsing
 from folscope.logic.formula import Compound, Formula, Quantified, Statement
-from folscope.logic.parser import MAX_LENGTH, Dialect, Malformed, parse, textbook_atom, uniquely
-from folscope.logic.printer import show
-from folscope.logic.spellings import CALLS, LIST_DASH, TYPE, Respelt, as_english, respelt, with_function_atoms
+from folscope.logic.inputs import doubts, tptp
+from folscope.logic.inputs.spellings import CALLS, LIST_DASH, TYPE, Respelt, as_english, respelt, with_function_atoms
+from folscope.logic.syntax.parser import MAX_LENGTH, Dialect, Malformed, parse, textbook_atom, uniquely
+from folscope.logic.syntax.printer import show
 
 
 class Read(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 
-from folscope.logic.parser import Malformed
+from folscope.logic.syntax.parser import Malformed
 
 _LATEX = {
     "∀": "forall",

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from folscope.logic import formula as f
 from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement, Truth
-from folscope.logic.spaced import CONSTANTS, write
+from folscope.logic.syntax.spaced import CONSTANTS, write
 
 CLOSED, OPEN = "closed", "open"
 WORDS = ("T", "F", "|", "/", CLOSED, OPEN)

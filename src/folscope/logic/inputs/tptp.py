@@ -12,7 +12,7 @@ from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
 from folscope.errors import InputError
 from folscope.logic import formula as f
 from folscope.logic.formula import Applied, Atom, Compound, Formula, Statement
-from folscope.logic.parser import MAX_NESTING
+from folscope.logic.syntax.parser import MAX_NESTING
 from folscope.store import reading
 
 SUFFIXES = (".p", ".ax", ".tptp")

@@ -9,12 +9,12 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from folscope.logic import formula as f
-from folscope.logic import spaced
-from folscope.logic.branches import CheckedStep, Tableau, Words, signed_formulas
+from folscope.logic.calculi.branches import CheckedStep, Tableau, Words, signed_formulas
 from folscope.logic.formula import Applied, Atom, Statement
-from folscope.logic.parser import Malformed
-from folscope.logic.printer import show_formula
-from folscope.logic.spaced import CONSTANTS, Renaming
+from folscope.logic.syntax import spaced
+from folscope.logic.syntax.parser import Malformed
+from folscope.logic.syntax.printer import show_formula
+from folscope.logic.syntax.spaced import CONSTANTS, Renaming
 
 _EXISTENTIAL = (("T", f.EXISTS), ("F", f.FORALL))
 _ALIGNED_UP_TO = 64  # characters. A longer line has its reason straight after it

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from folscope.logic import formula as f
 from folscope.logic.formula import Applied, Atom, Compound, Formula, Quantified, Statement, Truth
-from folscope.logic.parser import MAX_NESTING, Malformed
+from folscope.logic.syntax.parser import MAX_NESTING, Malformed
 
 LETTERS = tuple("pqrstuvwklmn")
 CONSTANTS = tuple("abcde")

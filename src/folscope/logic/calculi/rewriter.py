@@ -8,8 +8,8 @@ from itertools import combinations
 from typing import NamedTuple
 
 from folscope.logic import formula as f
-from folscope.logic import truth_table
 from folscope.logic.formula import Atom, Compound, Formula
+from folscope.logic.solvers import truth_table
 
 
 class Step(NamedTuple):

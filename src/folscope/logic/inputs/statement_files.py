@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from folscope.errors import InputError
-from folscope.logic import tptp
-from folscope.logic.parser import Malformed
-from folscope.logic.reader import read
-from folscope.logic.spellings import ENTAILS, split_at_commas
+from folscope.logic.formula import Statement
+from folscope.logic.inputs import tptp
+from folscope.logic.inputs.doubts import Source
+from folscope.logic.inputs.reader import MalformedText, Read, read, read_together
+from folscope.logic.inputs.spellings import ENTAILS, split_at_commas
+from folscope.logic.syntax.parser import Malformed
 from folscope.store import reading
 from folscope.store.sections import suggestion
 
@@ -185,3 +187,54 @@ def _of_row(row: Any, path: Path, number: int, named: Fields) -> Iterator[Entry 
                 "Name another field with --field, or premises and a conclusion with --field and --conclusion."
             )
         yield from (Entry(number, text, str(fields["rule"]) if fields.get("rule") else None) for text in texts)
+
+
+class UserStatement(NamedTuple):
+    line: int
+    text: str
+    reading: Read | Malformed
+
+
+def statements_in(path: Path) -> Iterator[UserStatement]:
+    """A TPTP file is one statement, and so is a row of FOLIO's. A row with no conclusion states nothing."""
+    for entry in entries(path):
+        if isinstance(entry, tptp.Problem):
+            yield UserStatement(entry.line, entry.name, Read(entry.statement, entry.notes))
+            continue
+        try:
+            if isinstance(entry, Entry):
+                yield UserStatement(entry.line, entry.text.strip(), read(entry.text))
+            elif entry[1].conclusion:
+                yield UserStatement(entry[0], entry[1].conclusion, read_folio_row(entry[1]))
+        except Malformed as error:
+            yield UserStatement(entry[0], entry.text if isinstance(entry, Entry) else entry[1].conclusion or "", error)
+
+
+def read_folio_row(row: FolioRow) -> Read:
+    """Read a row's premises and conclusion as one statement."""
+    readings = read_together([*map(_as_premises, row.premises), row.conclusion or ""])
+    *given, asked = (reading.statement for reading in readings)
+    for text, statement in zip([*row.premises, row.conclusion or ""], [*given, asked], strict=True):
+        if len(statement.conclusions) > 1 or (statement is asked and statement.premises):
+            raise MalformedText(Malformed("expected one formula, found premises and a conclusion"), text)
+    premises = [formula for statement in given for formula in statement.premises or statement.conclusions]
+    notes = [note for reading in readings for note in reading.notes]
+    return Read(Statement(tuple(premises), asked.conclusions), notes, _as_one_source(readings))
+
+
+def _as_one_source(readings: list[Read]) -> Source | None:
+    """A row's premises and conclusion as one statement, unless some are in English or it is too long for one."""
+    *premises, conclusion = sources = [reading.source for reading in readings]
+    if conclusion is None or None in sources:
+        return None
+    listed = ", ".join(ENTAILS.split(premise.text)[0] for premise in premises if premise)
+    source = Source(f"{listed} ⊨ {conclusion.text}", conclusion.dialect)
+    with suppress(Malformed):
+        source.statement()
+        return source
+    return None
+
+
+def _as_premises(text: str) -> str:
+    """One cell may list several, with commas."""
+    return f"{text.rstrip('. ')} ⊨ ⊤" if read(text).statement.premises else text

@@ -2,20 +2,18 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from folscope.logic import formula as f
-from folscope.logic import tptp
-from folscope.logic.doubts import Source, unrefuted_reading
 from folscope.logic.formula import Compound, Statement, negation
-from folscope.logic.parser import Malformed
-from folscope.logic.printer import show
-from folscope.logic.prover import as_formula, prove
-from folscope.logic.reader import MalformedText, Read, read, read_together
-from folscope.logic.spellings import ENTAILS
-from folscope.logic.statement_files import Entry, Fields, FolioRow, entries
+from folscope.logic.inputs import tptp
+from folscope.logic.inputs.doubts import Source, unrefuted_reading
+from folscope.logic.inputs.reader import MalformedText, Read, read
+from folscope.logic.inputs.statement_files import Entry, Fields, FolioRow, entries, read_folio_row
+from folscope.logic.solvers.prover import as_formula, prove
+from folscope.logic.syntax.parser import Malformed
+from folscope.logic.syntax.printer import show
 
 _AGREES_WITH = {  # the verdicts that agree with other data sets' labels
     "Valid": ["True"],
@@ -100,36 +98,6 @@ def _malformed(line: int, text: str, error: Malformed) -> dict[str, Any]:
         "column": error.column,
         "cause": str(error),
     }
-
-
-def _as_premises(text: str) -> str:
-    """One cell may list several, with commas."""
-    return f"{text.rstrip('. ')} ⊨ ⊤" if read(text).statement.premises else text
-
-
-def _as_one_source(readings: list[Read]) -> Source | None:
-    """A row's premises and conclusion as one statement, unless some are in English or it is too long for one."""
-    *premises, conclusion = sources = [reading.source for reading in readings]
-    if conclusion is None or None in sources:
-        return None
-    listed = ", ".join(ENTAILS.split(premise.text)[0] for premise in premises if premise)
-    source = Source(f"{listed} ⊨ {conclusion.text}", conclusion.dialect)
-    with suppress(Malformed):
-        source.statement()
-        return source
-    return None
-
-
-def read_folio_row(row: FolioRow) -> Read:
-    """Read a row's premises and conclusion as one statement."""
-    readings = read_together([*map(_as_premises, row.premises), row.conclusion or ""])
-    *given, asked = (reading.statement for reading in readings)
-    for text, statement in zip([*row.premises, row.conclusion or ""], [*given, asked], strict=True):
-        if len(statement.conclusions) > 1 or (statement is asked and statement.premises):
-            raise MalformedText(Malformed("expected one formula, found premises and a conclusion"), text)
-    premises = [formula for statement in given for formula in statement.premises or statement.conclusions]
-    notes = [note for reading in readings for note in reading.notes]
-    return Read(Statement(tuple(premises), asked.conclusions), notes, _as_one_source(readings))
 
 
 def _of_folio_row(line: int, row: FolioRow, seconds: float) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Validity and satisfiability, by truth table or by z3."""
