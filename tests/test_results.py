@@ -75,7 +75,7 @@ def test_the_manual_gives_the_verdicts_that_the_kept_records_give(sweep, column)
     arms, _ = read_arms([RESULTS / sweep])
     judged = [judge(claim, arms) for claim in CLAIMS]
     computed = {claim.name: claim.evidence.verdict for claim in judged}
-    manual = (RESULTS.parent / "docs/results.md").read_text(encoding="utf-8")
+    manual = (RESULTS.parent / "docs/study.md").read_text(encoding="utf-8")
     table = manual.partition("## The thirteen claims")[2]
     rows = re.findall(r"^\| `([a-z-]+)`: .* \| (\w+)[^|]* \| (\w+)[^|]* \|$", table, re.MULTILINE)
     assert {name: verdicts[column].lower() for name, *verdicts in rows} == computed

@@ -17,4 +17,4 @@ def test_an_interval_covers_no_less_than_it_states_and_is_in_the_manual(label):
     rng = np.random.default_rng(1)
     covered = [outcome for _ in range(100) if (outcome := simulate(rng)) is not None]
     assert stats.binomtest(sum(covered), len(covered), stated, alternative="less").pvalue > 0.002
-    assert f"| {label} | {stated:.0%} |" in (ROOT / "docs/claims.md").read_text("utf-8")
+    assert f"| {label} | {stated:.0%} |" in (ROOT / "docs/statistics.md").read_text("utf-8")

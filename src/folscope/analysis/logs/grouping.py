@@ -1,4 +1,4 @@
-"""Which logs continue one another, and which are seeds of one setting. docs/logs.md gives the rules."""
+"""Which logs continue one another, and which are seeds of one setting. docs/curves.md gives the rules."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""A text log as curves, with an account of the lines that were not used. docs/logs.md gives the rules."""
+"""A text log as curves, with an account of the lines that were not used. docs/curves.md gives the rules."""
 
 import re
 from dataclasses import dataclass
