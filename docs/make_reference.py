@@ -36,15 +36,20 @@ for success or a `--minutes` stop, 1 for a negative verdict or a failed run, 2 f
 
 ## Config keys
 
-Defaults are in brackets. Keys marked † may change on resuming. In `--set`, text needs no
-quotes, a list may be `a,b`, and `none` restores the default. `problems` applies to every task but `corpus`, which has
-`corpus` and `eval` instead.
+Defaults are in brackets. Keys marked † may change on resuming. In `--set`, text needs no quotes, a list may be `a,b`,
+and `none` restores the default.
 
 {run_keys}
 
 ### Sweep keys
 
 {sweep_keys}
+
+### The study's keys
+
+These apply only to [the task `corpus`](corpus.md), which has them in place of `problems`.
+
+{study_keys}
 """
 _RESUMABLE = ("claims", "corpus.workers", "window.", "probes.cheap", "probes.expensive", "probes.first_step")
 
@@ -122,11 +127,14 @@ def reference() -> str:
     commands = dict(commands_of(typer.main.get_command(app)))
     uses = Counter(flag_line(flag) for command in commands.values() for flag in flags_of(command))
     shared = sorted(line for line, count in uses.items() if count > 1)
+    keys = list(key_lines(Config))
+    study_keys = [line for line in keys if line.startswith(tuple(f"- `{name}." for name in STUDY_CORPUS.sections))]
     return _PAGE.format(
         commands="\n".join(line for name, one in commands.items() for line in command_lines(name, one, shared)),
         shared="\n".join(shared),
-        run_keys="\n".join(key_lines(Config)),
+        run_keys="\n".join(line for line in keys if line not in study_keys),
         sweep_keys="\n".join(key_lines(SweepConfig)),
+        study_keys="\n".join(study_keys),
     )
 
 
