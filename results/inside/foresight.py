@@ -49,7 +49,7 @@ class Skill(NamedTuple):
 
 def naming(subject: folscope.Subject) -> Iterator[folscope.Record]:
     """Whether the model names the main connective that it is to expand, on steps of the test problems."""
-    inputs = subject.material
+    inputs = subject.inputs
     pairs = inputs.once("pairs", lambda: list(islice(corrupted_pairs(inputs.corpus, "prove"), 128)))
     steps = Contrast(subject.model, inputs.codec, pairs)
     logits = subject.model(steps.clean)[range(len(pairs)), steps.last]  # [step, vocabulary]

@@ -26,7 +26,7 @@ from matplotlib.figure import Figure
 
 import folscope
 from folscope.data.inspection import corrupted_pairs
-from folscope.experiments.runs.measuring import material_of
+from folscope.experiments.runs.measuring import inputs_of
 from folscope.model import hooks
 from folscope.probes import linear
 from folscope.probes.means import paired_ratio_interval
@@ -50,7 +50,7 @@ class Interventions:
     """On heads' outputs where the answer begins."""
 
     def __init__(self, subject: folscope.Subject, pairs: Sequence[tuple[folscope.Example, folscope.Example]]) -> None:
-        self.model, self.contrast = subject.model, Contrast(subject.model, subject.material.codec, pairs)
+        self.model, self.contrast = subject.model, Contrast(subject.model, subject.inputs.codec, pairs)
         self.clean = hooks.activations(self.model, self.contrast.clean, hooks.hook_points(self.model))
         self.at_last = torch.arange(len(pairs)), self.contrast.last
         self.unpatched = self.contrast.logit_differences(self.contrast.corrupted, {})  # [pair]
@@ -82,7 +82,7 @@ class Interventions:
 
 
 def layer_rows(subject: folscope.Subject) -> Iterator[Row]:
-    labels = [label for label in linear.labels_of(subject.material) if label.name in (NAMED, MARKED)]
+    labels = [label for label in linear.labels_of(subject.inputs) if label.name in (NAMED, MARKED)]
     for decoding in linear.decodings(subject, labels, residual_names(subject)):
         controls = {name: score.value for name, score in decoding.controls.items()}
         for layer, score in enumerate(decoding.scores):
@@ -93,7 +93,7 @@ def layer_rows(subject: folscope.Subject) -> Iterator[Row]:
 
 def head_rows(subject: folscope.Subject, interventions: Interventions) -> Iterator[Row]:
     layers, heads = range(subject.heads.layers), range(subject.heads.heads)
-    labels = [label for label in linear.labels_of(subject.material) if label.name == NAMED]
+    labels = [label for label in linear.labels_of(subject.inputs) if label.name == NAMED]
     (decoding,) = linear.decodings(subject, labels, list(map(z_of, layers)))
     for (layer, head), score in zip(product(layers, heads), decoding.scores, strict=True):
         read = {"decoded": score.value, "evidence": decoding.is_evidence(score)}
@@ -114,7 +114,7 @@ def group_rows(heads: Sequence[Row], interventions: Interventions) -> Iterator[R
 @torch.no_grad()
 def measure(path: str) -> dict[str, pd.DataFrame]:
     run, folder = folscope.open_run(path), RunFolder(Path(path))
-    inputs = material_of(folder, folder.corpus())
+    inputs = inputs_of(folder, folder.corpus())
     subjects = [folscope.Subject(run.model(step), step, inputs) for step in run.steps]
     pairs = list(islice(corrupted_pairs(folder.corpus(), "prove"), 2 * PAIRS))
     heads = list(head_rows(subjects[-1], Interventions(subjects[-1], pairs[:PAIRS])))

@@ -15,7 +15,7 @@ from folscope import InputError
 from folscope.data.lookup import find
 from folscope.data.rungs import rung_of, stored_rungs
 from folscope.data.splits import ProblemsConfig, Splits, form_key
-from folscope.experiments.runs.measuring import material_of
+from folscope.experiments.runs.measuring import inputs_of
 from folscope.logic.solvers.prover import is_valid_by_z3
 from folscope.logic.tasks import prove
 from folscope.logic.tasks.problems import tags_of
@@ -149,7 +149,7 @@ def test_an_answer_that_does_not_end_is_wrong(tmp_path):
             yield folscope.Example(" ".join(digits), "yes", tags={"length": len(digits)})
 
     run = RunFolder(tiny_task.run(tmp_path, {"task": constant, "problems.ladders.length": [4], "train.steps": 1}).path)
-    inputs = material_of(run, run.corpus())
+    inputs = inputs_of(run, run.corpus())
     yes, end = inputs.codec.tokenizer.token_to_id("yes"), inputs.codec.end
 
     def exact_match(word_after_yes):
@@ -157,7 +157,7 @@ def test_an_answer_that_does_not_end_is_wrong(tmp_path):
         size = model.config.vocabulary
         model.forward = lambda ids, *_: one_hot(torch.where(ids == yes, word_after_yes, yes), size).float()
         subject = Subject(model, 1, inputs)
-        subject.predictor = Backend(model)
+        subject.backend = Backend(model)
         return next(record.value for record in ladders.measure(subject) if record.metric == "exact_match")
 
     assert (exact_match(end), exact_match(yes)) == (1, 0)

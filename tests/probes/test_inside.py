@@ -13,7 +13,7 @@ from scipy import stats
 import folscope
 from folscope import Example, InputError
 from folscope.data.exam import stored_problems
-from folscope.experiments.runs.measuring import material_of
+from folscope.experiments.runs.measuring import inputs_of
 from folscope.model import hf
 from folscope.model.hooks import hooked
 from folscope.probes import hessian, linear
@@ -65,7 +65,7 @@ def run(trained, tmp_path):
 
 def subject_of(run, step):
     folder = RunFolder(run.path)
-    return Subject(run.model(step), step, material_of(folder, folder.corpus(), [TASK]))
+    return Subject(run.model(step), step, inputs_of(folder, folder.corpus(), [TASK]))
 
 
 @torch.no_grad()
@@ -170,14 +170,14 @@ def test_a_linear_probe_finds_a_planted_feature_in_its_layer_and_no_shuffled_one
     assert by_layer["evidence", "first/shuffled"] == [0, 0]
     assert by_layer["decoded", "first/shuffled"] == pytest.approx([0.5, 0.5], abs=0.1)
     assert by_layer["evidence", "first/word"] == [0, 0] and by_layer["decoded", "first/word"][0] > 0.95
-    for label in linear.labels_of(subject.material):
+    for label in linear.labels_of(subject.inputs):
         assert set(label.forms[label.is_fitted]).isdisjoint(label.forms[~label.is_fitted])
 
 
 @torch.no_grad()
 def test_a_label_that_the_model_knows_only_for_trained_problems_is_no_evidence(run):
     subject, tokenizer, texts = subject_of(run, 0), run.tokenizer(), []
-    memorised = {problem.prompt for problem in stored_problems(subject.material.corpus, "seen")}
+    memorised = {problem.prompt for problem in stored_problems(subject.inputs.corpus, "seen")}
     subject.model.tokens.register_forward_pre_hook(lambda _, ids: texts.append(tokenizer.decode_batch(ids[0].tolist())))
 
     def recall(residual):
@@ -201,7 +201,7 @@ def test_a_step_that_a_new_problem_shares_with_training_is_not_scored(tmp_path):
 
     settings = {"task": halves, "train.steps": 1, "problems.count": 200, "probes.cheap_points": 0}
     folder = RunFolder(folscope.run("smoke", tmp_path, SETTINGS | settings, report=False).path)
-    (label,) = linear.labels_of(material_of(folder, folder.corpus(), [halves]))
+    (label,) = linear.labels_of(inputs_of(folder, folder.corpus(), [halves]))
     scored = {text for (text, _), is_fitted in zip(label.places, label.is_fitted, strict=True) if not is_fitted}
     new = {f"{problem.prompt} <|answer|>" for problem in stored_problems(folder.corpus(), "test")}
     assert scored <= new and len(scored) > 0.7 * len(new)

@@ -42,7 +42,7 @@ def subject_of(codec, context=64, corpus=None):
 
 
 def alone(subject, ids, valid=None):
-    logits = subject.model(torch.tensor([[subject.material.codec.end, *ids[:-1]]]))[0]
+    logits = subject.model(torch.tensor([[subject.inputs.codec.end, *ids[:-1]]]))[0]
     if valid:
         logits[:, [token for token in range(logits.shape[1]) if token not in valid]] = -torch.inf
     return torch.nn.functional.cross_entropy(logits, torch.tensor(ids), reduction="none").numpy()
@@ -130,7 +130,7 @@ def test_pair_accuracy_compares_whole_statements(corpus_folder):
     corpus = Corpus(corpus_folder)
     subject = subject_of(Codec.load(corpus_folder / "tokenizer.json"), 512, corpus)
     texts = [example.text for example in corpus.eval_set("pairs-held-out").examples]
-    totals = np.array([alone(subject, ids).sum() for ids in subject.material.codec.encode(texts)])
+    totals = np.array([alone(subject, ids).sum() for ids in subject.inputs.codec.encode(texts)])
     found = next(record for record in measured(pairs.measure, subject) if record.set == "pairs-held-out")
     assert (found.value, found.n) == (pytest.approx((totals[::2] < totals[1::2]).mean()), len(texts) // 2)
 

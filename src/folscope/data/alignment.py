@@ -56,7 +56,7 @@ def encode(codec: Codec, texts: Sequence[str], apart: Sequence[Sequence[Span]] |
 
 @dataclass(frozen=True)
 class Shares:
-    """`weights @ token_losses` is the loss of each occurrence of a symbol. Every column sums to 1."""
+    """The symbols' shares of the tokens. `weights @ token_losses` is each symbol's loss, and every column sums to 1."""
 
     weights: sparse.csr_array
     symbol: np.ndarray
@@ -64,8 +64,10 @@ class Shares:
 
 
 def shares(encoded: Encoded, spans: Sequence[Sequence[Span]]) -> Shares:
-    """A token is shared equally among the symbols that it touches. One that touches none goes to its
-    example's `rest`. Spans must be in order and must not overlap."""
+    """Share each token equally among the symbols that it touches.
+
+    One that touches none goes to its example's `rest`. Spans must be in order and must not overlap.
+    """
     rows: list[int] = []
     columns: list[int] = []
     weights: list[float] = []

@@ -52,16 +52,17 @@ class CorpusRecipe(Protocol):
 
     @property
     def notes(self) -> list[str]:
-        """On the input that was not used."""
+        """A line for each piece of input that was not used."""
 
     def require_current(self, corpus: Corpus) -> None:
         """Refuse a built corpus of this identity, if a user's code has changed since."""
 
     def write(self, folder: Path) -> dict[str, Any]:
-        """Writes whatever is missing but the manifest. Returns the counts and checksums that go into that."""
+        """Write whatever is missing but the manifest, and return the counts and checksums that go into that."""
 
 
 def build(recipe: CorpusRecipe, folder: Path) -> Corpus:
+    """Build a corpus in a folder, or finish, repair and check the one that is there."""
     marker = MANIFEST if (folder / MANIFEST).exists() else RECIPE
     refuse_if_occupied(folder, marker)
     if not (folder / marker).exists():
@@ -96,7 +97,7 @@ def _written(recipe: CorpusRecipe, folder: Path) -> dict[str, Any]:
 
 
 def _repair(recipe: CorpusRecipe, corpus: Corpus) -> None:
-    """Damaged files are built again beside the corpus, and put back only if their checksums are the manifest's."""
+    """Build damaged files again beside the corpus, and put them back if their checksums are the manifest's."""
     folder, checksums = corpus.folder, corpus.manifest["files"]
     damaged = corpus.damaged_files()
     if not (folder / NOTES).exists():

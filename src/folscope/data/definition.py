@@ -39,6 +39,7 @@ class Example:
 
 
 def steps_of(problem: Example) -> Sequence[Example]:
+    """Return a problem's steps. A problem without any is its own only step."""
     return problem.steps or (problem,)
 
 
@@ -58,11 +59,14 @@ Ladders = Callable[[Random, str, int], Iterable[Example]]
 
 
 def exact_match(problem: Example, answer: str) -> bool:
+    """Accept an answer that has the reference's words."""
     return answer.split() == problem.answer.split()
 
 
 @dataclass(frozen=True)
 class Task:
+    """A function that yields problems, with the options that the decorator `task` gave it."""
+
     name: str
     problems: Callable[[Random, Split], Iterable[Example]]
     judge: Judge = exact_match
@@ -83,7 +87,7 @@ def task(
     corrupt: Callable[[Random, Example], Example | None] | None = None,
     ladders: Ladders | None = None,
 ) -> Callable[[F], F]:
-    """A decorator with a task's options. A plain function is a task without it.
+    """Give a task its options. A plain function is a task without this decorator.
 
     `judge(problem, answer)` says whether an answer is right. `vocabulary` has words that the model should have even
     if no problem does. `forms_in(path)` reads the file `problems.held_out`, which by default has a prompt a line.

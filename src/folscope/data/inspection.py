@@ -16,7 +16,7 @@ _MOST_PROBLEMS, _STEPS_OF_A_PROBLEM = 1000, 10
 
 
 class LabelledStep(NamedTuple):
-    """`form` is its problem's. Each label has a value or None for each word of the prompt, and for the answer token."""
+    """A step with its problem's form. A label has a value or None for each word, and for the answer token."""
 
     prompt: str
     form: object
@@ -24,7 +24,7 @@ class LabelledStep(NamedTuple):
 
 
 def known_tasks(corpus: Corpus | None, references: Sequence[Any]) -> list[Task]:
-    """Its built-in tasks, and those of a user's that are given again. A folder's code is never run unasked."""
+    """Return a corpus's built-in tasks, and those of a user's that are given again."""
     if corpus is None or not corpus.tasks:
         return []
     given = {task.name: task for task in map(find, references) if task.is_users}
@@ -34,6 +34,7 @@ def known_tasks(corpus: Corpus | None, references: Sequence[Any]) -> list[Task]:
 
 
 def required_tasks(corpus: Corpus | None, references: Sequence[Any]) -> list[Task]:
+    """Return all of a corpus's tasks, or say how to give the one that is missing."""
     if corpus is None or not corpus.tasks:
         raise InputError("Labels and corrupted problems come from a task, such as prove. The study's corpus has none.")
     tasks = known_tasks(corpus, references)
@@ -46,6 +47,7 @@ def required_tasks(corpus: Corpus | None, references: Sequence[Any]) -> list[Tas
 
 
 def labelled_steps(corpus: Corpus, task: Task) -> Iterator[LabelledStep]:
+    """Yield some steps of a task's stored problems, with its labels."""
     for form, step in _steps(corpus, task, ["test", "seen"]) if task.labels else ():
         assert task.labels is not None
         with extensions.wrap_user_errors(f'The labels of "{task.name}" failed on "{step.prompt[:60]}"'):
@@ -63,7 +65,7 @@ def _by_position(name: str, values: Any, words: int) -> list[Label]:
 
 
 def corrupted_pairs(corpus: Corpus, reference: Any = None) -> Iterator[tuple[Example, Example]]:
-    """Steps of a task's test problems, by default the first task's, in a fixed random order, each with its twin."""
+    """Yield steps of a task's test problems, in a fixed random order, each with its corrupted twin."""
     task = required_tasks(corpus, ())[0] if reference is None else find(reference)
     if task.name not in corpus.tasks:
         raise InputError(f'The run did not train on a task "{task.name}". {suggestion(task.name, corpus.tasks)}')
@@ -80,7 +82,7 @@ def corrupted_pairs(corpus: Corpus, reference: Any = None) -> Iterator[tuple[Exa
 
 
 def _steps(corpus: Corpus, task: Task, sets: Sequence[str]) -> list[tuple[object, Example]]:
-    """A few of each stored problem, with its form. No prompt comes twice."""
+    """Pick a few steps of each stored problem, with its form. No prompt comes twice."""
     stored = (problem for name in sets if name in corpus.sets for problem in stored_problems(corpus, name))
     problems = [problem for problem in stored if problem.tags["task"] == task.name and problem.prompt]
     random, by_prompt = Random(0), {}

@@ -14,7 +14,7 @@ from folscope.store.sections import suggestion
 
 
 def find(reference: Any) -> Task:
-    """A built-in task's name, "FILE.py:function", or a function."""
+    """Return the task for a built-in one's name, for "FILE.py:function", or for a function."""
     if extensions.is_built_in(reference):
         if reference not in plugins.names("tasks"):
             hint = suggestion(reference, [*plugins.names("corpora"), *plugins.names("tasks")])
@@ -27,6 +27,7 @@ def find(reference: Any) -> Task:
 
 
 def find_all(references: Sequence[Any]) -> list[Task]:
+    """Return the tasks that a config names, and refuse two of one name."""
     tasks = list(map(find, references))
     for name, count in Counter(task.name for task in tasks).items():
         if count > 1:
@@ -35,11 +36,12 @@ def find_all(references: Sequence[Any]) -> list[Task]:
 
 
 def weights_of(tasks: Sequence[Task], mix: Mapping[str, float]) -> dict[str, float]:
+    """Return the weights in `problems.mix` that belong to these tasks."""
     return {name: weight for name, weight in mix.items() if _is_among(tasks, name, "problems.mix")}
 
 
 def ladders_of(tasks: Sequence[Task], ladders: Mapping[str, Sequence[int]]) -> dict[str, tuple[int, ...]]:
-    """Each under "TASK/TAG". A bare tag is the first task's."""
+    """Return these tasks' ladders, each under "TASK/TAG". A bare tag is the first task's."""
     kept = {}
     for ladder, rungs in ladders.items():
         name, _, tag = ladder.rpartition("/")
@@ -50,7 +52,7 @@ def ladders_of(tasks: Sequence[Task], ladders: Mapping[str, Sequence[int]]) -> d
 
 
 def _is_among(tasks: Sequence[Task], name: str, key: str) -> bool:
-    """A preset's settings may outlive its tasks, so naming another built-in one is no error."""
+    """Say whether a task has this name. A preset's keys may name a built-in task that is no longer used."""
     names = [task.name for task in tasks]
     if name not in (*names, *plugins.names("tasks")):
         raise InputError(f'{key}: there is no task "{name}". {suggestion(name, names)}')

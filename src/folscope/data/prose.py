@@ -14,6 +14,7 @@ _DOCUMENT_CHARACTERS = 200_000
 
 
 def prose_files(path: Path) -> list[Path]:
+    """Return a file, or the files of prose below a folder."""
     if not path.exists():
         raise InputError(f"{path}: no such file or folder.")
     files = (
@@ -25,7 +26,7 @@ def prose_files(path: Path) -> list[Path]:
 
 
 def documents(path: Path, column: str) -> Iterator[str]:
-    """A text file is one document. A very long one is parted at a line's end, so that memory stays flat."""
+    """Yield each document. A very long text file is parted at a line's end, so that memory stays flat."""
     for file in prose_files(path):
         if file.suffix.lower() == ".parquet":
             yield from _parquet_column(file, column)
@@ -50,6 +51,7 @@ def _parquet_column(file: Path, column: str) -> Iterator[str]:
 
 
 def batched(texts: Iterable[str], characters: int) -> Iterator[list[str]]:
+    """Group texts into lists of about so many characters."""
     batch, size = [], 0
     for text in texts:
         batch.append(text)

@@ -17,7 +17,7 @@ _PATIENCE = 2000  # draws in a row with no new form, after which a rung is taken
 
 
 class Rung(NamedTuple):
-    """`ladder` is a tag, which with several tasks follows its task's name, as in "prove/depth"."""
+    """The problems at one value of a tag. With several tasks, `ladder` has the task too, as in "prove/depth"."""
 
     ladder: str
     value: int
@@ -25,7 +25,7 @@ class Rung(NamedTuple):
 
 
 def rung_of(splits: Splits, tag: str, value: int, trained: Set[int]) -> list[Sequence[Example]]:
-    """Problems of distinct forms that are not in training: `problems.rung_problems` of them, or all that turn up.
+    """Draw `problems.rung_problems` problems of distinct, untrained forms, or all that turn up.
 
     The values of the tag `stratum` stay equally frequent, though some may have fewer new forms than others.
     """
@@ -46,7 +46,7 @@ def rung_of(splits: Splits, tag: str, value: int, trained: Set[int]) -> list[Seq
 
 
 def save(rungs: Sequence[Rung], folder: Path) -> None:
-    """A row for each step."""
+    """Write the rungs as one table, with a row for each step."""
     rows = [
         {"ladder": ladder, "rung": value, "problem": number, "prompt": step.prompt, "answer": step.answer}
         for ladder, value, problems in rungs
@@ -58,6 +58,7 @@ def save(rungs: Sequence[Rung], folder: Path) -> None:
 
 
 def stored_rungs(corpus: Corpus) -> Iterator[Rung]:
+    """Read the rungs of a corpus's ladders."""
     rows = read_table(corpus.folder / LADDERS).to_pylist() if LADDERS in corpus.manifest["files"] else []
     for (ladder, value), of_rung in groupby(rows, lambda row: (row["ladder"], row["rung"])):
         problems = groupby(of_rung, lambda row: row["problem"])

@@ -46,7 +46,7 @@ _SEEN_CANDIDATES = 2  # for each test problem. Fewer are measured, but a curricu
 
 @dataclass(frozen=True)
 class SampledRecipe:
-    """`config` has a count or a number of tokens. `context` is what an example must fit in, and decides no byte."""
+    """The recipe of a corpus of tasks. Every example must fit in `context`, which decides no byte."""
 
     tasks: Sequence[Task]
     config: ProblemsConfig
@@ -82,7 +82,7 @@ class SampledRecipe:
 
     @property
     def vocabulary(self) -> int:
-        """That of the test problems. Training may add a few words."""
+        """The number of words in the test problems. Training may add a few."""
         return len(self.first_words)
 
     @cached_property
@@ -227,7 +227,7 @@ def _some_steps(problem: Example, random: Random) -> Sequence[Example]:
 
 
 def _every_step(problem: Example) -> Sequence[Example]:
-    """Each as many times as its weight asks."""
+    """Repeat each step as many times as its weight asks."""
     weights = [step.weight for step in steps_of(problem)]
     unit = max(min(weights), max(weights) / _MOST_COPIES) or 1
     return [step for step in steps_of(problem) for _ in range(max(1, round(step.weight / unit)))]
@@ -242,13 +242,13 @@ def _words(step: Example) -> list[str]:
 
 
 def _of_task(name: str, problem: Example) -> Example:
-    """As it is stored: a form is its key, and a step has none."""
+    """Return a problem as it is stored: its form is a key, and its steps have none."""
     steps = [replace(step, form=None) for step in problem.steps]
     return Example(problem.prompt, problem.answer, {"task": name, **problem.tags}, key_of(problem), steps)
 
 
 def _as_text(name: str, problems: list[Example]) -> EvalSet:
-    """For the probes that read text. An answer's words are its symbols."""
+    """Turn problems into a test set for the probes that read text. An answer's words are its symbols."""
     texts = []
     for problem in problems:
         for step in steps_of(problem)[:1]:

@@ -22,7 +22,7 @@ _MOST_WORDS, _MOST_KINDS = 65_536, 1_000_000
 
 @dataclass
 class ShardWriter:
-    """Examples with equal tags are of one kind, which is a row of the corpus's table of schemas."""
+    """Writes examples as shards. Those with equal tags share a row in the corpus's table of schemas."""
 
     folder: Path
     words: dict[str, int]

@@ -38,7 +38,7 @@ class Chunk(NamedTuple):
         return cls(*end_to_end(encoded, codec.end, codec.size), np.full(len(encoded), NO_SCHEMA))
 
     def first(self, tokens: int) -> "Chunk":
-        """The fewest whole examples that have so many tokens."""
+        """Return the fewest whole examples that have so many tokens."""
         examples = np.searchsorted(np.cumsum(self.lengths), tokens) + 1
         lengths = self.lengths[:examples]
         return Chunk(self.tokens[: lengths.sum()], lengths, self.schemas[:examples])
@@ -63,6 +63,8 @@ class SourceInputs(NamedTuple):
 
 
 class Source(Section):
+    """The config of some training data beside the corpus, which also makes its tokens."""
+
     kind: str
     is_prose: ClassVar[bool] = False
     comes_from_corpus: ClassVar[bool] = False
@@ -70,13 +72,14 @@ class Source(Section):
     is_users: ClassVar[bool] = False  # whether it reads files or code that may have changed since it was stored
 
     def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
+        """Yield the source's examples, for as long as it has any."""
         raise NotImplementedError
 
     def check(self) -> None:
         """Refuse what can be seen to be wrong before anything is written."""
 
     def identity(self) -> dict[str, Any]:
-        """What decides its tokens."""
+        """Return what decides the source's tokens."""
         return self.model_dump(mode="json")
 
 
@@ -116,7 +119,7 @@ class Selection(Source):
 
 
 class Shuffled(Selection):
-    """Those examples, each with its tokens in random order."""
+    """A selection of the corpus's examples, each with its tokens in random order."""
 
     def chunks(self, inputs: SourceInputs) -> Iterator[Chunk]:
         for number, chunk in enumerate(super().chunks(inputs)):
@@ -127,6 +130,8 @@ class Shuffled(Selection):
 
 
 class Prose(Source):
+    """The documents in a user's files."""
+
     kind: Literal["prose"] = "prose"
     path: Path
     column: str = "text"
@@ -145,7 +150,7 @@ class Prose(Source):
             raise InputError(f"{self.path}: there is no text in it.")
 
     def identity(self) -> dict[str, Any]:
-        """Prose may be vast, so only its files' names and sizes count here. Its stored part is read again later."""
+        """Count only the files' names and sizes, as prose may be vast. Its stored part is read again later."""
         listing = repr([(file.name, file.stat().st_size) for file in prose.prose_files(self.path)])
         return super().identity() | {"path": "files:" + hashlib.sha256(listing.encode()).hexdigest()[:16]}
 
@@ -192,7 +197,7 @@ _KINDS: dict[str, type[Source]] = {
 
 
 def _of_its_kind(given: Any) -> Source:
-    """A function, or FILE.py:function, is short for a source of that kind."""
+    """Validate a source. A function, or FILE.py:function, is short for a source of that kind."""
     if isinstance(given, Source):
         return given
     if not isinstance(given, dict):

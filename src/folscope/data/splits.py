@@ -70,13 +70,13 @@ class ProblemsConfig(Section):
 
 
 def form_key(form: object) -> int:
-    """The same in every process, unlike `hash`."""
+    """Hash a form. Unlike `hash`, this is the same in every process."""
     text = " ".join(form.split()) if isinstance(form, str) else _spelt(form)
     return int.from_bytes(hashlib.blake2s(text.encode(), digest_size=8).digest())
 
 
 def _spelt(form: object) -> str:
-    """Equal for equal forms, in whatever order their sets and mappings were filled."""
+    """Spell a form, in the same way whatever the order in which its sets and mappings were filled."""
     if isinstance(form, Integral):
         return str(int(form))
     if isinstance(form, str) or form is None:
@@ -91,11 +91,12 @@ def _spelt(form: object) -> str:
 
 
 def key_of(problem: Example) -> int:
+    """Hash a problem's form, which by default is its prompt."""
     return form_key((problem.prompt or problem.answer) if problem.form is None else problem.form)
 
 
 def keys_of(problem: Example) -> set[int]:
-    """Its own, and those of the problems that its steps begin."""
+    """Hash a problem's form, and those of the problems that its steps begin."""
     return {key_of(problem), *(form_key(step.form) for step in problem.steps if step.form is not None)}
 
 
@@ -138,7 +139,7 @@ class Splits:
         return list(chosen.values())
 
     def training(self, others_tests: Sequence[Example] = ()) -> Iterator[Example]:
-        """As the function yields them, with repeats unless their number is limited. It ends if no new ones come.
+        """Yield training problems, with repeats unless their number is limited, until no new ones come.
 
         `others_tests` are the test problems of the tasks that it is trained beside.
         """
@@ -161,7 +162,7 @@ class Splits:
                     counted.add(key_of(problem))
 
     def at_rung(self, tag: str, value: int) -> Iterator[Example]:
-        """It may end, or go on with repeats."""
+        """Yield problems whose tag has this value. They may end, or go on with repeats."""
         if self.task.ladders is None:
             of_rung = self.config.model_copy(update={"test": {tag: (value, value)}})
             yield from Splits(self.task, of_rung)._selected("test", key="ladders")
@@ -171,7 +172,7 @@ class Splits:
             yield from map(_well_formed, problems) if self.task.is_users else problems
 
     def _selected(self, split: Split, key: str = "") -> Iterator[Example]:
-        """`key` is the setting to blame if none is."""
+        """Yield the problems whose tags suit a split. `key` is the setting to blame if none does."""
         config, name = self.config, self.task.name
         key = key or ("without" if config.without and not getattr(config, split) else split)
         unmet = {tag for selection in (config.tested if split == "test" else [config.train]) for tag in selection}
@@ -208,13 +209,13 @@ class Splits:
         )
 
     def _require_met(self) -> None:
-        """A mistyped combination would keep nothing out of training, and the run would pass for one that does."""
+        """Refuse a combination that never occurs, since it would keep nothing out of training."""
         if self.config.without and self.config.test:
             having = self.config.model_copy(update={"test": {}})
             next(Splits(self.task, having)._selected("test"))
 
     def _drawn(self, split: Split) -> Iterator[Example]:
-        """The function is called again, with another seed, whenever it ends. Its own order does not matter."""
+        """Yield the function's problems in random order, and call it with another seed whenever it ends."""
         seeds = (f"{self.config.seed or 0}/{split}/{call}" for call in count())
         for seed in seeds if self.task.is_users else islice(seeds, _CALLS_AT_ONCE):
             yield from self._of_one_call(seed, split)
@@ -255,7 +256,7 @@ class Splits:
 
 
 def _have_drifted(first: list[Example], later: list[Example]) -> bool:
-    """Whether they differ, beyond chance, in their length or in the share of some value of a tag."""
+    """Say whether two blocks differ, beyond chance, in their length or in the share of some tag's value."""
     lengths = [np.array([len(one.prompt) + len(one.answer) for one in block]) for block in (first, later)]
     tags = [Counter(tag for one in block for tag in one.tags.items()) for block in (first, later)]
     differences = [(lengths[0].mean() - lengths[1].mean(), np.concatenate(lengths).var())]
@@ -267,7 +268,7 @@ def _have_drifted(first: list[Example], later: list[Example]) -> bool:
 
 
 def _well_formed(example: object) -> Example:
-    """Whole numbers become their digits, and a tag that is true or false becomes that text."""
+    """Check a user's example, and turn its whole numbers into digits and its flags into text."""
     if not isinstance(example, Example):
         raise InputError(f"it must yield folscope.Example objects, not {type(example).__name__}")
     prompt, answer = as_words(example.prompt, "an example's prompt"), as_words(example.answer, "an example's answer")

@@ -19,7 +19,7 @@ _RANGE = re.compile(r"(-?\d{1,18})(?:\s*(?:[-–,]|\.\.)\s*(-?\d{1,18}))?")
 
 
 def wanted_values(given: Any) -> tuple[int, int] | tuple[str, ...]:
-    """A range of whole numbers, such as [3, 5], "3-5" or 4, or else some texts, such as ["odd", "even"]."""
+    """Read a range of whole numbers, such as [3, 5], "3-5" or 4, or some texts, such as ["odd", "even"]."""
     if isinstance(given, str) and (match := _RANGE.fullmatch(given.strip("[] "))):
         given = [int(match[1]), int(match[2] or match[1])]
     values = listed(given) if isinstance(given, str | list | tuple) else [given]
@@ -52,17 +52,19 @@ Combination = Annotated[tuple[dict[str, Wanted], ...], BeforeValidator(_as_sever
 
 
 def tag_sets(problem: Example) -> list[Tags]:
+    """Return a problem's tags, and those of each of its steps and parts together with them."""
     inner = [*(step.tags for step in problem.steps), *problem.parts]
     return [problem.tags, *({**problem.tags, **tags} for tags in inner)]
 
 
 def has(problem: Example, combination: Sequence[Mapping[str, Wanted]]) -> bool:
+    """Say whether each selection of a combination is met by a problem, or by one of its steps or parts."""
     candidates = tag_sets(problem) if combination else []
     return all(any(matches(tags, selection) for tags in candidates) for selection in combination)
 
 
 def rows_with(table: pd.DataFrame, name: str, wanted: Wanted, where: str) -> np.ndarray:
-    """A flag for each row of a table that has a column for each tag. It is an error if no row has a wanted value."""
+    """Flag the rows of a table of tags that have a wanted value. It is an error if none has."""
     if name not in table:
         raise InputError(f'{where}: there is no tag "{name}". {suggestion(name, table.columns)}')
     values = sorted(table[name].dropna().unique().tolist())
@@ -76,7 +78,7 @@ def rows_with(table: pd.DataFrame, name: str, wanted: Wanted, where: str) -> np.
 
 
 def names_in(group: str) -> list[str]:
-    """A group may join several names with commas, as in "MT,DS" or "MT,depth=3-4"."""
+    """Split a group that joins several names with commas, as in "MT,DS" or "MT,depth=3-4"."""
     return [part.strip() for part in re.split(r",(?!\s*\d+\]?\s*(?:,|$))", group) if part.strip()]
 
 
@@ -87,7 +89,7 @@ class TagGroups:
         self.tags = corpus.tags
 
     def select(self, name: str, where: str, other_names: Sequence[str] = ()) -> np.ndarray:
-        """A flag for each of the corpus's schemas."""
+        """Flag the corpus's schemas that are in the named group."""
         values = self._text_values()
         owners = [tag for tag in values if name in values[tag]]
         if len(owners) > 1:
@@ -105,7 +107,7 @@ class TagGroups:
         raise InputError(f'{where}: "{name}" is no value of a tag, and no source. {hint} Write it as in "length=3-4".')
 
     def defaults(self) -> list[str]:
-        """The values of the first tag that has a few texts, or else the two halves of the first that has numbers."""
+        """Name the values of the first tag that has a few texts, or else the halves of the first with numbers."""
         for tag, values in self._text_values().items():
             if 1 < len(values) <= _MOST_DEFAULTS:
                 return [f"{tag}={value}" for value in values]

@@ -37,6 +37,7 @@ class Codec:
 
     @classmethod
     def of(cls, tokenizer: Tokenizer, *ends: int, start: int | None = None) -> "Codec":
+        """Wrap a tokenizer, and switch off its padding and truncation."""
         tokenizer.no_padding()
         tokenizer.no_truncation()
         tokenizer.encode_special_tokens = True  # "<|endoftext|>" in a user's text is text
@@ -44,6 +45,7 @@ class Codec:
 
     @classmethod
     def load(cls, path: Path) -> "Codec":
+        """Read a tokenizer.json that has an end-of-text token."""
         source = reading.text(path)
         try:
             tokenizer = Tokenizer.from_str(source)
@@ -60,7 +62,7 @@ class Codec:
 
     @property
     def answer(self) -> int | None:
-        """Only a task's own vocabulary has this token."""
+        """The token between a prompt and its answer, which only a task's vocabulary has."""
         return cast(int | None, self.tokenizer.token_to_id(ANSWER))
 
     @property
@@ -74,11 +76,12 @@ class Codec:
         return splitter is None or len(splitter.pre_tokenize_str("a b")) == 2
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """Return each text's tokens, with no start or end."""
         self._require_known_words(texts)
         return [encoding.ids for encoding in self.tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)]
 
     def as_prompt(self, text: str) -> str:
-        """With what follows a prompt in training: the answer token, or the space that is part of its last sign."""
+        """Add what follows a prompt in training: the answer token, or the space that is part of its last sign."""
         if self.answer is not None:
             return f"{text} {ANSWER}"
         return text.rstrip() if self.space_joins_word else text.rstrip() + " "
@@ -88,7 +91,7 @@ class Codec:
         return list(self.tokenizer.encode_batch(list(texts), add_special_tokens=False))
 
     def decode(self, sequences: Iterable[Sequence[int]]) -> list[str]:
-        """The text of each sequence, without end-of-text tokens."""
+        """Return the text of each sequence, without end-of-text tokens."""
         return list(self.tokenizer.decode_batch(list(sequences), skip_special_tokens=True))
 
     def _require_known_words(self, texts: Sequence[str]) -> None:
@@ -98,7 +101,7 @@ class Codec:
 
 
 def word_codec(words: Sequence[str]) -> Codec:
-    """A token for each of these words, in their order. End-of-text and the answer token must be among them."""
+    """Make a tokenizer of these words, in their order. End-of-text and the answer token must be among them."""
     tokenizer = Tokenizer(models.WordLevel({word: number for number, word in enumerate(words)}))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer.add_special_tokens([END_OF_TEXT])
@@ -106,12 +109,12 @@ def word_codec(words: Sequence[str]) -> Codec:
 
 
 def logic_codec(words: Sequence[str], vocabulary: int) -> Codec:
-    """A byte-level BPE of at most `vocabulary` tokens, trained on the lexicon."""
+    """Train a byte-level BPE of at most `vocabulary` tokens on the lexicon."""
     return _trained(words, _LOGIC_SIGNS, _LOGIC_PIECE, vocabulary)
 
 
 def english_codec(phrases: Sequence[str], grammar: Sequence[str], vocabulary: int) -> Codec:
-    """The same for both English and formulas. The grammar's words are merged first, as the signs are."""
+    """Train a BPE for both English and formulas. The grammar's words are merged first, as the signs are."""
     return _trained(
         phrases, [*_SPACED_SIGNS, *dict.fromkeys(re.findall(r" \w+", "".join(grammar)))], _ENGLISH_PIECE, vocabulary
     )
@@ -138,6 +141,7 @@ def _trained(words: Sequence[str], signs: Sequence[str], piece: str, vocabulary:
 
 
 def gpt2_codec() -> Codec:
+    """Download GPT-2's tokenizer, or take it from the cache."""
     from huggingface_hub import hf_hub_download
 
     try:

@@ -8,7 +8,7 @@ from joblib import Parallel
 
 
 def pool(workers: int) -> Parallel:
-    """It yields its results in order."""
+    """Start worker processes that yield their results in order."""
     return Parallel(workers, return_as="generator", idle_worker_timeout=5, initializer=_watch, initargs=(os.getpid(),))
 
 

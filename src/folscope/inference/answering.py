@@ -23,17 +23,21 @@ _SPARE_TOKENS = 16  # an answer is cut at twice the length of its reference, and
 
 
 class Attempt(NamedTuple):
+    """A judged try at a problem."""
+
     outcome: Outcome
     turns: list[tuple[str, str]]  # each prompt, with the answer to it
 
 
 class Answerer(Protocol):
+    """Anything that answers prompts: a model, or a baseline."""
+
     def answers(self, prompts: Sequence[str]) -> Mapping[str, str | None]:
-        """To at least one of the prompts. None is for a prompt that is too long."""
+        """Answer a non-empty subset of `prompts`. Call again for the rest. None is for one that is too long."""
 
 
 def attempts(answerer: Answerer, problems: Sequence[Example], judge: Judge) -> list[Attempt]:
-    """All go on together, so that the model reads their prompts in batches."""
+    """Play each problem against the judge. All go on together, so that the model reads their prompts in batches."""
     dialogues = [_dialogue(problem, judge) for problem in problems]
     asking = {number: next(dialogue) for number, dialogue in enumerate(dialogues)}
     turns: list[list[tuple[str, str]]] = [[] for _ in problems]
@@ -75,7 +79,7 @@ def _dialogue(problem: Example, judge: Judge) -> Generator[str, str, Outcome]:
 
 
 class TeacherForced(NamedTuple):
-    """Of one reference answer, with the end-of-text after it."""
+    """A reference answer with its end-of-text, and what the model would write at each of its positions."""
 
     tokens: np.ndarray
     most_probable: np.ndarray  # at each place, given the reference's tokens before it
@@ -92,29 +96,29 @@ class TeacherForced(NamedTuple):
 
 
 class GreedyAnswerer:
-    """`references` has the expected answer to some prompts. `cut` gets those whose answer did not end.
+    """Answers by greedy decoding. `references` has some expected answers, and `cut` gets unended prompts.
 
     An answer is one line. A model of `transformers` writes on within it, and `tidy` cuts that down to its answer.
     """
 
     def __init__(
         self,
-        predictor: Backend,
+        backend: Backend,
         codec: Codec,
         references: Iterable[Example] = (),
         tidy: Callable[[str], str] = str,
     ) -> None:
-        self.predictor = predictor
+        self.backend = backend
         self.codec = codec
         self.references = {example.prompt: example.answer for example in references}
-        self.writes_on = isinstance(predictor, HFBackend)
+        self.writes_on = isinstance(backend, HFBackend)
         self.tidy = tidy if self.writes_on else str
         self.cut: set[str] = set()
         self._forced: dict[str, TeacherForced | None] = {}
         self._answers: dict[str, str | None] = {}
 
     def answers(self, prompts: Sequence[str]) -> dict[str, str | None]:
-        """Decoding waits until no prompt can be answered without it, so that it comes in few and large batches."""
+        """Answer what needs no decoding, if anything does, so that decoding comes in few, large batches."""
         if not self.writes_on:
             with_reference = [prompt for prompt in prompts if prompt in self.references]
             for prompt, forced in zip(with_reference, self.teacher_forced(with_reference), strict=True):
@@ -125,7 +129,7 @@ class GreedyAnswerer:
         return {prompt: self._answers[prompt] for prompt in prompts if prompt in self._answers}
 
     def teacher_forced(self, prompts: Sequence[str]) -> list[TeacherForced | None]:
-        """None where the reference does not fit in the context, or its tokens do not go on from the prompt's."""
+        """Read each prompt's reference. None is for one that is too long, or that retokenizes its prompt."""
         new = [prompt for prompt in dict.fromkeys(prompts) if prompt not in self._forced]
         self._forced |= dict.fromkeys(new)
         questions = [self.codec.as_prompt(prompt) for prompt in new]
@@ -135,23 +139,21 @@ class GreedyAnswerer:
         fitting = {
             prompt: ([*whole, self.codec.end], len(start))
             for prompt, start, whole in zip(new, self.codec.encode(questions), self.codec.encode(wholes), strict=True)
-            if whole[: len(start)] == start and len(whole) < self.predictor.context
+            if whole[: len(start)] == start and len(whole) < self.backend.context
         }
         if fitting:
             ids = np.concatenate([tokens for tokens, _ in fitting.values()])
             bounds = np.cumsum([0, *(len(tokens) for tokens, _ in fitting.values())])
             scored = np.concatenate([np.arange(len(tokens)) >= start for tokens, start in fitting.values()])
-            scorer = Scorer(
-                Encoded(ids, np.zeros((len(ids), 2), int), bounds), self.codec.start, self.predictor, scored
-            )
-            chosen = scorer.read(self.predictor, lambda log_p: log_p.argmax(1, keepdim=True).float())[:, 1].astype(int)
+            scorer = Scorer(Encoded(ids, np.zeros((len(ids), 2), int), bounds), self.codec.start, self.backend, scored)
+            chosen = scorer.read(self.backend, lambda log_p: log_p.argmax(1, keepdim=True).float())[:, 1].astype(int)
             cuts = np.cumsum([len(tokens) - start for tokens, start in fitting.values()])[:-1]
             parts = map(TeacherForced, np.split(ids[scored], cuts), np.split(chosen, cuts))
             self._forced |= zip(fitting, parts, strict=True)
         return [self._forced[prompt] for prompt in prompts]
 
     def _decode(self, prompts: Sequence[str]) -> None:
-        context = self.predictor.context
+        context = self.backend.context
         ids = dict(zip(prompts, self.codec.encode([self.codec.as_prompt(prompt) for prompt in prompts]), strict=True))
         references = self.codec.encode([self.references.get(prompt, "") for prompt in prompts])
         limits = {}
@@ -166,10 +168,10 @@ class GreedyAnswerer:
 
         def completed(batch: list[str]) -> list[list[int]]:
             starts, stops = [written[prompt] for prompt in batch], [limits[prompt] for prompt in batch]
-            return complete(self.predictor, starts, stops, self.codec)
+            return complete(self.backend, starts, stops, self.codec)
 
         batches = [unended[first : first + _AT_ONCE] for first in range(0, len(unended), _AT_ONCE)]
-        written |= zip(unended, list(chain(*self.predictor.parallel_map(completed, batches))), strict=True)
+        written |= zip(unended, list(chain(*self.backend.parallel_map(completed, batches))), strict=True)
         texts = self.codec.decode(tokens[len(ids[prompt]) :] for prompt, tokens in written.items())
         for (prompt, tokens), text in zip(written.items(), texts, strict=True):
             answer = self.tidy(text.partition("\n")[0])

@@ -13,7 +13,7 @@ _AT_ONCE = 64
 
 
 class NearestAnswerer:
-    """Similarity is the cosine between the counts of the prompts' unigrams, bigrams and trigrams."""
+    """Answers like the training prompt whose counts of 1- to 3-grams are nearest, by their cosine."""
 
     def __init__(self, shard: Shard, codec: Codec) -> None:
         self.codec = codec
@@ -34,14 +34,14 @@ class NearestAnswerer:
         )
 
     def _nearest(self, features: sparse.csr_array) -> np.ndarray:
-        """Nearly all prompts share some word, so a dense product is the quicker."""
+        """Find each prompt's nearest. Nearly all share some word, so a dense product is the quicker."""
         used = np.unique(features.indices)
         similarities = self.features[used].T @ features[:, used].T.toarray()  # [training prompt, prompt]
         return np.asarray(similarities.argmax(0))
 
 
 def _ngrams(prompts: Sequence[np.ndarray]) -> sparse.csr_array:
-    """[prompt, hashed n-gram], each row of length 1."""
+    """Count hashed n-grams: [prompt, n-gram], with rows of length 1."""
     tokens = np.concatenate(prompts).astype(np.int64) + 1
     owner = np.repeat(np.arange(len(prompts)), list(map(len, prompts)))
     hashes, counts = np.zeros_like(tokens), sparse.csr_array((len(prompts), _FEATURES), dtype=np.float32)

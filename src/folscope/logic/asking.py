@@ -65,7 +65,7 @@ def ask(model: str | Path, text: str, step: int | None = None, notation: str | N
 
     def answerer() -> GreedyAnswerer:
         backend = fastest_backend(models.load(last))
-        return GreedyAnswerer(backend, models.material(None).codec, tidy=parsing.first_statement)
+        return GreedyAnswerer(backend, models.inputs(None).codec, tidy=parsing.first_statement)
 
     if trained_on and "corpus" not in trained_on:
         if {"prove", "conclude", "simplify"}.isdisjoint(trained_on["task"]):  # a user's task has no prover
@@ -103,7 +103,7 @@ def play(
 
 def _answer_to(answerer: GreedyAnswerer, prompt: str) -> str:
     if (answer := answerer.answers([prompt])[prompt]) is None:
-        raise InputError(f"The question does not fit in the model's context of {answerer.predictor.context:,} tokens.")
+        raise InputError(f"The question does not fit in the model's context of {answerer.backend.context:,} tokens.")
     return answer
 
 

@@ -52,11 +52,11 @@ class ModelConfig(Section):
 
     @property
     def slopes(self) -> list[float]:
-        """By head: what ALiBi takes from an attention score for each token of distance."""
+        """What ALiBi takes from each head's attention scores for a token of distance."""
         return [2 ** (-8 * (head + 1) / self.heads) if self.positions == "alibi" else 0 for head in range(self.heads)]
 
     def with_vocabulary(self, tokens: int) -> "Architecture":
-        """Padded to a multiple of 64, as nanoGPT's is."""
+        """Complete the description, with a vocabulary padded to a multiple of 64, as nanoGPT's is."""
         padded = tokens + -tokens % _VOCABULARY_MULTIPLE
         return Architecture(**self.model_dump(), vocabulary=padded, hidden=(self.mlp_ratio or 4) * self.width)
 

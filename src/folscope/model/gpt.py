@@ -37,7 +37,7 @@ class Cache:
         self._stored: dict[object, Tensor] = {}
 
     def extended(self, key: object, x: Tensor) -> Tensor:
-        """From [..., time, width] to all that came under this key: [..., length + time, width]."""
+        """Append x [..., time, width] to what came under this key, and return all of it."""
         if key not in self._stored:
             self._stored[key] = x.new_empty(*x.shape[:-2], self.capacity, x.shape[-1])
         so_far = self._stored[key][..., : self.length + x.shape[-2], :]
@@ -145,12 +145,12 @@ class Block(nn.Module):
 
 
 def _embedding(rows: int, width: int) -> nn.Embedding:
-    """Of zeros. Drawing its weights on the meta device would import PyTorch's compiler, which takes seconds."""
+    """Return an embedding of zeros. Random weights on the meta device would import PyTorch's slow compiler."""
     return nn.Embedding.from_pretrained(torch.zeros(rows, width), freeze=False)
 
 
 class GPT(nn.Module):
-    """Called on token ids [batch, time], it gives logits [batch, time, vocabulary]."""
+    """Maps token ids [batch, time] to logits [batch, time, vocabulary]."""
 
     def __init__(self, config: Architecture) -> None:
         super().__init__()
@@ -183,7 +183,7 @@ class GPT(nn.Module):
         return F.linear(self.hidden(ids, position_ids), self.unembedding)
 
     def hidden(self, ids: Tensor, position_ids: Tensor | None = None, cache: Cache | None = None) -> Tensor:
-        """What the output layer reads: [batch, time, width].
+        """Return what the output layer reads: [batch, time, width].
 
         For rows of several examples that cannot see each other, `position_ids` has each token's position in its own.
         """

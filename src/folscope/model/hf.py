@@ -28,6 +28,7 @@ _FILES = (*_TOKENIZER_FILES, "*.safetensors")
 
 
 def library() -> ModuleType:
+    """Import `transformers`, or say how to install it."""
     try:
         import transformers
     except ImportError:
@@ -38,7 +39,7 @@ def library() -> ModuleType:
 
 
 def fetch(name: str, revision: str | None, files: Sequence[str] = _FILES) -> Path:
-    """The folder of a local model, or of a download that has neither pickles nor code."""
+    """Return the folder of a local model, or of a download that has neither pickles nor code."""
     from huggingface_hub import snapshot_download
 
     if Path(name).is_dir():
@@ -59,6 +60,7 @@ def _require_config(folder: Path) -> None:
 
 
 def config_in(folder: Path) -> Any:
+    """Read a model's config.json."""
     _require_config(folder)
     transformers = library()
     try:
@@ -68,7 +70,7 @@ def config_in(folder: Path) -> Any:
 
 
 def weight_files(folder: Path) -> list[Path]:
-    """Those that `transformers` reads: it prefers the single file to any shards beside it."""
+    """Return the files that `transformers` reads. It prefers a single file to any shards beside it."""
     _require_config(folder)
     files = list(folder.glob("model.safetensors")) or sorted(folder.glob("*.safetensors"))
     if not files:
@@ -80,7 +82,7 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def load(folder: Path, tokenizer_from: str | None = None) -> tuple[Any, Any]:
-    """A causal language model in fp32, and its tokenizer."""
+    """Load a causal language model in fp32, and its tokenizer."""
     weight_files(folder)  # refuses a folder that has none
     tokenizer = _tokenizer(fetch(tokenizer_from, None, _TOKENIZER_FILES) if tokenizer_from else folder)
     try:
@@ -95,14 +97,14 @@ def load(folder: Path, tokenizer_from: str | None = None) -> tuple[Any, Any]:
 
 
 def stop_tokens(model: Any, tokenizer: Any) -> list[int]:
-    """The special tokens at which `generate` stops. A config's default may name an ordinary one."""
+    """Return the special tokens at which `generate` stops. A config's default may name an ordinary one."""
     stated = model.generation_config.eos_token_id
     special = {token for token, added in tokenizer.added_tokens_decoder.items() if added.special}
     return [token for token in (stated if isinstance(stated, list) else [stated]) if token in special]
 
 
 def _tokenizer(folder: Path) -> Any:
-    """Without its files, `transformers` would make an empty one."""
+    """Load a tokenizer. Without its files, `transformers` would make an empty one."""
     if not any(next(folder.glob(name), None) for name in ("tokenizer.json", "vocab.*", "*.model")):
         raise InputError(f"{folder}: has no tokenizer. Add its files, or see `folscope score --tokenizer`.")
     try:
@@ -112,7 +114,7 @@ def _tokenizer(folder: Path) -> Any:
 
 
 def _pairs(config: Architecture, hf_model: Any) -> Iterator[tuple[str, Tensor]]:
-    """Our name for each of their parameters, with a view of it in our layout."""
+    """Yield our name for each of their parameters, with a view of it in our layout."""
     rotary = config.positions == "rotary"
     names = [(our_name, other[rotary]) for our_name, *other in _TOP if other[rotary]]
     for layer in range(config.layers):
@@ -133,6 +135,7 @@ def _pairs(config: Architecture, hf_model: Any) -> Iterator[tuple[str, Tensor]]:
 
 
 def to_hf(model: GPT, end: int) -> Any:
+    """Convert our GPT to GPT-2 or GPT-NeoX."""
     transformers, config = library(), model.config
     shared = {
         "vocab_size": config.vocabulary,
@@ -166,7 +169,7 @@ def to_hf(model: GPT, end: int) -> Any:
 
 
 def is_like_ours(hf_config: Any) -> bool:
-    """GPT-2 and GPT-NeoX, with GELU or squared ReLU and the usual scaling and rotation of attention."""
+    """Say whether a model is GPT-2 or GPT-NeoX, with our activations and the usual scaling and rotation."""
     if hf_config.model_type == "gpt2":
         is_usual = hf_config.scale_attn_weights and not hf_config.scale_attn_by_inverse_layer_idx
         return bool(is_usual) and hf_config.activation_function in _GELU
@@ -175,7 +178,7 @@ def is_like_ours(hf_config: Any) -> bool:
 
 
 def from_hf(hf_model: Any) -> GPT:
-    """For one that `is_like_ours`."""
+    """Convert a model that `is_like_ours` to our GPT."""
     config = _architecture(hf_model)
     with torch.device("meta"):
         expected = GPT(config).state_dict()

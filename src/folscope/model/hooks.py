@@ -15,7 +15,7 @@ _RENAMED = {".attention.": ".attn.", ".hook_pre": ".mlp.hook_pre", ".hook_post":
 
 
 def hook_points(model: GPT) -> dict[str, HookPoint]:
-    """By names such as "blocks.0.hook_resid_post" and "blocks.0.attn.hook_z"."""
+    """Return a model's points by names such as "blocks.0.hook_resid_post" and "blocks.0.attn.hook_z"."""
     points = {}
     for name, module in model.named_modules():
         if isinstance(module, HookPoint):
@@ -27,6 +27,7 @@ def hook_points(model: GPT) -> dict[str, HookPoint]:
 
 @contextmanager
 def hooked(model: GPT, hooks: Mapping[str, Hook]) -> Iterator[None]:
+    """Apply hooks to a model's named points while the block runs."""
     points = hook_points(model)
     with ExitStack() as handles:
         for name, hook in hooks.items():
@@ -41,7 +42,7 @@ def _on_output(hook: Hook, _module: nn.Module, _inputs: object, activation: Tens
 
 
 def activations(model: GPT, ids: Tensor, names: Iterable[str]) -> dict[str, Tensor]:
-    """Each is [batch, time, …], but for a pattern, which is [batch, head, query, key]."""
+    """Return the named activations. Each is [batch, time, …], but a pattern is [batch, head, query, key]."""
     kept: dict[str, Tensor] = {}
     with hooked(model, {name: partial(kept.__setitem__, name) for name in names}):
         model.hidden(ids)

@@ -12,11 +12,12 @@ from folscope.model.gpt import GPT, with_weights
 
 
 def write(path: Path, tensors: dict[str, Tensor], config: Architecture) -> None:
-    """Not by `save_file`, which makes the file private and leaves a temporary one behind when it is killed."""
+    """Write tensors. `save_file` would make the file private, and leave a temporary one behind after a kill."""
     path.write_bytes(save(tensors, {"architecture": config.model_dump_json()}))
 
 
 def read(path: Path) -> tuple[dict[str, Tensor], Architecture]:
+    """Read a file's tensors and its architecture."""
     try:
         with safe_open(path, "pt") as file:
             config = Architecture.model_validate_json(file.metadata()["architecture"])

@@ -24,19 +24,19 @@ _STEPS_OF_A_KIND = 24
 
 
 def measure(subject: Subject) -> Iterator[Record | Details]:
-    return _measure_sets(subject, subject.material.exam.frequent_sets)
+    return _measure_sets(subject, subject.inputs.exam.frequent_sets)
 
 
 def measure_further_sets(subject: Subject) -> Iterator[Record | Details]:
-    exam = subject.material.exam
+    exam = subject.inputs.exam
     return _measure_sets(subject, [name for name in exam.sets if name not in exam.frequent_sets])
 
 
 def _measure_sets(subject: Subject, names: Sequence[str]) -> Iterator[Record | Details]:
-    exam = subject.material.exam
+    exam = subject.inputs.exam
     problems = [problem for name in names for problem in exam.sets[name]]
     references = [step for problem in problems for step in steps_of(problem)]
-    answerer = GreedyAnswerer(subject.predictor, subject.material.codec, references, exam.tidy)
+    answerer = GreedyAnswerer(subject.backend, subject.inputs.codec, references, exam.tidy)
     all_attempts = iter(attempts(answerer, problems, exam.judge))  # together, so that they share batches
     for name in names:
         problems = list(exam.sets[name])
@@ -54,14 +54,15 @@ def _measure_sets(subject: Subject, names: Sequence[str]) -> Iterator[Record | D
 
 
 def _unless_cut(attempt: Attempt, answerer: GreedyAnswerer) -> Attempt:
-    """An answer that never ended is wrong, even if it was cut where it makes sense."""
+    """Count an answer that never ended as wrong, even if it was cut where it makes sense."""
     if attempt.outcome.is_right and any(prompt in answerer.cut for prompt, _ in attempt.turns):
         return attempt._replace(outcome=TOO_LONG)
     return attempt
 
 
 def baseline(subject: Subject) -> Iterator[Record]:
-    inputs = subject.material
+    """Record the trained range of each tag, and the accuracy of the nearest training prompt's answer."""
+    inputs = subject.inputs
     if not inputs.training:
         return
     yield from trained_ranges(inputs)
@@ -77,7 +78,7 @@ def baseline(subject: Subject) -> Iterator[Record]:
 
 
 def trained_ranges(inputs: ProbeInputs) -> Iterator[Record]:
-    """Of each tag that is a number, over the run's sources. With several tasks also as "prove/length"."""
+    """Record the lowest and highest trained value of each numeric tag, and with several tasks each task's."""
     assert inputs.corpus is not None
     schemas = np.unique(np.concatenate([np.unique(shard.schemas) for stream in inputs.training for shard in stream]))
     tags = inputs.corpus.tags.iloc[schemas[schemas != NO_SCHEMA]]
@@ -92,7 +93,7 @@ def trained_ranges(inputs: ProbeInputs) -> Iterator[Record]:
 
 
 def _single_steps(answerer: GreedyAnswerer, name: str, problems: Sequence[Example]) -> Iterator[Record]:
-    """Each step of a reference solution on its own, given the right steps before it, and judged by exact match."""
+    """Judge each step of the reference solutions by exact match, given the right steps before it."""
     taken: Counter[str] = Counter()
     steps = []
     for problem in problems:
@@ -111,7 +112,7 @@ def _single_steps(answerer: GreedyAnswerer, name: str, problems: Sequence[Exampl
 
 
 def _by_tag(metric: str, right: Sequence[bool], test_set: str, problems: Sequence[Example]) -> Iterator[Record]:
-    """Overall, and then as "length 5". With several tasks also as "task prove" and "prove/length 5"."""
+    """Record a share overall, and then as "length 5". With several tasks, also as "task prove" and "prove/length 5"."""
     tags = [problem.tags for problem in problems]
     if test_set not in _MAIN_SETS:
         yield from example_means(metric, right, test_set, rule=[one.get("rule") for one in tags])
@@ -130,8 +131,8 @@ def _by_tag(metric: str, right: Sequence[bool], test_set: str, problems: Sequenc
 
 
 def _completions(subject: Subject, test_set: str, problems: Sequence[Example], made: Sequence[Attempt]) -> pa.Table:
-    """`completion` has a line for each step's answer, and `last_prompt` is the prompt of the last."""
-    exam, rows = subject.material.exam, []
+    """Tabulate the attempts. `completion` has a line for each step, and `last_prompt` is the last one's prompt."""
+    exam, rows = subject.inputs.exam, []
     for problem, (outcome, turns) in zip(problems, made, strict=True):
         completion = "\n".join(answer for _, answer in turns)
         row = {"step": subject.step, "set": test_set, "prompt": problem.prompt, "completion": completion}
@@ -139,7 +140,7 @@ def _completions(subject: Subject, test_set: str, problems: Sequence[Example], m
         if problem.steps:
             row["last_prompt"] = turns[-1][0] if turns else problem.prompt
         row |= {"is_right": outcome.is_right, "kind": outcome.kind, **exam.details, **outcome.details}
-        if subject.step >= subject.material.final_step and not outcome.is_right and outcome != TOO_LONG:
+        if subject.step >= subject.inputs.final_step and not outcome.is_right and outcome != TOO_LONG:
             row |= exam.explain(problem, completion)
         rows.append(row | {f"tag {tag}" if tag in row else tag: value for tag, value in problem.tags.items()})
     columns = dict.fromkeys(name for row in rows for name in row)

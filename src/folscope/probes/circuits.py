@@ -29,12 +29,12 @@ _ROWS_AT_ONCE = 8192
 
 
 def positivity(eigenvalues: Tensor) -> Tensor:
-    """Σλ / Σ|λ| over the last axis: 1 for a pure copier, near 0 for a random head."""
+    """Return Σλ / Σ|λ| over the last axis: 1 for a pure copier, near 0 for a random head."""
     return eigenvalues.sum(-1).real / eigenvalues.abs().sum(-1)
 
 
 def _round_trips(weights: Weights, tokens: Tensor) -> tuple[Tensor, Tensor]:
-    """W_U W_E and W_Eᵀ W_E over these tokens, each [width, width], with W_U centred over them."""
+    """Return W_U W_E and W_Eᵀ W_E over these tokens, each [width, width], with W_U centred over them."""
     unembed_embed = embed_embed = unembed_sum = embed_sum = torch.zeros((), dtype=torch.float64)
     for part in tokens.split(_ROWS_AT_ONCE):
         embed = weights.embedding(part)  # [token, width]
@@ -51,7 +51,7 @@ def _eigenvalues(matrices: Tensor) -> Tensor:
 
 
 def from_weights(heads: Heads, previous_token: Tensor, trained: Sequence[int] | None) -> dict[str, Tensor]:
-    """[layer, head] for each measure. AB and BA share their non-zero eigenvalues, so we solve head-sized products."""
+    """Return each measure as [layer, head]. AB and BA share their non-zero eigenvalues, so small products do."""
     weights, device = heads.weights, heads.model.device
     if weights is None or (isinstance(heads, OurHeads) and heads.model.config.convolution):
         return {}  # after a convolution, a head's weights act on a mixture of tokens
@@ -73,18 +73,18 @@ def from_weights(heads: Heads, previous_token: Tensor, trained: Sequence[int] | 
     return {metric: torch.stack(layers) for metric, layers in by_layer.items()}
 
 
-def random_sequences(material: ProbeInputs, context: int) -> Tensor:
-    """A start token, then distinct random tokens four times over: 25 of them, or as many as fit."""
-    boundaries = [material.codec.start, *material.codec.ends]
-    pool = np.setdiff1d(material.trained_tokens or np.arange(material.codec.size), boundaries)
+def random_sequences(inputs: ProbeInputs, context: int) -> Tensor:
+    """Draw rows of a start token and 25 distinct tokens, or as many as fit, four times over."""
+    boundaries = [inputs.codec.start, *inputs.codec.ends]
+    pool = np.setdiff1d(inputs.trained_tokens or np.arange(inputs.codec.size), boundaries)
     length = min(LENGTH, (context - 1) // REPEATS, len(pool))
     rng = np.random.default_rng(0)
     drawn = [np.tile(rng.choice(pool, length, replace=False), REPEATS) for _ in range(SEQUENCES)]
-    return torch.tensor([[material.codec.start, *row] for row in drawn])
+    return torch.tensor([[inputs.codec.start, *row] for row in drawn])
 
 
 def from_attention(heads: Heads, ids: Tensor) -> dict[str, Tensor]:
-    """[layer, head, sequence] for each measure."""
+    """Return each measure as [layer, head, sequence]."""
     ids = ids.to(heads.model.device)
     once = slice(1, 1 + ids.shape[1] // REPEATS)  # the tokens before any repeat
     follows_copy = (ids[:, :, None] == ids.roll(1, 1)[:, None, :]).tril()  # [sequence, query, key]
@@ -107,13 +107,13 @@ def from_attention(heads: Heads, ids: Tensor) -> dict[str, Tensor]:
 
 
 def _records(heads: Heads, subject: Subject) -> Iterator[Record]:
-    material = subject.material
-    attended = from_attention(heads, random_sequences(material, subject.predictor.context))
+    inputs = subject.inputs
+    attended = from_attention(heads, random_sequences(inputs, subject.backend.context))
     for metric, values in attended.items():
         errors = values.std(-1) / SEQUENCES**0.5
         for (layer, head), mean in np.ndenumerate(values.mean(-1).numpy()):
             yield Record(metric, mean, layer=layer, head=head, stderr=float(errors[layer, head]), n=SEQUENCES)
-    for metric, values in from_weights(heads, attended["previous_token"].mean(-1), material.trained_tokens).items():
+    for metric, values in from_weights(heads, attended["previous_token"].mean(-1), inputs.trained_tokens).items():
         for (layer, head), value in np.ndenumerate(values.numpy()):
             if not np.isnan(value):
                 yield Record(metric, value, layer=layer, head=head)
@@ -124,7 +124,7 @@ def measure(subject: Subject) -> Iterator[Record]:
 
 
 def baseline(subject: Subject) -> Iterator[Record]:
-    """The band that holds 90% of the heads of untrained models with the same architecture."""
+    """Record the band that holds 90% of the heads of untrained models with the same architecture."""
     by_metric: dict[str, list[float]] = defaultdict(list)
     seeds = count(2**62)
     while len(by_metric["previous_token"]) < _UNTRAINED_HEADS:

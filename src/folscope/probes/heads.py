@@ -58,7 +58,7 @@ class OurHeads:
 
     @property
     def weights(self) -> Weights | None:
-        """As an attribute this would be a cycle, and each probe's copy of the model would outlive the probe."""
+        """The weights' reader. As an attribute it would be a cycle, which keeps a probe's model alive."""
         return self
 
     def embedding(self, tokens: Tensor) -> Tensor:
@@ -87,7 +87,7 @@ class OurHeads:
 
 
 class _LlamaWeights:
-    """Heads that share keys and values each get a copy. OLMo 1 has LayerNorms, and the others RMSNorms."""
+    """A Llama-like model's weights. Heads that share keys each get a copy. Only OLMo 1 has LayerNorms."""
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -160,7 +160,7 @@ class TheirHeads:
 
     @contextmanager
     def hooked(self, hooks: dict[str, Hook]) -> Iterator[None]:
-        """Their only named point is each layer's `hook_z`, which is what its output matrix reads."""
+        """Apply hooks at the only named point, each layer's `hook_z`, which is what its output matrix reads."""
         if len(self.outputs) != self.layers:
             raise InputError("Heads cannot be knocked out in this model: no output matrix was found in each layer.")
 
@@ -174,7 +174,7 @@ class TheirHeads:
             yield
 
     def untrained(self, seed: int) -> "TheirHeads":
-        """With only as many layers as give a hundred heads, so that it takes little memory."""
+        """Initialise only as many layers as give a hundred heads, so that they take little memory."""
         config = copy.deepcopy(self.model.config)
         with suppress(NotImplementedError):  # a few configs count their layers in another way
             config.get_text_config().num_hidden_layers = min(self.layers, max(2, -(-100 // self.heads)))
@@ -188,7 +188,7 @@ Heads = OurHeads | TheirHeads
 
 
 def has_heads(hf_config: Any) -> bool:
-    """In every layer."""
+    """Say whether every layer of a Hugging Face model has attention heads."""
     config = hf_config.get_text_config()
     kinds = getattr(config, "layer_types", None) or getattr(config, "layers_block_type", None) or ()
     is_hybrid = any("attention" not in kind or "linear" in kind for kind in kinds)
@@ -196,6 +196,7 @@ def has_heads(hf_config: Any) -> bool:
 
 
 def heads_of(model: Any) -> Heads:
+    """Return the reader of a model's attention heads."""
     if isinstance(model, GPT):
         return OurHeads(model)
     if hf.is_like_ours(model.config):
@@ -206,7 +207,7 @@ def heads_of(model: Any) -> Heads:
 
 
 def silencing(heads: Heads, numbers: Sequence[int]) -> dict[str, Hook]:
-    """The hooks that set these heads' outputs to zero. Heads are numbered across layers."""
+    """Return the hooks that set these heads' outputs to zero. Heads are numbered across layers."""
     is_silent = torch.zeros(heads.layers * heads.heads, 1, dtype=torch.bool, device=heads.model.device)
     is_silent[list(numbers)] = True
     return {
@@ -216,4 +217,5 @@ def silencing(heads: Heads, numbers: Sequence[int]) -> dict[str, Hook]:
 
 
 def silenced(heads: Heads, numbers: Sequence[int]) -> AbstractContextManager[None]:
+    """Return a context in which these heads' outputs are zero."""
     return heads.hooked(silencing(heads, numbers))

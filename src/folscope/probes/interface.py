@@ -17,11 +17,13 @@ OPTIONS = "folscope_probe"  # the attribute that `probe` sets
 
 @dataclass(frozen=True)
 class Probe:
+    """A measurement of a model, with what it needs and what it declares."""
+
     name: str
     measure: Measure
     baseline: Measure | None = None  # measured once, and stored as the probe NAME-baseline
     declaration: Declaration = field(default_factory=Declaration)  # its curves, and its part of the page
-    needs: Literal["nothing", "statements", "corpus"] = "nothing"  # the least material that will do
+    needs: Literal["nothing", "statements", "corpus"] = "nothing"  # the least that will do
     details: tuple[str, ...] = ()  # the kinds of table that it keeps beside its records
     family: str | None = None  # of test sets that a corpus has only on request, through the key eval.FAMILY
     reads_heads: bool = False
@@ -39,7 +41,7 @@ def probe(
     metrics: Mapping[str, Metric] | None = None,
     sections: Sequence[Mapping[str, Any]] | None = None,
 ) -> Callable[[F], F]:
-    """A decorator with a probe's options. A plain function is a probe without it.
+    """Give a probe its options. A plain function is a probe without this decorator.
 
     With `gradients`, autograd is on, and the weights' `grad` start empty. `metrics` says how to label and read
     the records of each metric. `sections` are its parts of the page, as plain data; without them every curve is drawn.

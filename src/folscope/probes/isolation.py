@@ -39,7 +39,7 @@ def measured(
     plain: bool = False,
     hooks: Mapping[str, Hook] | None = None,
 ) -> list[Any]:
-    """On a copy of the model, with any `hooks` and without dropout. Gradients are off unless they are asked for.
+    """Measure a copy of the model, with any `hooks`, without dropout, and with gradients only if they are asked for.
 
     A model of `transformers` is not being trained, and may be large, so only a `plain` probe gets a copy of it.
     """
@@ -48,10 +48,10 @@ def measured(
         model = with_weights(model.config, {name: weight.clone() for name, weight in model.state_dict().items()})
     elif plain:
         model = copy.deepcopy(model)
-    precision = torch.autocast("cpu", torch.bfloat16, enabled=subject.material.cpu_bf16 and not plain)
+    precision = torch.autocast("cpu", torch.bfloat16, enabled=subject.inputs.cpu_bf16 and not plain)
     intervention = hooked(model, hooks) if hooks else nullcontext()
-    subject = replace(subject, model=model, wrap=plain_backend if plain else _fastest_kind(model, subject.material))
-    backend = subject.predictor
+    subject = replace(subject, model=model, wrap=plain_backend if plain else _fastest_kind(model, subject.inputs))
+    backend = subject.backend
     with backend.thread_pool(), _restoring(backend.device), torch.set_grad_enabled(gradients), precision, intervention:
         torch.manual_seed(subject.step)  # so that a probe which draws at random repeats itself
         return list(measure(subject))

@@ -44,22 +44,22 @@ def measure(subject: Subject) -> Iterator[Record]:
 
 
 def baseline(subject: Subject) -> Iterator[Record]:
-    if subject.material.training and _rungs(subject):
-        yield from trained_ranges(subject.material)
+    if subject.inputs.training and _rungs(subject):
+        yield from trained_ranges(subject.inputs)
 
 
 def _rungs(subject: Subject) -> list[Rung]:
-    corpus = subject.material.corpus
-    return subject.material.once("ladders", lambda: list(stored_rungs(corpus)) if corpus else [])
+    corpus = subject.inputs.corpus
+    return subject.inputs.once("ladders", lambda: list(stored_rungs(corpus)) if corpus else [])
 
 
 def _first_mistakes(subject: Subject, problems: Sequence[Sequence[Example]]) -> tuple[np.ndarray, np.ndarray]:
-    """For each problem, the number of steps before its first mistake, and where in the step that is."""
+    """Return each problem's number of steps before its first mistake, and where in the step that is."""
     right_steps, mistakes = np.zeros(len(problems), int), np.full(len(problems), "none", object)
     going = list(range(len(problems)))
     while going:
         steps = [problems[number][right_steps[number]] for number in going]
-        answerer = GreedyAnswerer(subject.predictor, subject.material.codec, steps)
+        answerer = GreedyAnswerer(subject.backend, subject.inputs.codec, steps)
         for number, forced in zip(going, answerer.teacher_forced([step.prompt for step in steps]), strict=True):
             if forced and forced.is_greedy.all():
                 right_steps[number] += 1

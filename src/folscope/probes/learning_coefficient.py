@@ -41,7 +41,7 @@ class SGLD:
             raise InputError(f"{self}: give positive settings, with at least two steps and two chains.")
 
     def estimates(self, weights: Sequence[Tensor], loss_at: Callable[[int], Tensor]) -> np.ndarray:
-        """One for each chain. `loss_at(step)` is that step's batch's. The weights are put back afterwards."""
+        """Return each chain's estimate, and put the weights back. `loss_at(step)` is the loss of that step's batch."""
         kept = range(self.steps // 2, self.steps)
         with torch.no_grad():
             at_centre = np.mean([float(loss_at(step)) for step in kept])  # on the same batches, so their noise cancels
@@ -49,7 +49,7 @@ class SGLD:
         return self.nbeta * (np.array(sampled) - at_centre)
 
     def _chain(self, weights: Sequence[Tensor], loss_at: Callable[[int], Tensor], seed: int) -> np.ndarray:
-        """The loss at each step."""
+        """Run one chain, and return the loss at each step."""
         centres = [weight.detach().clone() for weight in weights]
         generator = torch.Generator(weights[0].device).manual_seed(seed)
         losses = []

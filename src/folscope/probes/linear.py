@@ -41,7 +41,7 @@ class Score(NamedTuple):
 
 
 def whitened(features: np.ndarray, is_fitted: np.ndarray) -> np.ndarray:
-    """So that a feature counts however small it is, as those of an untrained model are."""
+    """Whiten features, so that one counts however small it is, as those of an untrained model are."""
     centred = features - features[is_fitted].mean(0, dtype=float)  # [token, feature]
     variances, axes = np.linalg.eigh(centred[is_fitted].T @ centred[is_fitted] / is_fitted.sum())
     kept = variances > _SMALLEST_VARIANCE * variances.max()
@@ -49,7 +49,7 @@ def whitened(features: np.ndarray, is_fitted: np.ndarray) -> np.ndarray:
 
 
 def held_out_score(features: Any, classes: np.ndarray, is_fitted: np.ndarray, forms: np.ndarray) -> Score:
-    """`features` is [token, feature], dense or sparse. `classes` and `forms` are numbered from 0."""
+    """Fit a classifier on some of the features [token, feature], and score it on the others."""
     from sklearn.linear_model import LogisticRegression  # slow to import, and most runs fit no probe
 
     classifier = LogisticRegression(class_weight="balanced", max_iter=_MOST_ITERATIONS)
@@ -62,13 +62,13 @@ def held_out_score(features: Any, classes: np.ndarray, is_fitted: np.ndarray, fo
 
 
 def _balancing(classes: np.ndarray) -> np.ndarray:
-    """Each token's weight. They sum to 1, and each class has an equal part."""
+    """Weigh the tokens so that they sum to 1, and each class has an equal part."""
     counts = np.bincount(classes)
     return np.asarray(1 / (counts[classes] * np.count_nonzero(counts)))
 
 
 class LabelledTokens(NamedTuple):
-    """Each array has an entry for each token."""
+    """The tokens that have one label. Each array has an entry for each token."""
 
     name: str
     places: list[tuple[str, int]]  # a text, and a position in it, counted from end-of-text
@@ -77,7 +77,7 @@ class LabelledTokens(NamedTuple):
     is_fitted: np.ndarray
 
     def token_and_position(self) -> sparse.csr_array:
-        """[token, feature]: one-hot codes of the token, of the position, and of the two together."""
+        """Return [token, feature]: one-hot codes of the token, of its position, and of both together."""
         pairs = [(text.split()[position - 1], position) for text, position in self.places]
         codes = [pd.factorize(pd.Series(column))[0] for column in (*zip(*pairs, strict=True), pairs)]
         return sparse.hstack([sparse.eye_array(code.max() + 1, format="csr")[code] for code in codes], format="csr")
@@ -137,7 +137,7 @@ class Decoding(NamedTuple):
     controls: dict[str, Score]
 
     def is_evidence(self, score: Score) -> bool:
-        """Whether it beats each control by the margin. Nothing can, where a control is within the margin of 100%."""
+        """Say whether a score beats each control by the margin. None can where a control is near 100%."""
         return all(
             score.value - control.value - STANDARD_ERRORS * math.hypot(score.stderr, control.stderr) >= MARGIN
             for control in self.controls.values()
@@ -151,9 +151,9 @@ def labels_of(inputs: ProbeInputs) -> list[LabelledTokens]:
 
 
 def decodings(subject: Subject, labels: Sequence[LabelledTokens], names: Sequence[str]) -> Iterator[Decoding]:
-    """For each label. Each name is one site, but an activation that is split by head is a site for each head."""
+    """Decode each label from each named activation. One that is split by head is a site for each head."""
     key = ("controls", *(label.name for label in labels))
-    fixed_controls = subject.material.once(key, lambda: list(_fixed_controls(subject, labels)))
+    fixed_controls = subject.inputs.once(key, lambda: list(_fixed_controls(subject, labels)))
     for label, sites, controls in zip(labels, _features(subject, labels, names), fixed_controls, strict=True):
         shuffled = label._replace(classes=np.random.default_rng(0).permutation(label.classes))
         controls = controls | {"shuffled labels": max(_score(site, shuffled) for site in sites)}
@@ -170,7 +170,7 @@ def _fixed_controls(subject: Subject, labels: Sequence[LabelledTokens]) -> Itera
 
 
 def _features(subject: Subject, labels: Sequence[LabelledTokens], names: Sequence[str]) -> Iterator[list[np.ndarray]]:
-    """For each label and site, [token, feature]."""
+    """Yield each label's features [token, feature] at each site."""
     activations = activations_at(subject, [place for label in labels for place in label.places], names)
     sites = [site for one in activations for site in (one.swapaxes(0, 1) if one.ndim == 3 else [one])]
     start = 0
@@ -184,7 +184,7 @@ def _score(features: object, label: LabelledTokens) -> Score:
 
 
 def measure(subject: Subject) -> Iterator[Record]:
-    if not (labels := labels_of(subject.material)):
+    if not (labels := labels_of(subject.inputs)):
         raise InputError("No task has a label to decode. Give yours the option `labels` of folscope.task.")
     for decoding in decodings(subject, labels, residual_names(subject)):
         name, tested = decoding.label.name, int((~decoding.label.is_fitted).sum())

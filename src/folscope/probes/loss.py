@@ -31,15 +31,15 @@ class EncodedSet:
         self.name = name
         self.examples = examples
         self.description = description or SetDescription(label=name)
-        self.encoded = encode(subject.material.codec, [example.text for example in examples])
-        self.scorer = Scorer(self.encoded, subject.material.codec.start, subject.predictor)
+        self.encoded = encode(subject.inputs.codec, [example.text for example in examples])
+        self.scorer = Scorer(self.encoded, subject.inputs.codec.start, subject.backend)
         self.valid_tokens = torch.from_numpy(np.unique(self.encoded.ids))
         self.shares = shares(self.encoded, [example.spans for example in examples])
 
     def losses(self, subject: Subject) -> tuple[np.ndarray, np.ndarray]:
-        """Each token's raw loss, and its loss among the set's valid tokens."""
-        valid = self.valid_tokens.to(subject.predictor.device)
-        read = self.scorer.read(subject.predictor, lambda log_p: log_p.index_select(1, valid).logsumexp(1, True))
+        """Return each token's raw loss, and its loss among the set's valid tokens."""
+        valid = self.valid_tokens.to(subject.backend.device)
+        read = self.scorer.read(subject.backend, lambda log_p: log_p.index_select(1, valid).logsumexp(1, True))
         of_token, of_valid_tokens = read.T
         return -of_token, of_valid_tokens - of_token
 
@@ -61,7 +61,7 @@ class EncodedSet:
 
     @cached_property
     def token_means(self) -> list[Means]:
-        """Overall, then by rule."""
+        """The groupings of tokens: overall, then by rule."""
         numbers, lengths = np.arange(len(self.examples)), self.encoded.lengths
         means = [Means(numbers, sizes=lengths)]
         if self.description.by_rule:
@@ -80,7 +80,7 @@ class EncodedSet:
 
     @cached_property
     def other_means(self) -> dict[str, Means]:
-        """By metric. These are of the raw loss only."""
+        """The further groupings of the raw loss, by metric."""
         numbers = np.arange(len(self.examples))
         sizes_in_bytes = np.array([len(example.text.encode()) for example in self.examples])
         means = {"loss_per_statement": Means(numbers), "loss_per_byte": Means(numbers, sizes=sizes_in_bytes)}
@@ -90,10 +90,11 @@ class EncodedSet:
         return means
 
     def records(self, subject: Subject) -> Iterator[Record]:
+        """Measure a model on this set."""
         return self.summaries(*self.losses(subject))
 
     def summaries(self, raw: np.ndarray, normalised: np.ndarray) -> Iterator[Record]:
-        """From each token's two losses."""
+        """Record the means of each token's two losses."""
         for groupings, summed in [(self.token_means, self.per_example), (self.symbol_means, self.per_symbol)]:
             for metric, losses in [("loss", raw), ("normalised_loss", normalised)]:
                 for means in groupings:
@@ -103,6 +104,8 @@ class EncodedSet:
 
 
 class Trigram:
+    """An interpolated Kneser-Ney trigram model."""
+
     def __init__(self, tokens: np.ndarray, vocabulary: int, end: int) -> None:
         self.size, self.end = vocabulary, end
         ids = np.concatenate([[end, end], tokens]).astype(np.int64)
@@ -129,44 +132,43 @@ class Trigram:
         return -np.log(chance)
 
 
-def trigram(material: ProbeInputs) -> Trigram | None:
-    """None unless the model reads the corpus's own tokens."""
+def trigram(inputs: ProbeInputs) -> Trigram | None:
+    """Fit a trigram model to the corpus's first tokens, or return None if the model has another tokenizer."""
 
     def fitted() -> Trigram | None:
-        corpus = material.corpus
+        corpus = inputs.corpus
         if corpus is None:
             return None
         codec = Codec.load(corpus.folder / TOKENIZER)
-        if codec.tokenizer.get_vocab() != material.codec.tokenizer.get_vocab():
+        if codec.tokenizer.get_vocab() != inputs.codec.tokenizer.get_vocab():
             return None
         return Trigram(corpus.stream.read(0, min(_TRIGRAM_TOKENS, len(corpus.stream))), codec.size, codec.end)
 
-    return material.once("trigram", fitted)
+    return inputs.once("trigram", fitted)
 
 
 def encoded_set(subject: Subject, name: str) -> EncodedSet:
-    material = subject.material
-    return material.once(
-        ("loss", name), lambda: EncodedSet(name, material.examples(name), subject, material.sets[name])
-    )
+    """Return a test set under the subject's tokenizer. It is encoded once for a run."""
+    inputs = subject.inputs
+    return inputs.once(("loss", name), lambda: EncodedSet(name, inputs.examples(name), subject, inputs.sets[name]))
 
 
 def measure(subject: Subject) -> Iterator[Record]:
-    for name in subject.material.sets_of("text"):
+    for name in subject.inputs.sets_of("text"):
         yield from encoded_set(subject, name).records(subject)
-    for name in subject.material.sets_of("problems"):  # on their answers alone
+    for name in subject.inputs.sets_of("problems"):  # on their answers alone
         test_set = encoded_set(subject, name)
-        losses = test_set.per_symbol(test_set.scorer.losses(subject.predictor))
+        losses = test_set.per_symbol(test_set.scorer.losses(subject.backend))
         yield from Means(test_set.shares.owner[test_set.shares.symbol != REST]).records(
             "loss", losses[test_set.shares.symbol != REST], set=name
         )
 
 
 def baseline(subject: Subject) -> Iterator[Record]:
-    model = trigram(subject.material)
-    for name in subject.material.sets_of("text"):
+    model = trigram(subject.inputs)
+    for name in subject.inputs.sets_of("text"):
         test_set = encoded_set(subject, name)
-        yield Record("uniform_loss", math.log(subject.predictor.vocabulary), name)
+        yield Record("uniform_loss", math.log(subject.backend.vocabulary), name)
         yield Record("uniform_normalised_loss", math.log(len(test_set.valid_tokens)), name)
         if model:
             losses = model.losses(test_set.encoded)

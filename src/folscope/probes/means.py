@@ -38,6 +38,7 @@ class Means:
         self._cell_sizes = np.bincount(self._cell_of_item, None if sizes is None else sizes[self._kept])
 
     def records(self, metric: str, values: np.ndarray, **fields: Any) -> Iterator[Record]:
+        """Record each group's mean of the items' values, with its standard error."""
         if not len(self._cell_of_item):
             return
         group = self._group_of_cell
@@ -54,7 +55,7 @@ class Means:
 
 
 def example_means(metric: str, values: Any, test_set: str, **groupings: Any) -> Iterator[Record]:
-    """Of one value an example: overall, and then by each of the given fields in turn."""
+    """Record the mean of one value an example: overall, and then by each of the given fields in turn."""
     examples = np.arange(len(values))
     for fields in [{}, *({field: labels} for field, labels in groupings.items())]:
         yield from Means(examples, fields).records(metric, np.asarray(values, float), set=test_set)

@@ -47,7 +47,7 @@ class Contrast:
         )  # each [pair, time]
 
     def logit_differences(self, ids: Tensor, changes: dict[str, hooks.Hook]) -> np.ndarray:
-        """[pair]: the logit of the clean answer's token, less that of the corrupted answer's."""
+        """Return, for each pair, the logit of the clean answer's token less that of the corrupted one's."""
         with hooks.hooked(self.model, changes):
             hidden = self.model.hidden(ids)[torch.arange(len(ids)), self.last]  # [pair, width]
         directions = self.model.unembedding[self.answers[:, 0]] - self.model.unembedding[self.answers[:, 1]]
@@ -55,7 +55,7 @@ class Contrast:
 
 
 def _ids_of(codec: Codec, clean: Example, corrupted: Example, context: int) -> tuple[Tensor, Tensor]:
-    """Up to and with the first tokens in which the answers differ."""
+    """Encode a pair, up to and with the first tokens in which the answers differ."""
     prompts = [codec.as_prompt(example.prompt) for example in (clean, corrupted)]
     texts = [f"{prompts[0].rstrip()} {clean.answer}", f"{prompts[1].rstrip()} {corrupted.answer}"]
     first, second = ([codec.start, *ids, codec.end] for ids in codec.encode(texts))
@@ -102,6 +102,7 @@ def patch(model: GPT, codec: Codec, pairs: Sequence[tuple[Example, Example]]) ->
 
 
 def replacing(mask: Tensor, values: Tensor) -> hooks.Hook:
+    """Return a hook that puts in other values where a mask is true."""
     return lambda activation: torch.where(mask, values, activation)
 
 
@@ -114,7 +115,7 @@ def _sites(model: GPT) -> Iterator[Site]:
 
 
 def _positions(contrast: Contrast, codec: Codec) -> dict[str, Tensor]:
-    """Masks, each [pair, time]. One pair has one for each token from the first changed one. Several are aligned."""
+    """Name masks [pair, time]: for one pair each token from the first changed one, and for several their parts."""
     is_changed = contrast.clean != contrast.corrupted
     time = torch.arange(is_changed.shape[1], device=is_changed.device)[None]
     is_last, is_reached = time == contrast.last[:, None], is_changed.cumsum(1) > 0

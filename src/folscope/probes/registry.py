@@ -57,7 +57,7 @@ def find(reference: Any) -> Probe:
 
 
 def for_tasks(probe: Probe, corpus: Corpus | None, references: Sequence[Any]) -> Probe:
-    """A probe that reads a user's labels counts as the user's, so that its curves start again when they are edited."""
+    """Make a probe that reads a user's labels count as the user's, so that an edit starts its curves again."""
     users_labels = (
         [task.labels for task in required_tasks(corpus, references) if task.is_users] if probe.reads_labels else []
     )
@@ -65,7 +65,7 @@ def for_tasks(probe: Probe, corpus: Corpus | None, references: Sequence[Any]) ->
 
 
 def distinct(probes: Iterable[Probe]) -> list[Probe]:
-    """One probe may be listed twice, but two may not share a name."""
+    """Drop a probe's repeats, and refuse two different probes of one name."""
     by_name: dict[str, Probe] = {}
     for probe in probes:
         if by_name.setdefault(probe.name, probe).origin != probe.origin:

@@ -1,4 +1,4 @@
-"""Activations at chosen tokens of many texts."""
+"""Activations at chosen tokens, and two measures of them: effective rank, and similarity to the last step."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,11 +18,12 @@ _TEXTS_AT_ONCE, _TEST_TEXTS = 32, 128
 
 
 def residual_names(subject: Subject) -> list[str]:
+    """Name the residual stream after each layer."""
     return [f"blocks.{layer}.hook_resid_post" for layer in range(subject.heads.layers)]
 
 
 def activations_at(subject: Subject, places: Sequence[tuple[str, int]], names: Sequence[str]) -> list[np.ndarray]:
-    """For each name, [place, …]. A place is a text and a position. Texts of like length share a batch."""
+    """Return each named activation at the places, which are texts with a position: [place, …]."""
     texts = sorted({text for text, _ in places}, key=lambda text: (len(text), text))
     number_of = {text: number for number, text in enumerate(texts)}
     order = sorted(range(len(places)), key=lambda place: number_of[places[place][0]])
@@ -36,29 +37,27 @@ def activations_at(subject: Subject, places: Sequence[tuple[str, int]], names: S
 
 
 def centred_residuals(subject: Subject) -> list[np.ndarray]:
-    """For each layer, [token, width]: what leaves it on the main test set, less the mean. End-of-text is left out."""
+    """Return what leaves each layer on the main test set, less its mean: [token, width]."""
     texts = subject.texts()
-    lengths = map(len, subject.material.codec.encode(texts))
-    fitting = [
-        (text, length) for text, length in zip(texts, lengths, strict=True) if length < subject.predictor.context
-    ]
+    lengths = map(len, subject.inputs.codec.encode(texts))
+    fitting = [(text, length) for text, length in zip(texts, lengths, strict=True) if length < subject.backend.context]
     chosen = fitting[:: 1 + (len(fitting) - 1) // _TEST_TEXTS]
     places = [(text, position) for text, length in chosen for position in range(1, 1 + length)]
     return [layer - layer.mean(0, dtype=float) for layer in activations_at(subject, places, residual_names(subject))]
 
 
 def linear_cka(x: np.ndarray, y: np.ndarray) -> float:
-    """Of two centred matrices, each [token, width]."""
+    """Return the linear CKA (Kornblith et al. 2019) of two centred matrices, each [token, width]."""
     return float(np.linalg.norm(x.T @ y) ** 2 / (np.linalg.norm(x.T @ x) * np.linalg.norm(y.T @ y)))
 
 
 def _measure_cka(subject: Subject) -> Iterator[Record]:
     def at_the_end() -> list[np.ndarray]:
-        if (model := subject.material.final_model()) is None:
+        if (model := subject.inputs.final_model()) is None:
             raise InputError('The probe "cka" needs the last step of a run\'s schedule. Measure it after training.')
-        return centred_residuals(replace(subject, model=model.to(subject.predictor.device)))
+        return centred_residuals(replace(subject, model=model.to(subject.backend.device)))
 
-    final = subject.material.once("final residuals", at_the_end)
+    final = subject.inputs.once("final residuals", at_the_end)
     for layer, residuals in enumerate(centred_residuals(subject)):
         yield Record("similarity", linear_cka(residuals, final[layer]), layer=layer, n=len(residuals))
 
@@ -80,7 +79,7 @@ CKA = Probe("cka", _measure_cka, declaration=_CKA_DECLARATION, needs="statements
 
 
 def effective_rank(matrix: np.ndarray) -> float:
-    """The exponential of the entropy of the singular values, scaled to sum to 1."""
+    """Return the exponential of the entropy of the scaled singular values (Roy and Vetterli 2007)."""
     return float(np.exp(stats.entropy(np.linalg.svd(matrix, compute_uv=False))))
 
 

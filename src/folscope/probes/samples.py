@@ -45,28 +45,26 @@ def _tables(subject: Subject, test_set: EncodedSet) -> Iterator[Details]:
 
 
 def _short_statements(subject: Subject) -> EncodedSet:
-    material = subject.material
-    names = (
-        ["statements"] if material.statements else [name for name in ("by-rule", "held-out") if name in material.sets]
-    )
+    inputs = subject.inputs
+    names = ["statements"] if inputs.statements else [name for name in ("by-rule", "held-out") if name in inputs.sets]
     chosen = []
     for name in names:
-        candidates = material.examples(name)[:_CANDIDATES]
+        candidates = inputs.examples(name)[:_CANDIDATES]
         chosen += sorted(candidates, key=lambda example: abs(len(example.text) - _GOOD_LENGTH))[: _SHOWN // len(names)]
     return EncodedSet("samples", chosen, subject)
 
 
 def measure(subject: Subject) -> Iterator[Details]:
-    """A few statements for the report to show token by token: the user's, or else trained and held-out ones."""
-    statements = subject.material.once("samples", lambda: _short_statements(subject))
+    """Keep a few statements for the report to show token by token: the user's, or else trained and held-out ones."""
+    statements = subject.inputs.once("samples", lambda: _short_statements(subject))
     yield from _tables(subject, statements)
     if isinstance(subject.model, GPT):
         yield _attention(subject, statements)
 
 
 def _attention(subject: Subject, statements: EncodedSet) -> Details:
-    """Each head's, on the start of the first statement. A weight is kept as a byte."""
-    model, codec = subject.model, subject.material.codec
+    """Keep each head's attention on the start of the first statement, with a byte for each weight."""
+    model, codec = subject.model, subject.inputs.codec
     ids = statements.encoded.ids[: statements.encoded.bounds[1]].tolist()[: min(_ATTENDED, model.config.context - 1)]
     tokens = [
         "start",
@@ -82,7 +80,8 @@ def _attention(subject: Subject, statements: EncodedSet) -> Details:
 
 
 def of_every_set(subject: Subject) -> Iterator[Details]:
-    for name in subject.material.sets_of("text"):
+    """Keep the loss of every token and example of every set of texts."""
+    for name in subject.inputs.sets_of("text"):
         yield from _tables(subject, encoded_set(subject, name))
 
 

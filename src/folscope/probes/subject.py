@@ -1,4 +1,4 @@
-"""What a probe is given: one model at one step, and the material that stays the same for the whole run."""
+"""What a probe is given: one model at one step, and the inputs that stay the same for the whole run."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -34,12 +34,12 @@ class Batch(NamedTuple):
 
     inputs: torch.Tensor
     targets: torch.Tensor
-    places: torch.Tensor | None  # of each input in its own example, if examples do not see each other
+    position_ids: torch.Tensor | None  # of each input in its own example, if examples do not see each other
 
 
 @dataclass
 class ProbeInputs:
-    """`training` has the streams that the model trained on, where they are known."""
+    """All that probes read and that stays the same for a run. `training` has its streams, if they are known."""
 
     codec: Codec
     corpus: Corpus | None = None
@@ -86,6 +86,7 @@ class ProbeInputs:
         return exam
 
     def examples(self, name: str) -> list[TextExample]:
+        """Return the examples of a test set."""
         if name not in self.sets:
             raise InputError(f'there is no test set "{name}". {suggestion(name, self.sets)}')
         if self.statements and name == self.statements.name:
@@ -95,6 +96,7 @@ class ProbeInputs:
         return self.once(("set", name), lambda: corpus.eval_set(name).examples)
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return what `make` gave the first time that it was asked for under this key."""
         if key not in self._kept:
             self._kept[key] = make()
         return self._kept[key]
@@ -110,11 +112,11 @@ class Subject:
 
     model: Any
     step: int
-    material: ProbeInputs
+    inputs: ProbeInputs
     wrap: Callable[[Any], Backend] = plain_backend
 
     @cached_property
-    def predictor(self) -> Backend:
+    def backend(self) -> Backend:
         return self.wrap(self.model)
 
     @cached_property
@@ -124,26 +126,27 @@ class Subject:
     @property
     def tokenizer(self) -> Tokenizer:
         """The model's tokenizer."""
-        return Tokenizer.from_str(self.material.codec.tokenizer.to_str())
+        return Tokenizer.from_str(self.inputs.codec.tokenizer.to_str())
 
     def texts(self, test_set: str | None = None) -> list[str]:
-        """The examples of a test set: by default `test` for a task, and `validation` for the study's corpus."""
-        return [example.text for example in self.material.examples(test_set or self.material.main_set)]
+        """Return a test set's examples: by default `test` for a task, and `validation` for the study's corpus."""
+        return [example.text for example in self.inputs.examples(test_set or self.inputs.main_set)]
 
     def activations(
         self, texts: Sequence[str], names: str | Sequence[str], hooks: Mapping[str, Hook] | None = None
     ) -> dict[str, torch.Tensor]:
-        """By TransformerLens's names, such as "blocks.0.hook_resid_post". Each is [text, position, …], and a pattern
-        is [text, head, query, key]. Position 0 is end-of-text, and shorter texts are padded on the right with it.
+        """Return activations by TransformerLens's names, such as "blocks.0.hook_resid_post".
 
-        `hooks` has functions by the same names. Each gets that activation, and returns its replacement or None.
+        Each is [text, position, …], and a pattern is [text, head, query, key]. Position 0 is end-of-text, and shorter
+        texts are padded on the right with it. `hooks` has functions by the same names. Each gets that activation, and
+        returns its replacement or None.
         """
         model, ids = self._named_model_and_ids(texts)
         with hooked(model, hooks or {}):
             return activations(model, ids, [names] if isinstance(names, str) else names)
 
     def logits(self, texts: Sequence[str], hooks: Mapping[str, Hook] | None = None) -> torch.Tensor:
-        """[text, position, vocabulary], with positions and `hooks` as in `activations`."""
+        """Return the logits [text, position, vocabulary], with positions and `hooks` as in `activations`."""
         model, ids = self._named_model_and_ids(texts)
         with hooked(model, hooks or {}):
             return model(ids)
@@ -151,46 +154,48 @@ class Subject:
     def _named_model_and_ids(self, texts: Sequence[str]) -> tuple[GPT, torch.Tensor]:
         if not isinstance(self.heads, OurHeads):
             raise InputError("Named activations need a run's model, GPT-2 or GPT-NeoX.")
-        codec = self.material.codec
-        rows = [_ids_of(text, codec, self.predictor.context)[0] for text in _as_list(texts)]
-        ids = pad_sequence(rows, batch_first=True, padding_value=codec.end).to(self.predictor.device)
+        codec = self.inputs.codec
+        rows = [_ids_of(text, codec, self.backend.context)[0] for text in _as_list(texts)]
+        ids = pad_sequence(rows, batch_first=True, padding_value=codec.end).to(self.backend.device)
         return self.heads.model, ids
 
     def training_batches(self, count: int, tokens: int | None = None) -> list[Batch]:
-        """Batches from evenly spaced steps of the run's plan, which are the same whatever this subject's step.
+        """Return batches from evenly spaced steps of the run's plan, the same whatever this subject's step.
 
         With `tokens`, each keeps only as many random rows as hold that many, and at least one.
         """
-        if self.material.make_batches is None:
+        if self.inputs.make_batches is None:
             raise InputError("Training batches need one of folscope's runs, with the corpus that it trained on.")
-        plan = self.material.once("training batches", self.material.make_batches)
-        as_tensor = partial(torch.as_tensor, device=self.predictor.device)
+        plan = self.inputs.once("training batches", self.inputs.make_batches)
+        as_tensor = partial(torch.as_tensor, device=self.backend.device)
         batches, rng = [], np.random.default_rng(0)
-        for step in rng.permutation(np.linspace(1, self.material.final_step, count).round().astype(int)).tolist():
+        for step in rng.permutation(np.linspace(1, self.inputs.final_step, count).round().astype(int)).tolist():
             rows = plan.rows(step)
-            kept = rng.permutation(len(rows))[: tokens and max(1, tokens // self.predictor.context)]
-            inputs, targets, places = plan.laid_out([rows[row] for row in sorted(kept)])
-            batches.append(Batch(as_tensor(inputs), as_tensor(targets), None if places is None else as_tensor(places)))
+            kept = rng.permutation(len(rows))[: tokens and max(1, tokens // self.backend.context)]
+            arrays = plan.laid_out([rows[row] for row in sorted(kept)])
+            batches.append(Batch(*(None if array is None else as_tensor(array) for array in arrays)))
         return batches
 
     def token_losses(self, texts: Sequence[str]) -> list[np.ndarray]:
-        """The loss of each token of each text, in nats. A text is read alone, after the start token."""
-        encoded = encode(self.material.codec, _as_list(texts))
-        losses = Scorer(encoded, self.material.codec.start, self.predictor).losses(self.predictor)
+        """Return the loss of each token of each text, in nats. A text is read alone, after the start token."""
+        encoded = encode(self.inputs.codec, _as_list(texts))
+        losses = Scorer(encoded, self.inputs.codec.start, self.backend).losses(self.backend)
         return np.split(losses, encoded.bounds[1:-1])
 
     def attention(self, text: str) -> torch.Tensor:
-        """[layer, head, position, position]: how much each position attends to each. Position 0 is end-of-text."""
-        ids = _ids_of(text, self.material.codec, self.predictor.context).to(self.predictor.device)
+        """Return the attention patterns [layer, head, query, key] on a text. Position 0 is end-of-text."""
+        ids = _ids_of(text, self.inputs.codec, self.backend.context).to(self.backend.device)
         return torch.stack([layer.attention[0] for layer in self.heads.attend(ids)]).float()
 
     def loss(self, texts: Sequence[str] | Batch) -> torch.Tensor:
-        """The mean loss of the texts' tokens, or a training batch's, as a tensor. In a probe that asks for gradients,
-        it has first and second derivatives."""
+        """Return the mean loss of the texts' tokens, or a training batch's, as a tensor.
+
+        In a probe that asks for gradients, it has first and second derivatives.
+        """
         if isinstance(texts, Batch):
             return Backend(self.model).loss(*texts) / (texts.targets >= 0).sum()
-        encoded = encode(self.material.codec, _as_list(texts))
-        return -Scorer(encoded, self.material.codec.start, self.predictor).log_probabilities(self.predictor).mean()
+        encoded = encode(self.inputs.codec, _as_list(texts))
+        return -Scorer(encoded, self.inputs.codec.start, self.backend).log_probabilities(self.backend).mean()
 
 
 def _ids_of(text: str, codec: Codec, context: int) -> torch.Tensor:

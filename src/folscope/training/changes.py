@@ -65,7 +65,7 @@ class _Part(NamedTuple):
 
 
 class ChangedBatches(Batches):
-    """`config` is the first ancestor's, and `changes` has each generation's, the oldest first."""
+    """A branch's batches. `config` is the first ancestor's, and `changes` has each generation's in order."""
 
     def __init__(
         self,
@@ -120,7 +120,7 @@ class ChangedBatches(Batches):
         return rows
 
     def _thinned(self, rows: list[Packed], generation: int, step: int) -> list[Packed]:
-        """With some examples taken out, and others drawn for the gaps."""
+        """Take some examples out of the rows, and draw others for the gaps."""
         change = self.changes[generation]
         parts = list(map(self._parts, rows))
         kept_shares = [self._kept_shares(change, row.source, its) for row, its in zip(rows, parts, strict=True)]
@@ -153,14 +153,14 @@ class ChangedBatches(Batches):
 
     @staticmethod
     def _kept_shares(change: Change, source: str, parts: list[_Part]) -> np.ndarray:
-        """The shares of rules are the corpus's. Other sources lose only what is left out altogether."""
+        """Return each part's chance to stay. Other sources than the corpus lose only what goes altogether."""
         ratios = change.by_schema[[part.schema for part in parts]]
         return np.minimum(1, ratios) if source == CORPUS else (ratios > 0).astype(float)
 
     def _refilled(
         self, row: Packed, parts: list[_Part], stays: np.ndarray, generation: int, rng: np.random.Generator
     ) -> Packed:
-        """New examples come before one that the row's end cuts short, and any padding after it."""
+        """Put new examples before one that the row's end cuts short, and any padding after it."""
         kept = [part for part, it_stays in zip(parts, stays, strict=True) if it_stays]
         opening = row.pieces[: row.leading]
         if not opening and not stays[0]:
@@ -194,7 +194,7 @@ class ChangedBatches(Batches):
         return fullest
 
     def _cumulative_chances(self, generation: int, source: str) -> np.ndarray:
-        """Of each example being drawn for a gap. An ancestor's changes of share stay in force."""
+        """Sum each example's chance of filling a gap. An ancestor's changes of share stay in force."""
         if (generation, source) not in self._chances:
             change = self.changes[generation]
             ratios = change.by_schema

@@ -21,6 +21,7 @@ _KEPT = 2
 
 
 def step_of(path: Path) -> int:
+    """Return the step in a checkpoint's name."""
     return int(path.stem.split("-")[0])
 
 
@@ -30,7 +31,7 @@ def _newest_first(folder: Path) -> list[Path]:
 
 
 def _optimised(state: TrainState) -> Iterator[tuple[str, Tensor, torch.optim.Optimizer]]:
-    """Each weight with its name and its optimiser."""
+    """Yield each weight with its name and its optimiser."""
     names = {weight: name for name, weight in state.model.named_parameters()}
     for optimizer, _ in state.optimizers:
         for group in optimizer.param_groups:
@@ -38,6 +39,7 @@ def _optimised(state: TrainState) -> Iterator[tuple[str, Tensor, torch.optim.Opt
 
 
 def save(state: TrainState, folder: Path) -> None:
+    """Write a checkpoint, and remove all but the two newest."""
     tensors = dict(state.model.state_dict())
     for name, weight, optimizer in _optimised(state):
         for key, value in optimizer.state.get(weight, {}).items():
@@ -51,7 +53,7 @@ def save(state: TrainState, folder: Path) -> None:
 
 
 def latest(folder: Path) -> Path | None:
-    """The newest whole checkpoint. Damaged ones that are newer are removed."""
+    """Return the newest whole checkpoint, and remove damaged ones that are newer."""
     paths = _newest_first(folder)
     for place, path in enumerate(paths):
         if _is_whole(path):
@@ -67,6 +69,7 @@ def latest(folder: Path) -> Path | None:
 
 
 def restored(state: TrainState, path: Path) -> TrainState:
+    """Load a checkpoint into a state's model and optimisers."""
     tensors, _ = weights.read(path)
     state.model.load_state_dict({name: tensor for name, tensor in tensors.items() if "/" not in name})
     for name, weight, optimizer in _optimised(state):
@@ -77,7 +80,7 @@ def restored(state: TrainState, path: Path) -> TrainState:
 
 
 def nearest(folder: Path, step: int) -> Path | None:
-    """The newest whole checkpoint that is no later than a step. Nothing is removed."""
+    """Return the newest whole checkpoint that is no later than a step. Nothing is removed."""
     return next((path for path in _newest_first(folder) if step_of(path) <= step and _is_whole(path)), None)
 
 

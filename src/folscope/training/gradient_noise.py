@@ -11,7 +11,7 @@ from folscope.training.world import World
 
 
 def gradient_norm(model: GPT) -> Tensor:
-    """On a CPU, torch's norm adds in one long fp32 chain and reads low for a large tensor. Its sum adds pairwise."""
+    """Return the gradient's norm. On a CPU it is a pairwise sum, as torch's norm reads low for a large tensor."""
     gradients = [weight.grad for weight in model.parameters() if weight.grad is not None]
     if model.device.type != "cpu":
         return torch.nn.utils.get_total_norm(gradients)
@@ -33,7 +33,7 @@ class NoiseMeter:
 
     @contextmanager
     def watching(self, share: Tensor) -> Iterator[None]:
-        """Around the backward pass of one micro-batch."""
+        """Watch the backward pass of one micro-batch."""
         self.sums[1] += share**2
         hooks = [weight.register_hook(self._add) for weight in self.model.parameters()]
         try:
@@ -46,7 +46,7 @@ class NoiseMeter:
         self.sums[0] += gradient.square().sum() / self.world.size**2  # DDP will take the mean over processes
 
     def read(self) -> dict[str, float]:
-        """Before the gradient is clipped. Both are unbiased, so one step's may be negative. It starts afresh."""
+        """Return the unbiased estimates of signal and noise, and reset them. Call this before clipping."""
         squared_parts, squared_shares = self.world.total(self.sums).tolist()
         self.sums.zero_()
         squared_norm = float(gradient_norm(self.model)) ** 2

@@ -15,7 +15,7 @@ Curriculum = list[tuple[int, dict[str, float]]]  # each stage's number of steps,
 
 
 class Stage(Section):
-    """`mix` weighs the sources by name. The last stage may leave out `steps`."""
+    """A stage of a curriculum, whose `mix` weighs the sources by name. The last may leave out `steps`."""
 
     steps: Count | None = None
     mix: Annotated[dict[str, Positive], Field(min_length=1)]
@@ -116,7 +116,7 @@ class TrainConfig(Section):
         return self.steps if self.stop_at is None else min(self.stop_at, self.steps)
 
     def rate_at(self, step: int) -> float:
-        """The rate of the update that makes step `step`, from 1: a linear warm-up, and then the schedule."""
+        """Return the rate of the update that makes a step, from 1: a linear warm-up, and then the schedule."""
         if step <= self.warmup:
             return self.rate * step / self.warmup
         final = self.rate / 10 if self.final_rate is None else self.final_rate

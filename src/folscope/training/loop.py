@@ -60,7 +60,7 @@ def train(
     world: World,
     interrupted: Callable[[], bool] = lambda: False,
 ) -> Iterator[TrainState]:
-    """Yields `state`, then each later one. When one process is interrupted, all learn of it at the same step."""
+    """Yield `state`, and then each later one. When one process is interrupted, all learn of it at the same step."""
     with state.backend.thread_pool():
         yield state
         yield from _steps(state, batches, config, world, interrupted)
@@ -150,7 +150,7 @@ class _Backward:
         self.weights = list(model.parameters())
 
     def __call__(self, batch: _Batch) -> Tensor:
-        """Returns the summed loss of this process's rows."""
+        """Compute the gradients, and return the summed loss of this process's rows."""
         summed = torch.zeros((), dtype=torch.float64, device=self.world.device)
         micro_batches = list(zip(*(tensor.split(self.rows_at_once) for tensor in batch.tensors), strict=True))
         try:
@@ -172,7 +172,7 @@ class _Backward:
         return summed
 
     def _in_parallel(self, micro_batches: list[tuple[Tensor, ...]], targets: int) -> Tensor:
-        """The gradients are added in order, whichever thread ends first."""
+        """Give each thread a micro-batch. The gradients are added in order, whichever ends first."""
 
         def differentiated(tensors: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
             with torch.autocast("cpu", torch.bfloat16, self.in_bf16):

@@ -25,6 +25,7 @@ _MOST_LOGITS = 2**31 - 2**24  # some kernels index with 32 bits. The margin is f
 
 
 def uses_bf16(config: TrainConfig, device: torch.device) -> bool:
+    """Say whether training on this device runs in bf16."""
     if config.precision in ("fp32", "bf16"):
         return config.precision == "bf16"
     if device.type == "cuda":
@@ -33,6 +34,7 @@ def uses_bf16(config: TrainConfig, device: torch.device) -> bool:
 
 
 def uses_compiler(config: TrainConfig, device: torch.device) -> bool:
+    """Say whether training on this device goes through `torch.compile`."""
     return device.type == "cuda" if config.compile is None else config.compile
 
 
@@ -86,7 +88,7 @@ def require_compiler(config: TrainConfig, device: torch.device) -> None:
 
 
 def bytes_per_row(model: Architecture, config: TrainConfig, device: torch.device) -> int:
-    """Roughly what the backward pass keeps of one sequence. On a GPU or in bf16, that includes the logits."""
+    """Estimate what the backward pass keeps of one sequence. On a GPU or in bf16, that includes the logits."""
     narrow = uses_bf16(config, device)
     numbers = 20 * model.layers * model.width
     if narrow or device.type == "cuda":
@@ -95,7 +97,7 @@ def bytes_per_row(model: Architecture, config: TrainConfig, device: torch.device
 
 
 def micro_batch(model: Architecture, config: TrainConfig, world: World) -> int:
-    """Unless it is set: the process's rows in equal parts that fit in a GPU's free memory, or are quick on a CPU."""
+    """Choose equal parts of a process's rows that fit in a GPU's free memory, or are quick on a CPU."""
     fewest_parts = max(world.size, 2) if config.gradient_noise else world.size
     rows = -(-config.batch // fewest_parts)
     if config.micro_batch:
@@ -113,7 +115,7 @@ def micro_batch(model: Architecture, config: TrainConfig, world: World) -> int:
 
 
 def keep_freed_memory() -> None:
-    """glibc gives each large buffer back to the system, which then has to zero it again on the next step."""
+    """Stop glibc from returning large buffers to the system, which would zero them again at each step."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max = -1, -4
         mallopt = ctypes.CDLL(None).mallopt

@@ -23,7 +23,7 @@ _LONGEST_SHORT_SIDE = 128  # for the kernel, which runs on one core
 
 
 def orthogonalised(updates: Tensor) -> Tensor:
-    """Newton-Schulz iterations on [matrix, row, column], which move every singular value to about 1."""
+    """Move every singular value of [matrix, row, column] to about 1, by Newton-Schulz iterations."""
     is_tall = updates.shape[1] > updates.shape[2]
     wide = updates.mT if is_tall else updates
     wide = wide / wide.norm(dim=(1, 2), keepdim=True).clamp(min=_SMALLEST_NORM)
@@ -52,7 +52,7 @@ def _kernel_agrees() -> bool:
 
 
 def _polynomial(gram: Tensor) -> Tensor:
-    """[matrix, short side, short side]: what one iteration multiplies x by, from x xᵀ."""
+    """Return what one iteration multiplies x by, from x xᵀ: [matrix, short side, short side]."""
     polynomial = torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C)
     polynomial.diagonal(dim1=1, dim2=2).add_(_A)
     return polynomial
@@ -65,7 +65,7 @@ def _directly(x: Tensor) -> Tensor:
 
 
 def _on_gram_matrices(x: Tensor) -> Tensor:
-    """The same on small square matrices. It squares the rounding, so bf16 cannot use it."""
+    """Iterate on small square matrices. That squares the rounding, so bf16 cannot use it."""
     gram = x @ x.mT
     product = factor = _polynomial(gram)
     for _ in range(_ITERATIONS - 1):

@@ -26,7 +26,7 @@ class Scheduled(NamedTuple):
 
 
 def optimizers_for(backend: Backend, config: TrainConfig) -> list[Scheduled]:
-    """Muon takes the matrices inside the blocks, and leaves the embeddings, norms, biases and taps to AdamW."""
+    """Make the optimisers. Muon takes the hidden matrices, and AdamW the embeddings, norms, biases and taps."""
     if config.optimizer == "adamw":
         return [_adamw(backend.model.parameters(), config)]
     inner_matrices, others = [], []
@@ -41,7 +41,7 @@ def optimizers_for(backend: Backend, config: TrainConfig) -> list[Scheduled]:
 
 
 def _adamw(weights: Iterable[Tensor], config: TrainConfig) -> Scheduled:
-    """As in nanoGPT, matrices decay and vectors do not."""
+    """Make an AdamW in which matrices decay and vectors do not, as in nanoGPT."""
     weights = list(weights)
     groups = [
         {"params": [weight for weight in weights if weight.dim() > 1], "weight_decay": config.weight_decay},

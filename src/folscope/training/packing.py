@@ -30,16 +30,18 @@ class Packed(NamedTuple):
 
 
 class Packing(Protocol):
+    """A way to cut a source into rows."""
+
     leading_pieces: ClassVar[int]  # of each row, that come before its examples
 
     @property
     def stream(self) -> TokenStream: ...
 
     def __len__(self) -> int:
-        """The number of rows."""
+        """Return the number of rows."""
 
     def pieces(self, number: int) -> list[Piece]:
-        """What a row holds, in order."""
+        """Return what a row holds, in order."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class WholeExamples:
 
 
 def best_fit(lengths: Iterable[int], capacity: int) -> np.ndarray:
-    """The row of each example: the fullest one that still has room for it, or else a new one."""
+    """Return the row of each example: the fullest one that still has room for it, or else a new one."""
     rows_with_room: dict[int, list[int]] = {}
     rooms = 0  # bit n is set while some row has room for exactly n tokens
     chosen, rows = [], 0
@@ -139,7 +141,7 @@ class Batches:
         self.plan = BatchPlan(config.order_seed or 0, config.batch, config.curriculum, sizes)
 
     def rows(self, step: int) -> list[Packed]:
-        """The batch of the update that makes step `step`, from 1."""
+        """Return the batch of the update that makes a step, from 1."""
         return list(map(self.packed, self.plan.rows(step)))
 
     def packed(self, row: Row) -> Packed:
@@ -147,11 +149,13 @@ class Batches:
         return Packed(row.source, packing.pieces(row.number), packing.leading_pieces)
 
     def targets_in(self, rows: list[Packed]) -> int:
+        """Count the targets that are scored."""
         if self.separators:
             return int((self.laid_out(rows).targets != PADDING).sum())
         return sum(piece.length for row in rows for piece in row.pieces) - len(rows)
 
     def laid_out(self, rows: list[Packed]) -> Rows:
+        """Return what the model reads and is to predict in these rows."""
         tokens = self.tokens(rows)
         inputs, targets = tokens[:, :-1].clip(0), tokens[:, 1:].copy()  # padding comes last, so no target depends on it
         if self.separators is None:
@@ -167,7 +171,7 @@ class Batches:
         return Rows(inputs, targets if self.scores_prompts else np.where(in_prompt, PADDING, targets), columns - starts)
 
     def tokens(self, rows: list[Packed]) -> np.ndarray:
-        """[row, context + 1]"""
+        """Return the rows' tokens, [row, context + 1]."""
         batch = np.full((len(rows), self.context + 1), PADDING, np.int64)
         for line, row in zip(batch, rows, strict=True):
             tokens = np.concatenate([self._read(row.source, *piece) for piece in row.pieces])

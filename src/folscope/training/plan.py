@@ -21,7 +21,7 @@ class Row(NamedTuple):
 
 
 def rows_used(curriculum: Curriculum, batch: int, steps: int) -> Counter[str]:
-    """How many rows the first `steps` steps take from each source."""
+    """Count the rows that the first `steps` steps take from each source."""
     used: Counter[str] = Counter()
     for length, mix in curriculum:
         rows_left = batch * min(length, steps)
@@ -36,12 +36,12 @@ def rows_used(curriculum: Curriculum, batch: int, steps: int) -> Counter[str]:
 
 
 def without_end(curriculum: Curriculum) -> Curriculum:
-    """With a last stage that goes on. No earlier step's rows depend on its length."""
+    """Return a curriculum whose last stage goes on. No earlier step's rows depend on its length."""
     return [*curriculum[:-1], (_ENDLESS, curriculum[-1][1])]
 
 
 def stretch_of(curriculum: Curriculum, after: int, last: int) -> Curriculum:
-    """The stages of the steps from `after` + 1 to `last`."""
+    """Return the stages of the steps from `after` + 1 to `last`."""
     stages, begins = [], 0
     for length, mix in without_end(curriculum):
         if (steps := min(last, begins + length) - max(after, begins)) > 0:
@@ -51,6 +51,7 @@ def stretch_of(curriculum: Curriculum, after: int, last: int) -> Curriculum:
 
 
 def mix_at(curriculum: Curriculum, step: int) -> dict[str, float]:
+    """Return the sources' weights at a step."""
     return stretch_of(curriculum, step - 1, step)[0][1]
 
 
@@ -70,7 +71,7 @@ class BatchPlan:
     reorderings: Sequence[Reordering] = ()  # the earliest first
 
     def rows(self, step: int) -> list[Row]:
-        """The batch of the update that makes step `step`, from 1."""
+        """Return the batch of the update that makes a step, from 1."""
         before = rows_used(self.curriculum, self.batch, step - 1)
         after = rows_used(self.curriculum, self.batch, step)
         return [self._row(source, turn) for source in after for turn in range(before[source], after[source])]
@@ -89,7 +90,7 @@ class BatchPlan:
 
 
 def shuffled(place: int, count: int, key: str) -> int:
-    """Where a random permutation of range(count) sends `place`. A Feistel network needs no table to say so."""
+    """Return where a random permutation of range(count) sends `place`. A Feistel network needs no table for it."""
     bits = ((count - 1).bit_length() + 1) // 2
     mask = (1 << bits) - 1
     while True:

@@ -19,17 +19,20 @@ _PATIENCE = timedelta(hours=6)  # the others wait while the first builds the cor
 
 @dataclass(frozen=True)
 class World:
+    """One process among those that train a run."""
+
     device: torch.device
     rank: int = 0
     size: int = 1
 
     def total(self, values: torch.Tensor) -> torch.Tensor:
+        """Sum a tensor over the processes."""
         if self.size > 1:
             distributed.all_reduce(values)
         return values
 
     def from_first(self, work: Callable[[], T]) -> T:
-        """The first process does the work. All get its result, or its refusal."""
+        """Have the first process do some work, and give all of them its result or its refusal."""
         outcome: list[Any] = [None]
         if self.rank == 0:
             try:
@@ -44,6 +47,7 @@ class World:
 
 
 def device_for(choice: str) -> torch.device:
+    """Return this process's device for a value of `train.device`."""
     if choice == "cpu":
         return torch.device("cpu")
     if not torch.cuda.is_available():
@@ -70,7 +74,7 @@ def _why_no_gpu() -> str:
 
 @contextmanager
 def joined(choice: str) -> Iterator[World]:
-    """After an error the group is not closed: NCCL would wait for the others, which are waiting for this one."""
+    """Join the run's processes. After an error the group stays open, as NCCL would wait for the others for ever."""
     device = device_for(choice)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield World(device)

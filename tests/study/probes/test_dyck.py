@@ -12,16 +12,16 @@ from folscope.store.run_folder import RunFolder
 from folscope.study.probes import dyck_loss as dyck
 
 
-def with_stand_in(material, next_logits):
+def with_stand_in(inputs, next_logits):
     """A subject whose logits are a function of the tokens so far."""
 
     def logits(ids, wanted):
         rows, width = ids.tolist(), ids.shape[1]
         return torch.stack([next_logits(rows[at // width][1 : at % width + 1]) for at in wanted.tolist()])
 
-    subject = Subject(None, 0, material)
-    subject.predictor = SimpleNamespace(
-        model=None, context=4096, vocabulary=material.codec.size, device=torch.device("cpu"), logits=logits
+    subject = Subject(None, 0, inputs)
+    subject.backend = SimpleNamespace(
+        model=None, context=4096, vocabulary=inputs.codec.size, device=torch.device("cpu"), logits=logits
     )
     return subject
 
@@ -75,7 +75,7 @@ def test_gpt2s_tokenizer_gets_both_encodings(corpus_folder):
     codec = gpt2_codec()
     subject = with_stand_in(ProbeInputs(codec, Corpus(corpus_folder)), lambda _: torch.zeros(codec.size))
     counts = {record.set: record.n for record in dyck.measure(subject) if record.metric == "loss"}
-    texts = [example.text for example in subject.material.examples("dyck-1-3")]
+    texts = [example.text for example in subject.inputs.examples("dyck-1-3")]
     uniform = table(dyck.baseline(subject)).uniform_normalised_loss["dyck-1-3-merged"]
     assert uniform == math.log(len({token for ids in codec.encode(texts) for token in ids}))
     assert counts["dyck-1-3"] == sum(map(len, texts)) > counts["dyck-1-3-merged"] == sum(map(len, codec.encode(texts)))

@@ -59,7 +59,7 @@ def corpus(small_laptop):
 
 def reciting(corpus, texts):
     subject = Subject(None, 0, ProbeInputs(codec_of(corpus), corpus))
-    subject.predictor = Reciter(subject.material.codec, texts)
+    subject.backend = Reciter(subject.inputs.codec, texts)
     return subject
 
 
@@ -88,13 +88,13 @@ def test_a_model_with_its_own_start_and_end_tokens_is_read_from_one_and_stops_at
     models.hf_tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_object=backend, bos_token="<bos>", eos_token="<eos>"
     )
-    subject = Subject(None, 0, models.material(corpus))
-    codec, text = subject.material.codec, "p ∧ q ⊨ q"
+    subject = Subject(None, 0, models.inputs(corpus))
+    codec, text = subject.inputs.codec, "p ∧ q ⊨ q"
     whole = (backend.token_to_id("<bos>"), *codec.encode([text])[0], backend.token_to_id(stop))
-    subject.predictor = Reciter(codec, [])
-    subject.predictor.following = {whole[:place]: whole[place] for place in range(1, len(whole))}
-    subject.predictor.end = backend.token_to_id("p")  # after a wrong start or a missed end, it rambles
-    assert codec.decode(complete(subject.predictor, codec.encode(["p ∧ q ⊨ "]), [30], codec)) == [text]
+    subject.backend = Reciter(codec, [])
+    subject.backend.following = {whole[:place]: whole[place] for place in range(1, len(whole))}
+    subject.backend.end = backend.token_to_id("p")  # after a wrong start or a missed end, it rambles
+    assert codec.decode(complete(subject.backend, codec.encode(["p ∧ q ⊨ "]), [30], codec)) == [text]
     assert subject.token_losses([text])[0].max() < 1e-3
 
 
@@ -127,7 +127,7 @@ def on_statement(statement, answer, step=0, final_step=0):
     codec, prompt = logic_codec([], 400), statement.index("⊨") + 1
     statements = standard_set("statements", [TextExample(statement, prompt=prompt)])
     subject = Subject(None, step, ProbeInputs(codec, None, statements, final_step=final_step))
-    subject.predictor = Reciter(codec, [f"{statement[:prompt]} {answer}"])
+    subject.backend = Reciter(codec, [f"{statement[:prompt]} {answer}"])
     results = list(accuracy.measure(subject))
     row = kept(results, "statements").iloc[0]
     assert table(results).query("metric == 'accuracy'").value.item() == row.is_right
@@ -167,16 +167,16 @@ def test_english_that_goes_on_is_cut_after_its_conclusion():
 def test_a_statement_that_is_too_long_counts_as_wrong(corpus):
     examples = corpus.eval_set("conclusions").examples
     subject = reciting(corpus, [example.text for example in examples])
-    subject.predictor.context = 40
-    fits = np.array([len(ids) < 40 for ids in subject.material.codec.encode([example.text for example in examples])])
+    subject.backend.context = 40
+    fits = np.array([len(ids) < 40 for ids in subject.inputs.codec.encode([example.text for example in examples])])
     assert 0 < fits.mean() < 1
     assert kept(accuracy.measure(subject), "conclusions").kind.tolist() == np.where(fits, "exact", "too long").tolist()
 
 
 def test_a_model_that_ignores_the_premises_scores_a_half_on_every_rule_and_edit(corpus):
     subject = reciting(corpus, [])
-    likings = torch.randn(subject.material.codec.size, generator=torch.Generator().manual_seed(0))
-    subject.predictor.logits = lambda ids, wanted: likings.double().expand(len(wanted), -1)
+    likings = torch.randn(subject.inputs.codec.size, generator=torch.Generator().manual_seed(0))
+    subject.backend.logits = lambda ids, wanted: likings.double().expand(len(wanted), -1)
     scores = table(pairs.measure(subject)).query("set.str.startswith('contrasts')")
     assert (scores.value == 0.5).all() and scores.rule.nunique() > 55 and scores.symbol.nunique() == 3
 

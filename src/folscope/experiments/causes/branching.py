@@ -13,7 +13,7 @@ from folscope.experiments.causes.ablated_data import Data, Omission
 from folscope.experiments.causes.branch_config import BranchRequest, with_curriculum
 from folscope.experiments.runs import replay
 from folscope.experiments.runs.edits import require_same_judge, require_same_sources
-from folscope.experiments.runs.measuring import material_of
+from folscope.experiments.runs.measuring import inputs_of
 from folscope.experiments.runs.preparation import (
     begin,
     disk_needed,
@@ -87,7 +87,7 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
     if lost := [path for path in lost if path.exists() or path.suffix == ".parquet"]:
         raise InputError(f"{lost[0]}: the file is missing or damaged. {MADE_AGAIN}")
     if config.kind.has_prompts:
-        require_same_judge(parent, material_of(parent, corpus, request.tasks).exam)
+        require_same_judge(parent, inputs_of(parent, corpus, request.tasks).exam)
     for name, source in config.used_sources.items():
         if name not in inherited.sources:
             source.check()

@@ -92,17 +92,17 @@ class CurveProbe:
         self.curve = run.curve(name)
         self.entry = run.catalogue[name]
         self.probe = _probe_of(run, self.entry.probe, name, users_probe)
-        self.whole_material = self.material = measuring.material_of(run.folder, corpus, tasks)
+        self.whole_inputs = self.inputs = measuring.inputs_of(run.folder, corpus, tasks)
         self._run = run
-        _require_same_code(run.folder, corpus, self.probe, self.whole_material)
+        _require_same_code(run.folder, corpus, self.probe, self.whole_inputs)
         where = self.entry.spec.where
         self.sets = (where["set"],) if isinstance(where.get("set"), str) else tuple(where.get("set") or ())
         self.rule = where["rule"] if isinstance(where.get("rule"), str) else None
         if self.sets and self.probe.name in _SEPARABLE and not self.probe.code:
             # Normalised loss is among the tokens of the whole set, so it needs every rule's examples.
             only_rule = None if self.entry.spec.metric == "normalised_loss" else self.rule
-            self.material = _Narrowed(
-                **vars(measuring.material_of(run.folder, corpus, tasks)), only_sets=self.sets, only_rule=only_rule
+            self.inputs = _Narrowed(
+                **vars(measuring.inputs_of(run.folder, corpus, tasks)), only_sets=self.sets, only_rule=only_rule
             )
 
     def __call__(self, model: GPT, step: int) -> float:
@@ -111,7 +111,7 @@ class CurveProbe:
 
     def estimate(self, model: GPT, step: int, hooks: Mapping[str, Hook] | None = None) -> Estimate:
         """Measure the curve on a model, with any `hooks`, and return its value and standard error."""
-        results = measuring.results_of(self.probe, Subject(model, step, self.material), hooks)
+        results = measuring.results_of(self.probe, Subject(model, step, self.inputs), hooks)
         records = [(step, record) for record in results if isinstance(record, Record)]
         frame = as_table(self.probe.name, records, None).to_pandas()
         rows = History("", self._run.info, frame).rows(metric=self.entry.spec.metric, **self.entry.spec.where)

@@ -23,7 +23,7 @@ def what_changed(curve_probe: CurveProbe, before: GPT, after: GPT) -> What:
     owner = test_set.shares.owner
     symbols = pd.DataFrame(
         {
-            "kind": curve_probe.whole_material.kind.symbol_kinds(test_set),
+            "kind": curve_probe.whole_inputs.kind.symbol_kinds(test_set),
             "example": owner,
             "rule": [test_set.examples[number].rule or "" for number in owner],
             "before": test_set.per_symbol(losses[0]),
@@ -50,18 +50,18 @@ def what_changed(curve_probe: CurveProbe, before: GPT, after: GPT) -> What:
 
 
 def _test_set(curve_probe: CurveProbe, model: GPT) -> EncodedSet:
-    material = curve_probe.whole_material
-    subject = Subject(model, 0, material)
+    inputs = curve_probe.whole_inputs
+    subject = Subject(model, 0, inputs)
     candidates = [
         *(curve_probe.sets if len(curve_probe.sets) == 1 else ()),
         *(("by-rule", "held-out") if curve_probe.rule else ()),
     ]
     for name in candidates:
-        if name in material.sets and material.sets[name].family in ("text", "conclusions", "problems"):
-            own = [example for example in material.examples(name) if curve_probe.rule in (None, example.rule)]
+        if name in inputs.sets and inputs.sets[name].family in ("text", "conclusions", "problems"):
+            own = [example for example in inputs.examples(name) if curve_probe.rule in (None, example.rule)]
             if any(example.spans for example in own):
                 return EncodedSet(name, own, subject)
-    return EncodedSet(material.main_set, material.examples(material.main_set), subject)
+    return EncodedSet(inputs.main_set, inputs.examples(inputs.main_set), subject)
 
 
 def _shares(symbols: pd.DataFrame, column: str) -> Iterator[Share]:

@@ -31,7 +31,7 @@ class _Weights(NamedTuple):
 def where_it_changed(curve_probe: CurveProbe, before: GPT, after: GPT, question: Question) -> Where:
     """Measure the curve on the model `after` with each head and MLP knocked out, and put back as in `before`."""
     earlier, later = before.state_dict(), after.state_dict()
-    sequences = circuits.random_sequences(curve_probe.whole_material, after.config.context)
+    sequences = circuits.random_sequences(curve_probe.whole_inputs, after.config.context)
     attention = [
         circuits.from_attention(OurHeads(model), sequences) for model in (before, after)
     ]  # each [layer, head, sequence]
@@ -50,7 +50,7 @@ def where_it_changed(curve_probe: CurveProbe, before: GPT, after: GPT, question:
 
     start, end = curve_probe.estimate(before, question.before), curve_probe.estimate(after, question.after)
     parts = []
-    carried = _labels_by_head(Subject(after, question.after, curve_probe.whole_material))
+    carried = _labels_by_head(Subject(after, question.after, curve_probe.whole_inputs))
     all_weights = list(_weights_of_parts(after.config))
     for layer, head, places in track(all_weights, "Heads and MLPs", len(all_weights)):
         old, new = (torch.cat([own[name][at].flatten() for name, at in places.items()]) for own in (earlier, later))
@@ -78,7 +78,7 @@ def where_it_changed(curve_probe: CurveProbe, before: GPT, after: GPT, question:
 
 def _labels_by_head(subject: Subject) -> list[dict[str, tuple[float, float]]]:
     """The labels for which a linear probe on each head's output is evidence. Empty if the tasks give no labels."""
-    if not (labels := linear.labels_of(subject.material)):
+    if not (labels := linear.labels_of(subject.inputs)):
         return []
     names = [f"blocks.{layer}.attn.hook_z" for layer in range(subject.heads.layers)]
     by_head: list[dict[str, tuple[float, float]]] = [{} for _ in range(subject.heads.layers * subject.heads.heads)]

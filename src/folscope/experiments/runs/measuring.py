@@ -39,25 +39,25 @@ class Subjects(NamedTuple):
     at: Callable[[int], Subject]
 
 
-def snapshots_of(run: RunFolder, material: ProbeInputs, device: torch.device) -> Subjects:
+def snapshots_of(run: RunFolder, inputs: ProbeInputs, device: torch.device) -> Subjects:
     """Return a run's snapshots, to be loaded on demand."""
-    return Subjects(run.snapshots(), lambda step: Subject(weights.load(run.snapshot(step)).to(device), step, material))
+    return Subjects(run.snapshots(), lambda step: Subject(weights.load(run.snapshot(step)).to(device), step, inputs))
 
 
-def material_of(run: RunFolder, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
+def inputs_of(run: RunFolder, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
     """For a trained run, with the test sets of any corpus. `tasks` brings the judges that a user wrote."""
     cpu_bf16 = CPU_HAS_BF16 and run.trained.identity["probes"].get("precision") == "native"
     codec = Codec.load(run.path / TOKENIZER)
-    material = ProbeInputs(codec, corpus, None, read_json(run.path / TRAINED_TOKENS), (), cpu_bf16)
-    material.final_step = run.trained.config.train.steps
-    material.tasks = tasks
-    material.backend_choice = "torch" if run.trained.config.train.backend == "torch" else "auto"
-    material.final_model = partial(_model_at, run, material.final_step)
+    inputs = ProbeInputs(codec, corpus, None, read_json(run.path / TRAINED_TOKENS), (), cpu_bf16)
+    inputs.final_step = run.trained.config.train.steps
+    inputs.tasks = tasks
+    inputs.backend_choice = "torch" if run.trained.config.train.backend == "torch" else "auto"
+    inputs.final_model = partial(_model_at, run, inputs.final_step)
     if corpus and run.trained_on(corpus):
-        material.make_batches = lambda: batches_of(run, corpus)
-        material.training = list(run.streams(corpus).values())
-        material.make_exam = lambda: exam_of(corpus, tasks, was_trained_in(run, corpus))
-    return material
+        inputs.make_batches = lambda: batches_of(run, corpus)
+        inputs.training = list(run.streams(corpus).values())
+        inputs.make_exam = lambda: exam_of(corpus, tasks, was_trained_in(run, corpus))
+    return inputs
 
 
 def _model_at(run: RunFolder, step: int) -> GPT | None:

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 
 from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
-from folscope.experiments.runs.measuring import material_of
+from folscope.experiments.runs.measuring import inputs_of
 from folscope.model import hf, weights
 from folscope.probes.subject import ProbeInputs
 from folscope.progress import say
@@ -33,7 +33,7 @@ class ModelSeries(Protocol):
 
     def load(self, step: int) -> Any: ...
 
-    def material(self, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
+    def inputs(self, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
         """Return what probes need for the model that was last loaded. `tasks` brings the judges that a user wrote."""
 
 
@@ -51,8 +51,8 @@ class Snapshots:
     def load(self, step: int) -> Any:
         return weights.load(self.run.snapshot(step))
 
-    def material(self, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
-        return material_of(self.run, corpus, tasks)
+    def inputs(self, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
+        return inputs_of(self.run, corpus, tasks)
 
 
 def steps_of(revisions: Sequence[str]) -> dict[int, str]:
@@ -112,7 +112,7 @@ class Revisions:
         self.stop_tokens = hf.stop_tokens(model, self.hf_tokenizer)
         return model
 
-    def material(self, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
+    def inputs(self, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
         tokenizer = self.hf_tokenizer
         start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
         if start is None or not isinstance(getattr(tokenizer, "backend_tokenizer", None), Tokenizer):

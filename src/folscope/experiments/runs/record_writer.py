@@ -54,12 +54,12 @@ class RecordWriter:
     """Whatever lies beyond a checkpoint can be forgotten. What its own step lacks is measured on resuming."""
 
     def __init__(
-        self, folder: RunFolder, config: Config, probes: list[ScheduledProbe], material: ProbeInputs, start: TrainState
+        self, folder: RunFolder, config: Config, probes: list[ScheduledProbe], inputs: ProbeInputs, start: TrainState
     ) -> None:
         self.folder = folder
         self.train = config.train
         self.probes = probes
-        self.material = material
+        self.inputs = inputs
         self.snapshot_steps = snapshot_steps(config)
         if lineage := folder.trained.lineage:
             self.snapshot_steps.add(lineage.step)
@@ -75,7 +75,7 @@ class RecordWriter:
             sharing = [probe for probe, _ in probes if kinds.intersection(probe.details)]  # these are measured again
             unscheduled = {*kinds, *(probe.name for probe in extra + sharing)}
             folder.forget(start.step, unscheduled, snapshot=start.step not in self.snapshot_steps)
-        snapshots = measuring.snapshots_of(folder, material, start.backend.device)
+        snapshots = measuring.snapshots_of(folder, inputs, start.backend.device)
         for probe, steps in probes:  # one that joins late catches up on the snapshots
             is_new_definition = measuring.register(folder, probe, snapshots)
             past = [step for step in folder.snapshots() if is_new_definition or (step in steps and step < start.step)]
@@ -112,7 +112,7 @@ class RecordWriter:
         for probe in probes:
             if not self.folder.has(probe.name, state.step):
                 with self._timed(probe.name):
-                    measuring.measure(self.folder, probe, Subject(state.model, state.step, self.material))
+                    measuring.measure(self.folder, probe, Subject(state.model, state.step, self.inputs))
 
     def _seconds_of_step(self, state: TrainState) -> float:
         return (self.folder.info.tokens_per_step or 0) / state.measured.get("tokens_per_second", math.inf)

@@ -67,29 +67,29 @@ def repair_inputs(folder: RunFolder, config: Config, corpus: Corpus) -> None:
 
 
 def repair_records(
-    folder: RunFolder, material: ProbeInputs, config: TrainConfig, probes: Iterable[Probe], world: World
+    folder: RunFolder, inputs: ProbeInputs, config: TrainConfig, probes: Iterable[Probe], world: World
 ) -> None:
     with making_again(folder) as lost:
         if lost or folder.unrecorded_steps():
-            _make_again(folder, lost, material, config, probes, world)
-    measure_misjudged(folder, material, config, world)
+            _make_again(folder, lost, inputs, config, probes, world)
+    measure_misjudged(folder, inputs, config, world)
 
 
-def measure_misjudged(folder: RunFolder, material: ProbeInputs, config: TrainConfig, world: World) -> None:
+def measure_misjudged(folder: RunFolder, inputs: ProbeInputs, config: TrainConfig, world: World) -> None:
     """Measure accuracy again wherever the judge now rules otherwise, so that one curve never has two judges."""
     if "problems" not in folder.info.identity or not folder.has("accuracy" + BASELINE, 0):
         return
-    if outdated := set_aside_misjudged(folder, material.exam):
+    if outdated := set_aside_misjudged(folder, inputs.exam):
         with making_again(folder, outdated) as lost:
-            _make_again(folder, lost, material, config, (), world)
-    if any(task.is_users for task in map(find, material.tasks)):  # the baseline's answers are not stored
-        folder.record("accuracy" + BASELINE, 0, accuracy.baseline(Subject(None, 0, material)))
+            _make_again(folder, lost, inputs, config, (), world)
+    if any(task.is_users for task in map(find, inputs.tasks)):  # the baseline's answers are not stored
+        folder.record("accuracy" + BASELINE, 0, accuracy.baseline(Subject(None, 0, inputs)))
 
 
 def _make_again(
     folder: RunFolder,
     lost: list[Path],
-    material: ProbeInputs,
+    inputs: ProbeInputs,
     config: TrainConfig,
     probes: Iterable[Probe],
     world: World,
@@ -101,7 +101,7 @@ def _make_again(
     untold = folder.unrecorded_steps()
 
     names = [name for name in registry.built_in() if name not in folder.info.user_probes]
-    names = [name for name in names if not (material.kind.has_prompts and registry.reads_statements(name))]
+    names = [name for name in names if not (inputs.kind.has_prompts and registry.reads_statements(name))]
     known = {name: registry.find(name) for name in names}
     known |= {probe.name: probe for probe in probes if _is_unchanged(probe, folder)}
     due: dict[int, list[Probe]] = {int(path.stem): [] for path in lost if path.parent.name == SNAPSHOTS}
@@ -110,7 +110,7 @@ def _make_again(
             due.setdefault(int(path.stem), []).append(probe)
     snapshots = set(folder.snapshots())
     for step in due.keys() & snapshots:
-        _measure(folder, due[step], weights.load(folder.snapshot_file(step)).to(world.device), step, material)
+        _measure(folder, due[step], weights.load(folder.snapshot_file(step)).to(world.device), step, inputs)
 
     earliest = folder.trained.lineage.step if folder.trained.lineage else 0
     steps = {step for step in {*(due.keys() - snapshots), *untold, *(step - 1 for step in untold)} if step >= earliest}
@@ -120,7 +120,7 @@ def _make_again(
         if folder.snapshot_file(state.step) in lost:
             with atomic(folder.snapshot_file(state.step)) as partial:
                 weights.write(partial, state.model.state_dict(), state.model.config)
-        _measure(folder, due.get(state.step, []), state.model, state.step, material)
+        _measure(folder, due.get(state.step, []), state.model, state.step, inputs)
         if state.step in untold:
             told += [(state.step, Record(metric, value)) for metric, value in state.measured.items()]
             if state.step + 1 not in untold or folder.records_file(TRAINING, state.step) in lost:
@@ -141,9 +141,9 @@ def _has_written(probe: Probe, path: Path, folder: RunFolder) -> bool:
     return kind in probe.details and probe.name in {Path(listed).name for listed in folder.info.contents}
 
 
-def _measure(folder: RunFolder, probes: list[Probe], model: GPT, step: int, material: ProbeInputs) -> None:
+def _measure(folder: RunFolder, probes: list[Probe], model: GPT, step: int, inputs: ProbeInputs) -> None:
     for probe in {probe.name: probe for probe in probes}.values():
-        measuring.measure(folder, probe, Subject(model, step, material), again=True)
+        measuring.measure(folder, probe, Subject(model, step, inputs), again=True)
 
 
 def _take_from(parent: RunFolder, branch: RunFolder, lost: list[Path]) -> None:

@@ -18,7 +18,7 @@ import torch
 
 from folscope.deadline import can_raise_in
 from folscope.errors import Diverged, InputError, Stopped
-from folscope.experiments.runs.measuring import material_of
+from folscope.experiments.runs.measuring import inputs_of
 from folscope.experiments.runs.preparation import Preparation, require_test_sets
 from folscope.experiments.runs.record_writer import RecordWriter, ScheduledProbe, probes_of
 from folscope.experiments.runs.repair import repair_inputs, repair_records
@@ -117,10 +117,10 @@ def train_in(
     corpus = folder.corpus()
     probes = [ScheduledProbe(for_tasks(probe, corpus, tasks), steps) for probe, steps in probes]
     world.from_first(lambda: repair_inputs(folder, config, corpus))
-    material = material_of(folder, corpus, tasks)
+    inputs = inputs_of(folder, corpus, tasks)
     batches = batches_of(folder, corpus)
     world.from_first(
-        lambda: repair_records(folder, material, config.train, [probe for probe, _ in probes], World(world.device))
+        lambda: repair_records(folder, inputs, config.train, [probe for probe, _ in probes], World(world.device))
     )
     if not config.kind.has_prompts:
         world.from_first(lambda: note_rules_seen(folder, corpus, batches))
@@ -134,7 +134,7 @@ def train_in(
         if (made_with := provenance(config, world, state.backend.name)) not in folder.trained.provenance:
             folder.trained.provenance.append(made_with)
             folder.save_info()
-        writer = RecordWriter(folder, config, probes, material, state)
+        writer = RecordWriter(folder, config, probes, inputs, state)
 
     bar = TrainingBar(folder, [steps for _, steps in probes], (state.step, config.train.last_step), world.rank == 0)
     trackers = tracking(folder, callbacks, config.train.tensorboard) if writer else tracking(folder, (), False)

@@ -106,7 +106,7 @@ def score(
             _note_revisions(folder.info, models, out)
             _require_distinct_weights(folder.info, models)
         again = {int(path.stem) for path in stack.enter_context(making_again(folder))}
-        inputs = cache(partial(models.material, available.corpus, tasks))  # once a model has been loaded
+        inputs = cache(partial(models.inputs, available.corpus, tasks))  # once a model has been loaded
 
         def subject_at(step: int) -> Subject:
             loaded = models.load(step).to(device_for(device))
@@ -142,10 +142,10 @@ def measure_in_place(
     require_same_tasks(run.corpus(), tasks)
     chosen = _chosen(probes, available, tasks)
     with claim(run.path, RUN):
-        material = measuring.material_of(run, available.corpus, tasks)
-        subjects = measuring.snapshots_of(run, material, device_for(device))
+        inputs = measuring.inputs_of(run, available.corpus, tasks)
+        subjects = measuring.snapshots_of(run, inputs, device_for(device))
         if any(probe is registry.find("accuracy") for probe in chosen):
-            measure_misjudged(run, material, training_of(run, {"device": device}), World(device_for(device)))
+            measure_misjudged(run, inputs, training_of(run, {"device": device}), World(device_for(device)))
         for probe in chosen:
             measuring.register(run, probe, subjects)
             measuring.measure_snapshots(run, probe, subjects, snapshots.steps)

@@ -102,7 +102,7 @@ def _has_finished(run: RunFolder, config: Config, probes: list[Probe]) -> bool:
     if not run.is_whole() or not (run.path / info.corpus.path / MANIFEST).exists() or run.corpus().damaged_files():
         return run.is_whole()
     require_same_sources(run, config, run.corpus(), config.used_sources)
-    inputs = measuring.material_of(run, run.corpus(), config.task)
+    inputs = measuring.inputs_of(run, run.corpus(), config.task)
     snapshots = measuring.snapshots_of(run, inputs, torch.device("cpu"))
     if not all(measuring.repeats_its_records(run, probe, snapshots) for probe in probes):
         return False

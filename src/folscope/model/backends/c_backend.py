@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from folscope.model.architecture import Architecture
@@ -24,7 +24,7 @@ def obstacle(model: GPT) -> str | None:
         "it is not on a CPU": model.device.type != "cpu",
         "it is too large to gain from them": not config.is_small,
         "it has biases": config.bias,
-        "it has dropout": config.dropout > 0,
+        "it has dropout": any(isinstance(module, nn.Dropout) and module.p for module in model.modules()),
         "its blocks are not of our kind": config.parallel or config.rotary_share != 1 or config.gelu != "none",
         "the widths of its heads and MLPs are not multiples of 8": config.head_width % 8 or config.hidden % 8,
     }

@@ -76,7 +76,7 @@ class _TiledLoss(torch.autograd.Function):
 
 
 def _log_normalisers(hidden: Tensor, weight: Tensor, hidden_grad: Tensor, weight_grad: Tensor) -> Tensor:
-    """Each row's logsumexp over the vocabulary. The gradients of their sum are added to the two given."""
+    """Return each row's logsumexp over the vocabulary, and add the gradients of their sum to the two given."""
     parts, part_grads = weight.split(_TILE_COLUMNS), weight_grad.split(_TILE_COLUMNS)
     tiles, tops, totals = [], [], []
     for part in parts:

@@ -37,7 +37,7 @@ class CachingBackend(Backend):
         return hidden @ output if torch.is_grad_enabled() else product(hidden, output)
 
     def loss(self, ids: Tensor, targets: Tensor, position_ids: Tensor | None = None) -> Tensor:
-        """On a GPU the compiler fuses the softmax. In fp32 on a CPU, the logits are made a tile at a time."""
+        """Make the logits a tile at a time in fp32 on a CPU. On a GPU, the compiler fuses the softmax."""
         targets = targets.flatten()
         if ids.is_cuda or torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
             hidden = self.network.hidden(ids, position_ids).flatten(0, 1)  # [batch × time, width]

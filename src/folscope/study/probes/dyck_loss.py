@@ -28,11 +28,11 @@ _CONFIDENT = 0.8
 class _Strings:
     """One set's brackets, end to end."""
 
-    def __init__(self, name: str, material: ProbeInputs) -> None:
+    def __init__(self, name: str, inputs: ProbeInputs) -> None:
         self.name = name
-        self.description = material.sets[name]
+        self.description = inputs.sets[name]
         rows = []
-        for string, example in enumerate(material.examples(name)):
+        for string, example in enumerate(inputs.examples(name)):
             stack: list[tuple[int, int]] = []
             for place, (_, _, bracket) in enumerate(example.spans):
                 kind = BRACKETS.index(bracket)
@@ -97,9 +97,9 @@ class _Variant:
     """All the sets of one variant, scored in one pass."""
 
     def __init__(self, names: list[str], subject: Subject) -> None:
-        material, codec = subject.material, subject.material.codec
-        self.sets = [_Strings(name, material) for name in names]
-        examples = [example for name in names for example in material.examples(name)]
+        inputs, codec = subject.inputs, subject.inputs.codec
+        self.sets = [_Strings(name, inputs) for name in names]
+        examples = [example for name in names for example in inputs.examples(name)]
         texts, spans = [example.text for example in examples], [example.spans for example in examples]
         self.encoded = encode(codec, texts, apart=spans)
         self.bracket_ids = torch.tensor([ids[0] for ids in codec.encode(list(BRACKETS))])
@@ -107,11 +107,11 @@ class _Variant:
         token_starts = zip(self.encoded.owner.tolist(), self.encoded.offsets[:, 0].tolist(), strict=True)
         starts_span = np.array([start in span_starts[owner] for owner, start in token_starts])
         scored = starts_span & np.isin(self.encoded.ids, self.bracket_ids)
-        self.scorer = Scorer(self.encoded, codec.start, subject.predictor, scored)
+        self.scorer = Scorer(self.encoded, codec.start, subject.backend, scored)
 
     def records(self, subject: Subject, by_distance: bool = False) -> Iterator[Record]:
-        brackets = self.bracket_ids.to(subject.predictor.device)
-        log_p = self.scorer.read(subject.predictor, lambda log_p: log_p[:, brackets])[:, 1:]
+        brackets = self.bracket_ids.to(subject.backend.device)
+        log_p = self.scorer.read(subject.backend, lambda log_p: log_p[:, brackets])[:, 1:]
         bounds = np.cumsum([len(strings.kind) for strings in self.sets])
         for strings, part in zip(self.sets, np.split(log_p, bounds[:-1]), strict=True):
             yield from strings.records(part, by_distance)
@@ -119,7 +119,7 @@ class _Variant:
     def baselines(self, subject: Subject) -> Iterator[Record]:
         for strings in self.sets:
             yield from strings.floors()
-            yield Record("uniform_loss", math.log(subject.predictor.vocabulary), strings.name)
+            yield Record("uniform_loss", math.log(subject.backend.vocabulary), strings.name)
             yield Record("uniform_normalised_loss", math.log(strings.valid.sum()), strings.name)
 
 
@@ -127,15 +127,15 @@ class _Merged:
     """The sets as the tokenizer encodes whole strings. Each is small, so all are scored in one pass."""
 
     def __init__(self, sets: dict[str, list[TextExample]], subject: Subject) -> None:
-        codec = subject.material.codec
+        codec = subject.inputs.codec
         self.sets = [EncodedSet(f"{name}-merged", examples, subject) for name, examples in sets.items()]
         encoded = encode(codec, [example.text for examples in sets.values() for example in examples])
         self.tokens = np.unique(encoded.ids)
-        self.scorer = Scorer(encoded, codec.start, subject.predictor)
+        self.scorer = Scorer(encoded, codec.start, subject.backend)
 
     def records(self, subject: Subject) -> Iterator[Record]:
-        tokens = torch.from_numpy(self.tokens).to(subject.predictor.device)
-        read = self.scorer.read(subject.predictor, lambda log_p: log_p.index_select(1, tokens))
+        tokens = torch.from_numpy(self.tokens).to(subject.backend.device)
+        read = self.scorer.read(subject.backend, lambda log_p: log_p.index_select(1, tokens))
         bounds = np.cumsum([len(test_set.encoded.ids) for test_set in self.sets])
         for test_set, part in zip(self.sets, np.split(read, bounds[:-1]), strict=True):
             of_target, of_tokens = part[:, 0], part[:, 1:]  # [place], [place, token]
@@ -143,33 +143,32 @@ class _Merged:
             yield from test_set.summaries(-of_target, of_valid_tokens - of_target)
 
 
-def _names(material: ProbeInputs, variant: str) -> list[str]:
-    return [name for name in material.sets_of("dyck") if material.sets[name].variant == variant]
+def _names(inputs: ProbeInputs, variant: str) -> list[str]:
+    return [name for name in inputs.sets_of("dyck") if inputs.sets[name].variant == variant]
 
 
 def _variant(subject: Subject, variant: str) -> _Variant | None:
     """None if the tokenizer has no single token for some bracket."""
-    encoded = subject.material.codec.encode(list(BRACKETS))
+    encoded = subject.inputs.codec.encode(list(BRACKETS))
     if any(len(ids) != 1 for ids in encoded) or len({ids[0] for ids in encoded}) < len(BRACKETS):
         return None
-    return subject.material.once(("dyck", variant), lambda: _Variant(_names(subject.material, variant), subject))
+    return subject.inputs.once(("dyck", variant), lambda: _Variant(_names(subject.inputs, variant), subject))
 
 
 def _merged(subject: Subject) -> _Merged | None:
     """None if the tokenizer gives one token a bracket anyway."""
-    material = subject.material
+    inputs = subject.inputs
 
     def encoded_whole() -> _Merged | None:
         sets = {
-            name: [example._replace(spans=()) for example in material.examples(name)]
-            for name in _names(material, "bare")
+            name: [example._replace(spans=()) for example in inputs.examples(name)] for name in _names(inputs, "bare")
         }
         texts = [example.text for examples in sets.values() for example in examples]
-        if _variant(subject, "bare") and list(map(len, material.codec.encode(texts))) == list(map(len, texts)):
+        if _variant(subject, "bare") and list(map(len, inputs.codec.encode(texts))) == list(map(len, texts)):
             return None
         return _Merged(sets, subject)
 
-    return material.once("dyck-merged", encoded_whole)
+    return inputs.once("dyck-merged", encoded_whole)
 
 
 def measure(subject: Subject) -> Iterator[Record]:
@@ -192,11 +191,11 @@ def baseline(subject: Subject) -> Iterator[Record]:
         encodings.append(bare.encoded)
     if merged := _merged(subject):
         for test_set in merged.sets:
-            yield Record("uniform_loss", math.log(subject.predictor.vocabulary), test_set.name)
+            yield Record("uniform_loss", math.log(subject.backend.vocabulary), test_set.name)
             yield Record("uniform_normalised_loss", math.log(len(test_set.valid_tokens)), test_set.name)
             encodings.append(test_set.encoded)
-    if subject.material.training:
-        yield from _training_counts(subject.material, encodings)
+    if subject.inputs.training:
+        yield from _training_counts(subject.inputs, encodings)
 
 
 def baseline_controls(subject: Subject) -> Iterator[Record]:
@@ -204,19 +203,19 @@ def baseline_controls(subject: Subject) -> Iterator[Record]:
         yield from matched.baselines(subject)
 
 
-def _training_counts(material: ProbeInputs, encodings: list[Encoded]) -> Iterator[Record]:
+def _training_counts(inputs: ProbeInputs, encodings: list[Encoded]) -> Iterator[Record]:
     """How often training shows each token of the sets, and each pair of neighbours."""
     strings = [encoded.ids[low:high].tolist() for encoded in encodings for low, high in pairwise(encoded.bounds)]
     tokens = sorted({token for string in strings for token in string})
     pairs = sorted({pair for string in strings for pair in pairwise(string)})
     size = len(tokens) + 1  # the last number stands for any other token
-    number = np.full(material.codec.size, len(tokens), np.int32)
+    number = np.full(inputs.codec.size, len(tokens), np.int32)
     number[tokens] = np.arange(len(tokens))
     counts = np.zeros((size, size), np.int64)
-    for shard in (shard for stream in material.training for shard in stream):
+    for shard in (shard for stream in inputs.training for shard in stream):
         numbered = number[shard.tokens]  # a shard ends with end-of-text, so no token or pair is lost at its edge
         counts += np.bincount(numbered[:-1] * size + numbered[1:], minlength=size * size).reshape(size, size)
-    text = dict(zip(tokens, material.codec.decode([token] for token in tokens), strict=True))
+    text = dict(zip(tokens, inputs.codec.decode([token] for token in tokens), strict=True))
     for token in tokens:
         yield Record("training_count", counts[number[token]].sum(), "dyck", symbol=text[token])
     for first, second in pairs:

@@ -23,7 +23,7 @@ _MOST_ALONE = 48  # heads. Of a larger model, only the top ones are silenced one
 
 def measure(subject: Subject) -> Iterator[Record]:
     """The top heads by each measure of attention against as many others, each head alone, and the induction heads."""
-    inputs, model, name = subject.material, subject.heads, subject.material.main_set
+    inputs, model, name = subject.inputs, subject.heads, subject.inputs.main_set
     test_set = inputs.once("knockout", lambda: EncodedSet(name, inputs.examples(name)[:_EXAMPLES], subject))
     counted = {
         "later_mention_rise": test_set.shares.symbol == "later_mention",
@@ -32,7 +32,7 @@ def measure(subject: Subject) -> Iterator[Record]:
         ),
     }
 
-    backend = subject.predictor if model.model is subject.model else Backend(model.model)  # a converted copy
+    backend = subject.backend if model.model is subject.model else Backend(model.model)  # a converted copy
 
     @cache
     def losses_without(*numbers: int) -> np.ndarray:
@@ -44,7 +44,7 @@ def measure(subject: Subject) -> Iterator[Record]:
         rises = np.mean([losses_without(*sorted(numbers)) for numbers in choices], 0) - losses_without()
         return Means(test_set.shares.owner[counted[metric]]).records(metric, rises[counted[metric]], set=name, **fields)
 
-    attended = circuits.from_attention(model, circuits.random_sequences(inputs, subject.predictor.context))
+    attended = circuits.from_attention(model, circuits.random_sequences(inputs, subject.backend.context))
     scores = {metric: values.mean(-1).flatten() for metric, values in attended.items()}  # each [head], across layers
     heads = np.arange(model.layers * model.heads)
     count = max(1, len(heads) // _ONE_HEAD_IN)

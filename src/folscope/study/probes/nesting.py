@@ -19,15 +19,15 @@ SET = "nesting"
 
 
 def _candidates(subject: Subject) -> EncodedSet:
-    texts = (text for example in subject.material.examples(SET) for text in (example.text, *example.alternatives))
-    return EncodedSet(SET, [TextExample(subject.material.codec.as_prompt(text)) for text in texts], subject)
+    texts = (text for example in subject.inputs.examples(SET) for text in (example.text, *example.alternatives))
+    return EncodedSet(SET, [TextExample(subject.inputs.codec.as_prompt(text)) for text in texts], subject)
 
 
 def measure(subject: Subject) -> Iterator[Record]:
-    candidates = subject.material.once(SET, lambda: _candidates(subject))
-    losses = candidates.per_example(candidates.scorer.losses(subject.predictor))
+    candidates = subject.inputs.once(SET, lambda: _candidates(subject))
+    losses = candidates.per_example(candidates.scorer.losses(subject.backend))
     right = losses.reshape(-1, 3).argmin(1) == 0
-    examples = subject.material.examples(SET)
+    examples = subject.inputs.examples(SET)
     yield from example_means("accuracy", right, SET, symbol=[f"{example.depth} open" for example in examples])
     cells = [f"{example.depth} open, {example.variables} atoms" for example in examples]
     yield from Means(np.arange(len(right)), {"symbol": cells}).records("accuracy_by_length", right * 1.0, set=SET)
@@ -35,7 +35,7 @@ def measure(subject: Subject) -> Iterator[Record]:
 
 def baseline(subject: Subject) -> Iterator[Record]:
     """The most grouping brackets that any training schema closes at once."""
-    corpus = subject.material.corpus
+    corpus = subject.inputs.corpus
     assert corpus is not None
     texts = corpus.schemas["text"].take(rows_where(corpus.schemas, split=TRAIN)).to_pylist()
     runs = (len(closers) for text in texts for closers in re.findall(r"\)+", re.sub(r"\w\([^()]*\)", "", text)))

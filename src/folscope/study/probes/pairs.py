@@ -20,16 +20,16 @@ _CHOICES = {"pairs": 1, "contrasts": 2}  # that make one test item, by the famil
 
 
 def measure(subject: Subject) -> Iterator[Record]:
-    return _wins("accuracy", subject, lambda test_set: test_set.scorer.losses(subject.predictor))
+    return _wins("accuracy", subject, lambda test_set: test_set.scorer.losses(subject.backend))
 
 
 def baseline(subject: Subject) -> Iterator[Record]:
-    if model := trigram(subject.material):
+    if model := trigram(subject.inputs):
         yield from _wins("trigram_accuracy", subject, lambda test_set: model.losses(test_set.encoded))
 
 
 def _wins(metric: str, subject: Subject, losses_of: Callable[[EncodedSet], np.ndarray]) -> Iterator[Record]:
-    for name, about in subject.material.sets.items():
+    for name, about in subject.inputs.sets.items():
         if choices := _CHOICES.get(about.family):
             test_set = encoded_set(subject, name)
             losses = losses_of(test_set)  # [token]

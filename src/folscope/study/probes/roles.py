@@ -26,9 +26,9 @@ def _groupings(test_set: EncodedSet) -> tuple[Means, Means]:
 
 
 def measure(subject: Subject) -> Iterator[Record]:
-    test_set = encoded_set(subject, subject.material.main_set)
-    by_name, by_side = subject.material.once("roles", lambda: _groupings(test_set))
-    losses = test_set.scorer.losses(subject.predictor)
+    test_set = encoded_set(subject, subject.inputs.main_set)
+    by_name, by_side = subject.inputs.once("roles", lambda: _groupings(test_set))
+    losses = test_set.scorer.losses(subject.backend)
     yield from by_name.records("name_loss", test_set.per_symbol(losses), set=test_set.name)
     yield from by_side.records("side_loss", losses, set=test_set.name)
 
