@@ -142,7 +142,7 @@ def test_priming_that_lowers_the_loss_contradicts_its_claim():
         ("staircase", {"dyck_falls": (30,), "stop_at": 130}, "needs step 10,000"),
         ("staircase", {"dyck_falls": (300,), "dyck_noise": 0.2}, "too noisy"),
         ("staircase", {"dyck_falls": (300, 9000)}, "under way"),
-        ("early", {"stop_at": 130, "noisy_from": 40}, "needs step 100"),
+        ("early", {"stop_at": 130, "noisy_from": 40}, "needs step 182"),
         ("early", {"stop_at": 130, "noisy_from": 66}, "under way"),
         ("inversion", {"stop_at": 300}, "needs step 10,000"),
         ("follows", {"stop_at": 130}, "needs step 10,000"),
@@ -232,7 +232,7 @@ def test_a_users_claim_gets_unfinished_runs_only_if_it_asks():
     assert experiment.so_far().share(lambda run: True).verdict == "supported"
 
 
-@pytest.mark.parametrize("stop_at", [None, 140])
+@pytest.mark.parametrize("stop_at", [None, 250])
 def test_a_rise_in_dyck_loss_is_not_the_drop_that_brackets_coincide_with(stop_at):
     world = World(dyck_falls=(15,), dyck_rises=(60,), stop_at=stop_at)
     judged = judge(BY_NAME["brackets-dyck"], [arm(world, [0] * 5)])
@@ -244,6 +244,38 @@ def test_a_rise_in_dyck_loss_is_not_the_drop_that_brackets_coincide_with(stop_at
 
 def test_a_second_dyck_fall_is_not_called_absent_while_it_could_still_come_in_time():
     assert "needs step" in evidence("brackets-dyck", World(dyck_falls=(15,), stop_at=105)).reason
+
+
+def with_change(run, rows, change):
+    """The run with `change`, a function of the step, added to the records that the query `rows` selects."""
+    frame = run.frame.copy()
+    frame.loc[frame.eval(rows), "value"] += change(frame.step)
+    return Arm("main", [History(run.name, run.info, frame)] * 5)
+
+
+@pytest.mark.parametrize(("name", "middle"), [("brackets-dyck", 105), ("early", 90)])
+def test_a_fall_that_is_half_made_where_a_run_stops_is_not_called_absent(name, middle):
+    def falls_alone(stop_at):
+        run = made_up(World(dyck_falls=(15,), dyck_noise=0.02, stop_at=stop_at))
+        slow = with_change(run, "probe == 'dyck'", lambda step: -0.35 * expit(np.log((step + 1e-9) / middle) / 0.27))
+        readings = dict(judge(BY_NAME[name], [slow]).readings)
+        return readings.get("k = 1, falls alone", readings["k = 1"]).verdict
+
+    assert (falls_alone(middle + 25), falls_alone(None)) == ("untestable", "supported")
+
+
+def test_a_rise_that_is_under_way_supports_overfitting_only_at_the_end_of_the_schedule():
+    cut = Arm("main", [cut_short(made_up(World()), 560)] * 5)
+    assert all("under way" in found.reason for _, found in judge(BY_NAME["overfit"], [cut]).readings)
+    assert evidence("overfit", World(stop_at=1500)).verdict == "supported"
+    assert evidence("overfit", World(held_out_rises=(9000,))).verdict == "supported"
+
+
+@pytest.mark.parametrize("blows_up_at", [200, 550])
+def test_a_rise_of_every_loss_is_divergence_and_not_overfitting(blows_up_at):
+    cut = cut_short(made_up(World(held_out_rises=())), 700)
+    diverged = with_change(cut, "metric in ('loss', 'normalised_loss')", lambda step: 2.0 * (step > blows_up_at))
+    assert all("diverged" in found.reason for _, found in judge(BY_NAME["overfit"], [diverged]).readings)
 
 
 def test_seeds_that_say_nothing_are_not_dropped_in_favour_of_a_claim():

@@ -17,6 +17,7 @@ T = TypeVar("T")
 STUDYS_BATCH = 491_520  # tokens a step
 EARLY_SHARE = 0.1  # of the warm-up: the study's step 100
 LEAST_LEARNING = 0.1  # the share of its first value by which training loss must fall
+DIVERGED_ABOVE = 0.1  # the share of its fall by which training loss ends above its lowest
 CLAIMED_SIZE = 0.2  # of a curve's range. The study's steps were seen by eye, a handful to a curve
 STEP_LENGTH = 3.3  # a factor in step, from the start of such a step to its end
 FEWEST_POINTS = 8
@@ -30,6 +31,7 @@ _FOR_REASON = {
     "too small": "Raise eval.dyck_strings.",
     "needs step": "Train that far, at a batch above the gradient's noise scale.",
     "under way": "Train further, at a batch above the gradient's noise scale.",
+    "diverged:": "Lower train.rate.",
     "finished": "Train to the end. If a run diverged, lower train.rate.",
 }
 _AT_SCALE = "It needs a model that shows this: the sweep replicate-paper is the study at full size."
@@ -60,14 +62,18 @@ def limit_of_trust(runs: Sequence[History]) -> str:
 
 
 def on_sound_steps(test: Callable[[History], T]) -> Callable[[History], T]:
-    """Wrap a test so that it sees only the trusted steps, and only of a run that learned something."""
+    """Wrap a test so that it sees only the trusted steps, and only of a run that learned and did not diverge."""
 
     def guarded(run: History) -> T:
         trusted = run.until(trusted_step(run))
         require_step(trusted, 1)
         loss = measured(trusted, "train/loss").values
-        if loss.tail(max(1, len(loss) // 10)).mean() > (1 - LEAST_LEARNING) * loss.iloc[0]:
+        smoothed = loss.rolling(max(1, len(loss) // 10)).mean()
+        first, lowest, last = loss.iloc[0], smoothed.min(), smoothed.iloc[-1]
+        if last > (1 - LEAST_LEARNING) * first:
             raise Untestable("The model has learned next to nothing: its training loss fell by under a tenth.")
+        if last - lowest > DIVERGED_ABOVE * (first - lowest):
+            raise Untestable("The run diverged: its training loss has given back over a tenth of its fall.")
         return test(trusted)
 
     return guarded
@@ -144,9 +150,10 @@ def require_step(run: History, step: float | None = None) -> None:
 def require_power(run: History, name: str, sign: int = 0, until: float | None = None) -> None:
     """Require that a fall (-1), a rise (1) or either (0) of the study's size would have been found by step `until`.
 
-    By default that is the end. The size is always a share of the whole range: a flat start has no range of its own.
+    By default that is the end. A transition is dated by its middle, so the run must go half a transition's length
+    beyond `until`. The size is always a share of the whole range: a flat start has no range of its own.
     """
-    require_step(run, until)
+    require_step(run, None if until is None else min(until * math.sqrt(STEP_LENGTH), run.config.train.steps))
     part = run if until is None else run.until(math.ceil(until))
     transitions_of(part, name)
     curve = part.curve(name)

@@ -75,6 +75,14 @@ def _arms_with_source(experiment: Experiment, kind: str) -> list[Arm]:
     ]
 
 
+def _lasting(run: History, rises: list[Transition]) -> list[Transition]:
+    """Return the rises that count. Short of the schedule's end, one that is under way may be a blip or a divergence."""
+    if run.last_step >= run.config.train.steps:
+        return rises
+    ended(rises[0])
+    return [rise for rise in rises if not rise.under_way]
+
+
 def _later_rises(run: History, family: str) -> list[Transition]:
     """Return the rises of loss on held-out rules that come after the second transition of Dyck loss."""
     name = f"{family}/loss"
@@ -82,7 +90,7 @@ def _later_rises(run: History, family: str) -> list[Transition]:
     rises, second = first_transitions(run, HELD_OUT, 1, RISE), first_transitions(run, name, 2)[1]
     if later := [rise for rise in rises if rise.step > second.step]:
         ended(second)
-        return later
+        return _lasting(run, later)
     ended(rises[-1])
     require_power(run, HELD_OUT, RISE)
     raise Refuted("loss on held-out rules rises only before the second transition.")
@@ -283,10 +291,15 @@ def brackets_dyck(experiment: Experiment) -> Readings:
 def overfit(experiment: Experiment) -> Readings:
     """Loss on held-out rules rises again after the second transition.
 
-    In most seeds, normalised loss on held-out rules has a rising transition after the second of raw Dyck loss.
+    In most seeds, normalised loss on held-out rules has a rising transition after the second of raw Dyck loss. In a run
+    that stops before the end of its schedule, the rise must have ended.
     """
+
+    def rises_at_all(run: History) -> bool:
+        return bool(_lasting(run, first_transitions(run, HELD_OUT, 1, RISE)))
+
     yield from _shares(experiment, lambda run, family: bool(_later_rises(run, family)))
-    yield "a rise at any step", _share(experiment, lambda run: bool(first_transitions(run, HELD_OUT, 1, RISE)))
+    yield "a rise at any step", _share(experiment, rises_at_all)
 
 
 def overfit_inversion(experiment: Experiment) -> Readings:
