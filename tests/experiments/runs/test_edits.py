@@ -212,15 +212,23 @@ def sums(random, split):
     return [Example(f"{a} + {b}", a + b) for a in range(20) for b in range(20)]
 
 
-@pytest.mark.parametrize(
-    ("line", "cause"), [("3+3", '"3 \\+ 3" would'), ("3 + 3\t6", "would be trained"), ("sum", "no word")]
-)
-def test_a_held_out_line_that_matches_nothing_is_refused(tmp_path, line, cause):
+@pytest.mark.parametrize("line", ["3+3", "3+ 3", "3 + 3\t6", '"3 + 3",6', "3 + 3 = 6"])
+def test_a_held_out_line_that_misspells_a_trained_prompt_is_refused(tmp_path, line):
     (tmp_path / "held.txt").write_text(f"1 + 2\n\n{line}\n")
-    with pytest.raises(InputError, match=f"held.txt:3: .*{cause}"):
+    with pytest.raises(InputError, match=r'held.txt:3: .*"3 \+ 3" would be trained on'):
         built(tmp_path, sums, **{"problems.held_out": str(tmp_path / "held.txt")})
     (tmp_path / "held.txt").write_text("\ufeff1 + 2\r\n\r\n3  + 3\r\n")
     built(tmp_path, sums, **{"problems.held_out": str(tmp_path / "held.txt")})
+
+
+def test_held_out_problems_that_were_not_drawn_are_counted_and_not_refused(tmp_path, capsys):
+    def reverse(random, split):
+        return [Example(f"{a} {b}", f"{b} {a}") for a in range(30) for b in range(30)]
+
+    # A prompt; words that were not drawn; a prompt and its answer; and the digits of "1 23", grouped otherwise.
+    (tmp_path / "held.txt").write_text("3 4\n987 654\n0 1 1 0\n1 2 3\n12 30\n")
+    built(tmp_path, reverse, **{"problems.held_out": str(tmp_path / "held.txt")})
+    assert "4 of 5 lines match no problem that was drawn. The first is line 2." in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
