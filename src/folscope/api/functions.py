@@ -110,7 +110,7 @@ def score(
 def _read_statements(path: Path) -> "Statements":
     from folscope.experiments.runs.score import Statements
     from folscope.study.corpus.study_exam import with_statements
-    from folscope.study.testsets.statements import statements_set
+    from folscope.study.testsets.outside import statements_set
 
     notes: list[str] = []
     test_set = statements_set(path, notes)

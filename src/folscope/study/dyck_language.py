@@ -14,7 +14,7 @@ OPENERS, CLOSERS = "([{<", ")]}>"
 
 
 def sample(rng: Random, types: int, depth: int) -> str:
-    """One string that is not empty."""
+    """Draw one string that is not empty."""
     moves = [1]
     level = 1
     while True:
@@ -28,7 +28,7 @@ def sample(rng: Random, types: int, depth: int) -> str:
 
 
 def sample_of_length(rng: Random, types: int, depth: int, length: int) -> str:
-    """From the same generator, given that the string has this even length."""
+    """Draw from the same generator, given that the string has this even length."""
     moves, level = [], 0
     for left in range(length, 0, -1):
         opens = 0.5 * _chance(left - 1, level + 1, depth) / _chance(left, level, depth)
@@ -39,7 +39,7 @@ def sample_of_length(rng: Random, types: int, depth: int, length: int) -> str:
 
 @cache
 def _chance(left: int, level: int, depth: int) -> float:
-    """That the generator, at this level, ends after exactly `left` more brackets."""
+    """Return the chance that the generator, at this level, ends after exactly `left` more brackets."""
     if not 0 <= level <= depth or left == 0:
         return 0.5 * (level == 0)
     closes = 1.0 if level == depth else 0.5

@@ -11,7 +11,7 @@ from folscope.logic.syntax.parser import parse
 from folscope.store.corpus_folder import Corpus
 from folscope.store.files import sha256, write_json
 from folscope.store.shards import shard_files, write_shard
-from folscope.study.corpus import written
+from folscope.study.corpus import inventory
 from folscope.study.corpus.lexicon import NAME, lexicon, words_of
 
 
@@ -88,6 +88,6 @@ def test_a_written_statement_with_a_held_back_word_is_left_out_or_else_caught(co
     schemas = Corpus(tmp_path / "sound").schemas.to_pylist()
     assert [schema["text"] for schema in schemas if schema["written"]] == [texts[-2]]
 
-    monkeypatch.setattr(written, "words_of", lambda statement: set())
+    monkeypatch.setattr(inventory, "words_of", lambda statement: set())
     folscope(*build, tmp_path / "leaky")
     assert "for an untrained word" in folscope("corpus", "audit", tmp_path / "leaky", "--sample", 0, code=1).out

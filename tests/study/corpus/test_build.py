@@ -22,7 +22,7 @@ from folscope.study.corpus.corpus_config import CorpusConfig
 from folscope.study.corpus.filling import Filler
 from folscope.study.corpus.lexicon import lexicon
 from folscope.study.corpus.stored import batches
-from folscope.study.testsets.minimal_pairs import OPPOSITE
+from folscope.study.testsets.forced_choices import OPPOSITE
 
 
 def built(folder, **settings):

@@ -16,10 +16,10 @@ from folscope.logic.syntax.parser import parse
 from folscope.logic.tasks.random_formulas import Spread
 from folscope.store.corpus_folder import Corpus
 from folscope.study.corpus import proofs
+from folscope.study.corpus.inventory import Rejected, accepted
 from folscope.study.corpus.lexicon import words_of
 from folscope.study.corpus.schema import TRAIN, random_schemas
 from folscope.study.corpus.stored import batches
-from folscope.study.corpus.written import Rejected, accepted
 
 
 def test_what_z3_gives_up_on_is_not_proved(monkeypatch):

@@ -8,7 +8,6 @@ import numpy as np
 
 from folscope.analysis.curves import Curve
 from folscope.analysis.detector.phases import Transition
-from folscope.analysis.evidence import Evidence
 from folscope.analysis.history import History, noise_scale
 from folscope.analysis.verdicts import Refuted
 from folscope.errors import Untestable
@@ -21,20 +20,6 @@ DIVERGED_ABOVE = 0.1  # the share of its fall by which training loss ends above 
 CLAIMED_SIZE = 0.2  # of a curve's range. The study's steps were seen by eye, a handful to a curve
 STEP_LENGTH = 3.3  # a factor in step, from the start of such a step to its end
 FEWEST_POINTS = 8
-_FOR_REASON = {
-    "shuffled": "The sweep replicate has such an arm.",
-    "primed": "Run the sweep replicate with --set prose=PATH.",
-    "folio": "Add --set eval.folio=download, with corpus.tokenizer=gpt2 or a small corpus.vocabulary.",
-    "not measured": "Run the sweep replicate, which has the probes that the claims need.",
-    "too few points": "Raise probes.cheap_points or probes.expensive_points, and lower probes.first_step.",
-    "too noisy": "Raise probes.cheap_points, eval.dyck_strings or train.batch.",
-    "too small": "Raise eval.dyck_strings.",
-    "needs step": "Train that far, at a batch above the gradient's noise scale.",
-    "under way": "Train further, at a batch above the gradient's noise scale.",
-    "diverged:": "Lower train.rate.",
-    "finished": "Train to the end. If a run diverged, lower train.rate.",
-}
-_AT_SCALE = "It needs a model that shows this: the sweep replicate-paper is the study at full size."
 
 
 def trusted_step(run: History) -> int:
@@ -188,12 +173,3 @@ def require_trained_tokens(run: History, name: str) -> None:
         raise Untestable(
             f"The tokens of {name} were hardly trained: a trigram model does worse there than a blind guess."
         )
-
-
-def advice(evidence: Evidence) -> str:
-    """Say what to run for a claim that has no verdict."""
-    if evidence.verdict == "inconclusive":
-        return f"Run folscope sweep with --set seeds={max(5, 2 * (evidence.seeds + evidence.silent))}."
-    if evidence.verdict == "untestable":
-        return next((advice for words, advice in _FOR_REASON.items() if words in evidence.reason.lower()), _AT_SCALE)
-    return ""

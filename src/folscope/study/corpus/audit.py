@@ -20,7 +20,7 @@ from folscope.store.corpus_folder import FORMULAS, SHARDS, Corpus
 from folscope.store.shards import Shard, read_shard, shard_files
 from folscope.study.corpus.lexicon import words_of
 from folscope.study.corpus.mixture import ban
-from folscope.study.corpus.overlap import example_hashes, text_hashes
+from folscope.study.corpus.stored import example_hashes, text_hashes
 
 TOLERANCE = 0.05
 _BATCH = 1000

@@ -1,13 +1,17 @@
-"""The `corpus` section of a config."""
+"""The `corpus` and `eval` sections of a config."""
 
+import math
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from folscope.logic.solvers.truth_table import MAX_ATOMS
 from folscope.logic.syntax.printer import Notation
-from folscope.store.sections import Count, Names, Natural, Range, Section
+from folscope.store.evalset import DEEPEST_DYCK, MOST_BRACKET_TYPES
+from folscope.store.sections import Count, Names, Natural, Range, Section, listed
+
+OptionalSets = Annotated[tuple[Literal["new-names", "new-schemas", "harder"], ...], BeforeValidator(listed)]
 
 
 class CorpusConfig(Section):
@@ -77,9 +81,49 @@ class CorpusConfig(Section):
 
     @property
     def random_schemas(self) -> int:
-        """By default as many for each token as the study has."""
+        """The number of random schemas, by default as many for each token as the study has."""
         return self.schemas or max(200, round(self.tokens * 450_000 / 2.67e9))
 
     @property
     def proof_schemas(self) -> int:
         return self.proofs or max(20, round(self.tokens * 10_000 / 2.67e9))
+
+
+class Sizes(NamedTuple):
+    examples: int
+    per_rule: int
+    dyck_strings: int
+
+
+class EvalConfig(Section):
+    folio: Path | None = None
+    """A path, or `download`."""
+    logicbench: Path | None = None
+    """Likewise."""
+    examples: Annotated[Count, Field(ge=8, le=100_000)] | None = None
+    """Size of `validation` and `logicbench` (`new-*` half, `harder` a quarter). Default: √tokens/40, in 16–1,000."""
+    per_rule: Annotated[Count, Field(le=2000)] | None = None
+    """Size of `by-rule` (`pairs`: twice; held-out rules: four times). Default: examples/60, in 2–16."""
+    dyck_strings: Annotated[Count, Field(ge=2, le=10_000)] | None = None
+    """Per Dyck set (`-filled`: a quarter). Default: examples/5, in 4–200."""
+    dyck_types: Annotated[Count, Field(le=MOST_BRACKET_TYPES)] = 4
+    """The largest k."""
+    dyck_depths: Annotated[Count, Field(le=DEEPEST_DYCK)] = 7
+    """The largest m."""
+    conclusions: Annotated[Natural, Field(le=2000)] = 0
+    """Statements per rule in `conclusions`."""
+    contrasts: Annotated[Natural, Field(le=2000)] = 0
+    """Contrasts per rule."""
+    nesting: Annotated[Natural, Field(le=2000)] = 0
+    """Size of `nesting`."""
+    without: OptionalSets = ()
+    """Skip any of `new-names`, `new-schemas` and `harder`."""
+
+    def sizes(self, tokens: int) -> Sizes:
+        """Return the sets' sizes. Unset ones grow with the square root of the corpus, so a small trial stays quick."""
+        examples = self.examples or min(1000, max(16, math.isqrt(tokens) // 40))
+        return Sizes(
+            examples,
+            self.per_rule or min(16, max(2, examples // 60)),
+            self.dyck_strings or min(200, max(4, examples // 5)),
+        )

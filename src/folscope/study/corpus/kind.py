@@ -8,10 +8,9 @@ from folscope.data.exam import Exam
 from folscope.store.corpus_folder import Corpus
 from folscope.store.sections import Section
 from folscope.study.corpus import stored, study_exam
-from folscope.study.corpus.corpus_config import CorpusConfig
+from folscope.study.corpus.corpus_config import CorpusConfig, EvalConfig
 from folscope.study.corpus.rule_groups import RuleGroups
 from folscope.study.corpus.study_recipe import StudyRecipe
-from folscope.study.testsets.eval_config import EvalConfig
 
 
 class StudyCorpus(CorpusKind):

@@ -38,7 +38,7 @@ class RuleGroups(TagGroups):
 
     @cached_property
     def families(self) -> dict[str, list[str]]:
-        """Those that have a trained rule."""
+        """The families that have a trained rule."""
         families: dict[str, list[str]] = {}
         for rule in self.shares:
             family = self._catalogue[rule].family if rule in self._catalogue else OWN_FAMILY
@@ -46,7 +46,7 @@ class RuleGroups(TagGroups):
         return families
 
     def select(self, name: str, where: str, other_names: Sequence[str] = ()) -> np.ndarray:
-        """A rule also takes every statement that has it as a step. A family takes only its rules' own statements."""
+        """Select schemas by name. A rule also takes those that have it as a step, and a family only its rules' own."""
         if re.search(r"\w\s*[=:]", name):
             return super().select(name, where, other_names)
         known = [*self._catalogue, *self.shares, *self.families]
@@ -72,7 +72,7 @@ class RuleGroups(TagGroups):
         return np.asarray(self.rules == rule_named(name, {*self.shares, *self.rules}, where))
 
     def _using(self, rule: str) -> np.ndarray:
-        """As in `corpus.held_out`: the rule's own statements, and those that have its form or use it in a step."""
+        """Select a rule's own schemas, and those that have its form or use it in a step, as `held_out` does."""
         own = self.rules == rule
         texts = self.corpus.schemas["text"].to_numpy()
         forms = self._catalogue[rule].forms if rule in self._catalogue else tuple(map(parse, texts[own]))
@@ -97,7 +97,7 @@ def _have_step(texts: Sequence[str], their_rules: Sequence[str], rule: str, bann
 
 
 def _steps(statement: Statement, rule: str) -> set[str]:
-    """The named rules by which a generated statement was derived."""
+    """Return the named rules by which a generated statement was derived."""
     if rule == PROOF:
         return rules_of_proof(statement)
     if rule == RANDOM:

@@ -23,7 +23,10 @@ COMPLEXITY = ["variables", "depth", "operators", "steps"]
 
 
 class Schema(NamedTuple):
-    """Depth and operators are those of the premises or the left side. A `written` one has no placeholders."""
+    """A row of the table of schemas.
+
+    Depth and operators are those of the premises or the left side. A `written` one has no placeholders.
+    """
 
     rule: str
     split: str
@@ -38,6 +41,7 @@ class Schema(NamedTuple):
 def schema(
     statement: Statement, rule: str, split: str, notation: Notation, steps: int | None = None, written: bool = False
 ) -> Schema:
+    """Print a statement over placeholders as a schema, and measure it."""
     given = statement.sides[:1] or statement.premises or statement.conclusions
     text = show(statement, notation)
     return Schema(
@@ -53,7 +57,7 @@ def schema(
 
 
 def _renumbered(text: str) -> str:
-    """Numbered in reading order, so that two schemas can give the same example only if their texts are equal."""
+    """Number the placeholders in reading order, so that only equal texts can give the same example."""
     counts = dict.fromkeys(KINDS, 0)
     numbered, parts = {}, _AROUND_PLACEHOLDERS.split(text)
     for name in dict.fromkeys(parts[1::2]):
@@ -64,7 +68,7 @@ def _renumbered(text: str) -> str:
 
 
 def forms(rule: Statement) -> Iterator[Statement]:
-    """A rule over placeholders. A propositional one comes with a free variable, a constant, and quantifiers."""
+    """Yield a rule over placeholders. A propositional one comes with a free variable, a constant, and quantifiers."""
     numbers: dict[object, int] = {}
     rule = rule.map(lambda formula: _with_placeholders(formula, numbers, {}))
     if any(atom.terms for atom in f.atoms(*rule.formulas)) or not numbers:
@@ -140,7 +144,7 @@ Maker = Callable[[Random], Iterable[tuple[int, Schema]]]
 
 
 def batch(make: Maker, seed: str) -> list[tuple[int, Schema]]:
-    """A worker's job. It lives here so that workers start without the heavy libraries."""
+    """Make one batch of schemas in a worker. It lives here so that workers start without the heavy libraries."""
     gc.disable()  # formulas have no cycles, and looking for some takes time
     try:
         return list(make(Random(seed)))

@@ -1,6 +1,6 @@
-"""A corpus's examples, read back from its tokens."""
+"""A corpus's examples, read back from its tokens or looked up among them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -14,7 +14,7 @@ from folscope.logic.english.parsing import is_constant, looks_english
 from folscope.logic.syntax.printer import show
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import TextExample
-from folscope.store.shards import Shard, read_shard
+from folscope.store.shards import Shard, end_to_end, read_shard
 from folscope.study.corpus.schema import COMPLEXITY, HELD_OUT
 
 _COLUMNS = pa.schema(dict.fromkeys(["text", "rule", "split"], pa.string()) | dict.fromkeys(COMPLEXITY, pa.int32()))
@@ -23,7 +23,7 @@ _MENTIONS = {"first_mention": "first", "later_mention": "repeated"}
 
 
 def batches(corpus: Corpus) -> Iterator[pa.Table]:
-    """Every example of the splits train, validation and held-out, a few thousand at a time."""
+    """Yield every example of the splits train, validation and held-out, a few thousand at a time."""
     codec, about = codec_of(corpus), corpus.schemas.select(["rule", "split", *COMPLEXITY])
     is_english = corpus.notation == "english"
     for shard, formulas in zip(corpus.stream, corpus.formulas, strict=True):
@@ -49,7 +49,7 @@ def _texts(shard: Shard, first: int, codec: Codec) -> list[str]:
 
 
 def samples(corpus: Corpus, count: int, rule: str | None = None) -> list[dict[str, Any]]:
-    """The first training examples, which are in random order. A held-out rule's come from its test set."""
+    """Return the first training examples, which are in random order. A held-out rule's come from its test set."""
     if rule in corpus.manifest["held_out"]:
         examples = [example for example in corpus.eval_set(HELD_OUT).examples if example.rule == rule]
         return [{"rule": rule, "text": example.text} for example in examples[:count]]
@@ -82,3 +82,22 @@ def name_roles(examples: list[TextExample], shares: Shares) -> np.ndarray:
                 is_term = of_example.pop(0)
             roles[place] = f"{_MENTIONS[symbol]}_{'constant' if is_term else 'predicate'}"
     return roles
+
+
+def example_hashes(tokens: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Hash each example's tokens. The hashes can be compared only within one process."""
+    offsets = np.cumsum(np.append(0, lengths), dtype=np.int64) * tokens.itemsize
+    examples = pa.Array.from_buffers(pa.large_binary(), len(lengths), [None, *map(pa.py_buffer, (offsets, tokens))])
+    return np.fromiter(map(hash, examples.to_numpy(zero_copy_only=False)), np.int64, len(lengths))
+
+
+def text_hashes(texts: Sequence[str], codec: Codec) -> np.ndarray:
+    return example_hashes(*end_to_end(codec.encode(texts), codec.end, codec.size))
+
+
+def are_trained(texts: Sequence[str], codec: Codec, shards: Iterable[Shard]) -> np.ndarray:
+    """Say for each text whether it is an example in the shards."""
+    hashes, found = text_hashes(texts, codec), np.full(len(texts), False)
+    for shard in shards:
+        found |= np.isin(hashes, example_hashes(shard.tokens, shard.lengths))
+    return found

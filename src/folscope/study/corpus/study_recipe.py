@@ -34,19 +34,16 @@ from folscope.store.files import (
     write_text,
 )
 from folscope.store.shards import TokenStream, has_shard, read_shard, shard_files, token_type, write_shard
-from folscope.study.corpus.corpus_config import CorpusConfig
+from folscope.study.corpus.corpus_config import CorpusConfig, EvalConfig
 from folscope.study.corpus.filling import Filler
-from folscope.study.corpus.inventory import inventory
+from folscope.study.corpus.inventory import inventory, statements_file, written_schemas
 from folscope.study.corpus.lexicon import Lexicon, files, lexicon
-from folscope.study.corpus.mixture import Mixture, mixture, rule_named
+from folscope.study.corpus.mixture import Mixture, Quota, mixture, quotas, rule_named
 from folscope.study.corpus.notations import NOTATIONS
-from folscope.study.corpus.quotas import Quota, quotas
 from folscope.study.corpus.schema import Schema
-from folscope.study.corpus.written import statements_file, written_schemas
 from folscope.study.testsets import outside
-from folscope.study.testsets.contrast_sets import without_trained_twins
-from folscope.study.testsets.dyck_sets import dyck_sets
-from folscope.study.testsets.eval_config import EvalConfig
+from folscope.study.testsets.bracket_sets import dyck_sets
+from folscope.study.testsets.forced_choices import without_trained_twins
 from folscope.study.testsets.generated import generated_sets, test_schemas
 
 _SCHEMAS_FOR_WORKERS = 5000  # below this, starting processes costs more than it saves
@@ -63,7 +60,7 @@ class StudyRecipe:
 
     @property
     def generator(self) -> str:
-        """The last release that changed what this recipe generates, and the words, rules and tokenizer."""
+        """A hash of the last release that changed what this recipe generates, and the words, rules and tokenizer."""
         inputs = self._inputs
         release = "0.2.0" if self.config.written else "0.1.0"
         parts = release, inputs.lexicon.words, inputs.mixture, inputs.codec.tokenizer.to_str()
@@ -83,7 +80,7 @@ class StudyRecipe:
 
     @property
     def bytes_on_disk(self) -> int:
-        """Tokens, an index entry for about every 50 of them, and the schemas."""
+        """The size of the tokens, an index entry for about every 50 of them, and the schemas."""
         tokens = self.tokens * len(NOTATIONS[self.config.notation].shard_folders)
         return int(tokens * (token_type(self.vocabulary).itemsize + 0.16)) + 60 * self.config.random_schemas
 
@@ -92,7 +89,7 @@ class StudyRecipe:
         return self._inputs.notes
 
     def require_current(self, corpus: Corpus) -> None:
-        """Its identity has all its inputs."""
+        """Accept any corpus of this identity, which covers all the inputs."""
 
     def write(self, folder: Path) -> dict[str, Any]:
         return _write(self.config, self.tests, self._inputs, folder)
@@ -134,7 +131,7 @@ def _read_inputs(config: CorpusConfig, tests: EvalConfig) -> _Inputs:
 
 
 def _identity(config: CorpusConfig, tests: EvalConfig) -> dict[str, Any]:
-    """What decides the corpus's bytes. A file counts by its content, wherever it lies."""
+    """Return what decides the corpus's bytes. A file counts by its content, wherever it lies."""
     listed = {"lexicon": files, "folio": outside.folio_files, "logicbench": outside.logicbench_files}
     listed["written"] = lambda path: [statements_file(path)]
     sections = {"corpus": config.model_dump(mode="json", exclude={"workers"}), "eval": tests.model_dump(mode="json")}

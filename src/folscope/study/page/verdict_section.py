@@ -3,15 +3,30 @@
 from collections.abc import Sequence
 
 from folscope.analysis.arms import Arm
+from folscope.analysis.evidence import Evidence
 from folscope.analysis.verdicts import judge
 from folscope.report.chapters import ClaimSection
-from folscope.study.claims.standing import advice, limit_of_trust, trusted_step
+from folscope.study.claims.standing import limit_of_trust, trusted_step
 from folscope.study.claims.thirteen import CLAIMS
 
 _SCALE = (
     "The study had 124M parameters, 4.9B tokens, GPT-2's tokenizer and one seed. "
     "A verdict at one scale is not a verdict at another."
 )
+_FOR_REASON = {
+    "shuffled": "The sweep replicate has such an arm.",
+    "primed": "Run the sweep replicate with --set prose=PATH.",
+    "folio": "Add --set eval.folio=download, with corpus.tokenizer=gpt2 or a small corpus.vocabulary.",
+    "not measured": "Run the sweep replicate, which has the probes that the claims need.",
+    "too few points": "Raise probes.cheap_points or probes.expensive_points, and lower probes.first_step.",
+    "too noisy": "Raise probes.cheap_points, eval.dyck_strings or train.batch.",
+    "too small": "Raise eval.dyck_strings.",
+    "needs step": "Train that far, at a batch above the gradient's noise scale.",
+    "under way": "Train further, at a batch above the gradient's noise scale.",
+    "diverged:": "Lower train.rate.",
+    "finished": "Train to the end. If a run diverged, lower train.rate.",
+}
+_AT_SCALE = "It needs a model that shows this: the sweep replicate-paper is the study at full size."
 
 
 def section(arms: Sequence[Arm], is_shown: bool, notes: list[str]) -> ClaimSection:
@@ -19,10 +34,19 @@ def section(arms: Sequence[Arm], is_shown: bool, notes: list[str]) -> ClaimSecti
     if limit := limit_of_trust(arms[0].runs):
         notes.append(limit)
     judged = [judge(claim, arms) for claim in CLAIMS]
-    return ClaimSection("The study's claims", judged, f"{_what_is_judged(arms[0])} {_SCALE}", is_shown, advice)
+    return ClaimSection("The study's claims", judged, f"{_what_is_judged(arms[0])} {_SCALE}", is_shown, _advice)
 
 
 def _what_is_judged(arm: Arm) -> str:
     steps = [trusted_step(run) for run in arm.runs]
     last = f"{min(steps):,}" if min(steps) == max(steps) else f"{min(steps):,} to {max(steps):,}, by seed,"
     return f"These verdicts are on {arm.name}, up to step {last} of {arm.first.config.train.steps:,}."
+
+
+def _advice(evidence: Evidence) -> str:
+    """Say what to run for a claim that has no verdict."""
+    if evidence.verdict == "inconclusive":
+        return f"Run folscope sweep with --set seeds={max(5, 2 * (evidence.seeds + evidence.silent))}."
+    if evidence.verdict == "untestable":
+        return next((advice for words, advice in _FOR_REASON.items() if words in evidence.reason.lower()), _AT_SCALE)
+    return ""

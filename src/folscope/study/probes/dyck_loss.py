@@ -46,7 +46,7 @@ class _Strings:
         self.per_string = Means(np.arange(self.string[-1] + 1))
 
     def records(self, log_p: np.ndarray, by_distance: bool) -> Iterator[Record]:
-        """From the log-probabilities [place, kind]."""
+        """Yield the set's records, from the log-probabilities [place, kind]."""
         log_p = np.where(self.valid, log_p, -np.inf)
         places = np.arange(len(log_p))
         opens = logsumexp(log_p[:, :_TYPES], 1)
@@ -75,7 +75,7 @@ class _Strings:
             yield from means.records("closing_accuracy_by_distance", right, set=self.name)
 
     def _closing_accuracy(self, right: np.ndarray, string: np.ndarray, distance: np.ndarray) -> Record:
-        """Each distance counts the same. The error is from each string's influence on that mean."""
+        """Average accuracy over distances. The error is from each string's influence on that mean."""
         group = np.unique(distance, return_inverse=True)[1]
         counts = np.bincount(group)
         accuracy = np.bincount(group, right) / counts
@@ -84,7 +84,7 @@ class _Strings:
         return Record("closing_accuracy", float(accuracy.mean()), self.name, stderr=error, n=len(right))
 
     def floors(self) -> Iterator[Record]:
-        """The lowest loss that any model could reach. `normalised_floor` is that loss when end-of-text is ruled out."""
+        """Yield the lowest loss that any model could reach. `normalised_floor` rules out end-of-text."""
         of_opener = math.log(2 * (self.description.bracket_types or 1))
         of_closer = np.where(self.level == self.description.depth, 0, math.log(2))
         raw = np.where(self.kind < _TYPES, of_opener, of_closer)
@@ -148,7 +148,7 @@ def _names(inputs: ProbeInputs, variant: str) -> list[str]:
 
 
 def _variant(subject: Subject, variant: str) -> _Variant | None:
-    """None if the tokenizer has no single token for some bracket."""
+    """Return the sets of a variant, or None if the tokenizer has no single token for some bracket."""
     encoded = subject.inputs.codec.encode(list(BRACKETS))
     if any(len(ids) != 1 for ids in encoded) or len({ids[0] for ids in encoded}) < len(BRACKETS):
         return None
@@ -156,7 +156,7 @@ def _variant(subject: Subject, variant: str) -> _Variant | None:
 
 
 def _merged(subject: Subject) -> _Merged | None:
-    """None if the tokenizer gives one token a bracket anyway."""
+    """Return the sets as whole strings, or None if the tokenizer gives one token a bracket anyway."""
     inputs = subject.inputs
 
     def encoded_whole() -> _Merged | None:
@@ -204,7 +204,7 @@ def baseline_controls(subject: Subject) -> Iterator[Record]:
 
 
 def _training_counts(inputs: ProbeInputs, encodings: list[Encoded]) -> Iterator[Record]:
-    """How often training shows each token of the sets, and each pair of neighbours."""
+    """Count how often training shows each token of the sets, and each pair of neighbours."""
     strings = [encoded.ids[low:high].tolist() for encoded in encodings for low, high in pairwise(encoded.bounds)]
     tokens = sorted({token for string in strings for token in string})
     pairs = sorted({pair for string in strings for pair in pairwise(string)})
@@ -224,7 +224,7 @@ def _training_counts(inputs: ProbeInputs, encodings: list[Encoded]) -> Iterator[
 
 
 def _families() -> Iterator[CurveSpec]:
-    """dyck-1 is the mean over depths with round brackets only, and dyck-2+ the mean over the other sets."""
+    """Declare dyck-1 as the mean over depths with round brackets only, and dyck-2+ as that over the other sets."""
     for ending, variant, remark in [("", "bare", ""), ("-merged", "merged", ", with merged brackets")]:
         for family, label in [("dyck-1", "Dyck-1 loss"), ("dyck-2+", "Dyck loss for k > 1")]:
             where = {"set": list(dyck_sets(STANDARD_SETS, family == "dyck-2+", variant))}

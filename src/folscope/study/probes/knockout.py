@@ -22,7 +22,7 @@ _MOST_ALONE = 48  # heads. Of a larger model, only the top ones are silenced one
 
 
 def measure(subject: Subject) -> Iterator[Record]:
-    """The top heads by each measure of attention against as many others, each head alone, and the induction heads."""
+    """Silence the top heads by each measure of attention, as many others, each head alone, and the induction heads."""
     inputs, model, name = subject.inputs, subject.heads, subject.inputs.main_set
     test_set = inputs.once("knockout", lambda: EncodedSet(name, inputs.examples(name)[:_EXAMPLES], subject))
     counted = {
@@ -40,7 +40,7 @@ def measure(subject: Subject) -> Iterator[Record]:
             return test_set.per_symbol(test_set.scorer.losses(backend))
 
     def rise(metric: str, choices: Iterable[Iterable[int]], **fields: str | int) -> Iterator[Record]:
-        """The mean over some choices of heads."""
+        """Record the mean rise over some choices of heads."""
         rises = np.mean([losses_without(*sorted(numbers)) for numbers in choices], 0) - losses_without()
         return Means(test_set.shares.owner[counted[metric]]).records(metric, rises[counted[metric]], set=name, **fields)
 

@@ -12,7 +12,7 @@ from folscope.probes.subject import Subject
 from folscope.store.declarations import Declaration, FigureSpec, PanelSpec, SectionSpec, share_metric
 from folscope.store.evalset import TextExample
 from folscope.store.records import Record
-from folscope.study.corpus.quotas import rows_where
+from folscope.study.corpus.mixture import rows_where
 from folscope.study.corpus.schema import TRAIN
 
 SET = "nesting"
@@ -34,7 +34,7 @@ def measure(subject: Subject) -> Iterator[Record]:
 
 
 def baseline(subject: Subject) -> Iterator[Record]:
-    """The most grouping brackets that any training schema closes at once."""
+    """Record the most grouping brackets that any training schema closes at once."""
     corpus = subject.inputs.corpus
     assert corpus is not None
     texts = corpus.schemas["text"].take(rows_where(corpus.schemas, split=TRAIN)).to_pylist()

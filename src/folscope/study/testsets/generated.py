@@ -10,15 +10,13 @@ from folscope.logic.catalogue import PROOF, RANDOM
 from folscope.logic.syntax.parser import marks, prompt_length
 from folscope.logic.tasks.random_formulas import Spread
 from folscope.store.evalset import EvalSet, Span, TextExample, standard_set
-from folscope.study.corpus.corpus_config import CorpusConfig
+from folscope.study.corpus.corpus_config import CorpusConfig, EvalConfig
 from folscope.study.corpus.filling import Draw, Filler
 from folscope.study.corpus.inventory import TestSchemas
-from folscope.study.corpus.quotas import Quota, rows_where
+from folscope.study.corpus.mixture import Quota, rows_where
 from folscope.study.corpus.schema import COMPLEXITY, HARDER, HELD_OUT, NEW_SCHEMAS, PLACEHOLDER, TRAIN
-from folscope.study.testsets.contrast_sets import contrast_of
-from folscope.study.testsets.eval_config import EvalConfig
-from folscope.study.testsets.minimal_pairs import balanced_edits
-from folscope.study.testsets.nesting_sets import nested_formulas
+from folscope.study.testsets.bracket_sets import nested_formulas
+from folscope.study.testsets.forced_choices import balanced_edits, contrast_of
 
 _HELD_OUT_FACTOR = 4  # there are few held-out rules, and the claims rest on them
 _RANDOM_FACTOR = 5  # the random statements are one rule with many schemas

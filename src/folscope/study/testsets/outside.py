@@ -1,5 +1,6 @@
-"""FOLIO (Han et al. 2022) and LogicBench (Parmar et al. 2024), from a path or from their makers."""
+"""Test sets from files: FOLIO (Han et al. 2022), LogicBench (Parmar et al. 2024) and a user's own statements."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -7,10 +8,12 @@ from random import Random
 from urllib.parse import quote
 
 from folscope.errors import InputError
+from folscope.logic.english import parsing
 from folscope.logic.formula import Statement
-from folscope.logic.inputs.statement_files import folio_row
+from folscope.logic.inputs import tptp
+from folscope.logic.inputs.statement_files import Entry, FolioRow, entries, folio_row
 from folscope.logic.solvers.prover import is_valid
-from folscope.logic.syntax.parser import Malformed, links, marks, parse, parse_formula
+from folscope.logic.syntax.parser import Malformed, links, marks, parse, parse_formula, prompt_length
 from folscope.logic.syntax.printer import Notation, show
 from folscope.progress import say
 from folscope.store import reading
@@ -58,20 +61,24 @@ def _fetched(data_set: str, url: str) -> list[Path]:
     return files
 
 
+def _folio_rows(path: Path) -> Iterator[tuple[str, FolioRow]]:
+    for file in folio_files(path):
+        for number, fields in reading.json_rows(file):
+            yield f"{file}:{number}", folio_row(fields, f"{file}:{number}")
+
+
 def folio_set(path: Path, notes: list[str]) -> EvalSet:
     """Read each distinct formula as its annotators wrote it. Malformed ones are listed in `notes`."""
     seen: dict[str, TextExample | None] = {}
-    for file in folio_files(path):
-        for number, fields in reading.json_rows(file):
-            row = folio_row(fields, f"{file}:{number}")
-            for text in row.premises + ([row.conclusion] if row.conclusion else []):
-                if text not in seen:
-                    try:
-                        parse(text)
-                        seen[text] = TextExample(text, spans=tuple(marks(text)))
-                    except Malformed as error:
-                        seen[text] = None
-                        notes.append(f'{file}:{number}: left out a malformed formula, {error}: "{text[:200]}"')
+    for where, row in _folio_rows(path):
+        for text in row.premises + ([row.conclusion] if row.conclusion else []):
+            if text not in seen:
+                try:
+                    parse(text)
+                    seen[text] = TextExample(text, spans=tuple(marks(text)))
+                except Malformed as error:
+                    seen[text] = None
+                    notes.append(f'{where}: left out a malformed formula, {error}: "{text[:200]}"')
     if not any(seen.values()):
         raise InputError(f"{path}: there are no well-formed FOLIO formulas.")
     return standard_set("folio", [example for example in seen.values() if example])
@@ -80,15 +87,13 @@ def folio_set(path: Path, notes: list[str]) -> EvalSet:
 def folio_conclusions(path: Path, notation: Notation) -> EvalSet:
     """Read the rows whose conclusion provably follows from their premises, each as one statement."""
     examples = []
-    for file in folio_files(path):
-        for number, fields in reading.json_rows(file):
-            row = folio_row(fields, f"{file}:{number}")
-            if row.conclusion and row.label == "True":
-                with suppress(Malformed):  # folio_set lists these
-                    statement = Statement(tuple(map(parse_formula, row.premises)), (parse_formula(row.conclusion),))
-                    if is_valid(statement):
-                        text = show(statement, notation)
-                        examples.append(TextExample(text, prompt=links(text)[0]))
+    for _, row in _folio_rows(path):
+        if row.conclusion and row.label == "True":
+            with suppress(Malformed):  # folio_set lists these
+                statement = Statement(tuple(map(parse_formula, row.premises)), (parse_formula(row.conclusion),))
+                if is_valid(statement):
+                    text = show(statement, notation)
+                    examples.append(TextExample(text, prompt=links(text)[0]))
     return standard_set("conclusions-folio", examples, notation)
 
 
@@ -109,3 +114,34 @@ def logicbench_set(path: Path, examples: int, seed: int | None) -> EvalSet:
     if not passages:
         raise InputError(f"{path}: there are no LogicBench passages.")
     return standard_set("logicbench", Random(f"{seed}/logicbench").sample(passages, min(examples, len(passages))))
+
+
+def statements_set(path: Path, notes: list[str]) -> EvalSet:
+    """Read a user's statements as a test set. Malformed ones are left out, and listed in `notes`."""
+    examples = []
+    for entry in entries(path):
+        if isinstance(entry, tptp.Problem):
+            raise InputError(f"{path}: this is TPTP. Statements are scored as typed, so use the corpus's notation.")
+        if isinstance(entry, Entry):
+            lines = [entry]
+        else:
+            lines = [Entry(entry[0], text) for text in [*entry[1].premises, entry[1].conclusion] if text]
+        for line, text, rule in lines:
+            try:
+                if parsing.looks_english(text):
+                    _, spans, prompt = parsing.read(text.strip())
+                    examples.append(TextExample(text.strip(), rule, spans, prompt))
+                    continue
+                parse(text)
+            except Malformed as error:
+                notes.append(f"{path}:{line}: left out a statement that is not in the corpus's notation, {error}.")
+                continue
+            text = text.strip()
+            if re.search(r"[-=]>|\|[=-]|[~&|!]|\b(forall|exists|not|and|or)\b", text):
+                notes.append(
+                    f"{path}:{line}: scored as typed. The corpus has only the signs ¬ ∧ ∨ → ↔ ⊨ ∀ ∃ for these."
+                )
+            examples.append(TextExample(text, rule, tuple(marks(text)), prompt_length(text)))
+    if not examples:
+        raise InputError("\n".join([*notes[:5], f"{path}: there are no well-formed statements."]))
+    return standard_set("statements", examples)

@@ -20,9 +20,9 @@ from folscope.store import reading
 from folscope.store.files import claim, write_json, write_text
 from folscope.store.sections import Count, Names, Natural, Section
 from folscope.study.corpus.corpus_config import CorpusConfig
+from folscope.study.corpus.inventory import STATEMENTS, Rejected, accepted
 from folscope.study.corpus.lexicon import lexicon, words_in
 from folscope.study.corpus.mixture import mixture, rule_named
-from folscope.study.corpus.written import STATEMENTS, Rejected, accepted
 from folscope.study.testsets import outside
 from folscope.study.writer import prompts
 from folscope.study.writer.endpoint import Endpoint
