@@ -13,7 +13,7 @@ import typer.main
 from pydantic.fields import FieldInfo
 
 from folscope.cli.main import app
-from folscope.experiments.runs.run_config import FREE_KEYS, Config
+from folscope.experiments.runs.run_config import Config, is_resumable
 from folscope.experiments.sweeps.sweep_config import SweepConfig
 from folscope.store.sections import Section
 from folscope.study.corpus.kind import STUDY_CORPUS
@@ -51,7 +51,6 @@ These apply only to [the task `corpus`](corpus.md), which has them in place of `
 
 {study_keys}
 """
-_RESUMABLE = ("claims", "corpus.workers", "window.", "probes.cheap", "probes.expensive", "probes.first_step")
 
 
 def commands_of(group: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -119,8 +118,7 @@ def key_lines(section: type[Section], prefix: str = "") -> Iterator[str]:
         if name not in described:
             raise SystemExit(f"{inspect.getfile(section)}: describe {key} in a docstring under its field.")
         default = None if field.is_required() else field.get_default(call_default_factory=True)
-        is_resumable = key.startswith(_RESUMABLE) or (prefix == "train." and name in FREE_KEYS)
-        yield f"- `{key}`{'†' if is_resumable else ''}{shown_values(default, field.annotation)}: {described[name]}"
+        yield f"- `{key}`{'†' if is_resumable(key) else ''}{shown_values(default, field.annotation)}: {described[name]}"
 
 
 def reference() -> str:

@@ -1,8 +1,8 @@
 from .analysis.curves import Curve
 from .analysis.detector.phases import transitions
 from .analysis.verdicts import Experiment
-from .api.functions import open_run, open_sweep, run, score, sweep
-from .api.results import Run, Sweep
+from .api.commands import resume, run, score, sweep
+from .api.results import Run, Sweep, open_run, open_sweep
 from .api.watching import watch
 from .data.definition import Example, task
 from .errors import InputError, Untestable
@@ -27,6 +27,7 @@ __all__ = [
     "open_run",
     "open_sweep",
     "probe",
+    "resume",
     "run",
     "score",
     "sweep",

@@ -14,6 +14,18 @@ class InputError(Exception):
     """Something the user gave us cannot be used. The message says where, what, and what to do next."""
 
 
+def holds_another(folder: object, kind: str, differences: list[str]) -> InputError:
+    """Return the error for a command whose config disagrees with the one that its folder has stored."""
+    return InputError(
+        f"{folder}: holds {kind}: {'; '.join(differences)}. "
+        f"Choose another folder, or continue it as it was begun with `folscope resume {folder}`."
+    )
+
+
+class SweepFailed(InputError):
+    """Every run of a sweep failed."""
+
+
 class Diverged(Exception):
     """Training produced a loss or a gradient that is not finite."""
 
@@ -42,10 +54,10 @@ def exit_codes() -> Iterator[None]:
             yield
         finally:
             _flush_results()
+    except (Diverged, SweepFailed) as error:
+        _leave(str(error), 1)
     except InputError as error:
         _leave(str(error), 2)
-    except Diverged as error:
-        _leave(str(error), 1)
     except Stopped as error:
         _leave(str(error), 128 + error.signal)
     except OSError as error:

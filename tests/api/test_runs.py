@@ -104,7 +104,8 @@ def test_a_run_branches_at_numpys_number_or_at_a_fractional_step(released, at, t
 
 
 def test_why_takes_a_curve_and_numpys_numbers(released, tmp_path, monkeypatch):
-    monkeypatch.setattr(commands, "why", lambda _, request, *others: (request,))
+    monkeypatch.setattr(commands, "why", lambda inquiry, *_: (inquiry,))
+    monkeypatch.setattr("folscope.experiments.causes.inquiry.Inquiry", lambda _, request, *others: request)
     request = released.why(released.curve("validation/loss"), tmp_path / "why", at=np.int64(1), until=1.9)
     assert json.dumps([request.curve, request.at, request.until]) == '["validation/loss", 1, 2]'
 

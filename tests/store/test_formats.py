@@ -1,23 +1,23 @@
 """Folders that earlier releases wrote. Add an archive for each new format, and never replace one."""
 
 import json
+import re
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 from running import folscope, sets
 
-from folscope import InputError, open_run, open_sweep
-from folscope.data import building
+from folscope import open_run, open_sweep, resume
 from folscope.experiments.runs.run_config import load
 from folscope.experiments.sweeps.sweep_config import load_sweep
-from folscope.store.config_files import TODAY
 from folscope.store.corpus_folder import Corpus
-from folscope.store.first_format import first_format
-from folscope.store.old_configs import OldDialect, upgraded
+from folscope.store.migrations import upgraded
 from folscope.store.run_folder import RunFolder
 
 SWEEP_RUNS = [f"sweep/runs/{arm}-seed0" for arm in ("main", "primed", "mixed")]
+OWN_TASK = sets(task="own.py:reverse")
 
 
 @pytest.fixture
@@ -35,6 +35,21 @@ def expected(tmp_path, monkeypatch):
     return json.loads(Path("expected.json").read_bytes())
 
 
+@pytest.fixture
+def third(tmp_path, monkeypatch):
+    """The same for format 3. Its `why` lacks the trials of its second order, whose traces are kept too."""
+    shutil.unpack_archive(Path(__file__).with_name("format-3.tar.xz"), tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    return json.loads(Path("expected.json").read_bytes())
+
+
+def asked_for(*command):
+    """The settings that a refusal spells out, with their files in the working folder."""
+    words = shlex.split(folscope(*command, code=2).err.partition("Give them again:")[2])
+    assert words
+    return [re.sub(r"/[^,=]*/", "", word) for word in words]
+
+
 def test_a_released_run_opens_whole_and_goes_on(folder):
     run = open_run(folder / "run")
     stored = run.metrics()
@@ -47,7 +62,7 @@ def test_a_released_run_opens_whole_and_goes_on(folder):
     found, expected = (own.query(query).value.tolist() for own in (open_run(folder / "again").metrics(), stored))
     assert found == pytest.approx(expected, abs=1e-4)
 
-    assert "from step 2" in folscope("run", folder / "run.toml", "--out", folder / "run", "--no-report").err
+    assert "from step 2" in folscope("resume", folder / "run", "--no-report").err
     assert run.steps[-1] == 4
 
 
@@ -81,44 +96,42 @@ def test_format_2_opens_with_every_record_and_is_not_rewritten(expected):
     assert all(path.read_bytes() == data for path, data in stored.items())
 
 
-def test_a_run_of_format_2_goes_on_with_its_retired_preset_keys_and_probes(expected):
-    identity = RunFolder(Path("run")).info.identity
-    assert load("run.toml", (), OldDialect()).identity(Corpus(Path("run/corpus")).identity) == identity
-    for stop, start in [(5, 4), (6, 5)]:  # the second call finds a folder of format 3
-        done = folscope("run", "run.toml", "--out", "run", "--no-report", *sets(train__stop_at=stop))
+def test_a_run_of_format_2_resumes_with_its_retired_keys_and_probes(expected):
+    assert 'Use "laptop"' in folscope("run", "run.toml", "--out", "run", code=2).err
+    again = asked_for("resume", "run")
+    assert again == ["--set", "probes.cheap=accuracy,own.py:size"]
+    Path("prose.txt").unlink()  # its tokens are stored
+    for settings, start in [(sets(train__stop_at=5), 4), ([], 5)]:  # the second call finds a folder of format 3
+        done = folscope("resume", "run", "--no-report", *again, *settings)
         assert f"from step {start}" in done.err and "has changed" not in done.err
     assert went_on_as_its_release_did("run", expected)
     assert {"accuracy", "pairs", "knockout"} <= set(open_run("run").metrics().query("step == 6").probe)
     assert counts("run")["generation"] == expected["records"]["run"]["generation"]
     assert open_run("branch").parent is not None
-    assert 'Use "laptop"' in folscope("run", "run.toml", "--out", "new", code=2).err
 
 
-def test_a_branch_of_format_2_goes_on_and_a_new_one_of_its_parent_is_todays(expected):
-    command = ["branch", "run", "--at", 3, "--no-report", "--without", "random"]
-    command += sets(train__schedule="cosine", train__rate=0.001, train__stop_at=6)
-    retired = sets(probes__cheap="conclusions", probes__dear="ablation")
-    assert "from step 4" in folscope(*command, *retired, "--out", "branch").err
-    assert went_on_as_its_release_did("branch", expected)
-
-    assert "probes.expensive" in folscope(*command, *retired, "--out", "new", code=2).err
-    folscope(*command, *sets(probes__cheap="[]", probes__expensive="[]"), "--out", "new")
-    assert first_format(Path("new")) == 3
+def test_a_branch_of_format_2_resumes_without_its_parent_and_equals_a_new_one(expected):
+    command = ["branch", "run", "--at", 3, "--no-report", "--without", "random", "--out", "new"]
+    command += sets(train__schedule="cosine", train__rate=0.001, probes__cheap="[]", probes__expensive="[]")
+    folscope(*command)
     assert RunFolder(Path("new")).info.identity == RunFolder(Path("branch")).info.identity
 
+    Path("run/corpus").rename("moved")
+    shutil.rmtree("run")
+    assert "from step 4" in folscope("resume", "branch", "--no-report", "--corpus", "moved").err
+    assert went_on_as_its_release_did("branch", expected)
 
-def test_a_sweep_of_format_2_goes_on_by_its_command_and_by_its_stored_configs(expected):
+
+def test_a_sweep_of_format_2_resumes_even_a_run_that_had_not_begun(expected):
     (corpus,) = Path("sweep/corpora").iterdir()
-    job = ["run", "sweep/configs/main-seed0.toml", "--out", SWEEP_RUNS[0], "--corpus", corpus, "--no-report"]
-    assert "from step 2" in folscope(*job, *sets(train__stop_at=3)).err
-    shutil.rmtree(SWEEP_RUNS[0])  # as if its job had been waiting in a queue
-    assert "from step 0" in folscope(*job).err
-
-    command = ["sweep", "sweep.toml", "--out", "sweep", "--no-report", "--jobs", 1, *sets(prose="prose.txt")]
+    shutil.rmtree(SWEEP_RUNS[0])
+    again = asked_for("resume", "sweep")
+    assert again == ["--set", "sources.prose.path=PATH", "--set", "sources.echoes.function=own.py:echoes"]
+    command = ["resume", "sweep", "--no-report", "--jobs", 1, *(word.replace("PATH", "prose.txt") for word in again)]
+    assert "2 of 3 runs have finished" in folscope(*command).err
+    assert [open_run(run).steps[-1] for run in SWEEP_RUNS] == [2, 2, 2]  # none passes the stop before all are there
     folscope(*command)
     assert [went_on_as_its_release_did(run, expected) for run in SWEEP_RUNS] == [False, True, True]
-    Path("sweep/sweep.json").unlink()
-    assert "3 of 3 runs have finished" in folscope(*command).err
     assert list(Path("sweep/corpora").iterdir()) == [corpus]
 
 
@@ -126,30 +139,82 @@ def test_an_english_corpus_of_format_2_is_finished_with_the_same_bytes(expected)
     manifest = Path("english/manifest.json").read_bytes()
     for path in [*Path("english").rglob("00001.*"), Path("english/manifest.json")]:
         path.unlink()
-    folscope("corpus", "build", "english.toml", "--out", "english")
+    folscope("resume", "english")
     assert Path("english/manifest.json").read_bytes() == manifest
     assert folscope("corpus", "audit", "english", "--sample", 20).out.endswith("The audit passed.\n")
 
 
-def test_a_recipe_of_format_2_gives_the_same_corpus_in_a_new_folder(expected):
-    fresh = building.build(load("run.toml", (), OldDialect()).recipe(), Path("fresh"))
-    assert fresh.fingerprint == Corpus(Path("run/corpus")).fingerprint and first_format(fresh.folder) == 3
+def test_a_config_of_format_2_gives_the_same_corpus_in_a_new_folder(expected):
+    Path("fresh").mkdir()
+    shutil.copy("run/corpus/recipe.json", "fresh")
+    assert Corpus(resume("fresh")).fingerprint == Corpus(Path("run/corpus")).fingerprint
 
 
-def test_scores_of_format_2_go_on_with_their_retired_probe(expected):
-    folscope("score", "run", "--out", "scores", "--statements", "statements.txt", "--probe", "generation")
+def test_scores_of_format_2_go_on_with_the_successor_of_their_probe(expected):
+    command = ["score", "run", "--out", "scores", "--statements", "statements.txt", "--probe"]
+    assert 'Use "accuracy"' in folscope(*command, "generation", code=2).err
+    folscope(*command, "accuracy")
     assert counts("scores")["generation"] == expected["records"]["scores"]["generation"]
     assert RunFolder(Path("scores")).has("accuracy", 4)
 
 
-def resolved(name, dialect, prose_key):
+def test_a_users_probe_keeps_its_name_from_the_successor_of_a_retired_one():
+    probes = upgraded({"probes": {"cheap": ["own.py:accuracy"], "dear": ["generation", "ablation"]}})["probes"]
+    assert (probes["cheap"], probes["expensive"]) == (["own.py:accuracy"], ["knockout"])
+
+
+def test_format_3_opens_with_every_record_and_is_not_rewritten(third):
+    stored = {path: path.read_bytes() for path in Path().rglob("run.json")}
+    assert {run: counts(run) for run in third["records"]} == third["records"]
+    assert len(open_sweep("sweep").runs) == 2 and open_run("branch").parent.path == Path("task").resolve()
+    assert set(open_run("branch").seen(30).length) <= {2, 3}
+    assert all(path.read_bytes() == data for path, data in stored.items())
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("study", {"sources.echoes.function"}),
+        ("prove", set()),
+        ("task", {"task", "probes.cheap", "claims"}),
+        ("branch", {"task"}),
+        ("sweep", {"task", "arms.slow.probes.cheap"}),
+    ],
+)
+def test_format_3_resumes_past_its_stop_with_the_code_that_it_asks_for(third, name, keys):
+    again = asked_for("resume", name) if keys else []
+    assert {setting.partition("=")[0] for setting in again[1::2]} == keys
+    folscope("resume", name, "--no-report", *again)
+    assert all(went_on_as_its_release_did(run, third) for run in third["losses"] if run.startswith(name))
+
+
+def test_a_why_of_format_3_resumes_with_its_own_question_though_its_run_has_gone_on(third):
+    question = json.loads(Path("why/why.json").read_bytes())["question"]
+    folscope("run", "task.toml", "--out", "task", "--no-report")
+    assert "--set run=DIR" in folscope("resume", "why", code=2).err
+    assert "not the run" in folscope("resume", "why", *sets(run="prove"), code=2).err
+    assert folscope("resume", "why", "--jobs", 1, *sets(run="task"), *OWN_TASK).out == "why/report.html\n"
+    for name, trace in third["traces"].items():
+        assert json.loads(Path("why/trials", name).read_bytes())["values"] == pytest.approx(trace["values"], abs=1e-4)
+    assert json.loads(Path("why/why.json").read_bytes())["question"] == question
+    assert resume("why", {"task": "own.py:reverse"}).page.exists()  # it now knows its run
+
+
+def test_a_command_resumes_a_folder_only_if_its_config_agrees(third):
+    refusal = folscope("run", "study.toml", "--out", "study", *sets(train__batch=3), code=2).err
+    assert "train.batch was 2, is now 3" in refusal and "folscope resume study" in refusal
+    assert "from step 3" in folscope("run", "study.toml", "--out", "study", "--no-report").err
+    assert went_on_as_its_release_did("study", third)
+
+
+def resolved(name):
     """A preset's config, or that of one of its runs, as in "transfer/logic-first-seed0"."""
     preset, _, run = name.partition("/")
     if run:
-        runs = load_sweep(preset, ["prose=prose.txt"], dialect=dialect).runs
+        runs = load_sweep(preset, ["prose=prose.txt"]).runs
         config = next(planned.config for planned in runs if planned.name == run)
     else:
-        config = load(preset, [f"{prose_key}=prose.txt"] if preset == "paper-primed" else [], dialect)
+        config = load(preset, ["sources.prose.path=prose.txt"] if preset == "paper-primed" else [])
     return config.model_dump(mode="json")
 
 
@@ -160,30 +225,13 @@ def released_presets():
     return {name: upgraded(configs[name]) for name in by_arm.values()}
 
 
-def test_an_old_folders_preset_is_the_released_one(expected):
-    for name, released in released_presets().items():
-        config = resolved(name, OldDialect(), "train.prose")
-        for section in ("seed", "corpus", "eval", "model", "train", "probes", "claims"):
-            assert config[section] == released[section], (name, section)
-
-
 def test_the_presets_that_stay_train_as_they_did(expected):
     staying = {name: old for name, old in released_presets().items() if not name.startswith(("demo", "replicate/"))}
     assert len(staying) == 22
     for name, released in staying.items():
-        config = resolved(name, TODAY, "sources.prose.path")
+        config = resolved(name)
+        del config["train"]["backend"]  # it changes no number
         if config["train"]["optimizer"] == "adamw":
             config["train"]["muon_rate"] = released["train"]["muon_rate"]  # it is not used
         for section in ("seed", "corpus", "model", "train"):
             assert config[section] == released[section], (name, section)
-
-
-def test_an_old_config_finds_its_code_in_the_working_folder_and_keeps_its_probes_name(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("own.py").touch()
-    Path("configs").mkdir()
-    Path("configs/run.toml").write_text('probes = { cheap = ["own.py:accuracy"], dear = ["generation", "ablation"] }')
-    probes = load("configs/run.toml", (), OldDialect()).probes
-    assert (probes.cheap, probes.expensive) == ((f"{Path.cwd() / 'own.py'}:accuracy",), ("knockout",))
-    with pytest.raises(InputError, match=r"Use probes\.expensive"):
-        load("configs/run.toml")

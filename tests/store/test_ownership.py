@@ -76,7 +76,7 @@ def test_no_marker_counts_by_its_name_alone(marker, text, tmp_path):
         pass
 
 
-@pytest.mark.parametrize("begun", [{"format": 1}, Begun().model_dump()])
+@pytest.mark.parametrize("begun", [{"format": 1}, {"format": 2, "kind": "begun"}, Begun().model_dump()])
 def test_a_run_that_any_release_has_only_begun_is_known(begun, tmp_path):
     write_json(tmp_path / "run.json", begun)
     assert is_marked(tmp_path, "run.json")
@@ -108,15 +108,27 @@ def test_a_users_file_in_a_runs_folder_is_not_overwritten(name, run):
     assert (run / name).read_text() == "mine"
 
 
-def test_an_earlier_releases_report_is_replaced_but_not_what_its_page_merely_links_to(tmp_path):
-    log = log_at(tmp_path / "log.csv")
-    page = f"""<link rel="icon" href="data:,">\n<title>log.csv · folscope</title>
-<p>These are the curves from {log}.</p><figure id="gone"></figure><a href="figures/my.png">"""
-    ours = dict.fromkeys(["phases.json", "figures/gone.pdf", "tables/transitions.csv"], "old")
-    out = with_files(tmp_path / "out", ours | {"report.html": page, "figures/my.png": "mine"})
-    assert "another source" in folscope("report", log_at(tmp_path / "other/log.csv"), "--out", out, code=2).err
-    folscope("report", log, "--out", out)
-    assert (out / "figures/my.png").read_text() == "mine" and not (out / "figures/gone.pdf").exists()
+FALL = {"step": 20.0, "low": 18.0, "high": 23.0, "change": -1.5}
+OLD_FILES = dict.fromkeys(["figures/losses.pdf", "figures/mine.png", "tables/transitions.csv"], "old")
+
+
+@pytest.mark.parametrize("marks", [{"report.html": "old"}, {"phases.json": json.dumps({"train/loss": [FALL]})}])
+def test_an_earlier_releases_report_is_set_aside_whole_and_its_verdicts_stay(marks, tmp_path):
+    verdicts = {"claims.json": json.dumps({"mine": {"code": "0", "runs": [], "judged": {}}})}
+    report = ReportFolder(with_files(tmp_path, OLD_FILES | marks | verdicts))
+    assert not (tmp_path / "superseded").exists()  # reading a folder moves nothing
+    report.reserve("report.html", "phases.json", "figures/losses.pdf")
+    report.remove_outdated()
+    kept = {tmp_path / "superseded/report" / name: text.encode() for name, text in (OLD_FILES | marks).items()}
+    assert everything_in(tmp_path / "superseded") == kept and report.has("claims.json")
+
+
+@pytest.mark.parametrize("phases", [{}, [], {"warm-up": [0, 100]}, {"stages": [{"step": 3}]}])
+def test_a_users_phases_json_is_not_taken_for_a_reports(phases, tmp_path):
+    report = ReportFolder(with_files(tmp_path, OLD_FILES | {"phases.json": json.dumps(phases)}))
+    for name in ["phases.json", "figures/losses.pdf"]:
+        with pytest.raises(InputError, match="no record of writing"):
+            report.reserve(name)
 
 
 def test_a_listing_cannot_name_a_file_outside_its_folder(tmp_path):

@@ -182,14 +182,13 @@ def _noted(failure: str, notes: list[str]) -> Iterator[None]:
         say(notes[-1])
 
 
-def conclude(folder: Path, claims: Sequence[UserFunction], with_report: bool) -> Path | None:
+def conclude(folder: Path, claims: Sequence[UserFunction], with_report: bool) -> None:
     """At the end of a run or a sweep."""
     if with_report:
-        return report([folder], claims=claims)
-    if claims:
+        report([folder], claims=claims)
+    elif claims:
         with in_turn(folder, "report"):
             judge_and_store(claims, read_arms([folder])[0], ReportFolder(folder))
-    return None
 
 
 def judge_users_claim(claim: UserFunction, arms: Sequence[Arm]) -> Judged:

@@ -156,7 +156,7 @@ class Run(_Results):
 
         if not probes:
             raise InputError("Give at least one probe to measure.")
-        measure_in_place(self._folder, probes, [_step(step, "steps") for step in steps], tasks=_tasks(task))
+        measure_in_place(self._folder, probes, [_step(step, "steps") for step in steps], tasks=as_list(task))
         return self
 
     def model(self, step: int | None = None) -> "nn.Module":
@@ -275,8 +275,7 @@ class Run(_Results):
         from folscope.api import commands
 
         with deadline.within(minutes):
-            commands.branch(self.path, _step(at, "at"), Path(out), _names(without), settings or {}, None, report)
-            return Run(out)
+            return commands.branch(self.path, _step(at, "at"), Path(out), _names(without), settings or {}, None, report)
         return None
 
     def why(
@@ -300,15 +299,14 @@ class Run(_Results):
         With `minutes`, the call ends in that time, and returns None if the work is not finished.
         """
         from folscope.api import commands
+        from folscope.experiments.causes.inquiry import Inquiry
         from folscope.experiments.causes.planning import Request
 
         first = None if at is None else _step(at, "at")
         last = None if until is None else _step(until, "until")
         request = Request(_name(curve), near and float(near), _names(groups), int(orders), first, last, probe)
         with deadline.within(minutes):
-            answered = commands.why(self.path, request, Path(out), settings or {}, None, jobs, slurm)
-            assert answered is not None
-            return answered[0]
+            return commands.why(Inquiry(self.path, request, Path(out), settings or {}), jobs, slurm)[0]
         return None
 
     @property
@@ -362,6 +360,16 @@ class Sweep(_Results):
         return law_of(self._arms(), read_sweep_info(self.path).grid, choice)
 
 
+def open_run(folder: str | Path) -> Run:
+    """Open the run, or the scores, in a folder."""
+    return Run(folder)
+
+
+def open_sweep(folder: str | Path) -> Sweep:
+    """Open the sweep in a folder."""
+    return Sweep(folder)
+
+
 def _name(given: str | Curve) -> str:
     if not isinstance(given, str | Curve):
         raise InputError(f"{given!r} is not a name or a curve.")
@@ -374,7 +382,8 @@ def _names(given: str | Curve | Iterable[str | Curve]) -> list[str]:
     return [_name(one) for one in given]
 
 
-def _tasks(given: Code | Sequence[Code]) -> list[Code]:
+def as_list(given: Code | Sequence[Code]) -> list[Any]:
+    """Return a list of names or functions, of which a caller may give just one."""
     return [given] if isinstance(given, str) or callable(given) else list(given)
 
 

@@ -18,9 +18,8 @@ def build(config: ConfigName, out: Out, settings: Settings = None) -> None:
     """Build a corpus and its test sets."""
     from folscope.data import building
     from folscope.experiments.runs.run_config import load
-    from folscope.store.first_format import dialect_of
 
-    loaded = load(config, settings or (), dialect_of(out))
+    loaded = load(config, settings or ())
     manifest = building.build(loaded.recipe(), out).manifest
     print(f"{out}: {manifest['examples']:,} examples, {manifest['tokens']:,} tokens")
 

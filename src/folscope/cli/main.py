@@ -17,6 +17,7 @@ from folscope.errors import exit_codes
 
 _COMMANDS: list[Callable[..., None]] = [
     training.run,
+    training.resume,
     results.watch,
     training.prove,
     training.ask,

@@ -43,13 +43,13 @@ def score(
 
     What is already scored in the folder is skipped.
     """
-    from folscope.api import functions
+    from folscope.api import commands
     from folscope.experiments.runs import score as scoring
     from folscope.store.config_files import settings_table
     from folscope.store.sections import validated
 
     tasks = validated(scoring.ScoreSettings, settings_table(settings or ()), "--set").task
-    functions.score(
+    commands.score(
         model,
         out,
         probe or (),

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from rich.filesize import decimal
 from typer import Argument, Exit, Option
 
+from folscope import deadline
 from folscope.cli.options import (
     AsJson,
     ConfigName,
@@ -26,6 +27,8 @@ from folscope.errors import InputError
 
 Arms = Annotated[list[str] | None, Option("--arm", help="Only this arm, even if on_request. Repeatable.")]
 Snapshot = Annotated[int | None, Option(help="The snapshot; by default the last.")]
+Parent = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
+_DATA = "A tag (depth=3-4), rule, rule family or source to ablate. Repeatable."
 
 
 def run(
@@ -43,14 +46,52 @@ def run(
 
     Run again to resume. Presets include prover, laptop, smoke and paper.
     """
-    from folscope import deadline
-    from folscope.api.watching import watching
+    with deadline.for_process(minutes):
+        if job:
+            from folscope.experiments.runs import run as running
+            from folscope.experiments.runs.run_config import load
 
-    with deadline.for_process(minutes), watching(out, watch, port):
+            running.run(load(config), out, corpus)
+            return
         from folscope.api import commands
 
-        if page := commands.run(config, out, settings or (), corpus, report, is_job=job):
-            print(page)
+        commands.run(config, out, settings, corpus=corpus, report=report, watch=watch, port=port)
+        _print_page(out, report)
+
+
+def resume(
+    folder: Folder,
+    settings: Settings = None,
+    corpus: MovedCorpus = None,
+    jobs: Jobs = None,
+    slurm: OnSlurm = False,
+    report: Report = True,
+    minutes: Minutes = None,
+    watch: Watch = False,
+    port: Port = 0,
+) -> None:
+    """Continue a run, sweep, branch, `why` or corpus from its stored config.
+
+    Training passes a train.stop_at that it has already reached. Code that a folder names is never run, so give your
+    task, probes, sources and claims again with --set.
+    """
+    with deadline.for_process(minutes):
+        from folscope.api import commands
+
+        done = commands.resume(
+            folder, settings, corpus=corpus, jobs=jobs, slurm=slurm, report=report, watch=watch, port=port
+        )
+        if isinstance(done, Path):
+            print(done)
+        else:
+            _print_page(folder, report)
+        raise Exit(1 if getattr(done, "failures", None) else 0)
+
+
+def _print_page(folder: Path, has_report: bool) -> None:
+    """Print the report's path. Under torchrun, only the first process writes it."""
+    if has_report and os.environ.get("RANK", "0") == "0":
+        print(folder / "report.html")
 
 
 def plan(config: ConfigName, settings: Settings = None, arms: Arms = None, as_json: AsJson = False) -> None:
@@ -113,19 +154,14 @@ def sweep(
 
     Run again to resume. A single run's config, such as prover, gives three seeds.
     """
-    from folscope import deadline
-    from folscope.api.watching import watching
-    from folscope.progress import say
-
-    with deadline.for_process(minutes), watching(out, watch, port):
+    with deadline.for_process(minutes):
         from folscope.api import commands
 
-        outcome = commands.sweep(config, out, settings or (), arms or (), jobs, slurm, report)
-    if outcome.report:
-        print(outcome.report)
-    if outcome.failures:
-        say(f"{len(outcome.failures)} of {outcome.runs} runs failed. Run the command again to retry them.")
-        raise Exit(1)
+        done = commands.sweep(
+            config, out, settings, arms=arms or (), jobs=jobs, slurm=slurm, report=report, watch=watch, port=port
+        )
+        _print_page(out, report)
+        raise Exit(1 if done and done.failures else 0)
 
 
 def ask(
@@ -220,10 +256,6 @@ def export(folder: Folder, out: Out, step: Snapshot = None) -> None:
     print(out)
 
 
-Parent = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
-_DATA = "A tag (depth=3-4), rule, rule family or source to ablate. Repeatable."
-
-
 def branch(
     run: Parent,
     at: Annotated[int, Option(metavar="STEP", help="The last step shared with the parent.")],
@@ -238,13 +270,11 @@ def branch(
 
     All other data keeps its place in the parent's order. Run again to resume.
     """
-    from folscope import deadline
-
     with deadline.for_process(minutes):
         from folscope.api import commands
 
-        if page := commands.branch(run, at, out, without or (), settings or (), corpus, report):
-            print(page)
+        commands.branch(run, at, out, without or (), settings or (), corpus, report)
+        _print_page(out, report)
 
 
 def why(
@@ -274,16 +304,17 @@ def why(
 
     It retrains without each group of data. Run again to resume, or to add groups or orders.
     """
-    from folscope import deadline
-
     with deadline.for_process(minutes):
         from folscope.api import commands
+        from folscope.experiments.causes.inquiry import Inquiry
         from folscope.experiments.causes.planning import Request
 
         request = Request(curve, near, group or (), orders, at, until, probe)
-        answered = commands.why(run, request, out, settings or (), corpus, jobs, slurm, dry_run)
-    if answered:
-        found, answers = answered
+        inquiry = Inquiry(run, request, out, settings or (), corpus)
+        if dry_run:
+            print(inquiry.cost(jobs, slurm))
+            return
+        found, answers = commands.why(inquiry, jobs, slurm)
         print(answers.transition)
         print("What changed:", answers.what)
         print("Where:", answers.where)

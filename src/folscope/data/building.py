@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from folscope import deadline
-from folscope.errors import InputError
+from folscope.errors import InputError, holds_another
 from folscope.progress import say
 from folscope.store import migrations
 from folscope.store.capacity import require_space
@@ -20,7 +20,6 @@ from folscope.store.files import (
     write_json,
     write_text,
 )
-from folscope.store.first_format import first_format
 from folscope.store.sections import differences
 
 _NOTES_SHOWN = 20
@@ -71,11 +70,11 @@ def build(recipe: CorpusRecipe, folder: Path) -> Corpus:
     with claim(folder, marker):
         is_built = is_readable_json(folder / MANIFEST)
         if not (folder / SCHEMAS).exists() and not is_built:  # nothing depends on it yet
-            write_json(folder / RECIPE, heading | {"generator": recipe.generator, "first_format": first_format(folder)})
+            write_json(folder / RECIPE, heading | {"generator": recipe.generator})
         begun = read_marker(folder / (MANIFEST if is_built else RECIPE), "corpus", CORPUS_FORMAT, _ELSEWHERE)
         stored = migrations.corpus_identity_in_full(begun["config"])
         if changed := differences(without_hashes(stored), without_hashes(recipe.identity)):
-            raise InputError(f"{folder}: holds a different corpus: {'; '.join(changed)}. Choose another folder.")
+            raise holds_another(folder, "a different corpus", changed)
         if is_built:
             _repair(recipe, Corpus(folder))
             recipe.require_current(Corpus(folder))

@@ -10,7 +10,7 @@ from folscope.probes import accuracy, circuits, hessian, ladders, learning_coeff
 from folscope.probes.interface import OPTIONS, Probe
 from folscope.store import extensions, plugins
 from folscope.store.corpus_folder import Corpus
-from folscope.store.retired_probes import refuse_retired
+from folscope.store.migrations import refuse_retired
 from folscope.store.sections import suggestion
 
 _OWN = {

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from folscope.store.extensions import References, is_built_in
-from folscope.store.retired_probes import refuse_retired
+from folscope.store.migrations import refuse_retired
 from folscope.store.sections import Count, Natural, Section
 
 Points = Annotated[Natural, Field(le=100_000)]

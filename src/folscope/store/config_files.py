@@ -15,52 +15,47 @@ Settings = Sequence[str] | Mapping[str, Any]  # as on the command line, or from 
 DOWNLOAD = Path("download")  # in place of a benchmark's path
 _RETIRED_PRESETS = {"demo": "laptop"}
 _PATH_KEYS = {"tokenizer_file", "lexicon", "rules", "written", "folio", "logicbench", "prose", "path"}
+# The keys that may name a user's code. `folscope resume` relies on these to run none that a folder names.
+_KEYS_OF_CODE = {"function"}
 _LISTS_OF_CODE = {"cheap", "expensive", "claims", "task"}
 
 
-class Dialect:
-    """How a config is understood. `store` has another, for the folders of earlier releases."""
-
-    def presets(self) -> dict[str, Path]:
-        return plugins.presets()
-
-    def part(self, table: Table, folder: Path) -> Table:
-        """One file or setting, before it is merged with the others."""
-        return table
-
-    def whole(self, table: Table) -> Table:
-        """One run's config, before it is validated."""
-        return table
-
-
-TODAY = Dialect()
-
-
-def read(source: str | Path, settings: Settings = (), dialect: Dialect = TODAY, with_presets: bool = True) -> Table:
-    table = _file(str(source), Path(), (), dialect, with_presets)
-    for change in _changes(settings, dialect):
+def read(source: str | Path, settings: Settings = (), with_presets: bool = True) -> Table:
+    """Read a preset or a file with settings on top. Without presets, this is what the user spelt out."""
+    table = _file(str(source), Path(), (), with_presets)
+    for change in _changes(settings):
         table = merged(table, change)
     return table
 
 
-def settings_table(settings: Settings, dialect: Dialect = TODAY) -> Table:
-    """The settings alone. A None stays in it, to restore a default wherever the table is merged."""
+def settings_table(settings: Settings) -> Table:
+    """Return the settings alone, as a table. A None stays in it, to restore a default wherever it is merged."""
     table: Table = {}
-    for change in _changes(settings, dialect):
+    for change in _changes(settings):
         table = merged(table, change, keep_none=True)
     return table
 
 
-def _changes(settings: Settings, dialect: Dialect) -> list[Table]:
+def read_toml(path: Path) -> Table:
+    """Read one TOML file as it stands."""
+    try:
+        return tomllib.loads(reading.text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not TOML: {error}.") from None
+    except ValueError:
+        raise InputError(f"{path}: {reading.TOO_MANY_DIGITS}.") from None
+
+
+def _changes(settings: Settings) -> list[Table]:
     if isinstance(settings, Mapping):
         changes = [nested(key, value) for key, value in settings.items()]
     else:
         changes = [parse_setting(setting) for setting in settings]
-    return [with_paths(dialect.part(change, Path()), Path()) for change in changes]
+    return [with_paths(change, Path()) for change in changes]
 
 
-def _file(name: str, beside: Path, within: tuple[Path, ...], dialect: Dialect, with_presets: bool) -> Table:
-    known = dialect.presets()
+def _file(name: str, beside: Path, within: tuple[Path, ...], with_presets: bool) -> Table:
+    known = plugins.presets()
     if name in known and not with_presets:
         return {}
     path = known.get(name, beside / name)
@@ -71,21 +66,19 @@ def _file(name: str, beside: Path, within: tuple[Path, ...], dialect: Dialect, w
     if path.resolve() in within:
         raise InputError(f"{path}: the file extends itself.")
     try:
-        table = with_paths(dialect.part(tomllib.loads(reading.text(path)), path.parent), path.parent)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: not TOML: {error}.") from None
-    except ValueError:
-        raise InputError(f"{path}: {reading.TOO_MANY_DIGITS}.") from None
+        table = with_paths(read_toml(path), path.parent)
+    except RecursionError:
+        raise InputError(f"{path}: its tables are nested too deeply.") from None
     if not table:
         raise InputError(f"{path}: the file sets nothing.")
     if "extends" not in table:
         return table
-    parent = _file(str(table.pop("extends")), path.parent, (*within, path.resolve()), dialect, with_presets)
+    parent = _file(str(table.pop("extends")), path.parent, (*within, path.resolve()), with_presets)
     return merged(parent, table)
 
 
 def parse_setting(setting: str) -> Table:
-    """`key=value`, where the value is TOML, or `none` for the default, or else text."""
+    """Parse `key=value`, where the value is TOML, or `none` for the default, or else text."""
     key, equals, text = (part.strip() for part in setting.partition("="))
     if not equals or not key:
         raise InputError(f'--set {setting}: write key=value, as in "train.steps=100".')
@@ -102,14 +95,14 @@ def parse_setting(setting: str) -> Table:
 
 
 def nested(dotted_key: str, value: Any) -> Table:
-    """As {"train": {"steps": 3}}, for "train.steps" and 3."""
+    """Return a table with one value, such as {"train": {"steps": 3}} for "train.steps" and 3."""
     for key in reversed(dotted_key.split(".")):
         value = {key: value}
     return dict(value)
 
 
 def merged(under: Mapping[str, Any], over: Mapping[str, Any], keep_none: bool = False) -> Table:
-    """None removes a key."""
+    """Lay one table over another. A None removes its key, unless `keep_none` is set."""
     both = dict(under)
     for key, value in over.items():
         if isinstance(value, dict):
@@ -118,15 +111,22 @@ def merged(under: Mapping[str, Any], over: Mapping[str, Any], keep_none: bool = 
     return {key: value for key, value in both.items() if keep_none or value is not None}
 
 
+def names_users_code(key: str, value: Any) -> bool:
+    """Say whether a value of a dumped config, under its dotted key, names any function that is not built in."""
+    references = value if isinstance(value, list) else [value]
+    is_code = key.rpartition(".")[2] in _KEYS_OF_CODE | _LISTS_OF_CODE
+    return is_code and any(isinstance(reference, str) and ":" in reference for reference in references)
+
+
 def with_paths(table: Mapping[str, Any], folder: Path, parents: tuple[str, ...] = ()) -> Table:
-    """A path in a file is relative to that file, and so is the file of a function."""
+    """Resolve a table's paths, and the files of its functions, against a folder."""
     return {key: _placed(key, value, folder, parents) for key, value in table.items()}
 
 
 def _placed(key: str, value: Any, folder: Path, parents: tuple[str, ...]) -> Any:
     if isinstance(value, dict):
         return with_paths(value, folder, (*parents, key))
-    if key == "function" or parents[-1:] == ("sources",):
+    if key in _KEYS_OF_CODE or parents[-1:] == ("sources",):
         return _code_beside(value, folder)
     if key in _LISTS_OF_CODE and isinstance(references := listed(value), list | tuple):
         return [_code_beside(reference, folder) for reference in references]

@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from folscope.errors import MADE_AGAIN, InputError
+from folscope.errors import InputError
 from folscope.store import migrations
 from folscope.store.evalset import STANDARD_SETS, EvalSet, SetDescription
-from folscope.store.files import read_array, read_json, read_marker, read_table, sha256
+from folscope.store.files import is_readable_json, read_array, read_json, read_marker, read_table, sha256
 from folscope.store.sections import validated
 from folscope.store.shards import TokenStream
 
@@ -20,12 +20,22 @@ MANIFEST, RECIPE, NOTES, DESCRIPTIONS = "manifest.json", "recipe.json", "left_ou
 TOKENIZER, SCHEMAS, SHARDS, SETS = "tokenizer.json", "schemas.parquet", "shards", "sets"
 PROBLEMS, FORMS, LADDERS = "problems", "forms.npy", "ladders.parquet"
 FORMULAS = f"{SHARDS}/formulas"
+_ELSEWHERE = "Restore it from a copy, or build in a new folder."
+
+
+def read_identity(folder: Path) -> dict[str, Any]:
+    """Return the config sections that a corpus was begun with, whether or not its build has finished."""
+    marker = MANIFEST if is_readable_json(folder / MANIFEST) else RECIPE
+    stored = read_marker(folder / marker, "corpus", CORPUS_FORMAT, _ELSEWHERE)
+    if not isinstance(stored.get("config"), dict):
+        raise InputError(f"{folder / marker}: not written by folscope, or damaged. {_ELSEWHERE}")
+    return migrations.corpus_identity_in_full(stored["config"])
 
 
 class Corpus:
     def __init__(self, folder: Path) -> None:
         if (folder / RECIPE).exists() and not (folder / MANIFEST).exists():
-            raise InputError(f"{folder}: has no {MANIFEST}, so its build has not finished. Run it again to resume.")
+            raise InputError(f"{folder}: has no {MANIFEST}, so its build has not finished. Use `folscope resume`.")
         self.folder = folder
         self.manifest: dict[str, Any] = read_marker(folder / MANIFEST, "corpus", CORPUS_FORMAT)
 
@@ -94,4 +104,5 @@ class Corpus:
 
     def verify(self) -> None:
         if damaged := self.damaged_files():
-            raise InputError(f"{self.folder / damaged[0]}: missing or changed since it was built. {MADE_AGAIN}")
+            advice = f"To build it again, run `folscope resume {self.folder}`."
+            raise InputError(f"{self.folder / damaged[0]}: missing or changed since it was built. {advice}")

@@ -52,12 +52,13 @@ def _checked(given: Any) -> Any:
     return given
 
 
-def _as_text(reference: "str | UserFunction") -> str:
+def as_text(reference: "str | UserFunction") -> str:
+    """Return a reference as a stored config spells it."""
     return reference if isinstance(reference, str) else f"{FROM_PYTHON}:{reference.name}"
 
 
 # In a config: a built-in's name, "FILE.py:function", or a function. A function is hashed as it is at that moment.
-Reference = Annotated[Any, BeforeValidator(_checked), PlainSerializer(_as_text, when_used="json")]
+Reference = Annotated[Any, BeforeValidator(_checked), PlainSerializer(as_text, when_used="json")]
 References = Annotated[
     tuple[Reference, ...], BeforeValidator(lambda given: [given] if callable(given) else listed(given))
 ]

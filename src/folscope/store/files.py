@@ -210,4 +210,6 @@ def is_marker(path: Path) -> bool:
         return False
     if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
         return False
+    if path.name == "run.json" and stored.get("kind") == "begun":
+        return stored.keys() == {"format", "kind", "config", "corpus"}
     return path.name in _KEYS and _KEYS[path.name] <= stored.keys()

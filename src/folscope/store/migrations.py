@@ -1,28 +1,109 @@
-"""What keeps the folders of earlier releases working. They are migrated as they are read, and not rewritten."""
+"""Read what earlier releases stored as today's format. A folder is migrated as it is read, and is not rewritten."""
 
 import hashlib
-import html
-import re
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
+from folscope.errors import InputError
 from folscope.store.config_files import Table, merged
 from folscope.store.contents import spaced_over
 from folscope.store.evalset import EvalSet
-from folscope.store.files import is_readable_json, read_json
-from folscope.store.old_configs import UNSAID, upgraded, with_own_keys
+from folscope.store.extensions import is_built_in
 from folscope.store.sections import dotted
 
+# What a stored config meant by leaving a key out: each default that has changed since, or that was not stored.
+LEGACY_DEFAULTS: Table = {
+    "task": ["corpus"],
+    "corpus": {"zipf": 0.0, "balance": "study"},
+    "eval": {"conclusions": 0, "contrasts": 0, "nesting": 0, "without": []},
+    "model": {
+        "mlp_ratio": None,
+        "positions": "learned",
+        "convolution": 0,
+        "activation": "gelu",
+        "tied": True,
+        "embedding_scale": 0.02,
+    },
+    "train": {
+        "rows": "windows",
+        "loss": "answers",
+        "optimizer": "adamw",
+        "rate": 3e-3,
+        "muon_rate": 0.01,
+        "schedule": "cosine",
+        "decay_share": 0.5,
+        "weight_decay": 0.1,
+        "gradient_noise": False,
+    },
+    "probes": {
+        "cheap": ["loss", "dyck", "circuits"],
+        "expensive": ["dyck-controls", "pairs", "generation", "knockout", "samples"],
+        "first_step": 1,
+        "precision": "fp32",
+    },
+    "claims": [],
+}
+# The probe that took the place of each retired one. The records of a retired probe stay.
+SUCCESSORS = {"generation": "accuracy", "conclusions": "accuracy", "contrasts": "pairs", "ablation": "knockout"}
+_RENAMED_PROBE_KEYS = {"dear": "expensive", "dear_points": "expensive_points"}
+# Format 1 stored these with every kind of source.
+_KEYS_OF_A_KIND: dict[str, Table] = {"prose": {"column": "text"}, "dyck": {"types": 4, "max_depth": 7}}
+_USUAL_PRIMING_STEPS = 100
 # A corpus is known by the bytes of its manifest. So a key that is newer than the first release is left out of that
 # while it has the value that the first release behaved as. A new key of `corpus` or `eval` gets a place here.
-_LATE_CORPUS_KEYS = {key: UNSAID[key] for key in ("task", "corpus", "eval")}
-_PAGE_HEAD = re.compile(r'<link rel="icon" href="data:,">\n<title>(.*) · folscope</title>')
-_TABLES = {"claims", "transitions", "sensitivity", "controls", "order", "scores", "completions"}
-_SECTION_TABLES = {"the-law": ("exponents", "predictions"), "the-goal": ("goal", "goal-by-run")}
-_WHY_TABLES = {"kinds", "rules", "parts", "groups", "trials"}
+_LATE_CORPUS_KEYS = {key: LEGACY_DEFAULTS[key] for key in ("task", "corpus", "eval")}
+
+
+def upgraded(stored: Table) -> Table:
+    """Return a stored config of any format in today's keys. One that has them already keeps its meaning."""
+    probes = {_RENAMED_PROBE_KEYS.get(key, key): value for key, value in stored.get("probes", {}).items()}
+    table = stored | {"probes": probes}
+    for key, default in LEGACY_DEFAULTS.items():
+        table[key] = default | table.get(key, {}) if isinstance(default, dict) else table.get(key, default)
+    if "sources" in table:
+        table["sources"] = {name: _with_own_keys(source) for name, source in table["sources"].items()}
+    both_lists = [*table["probes"]["cheap"], *table["probes"]["expensive"]]
+    taken = {reference.rpartition(":")[2] for reference in both_lists if not is_built_in(reference)}
+    for key in ("cheap", "expensive"):
+        table["probes"][key] = _with_successors(table["probes"][key], taken)
+    return _with_priming_as_stages(table)
+
+
+def refuse_retired(probe: str) -> None:
+    """Refuse the name of a retired probe, and name its successor."""
+    if probe in SUCCESSORS:
+        raise InputError(f'The probe "{probe}" is retired. Use "{SUCCESSORS[probe]}".')
+
+
+def _with_successors(probes: Sequence[str], taken: set[str]) -> list[str]:
+    """Replace each retired probe by its successor, or drop it if a user's probe has `taken` that name."""
+    today = (SUCCESSORS.get(probe, probe) for probe in probes if SUCCESSORS.get(probe) not in taken)
+    return list(dict.fromkeys(today))
+
+
+def _with_own_keys(source: Table) -> Table:
+    """Drop the keys of other kinds of source, where those are unset or at their defaults."""
+    of_others = (keys for kind, keys in _KEYS_OF_A_KIND.items() if kind != source.get("kind"))
+    foreign: dict[str, Any] = {key: default for keys in of_others for key, default in keys.items()}
+    return {key: value for key, value in source.items() if value not in (None, foreign.get(key))}
+
+
+def _with_priming_as_stages(table: Table) -> Table:
+    """Spell out `train.prose` and `train.priming_steps`, which were short for a first stage of prose."""
+    train = dict(table["train"])
+    path, steps = train.pop("prose", None), train.pop("priming_steps", None)
+    if not path and not steps:
+        return table | {"train": train}
+    if train.get("stages"):
+        return table
+    steps = steps or min(_USUAL_PRIMING_STEPS, max(1, train["steps"] // 2))
+    train["stages"] = [{"steps": steps, "mix": {"prose": 1.0}}, {"steps": None, "mix": {"corpus": 1.0}}]
+    prose = {"kind": "prose", "column": "text"} | ({"path": path} if path else {})
+    return table | {"train": train, "sources": merged({"prose": prose}, table.get("sources", {}))}
 
 
 def corpus_identity_as_stored(identity: Table, late: Table = _LATE_CORPUS_KEYS) -> Table:
+    """Return a corpus's identity without the late keys that have their legacy defaults."""
     return {
         key: corpus_identity_as_stored(value, late[key]) if isinstance(late.get(key), dict) else value
         for key, value in identity.items()
@@ -31,11 +112,12 @@ def corpus_identity_as_stored(identity: Table, late: Table = _LATE_CORPUS_KEYS) 
 
 
 def corpus_identity_in_full(stored: Table) -> Table:
+    """Return a corpus's stored identity with the late keys filled in."""
     return stored if "task" in stored else merged(_LATE_CORPUS_KEYS, stored, keep_none=True)
 
 
 def statements_fingerprint(statements: EvalSet) -> str:
-    """Of the examples as the first release printed them, whatever their class is now named or has gained."""
+    """Hash a set's examples as the first release printed them, whatever fields their class has gained since."""
     fields = ("text", "rule", "spans", "prompt", "edit", "variables", "depth", "operators", "steps")
     examples = (", ".join(f"{name}={getattr(example, name)!r}" for name in fields) for example in statements.examples)
     printed = ", ".join(f"Example({example})" for example in examples)
@@ -43,16 +125,16 @@ def statements_fingerprint(statements: EvalSet) -> str:
 
 
 def run_in_format_3(stored: Table) -> Table:
-    """The content of a run.json of any format."""
+    """Migrate the content of a run.json of any format."""
     info = _run_from_format_1(stored) if stored["format"] == 1 else stored
     return _run_from_format_2(info) if info["format"] == 2 and info["kind"] != "begun" else info
 
 
 def _run_from_format_1(stored: Table) -> Table:
-    """Format 1 named no kind and described no sets: it had only the standard ones."""
+    """Migrate to format 2. Format 1 named no kind of run, and had only the standard test sets."""
     if "identity" not in stored:
         return {"format": 2, "kind": "begun"}
-    info = stored | {"format": 2, "first_format": 1, "origin": stored.get("priming_steps", 0)}
+    info = stored | {"format": 2, "origin": stored.get("priming_steps", 0)}
     if "model" in stored:
         return info | {"kind": "scored"}
     of_the_study = stored["config"]["corpus"]["notation"] == "study"  # as all of its presets have it
@@ -62,7 +144,7 @@ def _run_from_format_1(stored: Table) -> Table:
 
 
 def _contents(identity: Table, origin: int, reached: int | None) -> dict[str, list[int]]:
-    """Format 1 did not list its files, but those of the built-in probes follow from its schedule."""
+    """Infer the built-in probes' files from a run's schedule, since format 1 did not list them."""
     probes = identity["probes"]
     points = {f"records/{name}": probes[f"{key}_points"] for key in ("dear", "cheap") for name in probes[key]}
     points = {folder: count for folder, count in points.items() if ":" not in folder}
@@ -72,8 +154,8 @@ def _contents(identity: Table, origin: int, reached: int | None) -> dict[str, li
 
 
 def _run_from_format_2(stored: Table) -> Table:
-    """Format 2 left out each later key that was at its default, and had a short form for priming."""
-    info = {"first_format": 2} | stored | {"format": 3}
+    """Migrate to format 3. Format 2 left out later keys at their defaults, and had a short form for priming."""
+    info = stored | {"format": 3}
     if stored["kind"] == "scored":
         model = stored["identity"]["model"]
         of_a_run = "probes" in model
@@ -88,7 +170,7 @@ def _run_from_format_2(stored: Table) -> Table:
 
 
 def identity_in_format_3(old: Table) -> Table:
-    """Earlier ones also held which probes run, and when."""
+    """Migrate a run's identity. Earlier ones also held which probes run, and when."""
     is_primed = "prose" in old["sources"] and not old["train"]["stages"]
     full = upgraded(old | {"train": old["train"] | {"prose": is_primed}})
     identity = {key: full[key] for key in [*old, "task"] if key != "window"}
@@ -101,7 +183,7 @@ def identity_in_format_3(old: Table) -> Table:
 
 def _source_identity(source: Table) -> Table:
     unset = {"rules": None, "notation": None} if source["kind"] in ("corpus", "shuffled") else {}
-    return dict(unset | with_own_keys(source))
+    return unset | _with_own_keys(source)
 
 
 def _branch_identity(branch: Table) -> Table:
@@ -110,43 +192,5 @@ def _branch_identity(branch: Table) -> Table:
         if key.startswith("sources."):
             changed[key] = _source_identity(value)
         elif not key.startswith(("probes.", "window.")):
-            changed[key] = dotted(UNSAID).get(key) if value is None else value
+            changed[key] = dotted(LEGACY_DEFAULTS).get(key) if value is None else value
     return branch | {"set": changed} | ({"of": _branch_identity(branch["of"])} if "of" in branch else {})
-
-
-def unlisted_page(path: Path) -> str | None:
-    """The text of a page, if folscope drew it. Earlier releases kept no other record of a report."""
-    text = path.read_text("utf-8", "replace") if path.is_file() else ""
-    return text if _PAGE_HEAD.search(text) else None
-
-
-def is_page_of(page: str, sources: Sequence[Path]) -> bool:
-    """Its title has the names of its sources, and it gives the path of a log as that was typed."""
-    title = html.unescape(_PAGE_HEAD.findall(page)[0])
-    if title != ", ".join(source.resolve().name for source in sources):
-        return False
-    logs = re.search(r"<p>These are the curves from (.*)", page)
-    return logs is None or html.unescape(logs[1]).startswith(str(sources[0]))
-
-
-def unlisted_report_files(folder: Path, page: str | None) -> list[str]:
-    """Those that were written with this page, and the stored verdicts."""
-    names = ["claims.json"] if _holds_verdicts(folder / "claims.json") else []
-    if page is None:
-        return names
-    figures = re.findall(r'<figure id="([^"/\\]+)">', page)
-    names += [f"figures/{figure}.{form}" for figure in figures for form in ("svg", "pdf", "csv")]
-    if (folder / "why.json").exists():
-        tables = _WHY_TABLES
-    else:
-        names.append("phases.json")
-        tables = _TABLES | {name for anchor, its in _SECTION_TABLES.items() if f'id="{anchor}"' in page for name in its}
-    names += ["report.html", *(f"tables/{table}.csv" for table in tables)]
-    return [name for name in names if (folder / name).exists()]
-
-
-def _holds_verdicts(path: Path) -> bool:
-    stored = read_json(path) if path.is_file() and is_readable_json(path) else None
-    if not stored or not isinstance(stored, dict):
-        return False
-    return all(isinstance(entry, dict) and entry.keys() == {"code", "runs", "judged"} for entry in stored.values())

@@ -1,30 +1,28 @@
 """The folder of a report. It lists its sources and the files that it wrote, and replaces or removes no others."""
 
 import os
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from folscope.errors import InputError
-from folscope.store import migrations
+from folscope.progress import say
 from folscope.store.files import is_marked, refuse_if_occupied, write_json
-from folscope.store.run_folder import RUN
-from folscope.store.sweep_folder import SWEEP
 from folscope.store.why_folder import WHY
 
 LISTING, PAGE, PHASES, VERDICTS = "folscope-report.json", "report.html", "phases.json", "claims.json"
 REPORT_FORMAT = 1
 _ITSELF = ["."]  # the source of a page in the folder of its run, its sweep or its `why`
-_EVERY_SECTION = 'id="the-law" id="the-goal"'  # stands in for a page that is gone, so that any of its tables is found
+_UNLISTED = ("figures", PAGE, "tables", PHASES)  # what a report wrote before there were listings
 
 
 class ReportListing(BaseModel):
     format: int = REPORT_FORMAT
     sources: list[str]  # relative to the report's folder
     files: list[Annotated[str, Field(pattern=r"^(figures/|tables/)?[^/\\]+$")]]
-    presumed: list[str] = []  # they look like an earlier release's, so they may be replaced, but are never removed
 
 
 class _StoredTransition(BaseModel):
@@ -36,6 +34,14 @@ class _StoredTransition(BaseModel):
     change: float
 
 
+class _Verdict(BaseModel):
+    """An entry of claims.json."""
+
+    code: str
+    runs: Any
+    judged: Any
+
+
 class ReportFolder:
     """A folder that holds the report of these `sources` and nothing else, or without any, a run's or a sweep's own."""
 
@@ -45,14 +51,11 @@ class ReportFolder:
         self._written = {VERDICTS}  # they outlast a page, as only the user's code can make them again
         relative = sorted({os.path.relpath(source.resolve(), path.resolve()) for source in sources}) or _ITSELF
         listing = self._stored_listing()
+        self._holds_unlisted_report = listing is None and _has_report(path)
         if listing is None:
-            page = migrations.unlisted_page(path / PAGE)
-            if sources and (page is None or any(is_marked(path, marker) for marker in (RUN, SWEEP, WHY))):
+            if sources:
                 refuse_if_occupied(path, marker=None)
-            if page and sources and not migrations.is_page_of(page, sources):
-                raise InputError(f"{path}: holds the report of another source. Choose another folder with --out.")
-            listing = ReportListing(sources=relative, files=migrations.unlisted_report_files(path, page))
-            listing.presumed = [] if page else _left_by_a_moved_page(path)
+            listing = ReportListing(sources=relative, files=[VERDICTS] if _holds(path / VERDICTS, _Verdict) else [])
         if sources and listing.sources != relative:
             earlier = ", ".join(os.path.normpath(path / source) for source in listing.sources)
             raise InputError(f"{path}: holds the report of {earlier}. Choose another folder with --out.")
@@ -63,9 +66,11 @@ class ReportFolder:
 
     def reserve(self, *names: str) -> None:
         """List files before they are written, so that a kill leaves none unlisted. Refuse a name that is taken."""
+        if self._holds_unlisted_report:
+            self._set_aside_unlisted_report()
         new = [name for name in names if name not in self._listing.files]
         for name in new:
-            if os.path.lexists(self.path / name) and name not in self._listing.presumed:
+            if os.path.lexists(self.path / name):
                 raise InputError(
                     f"{self.path / name}: the report needs this name, and has no record of writing the file. "
                     "Move it, and run the command again."
@@ -85,6 +90,18 @@ class ReportFolder:
             (self.path / name).unlink(missing_ok=True)
         self._save([name for name in self._listing.files if name in self._written])
 
+    def _set_aside_unlisted_report(self) -> None:
+        """Move an earlier release's report away whole, since nothing tells its files from a user's among them."""
+        kept = self.path / "superseded" / "report"
+        kept.mkdir(parents=True, exist_ok=True)
+        names = [name for name in _UNLISTED if os.path.lexists(self.path / name)]
+        for name in names:
+            if os.path.lexists(kept / name):
+                raise InputError(f"{self.path / name}: the report needs this name. Move it, and run the command again.")
+            shutil.move(self.path / name, kept / name)
+        say(f"An earlier release wrote the report here, so {', '.join(names)} have moved to {kept}.")
+        self._holds_unlisted_report = False
+
     def _stored_listing(self) -> ReportListing | None:
         path = self.path / LISTING
         if not path.is_file():
@@ -92,25 +109,24 @@ class ReportFolder:
         try:
             return ReportListing.model_validate_json(path.read_bytes())
         except ValidationError:
-            return None  # the page itself says what it wrote
+            return None
 
     def _save(self, files: list[str]) -> None:
         self._listing.files = sorted(files)
-        self._listing.presumed = [name for name in self._listing.presumed if name not in files]
         write_json(self.path / LISTING, self._listing.model_dump())
 
 
-def _left_by_a_moved_page(folder: Path) -> list[str]:
-    """Return the files of an earlier release's report whose page, its only record of them, is gone."""
-    trios = [[f"figures/{svg.stem}.{form}" for form in ("svg", "pdf", "csv")] for svg in folder.glob("figures/*.svg")]
-    figures = [name for trio in sorted(trios) if all((folder / name).is_file() for name in trio) for name in trio]
-    if not (_holds_transitions(folder / PHASES) or (figures and is_marked(folder, WHY))):
-        return []
-    return figures + [name for name in migrations.unlisted_report_files(folder, _EVERY_SECTION) if name != PAGE]
+def _has_report(folder: Path) -> bool:
+    """Say whether a folder holds a report, by the files that every release has written."""
+    if is_marked(folder, WHY):
+        return (folder / "tables" / "trials.csv").exists()
+    has_page = (folder / PAGE).exists() and (folder / "tables" / "transitions.csv").exists()
+    return has_page or _holds(folder / PHASES, list[_StoredTransition])
 
 
-def _holds_transitions(path: Path) -> bool:
+def _holds(path: Path, entry: Any) -> bool:
+    """Say whether a file is a JSON object with at least one entry, and all are of this type."""
     try:
-        return bool(TypeAdapter(dict[str, list[_StoredTransition]]).validate_json(path.read_bytes()))
+        return bool(TypeAdapter(dict[str, entry]).validate_json(path.read_bytes()))
     except (OSError, ValidationError):
         return False

@@ -29,7 +29,7 @@ class RunFolder:
     def __init__(self, path: Path, info: RunInfo | None = None) -> None:
         stored = info or read_run_info(path / RUN)
         if isinstance(stored, Begun):
-            raise InputError(f"{path}: nothing has been trained here yet. Run its command again to resume.")
+            raise InputError(f"{path}: nothing has been trained here yet. Continue it with `folscope resume {path}`.")
         self.path = path
         self.info: RunInfo = stored
         self.checkpoints = path / "checkpoints"

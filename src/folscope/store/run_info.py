@@ -1,12 +1,14 @@
 """What run.json holds, for each kind of run folder."""
 
+import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from folscope.errors import InputError
 from folscope.store import migrations
+from folscope.store.corpus_folder import Corpus
 from folscope.store.declarations import Metric
 from folscope.store.evalset import SetDescription
 from folscope.store.files import read_marker
@@ -46,6 +48,11 @@ class StoredConfig(_Open):
 class CorpusLink(BaseModel):
     fingerprint: str
     path: str  # relative to the run's folder
+
+    @classmethod
+    def between(cls, run: Path, corpus: Corpus) -> Self:
+        """Link a run's folder to a corpus."""
+        return cls(fingerprint=corpus.fingerprint, path=os.path.relpath(corpus.folder.resolve(), run.resolve()))
 
 
 class UserProbe(BaseModel):
@@ -95,11 +102,12 @@ class Begun(BaseModel):
 
     format: int = RUN_FORMAT
     kind: Literal["begun"] = "begun"
+    config: dict[str, Any] | None = None  # with absolute paths. A branch and earlier releases store none
+    corpus: str | None = None  # the absolute path of one that was given
 
 
 class _Measured(BaseModel):
     format: int = RUN_FORMAT
-    first_format: int = RUN_FORMAT  # that of the release which began the folder
     identity: dict[str, Any]  # what decides the numbers. Work goes on in a folder only if this is unchanged
     parameters: int | None = None
     tokens_per_step: int | None = None
@@ -132,6 +140,10 @@ class Trained(_Measured):
     first_seen: dict[str, int] | None = None  # the step whose batch first holds each rule that its plan ever shows
     step: int | None = None  # the last at which it ended in good order
     lineage: Lineage | None = None  # of a branch
+
+    def has_reached(self, step: int) -> bool:
+        """Say whether training has ended in good order at this step, or later."""
+        return self.step is not None and self.step >= step
 
 
 RunInfo = Trained | Scored

@@ -38,12 +38,13 @@ class Goal(Section):
 class SweepInfo(BaseModel):
     format: int = SWEEP_FORMAT
     arms: dict[str, list[str]]  # the runs' folders, relative to the sweep's. The main arm comes first
-    first_format: int | None = None  # the run format of the release that began the folder
     notes: list[str] = Field(default_factory=list)
     grid: dict[str, dict[str, Any]] = Field(default_factory=dict)  # each arm's settings
     law: LawChoice | None = None
     goal: Goal | None = None
     out_of: int | None = None  # all the problems that exist, for a map of generalisation
+    claims: list[str] = Field(default_factory=list)  # the user's own, which the runs' configs leave out
+    slurm: dict[str, Any] = Field(default_factory=dict)  # the keys of that section which were set
 
     def save(self, folder: Path) -> None:
         write_json(folder / SWEEP, self.model_dump())
@@ -51,6 +52,11 @@ class SweepInfo(BaseModel):
 
 def is_sweep(folder: Path) -> bool:
     return (folder / SWEEP).exists()
+
+
+def config_file(sweep: Path, run: str) -> Path:
+    """Return the file in which a sweep keeps the whole config of one of its runs."""
+    return sweep / "configs" / f"{run}.toml"
 
 
 def read_sweep_info(folder: Path) -> SweepInfo:

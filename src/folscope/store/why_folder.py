@@ -122,6 +122,7 @@ class WhyInfo(BaseModel):
 
     format: int = WHY_FORMAT
     question: Question
+    run: str | None = None  # its path, relative to this folder. Earlier releases did not store it
     groups: list[Group] = Field(default_factory=list)
     orders: int = 0
     what: What | None = None

@@ -8,7 +8,7 @@ from folscope.errors import InputError
 from folscope.experiments.runs.idle_settings import refuse_idle_settings
 from folscope.experiments.runs.run_config import FREE_KEYS, Config
 from folscope.store import config_files, extensions
-from folscope.store.config_files import TODAY, Dialect, Settings, Table, merged
+from folscope.store.config_files import Settings, Table, merged
 from folscope.store.run_folder import RunFolder
 from folscope.store.sections import dotted, validated
 from folscope.training.hyperparameters import Curriculum, TrainConfig
@@ -50,11 +50,9 @@ class BranchRequest:
         return stretch_of(self.config.train.curriculum, self.at, self.config.train.steps)
 
 
-def branch_request(
-    parent: RunFolder, at: int, without: list[str], settings: Settings, dialect: Dialect = TODAY
-) -> BranchRequest:
+def branch_request(parent: RunFolder, at: int, without: list[str], settings: Settings) -> BranchRequest:
     """`train.stages` is counted from the branching. The parent's own probes and claims are code, and are not run."""
-    asked = config_files.settings_table(settings, dialect)
+    asked = config_files.settings_table(settings)
     _refuse_fixed_keys(asked, parent)
     table, notes = _inherited(parent, asked)
     shares = asked.pop("corpus", {}).get("mixture", {})
@@ -69,7 +67,7 @@ def branch_request(
         curriculum = stretch_of(curriculum, 0, at) + later.curriculum
     if curriculum != parent.trained.curriculum:
         table = with_curriculum(table, curriculum)
-    config = validated(Config, dialect.whole(merged(table, asked)), _WHERE).seeded()
+    config = validated(Config, merged(table, asked), _WHERE).seeded()
     refuse_idle_settings([config], asked)
     for key in ("warmup", "decay_share", "final_rate", "schedule"):
         if _has_same_rates(parent, config, at, key):

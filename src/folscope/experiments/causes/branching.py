@@ -15,7 +15,6 @@ from folscope.experiments.runs import replay
 from folscope.experiments.runs.edits import require_same_judge, require_same_sources
 from folscope.experiments.runs.measuring import inputs_of
 from folscope.experiments.runs.preparation import (
-    begin,
     disk_needed,
     earlier_run,
     require_test_sets,
@@ -29,11 +28,10 @@ from folscope.experiments.runs.seen import changes_of
 from folscope.progress import say
 from folscope.store import capacity, contents, extensions
 from folscope.store.corpus_folder import Corpus
-from folscope.store.files import claim, refuse_if_occupied, write_array
-from folscope.store.first_format import first_format
+from folscope.store.files import claim, refuse_if_occupied, write_array, write_json
 from folscope.store.records import DETAIL_KINDS
 from folscope.store.run_folder import RUN, RunFolder
-from folscope.store.run_info import CorpusLink, Fork, Lineage, StoredConfig, Trained
+from folscope.store.run_info import Begun, CorpusLink, Fork, Lineage, StoredConfig, Trained
 from folscope.store.shards import TokenStream
 from folscope.training import checkpoints, machine
 from folscope.training.hyperparameters import CORPUS
@@ -98,7 +96,7 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
     omission = None if has_new_sources else _omission(parent, request, groups, streams)  # before anything is written
 
     lock.enter_context(claim(out, RUN))
-    begin(out)
+    write_json(out / RUN, Begun().model_dump())
     for name in ("records", "snapshots", *DETAIL_KINDS, "sources", "changes", "start"):
         contents.discard(out / name)  # what an earlier try left
         if name in ("sources", "changes") and (parent.path / name).exists():
@@ -122,7 +120,6 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
 
     lineage = _lineage(parent, request, omission, out)
     info = inherited.model_copy(deep=True)
-    info.first_format = first_format(out)
     info.kind, info.identity, info.lineage = "branched", _identity(parent, request), lineage
     info.sources, info.notes, info.origin = sizes, inherited.notes + notes, config.origin
     if request.at < config.origin and not config.is_all_prose(omission.curriculum[0][1]):
@@ -174,8 +171,7 @@ def _save_info(folder: RunFolder, parent: RunFolder, config: Config, corpus: Cor
         table = Config(**with_curriculum(table, info.curriculum)).model_dump(mode="json")
     of_corpus = info.config.model_dump(include={"task", "problems", "corpus", "eval"})
     info.config = StoredConfig(**table | of_corpus)
-    path = os.path.relpath(corpus.folder.resolve(), folder.path.resolve())
-    info.corpus = CorpusLink(fingerprint=corpus.fingerprint, path=path)
+    info.corpus = CorpusLink.between(folder.path, corpus)
     assert info.lineage is not None
     info.lineage.parent = os.path.relpath(parent.path.resolve(), folder.path.resolve())
     info.claim_sets = list(filter(extensions.is_built_in, config.claims))

@@ -24,8 +24,8 @@ from folscope.probes.subject import ProbeInputs, Subject
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import SetDescription, TextExample
 from folscope.store.extensions import may_be_same
+from folscope.store.migrations import SUCCESSORS
 from folscope.store.records import ORIGIN_PROBE, TRAINING, Record, as_table
-from folscope.store.retired_probes import SUCCESSORS
 from folscope.store.run_folder import RunFolder
 
 _SEPARABLE = ("loss", "accuracy", "completions")  # the probes that measure each example on its own

@@ -1,23 +1,26 @@
 """The work of `folscope why`, in order. What is already in the folder is not done again."""
 
 import copy
+import os
 from functools import partial
 from pathlib import Path
 
 from folscope.analysis.history import History
-from folscope.errors import InputError
+from folscope.errors import InputError, holds_another
 from folscope.experiments.causes import planning, trials
 from folscope.experiments.causes.curve_probe import CurveProbe
 from folscope.experiments.causes.planning import Machines, Request
 from folscope.experiments.causes.what import what_changed
 from folscope.experiments.causes.where import where_it_changed
 from folscope.experiments.runs import replay
+from folscope.experiments.runs.stored_config import require_given
 from folscope.experiments.sweeps import cluster, launch
 from folscope.model import weights
 from folscope.store import extensions
-from folscope.store.config_files import Settings, settings_table
+from folscope.store.config_files import Settings, Table, settings_table
 from folscope.store.corpus_folder import Corpus
 from folscope.store.files import claim, refuse_if_occupied, write_array
+from folscope.store.run_folder import RunFolder, has_begun_training
 from folscope.store.sections import differences, validated
 from folscope.store.why_folder import WHY, Question, WhyFolder, WhyInfo
 from folscope.training import checkpoints, machine
@@ -25,22 +28,33 @@ from folscope.training.world import World, device_for
 
 
 class Inquiry:
-    """Making one checks all that can be checked, and writes nothing."""
+    """One `why`, checked and planned. Making it writes nothing.
+
+    With a `stored` question, the transition is not looked for again, so the run may have gone on since.
+    """
 
     def __init__(
-        self, run: History, request: Request, out: Path, settings: Settings = (), moved_corpus: Path | None = None
+        self,
+        run: Path,
+        request: Request,
+        out: Path,
+        settings: Settings = (),
+        moved_corpus: Path | None = None,
+        stored: Question | None = None,
     ) -> None:
-        assert run.folder is not None
-        self.history, self.run = run, run.folder
+        self.history, self.run = History.read(run), RunFolder(run)
         self.corpus: Corpus = self.run.corpus(moved_corpus)
         machines = validated(Machines, settings_table(settings), "--set")
         self.slurm, self.tasks = machines.slurm, machines.task
         self.training = replay.training_of(self.run, machines.train.model_dump(exclude_none=True))
         self.users_probe = extensions.load(request.probe) if callable(request.probe) else request.probe
-        self.curve_probe = CurveProbe(run, self.corpus, request.curve, self.users_probe, self.tasks)
-        question = planning.question_of(run, self.curve_probe, request)
+        self.curve_probe = CurveProbe(self.history, self.corpus, request.curve, self.users_probe, self.tasks)
+        if stored and not extensions.may_be_same(stored.probe_code or "", self.curve_probe.probe.code or ""):
+            raise InputError(f"{out}: its probe has changed since the question was asked. Ask again, in a new folder.")
+        question = stored or planning.question_of(self.history, self.curve_probe, request)
         self.folder = WhyFolder(out)
         self.info = _earlier_info(self.folder, question) or WhyInfo(question=question)
+        self.info.run = os.path.relpath(run.resolve(), out.resolve())
         self.groups = planning.groups_of(self.run, self.corpus, question, request.groups)
         self._add_to_earlier_trials(request.orders)
 
@@ -140,13 +154,27 @@ class Inquiry:
         return launch.carry_out(todo, slurm or launch.LocalExecutor(slots, on_gpu), progress)
 
 
+def stored_inquiry(out: Path, asked: Table, moved_corpus: Path | None = None) -> Inquiry:
+    """Return the inquiry that continues a folder. Beside the settings of `why`, `asked` may have `run` and `probe`."""
+    info, settings = WhyFolder(out).info(), dict(asked)
+    question, probe = info.question, settings.pop("probe", None)
+    if "run" in settings:
+        run = Path(str(settings.pop("run"))).expanduser()
+    elif info.run is None or not has_begun_training(run := (out / info.run).resolve()):
+        raise InputError(f"{out}: it does not know where the run that it explains is. Give that with --set run=DIR.")
+    if RunFolder(run).info.identity != question.run:
+        raise InputError(f"{run}: not the run that {out} explains. Give that with --set run=DIR.")
+    if question.probe_code and probe is None:
+        require_given(out, {"probe": "FILE.py:function"})
+    request = Request(question.curve, groups=[group.name for group in info.groups], orders=info.orders, probe=probe)
+    return Inquiry(run, request, out, settings, moved_corpus, question)
+
+
 def _earlier_info(folder: WhyFolder, question: Question) -> WhyInfo | None:
     refuse_if_occupied(folder.path, WHY)
     if not (folder.path / WHY).exists():
         return None
     info = folder.info()
     if changed := differences(info.question.model_dump(), question.model_dump()):
-        raise InputError(
-            f"{folder.path}: holds a different `why` analysis: {'; '.join(changed[:3])}. Choose another folder."
-        )
+        raise holds_another(folder.path, "a different `why` analysis", changed[:3])
     return info

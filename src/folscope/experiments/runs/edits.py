@@ -9,6 +9,7 @@ import numpy as np
 
 from folscope.data.definition import steps_of
 from folscope.data.exam import Exam
+from folscope.data.lookup import require_same_tasks
 from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
 from folscope.experiments.runs.preparation import chunks_of
@@ -23,16 +24,27 @@ from folscope.store.sections import dotted
 _SAMPLE = 100_000  # tokens
 
 
+def require_same_task(run: RunFolder, config: Config, corpus: Corpus) -> None:
+    """Refuse to resume if a user's task no longer yields the problems that the run has stored."""
+    if all(map(extensions.is_built_in, config.task)):
+        return
+    if run.trained.lineage or config.problems.held_out:  # the config cannot draw the training problems again
+        require_same_tasks(corpus, config.task)
+    else:
+        config.recipe().require_current(corpus)
+
+
 def require_same_sources(run: RunFolder, config: Config, corpus: Corpus, names: Iterable[str]) -> None:
     """Refuse to go on if a user's prose or function no longer gives the tokens that the run has stored."""
-    end = Codec.load(run.path / TOKENIZER).end
+    end = Codec.load(corpus.folder / TOKENIZER).end
+    seeds = {config.corpus.seed, config.problems.seed, config.seed}  # a stored config does not say which drew a source
     stated = dotted(run.info.identity)
     for name in names:
         source = config.sources[name]
         if not source.is_users or run.path / "sources" / name in run.lost_inputs():
             continue
-        stored = (shard.tokens for shard in run.source(name))
-        if _begins_with((chunk.tokens for chunk in chunks_of(name, config, corpus)), stored, end):
+        draws = ((chunk.tokens for chunk in chunks_of(name, config, corpus, seed)) for seed in seeds - {None})
+        if any(_begins_with(drawn, (shard.tokens for shard in run.source(name)), end) for drawn in draws):
             continue
         first, again = (next(chunks_of(name, config, corpus)).tokens[:_SAMPLE] for _ in range(2))
         code = stated.get(f"branch.set.sources.{name}.code") or stated.get(f"sources.{name}.code", "")

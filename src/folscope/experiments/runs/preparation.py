@@ -1,7 +1,6 @@
 """Everything before the first step: the checks, the corpus, the other sources and run.json."""
 
 import importlib.util
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from folscope.data.building import CorpusRecipe
 from folscope.data.lookup import require_same_tasks
 from folscope.data.sources import Chunk, SourceInputs
 from folscope.data.tokenizer import codec_of
-from folscope.errors import InputError
+from folscope.errors import InputError, holds_another
 from folscope.experiments.runs.idle_settings import refuse_idle_settings
 from folscope.experiments.runs.run_config import Config, snapshot_steps
 from folscope.model.gpt import parameter_count
@@ -25,7 +24,6 @@ from folscope.progress import say
 from folscope.store import capacity, contents, extensions, reading
 from folscope.store.corpus_folder import MANIFEST, NOTES, TOKENIZER, Corpus
 from folscope.store.files import write_json, write_text
-from folscope.store.first_format import first_format
 from folscope.store.run_folder import RUN, TRAINED_TOKENS, RunFolder, has_begun_training
 from folscope.store.run_info import Begun, CorpusLink, Scored, StoredConfig, Trained, read_run_info
 from folscope.store.sections import differences, dotted
@@ -62,14 +60,8 @@ def earlier_run(folder: Path, identity: Mapping[str, Any]) -> Trained | None:
     if isinstance(info, Begun):
         return None
     if changed := differences(extensions.without_hashes(info.identity), extensions.without_hashes(identity)):
-        raise InputError(f"{folder}: holds a run with another config: {'; '.join(changed)}. Choose another folder.")
+        raise holds_another(folder, "a run with another config", changed)
     return info
-
-
-def begin(folder: Path) -> None:
-    """Mark a new folder as a run's."""
-    if not (folder / RUN).exists():
-        write_json(folder / RUN, Begun().model_dump())
 
 
 def require_test_sets(probes: Iterable[Probe], recipe: Mapping[str, Any]) -> None:
@@ -80,6 +72,18 @@ def require_test_sets(probes: Iterable[Probe], recipe: Mapping[str, Any]) -> Non
             raise InputError(
                 f'The probe "{probe.name}" needs a corpus that was built with eval.{probe.family} above 0.'
             )
+
+
+def require_resources(config: Config, vocabulary: int, out: Path, world: World, corpus_bytes: int = 0) -> None:
+    """Refuse a run that does not fit these processes, libraries, memory or disk."""
+    if config.train.batch < world.size:
+        raise InputError(f"train.batch is {config.train.batch}, too few rows for {world.size} processes.")
+    if config.train.tensorboard and not importlib.util.find_spec("tensorboard"):
+        raise InputError('train.tensorboard needs the tensorboard extra: pip install ".[tensorboard]"')
+    if shortage := memory_needed(config, vocabulary, world)[1]:
+        raise InputError(f"The model is too large: {shortage}. Lower its size, or train.micro_batch.")
+    written = sum(path.stat().st_size for path in out.glob("*/[0-9]*.safetensors"))
+    capacity.require_space(out, corpus_bytes + sum(disk_needed(config, vocabulary).values()) - written)
 
 
 class Preparation:
@@ -109,24 +113,19 @@ class Preparation:
         self.identity = config.identity(self.corpus_identity)
         for source in config.used_sources.values():
             source.check()
-        if config.train.tensorboard and not importlib.util.find_spec("tensorboard"):
-            raise InputError('train.tensorboard needs the tensorboard extra: pip install ".[tensorboard]"')
-        if shortage := memory_needed(config, vocabulary, world)[1]:
-            raise InputError(f"The model is too large: {shortage}. Lower its size, or train.micro_batch.")
-        written = sum(path.stat().st_size for path in out.glob("*/[0-9]*.safetensors"))
-        capacity.require_space(out, corpus_bytes + sum(disk_needed(config, vocabulary).values()) - written)
+        require_resources(config, vocabulary, out, world, corpus_bytes)
 
     def carry_out(self) -> None:
         """Needs the folder's lock."""
         info = earlier_run(self.out, self.identity)
-        begin(self.out)
+        if info is None:
+            shared = str(self.shared.folder.resolve()) if self.shared else None
+            write_json(self.out / RUN, Begun(config=self.config.as_table(), corpus=shared).model_dump())
         corpus = self.shared or building.build(self.recipe, self.out / CORPUS)
         corpus.verify()
         if corpus.manifest.get("longest", 0) > self.config.model.context:
             raise InputError(f"{corpus.folder}: its longest example needs model.context={corpus.manifest['longest']}.")
-        link = CorpusLink(
-            fingerprint=corpus.fingerprint, path=os.path.relpath(corpus.folder.resolve(), self.out.resolve())
-        )
+        link = CorpusLink.between(self.out, corpus)
         overruled = self.corpus_identity.keys() - {"task"} if self.shared else ()
         table = self.config.model_dump(mode="json") | {section: self.corpus_identity[section] for section in overruled}
         stored_config = StoredConfig(**table)
@@ -143,7 +142,6 @@ class Preparation:
         config, codec = self.config, codec_of(corpus)
         warnings: list[str] = []
         info = Trained(
-            first_format=first_format(self.out),
             identity=self.identity | {"task": corpus.identity["task"]},
             config=stored_config,
             corpus=link,
@@ -193,10 +191,11 @@ def store_source(name: str, config: Config, corpus: Corpus, tokens: int, out: Pa
     return sources.store(chunks_of(name, config, corpus), tokens, folder)
 
 
-def chunks_of(name: str, config: Config, corpus: Corpus) -> Iterator[Chunk]:
+def chunks_of(name: str, config: Config, corpus: Corpus, seed: int | None = None) -> Iterator[Chunk]:
     """Yield a source's examples. Where rows hold whole examples, a user's long text becomes several."""
     source, codec = config.sources[name], codec_of(corpus)
-    for chunk in source.chunks(SourceInputs(name, corpus, codec, config.corpus.seed or 0)):
+    seed = config.corpus.seed if seed is None else seed
+    for chunk in source.chunks(SourceInputs(name, corpus, codec, seed or 0)):
         is_split = source.is_users and _packs_whole_examples(config)
         yield chunk.split(config.model.context, codec.end) if is_split else chunk
 

@@ -9,7 +9,7 @@ from folscope.analysis.curves import BASELINE
 from folscope.data.lookup import find
 from folscope.errors import InputError
 from folscope.experiments.runs import measuring, replay
-from folscope.experiments.runs.edits import require_same_sources, set_aside_misjudged
+from folscope.experiments.runs.edits import set_aside_misjudged
 from folscope.experiments.runs.preparation import store_source, store_tokenizer
 from folscope.experiments.runs.run_config import Config
 from folscope.model import weights
@@ -62,8 +62,6 @@ def repair_inputs(folder: RunFolder, config: Config, corpus: Corpus) -> None:
             raise InputError(f"{path}: the rebuilt file differs from the original. Restore it from a copy.")
     if lost:
         store_tokenizer(folder, corpus)
-    if folder.info.contents and not lineage:  # a new run's were stored just now
-        require_same_sources(folder, config, corpus, config.used_sources)
 
 
 def repair_records(

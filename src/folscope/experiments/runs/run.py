@@ -18,8 +18,9 @@ import torch
 
 from folscope.deadline import can_raise_in
 from folscope.errors import Diverged, InputError, Stopped
+from folscope.experiments.runs.edits import require_same_sources, require_same_task
 from folscope.experiments.runs.measuring import inputs_of
-from folscope.experiments.runs.preparation import Preparation, require_test_sets
+from folscope.experiments.runs.preparation import Preparation, require_resources, require_test_sets
 from folscope.experiments.runs.record_writer import RecordWriter, ScheduledProbe, probes_of
 from folscope.experiments.runs.repair import repair_inputs, repair_records
 from folscope.experiments.runs.replay import start_of
@@ -30,8 +31,10 @@ from folscope.model.backends.products import CPU_HAS_BF16
 from folscope.model.gpt import initialised
 from folscope.probes.registry import for_tasks
 from folscope.progress import say
+from folscope.store.extensions import is_built_in
 from folscope.store.files import claim, refuse_if_occupied
 from folscope.store.run_folder import RUN, RunFolder
+from folscope.store.run_info import Begun, CorpusLink, StoredConfig, read_run_info
 from folscope.training import checkpoints, machine
 from folscope.training.loop import TrainState, first_state, train
 from folscope.training.world import World, joined
@@ -93,12 +96,46 @@ def run(
 
         def prepare() -> None:
             refuse_if_occupied(out, RUN)
-            if config.train.batch < world.size:
-                raise InputError(f"train.batch is {config.train.batch}, too few rows for {world.size} processes.")
             preparation = Preparation(config, out, corpus, asked, world)
             require_test_sets([probe for probe, _ in probes], preparation.corpus_identity)
             lock.enter_context(claim(out, RUN))
             preparation.carry_out()
+            if (folder := RunFolder(out)).info.contents:  # a new run's sources were stored just now
+                require_same_sources(folder, config, folder.corpus(), config.used_sources)
+
+        world.from_first(prepare)
+        train_in(config, RunFolder(out), probes, world, config.task, callbacks)
+        return world.rank == 0
+
+
+def resume(
+    config: Config, out: Path, moved_corpus: Path | None, asked: Mapping[str, Any], callbacks: Sequence[Callback] = ()
+) -> bool:
+    """Continue a run or a branch from what its folder holds. Return whether this process is the one that writes.
+
+    `config` is the stored one with the settings in `asked`. Only the sources that those name are read again.
+    """
+    if isinstance(begun := read_run_info(out / RUN), Begun):
+        shared = moved_corpus or (Path(begun.corpus) if begun.corpus else None)
+        return run(config, out, shared, None, callbacks)
+    probes = probes_of(config)
+    with joined(config.train.device) as world, ExitStack() as lock:
+        machine.require_compiler(config.train, world.device)
+
+        def prepare() -> None:
+            lock.enter_context(claim(out, RUN))
+            folder = RunFolder(out)
+            corpus = folder.corpus(moved_corpus)
+            corpus.verify()
+            folder.streams(corpus)  # refuses a lost source: only the run's own command can vouch for its input
+            require_test_sets([probe for probe, _ in probes], corpus.identity)
+            require_resources(config, corpus.manifest["vocabulary"], out, world)
+            require_same_task(folder, config, corpus)
+            require_same_sources(folder, config, corpus, config.used_sources.keys() & asked.get("sources", {}))
+            folder.trained.config = StoredConfig(**config.model_dump(mode="json"))
+            folder.trained.corpus = CorpusLink.between(out, corpus)
+            folder.trained.claim_sets = list(filter(is_built_in, config.claims))
+            folder.save_info()
 
         world.from_first(prepare)
         train_in(config, RunFolder(out), probes, world, config.task, callbacks)
@@ -168,7 +205,7 @@ def train_in(
 
 
 def _stopped(state: TrainState, signals: Signals) -> Stopped:
-    message = f"Saved at step {state.step:,}. The same command goes on from there."
+    message = f"Saved at step {state.step:,}. The same command goes on from there, and so does `folscope resume`."
     return Stopped(message, signals.caught[0] if signals.caught else signal.SIGTERM)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-import tomli_w
 from pydantic import Field, model_validator
 
 from folscope.data.building import CorpusRecipe
@@ -14,7 +13,7 @@ from folscope.errors import InputError
 from folscope.model.architecture import ModelConfig
 from folscope.probes.selection import ProbesConfig
 from folscope.store import config_files, extensions
-from folscope.store.config_files import TODAY, Dialect, Settings
+from folscope.store.config_files import Settings
 from folscope.store.contents import spaced_over
 from folscope.store.sections import Count, Range, Section, suggestion, validated
 from folscope.training.hyperparameters import CORPUS, TrainConfig
@@ -22,6 +21,7 @@ from folscope.training.hyperparameters import CORPUS, TrainConfig
 FolderName = Annotated[str, Field(pattern=r"^\w[\w.+-]{0,63}$")]
 # These change how a run is carried out, and may differ when it is resumed.
 FREE_KEYS = {"stop_at", "micro_batch", "checkpoint_every", "device", "backend", "compile", "tensorboard"}
+_RESUMABLE = ("claims", "corpus.workers", "window", "probes.cheap", "probes.expensive", "probes.first_step")
 _MOST_POINTS = 100_000
 
 
@@ -111,20 +111,25 @@ class Config(DataConfig):
         identity["sources"] = {name: source.identity() for name, source in self.used_sources.items()}
         return identity
 
-    def as_toml(self) -> str:
-        """With absolute paths, so that it can be read from anywhere."""
-        return tomli_w.dumps(config_files.with_paths(self.model_dump(mode="json", exclude_none=True), Path.cwd()))
+    def as_table(self) -> config_files.Table:
+        """Return the keys that are set, with absolute paths, so that they can be read from anywhere."""
+        return config_files.with_paths(self.model_dump(mode="json", exclude_none=True), Path.cwd())
+
+
+def is_resumable(key: str) -> bool:
+    """Say whether a dotted key may change when a run is resumed."""
+    return key.startswith(_RESUMABLE) or key in {f"train.{name}" for name in FREE_KEYS}
 
 
 def is_sweep_table(table: config_files.Table) -> bool:
     return any(key in table for key in ("arms", "seeds", "grid"))
 
 
-def load(source: str | Path, settings: Settings = (), dialect: Dialect = TODAY) -> Config:
-    table = config_files.read(source, settings, dialect)
+def load(source: str | Path, settings: Settings = ()) -> Config:
+    table = config_files.read(source, settings)
     if is_sweep_table(table):
         raise InputError(f"{source}: this has arms, seeds or a grid, so it is a sweep. Use `folscope sweep`.")
-    return validated(Config, dialect.whole(table), str(source)).seeded()
+    return validated(Config, table, str(source)).seeded()
 
 
 def schedule(config: Config, points: int) -> set[int]:

@@ -28,8 +28,6 @@ from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import EvalSet
 from folscope.store.extensions import References
 from folscope.store.files import claim, refuse_if_occupied
-from folscope.store.first_format import is_from_earlier_release
-from folscope.store.retired_probes import with_successors
 from folscope.store.run_folder import RUN, RunFolder
 from folscope.store.run_info import Scored, read_run_info
 from folscope.store.sections import Section, differences
@@ -92,7 +90,7 @@ def score(
         available.require("corpus", "task")
     if available.corpus:
         require_same_tasks(available.corpus, tasks)
-    chosen = _chosen(with_successors(probes) if is_from_earlier_release(out) else probes, available, tasks)
+    chosen = _chosen(probes, available, tasks)
     if isinstance(models, Revisions):
         chosen = _measurable(chosen, models, required=bool(probes))
     if per_token:

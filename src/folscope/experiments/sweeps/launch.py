@@ -25,7 +25,8 @@ from folscope.model.backends.threads import SMALL_MODEL_THREADS
 from folscope.progress import Bar, say
 from folscope.store import capacity
 from folscope.store.extensions import FROM_PYTHON
-from folscope.store.files import if_stale, is_claimed, write_text
+from folscope.store.files import if_stale, is_claimed
+from folscope.store.sweep_folder import config_file
 
 
 class Job(NamedTuple):
@@ -51,14 +52,12 @@ class Job(NamedTuple):
 
 
 def job_for(name: str, config: Config, sweep: Path, corpus: Path) -> Job:
-    """A job is the command `folscope run` on a file, unless its config holds functions that no file can name."""
-    folder, log, file = sweep / "runs" / name, sweep / "logs" / f"{name}.log", sweep / "configs" / f"{name}.toml"
-    text = config.as_toml()
-    write_text(file, text)
-    if FROM_PYTHON not in text:
-        options = ["--out", str(folder), "--corpus", str(corpus), "--no-report", "--job"]
-        return Job(name, ["-m", "folscope", "run", str(file), *options], folder, log)
-    return python_job(name, partial(run, config, folder, corpus), folder, log)
+    """Return a run's job: `folscope run` on its stored config, unless that holds functions which no file can name."""
+    folder, log, file = sweep / "runs" / name, sweep / "logs" / f"{name}.log", config_file(sweep, name)
+    if FROM_PYTHON in file.read_text("utf-8"):
+        return python_job(name, partial(run, config, folder, corpus), folder, log)
+    options = ["--out", str(folder), "--corpus", str(corpus), "--no-report", "--job"]
+    return Job(name, ["-m", "folscope", "run", str(file), *options], folder, log)
 
 
 def python_job(name: str, work: Callable[[], object], folder: Path, log: Path) -> Job:

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import tomli_w
 import torch
 
 from folscope.data import building
@@ -20,12 +21,11 @@ from folscope.probes.interface import Probe
 from folscope.progress import say
 from folscope.store import capacity, migrations
 from folscope.store.corpus_folder import MANIFEST
-from folscope.store.extensions import is_built_in, may_be_same
-from folscope.store.files import claim, refuse_if_occupied
-from folscope.store.first_format import first_format
-from folscope.store.retired_probes import SUCCESSORS
+from folscope.store.extensions import as_text, is_built_in, may_be_same
+from folscope.store.files import claim, refuse_if_occupied, write_text
+from folscope.store.migrations import SUCCESSORS
 from folscope.store.run_folder import RunFolder, has_begun_training
-from folscope.store.sweep_folder import SWEEP, SweepInfo
+from folscope.store.sweep_folder import SWEEP, SweepInfo, config_file
 
 
 def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = False) -> list[str]:
@@ -51,13 +51,7 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
     capacity.require_space(out, needed)
 
     with claim(out, SWEEP):
-        arms: dict[str, list[str]] = {}
-        for run in runs:
-            arms.setdefault(run.arm, []).append(f"runs/{run.name}")
-        questions = {"grid": plan.grid, "law": plan.law, "goal": plan.goal, "out_of": plan.out_of}
-        SweepInfo.model_validate(
-            {"arms": arms, "first_format": first_format(out), "notes": plan.notes} | questions
-        ).save(out)
+        _store(plan, runs, out)
         wanted = sum(run.wanted for run in runs)
         for note in [*plan.notes, f"{wanted - len(waiting)} of {wanted} runs have finished."]:
             say(note)
@@ -68,6 +62,20 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
         peak = max((peak_memory(run.config, corpora[corpus].vocabulary) for run, corpus in waiting), default=1)
         executor = slurm or launch.LocalExecutor(launch.slots(jobs, on_gpu, peak), on_gpu)
         return launch.carry_out(todo, executor, launch.Progress("runs", wanted, finished=wanted - len(waiting)))
+
+
+def _store(plan: SweepPlan, runs: list[PlannedRun], out: Path) -> None:
+    """Write sweep.json and the runs' configs, which are all that `folscope resume` needs."""
+    arms: dict[str, list[str]] = {}
+    for run in runs:
+        arms.setdefault(run.arm, []).append(f"runs/{run.name}")
+    claims = [as_text(claim) for claim in plan.claims if not is_built_in(claim)]
+    slurm = plan.slurm.model_dump(exclude_defaults=True)
+    questions: dict[str, Any] = {"grid": plan.grid, "law": plan.law, "goal": plan.goal, "out_of": plan.out_of}
+    SweepInfo(arms=arms, notes=plan.notes, claims=claims, slurm=slurm, **questions).save(out)
+    for run in runs:
+        if run.wanted:
+            write_text(config_file(out, run.name), tomli_w.dumps(_without_users_claims(run.config).as_table()))
 
 
 def _with_corpora(runs: list[PlannedRun], out: Path) -> list[tuple[PlannedRun, Path, CorpusRecipe]]:

@@ -10,8 +10,9 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BeforeValidator, Field
 
 from folscope.errors import InputError
+from folscope.experiments.runs.idle_settings import refuse_idle_settings
 from folscope.experiments.runs.run_config import Config, FolderName
-from folscope.store.config_files import TODAY, Dialect, Settings, Table, merged, parse_setting, read, settings_table
+from folscope.store.config_files import Settings, Table, merged, parse_setting, read, settings_table
 from folscope.store.sections import Count, Natural, Section, dotted, listed, suggestion, validated
 from folscope.store.sweep_folder import Goal, LawChoice
 
@@ -94,24 +95,22 @@ class SweepPlan(NamedTuple):
     out_of: int | None
 
 
-def load_sweep(
-    source: str | Path, settings: Settings = (), only_arms: Sequence[str] = (), dialect: Dialect = TODAY
-) -> SweepPlan:
+def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[str] = ()) -> SweepPlan:
     """Read a sweep's config, and plan its runs. Unless `vary` is "all", runs with the same settings share a corpus."""
-    table = read(source, settings, dialect)
+    table = read(source, settings)
     sweep = validated(
         SweepConfig, {key: table.pop(key) for key in SweepConfig.model_fields if key in table}, str(source)
     )
-    base = validated(Config, _with_prose(dialect.whole(table), sweep.prose), str(source)).seeded()
+    base = validated(Config, _with_prose(table, sweep.prose), str(source)).seeded()
     grid = cells_of(sweep.grid, str(source))
-    if dialect is TODAY and _should_draw_problems(sweep, table):
+    if _should_draw_problems(sweep, table):
         sweep = sweep.model_copy(update={"vary": "all"})
     table = merged(table, {"corpus": {"seed": base.corpus.seed}, "problems": {"seed": base.problems.seed}})
     if grid and sweep.arms:
         raise InputError(f"{source}: a grid makes its own arms. Remove [arms] or [grid].")
     if sweep.law and not grid:
         raise InputError(f"{source}: a law needs a [grid].")
-    arms = {name: settings_table(cell, dialect) for name, cell in grid.items()} or sweep.arms or {MAIN: {}}
+    arms = {name: settings_table(cell) for name, cell in grid.items()} or sweep.arms or {MAIN: {}}
     for arm in [*only_arms, *(sweep.goal.against if sweep.goal else ())]:
         if arm not in arms:
             raise InputError(f'{source}: there is no arm "{arm}". {suggestion(arm, arms)}')
@@ -125,7 +124,7 @@ def load_sweep(
         where = f"{source}, arm {arm}"
         options = options_of[arm]
         arm_table = merged(merged(table, arms[arm]), dict.fromkeys(ArmOptions.model_fields))
-        arm_table = _with_prose(dialect.whole(arm_table), sweep.prose)
+        arm_table = _with_prose(arm_table, sweep.prose)
         if _lacking_prose(arm_table):
             notes.append(f"The arm {arm} is left out: it needs prose. Add --set prose=PATH.")
             continue
@@ -135,6 +134,13 @@ def load_sweep(
     if not any(run.wanted for run in runs):
         raise InputError(notes[0] if notes else f"{source}: every arm runs on request. Name one with --arm.")
     return SweepPlan(runs, sweep.slurm, notes, base.claims, grid, sweep.law, sweep.goal, sweep.out_of)
+
+
+def refuse_idle_sweep_settings(plan: SweepPlan, asked: Table) -> None:
+    """Refuse a setting that the user spelt out, if it takes effect in no run, or in no run of its arm."""
+    refuse_idle_settings([run.config for run in plan.runs], merged(asked, asked.get("grid", {})))
+    for arm, own in asked.get("arms", {}).items():
+        refuse_idle_settings([run.config for run in plan.runs if run.arm == arm], own)
 
 
 def _should_draw_problems(sweep: SweepConfig, table: Table) -> bool:
