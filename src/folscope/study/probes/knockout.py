@@ -28,7 +28,8 @@ def measure(subject: Subject) -> Iterator[Record]:
     counted = {
         "later_mention_rise": test_set.shares.symbol == "later_mention",
         **dict.fromkeys(
-            ["repeated_predicate_rise", "induction_heads_rise"], name_roles(test_set) == REPEATED_PREDICATE
+            ["repeated_predicate_rise", "induction_heads_rise"],
+            name_roles(test_set.examples, test_set.shares) == REPEATED_PREDICATE,
         ),
     }
 
