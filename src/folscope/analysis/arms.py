@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from folscope.analysis.curves import Curve
-from folscope.analysis.history import History
+from folscope.analysis.history import History, Measurements
 from folscope.errors import InputError
 from folscope.store.run_folder import has_begun_training
 from folscope.store.sections import dotted
@@ -54,6 +54,11 @@ class Arm:
     def curves(self, name: str) -> list[Curve]:
         """Of each run that has it."""
         return [curve for run in self.runs if (curve := run.find(name))]
+
+    def measurements(self, name: str) -> list[Measurements]:
+        """Return the curve of this name as arrays, from each run that has values of it."""
+        seeds = (run.index.read(run.catalogue.get(name)) for run in self.runs)
+        return [seed for seed in seeds if len(seed.steps)]
 
 
 def _settings(run: History) -> dict[str, Any]:

@@ -158,9 +158,14 @@ class Entry(NamedTuple):
     by_part: bool = False
     is_heading: bool = False
 
+    @property
+    def labels(self) -> dict[str, Any]:
+        """The labels by which `History.rows` selects the curve's records."""
+        return {"probe": self.probe, "metric": self.spec.metric, **self.spec.where}
+
 
 def catalogue_of(
-    frame: pd.DataFrame, declarations: Mapping[str, Declaration], sets: Mapping[str, SetDescription]
+    kinds: Iterable[Mapping[Any, Any]], declarations: Mapping[str, Declaration], sets: Mapping[str, SetDescription]
 ) -> dict[str, Entry]:
     """The declared curves, then SET/METRIC for each metric in the records, and SET/METRIC/PART for each of its parts.
 
@@ -171,11 +176,11 @@ def catalogue_of(
         for spec in declaration.curves:
             entries[spec.name] = Entry(probe, spec, declaration.metric_of(spec), analysed=True)
 
-    keys = frame[["probe", "set", "metric", *PARTS]].drop_duplicates().astype(object)
     parts_of: dict[tuple[str, str | None, str], list[dict[str, Any]]] = {}
-    for probe, test_set, metric, *part in keys.where(keys.notna(), None).itertuples(index=False):
-        if not probe.endswith(BASELINE):
-            parts_of.setdefault((probe, test_set, metric), []).append(dict(zip(PARTS, part, strict=True)))
+    for kind in kinds:
+        if not kind["probe"].endswith(BASELINE):
+            part = {field: kind[field] for field in PARTS}
+            parts_of.setdefault((kind["probe"], kind["set"], kind["metric"]), []).append(part)
     rank = {probe: place for place, probe in enumerate(declarations)}
     for probe, test_set, metric in sorted(parts_of, key=lambda key: rank.get(key[0], len(rank))):
         name = metric if probe == LOGGED else f"{test_set or probe}/{metric}"

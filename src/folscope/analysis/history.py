@@ -1,15 +1,13 @@
 """What one run recorded, as named curves."""
 
-import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,14 +17,75 @@ from folscope.analysis.curves import BASELINE, LOGGED, PARTS, Curve, Entry, Even
 from folscope.errors import InputError
 from folscope.store.declarations import DECLARATIONS, Declaration, released
 from folscope.store.evalset import STANDARD_SETS, SetDescription
-from folscope.store.records import TRAINING
+from folscope.store.records import SCHEMA, TRAINING
 from folscope.store.run_folder import RunFolder
 from folscope.store.run_info import Lineage, RunInfo, StoredConfig, Trained
 from folscope.store.sections import suggestion
 
 LABELS = ["probe", "set", "rule", "metric", "symbol"]
+_KIND = ["probe", "set", "metric", *PARTS]
 LEARNING_RATE = re.compile(r"(^|[/_ -])(lr|learning[_ ]rate)($|-)", re.IGNORECASE)
 POOLED_STEPS = 9  # one step's estimate is too rough
+
+
+class Measurements(NamedTuple):
+    """A curve as arrays, in the order of its steps. A standard error that is not known is NaN."""
+
+    steps: np.ndarray
+    values: np.ndarray
+    errors: np.ndarray
+
+    def series(self, column: np.ndarray, name: str) -> pd.Series:
+        return pd.Series(column, pd.Index(self.steps, name="step"), name=name)
+
+
+class RecordIndex:
+    """Records grouped by kind, which is their combination of labels. A report selects from them thousands of times.
+
+    A label that is selected by may be a value, a list of values, None for an empty cell, or ... for a filled one.
+    `rule` and `symbol` are None unless they are given.
+    """
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        kind_of_row = frame.groupby(_KIND, dropna=False, observed=True).ngroup().to_numpy()
+        self._rows = sorted(frame.groupby(kind_of_row).indices.values(), key=lambda rows: rows[0])  # of each kind
+        labels = frame[_KIND].iloc[[rows[0] for rows in self._rows]].astype(object)
+        self.kinds = labels.where(labels.notna(), None).to_dict("records")
+        self._kinds_with: dict[Any, dict[Any, set[int]]] = {column: defaultdict(set) for column in _KIND}
+        for number, kind in enumerate(self.kinds):
+            for column, label in kind.items():
+                self._kinds_with[column][label].add(number)
+                if label is not None:
+                    self._kinds_with[column][...].add(number)
+        self._steps = frame.step.to_numpy()
+        self._values, self._errors = frame.value.to_numpy(float), frame.stderr.to_numpy(float)
+
+    def select(self, **wanted: Any) -> np.ndarray:
+        """Return the positions of the records that have these labels, in order."""
+        matching = []
+        for column, label in ({"rule": None, "symbol": None} | wanted).items():
+            kinds_with = self._kinds_with[column]
+            if pd.api.types.is_list_like(label):
+                matching.append({number for one in label for number in kinds_with[one]})
+            else:
+                matching.append(kinds_with[label])
+        numbers = set.intersection(*sorted(matching, key=len))
+        return np.sort(np.concatenate([np.arange(0), *(self._rows[number] for number in numbers)]))
+
+    def measurements(self, combine: str = "mean", **wanted: Any) -> Measurements:
+        """Return the records that have these labels as a curve. Several at one step are combined, and have no error."""
+        rows = self.select(**wanted)
+        rows = rows[np.argsort(self._steps[rows], kind="stable")]
+        if np.diff(self._steps[rows]).all():
+            return Measurements(self._steps[rows], self._values[rows], self._errors[rows])
+        combined = pd.Series(self._values[rows]).groupby(self._steps[rows]).agg(combine)
+        return Measurements(combined.index.to_numpy(), combined.to_numpy(), np.full(len(combined), np.nan))
+
+    def read(self, entry: Entry | None) -> Measurements:
+        """Return the measurements of a catalogue's entry. A heading has none."""
+        if entry is None or entry.is_heading:
+            return self.measurements(probe=[])
+        return self.measurements(entry.metric.combine, **entry.labels)
 
 
 class History:
@@ -39,7 +98,6 @@ class History:
         self.frame = frame.astype(dict.fromkeys(LABELS, "category"))
         self._curves: dict[str, Curve | None] = {}
         self._beginnings: dict[int, History] = {}
-        self._factors: dict[str, tuple[np.ndarray, pd.Index]] = {}
 
     @classmethod
     def read(cls, path: Path) -> "History":
@@ -106,38 +164,19 @@ class History:
             events += [Event(fork.step, f"the branching at step {fork.step:,}") for fork in self.lineage.forks]
         return events + [Event(step, "a change of data") for step in ends]
 
-    def rows(self, **wanted: Any) -> pd.DataFrame:
-        """Select records by their columns. A value may be a list, None for an empty cell, or ... for a filled one.
-
-        `rule` and `symbol` are None unless they are given.
-        """
-        metric = wanted.get("metric")
-        kept = (
-            self._places_of_metric.get(metric, np.arange(0)) if isinstance(metric, str) else np.arange(len(self.frame))
-        )
-        for column, value in (wanted | {key: wanted.get(key) for key in ("rule", "symbol")}).items():
-            codes, distinct = self._factorized(column)
-            if value is None or value is ...:
-                matches = distinct.isna() if value is None else distinct.notna()
-            else:
-                matches = distinct.isin([value] if isinstance(value, str | int | np.number) else value)
-            kept = kept[matches[codes[kept]]]
-        return self.frame.iloc[kept]
-
     @cached_property
-    def _places_of_metric(self) -> dict[str, np.ndarray]:
-        return self.frame.groupby("metric", observed=True).indices
+    def index(self) -> RecordIndex:
+        return RecordIndex(self.frame)
 
-    def _factorized(self, column: str) -> tuple[np.ndarray, pd.Index]:
-        """Each row's index into the column's distinct values. A report filters the records thousands of times."""
-        if column not in self._factors:
-            codes, distinct = self.frame[column].factorize(use_na_sentinel=False)
-            self._factors[column] = codes.astype(np.min_scalar_type(len(distinct))), distinct.astype(object)
-        return self._factors[column]
+    def rows(self, step: int | None = None, **wanted: Any) -> pd.DataFrame:
+        """Select records by their labels, as `RecordIndex` does, and perhaps by their step."""
+        rows = self.frame.iloc[self.index.select(**wanted)]
+        return rows if step is None else rows[rows.step == step]
 
     def series(self, **wanted: Any) -> pd.Series:
-        """The mean of the matching records at each step."""
-        return self.rows(**wanted).groupby("step").value.mean()
+        """Return the mean of the matching records at each step."""
+        measured = self.index.measurements(**wanted)
+        return measured.series(measured.values, "value")
 
     @cached_property
     def declarations(self) -> dict[str, Declaration]:
@@ -167,16 +206,18 @@ class History:
         order = sorted(
             self.declarations, key=lambda probe: (is_users(probe), -last.get(probe, 0), -points.get(probe, 0))
         )
-        return catalogue_of(self.frame, {probe: self.declarations[probe] for probe in order}, self.sets)
+        return catalogue_of(self.index.kinds, {probe: self.declarations[probe] for probe in order}, self.sets)
+
+    def part_names(self, name: str) -> list[str]:
+        """Return the names of all the parts of a curve."""
+        return [part for part, entry in self.catalogue.items() if entry.part_of == name]
 
     def parts(self, name: str, by: str) -> dict[str, str]:
         """The names of a curve's parts by "rule", "symbol", "layer" or "head" alone, under their labels."""
         fields = {"head", "layer"} if by == "head" else {by}
         parts = {}
-        for part, entry in self.catalogue.items():
-            given = (
-                {field for field in PARTS if entry.spec.where.get(field) is not None} if entry.part_of == name else ()
-            )
+        for part in self.part_names(name):
+            given = {field for field in PARTS if self.catalogue[part].spec.where.get(field) is not None}
             if by in given and fields.issuperset(given):
                 parts[part.removeprefix(f"{name}/")] = part
         return parts
@@ -203,7 +244,7 @@ class History:
         if curve := self.get(name):
             return curve
         if self.catalogue[name].is_heading:
-            part = next(part for part, entry in self.catalogue.items() if entry.part_of == name)
+            part = self.part_names(name)[0]
             raise InputError(f'{self.name}: the parts of "{name}" are not averaged. Name one, such as "{part}".')
         raise InputError(f'{self.name}: the curve "{name}" was not measured.')
 
@@ -223,69 +264,31 @@ class History:
         return self._curves.get(name)
 
     def _built(self, entry: Entry) -> Curve | None:
-        spec, metric = entry.spec, entry.metric
-        rows = self.rows(probe=entry.probe, metric=spec.metric, **spec.where)
-        if rows.empty:
+        if not len(self.index.select(**entry.labels)):
             return None
-        if entry.is_heading:
-            rows = rows.iloc[:0]
-        by_step = rows.groupby("step")
-        errors = None
-        if rows.step.is_unique and rows.stderr.notna().all():
-            errors = by_step.stderr.first()
+        spec, metric, measured = entry.spec, entry.metric, self.index.read(entry)
         baselines = {}
         for label, level in metric.baselines.items():
             if isinstance(level, str):
                 level = self.rows(probe=entry.probe + BASELINE, metric=level, **spec.where).value.mean()
             if np.isfinite(level):
                 baselines[label] = float(level)
+        values = measured.series(measured.values, spec.name)
+        errors = None if np.isnan(measured.errors).any() else measured.series(measured.errors, "stderr")
         events = [] if LEARNING_RATE.search(spec.metric) else self.events
-        values = by_step.value.agg(metric.combine).rename(spec.name)
-        return Curve(
-            spec.name,
-            spec.label,
-            values,
-            metric.unit,
-            metric.better,
-            baselines,
-            errors,
-            self.info.origin,
-            events,
-            spec.least_change,
-        )
+        curve = Curve(spec.name, spec.label, values, metric.unit, metric.better, baselines, errors)
+        return replace(curve, origin=self.info.origin, events=events, least_change=spec.least_change)
 
 
-def values_by_step(catalogue: Mapping[str, Entry], records: Iterable[Mapping[str, Any]]) -> dict[int, dict[str, float]]:
-    """In the order of the steps. `records` are rows of the long table."""
-    index: dict[tuple[Any, ...], list[Mapping[str, Any]]] = defaultdict(list)
-    for record in records:
-        if not math.isnan(record["value"]):
-            index[record["probe"], record["metric"]].append(record)
-            index[record["probe"], record["metric"], record["rule"], record["symbol"]].append(record)
-
-    values: dict[int, dict[str, float]] = defaultdict(dict)
+def values_by_step(catalogue: Mapping[str, Entry], records: list[dict[str, Any]]) -> dict[int, dict[str, float]]:
+    """Return the value of every curve at each step that these rows of the long table have, in order."""
+    index = RecordIndex(pd.DataFrame(records, columns=SCHEMA.names).dropna(subset="value"))
+    by_step: dict[int, dict[str, float]] = defaultdict(dict)
     for name, entry in catalogue.items():
-        if entry.is_heading:
-            continue
-        where = {"rule": None, "symbol": None, **entry.spec.where}
-        key: tuple[Any, ...] = (entry.probe, entry.spec.metric)
-        if isinstance(where["rule"], str | None) and isinstance(where["symbol"], str | None):
-            key += (where["rule"], where["symbol"])
-        by_step = defaultdict(list)
-        for record in index.get(key, ()):
-            if all(_matches(record[column], wanted) for column, wanted in where.items()):
-                by_step[record["step"]].append(record["value"])
-        combine = max if entry.metric.combine == "max" else fmean
-        for step, matching in by_step.items():
-            values[step][name] = combine(matching)
-    return dict(sorted(values.items()))
-
-
-def _matches(cell: object, wanted: Any) -> bool:
-    """As `History.rows` selects."""
-    if wanted is ...:
-        return cell is not None
-    return cell in wanted if isinstance(wanted, list | tuple | set) else bool(cell == wanted)
+        steps, values, _ = index.read(entry)
+        for step, value in zip(steps.tolist(), values.tolist(), strict=True):
+            by_step[step][name] = value
+    return dict(sorted(by_step.items()))
 
 
 def noise_scale(run: History) -> pd.Series:

@@ -95,9 +95,8 @@ def last_share(arm: Arm, name: str, rules: Collection[str] | None = None) -> Cou
 
 
 def _last_records(run: History, name: str, rules: Collection[str] | None) -> pd.DataFrame:
-    entry = run.catalogue[name]
-    where = dict(entry.spec.where) | ({} if rules is None else {"rule": list(rules)})
-    rows = run.rows(probe=entry.probe, metric=entry.spec.metric, **where)
+    of_rules = {} if rules is None else {"rule": list(rules)}
+    rows = run.rows(**run.catalogue[name].labels | of_rules)
     return rows[rows.step == rows.step.max()]
 
 

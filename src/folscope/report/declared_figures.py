@@ -115,11 +115,7 @@ def undeclared_figures(arms: Sequence[Arm]) -> Iterator[Figure]:
                 overall = panel_of(main, name, entry.spec.label, "overall" if len(arms) == 1 else main.name)
                 others = {arm.name: named_line(arm, name) for arm in arms[1:]}
                 panels.append(replace(overall, lines=overall.lines | others, unit=unit))
-                parts = {
-                    part.removeprefix(f"{name}/"): named_line(main, part)
-                    for part in entries
-                    if entries[part].part_of == name
-                }
+                parts = {part.removeprefix(f"{name}/"): named_line(main, part) for part in run.part_names(name)}
                 title = name.removeprefix(f"{probe}/") + ", by part"
                 if len(parts) <= _MOST_LINES:
                     panels.append(Lines(title, parts, unit=unit))

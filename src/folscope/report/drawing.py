@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from folscope.store.records import save_csv
 
 STYLE: Any = {"font.size": 8.5, "axes.titlesize": 9.5, "text.parse_math": False, "svg.hashsalt": "folscope"}
 STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "pdf.fonttype": 42, "axes.titley": 1.0}
+UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}  # each format's metadata
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM, _ACROSS, _DOWN = 10.5, 0.75, 0.15, 0.55, 0.5, 0.62, 0.95  # inches
 _MOST_LABELS = 80
 _MARK_SIZE = 7  # points
@@ -31,6 +32,7 @@ COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#000000", "#B87F00", "#6
 _ON_DARK = ["#56B4E9", "#F07830", "#00B888", "#CC79A7", "#E8E8E8", "#F0E442", "#A98BDB", "#2A80C0"]
 _DASHES = [(6, 4), (8, 3, 2, 3), (14, 3), (3, 3)]  # in line widths
 TRANSITION_DASHES = (1, 2)
+Dashes = dict[str, tuple[int, ...]]  # by the label of a baseline
 
 
 class Colour(NamedTuple):
@@ -51,7 +53,7 @@ def line_widths(count: int) -> list[float]:
     return np.linspace(1.7, 1.0, count).round(2).tolist()
 
 
-def baseline_dashes(labels: Iterable[str]) -> dict[str, tuple[int, ...]]:
+def baseline_dashes(labels: Iterable[str]) -> Dashes:
     return dict(zip(dict.fromkeys(labels), cycle(_DASHES)))
 
 
@@ -60,9 +62,9 @@ def save(figure: Figure | Sketch, folder: Path) -> Path:
     with mpl.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         canvas = _drawn(figure) if isinstance(figure, Figure) else _sketched(figure)
-        for form, undated in [("svg", {"Date": None}), ("pdf", {"CreationDate": None})]:
+        for form in ("svg", "pdf"):
             with atomic(folder / f"{figure.name}.{form}") as partial:
-                canvas.savefig(partial, format=form, metadata=undated)
+                canvas.savefig(partial, format=form, metadata=UNDATED[form])
     save_csv(figure.table(), folder / f"{figure.name}.csv")
     return folder / f"{figure.name}.svg"
 
@@ -126,7 +128,7 @@ def _drawn(figure: Figure) -> Canvas:
     return canvas
 
 
-def styles_of(panels: list[Lines]) -> tuple[dict[str, Colour], dict[str, tuple[int, ...]]]:
+def styles_of(panels: list[Lines]) -> tuple[dict[str, Colour], Dashes]:
     """Each line's colour and each baseline's dashes, which all the panels of a figure share."""
     names = list(dict.fromkeys(name for panel in panels for name in panel.lines))
     colours = palette(len(names), any(panel.ordered for panel in panels))
@@ -150,24 +152,12 @@ def ramp_of(panel: Heat) -> Colormap:
     return mpl.colormaps["RdBu_r" if panel.diverging and panel.limits is not None else "viridis"]
 
 
-def _lines(axes: Axes, panel: Lines, colours: dict[str, Colour], dashes: dict[str, tuple[int, ...]]) -> None:
-    """Labels get a leading space, since matplotlib hides those that start with an underscore."""
+def _lines(axes: Axes, panel: Lines, colours: dict[str, Colour], dashes: Dashes) -> None:
     low = first_step_shown(panel)
     high = max(band.index.max() for band in panel.lines.values())
     for (name, band), width in zip(panel.lines.items(), line_widths(len(panel.lines)), strict=True):
-        colour = colours[name].light
-        mark_changes_of_runs(axes, band.loc[low:])
-        band = outline(band.loc[low:], "linear" if panel.is_linear else "log")
-        steps = band.index.to_numpy(float)
-        marker = "." if len(band) < 15 else ""
-        if len(band) > 2:
-            axes.plot(steps, band.value, color=colour, lw=width, marker=marker, label=f" {name}")
-            axes.fill_between(steps, band.low, band.high, color=colour, alpha=0.18, lw=0)
-        else:  # a line would suggest that something is known of the steps between
-            axes.plot(steps, band.value, "o", color=colour, ms=4, clip_on=False, label=f" {name}")
-            axes.vlines(steps, band.low, band.high, color=colour, lw=1, clip_on=False)
-    for name, value in panel.baselines.items():
-        axes.axhline(value, color="0.25", dashes=dashes[name], lw=0.9, label=f" {name}")
+        draw_line(axes, band.loc[low:], name, colours[name].light, width, "linear" if panel.is_linear else "log")
+    draw_baselines(axes, panel.baselines, dashes)
     if panel.first_stage and panel.first_stage.end > low:
         end, label, start = panel.first_stage
         axes.axvspan(start, end, color="#F0E442", alpha=0.3, lw=0, zorder=0, label=f" {label}")
@@ -183,11 +173,26 @@ def _lines(axes: Axes, panel: Lines, colours: dict[str, Colour], dashes: dict[st
     axes.set_xlabel(panel.x)
 
 
-def mark_changes_of_runs(axes: Axes, band: pd.DataFrame) -> None:
-    if steps := changes_of_runs(band):
+def draw_line(axes: Axes, band: pd.DataFrame, label: str, colour: str, width: float, scale: str) -> None:
+    """Draw a line with its band, and a cross wherever the number of runs in its mean changes."""
+    label = label and f" {label}"  # matplotlib hides a label that starts with an underscore
+    shown = outline(band, scale)
+    steps = shown.index.to_numpy(float)
+    if len(shown) > 2:
+        axes.plot(steps, shown.value, color=colour, lw=width, marker="." if len(shown) < 15 else "", label=label)
+        axes.fill_between(steps, shown.low, shown.high, color=colour, alpha=0.18, lw=0)
+    else:  # a line would suggest that something is known of the steps between
+        axes.plot(steps, shown.value, "o", color=colour, ms=4, clip_on=False, label=label)
+        axes.vlines(steps, shown.low, shown.high, color=colour, lw=1, clip_on=False)
+    if changes := changes_of_runs(band):
         label = " a run starts or ends"
         label = "" if label in axes.get_legend_handles_labels()[1] else label
-        axes.plot(steps, band.value[steps], "x", color="black", ms=5, zorder=3, label=label)
+        axes.plot(changes, band.value[changes], "x", color="black", ms=5, zorder=3, label=label)
+
+
+def draw_baselines(axes: Axes, levels: Mapping[str, float], dashes: Dashes) -> None:
+    for label, level in levels.items():
+        axes.axhline(level, color="0.25", dashes=dashes[label], lw=0.9, label=f" {label}")
 
 
 def mark_transitions(axes: Axes, marks: Sequence[tuple[Mark, str]], label: str = "") -> int:

@@ -10,20 +10,20 @@ import pandas as pd
 from matplotlib.colors import LogNorm, to_hex
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.curves import PARTS, Entry
-from folscope.analysis.history import History
+from folscope.analysis.curves import Entry
+from folscope.analysis.history import History, Measurements
 from folscope.analysis.seeds import reported_curves
 from folscope.report import drawing
 from folscope.report.chapters import Transcriber
-from folscope.report.drawing import COLOURS, Colour, baseline_dashes, line_widths, palette
+from folscope.report.drawing import COLOURS, Colour, Dashes, baseline_dashes, line_widths, palette
 from folscope.report.figure import (
     Figure,
     Heat,
     Lines,
     Mark,
+    band_of,
     counter_of,
     is_drawn_by_part,
-    mean_and_range,
     outline,
     transition_steps,
 )
@@ -32,12 +32,9 @@ _BAND = ("value", "low", "high")
 _MOST_STEPS, _MOST_HEADS, _MOST_COMPLETIONS = 16, 12, 3000
 _MOST_CHARACTERS = 1_000_000  # of the completions
 _MOST_SAMPLE_LINES, _MOST_SAMPLE_CHARACTERS = 9, 600
-_KEY = ["probe", "metric", "set", *PARTS]
 _MOST_POINTS = 5000  # of one line. A longer one is thinned
 _MOST_NUMBERS = 1_000_000  # in all: about 3 MB of the page
 _RAMP_COLOURS = 64
-Points = tuple[np.ndarray, np.ndarray, np.ndarray]  # steps, values and standard errors
-_Dashes = Mapping[str, tuple[int, ...]]
 
 
 def chart(figure: Figure) -> list[dict[str, Any]]:
@@ -58,12 +55,12 @@ def _as_marks(marks: Iterable[Mark]) -> list[dict[str, Any]]:
     return [{"step": mark.step, "underWay": mark.under_way} for mark in marks]
 
 
-def _as_baselines(levels: Mapping[str, float], dashes: _Dashes | None = None) -> list[dict[str, Any]]:
+def _as_baselines(levels: Mapping[str, float], dashes: Dashes | None = None) -> list[dict[str, Any]]:
     dashes = dashes or baseline_dashes(levels)
     return [{"name": name, "level": _rounded([level])[0], "dash": dashes[name]} for name, level in levels.items()]
 
 
-def _lines(panel: Lines, unit: str, colours: dict[str, Colour], dashes: _Dashes) -> dict[str, Any]:
+def _lines(panel: Lines, unit: str, colours: dict[str, Colour], dashes: Dashes) -> dict[str, Any]:
     first = drawing.first_step_shown(panel)
     steps = sorted({float(step) for band in panel.lines.values() for step in outline(band).index if step >= first})
     series = []
@@ -172,38 +169,8 @@ def _fitness_as_sample(row: list[Any]) -> tuple[bool, bool, int]:
     return fits, not notes, lines * len(set(answer.split())) if fits else -lines
 
 
-class _CurveReader:
-    """`History.find` takes milliseconds, and a run has thousands of curves. This groups the records once."""
-
-    def __init__(self, run: History) -> None:
-        frame = run.frame.sort_values("step", kind="stable")
-        groups = frame.groupby(_KEY, dropna=False, observed=True).ngroup().to_numpy()
-        order = np.argsort(groups, kind="stable")
-        starts = np.flatnonzero(np.diff(groups[order], prepend=-1))
-        keys = frame[_KEY].iloc[order[starts]].astype(object)
-        keys = keys.where(keys.notna(), None)
-        self._run = run
-        self._columns = [frame[column].to_numpy(float) for column in ("step", "value", "stderr")]
-        self._rows = dict(zip(keys.itertuples(index=False, name=None), np.split(order, starts[1:]), strict=False))
-
-    def points(self, name: str) -> Points | None:
-        if (entry := self._run.catalogue.get(name)) is None:
-            return None
-        wanted = [entry.spec.where.get(field, ...) for field in _KEY[2:]]
-        key = (entry.probe, entry.spec.metric, *(... if isinstance(value, list) else value for value in wanted))
-        if key in self._rows:
-            steps, values, errors = (column[self._rows[key]] for column in self._columns)
-            if np.diff(steps).all():
-                return steps, values, errors
-        if curve := self._run.find(name):  # it combines several records at each step
-            errors = np.full(len(curve.values), np.nan) if curve.errors is None else curve.errors.to_numpy(float)
-            return curve.values.index.to_numpy(float), curve.values.to_numpy(float), errors
-        return None
-
-
 def library(arms: Sequence[Arm], marked: Collection[str], plot_arguments: Sequence[str]) -> dict[str, Any]:
     """Transitions are given for the curves that the page has searched: the main ones, and those in `marked`."""
-    readers = [[_CurveReader(run) for run in arm.runs] for arm in arms]
     searched = [{*reported_curves(arm), *(marked if arm is arms[0] else ())} for arm in arms]
     entries: dict[str, tuple[History, Entry]] = {}
     for run in (run for arm in arms for run in arm.runs):
@@ -218,7 +185,7 @@ def library(arms: Sequence[Arm], marked: Collection[str], plot_arguments: Sequen
             left_out += 1
             continue
         run, entry = entries[name]
-        lines = [_line([points for reader in of_arm if (points := reader.points(name))]) for of_arm in readers]
+        lines = [_library_line(arm.measurements(name)) for arm in arms]
         for arm, line, its_searched in zip(arms, lines, searched, strict=True):
             if line:
                 room -= len(line["steps"]) * (3 if "low" in line else 1)
@@ -239,21 +206,15 @@ def library(arms: Sequence[Arm], marked: Collection[str], plot_arguments: Sequen
     }
 
 
-def _line(seeds: Sequence[Points]) -> dict[str, Any] | None:
-    """The mean and range of several seeds, or one seed with its standard errors."""
-    if not seeds:
-        return None
-    steps, values, errors = seeds[0]
-    band = {"value": values}
-    if seeds[1:]:
-        steps, band = mean_and_range([points[:2] for points in seeds])
-        del band["runs"]
-    elif np.isfinite(errors).all():
-        band |= {"low": values - errors, "high": values + errors}
+def _library_line(seeds: Sequence[Measurements]) -> dict[str, Any] | None:
+    """Return a line as plain data, thinned if it is long. One seed without standard errors has no band."""
+    steps, band = band_of(seeds)
+    has_band = len(seeds) > 1 or all(np.isfinite(seed.errors).all() for seed in seeds)
+    band = {key: band[key] for key in (_BAND if has_band else ["value"])}
     kept = np.flatnonzero(np.isfinite(band["value"]))
     if is_thinned := len(kept) > _MOST_POINTS:
         whole = pd.DataFrame({"low": 0, "high": 0, "row": range(len(steps))} | band, index=steps).iloc[kept]
         kept = np.union1d(outline(whole, "log").row, outline(whole, "linear").row)
-    line = {"steps": [int(step) if step.is_integer() else step for step in steps[kept].tolist()]}
+    line = {"steps": [int(step) if step % 1 == 0 else step for step in steps[kept].tolist()]}
     line |= {key: _rounded(column[kept].tolist()) for key, column in band.items()}
     return line | {"thinned": is_thinned} if len(kept) else None

@@ -9,6 +9,7 @@ import pandas as pd
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve, Entry
+from folscope.analysis.history import Measurements
 from folscope.analysis.seeds import in_most_seeds
 
 NATS = "loss (nats per token)"
@@ -123,21 +124,44 @@ class Sketch:
         return self.frame
 
 
-def over_seeds(curves: Iterable[pd.Series]) -> pd.DataFrame:
-    steps, band = mean_and_range([(curve.index.to_numpy(), curve.to_numpy(float)) for curve in curves])
-    return pd.DataFrame(band, pd.Index(steps, name="step"))
+def band_of(seeds: Sequence[Measurements]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Return a line's steps and columns: one seed with its standard errors, or else the mean and range of the seeds.
 
-
-def mean_and_range(seeds: Sequence[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """At each step that any seed was measured at, over the `runs` that span that step. A seed is steps and values."""
-    seeds = [(steps[measured], values[measured]) for steps, values in seeds if (measured := ~np.isnan(values)).any()]
-    if not seeds:
+    The mean is taken at each step that any seed was measured at, over the `runs` that span that step.
+    """
+    if len(seeds) == 1 and np.isfinite(seeds[0].errors).all():
+        steps, values, errors = seeds[0]
+        return steps, {"value": values, "low": values - errors, "high": values + errors, "runs": np.full(len(steps), 1)}
+    curves = [(steps[known], values[known]) for steps, values, _ in seeds if (known := ~np.isnan(values)).any()]
+    if not curves:
         return np.empty(0), dict.fromkeys(["value", "low", "high", "runs"], np.empty(0))
-    steps = np.unique(np.concatenate([its_steps for its_steps, _ in seeds]))
-    values = np.array([np.interp(steps, *seed, left=np.nan, right=np.nan) for seed in seeds])  # [seed, step]
+    steps = np.unique(np.concatenate([its_steps for its_steps, _ in curves]))
+    values = np.array([np.interp(steps, *curve, left=np.nan, right=np.nan) for curve in curves])  # [seed, step]
     runs = (~np.isnan(values)).sum(0)
     mean = np.nansum(values, 0) / runs
     return steps, {"value": mean, "low": np.fmin.reduce(values), "high": np.fmax.reduce(values), "runs": runs}
+
+
+def _line_of(seeds: Iterable[Measurements]) -> pd.DataFrame:
+    steps, band = band_of(list(seeds))
+    return pd.DataFrame(band, pd.Index(steps, name="step"))
+
+
+def over_seeds(curves: Iterable[pd.Series]) -> pd.DataFrame:
+    """Return the line of the mean and range of these seeds' values by step."""
+    return _line_of(
+        Measurements(one.index.to_numpy(), one.to_numpy(float), np.full(len(one), np.nan)) for one in curves
+    )
+
+
+def line(arm: Arm, **wanted: Any) -> pd.DataFrame:
+    """Return the line of the mean of an arm's records that have these labels."""
+    return _line_of(run.index.measurements(**wanted) for run in arm.runs)
+
+
+def named_line(arm: Arm, name: str) -> pd.DataFrame:
+    """Return the line of an arm's curve of this name. It is empty if no run has the curve."""
+    return _line_of(arm.measurements(name))
 
 
 def outline(band: pd.DataFrame, axis: str = "log") -> pd.DataFrame:
@@ -150,24 +174,6 @@ def outline(band: pd.DataFrame, axis: str = "log") -> pd.DataFrame:
     rows = band.reset_index(drop=True).fillna(0).groupby(stretches)
     extremes = [rows.value.idxmin(), rows.value.idxmax(), rows.low.idxmin(), rows.high.idxmax()]
     return band.iloc[np.unique(np.concatenate([*extremes, rows.head(1).index, rows.tail(1).index]))]
-
-
-def _with_errors(values: pd.Series, errors: pd.Series) -> pd.DataFrame:
-    return pd.DataFrame({"value": values, "low": values - errors, "high": values + errors, "runs": 1})
-
-
-def line(arm: Arm, **wanted: Any) -> pd.DataFrame:
-    """The mean of the matching records. A lone run's band is one standard error, where it has one."""
-    if len(arm.runs) == 1 and (rows := arm.first.rows(**wanted).set_index("step")).index.is_unique:
-        return _with_errors(rows.value, rows.stderr.fillna(0))
-    return over_seeds(run.series(**wanted) for run in arm.runs)
-
-
-def named_line(arm: Arm, name: str) -> pd.DataFrame:
-    curves = arm.curves(name)
-    if len(curves) == 1 and curves[0].errors is not None:
-        return _with_errors(curves[0].values, curves[0].errors)
-    return over_seeds(curve.values for curve in curves)
 
 
 def changes_of_runs(band: pd.DataFrame) -> list[float]:
@@ -184,6 +190,10 @@ def panel_of(arm: Arm, name: str, title: str, label: str) -> Lines:
 def unit_of(curve: Curve) -> str:
     """For the axis of values."""
     return curve.unit or curve.label
+
+
+def label_with_unit(curve: Curve) -> str:
+    return f"{curve.label} ({curve.unit})" if curve.unit else curve.label
 
 
 def is_drawn_by_part(entry: Entry) -> bool:

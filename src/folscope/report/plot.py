@@ -19,22 +19,20 @@ from matplotlib.ticker import LogFormatter
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
 from folscope.errors import InputError
-from folscope.report.drawing import (
-    STYLE,
-    axis_start,
-    baseline_dashes,
-    log_step_axis,
-    mark_changes_of_runs,
-    mark_transitions,
-    palette,
+from folscope.report import drawing
+from folscope.report.figure import (
+    counter_of,
+    is_drawn_by_part,
+    label_with_unit,
+    named_line,
+    short,
+    transition_steps,
 )
-from folscope.report.figure import counter_of, is_drawn_by_part, named_line, outline, short, transition_steps
 from folscope.store.files import atomic
 from folscope.store.sections import suggestion
 
 COLUMN_WIDTH = 3.25  # inches
 _NOTEBOOK_SIZE = (5.5, 3.2)  # inches
-_FORMS = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 _DOTS_AN_INCH, _MOST_PIXELS = 300, 50_000_000
 _CHARACTERS_AN_INCH = 12
 _MOST_ENTRIES_INSIDE, _LONGEST_ENTRY_BESIDE = 3, 20  # of the legend; in characters
@@ -70,18 +68,18 @@ def save_plot(arms: Sequence[Arm], names: Sequence[str], view: View, size: tuple
 
 def save_drawing(draw: Callable[[Canvas], object], size: tuple[float, float], out: Path) -> None:
     form = out.suffix.lower().removeprefix(".")
-    if form not in _FORMS:
+    if form not in drawing.UNDATED:
         raise InputError(f"{out}: name a .pdf, .svg or .png file.")
     if form == "png" and math.prod(size) * _DOTS_AN_INCH**2 > _MOST_PIXELS:
         raise InputError(
             f"{out}: {size[0]:g} by {size[1]:g} inches is too large for a PNG, which may have "
             f"{_MOST_PIXELS / _DOTS_AN_INCH**2:.0f} square inches. Make it smaller, or name a .pdf or .svg file."
         )
-    with mpl.rc_context(STYLE | {"font.size": 8, "svg.fonttype": "none"}):
+    with mpl.rc_context(drawing.STYLE | {"font.size": 8, "svg.fonttype": "none"}):
         canvas = Canvas(size, layout="constrained")
         draw(canvas)
         with atomic(out) as partial:
-            canvas.savefig(partial, format=form, dpi=_DOTS_AN_INCH, metadata=_FORMS[form])
+            canvas.savefig(partial, format=form, dpi=_DOTS_AN_INCH, metadata=drawing.UNDATED[form])
 
 
 def plot_curves(arms: Sequence[Arm], names: Sequence[str], axes: Axes | None = None, view: View = View()) -> Any:  # noqa: B008
@@ -97,34 +95,25 @@ def plot_curves(arms: Sequence[Arm], names: Sequence[str], axes: Axes | None = N
     if len(named) == 1 < len(curves):  # the axis names the measure, and the legend only its parts
         whole = replace(named[0], label=named[0].label.removeprefix("mean "))
         curves = [replace(part, label=part.name.removeprefix(f"{whole.name}/")) for part in curves]
-        view = view._replace(y_label=view.y_label or _with_unit(whole))
+        view = view._replace(y_label=view.y_label or label_with_unit(whole))
     axes = axes or NotebookCanvas(_NOTEBOOK_SIZE, layout="constrained").subplots()
     drawn = [(arm, curve) for curve in curves for arm in arms if arm.curves(curve.name)]
     labels = _legend(drawn, view.labels, names_curves=len(curves) > 1, names_arms=len(arms) > 1)
-    scales = [_per_step(arm, view.against) for arm, _ in drawn]
-    bands = []
-    for (arm, curve), scale in zip(drawn, scales, strict=True):
-        band = named_line(arm, curve.name)
+    bands, marks = [], []
+    for (arm, curve), label, colour in zip(drawn, labels, drawing.palette(len(drawn)), strict=True):
+        band, scale = named_line(arm, curve.name), _per_step(arm, view.against)
         bands.append(band.set_axis(band.index * scale).loc[view.first : view.last])
+        drawing.draw_line(axes, bands[-1], label, colour.light, 1.2, view.x)
+        for mark in transition_steps(arm, curve.name) if view.marks else ():
+            marks.append((mark._replace(step=mark.step * scale), colour.light))
     steps = pd.concat(bands).index
     if steps.empty:
         raise InputError("No step in that range was measured.")
-
-    marks = []
-    for number, (colour, _) in enumerate(palette(len(drawn))):
-        (arm, curve), band = drawn[number], outline(bands[number], view.x)
-        label = labels[number] and f" {labels[number]}"  # matplotlib hides a label that starts with an underscore
-        axes.plot(band.index, band.value, color=colour, lw=1.2, marker="." if len(band) < 15 else "", label=label)
-        axes.fill_between(band.index, band.low, band.high, color=colour, alpha=0.2, lw=0)
-        mark_changes_of_runs(axes, bands[number])
-        for mark in transition_steps(arm, curve.name) if view.marks else ():
-            marks.append((mark._replace(step=mark.step * scales[number]), colour))
-    baselines = curves[0].baselines if len(curves) == 1 else {}
-    for label, dashes in baseline_dashes(baselines).items():
-        axes.axhline(baselines[label], color="0.25", dashes=dashes, lw=0.8, label=f" {label}")
+    if len(curves) == 1:
+        drawing.draw_baselines(axes, curves[0].baselines, drawing.baseline_dashes(curves[0].baselines))
     _frame(axes, view, curves, steps)
     axes.set_xlabel("tokens" if view.against == "tokens" else counter_of(arms))
-    mark_transitions(axes, marks)
+    drawing.mark_transitions(axes, marks)
     return axes.figure
 
 
@@ -160,21 +149,16 @@ def _parts(arms: Sequence[Arm], curve: Curve) -> list[Curve]:
     run = next(run for arm in arms for run in arm.runs if run.find(curve.name))
     if not is_drawn_by_part(run.catalogue[curve.name]):
         return [curve]
-    names = [name for name, part in run.catalogue.items() if part.part_of == curve.name]
-    return [run.curve(name) for name in sorted(names, key=_with_numbers_in_order)]
+    return [run.curve(name) for name in sorted(run.part_names(curve.name), key=_with_numbers_in_order)]
 
 
 def _with_numbers_in_order(name: str) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(12), name)
 
 
-def _with_unit(curve: Curve) -> str:
-    return f"{curve.label} ({curve.unit})" if curve.unit else curve.label
-
-
 def _frame(axes: Axes, view: View, curves: list[Curve], steps: pd.Index) -> None:
     if view.x == "log":
-        log_step_axis(axes, axis_start(steps), steps.max())
+        drawing.log_step_axis(axes, drawing.axis_start(steps), steps.max())
     elif steps.min() < steps.max():
         axes.set_xlim(steps.min(), steps.max())
         axes.xaxis.set_major_formatter(lambda step, _: short(step))
@@ -184,7 +168,7 @@ def _frame(axes: Axes, view: View, curves: list[Curve], steps: pd.Index) -> None
         axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.5)))
     units = ", ".join(dict.fromkeys(curve.unit for curve in curves if curve.unit))
     if len(curves) == 1:
-        units = _with_unit(curves[0])
+        units = label_with_unit(curves[0])
     characters = int(axes.figure.bbox.height / axes.figure.dpi * _CHARACTERS_AN_INCH)
     y_label = view.y_label or units or ", ".join(curve.label for curve in curves)
     axes.set_ylabel(textwrap.fill(y_label, characters), parse_math=False)

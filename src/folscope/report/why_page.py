@@ -15,7 +15,7 @@ from folscope.analysis.curves import Curve, part_name
 from folscope.analysis.explanations import Explanation
 from folscope.report.chapters import RuleName, title_of
 from folscope.report.drawing import COLOURS, log_step_axis
-from folscope.report.figure import Sketch
+from folscope.report.figure import Sketch, label_with_unit
 from folscope.report.rendering import embedded, render
 from folscope.report.why_answers import NAME_TERMS, Answers, answers, interval, kind_name
 from folscope.store.records import save_csv
@@ -24,6 +24,7 @@ from folscope.store.why_folder import Question, Statement, Where, WhyInfo
 
 _END_OF_PROMPT = "<|answer|>"
 _MOST_PARTS, _MOST_PANELS, _COLUMNS = 16, 12, 3
+_LABEL_WIDTH = 30  # characters
 _WITHOUT, _PLACEBO = COLOURS[1], "0.45"
 
 
@@ -98,7 +99,7 @@ def _transition_figure(curve: Curve, question: Question) -> Sketch:
         axes.axhline(question.level, color="0.25", ls=":", lw=0.9, label="threshold")
         axes.axvline(question.at, color=_WITHOUT, lw=1, label="branch point")
         log_step_axis(axes, min(question.at, values.index.min()), values.index.max())
-        axes.set(xlabel="step", ylabel=_axis_label(curve))
+        axes.set(xlabel="step", ylabel=textwrap.fill(label_with_unit(curve), _LABEL_WIDTH))
         axes.legend(frameon=False)
 
     frame = curve.values.rename("value").rename_axis("step").reset_index()
@@ -188,13 +189,9 @@ def _draw_traces(
     for axes in panels.flat[len(names) :]:
         axes.remove()
     for axes in panels[:, 0]:
-        axes.set_ylabel(_axis_label(curve))
+        axes.set_ylabel(textwrap.fill(label_with_unit(curve), _LABEL_WIDTH))
     key = [Line2D([], [], color=colour) for colour in (_WITHOUT, _PLACEBO)]
     canvas.legend(key, ["without the group", "placebo"], loc="outside lower center", ncols=2, frameon=False)
-
-
-def _axis_label(curve: Curve) -> str:
-    return textwrap.fill(f"{curve.label} ({curve.unit})" if curve.unit else curve.label, 30)
 
 
 def _short(name: object) -> str:
