@@ -5,12 +5,14 @@ symbols, circuits, goals, laws and the branches of `why`.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import optimize
 
+from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
 from folscope.analysis.detector.phases import Transition
 from folscope.errors import InputError
@@ -72,6 +74,27 @@ def arrival(values: pd.Series, level: float, sign: int, end_counts: bool = False
         return bound
     after = int(np.argmax(fit > 0))
     return Arrival(float(np.interp(0, fit[after - 1 : after + 1], steps[after - 1 : after + 1])))
+
+
+def arrival_table(arms: Sequence[Arm], name: str, level: float, sign: int = 0, end_counts: bool = True) -> pd.DataFrame:
+    """Time every run of these arms, even one that stopped short. Laws, goals and maps are all made from this table.
+
+    A row has the `arm`, `seed`, `run` and `step`. With `is_bound`, the run had not arrived by that step. With
+    `from_start`, it was beyond the level from that step, its first. With no `sign`, a curve moves the way it improves.
+    """
+    rows = []
+    for arm in arms:
+        for run in arm.all_runs:
+            curve = run.curve(name)
+            side = sign or (1 if _rises(curve, towards=level) else -1)
+            when = arrival(curve.values, level, side, end_counts)
+            rows.append([arm.name, run.seed, run, *(when or Arrival(curve.values.index[0])), when is None])
+    return pd.DataFrame(rows, columns=["arm", "seed", "run", "step", "is_bound", "from_start"])
+
+
+def _rises(curve: Curve, towards: float) -> bool:
+    """Say whether a curve improves by rising. If that is not declared, it does if it starts below `towards`."""
+    return curve.better == "higher" or (curve.better is None and curve.values.bfill().iloc[0] < towards)
 
 
 def passing_step(values: pd.Series, level: float, sign: int = 1) -> float | None:
@@ -151,7 +174,7 @@ def _whole_change(curve: Curve) -> list[Target]:
     values = curve.values.dropna()
     if len(values) < 3:
         return []
-    rises = curve.better == "higher" or (curve.better is None and values.iloc[-1] > values.iloc[0])
+    rises = _rises(curve, towards=values.iloc[-1])
     fit = optimize.isotonic_regression(values.to_numpy(float), increasing=rises).x
     change = float(fit[-1] - fit[0])
     if not change:

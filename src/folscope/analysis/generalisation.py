@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import optimize, stats
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.arrivals import passing_step
+from folscope.analysis.arrivals import arrival_table
 from folscope.analysis.evidence import CONFIDENCE, Evidence, of_mean
 from folscope.analysis.history import History
 from folscope.errors import InputError
@@ -70,10 +70,14 @@ def map_of(arms: Sequence[Arm], grid: Mapping[str, Mapping[str, Any]], out_of: i
             "count": grid[arm.name][COUNT],
             "setting": values[0] if len(values) == 1 else ", ".join(map(str, values)),
         }
-        rows += [{"arm": arm.name} | cell | _of_run(run, level) for run in arm.all_runs]
+        rows += [{"arm": arm.name} | cell | _of_run(run) for run in arm.all_runs]
         means = {"new": _mean_curve(arm, NEW), "trained": _mean_curve(arm, TRAINED)}
         curves.append(pd.DataFrame(means).rename_axis("step").reset_index().assign(**cell))
     runs = pd.DataFrame(rows)
+    for column, name, its_level in [("memorised", TRAINED, MEMORISED), ("generalised", NEW, level)]:
+        timed = arrival_table(arms, name, its_level, sign=1)
+        runs[column] = timed.step.mask(timed.is_bound).astype(float)
+    runs["groks"] = (runs.memorised > 0) & (runs.generalised >= GROKKING_DELAY * runs.memorised)
     counts = sorted({cell[COUNT] for cell in grid.values()})
     thresholds, exponent = thresholds_of(runs, counts, level)
     setting = ", ".join(others) or None
@@ -89,10 +93,9 @@ def _mean_curve(arm: Arm, name: str) -> pd.Series:
     return pd.concat([run.curve(name).values for run in arm.runs], axis=1).mean(axis=1)
 
 
-def _of_run(run: History, level: float) -> dict[str, Any]:
+def _of_run(run: History) -> dict[str, Any]:
     """A run that diverged or is unfinished has no last accuracy."""
     new, trained = run.curve(NEW).values, run.curve(TRAINED).values
-    memorised, generalised = passing_step(trained, MEMORISED), passing_step(new, level)
     tests = run.rows(metric="accuracy", set="test").n.max()
     return {
         "seed": run.seed,
@@ -101,9 +104,6 @@ def _of_run(run: History, level: float) -> dict[str, Any]:
         "tests": int(tests),
         "problems_seed": run.info.identity["problems"]["seed"],
         "steps": int(new.index[-1]),
-        "memorised": math.nan if memorised is None else memorised,
-        "generalised": math.nan if generalised is None else generalised,
-        "groks": bool(memorised and generalised and generalised >= GROKKING_DELAY * memorised),
     }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.arrivals import Arrival, arrival
+from folscope.analysis.arrivals import arrival_table
 from folscope.analysis.evidence import CONFIDENCE, FEWEST_SEEDS, of_difference
 from folscope.analysis.history import History
 from folscope.store.run_info import Trained
@@ -29,7 +29,14 @@ class Costs:
 
 
 def costs_of(arms: Sequence[Arm], goal: Goal) -> Costs:
-    runs = pd.DataFrame([{"arm": arm.name} | _of_run(run, goal) for arm in arms for run in arm.all_runs])
+    timed = arrival_table(arms, goal.curve, goal.level, end_counts=False)
+    runs = timed[["arm", "seed", "step", "is_bound"]].assign(step=timed.step.mask(timed.from_start, 0))
+    in_last_stage = [
+        _steps_in_last_stage(run, goal.curve, step) for run, step in zip(timed.run, runs.step, strict=True)
+    ]
+    tokens_per_step = np.array([run.info.tokens_per_step or 0 for run in timed.run])
+    runs["last_stage_tokens"] = in_last_stage * tokens_per_step
+    runs["all_tokens"] = runs.step.clip(lower=1) * tokens_per_step
     return Costs(arms[0].first.curve(goal.curve).label, goal, runs, pd.DataFrame(list(_of_arms(runs, goal.against))))
 
 
@@ -38,14 +45,11 @@ def last_stage_start(run: History) -> int:
     return sum(steps for steps, _ in run.info.curriculum[:-1])
 
 
-def _of_run(run: History, goal: Goal) -> dict[str, Any]:
-    curve, start = run.curve(goal.curve), last_stage_start(run)
-    is_rise = curve.better == "higher" or (curve.better is None and curve.values.iloc[0] < goal.level)
-    when = arrival(curve.values, goal.level, 1 if is_rise else -1) or Arrival(0)
-    # One that arrives before its last stage counts from its first measurement there, as a ratio needs more than 0.
-    least = min((step - start for step in curve.values.index if step > start), default=1)
-    steps = {"last_stage_tokens": max(least, when.step - start), "all_tokens": max(1, when.step)}
-    return {"seed": run.seed} | when._asdict() | {cost: steps[cost] * (run.info.tokens_per_step or 0) for cost in COSTS}
+def _steps_in_last_stage(run: History, curve: str, step: float) -> float:
+    """Count the steps of the last stage up to `step`, or up to its first measurement, as a ratio needs more than 0."""
+    start = last_stage_start(run)
+    least = min((measured - start for measured in run.curve(curve).values.index if measured > start), default=1)
+    return max(least, step - start)
 
 
 def _of_arms(runs: pd.DataFrame, against: Sequence[str]) -> Iterator[dict[str, Any]]:

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import optimize, special, stats
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.arrivals import Arrival, Target, arrival, candidates, nearest
+from folscope.analysis.arrivals import Target, arrival_table, candidates, nearest
 from folscope.analysis.curves import Curve
 from folscope.analysis.evidence import CONFIDENCE
 from folscope.errors import InputError
@@ -52,20 +52,18 @@ def law_of(arms: Sequence[Arm], grid: dict[str, dict[str, Any]], choice: LawChoi
     arms = [arm for arm in arms if arm.name in grid]
     if not arms:
         raise InputError("A law needs a sweep with a [grid], and a run of it that has started.")
-    curves = [(arm, run, run.curve(choice.curve)) for arm in arms for run in arm.all_runs]
-    level, sign = _level([curve for _, _, curve in curves], choice)
-    rows = []
-    for arm, run, curve in curves:
-        when = arrival(curve.values, level, sign, end_counts=True)
-        if when is None:
-            raise InputError(f'{run.name}: "{curve.name}" is beyond {level:.3g} from the start. Set law.level.')
-        step, is_bound = Arrival(max(1.0, when.step), when.is_bound)
-        outcome = {"step": step, "tokens": step * (run.info.tokens_per_step or 1), "is_bound": is_bound}
-        rows.append({"arm": arm.name, "seed": run.seed} | grid[arm.name] | outcome)
-    runs = pd.DataFrame(rows)
+    curves = [run.curve(choice.curve) for arm in arms for run in arm.all_runs]
+    level, sign = _level(curves, choice)
+    timed = arrival_table(arms, choice.curve, level, sign)
+    if early := [run.name for run in timed.run[timed.from_start]]:
+        raise InputError(f'{early[0]}: "{choice.curve}" is beyond {level:.3g} from the start. Set law.level.')
+    runs = pd.DataFrame({"arm": arm, "seed": seed} | grid[arm] for arm, seed in timed[["arm", "seed"]].to_numpy())
+    runs["step"] = timed.step.clip(lower=1)
+    runs["tokens"] = runs.step * [run.info.tokens_per_step or 1 for run in timed.run]
+    runs["is_bound"] = timed.is_bound
     settings = [key for key in grid[arms[0].name] if runs[key].astype(str).nunique() > 1]
-    runs = with_fitted(runs, settings)
-    label = curves[0][2].label
+    runs = _with_fitted(runs, settings)
+    label = curves[0].label
     return Law(choice.curve, label, level, settings, runs, exponents(runs, settings), left_out(runs, settings))
 
 
@@ -103,7 +101,7 @@ def _fit(runs: pd.DataFrame, design: pd.DataFrame, outcome: str) -> Fit | None:
     return tobit_fit(design.to_numpy(), np.log(runs[outcome].to_numpy(float)), runs.is_bound.to_numpy(bool))
 
 
-def with_fitted(runs: pd.DataFrame, settings: Sequence[str]) -> pd.DataFrame:
+def _with_fitted(runs: pd.DataFrame, settings: Sequence[str]) -> pd.DataFrame:
     design = _design(runs, settings)
     fits = {outcome: _fit(runs, design, outcome) for outcome in OUTCOMES}
     return runs.assign(

@@ -60,9 +60,10 @@ def branching_in_words(branch: History) -> str:
 
 def goal_in_words(costs: Costs) -> list[str]:
     main, *others = costs.arms[costs.arms.cost == "last_stage_tokens"].to_dict("records")
+    bound = "at least " if main["arrived"] < main["seeds"] else ""
     sentences = [
         f"In {main['arm']}, {costs.label} reaches {costs.goal.level:g} in {main['arrived']} of {main['seeds']} seeds, "
-        f"after {'at least ' * (main['arrived'] < main['seeds'])}{main['tokens']:,.0f} tokens of its last stage."
+        f"after {bound}{main['tokens']:,.0f} tokens of its last stage."
     ]
     for row in others:
         if math.isnan(row["ratio"]):
@@ -90,11 +91,5 @@ def goal_figure(arms: Sequence[Arm], costs: Costs) -> Figure:
     caption = (
         f"This is {costs.label}. The left panel leaves out the steps of earlier stages, and the right one counts them."
     )
-    return Figure(
-        "goal",
-        "Progress towards the goal",
-        caption,
-        panels,
-        unit_of(arms[0].first.curve(costs.goal.curve)),
-        bands=EACH_ARMS_SEEDS,
-    )
+    unit = unit_of(arms[0].first.curve(costs.goal.curve))
+    return Figure("goal", "Progress towards the goal", caption, panels, unit, bands=EACH_ARMS_SEEDS)

@@ -93,9 +93,8 @@ def draw_map(found: GeneralisationMap, canvas: Canvas) -> None:
     """Draw final accuracy by count, the thresholds by setting, and accuracy during training."""
     settings = sorted(found.runs.setting.unique())
     top, bottom = canvas.subfigures(2, squeeze=False)[:, 0]
-    final, *by_setting = top.subplots(1, 1 + (len(settings) > 1), squeeze=False, width_ratios=[2, 1][: len(settings)])[
-        0
-    ]
+    widths = [2, 1] if len(settings) > 1 else [1]
+    final, *by_setting = top.subplots(1, len(widths), squeeze=False, width_ratios=widths)[0]
     _final_accuracy(final, found, settings)
     for axes in by_setting:
         _thresholds(axes, found)
@@ -201,22 +200,22 @@ def law_figure(law: Law) -> Sketch:
         "is a lower bound. Both axes are logarithmic."
     )
     size = (1 + 3.6 * max(1, len(law.settings)), 5.2)
-    return Sketch("law", "When the transition comes", caption, size, partial(_draw, law), law.runs)
+    return Sketch("law", "When the transition comes", caption, size, partial(_draw_law, law), law.runs)
 
 
-def _draw(law: Law, canvas: Canvas) -> None:
+def _draw_law(law: Law, canvas: Canvas) -> None:
     settings = law.settings or ["arm"]
     panels = canvas.subplots(len(OUTCOMES), len(settings), squeeze=False, sharey="row")
     for row, outcome in zip(panels, OUTCOMES, strict=True):
         for axes, setting in zip(row, settings, strict=True):
-            _panel(axes, law.runs, setting, [other for other in settings if other != setting], outcome)
+            _law_panel(axes, law.runs, setting, [other for other in settings if other != setting], outcome)
         row[0].set_ylabel(f"{outcome} at the transition")
     for axes in panels[0]:
         if 0 < len(axes.get_legend_handles_labels()[0]) <= _MOST_IN_KEY:
             axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False, ncols=2, fontsize=7.5)
 
 
-def _panel(axes: Axes, runs: pd.DataFrame, setting: str, others: list[str], outcome: str) -> None:
+def _law_panel(axes: Axes, runs: pd.DataFrame, setting: str, others: list[str], outcome: str) -> None:
     """With a line for each combination of the other settings."""
     names = runs[setting].astype(str)
     is_log = is_magnitude(runs[setting])
