@@ -231,7 +231,7 @@ def _fields_to_combine(parts: list[dict[str, Any]]) -> list[str]:
     return min(kinds, key=lambda fields: ("symbol" in fields, len(fields), fields))
 
 
-def part_name(rule: str | None, symbol: str | None, layer: int | None, head: int | None) -> str:
+def part_name(layer: int | None, head: int | None, rule: str | None = None, symbol: str | None = None) -> str:
     """Head 3 of layer 1 is "head 1.3"."""
     names = [name for name in (rule, symbol) if name is not None]
     if head is not None:

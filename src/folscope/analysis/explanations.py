@@ -12,7 +12,7 @@ from scipy import stats
 
 from folscope.analysis.arrivals import Arrival, arrival
 from folscope.analysis.curves import part_name
-from folscope.store.why_folder import Share, Where, WhyFolder, WhyInfo
+from folscope.store.why_folder import Part, Share, Where, WhyFolder, WhyInfo
 
 CONFIDENCE = 0.95  # that the intervals of all the groups hold together
 
@@ -94,24 +94,25 @@ def _shares(shares: list[Share], column: str) -> pd.DataFrame:
 
 
 def _parts(where: Where) -> pd.DataFrame:
-    """A share of 1 takes the curve back to where it was before the transition."""
+    """Tabulate each part's shares of the gain. A share of 1 takes the curve back to where it was before."""
     gain = where.after - where.before or math.nan
-    rows = [
-        {
-            "part": f"MLP {part.layer}" if part.head is None else part_name(None, None, part.layer, part.head),
-            "weights_moved": part.moved,
-            "lost_when_put_back": (where.after - part.put_back) / gain,
-            "lost_when_knocked_out": (where.after - part.knocked_out) / gain,
-        }
-        | {
-            f"{measure}_{when}": score
-            for measure, scores in part.attention.items()
-            for when, score in zip(("before", "after"), scores, strict=True)
-        }
-        | ({} if part.carries is None else {"carries": ", ".join(part.carries)})
-        for part in where.parts
-    ]
+    rows = []
+    for part in where.parts:
+        row = {"part": component_name(part), "weights_moved": part.moved}
+        row["lost_when_put_back"] = (where.after - part.put_back) / gain
+        row["lost_when_knocked_out"] = (where.after - part.knocked_out) / gain
+        for measure, scores in part.attention.items():
+            row[f"{measure}_before"], row[f"{measure}_after"] = scores
+        if part.carries is not None:
+            row["carries"] = ", ".join(part.carries)
+        for share in ("lost_when_put_back", "lost_when_knocked_out"):
+            row[f"{share}_low"], row[f"{share}_high"] = getattr(part, share) or (math.nan, math.nan)
+        rows.append(row)
     return pd.DataFrame(rows).sort_values("lost_when_put_back", ascending=False, ignore_index=True)
+
+
+def component_name(part: Part) -> str:
+    return f"MLP {part.layer}" if part.head is None else part_name(part.layer, part.head)
 
 
 def _groups(trials: pd.DataFrame, info: WhyInfo) -> pd.DataFrame:

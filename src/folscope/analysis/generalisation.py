@@ -66,10 +66,8 @@ def map_of(arms: Sequence[Arm], grid: Mapping[str, Mapping[str, Any]], out_of: i
     rows, curves = [], []
     for arm in arms:
         values = [grid[arm.name][key] for key in others]
-        cell = {
-            "count": grid[arm.name][COUNT],
-            "setting": values[0] if len(values) == 1 else ", ".join(map(str, values)),
-        }
+        value = values[0] if len(values) == 1 else ", ".join(map(str, values))
+        cell = {"count": grid[arm.name][COUNT], "setting": value}
         rows += [{"arm": arm.name} | cell | _of_run(run) for run in arm.all_runs]
         means = {"new": _mean_curve(arm, NEW), "trained": _mean_curve(arm, TRAINED)}
         curves.append(pd.DataFrame(means).rename_axis("step").reset_index().assign(**cell))

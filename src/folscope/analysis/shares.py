@@ -118,18 +118,23 @@ def summary(arm: Arm, name: str) -> dict[str, Any] | None:
     share = last_share(arm, name)
     if share is None:
         return None
-    curves = [run.find(name) for run in arm.all_runs]
-    baselines = arm.curves(name)[0].baselines
-    label = next(iter(baselines), "")
+    first = arm.curves(name)[0]
+    label = next(iter(first.baselines), "")
     levels = [curve.baselines[label] for curve in arm.curves(name) if label in curve.baselines]
-    row = {"curve": name, "step": int(arm.curves(name)[0].values.index[-1])} | share._asdict()
+    row = {"curve": name, "step": int(first.values.index[-1])} | share._asdict()
     row |= {"baseline": label, "baseline_share": statistics.fmean(levels) if levels else math.nan}
     for level in LEVELS:
-        steps = [final_passing_step(curve.values, level / 100) if curve else None for curve in curves]
-        row[f"passes_{level}"] = median = statistics.median(math.inf if step is None else step for step in steps)
-        row[f"before_{level}"], row[f"after_{level}"] = _measured_around(arm.curves(name)[0], median)
-        row[f"seeds_past_{level}"] = sum(step is not None for step in steps)
+        steps = passing_steps(arm, name, level / 100)
+        row[f"passes_{level}"] = median = statistics.median(steps)
+        row[f"before_{level}"], row[f"after_{level}"] = _measured_around(first, median)
+        row[f"seeds_past_{level}"] = sum(map(math.isfinite, steps))
     return row
+
+
+def passing_steps(arm: Arm, name: str, level: float) -> list[float]:
+    """Return the step from which each seed's share stays above a level. It is infinite if the seed has not passed."""
+    steps = (final_passing_step(curve.values, level) if (curve := run.find(name)) else None for run in arm.all_runs)
+    return [math.inf if step is None else step for step in steps]
 
 
 def _measured_around(curve: Curve, step: float) -> tuple[float, float]:

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from folscope.analysis import seeds
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
 from folscope.analysis.evidence import CONFIDENCE
-from folscope.analysis.seeds import all_transitions, last_value, notable_transitions, reported_curves
+from folscope.analysis.seeds import all_transitions, last_value, notable_transitions, reported_curves, shift
 from folscope.analysis.shares import last_share
 from folscope.analysis.verdicts import Judged
 
@@ -83,7 +82,7 @@ def controls(arms: Sequence[Arm]) -> pd.DataFrame:
     rows = []
     for transition in notable_transitions(arms[0]):
         for arm in arms[1:]:
-            verdict, share, log_ratio, under_way = seeds.shift(transition, arm, confidence)
+            verdict, share, log_ratio, under_way = shift(transition, arm, confidence)
             ratio, low, high = map(math.exp, log_ratio[:3]) if log_ratio else (math.nan, math.nan, math.nan)
             rows.append(
                 {"curve": transition.curve.name, "step": transition.step, "arm": arm.name, "verdict": verdict}
@@ -106,7 +105,6 @@ def final_scores(arms: Sequence[Arm]) -> pd.DataFrame:
             if (curves := arm.curves(name)) and len(curves[0].values):
                 row = {"measure": name, "unit": curves[0].unit, "arm": arm.name, "step": curves[0].values.index[-1]}
                 share = last_share(arm, name) if curves[0].unit == "share" else None
-                rows.append(
-                    row | ({"value": share.share} | share._asdict() if share else {"value": last_value(arm, name)})
-                )
+                score = {"value": share.share, **share._asdict()} if share else {"value": last_value(arm, name)}
+                rows.append(row | score)
     return pd.DataFrame(rows)

@@ -117,14 +117,13 @@ def judge(claim: Claim, arms: Sequence[Arm]) -> Judged:
     experiment = Experiment.of(arms[0], arms[1:])
     try:
         result = claim(experiment)
-        readings = (
-            [("", result)] if isinstance(result, Evidence) else list(result if isinstance(result, Iterable) else ())
-        )
+        if isinstance(result, Evidence):
+            result = [("", result)]
+        readings = list(result) if isinstance(result, Iterable) else []
     except Untestable as reason:
         readings = [("", evidence.untestable(str(reason)))]
-    if not readings or not all(
-        isinstance(reading, tuple) and isinstance(reading[-1], Evidence) for reading in readings
-    ):
+    are_evidence = all(isinstance(reading, tuple) and isinstance(reading[-1], Evidence) for reading in readings)
+    if not readings or not are_evidence:
         raise InputError("it must return what experiment.share, mean or difference gives")
     statement, _, test = (inspect.getdoc(claim) or "").partition("\n\n")
     return Judged(claim.__name__.replace("_", "-"), " ".join(statement.split()), " ".join(test.split()), readings)

@@ -89,7 +89,7 @@ def _cells(arm: Arm, panel: PanelSpec) -> pd.DataFrame:
     if cells.shape[1] == 1:
         return cells.iloc[:, 0].unstack()
     cells = cells.sort_index()
-    return cells.set_axis([part_name(None, None, layer, head) for layer, head in cells.index]).rename_axis("")
+    return cells.set_axis([part_name(layer, head) for layer, head in cells.index]).rename_axis("")
 
 
 def _range_of(grids: Sequence[pd.DataFrame]) -> tuple[float, float]:

@@ -175,9 +175,8 @@ def _against_value(arm: Arm, name: str, tag: str, summaries: _Summaries) -> Line
         label: table[["share", "low", "high"]].rename(columns={"share": "value"}) for label, table in tables.items()
     }
     if (first := next(iter(tables.values()))).baseline_share.notna().all():
-        lines[f"baseline: {first.baseline.iloc[0]}"] = pd.DataFrame(
-            dict.fromkeys(["value", "low", "high"], first.baseline_share)
-        )
+        without_band = dict.fromkeys(["value", "low", "high"], first.baseline_share)
+        lines[f"baseline: {first.baseline.iloc[0]}"] = pd.DataFrame(without_band)
     trained = trained_range(arm.first, name, tag)
     shaded = None
     if trained and not all(trained[0] <= int(value) <= trained[1] for value in _values(summaries)):

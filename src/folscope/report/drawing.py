@@ -107,17 +107,10 @@ def _drawn(figure: Figure) -> Canvas:
         axes.set_title(panel.title, pad=5 + mark_rows * _MARK_SIZE)
     if lines:
         canvas.text(0.995, 0.02 / height, figure.bands, ha="right", va="bottom", fontsize=7, color="0.4")
-        handles = {
-            name: handle for axes in canvas.axes for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
-        }
-        canvas.legend(
-            handles.values(),
-            [name[1:] for name in handles],
-            loc="lower center",
-            bbox_to_anchor=(0.5, 0.1 / height),
-            ncols=6,
-            frameon=False,
-        )
+        pairs = (pair for axes in canvas.axes for pair in zip(*axes.get_legend_handles_labels(), strict=True))
+        handles = {name[1:]: handle for handle, name in pairs}
+        foot = (0.5, 0.1 / height)
+        canvas.legend(handles.values(), list(handles), loc="lower center", bbox_to_anchor=foot, ncols=6, frameon=False)
     else:
         bar = canvas.colorbar(image, canvas.add_axes((0.3, 0.48 / height, 0.4, 0.1 / height)), orientation="horizontal")
         if isinstance(scale, LogNorm):

@@ -15,7 +15,6 @@ from folscope.analysis.history import History, Measurements
 from folscope.analysis.seeds import reported_curves
 from folscope.report import drawing
 from folscope.report.chapters import Transcriber
-from folscope.report.drawing import COLOURS, Colour, Dashes, baseline_dashes, line_widths, palette
 from folscope.report.figure import (
     Figure,
     Heat,
@@ -55,16 +54,16 @@ def _as_marks(marks: Iterable[Mark]) -> list[dict[str, Any]]:
     return [{"step": mark.step, "underWay": mark.under_way} for mark in marks]
 
 
-def _as_baselines(levels: Mapping[str, float], dashes: Dashes | None = None) -> list[dict[str, Any]]:
-    dashes = dashes or baseline_dashes(levels)
+def _as_baselines(levels: Mapping[str, float], dashes: drawing.Dashes | None = None) -> list[dict[str, Any]]:
+    dashes = dashes or drawing.baseline_dashes(levels)
     return [{"name": name, "level": _rounded([level])[0], "dash": dashes[name]} for name, level in levels.items()]
 
 
-def _lines(panel: Lines, unit: str, colours: dict[str, Colour], dashes: Dashes) -> dict[str, Any]:
+def _lines(panel: Lines, unit: str, colours: dict[str, drawing.Colour], dashes: drawing.Dashes) -> dict[str, Any]:
     first = drawing.first_step_shown(panel)
     steps = sorted({float(step) for band in panel.lines.values() for step in outline(band).index if step >= first})
     series = []
-    for (name, band), width in zip(panel.lines.items(), line_widths(len(panel.lines)), strict=True):
+    for (name, band), width in zip(panel.lines.items(), drawing.line_widths(len(panel.lines)), strict=True):
         aligned = band.set_axis(band.index.astype(float)).reindex(steps).astype(float)
         style = {"name": name, "colour": colours[name], "width": width}
         series.append(style | {key: _rounded(aligned[key]) for key in _BAND})
@@ -148,9 +147,8 @@ def completions(run: History, transcriber: Transcriber) -> dict[str, Any] | None
     last = last.astype(object).where(last.notna(), "").assign(is_right=is_right, is_seen=last["set"] == "seen")
     last["turn"] = last.groupby(["set", group, "kind"], sort=False).cumcount()
     rows, room, right = [], _MOST_CHARACTERS, []
-    for row in (
-        last.sort_values(["turn", "is_seen", "is_right"], kind="stable").head(_MOST_COMPLETIONS).to_dict("records")
-    ):
+    in_turns = last.sort_values(["turn", "is_seen", "is_right"], kind="stable")
+    for row in in_turns.head(_MOST_COMPLETIONS).to_dict("records"):
         label = run.sets[row["set"]].label if row["set"] in run.sets else row["set"]
         rows.append([label, str(row[group]), row["kind"], *transcriber({str(key): cell for key, cell in row.items()})])
         if row["is_right"] and not row["is_seen"]:
@@ -201,8 +199,8 @@ def library(arms: Sequence[Arm], marked: Collection[str], plot_arguments: Sequen
         "curves": curves,
         "leftOut": left_out,
         "plotArguments": list(plot_arguments),
-        "colours": palette(len(COLOURS)),
-        "ramp": palette(_RAMP_COLOURS),
+        "colours": drawing.palette(len(drawing.COLOURS)),
+        "ramp": drawing.palette(_RAMP_COLOURS),
     }
 
 

@@ -1,4 +1,4 @@
-"""The HTTP side of the live page. It holds no path to the watched folder: it serves only what `Site` drew."""
+"""The HTTP side of the live page. It holds no path to the watched folder: it serves only what `LiveSite` drew."""
 
 import json
 import re
@@ -8,23 +8,18 @@ import sys
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from typing import Protocol
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from folscope.errors import InputError
+
+if TYPE_CHECKING:
+    from folscope.report.live_site import LiveSite
 
 LOOPBACK = "127.0.0.1"
 # Against DNS rebinding only the name matters. The port may be that of an SSH tunnel.
 _LOCAL_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d{1,5})?", re.IGNORECASE)
 _TYPES = {"svg": "image/svg+xml", "pdf": "application/pdf", "csv": "text/csv; charset=utf-8"}
-
-
-class Site(Protocol):
-    def page(self) -> str: ...
-
-    def state(self) -> dict[str, str]: ...
-
-    def download(self, name: str) -> bytes | None: ...
 
 
 class LiveServer(socketserver.ThreadingTCPServer):
@@ -34,7 +29,7 @@ class LiveServer(socketserver.ThreadingTCPServer):
     `HTTPServer` is not the base, because it looks up this machine's name as it binds.
     """
 
-    site: Site
+    site: "LiveSite"
     daemon_threads = True
     allow_reuse_address = sys.platform != "win32"  # there it would let two servers share a port
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from folscope.analysis import seeds, tables
+from folscope.analysis import tables
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve, transitions_as_json
+from folscope.analysis.seeds import notable_transitions, reported_curves
 from folscope.progress import track
 from folscope.report import arm_figures, exploring, story, timeline
 from folscope.report.arm_figures import goal_figure, goal_in_words
@@ -101,7 +102,7 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
 
 
 def _ending(main: Arm, lead: Chapter | None, additions: Additions) -> Iterator[str]:
-    if not seeds.notable_transitions(main):
+    if not notable_transitions(main):
         yield timeline.without_transitions(main)
     yield from additions.ending
     if lead and lead.tables and not additions.ending:
@@ -164,7 +165,7 @@ def _searched_curves(arms: Sequence[Arm]) -> dict[str, Curve]:
         f"{run.name}: {name}": curve
         for arm in arms
         for run in arm.runs
-        for name in seeds.reported_curves(arm)
+        for name in reported_curves(arm)
         if (curve := run.find(name))
     }
 

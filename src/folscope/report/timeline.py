@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.arrivals import final_passing_step
 from folscope.analysis.seeds import Matched, events, is_reversed_later, reported_curves
-from folscope.analysis.shares import learning_step
+from folscope.analysis.shares import learning_step, passing_steps
 from folscope.report.chapters import Milestone, SkillNamer
 
 MOST_ROWS = 10
@@ -25,8 +24,8 @@ def passing_half(arm: Arm, label: str, row: dict[str, Any], figure: str | None) 
         low, high = (learned.low, learned.high) if learned else (math.inf, math.inf)
         remarks = ""
     else:
-        steps = [final_passing_step(curve.values, 0.5) if curve else None for curve in curves]
-        low, high = (extreme(math.inf if step is None else step for step in steps) for extreme in (min, max))
+        steps = passing_steps(arm, row["curve"], 0.5)
+        low, high = min(steps), max(steps)
         remarks = f"in {row['seeds_past_50']} of {len(curves)} seeds" if math.isinf(high) else ""
     label = f"{label.replace(': ', ', in ')}: 50% accuracy"
     return Milestone(label, row["curve"], row["passes_50"], low, high, remarks, figure=figure)

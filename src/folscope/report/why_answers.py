@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from folscope.analysis.curves import Curve, part_name
-from folscope.analysis.explanations import Explanation
+from folscope.analysis.curves import Curve
+from folscope.analysis.explanations import Explanation, component_name
 from folscope.store.why_folder import WhyInfo
 
 _LARGE = 0.2  # of the gain
@@ -62,23 +62,21 @@ def _transition(curve: Curve, info: WhyInfo) -> str:
     assert info.where is not None
     question = info.question
     unit = f" {curve.unit}" if curve.unit not in ("", "share", "score") else ""
-    sudden = (
-        ""
-        if question.detected
-        else " The detector finds no sudden step in it, so the middle of its whole change is timed."
-    )
-    if (info.where.before - question.level) * (info.where.after - question.level) > 0:
-        sudden += " The curve is noisy: those two values lie on one side of that level, so the heads' shares are rough."
-    return (
+    change = (
         f"From step {question.before:,} to {question.after:,}, {curve.label} goes from {info.where.before:.3g} to "
-        f"{info.where.after:.3g}{unit}. It passes {question.level:.3g} at about step {question.step:,.0f}.{sudden}"
-    ) + "".join(f" {doubt}" for doubt in _doubts(curve, info))
+        f"{info.where.after:.3g}{unit}. It passes {question.level:.3g} at about step {question.step:,.0f}."
+    )
+    return " ".join([change, *_doubts(curve, info)])
 
 
 def _doubts(curve: Curve, info: WhyInfo) -> Iterator[str]:
-    """The values before and after come from a replay, at steps that the run itself may not have measured."""
+    """Yield each caveat. The values before and after come from a replay, at steps the run may not have measured."""
     assert info.where is not None
     question, rough = info.question, _ROUGH * abs(info.where.after - info.where.before)
+    if not question.detected:
+        yield "The detector finds no sudden step in it, so the middle of its whole change is timed."
+    if (info.where.before - question.level) * (info.where.after - question.level) > 0:
+        yield "The curve is noisy: those two values lie on one side of that level, so the heads' shares are rough."
     for step, value in [(question.before, info.where.before), (question.after, info.where.after)]:
         if abs(curve.at(step) - value) > rough:
             yield f"That {value:.3g} was measured anew; the run's own curve is near {curve.at(step):.3g} there."
@@ -139,8 +137,7 @@ def _missing_intervals(info: WhyInfo, found: Explanation) -> str:
 def _carried(info: WhyInfo, found: Explanation) -> str:
     """What linear probes read from the heads that matter most, if the task has labels."""
     assert info.where is not None
-    heads = (part for part in info.where.parts if part.carries is not None)
-    labels = {part_name(None, None, head.layer, head.head): head.carries or {} for head in heads}
+    labels = {component_name(part): part.carries for part in info.where.parts if part.carries is not None}
     parts = found.parts[found.parts.part.isin(labels)]
     sentences = []
     for row in parts.nlargest(_MOST_NAMED, "lost_when_knocked_out").dropna(subset="lost_when_knocked_out").itertuples():

@@ -3,7 +3,6 @@
 import math
 import textwrap
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
 
-from folscope.analysis.curves import Curve, part_name
+from folscope.analysis.curves import Curve
 from folscope.analysis.explanations import Explanation
 from folscope.report.chapters import RuleName, title_of
 from folscope.report.drawing import COLOURS, log_step_axis
@@ -20,7 +19,7 @@ from folscope.report.rendering import embedded, render
 from folscope.report.why_answers import NAME_TERMS, Answers, answers, interval, kind_name
 from folscope.store.records import save_csv
 from folscope.store.report_folder import ReportFolder
-from folscope.store.why_folder import Question, Statement, Where, WhyInfo
+from folscope.store.why_folder import Question, Statement, WhyInfo
 
 _END_OF_PROMPT = "<|answer|>"
 _MOST_PARTS, _MOST_PANELS, _COLUMNS = 16, 12, 3
@@ -32,8 +31,6 @@ def write_page(
     run_name: str, curve: Curve, info: WhyInfo, found: Explanation, rules: Mapping[str, RuleName]
 ) -> Answers:
     """Write the page of a finished `why` folder, with its tables and figures, and return its answers in words."""
-    assert info.where is not None
-    found = replace(found, parts=found.parts.merge(_share_intervals(info.where), on="part"))
     out, question = ReportFolder(found.page.parent), info.question
     frames = {name: getattr(found, name) for name in ("kinds", "rules", "parts", "groups", "trials")}
     for name, frame in frames.items():
@@ -65,18 +62,6 @@ def write_page(
         title_of=lambda code: title_of(code, rules),
     )
     return in_words
-
-
-def _share_intervals(where: Where) -> pd.DataFrame:
-    """Return the ends of the intervals of each part's two shares, with NaN where there is none."""
-    rows = []
-    for part in where.parts:
-        name = f"MLP {part.layer}" if part.head is None else part_name(None, None, part.layer, part.head)
-        row: dict[str, str | float] = {"part": name}
-        for share in ("lost_when_put_back", "lost_when_knocked_out"):
-            row[f"{share}_low"], row[f"{share}_high"] = getattr(part, share) or (math.nan, math.nan)
-        rows.append(row)
-    return pd.DataFrame(rows)
 
 
 def _grouped_by(found: Explanation, tasks: set[str]) -> str:
@@ -141,9 +126,8 @@ def _delays_figure(found: Explanation) -> Sketch:
         axes = canvas.subplots()
         steps = found.trials.pivot_table("step", ["group", "order"], "placebo")
         differences = steps[False] - steps[True]
-        finite = pd.concat([groups.low, groups.high, differences, pd.Series([0.0])]).replace(
-            [-math.inf, math.inf], np.nan
-        )
+        shown = pd.concat([groups.low, groups.high, differences, pd.Series([0.0])])
+        finite = shown[np.isfinite(shown)]
         room = 0.08 * (finite.max() - finite.min() or 1)
         left, right = finite.min() - room, finite.max() + room
         for place, row in enumerate(groups.to_dict("records")):

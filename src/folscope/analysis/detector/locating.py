@@ -74,9 +74,8 @@ def located(points: Points, noise: Noise, burst: Burst, window: slice) -> Locate
         return _under_way(x[window], y[window], noise.within(window), y[burst.fast.last] - y[burst.fast.first])
     # A shape that misses the points would misplace the middle, so that is then taken from fewer of them.
     core, nearer = burst.core, window
-    while placing.misfit > _BAD_FIT and nearer.stop - nearer.start > max(
-        _FEWEST_TO_NARROW, 2 * (core.last - core.first + 1)
-    ):
+    fewest = max(_FEWEST_TO_NARROW, 2 * (core.last - core.first + 1))
+    while placing.misfit > _BAD_FIT and nearer.stop - nearer.start > fewest:
         nearer = slice((nearer.start + min(core.first, nearer.stop)) // 2, (nearer.stop + core.last + 2) // 2)
         placing = _fitted(x, y, noise, core, nearer)
     middle = placing.shape.middle
