@@ -1,1 +1,1 @@
-"""Transitions in curves, statistics over seeds, and tests of the study's claims."""
+"""Curves and their transitions, statistics over seeds, verdicts on claims, and other tools' logs."""

@@ -17,7 +17,7 @@ _SEED_KEYS = ("corpus.seed", "problems.seed", "train.weights_seed", "train.order
 
 @dataclass(frozen=True)
 class Arm:
-    """`runs` have all come equally far. Those in `stopped` ended sooner: they diverged, or are unfinished."""
+    """The seeds of one setting. `runs` have come equally far, and those in `stopped` diverged or are unfinished."""
 
     name: str
     runs: list[History]
@@ -37,7 +37,7 @@ class Arm:
 
     @property
     def by_seed(self) -> dict[Hashable, History]:
-        """All its runs, under the keys by which arms are paired. Runs that share a `seed` pair with none."""
+        """All the runs, under the keys by which arms are paired. Runs that share a `seed` pair with none."""
         runs: dict[Hashable, History] = {run.seed: run for run in self.all_runs}
         if len(runs) == len(self.all_runs):
             return runs
@@ -48,11 +48,12 @@ class Arm:
         return _settings(self.first)
 
     def changes(self, main: "Arm") -> dict[str, Any]:
+        """Return the settings in which this arm differs from the main one."""
         here, there = self.settings, main.settings
         return {key: here.get(key) for key in here | there if here.get(key) != there.get(key)}
 
     def curves(self, name: str) -> list[Curve]:
-        """Of each run that has it."""
+        """Return the curve of this name from each run that has it."""
         return [curve for run in self.runs if (curve := run.find(name))]
 
     def measurements(self, name: str) -> list[Measurements]:
@@ -70,7 +71,7 @@ def _seeds(run: History) -> list[Any]:
 
 
 def read_arms(folders: Sequence[Path]) -> tuple[list[Arm], list[str]]:
-    """The arms, the main one first, and notes on the runs that are missing or unfinished."""
+    """Read runs and sweeps as arms, the main one first, with notes on the runs that are missing or unfinished."""
     notes: list[str] = []
     distinct = {folder.resolve(): folder for folder in folders}.values()
     arms = [arm for folder in distinct if is_sweep(folder) for arm in _of_sweep(folder, notes)]
@@ -134,6 +135,6 @@ def _grouped(runs: list[History], notes: list[str]) -> list[Arm]:
 
 
 def _parted(name: str, runs: list[History]) -> Arm:
-    """A mean over runs that stopped at different steps would be no step's value."""
+    """Set apart the runs that stopped early, since a mean over different last steps would be no step's value."""
     last = max(run.last_step for run in runs)
     return Arm(name, [run for run in runs if run.last_step == last], [run for run in runs if run.last_step < last])

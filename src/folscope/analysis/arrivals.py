@@ -24,16 +24,16 @@ _LEAST_FALL = 0.1  # nats
 
 
 class Arrival(NamedTuple):
-    """With `is_bound`, the curve had not arrived by `step`."""
+    """The step at which a curve passes a level. With `is_bound`, the curve had not arrived by that step."""
 
     step: float
     is_bound: bool = False
 
 
 class Target(NamedTuple):
-    """The curve moves by `change` from `start` to `end`, and passes `level` at `step`.
+    """A change to be timed: the curve moves by `change` from `start` to `end`, and passes `level` at `step`.
 
-    One that is not `detected` is the curve's whole change, which has no sudden part.
+    A target that is not `detected` is the curve's whole change, which has no sudden part.
     """
 
     step: float
@@ -49,14 +49,15 @@ class Target(NamedTuple):
 
 
 def has_arrived(values: pd.Series, level: float, sign: int) -> bool:
+    """Say whether a curve's last five measurements are all beyond a level."""
     return len(values) > LASTING and bool((sign * (values.tail(LASTING) - level) > 0).all())
 
 
 def arrival(values: pd.Series, level: float, sign: int, end_counts: bool = False) -> Arrival | None:
-    """Where the best monotone fit passes the level, on the way to its first stay of five measurements beyond it.
+    """Return where the best monotone fit passes a level, on the way to its first stay of five measurements beyond it.
 
     Without such a stay there is only a bound: the last step short of the level. With `end_counts`, a shorter stay that
-    lasts to the last measurement will do. None if the curve is never short of the level, or begins with a stay.
+    lasts to the last measurement will do. Return None if the curve is never short of the level, or begins with a stay.
     """
     values = values.dropna()
     steps, progress = values.index.to_numpy(float), sign * (values.to_numpy(float) - level)
@@ -130,12 +131,12 @@ def half_way(loss: pd.Series) -> float | None:
 
 
 def candidates(curve: Curve) -> list[Target]:
-    """Its transitions, or else its whole change, if it has one."""
+    """Return a curve's transitions as targets, or else its whole change, if it has one."""
     return [_at_its_step(curve, transition) for transition in curve.transitions or []] or _whole_change(curve)
 
 
 def _at_its_step(curve: Curve, transition: Transition) -> Target:
-    """The level is the curve's own at the transition's step, as a lopsided one is not half-way through by then."""
+    """Make a target at the curve's own level at the transition's step. A lopsided one is not half-way by then."""
     steps = np.log1p(curve.values.index.to_numpy(float))
     first = max(0, int(np.searchsorted(steps, math.log1p(transition.start))) - 1)
     around = slice(first, int(np.searchsorted(steps, math.log1p(transition.end))) + 1)
@@ -147,7 +148,7 @@ def _at_its_step(curve: Curve, transition: Transition) -> Target:
 
 
 def nearest(targets: list[Target], near: float | None) -> Target | None:
-    """By default the largest."""
+    """Return the target nearest to a step, if any is close. Without a step, return the largest."""
     if near is None:
         return max(targets, key=lambda target: abs(target.change), default=None)
 
@@ -159,6 +160,7 @@ def nearest(targets: list[Target], near: float | None) -> Target | None:
 
 
 def target_of(curve: Curve, near: float | None) -> Target:
+    """Return the change in a curve that `why` is to explain, or refuse and name the steps at which it moves."""
     targets = candidates(curve)
     if target := nearest(targets, near):
         return target

@@ -25,12 +25,14 @@ LOGGED = "another tool"  # stands for the probe in the records of a log, whose c
 
 
 class Event(NamedTuple):
+    """A change of training that could cause a transition by itself."""
+
     step: float
     label: str
 
 
 def changes_of_rate(rate: pd.Series) -> list[Event]:
-    """The corners and jumps of a learning rate, such as the end of the warm-up. A cosine has none."""
+    """Find the corners and jumps of a learning rate, such as the end of the warm-up. A cosine has none."""
     rate = rate.dropna()
     rate = rate.iloc[:: -(-len(rate) // _MOST_POINTS) or 1]
     if len(rate) < 5:
@@ -77,14 +79,14 @@ class Curve:
 
     @cached_property
     def transitions(self) -> list[Transition] | None:
-        """Its sudden changes, in order. None if it has too few points to tell."""
+        """The curve's sudden changes, in order. None if it has too few points to tell."""
         if self._detection is None:
             return None
         placed = [transition.later_by(self.origin) for transition in self._detection.transitions]
         return [replace(transition, coincides=self._events_near(transition)) for transition in placed]
 
     def _events_near(self, transition: Transition) -> tuple[str, ...]:
-        """Those near its interval, or near its start if it is under way."""
+        """Name the events near a transition's interval, or near its start if it is under way."""
         low, high = (transition.start, transition.start) if transition.under_way else (transition.low, transition.high)
         return tuple(event.label for event in self.events if low / _NEAR <= event.step <= high * _NEAR)
 
@@ -105,7 +107,7 @@ class Curve:
         return math.inf if self._detection is None else self._if_possible(self._detection.sensitivity.fall)
 
     def _if_possible(self, size: float) -> float:
-        """No share can move by over 1, so where it would have to, any change could be missed."""
+        """Return infinity for a size that a share cannot move by, since then any change could be missed."""
         return math.inf if self.unit == "share" and size > 1 else size
 
     @property
@@ -136,6 +138,7 @@ def detect_in_parallel(curves: Sequence[Curve], pool: Callable[[Iterable[Any]], 
 
 
 def transitions_as_json(curves: Mapping[str, Curve]) -> dict[str, list[dict[str, Any]]]:
+    """Return each curve's transitions as plain data, to six significant digits."""
     return {name: [_as_json(transition) for transition in curve.transitions or []] for name, curve in curves.items()}
 
 
@@ -167,7 +170,7 @@ class Entry(NamedTuple):
 def catalogue_of(
     kinds: Iterable[Mapping[Any, Any]], declarations: Mapping[str, Declaration], sets: Mapping[str, SetDescription]
 ) -> dict[str, Entry]:
-    """The declared curves, then SET/METRIC for each metric in the records, and SET/METRIC/PART for each of its parts.
+    """Name the curves that these kinds of record make: the declared ones, then SET/METRIC and SET/METRIC/PART.
 
     A probe stands in for a missing set, and goes first where a probe that is declared earlier has taken the name.
     """
@@ -232,7 +235,7 @@ def _fields_to_combine(parts: list[dict[str, Any]]) -> list[str]:
 
 
 def part_name(layer: int | None, head: int | None, rule: str | None = None, symbol: str | None = None) -> str:
-    """Head 3 of layer 1 is "head 1.3"."""
+    """Name one part of a measure. Head 3 of layer 1 is "head 1.3"."""
     names = [name for name in (rule, symbol) if name is not None]
     if head is not None:
         names.append(f"head {head}" if layer is None else f"head {layer}.{head}")

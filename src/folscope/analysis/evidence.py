@@ -19,7 +19,7 @@ BySeed = Mapping[Hashable, float | None]
 
 
 class Evidence(NamedTuple):
-    """The claim needs the effect to lie above `threshold`. With a `reason`, it could not be tested.
+    """An effect with its interval. A claim needs it above `threshold`, and is untestable if there is a `reason`.
 
     `seeds` gave a result, and `silent` more gave none. `finding` says why the claim fails, where a test gives a cause.
     """
@@ -49,16 +49,17 @@ class Evidence(NamedTuple):
         return f"{self.seeds} of {self.seeds + self.silent}"
 
     def censored(self, below: bool, above: bool) -> "Evidence":
-        """Where some values were only bounds, the true effect may lie any distance `below` or `above`."""
+        """Open the interval `below` or `above`, as is needed where some values were only bounds."""
         return self._replace(low=-math.inf if below else self.low, high=math.inf if above else self.high)
 
 
 def untestable(reason: str) -> Evidence:
+    """Return the evidence of a claim that could not be tested, for this reason."""
     return Evidence(math.nan, math.nan, math.nan, 0, math.nan, reason)
 
 
 def of_mean(effects: Sequence[float | None], threshold: float, confidence: float = CONFIDENCE) -> Evidence:
-    """A t-interval. A missing value could move a mean anywhere, so with one this is about the median."""
+    """Return Student's interval for a mean. With a missing value, which could move it anywhere, use the median."""
     known = [effect for effect in effects if effect is not None]
     seeds, silent = len(known), len(effects) - len(known)
     if silent:
@@ -71,7 +72,7 @@ def of_mean(effects: Sequence[float | None], threshold: float, confidence: float
 
 
 def _of_median(known: Sequence[float], silent: int, threshold: float, confidence: float) -> Evidence:
-    """The sign test's interval, with the missing values first all lowest, and then all highest."""
+    """Return the sign test's interval, with the missing values first all lowest, and then all highest."""
     if not known:
         return Evidence(math.nan, math.nan, math.nan, 0, threshold, silent=silent)
     outside = median_rank(len(known) + silent, confidence) - 1 - silent  # known values beyond each end
@@ -81,12 +82,12 @@ def _of_median(known: Sequence[float], silent: int, threshold: float, confidence
 
 
 def median_rank(count: int, confidence: float = CONFIDENCE) -> int:
-    """The k-th lowest and k-th highest of `count` values are an exact interval for their median. 0 if none are."""
+    """Return k such that the k-th lowest and highest of `count` values are an exact interval for the median, or 0."""
     return int(stats.binom.ppf((1 - confidence) / 2, count, 0.5))
 
 
 def of_share(outcomes: Sequence[bool | None], confidence: float = CONFIDENCE) -> Evidence:
-    """The share of seeds, against a half. The interval is exact (Clopper-Pearson), so a verdict takes five."""
+    """Test the share of seeds against a half. The interval is exact (Clopper-Pearson), so a verdict takes five."""
     known = [bool(outcome) for outcome in outcomes if outcome is not None]
     hits, silent = sum(known), len(outcomes) - len(known)
     if not known:
@@ -97,7 +98,7 @@ def of_share(outcomes: Sequence[bool | None], confidence: float = CONFIDENCE) ->
 
 
 def of_difference(these: BySeed, those: BySeed, confidence: float = CONFIDENCE) -> Evidence:
-    """These less those, against 0. If three seeds are in both, their pairs are used."""
+    """Test `these` less `those` against 0. If three seeds are in both, their pairs are used."""
     pairs = [(these[seed], those[seed]) for seed in these if seed in those]
     if len(pairs) >= FEWEST_SEEDS:
         return of_mean([None if one is None or other is None else one - other for one, other in pairs], 0, confidence)

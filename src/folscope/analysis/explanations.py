@@ -18,7 +18,7 @@ CONFIDENCE = 0.95  # that the intervals of all the groups hold together
 
 
 class Delay(NamedTuple):
-    """In steps. A branch that never arrived counts at its last step, and leaves that end of the interval open."""
+    """A delay in steps. A branch that never arrived counts at its last step, and leaves that end open."""
 
     steps: float
     low: float
@@ -32,7 +32,10 @@ class Delay(NamedTuple):
 
 
 def delay(without: Sequence[Arrival], placebos: Sequence[Arrival], groups: int, spacing: int) -> Delay:
-    """Student's interval on the pairs, with Bonferroni's correction. The curves were measured every `spacing` steps."""
+    """Return the delay against the placebos, with Student's paired interval and Bonferroni's correction for `groups`.
+
+    The curves were measured every `spacing` steps.
+    """
     differences = np.array([one.step - other.step for one, other in zip(without, placebos, strict=True)])
     pairs = len(differences)
     rounding = spacing / math.sqrt(6)  # the deviation that this alone gives a difference, so none is taken for exact
@@ -66,6 +69,7 @@ class Explanation:
 
 
 def explanation_in(folder: WhyFolder, info: WhyInfo) -> Explanation:
+    """Read the finished trials of a `why` folder, and tabulate what they and its other measurements show."""
     assert info.what and info.where
     question, trials, traces = info.question, [], []
     for trial in info.trials:

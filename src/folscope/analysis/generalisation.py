@@ -92,7 +92,7 @@ def _mean_curve(arm: Arm, name: str) -> pd.Series:
 
 
 def _of_run(run: History) -> dict[str, Any]:
-    """A run that diverged or is unfinished has no last accuracy."""
+    """Return a run's row of the map. A run that diverged or is unfinished has no last accuracy."""
     new, trained = run.curve(NEW).values, run.curve(TRAINED).values
     tests = run.rows(metric="accuracy", set="test").n.max()
     return {

@@ -20,7 +20,7 @@ COSTS = ("last_stage_tokens", "all_tokens")
 
 @dataclass(frozen=True, eq=False)
 class Costs:
-    """`runs` has each run's arrival. `arms` has geometric means, and their ratios, whose intervals hold together."""
+    """The tokens to a goal: by run, and by arm as geometric means, with ratios whose intervals hold together."""
 
     label: str
     goal: Goal
@@ -29,6 +29,7 @@ class Costs:
 
 
 def costs_of(arms: Sequence[Arm], goal: Goal) -> Costs:
+    """Count the tokens that each run needs to reach a goal, and compare the arms."""
     timed = arrival_table(arms, goal.curve, goal.level, end_counts=False)
     runs = timed[["arm", "seed", "step", "is_bound"]].assign(step=timed.step.mask(timed.from_start, 0))
     in_last_stage = [
@@ -41,6 +42,7 @@ def costs_of(arms: Sequence[Arm], goal: Goal) -> Costs:
 
 
 def last_stage_start(run: History) -> int:
+    """Return the step at which the last stage of a run's curriculum begins."""
     assert isinstance(run.info, Trained)
     return sum(steps for steps, _ in run.info.curriculum[:-1])
 
@@ -69,7 +71,7 @@ def _of_arms(runs: pd.DataFrame, against: Sequence[str]) -> Iterator[dict[str, A
 
 
 def _ratio(these: pd.DataFrame, those: pd.DataFrame, cost: str, confidence: float) -> tuple[float, ...]:
-    """Seeds are paired. A run that never arrived counts at its last step, and leaves one end of the interval open."""
+    """Return a ratio of paired seeds. A run that never arrived counts at its last step, and leaves one end open."""
     if these.is_bound.any() and those.is_bound.any():
         return (math.nan,) * 3
     difference = of_difference(np.log(these[cost]).to_dict(), np.log(those[cost]).to_dict(), confidence)

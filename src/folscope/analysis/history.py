@@ -101,11 +101,12 @@ class History:
 
     @classmethod
     def read(cls, path: Path) -> "History":
+        """Read the records in a run's folder."""
         folder = RunFolder(path)
         return cls(folder.name, folder.info, folder.metrics(), folder)
 
     def until(self, step: int) -> "History":
-        """As if the run had stopped there."""
+        """Return the history as if the run had stopped at this step."""
         if step < self.last_step and step not in self._beginnings:
             frame = self.frame[self.frame.step <= step]
             self._beginnings[step] = History(self.name, self.info, frame, self.folder)
@@ -123,17 +124,17 @@ class History:
 
     @property
     def lineage(self) -> Lineage | None:
-        """Of a branch."""
+        """The parent and forks of a branch, or None for any other run."""
         return self.info.lineage if isinstance(self.info, Trained) else None
 
     @property
     def seed(self) -> int | None:
-        """Runs of different arms that share it are a pair."""
+        """The run's seed. Runs of different arms that share it are a pair."""
         return self.info.identity.get("seed")
 
     @cached_property
     def last_step(self) -> int:
-        """A step's training record is written after its probes', so that step is whole."""
+        """The last whole step. A step's training record is written after those of its probes."""
         steps = self.frame.step[self.frame.probe == TRAINING] if self.is_trained else self.frame.step
         return int(steps.max()) if len(steps) else 0
 
@@ -147,7 +148,7 @@ class History:
 
     @cached_property
     def sets(self) -> dict[str, SetDescription]:
-        """Those that it has records of."""
+        """The test sets that the run has records of."""
         described = STANDARD_SETS | self.info.sets
         return {name: described[name] for name in self.frame["set"].dropna().unique() if name in described}
 
@@ -180,7 +181,7 @@ class History:
 
     @cached_property
     def declarations(self) -> dict[str, Declaration]:
-        """By probe, with the user's last. Records that an earlier release made go by that release's."""
+        """Each probe's declaration, with the user's last. Records of an earlier release go by that release's."""
         recorded = [probe for probe in self.frame.probe.unique() if not probe.endswith(BASELINE)]
         declarations = {} if LOGGED in recorded else dict(released())  # a log's names are its own
         for probe, about in self.info.user_probes.items():
@@ -198,8 +199,11 @@ class History:
 
     @cached_property
     def catalogue(self) -> dict[str, Entry]:
-        """Two probes may claim a name, as a retired one and its successor do. A user's never gets it. Of others, the
-        one that measured last does, and then the one that measured most often."""
+        """Every curve that the run may have, by name.
+
+        Two probes may claim a name, as a retired one and its successor do. A user's never gets it. Of others, the one
+        that measured last does, and then the one that measured most often.
+        """
         steps = self.frame.groupby("probe", observed=True).step
         last, points = steps.max().to_dict(), steps.nunique().to_dict()
         is_users = self.info.user_probes.__contains__
@@ -213,7 +217,7 @@ class History:
         return [part for part, entry in self.catalogue.items() if entry.part_of == name]
 
     def parts(self, name: str, by: str) -> dict[str, str]:
-        """The names of a curve's parts by "rule", "symbol", "layer" or "head" alone, under their labels."""
+        """Return the names of a curve's parts by "rule", "symbol", "layer" or "head" alone, under their labels."""
         fields = {"head", "layer"} if by == "head" else {by}
         parts = {}
         for part in self.part_names(name):
@@ -292,7 +296,10 @@ def values_by_step(catalogue: Mapping[str, Entry], records: list[dict[str, Any]]
 
 
 def noise_scale(run: History) -> pd.Series:
-    """In tokens, by step. It is infinite where no signal is seen, and empty unless train.gradient_noise was set."""
+    """Return the gradient's noise scale by step: the batch, in tokens, at which noise is as large as signal.
+
+    It is infinite where no signal is seen, and empty unless train.gradient_noise was set (McCandlish et al. 2018).
+    """
     signal, noise = (
         run.series(probe="train", metric=metric).rolling(POOLED_STEPS, min_periods=1, center=True).mean()
         for metric in ("gradient_signal", "gradient_noise")

@@ -40,7 +40,7 @@ class Law:
 
 
 class Fit(NamedTuple):
-    """Each has an entry for each column of the design. `low` to `high` is a 90% interval."""
+    """The coefficient of each column of a design, with its 90% interval from `low` to `high`."""
 
     coefficients: np.ndarray
     low: np.ndarray
@@ -48,7 +48,7 @@ class Fit(NamedTuple):
 
 
 def law_of(arms: Sequence[Arm], grid: dict[str, dict[str, Any]], choice: LawChoice) -> Law:
-    """`grid` has each arm's settings. A run that diverged or is unfinished counts as far as it goes."""
+    """Fit a law to a sweep whose `grid` has each arm's settings. A run that stopped short counts as far as it goes."""
     arms = [arm for arm in arms if arm.name in grid]
     if not arms:
         raise InputError("A law needs a sweep with a [grid], and a run of it that has started.")
@@ -68,7 +68,7 @@ def law_of(arms: Sequence[Arm], grid: dict[str, dict[str, Any]], choice: LawChoi
 
 
 def _level(curves: list[Curve], choice: LawChoice) -> tuple[float, int]:
-    """One level for all runs: the median of those that their transitions pass half-way. Returns it and its side."""
+    """Return one level for all runs, and its side. By default it is the median of their transitions' levels."""
     targets: list[Target] = [target for curve in curves if (target := nearest(candidates(curve), choice.near))]
     targets = [target for target in targets if target.detected] or targets
     if choice.level is not None:
@@ -81,11 +81,12 @@ def _level(curves: list[Curve], choice: LawChoice) -> tuple[float, int]:
 
 
 def is_magnitude(values: pd.Series) -> bool:
+    """Say whether a setting's values are positive numbers, and so have logarithms."""
     return pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values) and values.min() > 0
 
 
 def _design(runs: pd.DataFrame, settings: Sequence[str]) -> pd.DataFrame:
-    """A column for the log of each setting. One that has no log gets a column for each of its values but the first."""
+    """Make a column of each setting's log. A setting that has no log gets a column for each value but its first."""
     columns = {"constant": pd.Series(1.0, runs.index)}
     for key in settings:
         if is_magnitude(runs[key]):
@@ -110,7 +111,7 @@ def _with_fitted(runs: pd.DataFrame, settings: Sequence[str]) -> pd.DataFrame:
 
 
 def exponents(runs: pd.DataFrame, settings: Sequence[str]) -> pd.DataFrame:
-    """For a value of a setting that has no log, `kind` is "factor", and the figures are that factor."""
+    """Tabulate each setting's exponent. A value of a setting that has no log gets a "factor" instead."""
     design, rows = _design(runs, settings), []
     for outcome in OUTCOMES:
         fit = _fit(runs, design, outcome)
@@ -121,7 +122,7 @@ def exponents(runs: pd.DataFrame, settings: Sequence[str]) -> pd.DataFrame:
 
 
 def left_out(runs: pd.DataFrame, settings: Sequence[str]) -> pd.DataFrame:
-    """A setting's step is the geometric mean of its seeds', and a bound if any of them is."""
+    """Predict each setting's step from the others. It is its seeds' geometric mean, and a bound if any seed's is."""
     design, rows = _design(runs, settings), []
     for arm, its_runs in runs.groupby("arm", sort=False):
         others = runs.arm != arm
@@ -133,7 +134,10 @@ def left_out(runs: pd.DataFrame, settings: Sequence[str]) -> pd.DataFrame:
 
 
 def tobit_fit(design: np.ndarray, log_steps: np.ndarray, is_bound: np.ndarray) -> Fit | None:
-    """`design` is [run, coefficient]. None if the runs that arrive do not decide every coefficient."""
+    """Fit log steps that are normal around a linear function of `design`, [run, coefficient]. Some are lower bounds.
+
+    Return None if the runs that arrive do not decide every coefficient.
+    """
     arrived, unknowns = ~is_bound, design.shape[1]
     if arrived.sum() < unknowns or np.linalg.matrix_rank(design[arrived]) < unknowns:
         return None
@@ -156,15 +160,18 @@ def tobit_fit(design: np.ndarray, log_steps: np.ndarray, is_bound: np.ndarray) -
 
 
 def _pulls(z: np.ndarray, is_bound: np.ndarray) -> np.ndarray:
-    """Each run's expected residual, in deviations: its own, or for a bound the mean of those beyond it."""
+    """Return each run's expected residual, in deviations: its own, or for a bound the mean of those beyond it."""
     beyond = math.sqrt(2 / math.pi) / special.erfcx(z / math.sqrt(2))
     return np.where(is_bound, beyond, z)
 
 
 def _margins(design: np.ndarray, z: np.ndarray, is_bound: np.ndarray) -> np.ndarray:
-    """In deviations. The noise is estimated twice, and the wider interval is given: from how far the runs lie off the
-    law, and from how far whole settings do. More seeds do not make up for a law that misses a setting, and settings
-    that happen to lie on the law do not make up for noisy seeds."""
+    """Return the half-width of each coefficient's interval, in deviations.
+
+    The noise is estimated twice, and the wider interval is given: from how far the runs lie off the law, and from how
+    far whole settings do. More seeds do not make up for a law that misses a setting, and settings that happen to lie on
+    the law do not make up for noisy seeds.
+    """
     pull = _pulls(z, is_bound)
     weight = np.where(is_bound, pull * (pull - z), 1.0)  # how much each run says about its mean
     unknowns = design.shape[1]

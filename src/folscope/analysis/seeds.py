@@ -63,18 +63,18 @@ class Matched:
 
     @property
     def remarks(self) -> list[str]:
-        """What most of its seeds have to say of it."""
+        """The remarks that most of its seeds have."""
         counts = Counter(remark for member in self.members for remark in member.remarks)
         return [remark for remark, count in counts.items() if count > len(self.members) / 2]
 
 
 def by_seed(arm: Arm, name: str) -> dict[Hashable, Curve]:
-    """A run that stopped short counts as far as it goes."""
+    """Return each seed's curve of this name. A run that stopped short counts as far as it goes."""
     return {seed: curve for seed, run in arm.by_seed.items() if (curve := run.find(name))}
 
 
 def matched(curves: Mapping[Hashable, Curve]) -> list[Matched]:
-    """The transition that most seeds have near them is taken first, with the nearest of each seed."""
+    """Match transitions between seeds. The one that most seeds have near them is taken first, with their nearest."""
     unmatched = {seed: list(curve.transitions) for seed, curve in curves.items() if curve.transitions is not None}
     if not unmatched:
         return []
@@ -105,6 +105,7 @@ def matched(curves: Mapping[Hashable, Curve]) -> list[Matched]:
 
 
 def in_most_seeds(arm: Arm, name: str) -> list[Matched]:
+    """Return the transitions of a curve that over half of an arm's seeds have."""
     return [transition for transition in matched(by_seed(arm, name)) if transition.in_most]
 
 
@@ -118,7 +119,7 @@ class Shift(NamedTuple):
 
 
 def shift(transition: Matched, arm: Arm, confidence: float = CONFIDENCE) -> Shift:
-    """Its counterpart is the transition that crosses the same values, wherever that lies."""
+    """Say how a transition moves in another arm. Its counterpart there is the one that crosses the same values."""
     change, level = transition.mean("change"), transition.mean("level")
 
     def crosses_the_same(other: Transition) -> bool:
@@ -158,10 +159,10 @@ def shift(transition: Matched, arm: Arm, confidence: float = CONFIDENCE) -> Shif
 
 
 def _log_steps(transition: Matched, level: float, change: float) -> tuple[BySeed, bool]:
-    """Each seed's log step, and whether any is only a lower bound.
+    """Return each seed's log step, and whether any is only a lower bound.
 
-    A seed without the transition is censored at its last step if it has not reached `level`. Otherwise it got there
-    in some other way, and has no step.
+    A seed without the transition is censored at its last step if it has not reached `level`. Otherwise it got there in
+    some other way, and has no step.
     """
     log_steps: dict[Hashable, float | None] = {}
     is_censored = False
@@ -177,7 +178,7 @@ def _log_steps(transition: Matched, level: float, change: float) -> tuple[BySeed
 
 
 def reported_curves(arm: Arm) -> list[str]:
-    """Each probe's main curves. Of one that names none, all that are analysed."""
+    """Name each probe's main curves. For a probe that declares none, those are all that are analysed."""
     run, names = arm.first, []
     for probe, declaration in run.declarations.items():
         analysed = (name for name, entry in run.catalogue.items() if entry.probe == probe and entry.analysed)
@@ -186,13 +187,14 @@ def reported_curves(arm: Arm) -> list[str]:
 
 
 def all_transitions(arm: Arm, further_curves: Collection[str] = ()) -> list[Matched]:
+    """Return the transitions of an arm's main curves and of any further ones, in order, matched between seeds."""
     names = dict.fromkeys([*reported_curves(arm), *further_curves])
     transitions = [transition for name in names for transition in matched(by_seed(arm, name))]
     return sorted(transitions, key=lambda transition: transition.step)
 
 
 def notable_transitions(arm: Arm) -> list[Matched]:
-    """Those that most seeds have. A named main curve's must be of some size; what is large for another is unknown."""
+    """Return the transitions that most seeds have. Those of a declared main curve must also be of some size."""
     named = {name for declaration in arm.first.declarations.values() for name in declaration.main_curves or ()}
     return [
         transition
@@ -203,7 +205,7 @@ def notable_transitions(arm: Arm) -> list[Matched]:
 
 
 def events(arm: Arm) -> Iterator[list[Matched]]:
-    """Transitions of different curves at about one step."""
+    """Yield the notable transitions in groups, each of different curves at about one step."""
     event: list[Matched] = []
     origin = arm.first.info.origin
     for transition in notable_transitions(arm):
@@ -217,7 +219,7 @@ def events(arm: Arm) -> Iterator[list[Matched]]:
 
 
 def is_reversed_later(arm: Arm, transition: Matched) -> bool:
-    """Whether most seeds that have it end on its earlier side. A median keeps one spike from deciding."""
+    """Say whether most seeds end on the earlier side of a transition. A median keeps one spike from deciding."""
     curves = by_seed(arm, transition.curve.name)
     undone = []
     for seed, member in transition.by_seed.items():
@@ -227,6 +229,6 @@ def is_reversed_later(arm: Arm, transition: Matched) -> bool:
 
 
 def last_value(arm: Arm, name: str) -> float | None:
-    """The mean over seeds."""
+    """Return the mean over seeds of a curve's last value, or None if no run has the curve."""
     curves = arm.curves(name)
     return fmean(curve.last for curve in curves) if curves else None

@@ -21,7 +21,7 @@ _MOST_DECIMALS = 6
 
 
 class CountedShare(NamedTuple):
-    """`hits` and `examples` are totals over the seeds. With `rules`, the interval takes those for its units."""
+    """A share and its interval. `hits` and `examples` are totals over seeds. With `rules`, each is one trial."""
 
     share: float
     hits: float  # a tie counts a half
@@ -84,7 +84,7 @@ def counted_share(hits: Sequence[float], examples: Sequence[int], rule_sizes: Se
 
 
 def last_share(arm: Arm, name: str, rules: Collection[str] | None = None) -> CountedShare | None:
-    """The last value of a curve that is a share, perhaps of some `rules` only. None if it has no counts."""
+    """Return the last value of a curve of shares, perhaps over some `rules` only. None if it has no counts."""
     runs = [run for run in arm.runs if run.find(name)]
     records = [rows for run in runs if len(rows := _last_records(run, name, rules))]
     if not records or any(rows.n.isna().any() for rows in records):
@@ -101,7 +101,7 @@ def _last_records(run: History, name: str, rules: Collection[str] | None) -> pd.
 
 
 def _held_out_sizes(run: History, name: str) -> list[int]:
-    """The examples of each rule, if the curve is over several that were held out."""
+    """Count the examples of each rule, if the curve is over several that were held out."""
     entry = run.catalogue[name]
     test_set = entry.spec.where.get("set")
     is_held_out = isinstance(test_set, str) and test_set in run.sets and run.sets[test_set].held_out
@@ -145,7 +145,7 @@ def _measured_around(curve: Curve, step: float) -> tuple[float, float]:
 
 
 def by_tag(run: History, name: str) -> dict[str, dict[int | str, str]]:
-    """The curve of each value of each tag. A tag that is recorded within tasks, as "prove/length", is not pooled."""
+    """Name the curve of each value of each tag. A tag recorded within tasks, as "prove/length", is not pooled."""
     tags: dict[str, dict[str, str]] = {}
     for symbol, part in run.parts(name, "symbol").items():
         tag, _, value = symbol.partition(" ")
@@ -161,13 +161,13 @@ def _in_order(parts: dict[str, str]) -> dict[int | str, str]:
 
 
 def trained_range(run: History, name: str, tag: str) -> tuple[float, float] | None:
-    """As the baseline of the curve's probe has recorded it."""
+    """Return the lowest and highest value of a tag in training, as the probe's baseline has recorded them."""
     rows = run.rows(probe=run.catalogue[name].probe + BASELINE, metric=["trained_low", "trained_high"], symbol=tag)
     return (float(rows.value.min()), float(rows.value.max())) if len(rows) else None
 
 
 class LearningStep(NamedTuple):
-    """`low` to `high` is a 90% interval. `high` is infinite if the accuracy never gets clearly over a half."""
+    """A step with its 90% interval. `high` is infinite if the accuracy never gets clearly over a half."""
 
     step: float
     low: float

@@ -16,6 +16,7 @@ from folscope.analysis.verdicts import Judged
 
 
 def claims(judged: Sequence[Judged]) -> pd.DataFrame:
+    """Tabulate every reading of each claim, with its verdict."""
     return pd.DataFrame(
         {"claim": claim.name, "reading": label, "verdict": evidence.verdict} | evidence._asdict()
         for claim in judged
@@ -24,7 +25,7 @@ def claims(judged: Sequence[Judged]) -> pd.DataFrame:
 
 
 def transitions(arms: Sequence[Arm], marked: Collection[str] = ()) -> pd.DataFrame:
-    """Of the main curves, and in the main arm also of those that a figure has `marked`."""
+    """Tabulate the transitions of the main curves, and in the main arm also of those that a figure has `marked`."""
     return pd.DataFrame(
         {
             "arm": arm.name,
@@ -46,6 +47,7 @@ def transitions(arms: Sequence[Arm], marked: Collection[str] = ()) -> pd.DataFra
 
 
 def sensitivity(arm: Arm) -> pd.DataFrame:
+    """Tabulate the smallest changes that the detector would have found in each main curve, in its worst seed."""
     rows = []
     for name in reported_curves(arm):
         curves = arm.curves(name)
@@ -59,7 +61,7 @@ def sensitivity(arm: Arm) -> pd.DataFrame:
 
 
 def _early_change(curves: Sequence[Curve]) -> str:
-    """The largest among the seeds."""
+    """Describe the largest early change among the seeds."""
     changes = [curve.early_change for curve in curves if curve.early_change]
     if not changes:
         return ""
@@ -68,13 +70,13 @@ def _early_change(curves: Sequence[Curve]) -> str:
 
 
 def _searched_range(curve: Curve) -> float:
-    """The detector leaves out step 0, any first stage, and values that are not finite."""
+    """Return the range of what the detector sees: not step 0, any first stage, or values that are not finite."""
     values = curve.values[(curve.values.index > curve.origin) & np.isfinite(curve.values)]
     return float(values.max() - values.min()) if len(values) else 0.0
 
 
 def controls(arms: Sequence[Arm]) -> pd.DataFrame:
-    """For each of the main arm's transitions and each other arm, the ratio of their steps.
+    """Tabulate the ratio of steps between each of the main arm's transitions and its counterpart in each other arm.
 
     The intervals of one transition hold together, over all the arms, nine times in ten (Bonferroni).
     """
@@ -94,7 +96,7 @@ def controls(arms: Sequence[Arm]) -> pd.DataFrame:
 
 
 def final_scores(arms: Sequence[Arm]) -> pd.DataFrame:
-    """The scores that each probe names. Of one that names no main curves, each overall curve."""
+    """Tabulate the last value of each probe's scores, or of each overall curve if it declares no main curves."""
     rows: list[dict[str, Any]] = []
     for arm in arms:
         run, names = arm.first, []

@@ -77,7 +77,7 @@ class Experiment:
         return evidence.of_difference(there, here)._replace(reason=reason_there or reason_here)
 
     def _each(self, function: Callable[[History], T | None], arm: str = "") -> tuple[dict[Hashable, T | None], str]:
-        """Each seed's result, and the usual reason unless most seeds have one."""
+        """Return each seed's result, and the commonest reason for having none unless most seeds have one."""
         results: dict[Hashable, T | None] = {}
         reasons: Counter[str] = Counter()
         for seed, run in Arm(arm, self.runs, list(self.unfinished)).by_seed.items():
@@ -101,7 +101,7 @@ Claim = Callable[[Experiment], Evidence | Iterable[tuple[str, Evidence]]]
 
 
 class Judged(NamedTuple):
-    """`statement` is the first paragraph of the claim's docstring, and `test` the rest."""
+    """A claim with its evidence. `statement` is the first paragraph of its docstring, and `test` the rest."""
 
     name: str
     statement: str
@@ -114,6 +114,7 @@ class Judged(NamedTuple):
 
 
 def judge(claim: Claim, arms: Sequence[Arm]) -> Judged:
+    """Call a claim on an experiment, whose main arm comes first, and collect its readings."""
     experiment = Experiment.of(arms[0], arms[1:])
     try:
         result = claim(experiment)

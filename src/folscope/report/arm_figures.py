@@ -16,7 +16,7 @@ EACH_ARMS_SEEDS = "Bands: the range of each arm's seeds, or ±1 standard error f
 
 
 def are_comparable(one: Arm, other: Arm, name: str) -> bool:
-    """Loss a token compares only under one vocabulary, which its uniform baseline shows."""
+    """Say whether two arms both have a curve, under one vocabulary, which the uniform baseline of a loss shows."""
     guesses = [curve.baselines.get("uniform", 0) for arm in (one, other) for curve in arm.curves(name)[:1]]
     return len(guesses) == 2 and abs(guesses[0] - guesses[1]) < 1e-9
 
@@ -35,7 +35,7 @@ def side_by_side(arms: Sequence[Arm]) -> Figure:
 
 
 def branch_and_parent(arms: Sequence[Arm]) -> Figure | None:
-    """If the first arm is a branch of the second."""
+    """Return a figure of each curve in a branch and its parent, if those are the first two arms."""
     lineage = arms[0].first.lineage
     if lineage is None or len(arms) < 2 or arms[1].first.info.identity != lineage.parent_identity:
         return None

@@ -22,7 +22,7 @@ Transcriber = Callable[[Mapping[str, Any]], tuple[str, str, list[str]]]  # a sto
 
 
 class Table(NamedTuple):
-    """`frame` has its numbers, and is saved as tables/NAME.csv."""
+    """A table on the page. `frame` has its numbers, and is saved as tables/NAME.csv."""
 
     name: str
     title: str
@@ -49,9 +49,10 @@ class Milestone(NamedTuple):
 
 @dataclass(frozen=True)
 class Chapter:
-    """`key` is its anchor. Figures and details go by name, and are shown in the first chapter that names them.
+    """A section of the page, with the anchor `key`.
 
-    The first `unfolded` figures are shown, and the others on request.
+    Figures and details go by name, and are shown in the first chapter that names them. The first `unfolded` figures are
+    shown at once, and the others on request.
     """
 
     key: str
@@ -68,7 +69,7 @@ class Chapter:
 
 @dataclass(frozen=True)
 class ClaimSection:
-    """Its verdicts always go to tables/claims.csv. With `shown`, they are on the page too."""
+    """A group of judged claims. They always go to tables/claims.csv, and with `shown` on the page too."""
 
     title: str
     claims: Sequence[Judged]
@@ -103,10 +104,12 @@ class Additions:
 
 
 class RuleName(NamedTuple):
+    """What a page calls a rule. The names come from a client, as the report knows no logic."""
+
     name: str
     form: str
 
 
 def title_of(code: str, rules: Mapping[str, RuleName]) -> str:
-    """As in "modus ponens (MP)"."""
+    """Return a rule's name with its code, as in "modus ponens (MP)"."""
     return f"{rules[code].name} ({code})" if code in rules and rules[code].name else code

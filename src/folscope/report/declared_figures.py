@@ -17,6 +17,7 @@ _MOST_LINES = 8  # of a curve's parts. More become a heat map
 
 
 def declared_figure(arm: Arm, spec: FigureSpec) -> Figure:
+    """Fill a probe's declared figure with an arm's curves."""
     panels: Sequence[Lines | Heat]
     if spec.heat:
         grids = [(panel.title, cells) for panel in spec.panels if (cells := _cells(arm, panel)).size]
@@ -30,7 +31,7 @@ def declared_figure(arm: Arm, spec: FigureSpec) -> Figure:
 
 
 def _unit(arm: Arm, spec: FigureSpec) -> str:
-    """By default, those of its curves."""
+    """Return a figure's declared unit, or else those of its curves."""
     if spec.unit != FigureSpec.unit:
         return spec.unit
     names = (name for panel in spec.panels for name in (*panel.curves.values(), *panel.parts_of))
@@ -75,7 +76,7 @@ def _split_by_reliability(band: pd.DataFrame, flags: pd.Series) -> dict[str, pd.
 
 
 def _cells(arm: Arm, panel: PanelSpec) -> pd.DataFrame:
-    """[part, step]. Heads are not averaged over seeds, and at a single step they are [layer, head]."""
+    """Return a heat map's cells, [part, step]. Heads are of one seed, and at a single step are [layer, head]."""
     of_heads = panel.by == "head"
     arm = Arm(arm.name, arm.runs[:1]) if of_heads else arm
     grids = []

@@ -56,7 +56,7 @@ def declared_section(arm: Arm, spec: SectionSpec, additions: Additions) -> tuple
 
 
 def _milestones(arm: Arm, spec: SectionSpec, shares: Mapping[str, dict[str, Any]]) -> Iterator[Milestone]:
-    """Of each share. Only the first, in a section that leads, is also given by task."""
+    """Yield when each share passes 50%. Only the first, in a section that leads, is also given by task."""
     names = list(spec.shares.values())
     panels = [(figure.name, panel) for figure in spec.figures for panel in figure.panels]
     for label, row in shares.items():
@@ -72,7 +72,7 @@ def _slug(text: str) -> str:
 
 
 def _shares(arm: Arm, curves: Mapping[str, str], wording: Mapping[str, str]) -> dict[str, dict[str, Any]]:
-    """The summary of each curve, whole and by task, under its label."""
+    """Summarise each curve, whole and by task, under its label."""
     rows = {}
     for label, name in curves.items():
         label = wording.get(label, label)
@@ -116,7 +116,7 @@ def _further_cells(arm: Arm, row: Mapping[str, Any], first: Mapping[str, Any]) -
 
 
 def _tag_summaries(arm: Arm, curves: Mapping[str, str]) -> dict[str, _Summaries]:
-    """Of each tag that has several values."""
+    """Summarise the curves by each tag that has several values."""
     tags: dict[str, _Summaries] = {}
     for label, name in curves.items():
         for tag, parts in by_tag(arm.first, name).items():
@@ -127,7 +127,7 @@ def _tag_summaries(arm: Arm, curves: Mapping[str, str]) -> dict[str, _Summaries]
 
 
 def _values(summaries: _Summaries) -> list[int | str]:
-    """Numbers in their order, and texts in the order in which the first curve's were learned."""
+    """List a tag's values: numbers in their order, and texts in the order in which the first curve's were learned."""
     values = list(dict.fromkeys(value for of_curve in summaries.values() for value in of_curve))
     if all(isinstance(value, int) for value in values):
         return sorted(values)

@@ -41,7 +41,7 @@ class Colour(NamedTuple):
 
 
 def palette(count: int, ordered: bool = False) -> list[Colour]:
-    """Many lines, or lines in an order, are coloured by a ramp."""
+    """Return a colour for each line. Many lines, or lines in an order, are coloured by a ramp."""
     if count > len(COLOURS) or (ordered and count > 2):
         ramp = mpl.colormaps["plasma"]
         return [Colour(to_hex(ramp(0.62 * at)), to_hex(ramp(0.45 + 0.55 * at))) for at in np.linspace(0, 1, count)]
@@ -49,7 +49,7 @@ def palette(count: int, ordered: bool = False) -> list[Colour]:
 
 
 def line_widths(count: int) -> list[float]:
-    """In points. Later lines are thinner, so that none hides an earlier one."""
+    """Return each line's width in points. Later lines are thinner, so that none hides an earlier one."""
     return np.linspace(1.7, 1.0, count).round(2).tolist()
 
 
@@ -58,7 +58,7 @@ def baseline_dashes(labels: Iterable[str]) -> Dashes:
 
 
 def save(figure: Figure | Sketch, folder: Path) -> Path:
-    """Returns the SVG file."""
+    """Save a figure as SVG, PDF and CSV in a folder, and return the SVG file."""
     with mpl.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         canvas = _drawn(figure) if isinstance(figure, Figure) else _sketched(figure)
@@ -76,7 +76,7 @@ def _sketched(sketch: Sketch) -> Canvas:
 
 
 def _drawn(figure: Figure) -> Canvas:
-    """Laid out by hand, in inches: matplotlib's own layout would draw everything twice more."""
+    """Draw a figure's panels at positions in inches. Matplotlib's own layout would draw everything twice more."""
     panels, first = figure.panels, figure.panels[0]
     columns = min(figure.columns, len(panels))
     rows = math.ceil(len(panels) / columns)
@@ -122,7 +122,7 @@ def _drawn(figure: Figure) -> Canvas:
 
 
 def styles_of(panels: list[Lines]) -> tuple[dict[str, Colour], Dashes]:
-    """Each line's colour and each baseline's dashes, which all the panels of a figure share."""
+    """Return each line's colour and each baseline's dashes, which all the panels of a figure share."""
     names = list(dict.fromkeys(name for panel in panels for name in panel.lines))
     colours = palette(len(names), any(panel.ordered for panel in panels))
     dashes = baseline_dashes(name for panel in panels for name in panel.baselines)
@@ -189,7 +189,7 @@ def draw_baselines(axes: Axes, levels: Mapping[str, float], dashes: Dashes) -> N
 
 
 def mark_transitions(axes: Axes, marks: Sequence[tuple[Mark, str]], label: str = "") -> int:
-    """Each in its colour, with its step above the axes. Returns the number of rows that those steps take."""
+    """Mark each transition in its colour, with its step above the axes. Return how many rows the steps take."""
     low, high = axes.get_xlim()
     ends_of_rows: list[float] = []  # in points
     distinct = {(mark.text, colour): (mark, colour) for mark, colour in marks if low <= mark.step <= high}
@@ -205,7 +205,7 @@ def mark_transitions(axes: Axes, marks: Sequence[tuple[Mark, str]], label: str =
 
 
 def log_step_axis(axes: Axes, low: float, high: float) -> None:
-    """Logarithmic from step 1, with room for step 0."""
+    """Make the horizontal axis logarithmic from step 1, with room for step 0."""
     axes.set_xscale("symlog", linthresh=1, linscale=0.3)
     multiples = (1, 2, 5) if high <= 30 * max(1, low) else (1, 3) if high <= 300 * max(1, low) else (1,)
     ticks = [0, *(multiple * 10**power for power in range(15) for multiple in multiples)]
@@ -224,7 +224,7 @@ def scale_of(panels: list[Heat]) -> Normalize:
 
 
 def heat_ticks(panel: Heat) -> list[tuple[float, str]]:
-    """Each one's place among the columns, and its label. They are round steps where there are several."""
+    """Return each tick's position among the columns, and its label. Ticks are at round steps if there are several."""
     measured = panel.cells.columns.to_numpy(float)
     ticks = [10**power for power in range(12) if measured[min(1, len(measured) - 1)] <= 10**power <= measured[-1]]
     if panel.cells.columns.name == "step" and len(ticks) > 1:

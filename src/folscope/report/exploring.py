@@ -103,7 +103,7 @@ def _some_steps(steps: pd.Series) -> list[int]:
 
 
 def statements(run: History) -> dict[str, Any] | None:
-    """Each sample statement as pieces of text, with their losses at each step."""
+    """Return each sample statement as pieces of text, with their losses at each step."""
     if run.folder is None or (tokens := run.folder.details("tokens", "samples")).empty:
         return None
     steps, shown = _some_steps(tokens.step), []
@@ -120,7 +120,7 @@ def statements(run: History) -> dict[str, Any] | None:
 
 
 def attention(run: History) -> dict[str, Any] | None:
-    """On one statement, for the heads whose attention changed most. A weight is a byte, in rows of queries."""
+    """Return the attention on one statement of the heads that changed most, as bytes in rows of queries."""
     if run.folder is None or (stored := run.folder.details("attention", "samples")).empty:
         return None
     steps, heads = _some_steps(stored.step), []
@@ -134,7 +134,7 @@ def attention(run: History) -> dict[str, Any] | None:
 
 
 def completions(run: History, transcriber: Transcriber) -> dict[str, Any] | None:
-    """Each set's last: its label, its task or rule, the kind, the prompt, the answer and notes.
+    """Return each set's last completions, as rows of its label, task or rule, kind, prompt, answer and notes.
 
     The groups take turns, so that each is shown before any is repeated. In each turn, mistakes come first.
     """
@@ -160,7 +160,7 @@ def completions(run: History, transcriber: Transcriber) -> dict[str, Any] | None
 
 
 def _fitness_as_sample(row: list[Any]) -> tuple[bool, bool, int]:
-    """The most varied answer that fits on the first screen. One with no notes is a proof, not a refutation."""
+    """Rank highest the most varied answer that fits on the first screen. One with notes is a refutation."""
     *_, prompt, answer, notes = row
     lines = answer.strip().count("\n") + 1
     fits = lines <= _MOST_SAMPLE_LINES and len(prompt + answer) <= _MOST_SAMPLE_CHARACTERS
@@ -168,7 +168,7 @@ def _fitness_as_sample(row: list[Any]) -> tuple[bool, bool, int]:
 
 
 def library(arms: Sequence[Arm], marked: Collection[str], plot_arguments: Sequence[str]) -> dict[str, Any]:
-    """Transitions are given for the curves that the page has searched: the main ones, and those in `marked`."""
+    """Return every curve for the explorer. Only the main ones and those in `marked` get their transitions."""
     searched = [{*reported_curves(arm), *(marked if arm is arms[0] else ())} for arm in arms]
     entries: dict[str, tuple[History, Entry]] = {}
     for run in (run for arm in arms for run in arm.runs):

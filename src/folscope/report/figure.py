@@ -39,7 +39,7 @@ class Mark(NamedTuple):
 
 @dataclass
 class Lines:
-    """Each line has `value`, `low`, `high` and its number of `runs` by step. `ordered` lines are coloured by a ramp."""
+    """A panel of lines, each with `value`, `low`, `high` and `runs` by step. `ordered` lines get a colour ramp."""
 
     title: str
     lines: dict[str, pd.DataFrame]
@@ -60,7 +60,7 @@ class Lines:
         return bool(self.lines)
 
     def limits(self) -> tuple[float, float] | None:
-        """Of the axis of values, unless the values themselves span enough."""
+        """Return the limits of the axis of values, or None if the values themselves span enough."""
         if not self.least_span:
             return None
         values = self.table()[["value", "low", "high"]]
@@ -80,7 +80,7 @@ class Lines:
 
 @dataclass
 class Heat:
-    """The axes are named after the index and the columns of `cells`. Without `limits`, colour is on a log scale."""
+    """A heat map, whose axes are named after those of `cells`. Without `limits`, colour is on a log scale."""
 
     title: str
     cells: pd.DataFrame
@@ -96,6 +96,8 @@ class Heat:
 
 @dataclass
 class Figure:
+    """Panels under one title and caption. `name` is that of its files, and its anchor on the page."""
+
     name: str
     title: str
     caption: str
@@ -165,7 +167,7 @@ def named_line(arm: Arm, name: str) -> pd.DataFrame:
 
 
 def outline(band: pd.DataFrame, axis: str = "log") -> pd.DataFrame:
-    """The rows that a picture of a dense line needs: the ends and the extremes of each narrow stretch of the axis."""
+    """Thin a dense line to the rows that a picture needs: the ends and extremes of each narrow stretch of the axis."""
     if len(band) <= 2 * _STRETCHES:
         return band
     steps = band.index.to_numpy(float)
@@ -177,18 +179,18 @@ def outline(band: pd.DataFrame, axis: str = "log") -> pd.DataFrame:
 
 
 def changes_of_runs(band: pd.DataFrame) -> list[float]:
-    """The steps after which a mean is of more runs or fewer, so that it can jump though no run does."""
+    """Return the steps after which a mean is of more runs or fewer, so that it can jump though no run does."""
     return band.index[:-1][np.diff(band.runs) != 0].tolist() if "runs" in band else []
 
 
 def panel_of(arm: Arm, name: str, title: str, label: str) -> Lines:
-    """One curve, with its baselines and its transitions."""
+    """Return a panel of one curve, with its baselines and its transitions."""
     baselines = next((dict(curve.baselines) for curve in arm.curves(name)), {})
     return Lines(title, {label: named_line(arm, name)}, baselines, transition_steps(arm, name))
 
 
 def unit_of(curve: Curve) -> str:
-    """For the axis of values."""
+    """Return what an axis of a curve's values is called."""
     return curve.unit or curve.label
 
 
@@ -197,7 +199,7 @@ def label_with_unit(curve: Curve) -> str:
 
 
 def is_drawn_by_part(entry: Entry) -> bool:
-    """A measure that was recorded only by part, such as by depth, is drawn as a line for each, not as their mean."""
+    """Say whether a measure was recorded only by part, such as by depth, and so is drawn as a line for each."""
     return entry.metric.combine != "max" and entry.by_part
 
 
@@ -209,17 +211,18 @@ def short(value: float) -> str:
 
 
 def level(arm: Arm, **wanted: Any) -> float:
-    """A baseline, or NaN if there is none."""
+    """Return the mean of an arm's records that have these labels, such as a baseline's, or NaN if there are none."""
     return float(pd.concat(run.rows(**wanted).value for run in arm.runs).mean())
 
 
 def grid(arm: Arm, index: str | list[str], columns: str = "step", **wanted: Any) -> pd.DataFrame:
-    """The mean over seeds."""
+    """Tabulate the mean over seeds of the records that have these labels, for a heat map."""
     rows = pd.concat(run.rows(**wanted) for run in arm.runs)
     return rows.pivot_table("value", index, columns, observed=True, sort=False).sort_index(axis=1)
 
 
 def transition_steps(arm: Arm, name: str) -> list[Mark]:
+    """Return a mark for each transition of a curve that most seeds have."""
     return [
         Mark(transition.mean("start") if transition.under_way else transition.step, name, transition.under_way)
         for transition in in_most_seeds(arm, name)
@@ -227,9 +230,10 @@ def transition_steps(arm: Arm, name: str) -> list[Mark]:
 
 
 def labels(arm: Arm, column: str, **wanted: Any) -> list[Any]:
+    """List the distinct labels in one column of the first run's matching records."""
     return list(arm.first.rows(**wanted | {column: ...})[column].unique())
 
 
 def counter_of(arms: Sequence[Arm]) -> str:
-    """What the curves are measured against. Another tool's log may count epochs."""
+    """Return what the curves are measured against. Another tool's log may count epochs."""
     return " or ".join(sorted({run.info.identity.get("counter", "step") for arm in arms for run in arm.runs}))

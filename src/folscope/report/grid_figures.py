@@ -216,7 +216,7 @@ def _draw_law(law: Law, canvas: Canvas) -> None:
 
 
 def _law_panel(axes: Axes, runs: pd.DataFrame, setting: str, others: list[str], outcome: str) -> None:
-    """With a line for each combination of the other settings."""
+    """Draw an outcome against one setting, with a line for each combination of the other settings."""
     names = runs[setting].astype(str)
     is_log = is_magnitude(runs[setting])
     x = runs[setting] if is_log else pd.Series(pd.factorize(names)[0], runs.index)

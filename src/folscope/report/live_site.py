@@ -37,6 +37,8 @@ class _Drawing(NamedTuple):
 
 
 class LiveSite:
+    """The live page of a folder. It is drawn again, in a thread, when a browser asks and the records have changed."""
+
     def __init__(self, folder: Path, draw: Draw, transcribe: Transcribe) -> None:
         self._folder, self._draw, self._transcribe = folder, draw, transcribe
         templates = jinja2.Environment(loader=jinja2.FileSystemLoader(WEB), autoescape=True, trim_blocks=True)

@@ -31,6 +31,7 @@ _FIXED_ANCHORS = {"top", "timeline", "sample", "explore", "trust", "controls", "
 
 
 def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: Additions) -> Path:
+    """Write the page of these arms, the main one first, with its figures and tables. Return the page's path."""
     main, run = arms[0], arms[0].first
     law, costs, mapped = additions.law, additions.costs, additions.map
     out.reserve(PAGE, PHASES)
@@ -111,7 +112,7 @@ def _ending(main: Arm, lead: Chapter | None, additions: Additions) -> Iterator[s
 
 
 def _placed(chapters: Sequence[Chapter], figures: set[str], details: set[str]) -> Iterator[Chapter]:
-    """Those that have something to show. Each takes its figures and details out of the two sets."""
+    """Yield the chapters that have something to show. Each takes its figures and details out of the two sets."""
     for chapter in chapters:
         its_figures = [name for name in chapter.figures if name in figures]
         its_details = [kind for kind in chapter.details if kind in details]
@@ -148,7 +149,7 @@ def _tables(arms: Sequence[Arm], additions: Additions, marked: Collection[str]) 
 
 
 def _marked_curves(figures: Sequence[Figure]) -> dict[str, str]:
-    """For each curve, the first figure that marks its transitions."""
+    """Name, for each curve, the first figure that marks its transitions."""
     figure_of: dict[str, str] = {}
     for figure in figures:
         for panel in figure.panels:
@@ -158,7 +159,7 @@ def _marked_curves(figures: Sequence[Figure]) -> dict[str, str]:
 
 
 def _searched_curves(arms: Sequence[Arm]) -> dict[str, Curve]:
-    """A lone run's are all that are analysed. Several runs have those that the page speaks of."""
+    """Return all the analysed curves of a lone run, or of several runs those that the page speaks of."""
     if len(arms) == 1 and len(arms[0].runs) == 1:
         return {curve.name: curve for curve in arms[0].first.analysed}
     return {
@@ -171,7 +172,7 @@ def _searched_curves(arms: Sequence[Arm]) -> dict[str, Curve]:
 
 
 def _finished(arms: Sequence[Arm], figures: Sequence[Figure], additions: Additions) -> list[Figure]:
-    """Those that the records have something for, in this run's words. Of two with one name, the first is kept."""
+    """Keep the figures that have data, and put them in this run's words. Of two with one name, the first is kept."""
     main = arms[0]
     bands = f"Mean and range of {story.seed_count(main)}" if main.runs[1:] else arm_figures.ONE_ERROR
     kept: dict[str, Figure] = {}

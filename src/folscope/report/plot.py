@@ -54,7 +54,7 @@ class View(NamedTuple):
 
 
 class NotebookCanvas(Canvas):
-    """It shows itself in a notebook without pyplot, whose global state is left alone."""
+    """A figure that shows itself in a notebook without pyplot, whose global state is left alone."""
 
     def _repr_png_(self) -> bytes:
         image = BytesIO()
@@ -63,10 +63,12 @@ class NotebookCanvas(Canvas):
 
 
 def save_plot(arms: Sequence[Arm], names: Sequence[str], view: View, size: tuple[float, float], out: Path) -> None:
+    """Plot curves and save the figure. `size` is in inches."""
     save_drawing(lambda canvas: plot_curves(arms, names, canvas.subplots(), view), size, out)
 
 
 def save_drawing(draw: Callable[[Canvas], object], size: tuple[float, float], out: Path) -> None:
+    """Let a function draw on a new figure, and save that in the format that the file's name gives."""
     form = out.suffix.lower().removeprefix(".")
     if form not in drawing.UNDATED:
         raise InputError(f"{out}: name a .pdf, .svg or .png file.")
@@ -83,7 +85,7 @@ def save_drawing(draw: Callable[[Canvas], object], size: tuple[float, float], ou
 
 
 def plot_curves(arms: Sequence[Arm], names: Sequence[str], axes: Axes | None = None, view: View = View()) -> Any:  # noqa: B008
-    """Seeds are bands, and each transition that most of them have is a dotted line with its step."""
+    """Plot curves, and return the figure. Seeds are bands, and the transitions that most have are dotted lines."""
     if not names:
         raise InputError("Name at least one curve to plot.")
     for option, allowed in {"x": _SCALES, "y": _SCALES, "against": ("step", "tokens")}.items():
@@ -184,6 +186,7 @@ def _frame(axes: Axes, view: View, curves: list[Curve], steps: pd.Index) -> None
 
 
 def patching_map(table: pd.DataFrame) -> Canvas:
+    """Draw the effect of patching each part of the model at each position, as a heat map."""
     cells = table.pivot_table("effect", "part", "position", sort=False)
     figure = NotebookCanvas((3.6 + 0.3 * cells.shape[1], 1.7 + 0.2 * cells.shape[0]), layout="constrained")
     axes = figure.subplots()

@@ -44,7 +44,7 @@ TERMS = {
 
 
 class Embedded(NamedTuple):
-    """The script draws a figure that has `panels`. Any other is shown as its SVG."""
+    """A figure on the page. The script draws one that has `panels`, and any other is shown as its SVG."""
 
     figure: Figure | Sketch
     panels: list[dict[str, Any]] | None
@@ -55,7 +55,7 @@ class Embedded(NamedTuple):
 
 
 def embedded(figure: Figure | Sketch, out: ReportFolder) -> Embedded:
-    """Its files are saved too, unless the page is live and the script can draw it."""
+    """Prepare a figure for the page, and save its files, unless the page is live and the script can draw it."""
     if out.is_live and isinstance(figure, Figure):
         return Embedded(figure, exploring.chart(figure))
     out.reserve(*(f"figures/{figure.name}.{form}" for form in ("svg", "pdf", "csv")))
@@ -64,7 +64,7 @@ def embedded(figure: Figure | Sketch, out: ReportFolder) -> Embedded:
 
 
 def render(template: str, out: ReportFolder, terms: Mapping[str, str], **values: Any) -> None:
-    """The files that only the page's earlier version had are removed."""
+    """Fill in a template and save it as the page. Remove the files that only the page's earlier version had."""
 
     def contents(file: str, zipped: bool = False) -> str:
         data = (out.path / file).read_bytes()

@@ -15,7 +15,7 @@ MOST_ROWS = 10
 
 
 def passing_half(arm: Arm, label: str, row: dict[str, Any], figure: str | None) -> Milestone | None:
-    """`row` is the accuracy's summary. None if it starts above 50%, since then that level dates nothing."""
+    """Date an accuracy's passing of 50%, from its summary `row`. Return None if it starts above that level."""
     curves = [run.find(row["curve"]) for run in arm.all_runs]
     if any(curve and curve.values.iloc[0] > 0.5 for curve in curves):
         return None
@@ -37,7 +37,7 @@ def timeline(
     skills: SkillNamer = lambda arm, event: [],
     pooled_curves: Collection[str] = (),
 ) -> list[Milestone]:
-    """Each change is dated once. Of more than `MOST_ROWS`, named skills and the largest transitions are kept."""
+    """List the milestones in order, each change once. Past `MOST_ROWS`, named skills and large transitions stay."""
     dated = {milestone.curve for milestone in accuracies if math.isfinite(milestone.step)}
     named, others = [], []
     for event in events(arm):
@@ -57,12 +57,12 @@ def timeline(
 
 
 def _is_around_half(transition: Matched) -> bool:
-    """A rise from chance on a binary task is not: it is a later event than passing 50%."""
+    """Say whether a rise is centred near 50%. One from chance on a binary task is a later event."""
     return abs(transition.mean("level") - 0.5) < transition.mean("change") / 3
 
 
 def _size(transition: Matched) -> float:
-    """A log's curves have no units, so theirs is relative to the curve's range."""
+    """Return the size of a change. A log's curves have no units, so theirs is relative to the curve's range."""
     curve = transition.curve
     return abs(transition.mean("change")) / (1 if curve.unit else curve.values.max() - curve.values.min())
 
@@ -100,7 +100,7 @@ def without_transitions(arm: Arm) -> str:
 
 
 class StepAxis:
-    """Logarithmic, from a round step before the first milestone to the run's last step."""
+    """The timeline's logarithmic axis, from a round step before the first milestone to the run's last step."""
 
     def __init__(self, milestones: Sequence[Milestone], last: float) -> None:
         starts = [step for milestone in milestones for step in (milestone.low, milestone.step) if 0 < step < math.inf]

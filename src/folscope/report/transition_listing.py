@@ -10,6 +10,7 @@ from folscope.analysis.history import History
 
 
 def of_curve(name: str, curve: Curve) -> Iterator[str]:
+    """Yield lines that list a curve's transitions, and say what the detector could have missed."""
     if curve.transitions is None or curve.searched is None:
         return
     early = curve.early_change
@@ -25,7 +26,7 @@ def of_curve(name: str, curve: Curve) -> Iterator[str]:
 
 
 def _step(step: float) -> str:
-    """A log may count in fractions of an epoch."""
+    """Format a step, with decimals, since a log may count in fractions of an epoch."""
     return f"{step:,.1f}" if step >= 10 else f"{step:.3g}"
 
 
@@ -51,6 +52,7 @@ def _sensitivity(curve: Curve) -> str:
 
 
 def across_seeds(runs: list[History]) -> Iterator[str]:
+    """Yield lines that list the transitions of each curve that these seeds share, matched between them."""
     from folscope.analysis.seeds import by_seed, matched  # scipy.stats is slow to import
 
     arm = Arm("logs", runs)

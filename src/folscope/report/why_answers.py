@@ -34,6 +34,8 @@ _KINDS = {
 
 
 class Answers(NamedTuple):
+    """The findings of `why` in words: the transition, what changed, where, and from which data."""
+
     transition: str
     what: str
     where: str
@@ -47,6 +49,7 @@ def answers(curve: Curve, info: WhyInfo, found: Explanation) -> Answers:
 
 
 def kind_name(kind: str) -> str:
+    """Return the everyday name of a kind of symbol."""
     return _KINDS.get(kind, kind)
 
 
@@ -135,7 +138,7 @@ def _missing_intervals(info: WhyInfo, found: Explanation) -> str:
 
 
 def _carried(info: WhyInfo, found: Explanation) -> str:
-    """What linear probes read from the heads that matter most, if the task has labels."""
+    """Say what linear probes read from the heads that matter most, if the task has labels."""
     assert info.where is not None
     labels = {component_name(part): part.carries for part in info.where.parts if part.carries is not None}
     parts = found.parts[found.parts.part.isin(labels)]

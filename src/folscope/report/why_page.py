@@ -65,13 +65,13 @@ def write_page(
 
 
 def _grouped_by(found: Explanation, tasks: set[str]) -> str:
-    """An example that has no rule counts under its task."""
+    """Say what the rows of the table of rules are. An example that has no rule counts under its task."""
     are_tasks = [name in tasks for name in found.rules.get("rule", ())]
     return "task" if all(are_tasks) else "rule or task" if any(are_tasks) else "rule"
 
 
 def _prompt_length(statement: Statement) -> int:
-    """In pieces. A task's prompt is not scored. A statement of the corpus has no prompt."""
+    """Count the pieces of a statement's prompt, which is not scored. A statement of the corpus has none."""
     return next((place for place, piece in enumerate(statement.pieces, 1) if piece[0].endswith(_END_OF_PROMPT)), 0)
 
 

@@ -21,7 +21,7 @@ _SHAPE_ERROR, _GAP_ERROR = 0.09, 0.08
 
 
 class Located(NamedTuple):
-    """In log steps, and in the curve's units."""
+    """The place of a transition, in log steps, and its size, in the curve's units."""
 
     middle: float
     low: float
@@ -52,7 +52,7 @@ class _Shape(NamedTuple):
         return self.middle - _HALF_SPEED * (right - left) / 2
 
     def step(self, x: np.ndarray) -> np.ndarray:
-        """Two halves of logistics, joined where they have the same speed."""
+        """Evaluate the sigmoid: two halves of logistics, joined where they have the same speed."""
         left, right = self.widths
         width = np.where(x < self.peak, left, right)
         return self.size * width / (left + right) * np.tanh((x - self.peak) / width / 2)
@@ -99,7 +99,7 @@ def located(points: Points, noise: Noise, burst: Burst, window: slice) -> Locate
 
 
 def _has_settled(x: np.ndarray, y: np.ndarray, fit: _LocalFit) -> bool:
-    """Whether the curve goes on past the fitted shape's end, allowing for its error, and moves little further there."""
+    """Say whether the curve goes on past the fitted shape's end, allowing for its error, and moves little there."""
     tail = x >= fit.shape.peak + _SLOW * fit.shape.widths[1] + fit.margin
     if tail.sum() < 3:
         return False
@@ -108,7 +108,7 @@ def _has_settled(x: np.ndarray, y: np.ndarray, fit: _LocalFit) -> bool:
 
 
 def _sampling_error(points: Points, middle: float, size: float) -> float:
-    """Of the middle. Test examples are learned at different steps, so other examples would put it elsewhere.
+    """Estimate how far other test examples, which are learned at other steps, would move the middle.
 
     That shows as standard errors that are greater during the transition than on either side. A curve that is off by
     them throughout has moved sideways by their area over its size.
@@ -155,7 +155,7 @@ def _fitted(x: np.ndarray, y: np.ndarray, noise: Noise, fast: Stretch, window: s
 
 
 def _under_way(x: np.ndarray, y: np.ndarray, noise: Noise, rise: float) -> Located:
-    """From two lines that meet where it starts. Its middle may yet come, so it has no interval."""
+    """Locate an unfinished transition by two lines that meet at its start. It has no middle yet, so no interval."""
 
     def fitted(start: float) -> tuple[float, float, np.ndarray]:
         basis = np.array([np.ones(len(x)), x - start, (x - start).clip(0)])

@@ -34,7 +34,7 @@ _FEWEST_SPANS = 5  # a wander that lasts over a fifth of the curve is its shape,
 
 @dataclass(frozen=True)
 class Noise:
-    """AR(1), with a standard deviation of `scale` at each point, or in proportion to it."""
+    """AR(1) noise, with a standard deviation of `scale` at each point, or in proportion to it."""
 
     correlation: float
     scale: np.ndarray
@@ -65,7 +65,7 @@ class _Fit:
 
 
 def noise_of(points: Points) -> Noise:
-    """In the units of the curve's values."""
+    """Estimate a curve's noise, in the units of its values."""
     height = np.ptp(points.y)
     x = (points.x - points.x[0]) / np.ptp(points.x)
     y = (points.y - points.y.min()) / height
@@ -81,7 +81,7 @@ def noise_of(points: Points) -> Noise:
 
 
 def _zigzag(y: np.ndarray) -> np.ndarray:
-    """How far the points nearby stand out from both their neighbours. A steady rise or fall has none."""
+    """Measure how far the points nearby stand out from both their neighbours. A steady rise or fall has none."""
     squares = (y - ndimage.median_filter(y, 3, mode="nearest")) ** 2
     return np.sqrt(ndimage.gaussian_filter1d(squares, max(_REACH, len(y) / 16)))
 
@@ -111,14 +111,14 @@ def _profiles(x: np.ndarray, y: np.ndarray, points: Points) -> _Profiles:
 
 
 def _roughness(x: np.ndarray, y: np.ndarray, reach: float) -> np.ndarray:
-    """How far the points nearby lie from the line through their neighbours."""
+    """Measure how far the points nearby lie from the line through their neighbours."""
     between = y[:-2] + (y[2:] - y[:-2]) * (x[1:-1] - x[:-2]) / (x[2:] - x[:-2])
     squares = np.pad((y[1:-1] - between) ** 2, 1, mode="edge")
     return np.sqrt(ndimage.gaussian_filter1d(squares, reach) + _FAINTEST_NOISE**2)
 
 
 def _trend(x: np.ndarray, bend: float) -> np.ndarray:
-    """From 0 to 1. It is a straight line with no bend, and a power law of the step with any other."""
+    """Return a trend from 0 to 1: a straight line with no bend, and a power law of the step with any other."""
     bend = min(_MOST_BEND, max(-_MOST_BEND, bend)) or 1e-9
     return np.expm1(-bend * x) / math.expm1(-bend)
 
@@ -144,7 +144,7 @@ class _Fitter:
         self.shapes = expit((x - self.starts[:, :1]) / np.exp(self.starts[:, 1:]))  # [start, point]
 
     def _terms(self, parameters: np.ndarray) -> _Terms:
-        """The optimiser asks for residuals and then a gradient at the same point, so the last answer is kept."""
+        """Compute the terms, and keep the last: the optimiser asks for residuals and then a gradient at one point."""
         key = parameters.tobytes()
         if self._last is None or self._last[0] != key:
             log_widths = np.minimum(np.maximum(parameters[5::3, None], self.log_widths[0]), self.log_widths[1])
@@ -157,7 +157,7 @@ class _Fitter:
         return parameters[0] + parameters[1] * terms.trend + parameters[3::3] @ terms.sigmoids - self.y
 
     def _gradient(self, parameters: np.ndarray) -> np.ndarray:
-        """[parameter, point]"""
+        """Return the residuals' gradient, [parameter, point]."""
         trend, log_widths, z, sigmoids = self._terms(parameters)
         rows = np.empty((len(parameters), len(self.x)))
         rows[0], rows[1], rows[3::3] = 1, trend, sigmoids
@@ -168,7 +168,7 @@ class _Fitter:
         return rows
 
     def _pull(self, parameters: np.ndarray) -> np.ndarray:
-        """Weights of a faint pull towards the present values, which keeps unseen parameters from drifting."""
+        """Weight a faint pull towards the present values, which keeps unseen parameters from drifting."""
         return 1 / np.array([10, 3, 10, *[1, 0.3, 1] * (len(parameters) // 3 - 1)])
 
     def _descended(self, start: np.ndarray, noise: Noise) -> np.ndarray:
@@ -197,7 +197,7 @@ class _Fitter:
         return parameters
 
     def _scored(self, parameters: np.ndarray) -> _Fit:
-        """With the noise that best explains what the curve leaves."""
+        """Score these parameters under the noise that best explains their residuals."""
         count, left = len(self.x), self._residuals(parameters)
         mean_squares = self.inverse_variances @ left**2 / count  # [profile]
         variances = mean_squares[:, None] * self.variances + _FAINTEST_NOISE**2  # [profile, point]
@@ -221,7 +221,7 @@ class _Fitter:
         return self._scored(self._descended(fit.parameters, fit.noise))
 
     def _grown(self, fit: _Fit, noise: Noise) -> _Fit:
-        """With the one more sigmoid that explains most of what is left."""
+        """Add the one sigmoid that explains most of the residuals."""
         linear = [0, 1, *range(3, len(fit.parameters), 3)]
         basis = noise.whiten(self._gradient(fit.parameters)[linear])
         shapes, y = noise.whiten(self.shapes), noise.whiten(self.y)
@@ -234,7 +234,7 @@ class _Fitter:
         return self._settled(start, noise)
 
     def best(self) -> _Fit:
-        """Sigmoids are added until three in a row do not pay their penalty."""
+        """Add sigmoids until three in a row do not pay their penalty, and return the best fit."""
 
         def lowest(*fits: _Fit) -> _Fit:
             return min(fits, key=lambda fit: fit.score)
@@ -255,7 +255,7 @@ class _Fitter:
         return best
 
     def unbiased_noise(self, fit: _Fit) -> Noise:
-        """Averaged over the correlation by its restricted likelihood: the fit has used up some of the noise."""
+        """Average the noise over correlations by restricted likelihood, since the fit has used up some of it."""
         gradient, left = self._gradient(fit.parameters), self._residuals(fit.parameters)
         free = max(1, len(self.x) - len(gradient))
         scores, variances = [], []

@@ -21,11 +21,12 @@ _ABOVE_ERROR = 2  # standard errors of a point. A smaller change might be partic
 
 @dataclass(frozen=True)
 class Transition:
-    """`low` to `high` is a 90% interval for `step`. The curve moves by `change` from `start` to `end`, and is at
-    `level` half-way. `size` is the change less the background trend's.
+    """A sudden change in a curve, at `step`, with a 90% interval from `low` to `high`.
+
+    The curve moves by `change` from `start` to `end`, and is at `level` half-way. `size` is the change less the
+    background trend's. `coincides` names the changes of learning rate or data that come at about the same step.
 
     One that is `under_way` had not slowed by the last point. It has no interval: `low` to `high` is its stretch so far.
-    `coincides` names the changes of learning rate or data that come at about the same step.
     """
 
     step: float
@@ -49,7 +50,7 @@ class Transition:
 
 
 class EarlyChange(NamedTuple):
-    """The curve moves by `change` from its first value up to `step`, and far more slowly after that."""
+    """A change that is fastest from the first points. The curve moves by `change` up to `step`, then far slower."""
 
     change: float
     step: float
@@ -77,7 +78,7 @@ class Detection:
 
     @cached_property
     def sensitivity(self) -> Sensitivity:
-        """So "no transition" means none above these sizes. On a constant, any step that counts would show."""
+        """The smallest rise and fall that would have been found. On a constant, any step that counts would show."""
         if self._noise is None:
             return Sensitivity(*[float(self._least_change.max())] * 2)
         taken = [(math.log(transition.start), math.log(transition.end)) for transition in self.transitions]
@@ -99,7 +100,7 @@ class Detection:
 def detection_of(
     steps: Numbers, values: Numbers, errors: Numbers | None, least_change: float, with_sensitivity: bool = False
 ) -> Detection | None:
-    """None for too few points. The sensitivity is computed at once on request, and otherwise on first use."""
+    """Run the detector, or return None for too few points. The sensitivity is computed now, or on first use."""
     try:
         detection = Detection(steps, values, errors, least_change)
     except TooFewPoints:
@@ -110,7 +111,7 @@ def detection_of(
 
 
 def transitions(steps: Numbers, values: Numbers, errors: Numbers | None = None) -> list[Transition]:
-    """The sudden changes in any curve, in order. `errors` are the values' standard errors, if they are known.
+    """Find the sudden changes in any curve, in order. `errors` are the values' standard errors, if they are known.
 
     Values that are not finite are left out. Under 12 points after step 0 raise `ValueError`.
     """
@@ -138,7 +139,7 @@ def _lasts(points: Points, burst: Burst) -> bool:
 
 
 def _window(x: np.ndarray, burst: Burst, earlier: list[Burst], later: list[Burst]) -> slice:
-    """The points around a burst, up to half-way to its neighbours."""
+    """Return the points around a burst, up to half-way to its neighbours."""
     first, last = burst.fast
     reach = max(REACH, x[last] - x[first])
     low, high = x[first] - reach, x[last] + reach
@@ -157,7 +158,7 @@ def _least_change(points: Points) -> np.ndarray:
 
 
 def _transition(place: Located, points: Points) -> Transition:
-    """The fitted shape may overshoot, but the curve did not move beyond its own values."""
+    """Convert a fit to steps. The fitted shape may overshoot, so it is clipped to the curve's own values."""
     step, low, high, start, end = map(math.exp, place[:5])
     before, after = np.clip([place.before, place.after], points.y.min(), points.y.max()).tolist()
     change, level = after - before, (before + after) / 2
@@ -166,7 +167,7 @@ def _transition(place: Located, points: Points) -> Transition:
 
 
 def _early_change(points: Points, noise: np.ndarray, until: float) -> EarlyChange | None:
-    """It ends at the knee: the point before log step `until` that lies furthest from the chord.
+    """Find a change that ends at the knee: the point before log step `until` that lies furthest from the chord.
 
     `noise` is each point's standard deviation.
     """

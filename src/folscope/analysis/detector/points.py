@@ -25,7 +25,7 @@ class Points(NamedTuple):
 
 
 def points_of(steps: np.ndarray, values: np.ndarray, errors: np.ndarray | None = None) -> Points:
-    """Without step 0, values that are not finite, and spikes. A dense curve is averaged in equal bins."""
+    """Drop step 0, spikes and values that are not finite, and average a dense curve in equal bins."""
     usable = np.isfinite(steps) & np.isfinite(values) & (steps > 0)
     if errors is not None:
         errors = errors[usable] if np.isfinite(errors[usable]).all() else None
@@ -41,15 +41,16 @@ def points_of(steps: np.ndarray, values: np.ndarray, errors: np.ndarray | None =
 
 
 def with_step_zero(points: Points, value: float) -> Points:
-    """Step 0 has no logarithm. It stands at 1/e of the first step, which gives that gap the top speed, against log
-    step, of a curve that crosses it linearly.
+    """Add step 0, which has no logarithm, at 1/e of the first step.
+
+    That gives the gap the top speed, against log step, of a curve that crosses it linearly.
     """
     errors = None if points.errors is None else np.r_[points.errors[0], points.errors]
     return Points(np.r_[points.x[0] - 1, points.x], np.r_[value, points.y], np.r_[1, points.counts], errors)
 
 
 def needs_step_zero(points: Points, value: float) -> bool:
-    """Whether much of the curve's change comes in its first points, and only step 0 shows the calm before it.
+    """Say whether much of the curve's change comes in its first points, and only step 0 shows the calm before it.
 
     Otherwise step 0 is left out, since an untrained model's value would dwarf the rest of the curve.
     """
@@ -69,7 +70,7 @@ def _pooled(points: Points, keys: np.ndarray) -> Points:
 
 
 def _without_spikes(points: Points) -> Points:
-    """A running median leaves any steady rise or fall as it is, however steep, so only excursions stand out."""
+    """Drop excursions from a running median, which leaves any steady rise or fall as it is, however steep."""
     y = points.y
     usual_move = ndimage.median_filter(abs(np.diff(y, prepend=y[1])), 15, mode="mirror")
     median = ndimage.median_filter(y, 3 if len(y) < 40 else 7, mode="nearest")

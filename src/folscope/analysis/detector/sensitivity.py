@@ -31,7 +31,7 @@ def searched(points: Points) -> Span:
 
 
 def places_for(points: Points, taken: list[Span]) -> np.ndarray:
-    """Log steps, evenly spread over the searched span, outside the transitions that were found."""
+    """Spread log steps evenly over the searched span, outside the transitions that were found."""
     places = np.linspace(*searched(points), 4 * _PLACES)
     for start, end in taken:
         middle = (start + end) / 2
@@ -40,7 +40,7 @@ def places_for(points: Points, taken: list[Span]) -> np.ndarray:
 
 
 def sensitivity_of(points: Points, stretches: Stretches, taken: list[Span], least_change: np.ndarray) -> Sensitivity:
-    """A step of each sign is planted in the curve's own data, at each place in turn.
+    """Plant a step of each sign in the curve's own data, at each place in turn, and return the sizes needed.
 
     `least_change` is what a transition must move the curve by, at each point.
     """
@@ -75,7 +75,7 @@ def _percentile(needs: np.ndarray) -> np.ndarray:
 def _to_stand_out(
     points: Points, stretches: Stretches, place: float, taken: list[Span], candidates: slice
 ) -> list[float]:
-    """The least rise and fall with which some stretch around `place` passes the tests of `Stretches.evidence`."""
+    """Return the least rise and fall with which a stretch around `place` passes the tests of `Stretches.evidence`."""
     starts, ends = points.x[stretches.first], points.x[stretches.last]
     middles = np.array([(start + end) / 2 for start, end in taken])
     # Its slow stretches must part it from the transitions on either side.
@@ -103,5 +103,5 @@ def _to_stand_out(
 
 
 def _size_for(shortfall: np.ndarray, gain: np.ndarray) -> np.ndarray:
-    """The size of step that makes up a shortfall, if a step of 1 makes up `gain`."""
+    """Return the size of step that makes up a shortfall, if a step of 1 makes up `gain`."""
     return np.divide(shortfall, gain, out=np.full(gain.shape, np.inf), where=gain > 1e-12)

@@ -35,7 +35,7 @@ class Burst(NamedTuple):
 
 @cache
 def _runs(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each run's first and last point, and [run, point]: whether it holds that point."""
+    """Return each run's first and last point, and whether it holds each point, [run, point]."""
     lengths = np.unique(np.rint(np.geomspace(1, count - 1, 14)).astype(int))
     runs = [
         (first, first + length)
@@ -72,26 +72,26 @@ class Stretches:
             self._error_of_pair = np.where(self.last - self.first == 1, of_ends / self.span, 0)
 
     def error_between(self, some: np.ndarray) -> np.ndarray:
-        """[one of `some`, any stretch]: the standard error of the difference of their slopes."""
+        """Return the standard error of the difference of two slopes, [one of `some`, any stretch]."""
         covariance = self._with_points[some] @ self._by_point
         variance = self.error[some, None] ** 2 + self.error**2 - 2 * covariance
         return np.maximum(np.sqrt(variance.clip(1e-300)), self._error_of_pair)
 
     def before(self, some: np.ndarray) -> np.ndarray:
-        """[one of `some`, any stretch]: whether the second ends by the start of the first."""
+        """Say whether the second stretch ends by the start of the first, [one of `some`, any stretch]."""
         return self.last <= self.first[some, None]
 
     def after(self, some: np.ndarray) -> np.ndarray:
         return self.first >= self.last[some, None]
 
     def evidence(self, slope: np.ndarray, fast: np.ndarray) -> np.ndarray:
-        """[fast stretch, any stretch]: by how many standard errors the one is faster, or 0 if that is not clear."""
+        """Return by how many standard errors one is faster, or 0 if that is not clear, [fast stretch, any stretch]."""
         speed, errors = slope[fast, None], self.error_between(fast)
         excess = (speed - slope) / errors
         return np.where((excess >= CLEAR) & (speed - FASTER * slope >= errors), excess, 0)
 
     def bursts(self, sign: int) -> list[Burst]:
-        """The longest chain of slow and fast stretches in turn. Of equally long ones, the clearest."""
+        """Find the longest chain of slow and fast stretches in turn, and of equally long ones the clearest."""
         slope = sign * self.slope
         fast = np.flatnonzero((slope >= CLEAR * self.error) & (slope * self.span >= SMALLEST * self.height))
         evidence = self.evidence(slope, fast)

@@ -191,7 +191,7 @@ def _add_curves(log: Log, measures: dict[Field, pd.Series], counters: Counters) 
 
 
 def _told_apart(name: str, by_context: dict[tuple[str, ...], list[pd.DataFrame]]) -> dict[str, list[pd.DataFrame]]:
-    """Namesakes on lines of different wording are different curves, named with the words that differ."""
+    """Make namesakes on lines of different wording into different curves, named with the words that differ."""
     common = set.intersection(*map(set, by_context))
     curves: dict[str, list[pd.DataFrame]] = {}
     for context, parts in by_context.items():
@@ -201,7 +201,7 @@ def _told_apart(name: str, by_context: dict[tuple[str, ...], list[pd.DataFrame]]
 
 
 def _one_value_a_count(log: Log, name: str, lines: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """Successive values at one count are pooled only if the log shows why there are several."""
+    """Pool successive values at one count, but only if the log shows why there are several."""
     curve = lines[["step", "value"]]
     repeats = (curve.step.diff() == 0) & (lines.rollbacks.diff() == 0)
     is_last = ~repeats.shift(-1, fill_value=False)
@@ -265,7 +265,7 @@ def read_by_pattern(path: Path, pattern: str, step_column: str | None) -> list[L
 
 
 def _compiled(pattern: str, step_column: str | None) -> tuple[re.Pattern[str], str]:
-    """With the name of the group that counts."""
+    """Compile a pattern, and return it with the name of the group that counts steps."""
     try:
         regex = re.compile(pattern)
     except (re.error, RecursionError, OverflowError) as error:
