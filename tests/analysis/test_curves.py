@@ -8,6 +8,7 @@ import pytest
 
 from folscope.analysis import shares
 from folscope.analysis.arms import Arm
+from folscope.analysis.arrivals import arrival_table
 from folscope.analysis.history import History, values_by_step
 from folscope.analysis.shares import learning_step
 from folscope.errors import InputError
@@ -68,3 +69,36 @@ def test_an_accuracy_that_falls_back_has_not_passed_yet(end, step):
     assert shares.summary(Arm("main", [run]), "test/accuracy")["passes_50"] == step
     learned = learning_step(accuracy, 24)
     assert (learned.step if learned else math.inf) == step
+
+
+@pytest.mark.parametrize(
+    ("wanted", "values"),
+    [
+        ({}, [0.75, 0.95, 0.1]),
+        ({"layer": 1, "head": None}, [0.95]),
+        ({"head": ...}, [0.1]),
+        ({"symbol": ...}, [0.5, 0.4]),
+        ({"symbol": ["shuffled labels", None], "layer": [0, None]}, [0.75, 0.4]),
+        ({"set": "other"}, []),
+    ],
+)
+def test_records_are_selected_by_a_label_a_list_an_empty_cell_or_a_filled_one(wanted, values):
+    run = history_of("mine", [(step, record) for step in (1, 2) for record in LINEAR])
+    assert run.rows(**wanted).value.tolist() == values * 2
+    assert run.rows(step=2, **wanted).step.tolist() == [2] * len(values)
+
+
+def test_a_curve_is_in_order_of_step_and_has_errors_only_where_no_records_are_combined():
+    heads = [(step, Record("score", step + head, head=head, stderr=step / 10)) for step in (2, 1) for head in (0, 4)]
+    run = history_of("mine", heads)
+    part, mean = run.curve("mine/score/head 4"), run.curve("mine/score")
+    assert list(part.values.items()) == [(1, 5), (2, 6)] and part.errors.tolist() == [0.1, 0.2]
+    assert list(mean.values.items()) == [(1, 3), (2, 4)] and mean.errors is None
+
+
+def test_the_table_of_arrivals_tells_a_step_from_either_kind_of_bound():
+    curves = [[0, 1, 1, 1, 1, 1], [0] * 6, [1] * 6]
+    runs = [history_of("mine", [(10 * at, Record("x", x)) for at, x in enumerate(curve, 1)]) for curve in curves]
+    table = arrival_table([Arm("main", runs[:2], stopped=runs[2:])], "mine/x", 0.5, sign=1)
+    expected = [[15, False, False], [60, True, False], [10, False, True]]
+    assert table[["step", "is_bound", "from_start"]].values.tolist() == expected
