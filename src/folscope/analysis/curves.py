@@ -147,7 +147,7 @@ def _as_json(transition: Transition) -> dict[str, Any]:
     return {key: float(f"{value:.6g}") if isinstance(value, float) else value for key, value in fields.items()}
 
 
-class Entry(NamedTuple):
+class CurveEntry(NamedTuple):
     """A curve that a run may have. A part, such as one head's curve, names the overall curve that it belongs to.
 
     A measure with no overall record is `by_part`. If its parts are not alike, it `is_heading`, and has no values.
@@ -169,7 +169,7 @@ class Entry(NamedTuple):
 
 def catalogue_of(
     kinds: Iterable[Mapping[Any, Any]], declarations: Mapping[str, Declaration], sets: Mapping[str, SetDescription]
-) -> dict[str, Entry]:
+) -> dict[str, CurveEntry]:
     """Name the curves that these kinds of record make: the declared ones, then SET/METRIC and SET/METRIC/PART.
 
     A probe stands in for a missing set, and goes first where a probe that is declared earlier has taken the name.
@@ -177,7 +177,7 @@ def catalogue_of(
     entries = {}
     for probe, declaration in declarations.items():
         for spec in declaration.curves:
-            entries[spec.name] = Entry(probe, spec, declaration.metric_of(spec), analysed=True)
+            entries[spec.name] = CurveEntry(probe, spec, declaration.metric_of(spec), analysed=True)
 
     parts_of: dict[tuple[str, str | None, str], list[dict[str, Any]]] = {}
     for kind in kinds:
@@ -200,7 +200,7 @@ def catalogue_of(
 
 def _default_entries(
     probe: str, spec: CurveSpec, of_set: str | None, parts: list[dict[str, Any]], declaration: Declaration
-) -> Iterator[Entry]:
+) -> Iterator[CurveEntry]:
     metric = declaration.metric_of(spec)
     label = metric.label or (spec.metric if probe == LOGGED else spec.metric.replace("_", " "))
     label += f" on {of_set}" if of_set else ""
@@ -217,12 +217,12 @@ def _default_entries(
     if fields and not is_heading:
         combined = f"{'highest' if metric.combine == 'max' else 'mean'} {label}"
     whole = CurveSpec(spec.name, combined, spec.metric, where)
-    yield Entry(probe, whole, metric, analysed and not is_heading, by_part=not has_overall, is_heading=is_heading)
+    yield CurveEntry(probe, whole, metric, analysed and not is_heading, by_part=not has_overall, is_heading=is_heading)
     for part in parts:
         if part != overall:
             name = part_name(**part)
             part_spec = CurveSpec(f"{spec.name}/{name}", f"{label}, {name}", spec.metric, dict(spec.where) | part)
-            yield Entry(probe, part_spec, declaration.metric_of(part_spec), every_curve, part_of=spec.name)
+            yield CurveEntry(probe, part_spec, declaration.metric_of(part_spec), every_curve, part_of=spec.name)
 
 
 def _fields_to_combine(parts: list[dict[str, Any]]) -> list[str]:

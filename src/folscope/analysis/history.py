@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from folscope.analysis.curves import BASELINE, LOGGED, PARTS, Curve, Entry, Event, catalogue_of, changes_of_rate
+from folscope.analysis.curves import BASELINE, LOGGED, PARTS, Curve, CurveEntry, Event, catalogue_of, changes_of_rate
 from folscope.errors import InputError
 from folscope.store.declarations import DECLARATIONS, Declaration, released
 from folscope.store.evalset import STANDARD_SETS, SetDescription
@@ -62,8 +62,9 @@ class RecordIndex:
 
     def select(self, **wanted: Any) -> np.ndarray:
         """Return the positions of the records that have these labels, in order."""
+        wanted = {"rule": None, "symbol": None, **wanted}
         matching = []
-        for column, label in ({"rule": None, "symbol": None} | wanted).items():
+        for column, label in wanted.items():
             kinds_with = self._kinds_with[column]
             if pd.api.types.is_list_like(label):
                 matching.append({number for one in label for number in kinds_with[one]})
@@ -81,7 +82,7 @@ class RecordIndex:
         combined = pd.Series(self._values[rows]).groupby(self._steps[rows]).agg(combine)
         return Measurements(combined.index.to_numpy(), combined.to_numpy(), np.full(len(combined), np.nan))
 
-    def read(self, entry: Entry | None) -> Measurements:
+    def read(self, entry: CurveEntry | None) -> Measurements:
         """Return the measurements of a catalogue's entry. A heading has none."""
         if entry is None or entry.is_heading:
             return self.measurements(probe=[])
@@ -169,8 +170,9 @@ class History:
     def index(self) -> RecordIndex:
         return RecordIndex(self.frame)
 
-    def rows(self, step: int | None = None, **wanted: Any) -> pd.DataFrame:
-        """Select records by their labels, as `RecordIndex` does, and perhaps by their step."""
+    def rows(self, **wanted: Any) -> pd.DataFrame:
+        """Select records by their labels, as `RecordIndex` does, and perhaps by one `step`."""
+        step = wanted.pop("step", None)
         rows = self.frame.iloc[self.index.select(**wanted)]
         return rows if step is None else rows[rows.step == step]
 
@@ -198,7 +200,7 @@ class History:
         return declarations | {probe: Declaration() for probe in recorded if probe not in declarations}
 
     @cached_property
-    def catalogue(self) -> dict[str, Entry]:
+    def catalogue(self) -> dict[str, CurveEntry]:
         """Every curve that the run may have, by name.
 
         Two probes may claim a name, as a retired one and its successor do. A user's never gets it. Of others, the one
@@ -267,7 +269,7 @@ class History:
             self._curves[name] = self._built(self.catalogue[name])
         return self._curves.get(name)
 
-    def _built(self, entry: Entry) -> Curve | None:
+    def _built(self, entry: CurveEntry) -> Curve | None:
         if not len(self.index.select(**entry.labels)):
             return None
         spec, metric, measured = entry.spec, entry.metric, self.index.read(entry)
@@ -284,7 +286,7 @@ class History:
         return replace(curve, origin=self.info.origin, events=events, least_change=spec.least_change)
 
 
-def values_by_step(catalogue: Mapping[str, Entry], records: list[dict[str, Any]]) -> dict[int, dict[str, float]]:
+def values_by_step(catalogue: Mapping[str, CurveEntry], records: list[dict[str, Any]]) -> dict[int, dict[str, float]]:
     """Return the value of every curve at each step that these rows of the long table have, in order."""
     index = RecordIndex(pd.DataFrame(records, columns=SCHEMA.names).dropna(subset="value"))
     by_step: dict[int, dict[str, float]] = defaultdict(dict)

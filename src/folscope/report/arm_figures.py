@@ -8,7 +8,7 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.goals import Costs, last_stage_start
 from folscope.analysis.history import History
 from folscope.analysis.seeds import reported_curves
-from folscope.report.figure import Figure, Lines, Stage, named_line, unit_of
+from folscope.report.figure import Figure, Lines, Shading, named_line, unit_of
 
 _MOST_PANELS = 24
 ONE_ERROR = "Bands and bars: ±1 standard error"
@@ -44,8 +44,8 @@ def branch_and_parent(arms: Sequence[Arm]) -> Figure | None:
     for name in reported_curves(branch):
         curve = branch.first.curve(name)
         lines = {f"parent: {parent.name}": named_line(parent, name), f"branch: {branch.name}": named_line(branch, name)}
-        shared = Stage(lineage.step, "before the branching")
-        panels.append(Lines(textwrap.fill(curve.label, 34), lines, first_stage=shared, unit=unit_of(curve)))
+        shared = Shading(lineage.step, "before the branching")
+        panels.append(Lines(textwrap.fill(curve.label, 34), lines, shading=shared, unit=unit_of(curve)))
     caption = "The two share the shaded steps. A single pair can differ by chance: folscope why tests for significance."
     panels = [panel for panel in panels if panel]
     return Figure("branch", "Each curve in both", caption, panels, bands=ONE_ERROR) if panels else None

@@ -12,7 +12,7 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.shares import LEVELS, CountedShare, by_tag, summary, trained_range
 from folscope.report.chapters import Additions, Cell, Chapter, Milestone, Table
 from folscope.report.declared_figures import LEAST_SHARE, declared_figure, heat_of
-from folscope.report.figure import Figure, Heat, Lines, Stage, named_line
+from folscope.report.figure import Figure, Heat, Lines, Shading, named_line
 from folscope.report.timeline import passing_half
 from folscope.store.declarations import SectionSpec
 
@@ -180,7 +180,7 @@ def _against_value(arm: Arm, name: str, tag: str, summaries: _Summaries) -> Line
     trained = trained_range(arm.first, name, tag)
     shaded = None
     if trained and not all(trained[0] <= int(value) <= trained[1] for value in _values(summaries)):
-        shaded = Stage(trained[1] + 0.5, "training range", trained[0] - 0.5)
+        shaded = Shading(trained[1] + 0.5, "training range", trained[0] - 0.5)
     return Lines(
-        _tag_name(tag), lines, first_stage=shaded, x=tag.rpartition("/")[2], is_linear=True, least_span=_LEAST_SPAN
+        _tag_name(tag), lines, shading=shaded, x=tag.rpartition("/")[2], is_linear=True, least_span=_LEAST_SPAN
     )

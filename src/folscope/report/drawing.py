@@ -151,8 +151,8 @@ def _lines(axes: Axes, panel: Lines, colours: dict[str, Colour], dashes: Dashes)
     for (name, band), width in zip(panel.lines.items(), line_widths(len(panel.lines)), strict=True):
         draw_line(axes, band.loc[low:], name, colours[name].light, width, "linear" if panel.is_linear else "log")
     draw_baselines(axes, panel.baselines, dashes)
-    if panel.first_stage and panel.first_stage.end > low:
-        end, label, start = panel.first_stage
+    if panel.shading and panel.shading.end > low:
+        end, label, start = panel.shading
         axes.axvspan(start, end, color="#F0E442", alpha=0.3, lw=0, zorder=0, label=f" {label}")
     if panel.is_linear:
         axes.set_xlim(low - 0.5, high + 0.5)

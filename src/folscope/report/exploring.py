@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.colors import LogNorm, to_hex
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.curves import Entry
+from folscope.analysis.curves import CurveEntry
 from folscope.analysis.history import History, Measurements
 from folscope.analysis.seeds import reported_curves
 from folscope.report import drawing
@@ -77,7 +77,7 @@ def _lines(panel: Lines, unit: str, colours: dict[str, drawing.Colour], dashes: 
         "limits": panel.limits(),
         "baselines": _as_baselines(panel.baselines, dashes),
         "transitions": _as_marks(panel.transitions),
-        "stage": panel.first_stage._asdict() if panel.first_stage and panel.first_stage.end > first else None,
+        "stage": panel.shading._asdict() if panel.shading and panel.shading.end > first else None,
     }
 
 
@@ -170,7 +170,7 @@ def _fitness_as_sample(row: list[Any]) -> tuple[bool, bool, int]:
 def library(arms: Sequence[Arm], marked: Collection[str], plot_arguments: Sequence[str]) -> dict[str, Any]:
     """Return every curve for the explorer. Only the main ones and those in `marked` get their transitions."""
     searched = [{*reported_curves(arm), *(marked if arm is arms[0] else ())} for arm in arms]
-    entries: dict[str, tuple[History, Entry]] = {}
+    entries: dict[str, tuple[History, CurveEntry]] = {}
     for run in (run for arm in arms for run in arm.runs):
         entries = entries | {name: (run, entry) for name, entry in run.catalogue.items() if name not in entries}
     names = [name for name, (_, entry) in entries.items() if not is_drawn_by_part(entry)]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.curves import Curve, Entry
+from folscope.analysis.curves import Curve, CurveEntry
 from folscope.analysis.history import Measurements
 from folscope.analysis.seeds import in_most_seeds
 
@@ -16,7 +16,7 @@ NATS = "loss (nats per token)"
 _STRETCHES = 500  # of an axis: each is narrower than a line
 
 
-class Stage(NamedTuple):
+class Shading(NamedTuple):
     """A shaded stretch of the horizontal axis: by default the steps before the main stage of training."""
 
     end: float
@@ -45,7 +45,7 @@ class Lines:
     lines: dict[str, pd.DataFrame]
     baselines: dict[str, float] = field(default_factory=dict)
     transitions: list[Mark] = field(default_factory=list)
-    first_stage: Stage | None = None
+    shading: Shading | None = None
     ordered: bool = False
     x: str = "step"
     unit: str | None = None
@@ -198,7 +198,7 @@ def label_with_unit(curve: Curve) -> str:
     return f"{curve.label} ({curve.unit})" if curve.unit else curve.label
 
 
-def is_drawn_by_part(entry: Entry) -> bool:
+def is_drawn_by_part(entry: CurveEntry) -> bool:
     """Say whether a measure was recorded only by part, such as by depth, and so is drawn as a line for each."""
     return entry.metric.combine != "max" and entry.by_part
 

@@ -18,7 +18,7 @@ from folscope.report.chapters import Additions, Chapter, Milestone
 from folscope.report.declared_figures import undeclared_figures
 from folscope.report.declared_sections import declared_section
 from folscope.report.exploring import library
-from folscope.report.figure import Figure, Heat, Lines, Stage, changes_of_runs, counter_of
+from folscope.report.figure import Figure, Heat, Lines, Shading, changes_of_runs, counter_of
 from folscope.report.grid_figures import law_figure, law_in_words, map_figure, map_in_words
 from folscope.report.rendering import embedded, render
 from folscope.store.files import write_json
@@ -179,7 +179,7 @@ def _finished(arms: Sequence[Arm], figures: Sequence[Figure], additions: Additio
     for figure in figures:
         panels = [_reworded(panel, additions) for panel in figure.panels if panel]
         for panel in (panel for panel in panels if isinstance(panel, Lines) and not panel.is_linear):
-            panel.first_stage = panel.first_stage or Stage(main.first.info.origin)
+            panel.shading = panel.shading or Shading(main.first.info.origin)
             panel.x = panel.x if main.first.folder else panel.x.replace("step", counter_of(arms))
         if panels:
             of_bands = (figure.bands or bands) + _uneven_runs(panels)

@@ -13,7 +13,7 @@ from folscope.report.figure import (
     Figure,
     Heat,
     Lines,
-    Stage,
+    Shading,
     grid,
     labels,
     level,
@@ -136,8 +136,8 @@ def _priming(name: str, plain: Arm, primed: Arm) -> Figure:
         for curve, title in _COMPARED.items():
             band = named_line(primed, curve)
             lines = {plain.name: named_line(plain, curve), primed.name: band.set_axis(band.index - shift).loc[0:]}
-            stage = Stage(priming - shift, "priming")
-            panels.append(Lines(title + ending, lines, _guess_level(plain, curve), first_stage=stage, x=x))
+            stage = Shading(priming - shift, "priming")
+            panels.append(Lines(title + ending, lines, _guess_level(plain, curve), shading=stage, x=x))
     return Figure(
         name,
         "With and without priming on prose",
@@ -164,15 +164,15 @@ def figure_of_batches(arms: Sequence[Arm]) -> Figure | None:
         for arm in arms
         if arm is main or arm.changes(main).keys() == {"train.batch"}
     }
-    trusted = Stage(min(map(trusted_step, main.runs)), "judged in every seed of the main arm")
+    trusted = Shading(min(map(trusted_step, main.runs)), "judged in every seed of the main arm")
     panels = []
     for name, (title, unit) in _BY_BATCH.items():
         lines = {label: named_line(arm, name) for label, arm in by_batch.items()}
         span = _LEAST_SPAN if name.startswith("circuits/") else 0
-        panels.append(Lines(title, lines, _guess_level(main, name), first_stage=trusted, unit=unit, least_span=span))
+        panels.append(Lines(title, lines, _guess_level(main, name), shading=trusted, unit=unit, least_span=span))
     noise = {label: over_seeds(map(_log_noise_scale, arm.runs)) for label, arm in by_batch.items()}
     batch = {"the main arm's batch": np.log10(main.first.info.tokens_per_step or np.nan)}
-    panels.append(Lines("gradient noise scale", noise, batch, first_stage=trusted, unit="log₁₀ of tokens"))
+    panels.append(Lines("gradient noise scale", noise, batch, shading=trusted, unit="log₁₀ of tokens"))
     steps = "; ".join(
         f"at {label}, {', '.join(f'{trusted_step(run):,}' for run in arm.runs)}" for label, arm in by_batch.items()
     )
