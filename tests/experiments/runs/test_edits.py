@@ -120,6 +120,17 @@ def test_a_changed_judge_has_every_point_measured_again(lenient, tmp_path):
     assert list(run.path.glob("superseded/accuracy-1/records/accuracy/*"))
 
 
+def test_scores_of_another_judge_are_made_again_even_at_steps_that_were_not_asked_for(lenient, tmp_path):
+    def scored(steps, verdict):
+        task = judged_by(lambda problem, answer: verdict)["task"]
+        return folscope.score(lenient, tmp_path, probes="accuracy", steps=steps, task=task).curve("test/accuracy")
+
+    first, *_, last = folscope.open_run(lenient).steps
+    assert scored([last], True).values.to_dict() == {last: 1}
+    strict = scored([first], False)
+    assert strict.values.to_dict() == {first: 0, last: 0} and strict.baselines["nearest"] == 0
+
+
 def test_a_branch_cannot_change_the_judge_or_the_task(lenient, tmp_path):
     def reverse(random, split):
         yield Example(random.randrange(99), "other")

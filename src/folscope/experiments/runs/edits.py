@@ -71,7 +71,7 @@ def _begins_with(whole: Iterator[np.ndarray], start: Iterable[np.ndarray], end: 
 
 def misjudged_steps(run: RunFolder, exam: Exam) -> set[int]:
     """Return the steps at which today's judge rules otherwise on some stored answer."""
-    stored = run.details("completions") if "problems" in run.info.identity else None
+    stored = run.details("completions") if "problems" in run.info.identity or run.info.kind == "scored" else None
     if stored is None or stored.empty:  # the study's corpus has one judge, whose solver has a time limit
         return set()
     stored = stored[(stored.kind != TOO_LONG.kind) | (stored.completion != "")]  # or else nothing was judged

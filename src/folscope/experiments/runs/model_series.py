@@ -31,6 +31,9 @@ class ModelSeries(Protocol):
     steps: list[int]
     identity: Any
 
+    def all_steps(self) -> list[int]:
+        """Return every step that can be loaded. `steps` has only those that were asked for."""
+
     def load(self, step: int) -> Any: ...
 
     def inputs(self, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
@@ -47,6 +50,9 @@ class Snapshots:
             say(f"Warning: {path} is missing, so that step is left out.")
         self.steps = list(steps) or run.snapshots()
         self.identity = run.trained.identity
+
+    def all_steps(self) -> list[int]:
+        return self.run.snapshots()
 
     def load(self, step: int) -> Any:
         return weights.load(self.run.snapshot(step))
@@ -97,6 +103,9 @@ class Revisions:
         if tokenizer:
             self.identity["tokenizer"] = tokenizer
         self.steps = sorted(self.revisions)
+
+    def all_steps(self) -> list[int]:
+        return sorted(self.revisions)
 
     def config(self) -> Any:
         """No weights are downloaded for it."""

@@ -7,17 +7,19 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from folscope.analysis.curves import BASELINE
 from folscope.data.corpus_kinds import kind_of_corpus
 from folscope.data.exam import Exam
 from folscope.data.lookup import require_same_tasks
 from folscope.errors import InputError
 from folscope.experiments.runs import measuring
+from folscope.experiments.runs.edits import set_aside_misjudged
 from folscope.experiments.runs.model_series import ModelSeries, Revisions, Snapshots, series_of
 from folscope.experiments.runs.preparation import require_test_sets
 from folscope.experiments.runs.repair import making_again, measure_misjudged
 from folscope.experiments.runs.replay import training_of
 from folscope.model import hf
-from folscope.probes import registry, samples
+from folscope.probes import accuracy, registry, samples
 from folscope.probes.heads import LLAMA_FAMILY, has_heads
 from folscope.probes.interface import Probe
 from folscope.probes.isolation import measured
@@ -103,7 +105,6 @@ def score(
         if isinstance(models, Revisions) and isinstance(folder.info, Scored):
             _note_revisions(folder.info, models, out)
             _require_distinct_weights(folder.info, models)
-        again = {int(path.stem) for path in stack.enter_context(making_again(folder))}
         inputs = cache(partial(models.inputs, available.corpus, tasks))  # once a model has been loaded
 
         def subject_at(step: int) -> Subject:
@@ -111,8 +112,12 @@ def score(
             inputs().statements, inputs().add_statements = user_statements, add_statements
             return Subject(loaded, step, inputs())
 
+        subjects = measuring.Subjects(models.all_steps(), subject_at)
+        if available.corpus and kind_of_corpus(available.corpus).has_prompts and accuracy.PROBE in chosen:
+            _score_misjudged(folder, subjects, models.steps[0])
+        again = {int(path.stem) for path in stack.enter_context(making_again(folder))}
         for probe in chosen:
-            measuring.register(folder, probe, measuring.Subjects(models.steps, subject_at))
+            measuring.register(folder, probe, subjects)
         for step in track(models.steps, "Scoring", len(models.steps)):
             due = [probe for probe in chosen if step in again or not folder.has(probe.name, step)]
             if not due and not per_token:
@@ -129,6 +134,18 @@ def score(
             for details in measured(samples.of_every_set, subject) if per_token else ():
                 folder.store_details(step, details)
             folder.save_info()
+
+
+def _score_misjudged(folder: RunFolder, subjects: measuring.Subjects, any_step: int) -> None:
+    """Score accuracy again wherever the judge now rules otherwise, even at steps that were not asked for."""
+    if not folder.has("accuracy" + BASELINE, 0):
+        return
+    subject = subjects.at(any_step)
+    outdated = set_aside_misjudged(folder, subject.inputs.exam)
+    folder.remove(outdated)
+    folder.record("accuracy" + BASELINE, 0, accuracy.baseline(subject))  # its answers are not stored
+    steps = {int(path.stem) for path in outdated}.intersection(subjects.steps)
+    measuring.measure_snapshots(folder, accuracy.PROBE, subjects, sorted(steps))
 
 
 def measure_in_place(
@@ -214,6 +231,7 @@ def _note_revisions(info: Scored, models: Revisions, out: Path) -> None:
     for step, revision in models.revisions.items():
         if revision and info.revisions.setdefault(step, revision) != revision:
             raise InputError(f"{out}: its step {step:,} is the revision {info.revisions[step]}. Choose another folder.")
+    models.revisions = {**info.revisions, **models.revisions}  # so that earlier steps can be measured again
 
 
 def _require_distinct_weights(info: Scored, models: Revisions) -> None:
