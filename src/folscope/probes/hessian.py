@@ -93,4 +93,4 @@ _DECLARATION = Declaration(
     main_curves=[],
     sections=[SectionSpec("How sharp is the loss?", figures=[_FIGURE])],
 )
-PROBE = Probe("hessian", measure, declaration=_DECLARATION, needs="corpus", gradients=True, plain=True)
+PROBE = Probe("hessian", measure, declaration=_DECLARATION, needs="corpus", gradients=True, plain=True, version=2)

@@ -31,6 +31,7 @@ class Probe:
     plain: bool = False  # whether it needs the plain model in float32, as every user's probe gets
     gradients: bool = False
     skips_step_0: bool = False  # in training, where it would cost most and say nothing
+    version: int = 1  # raise it when a built-in probe's records come to mean something else
     code: str | None = None  # the hash of a user's source text, or of the user's labels that it reads
     origin: object = None  # the function or the FILE.py:function that a user gave
 

@@ -111,4 +111,4 @@ _DECLARATION = Declaration(
     main_curves=[],
     sections=[SectionSpec("How complex is the solution?", figures=[_FIGURE])],
 )
-PROBE = Probe("llc", SGLD().measure, declaration=_DECLARATION, needs="corpus", gradients=True, plain=True)
+PROBE = Probe("llc", SGLD().measure, declaration=_DECLARATION, needs="corpus", gradients=True, plain=True, version=2)

@@ -225,4 +225,4 @@ _DECLARATION = Declaration(
         SectionSpec("What can be decoded?", "That a label can be read does not show that it is used.", [_FIGURE])
     ],
 )
-PROBE = Probe("linear", measure, declaration=_DECLARATION, needs="corpus", reads_labels=True, plain=True)
+PROBE = Probe("linear", measure, declaration=_DECLARATION, needs="corpus", reads_labels=True, plain=True, version=2)

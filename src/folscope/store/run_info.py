@@ -114,6 +114,7 @@ class _Measured(BaseModel):
     origin: int = 0  # the step at which the main stage of training began. Log axes start again there
     sets: dict[str, SetDescription] = Field(default_factory=dict)
     built_in_probes: list[str] = Field(default_factory=list)  # those that are later than the first release
+    probe_versions: dict[str, int] = Field(default_factory=dict)  # of the probes that are past their first
     user_probes: dict[str, UserProbe] = Field(default_factory=dict)
     declarations: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by probe, as `store.declarations` has them
     notes: list[str] = Field(default_factory=list)

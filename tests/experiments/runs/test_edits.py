@@ -2,8 +2,10 @@
 
 import random as unseeded
 import shutil
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import tiny_task
 from hypothesis import given
@@ -17,6 +19,7 @@ from folscope.data import building
 from folscope.data.sources import Chunk
 from folscope.experiments.runs.run_config import load
 from folscope.logic.tasks import prove
+from folscope.probes import registry
 
 FILES = {
     "task.py": """
@@ -129,6 +132,22 @@ def test_scores_of_another_judge_are_made_again_even_at_steps_that_were_not_aske
     assert scored([last], True).values.to_dict() == {last: 1}
     strict = scored([first], False)
     assert strict.values.to_dict() == {first: 0, last: 0} and strict.baselines["nearest"] == 0
+
+
+@pytest.mark.parametrize("resumes", [False, True])
+def test_records_of_an_earlier_version_of_a_built_in_probe_join_no_new_ones(tmp_path, monkeypatch, resumes):
+    settings = {"probes.cheap": "rank", "probes.cheap_points": 1, "train.steps": 3}
+    probe = registry.find("rank")
+    with monkeypatch.context() as patch:
+        patch.setitem(registry._OWN, probe.name, replace(probe, measure=lambda _: [folscope.Record("old", 1)]))
+        run = tiny_task.run(tmp_path, settings)
+    monkeypatch.setitem(registry._OWN, probe.name, replace(probe, version=2))
+    for _ in range(2):
+        tiny_task.run(tmp_path, settings) if resumes else run.measure(probe.name, steps=[3])
+    records = folscope.open_run(tmp_path).metrics().query("probe == 'rank'")
+    assert set(records.step) == set(run.steps) > {3} and "old" not in set(records.metric)
+    assert [path.name for path in tmp_path.glob("superseded/*")] == ["rank-version-1"]
+    assert set(pd.read_parquet(tmp_path / "superseded/rank-version-1").metric) == {"old"}
 
 
 def test_a_branch_cannot_change_the_judge_or_the_task(lenient, tmp_path):

@@ -146,6 +146,8 @@ def _require_same_code(run: RunFolder, corpus: Corpus, probe: Probe, inputs: Pro
     require_same_tasks(corpus, inputs.tasks)
     if probe is registry.find("accuracy"):
         require_same_judge(run, inputs.exam)
+    if measuring.is_outdated(run, probe):
+        raise InputError(f"Another version of the probe {probe.name} measured the run. Measure it again first.")
     if probe.code and (known := run.info.user_probes.get(probe.name)):
         snapshots = measuring.snapshots_of(run, inputs, torch.device("cpu"))
         if not (may_be_same(known.code, probe.code) and measuring.repeats_its_records(run, probe, snapshots)):

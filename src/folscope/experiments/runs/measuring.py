@@ -111,6 +111,7 @@ def register(folder: RunFolder, probe: Probe, subjects: Subjects) -> bool:
     if has_records and of_built_in == bool(probe.code):
         raise InputError(f'{folder.path}: a built-in probe and one of yours are both named "{name}". Rename yours.')
     info.declarations |= as_stored({name: probe.declaration})
+    _measure_outdated(folder, probe, subjects)
     if not probe.code:
         if not of_built_in:
             info.built_in_probes.append(name)
@@ -131,6 +132,28 @@ def register(folder: RunFolder, probe: Probe, subjects: Subjects) -> bool:
     info.user_probes[name] = UserProbe(code=probe.code)
     folder.save_info()
     return changed or not has_records
+
+
+def is_outdated(folder: RunFolder, probe: Probe) -> bool:
+    """Say whether the folder has records from another version of a probe."""
+    has_records = any(folder.path.glob(f"records/{probe.name}/*.parquet"))
+    return has_records and folder.info.probe_versions.get(probe.name, 1) != probe.version
+
+
+def _measure_outdated(folder: RunFolder, probe: Probe, subjects: Subjects) -> None:
+    """Set aside another version's records, and measure again those of their steps that still have a model."""
+    steps = []
+    if is_outdated(folder, probe):
+        steps = [step for step in subjects.steps if folder.has(probe.name, step)]
+        label = f"version-{folder.info.probe_versions.get(probe.name, 1)}"
+        if probe.baseline:
+            folder.set_aside(probe.name + BASELINE, label)
+        kept = folder.set_aside(probe.name, label)
+        say(f'Another version of the probe "{probe.name}" made its curve, which starts again. See {kept}.')
+    if folder.info.probe_versions.get(probe.name, 1) != probe.version:
+        folder.info.probe_versions[probe.name] = probe.version
+        folder.save_info()
+    measure_snapshots(folder, probe, subjects, steps)
 
 
 def repeats_its_records(folder: RunFolder, probe: Probe, subjects: Subjects) -> bool:

@@ -102,6 +102,7 @@ def _make_again(
     names = [name for name in names if not (inputs.kind.has_prompts and registry.reads_statements(name))]
     known = {name: registry.find(name) for name in names}
     known |= {probe.name: probe for probe in probes if _is_unchanged(probe, folder)}
+    known = {name: probe for name, probe in known.items() if not measuring.is_outdated(folder, probe)}
     due: dict[int, list[Probe]] = {int(path.stem): [] for path in lost if path.parent.name == SNAPSHOTS}
     for path in (path for path in lost if not path.exists()):
         for probe in (probe for probe in known.values() if _has_written(probe, path, folder)):

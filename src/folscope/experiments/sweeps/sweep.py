@@ -102,6 +102,8 @@ def _has_finished(run: RunFolder, config: Config, probes: list[Probe]) -> bool:
         return False
     succeeded = {new for old, new in SUCCESSORS.items() if run.has(old, info.step)}
     for probe in probes:
+        if measuring.is_outdated(run, probe):
+            return False
         users = info.user_probes.get(probe.name)
         if probe.code and (users is None or not may_be_same(users.code, probe.code)):
             return False
