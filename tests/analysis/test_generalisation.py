@@ -19,7 +19,7 @@ COUNTS, STEPS = [10, 100, 1000, 10_000], [0, 10, 20, 40, 80, 160, 320]
 FINE = [round(100 * 1.25**power) for power in range(15)]
 
 
-def made_up(seed, new, generalises=20, finished=True, tests=10**9, baseline=0.0):
+def made_up(seed, new, generalises=20, finished=True, tests=10**9, baseline=0.0, answers=None):
     curves = {
         "seen/accuracy": pd.Series([float(step >= 20) for step in STEPS], STEPS),
         "test/accuracy": pd.Series([new * (step >= generalises) for step in STEPS], STEPS),
@@ -27,6 +27,7 @@ def made_up(seed, new, generalises=20, finished=True, tests=10**9, baseline=0.0)
     return SimpleNamespace(
         seed=seed,
         finished=finished,
+        folder=answers and SimpleNamespace(details=lambda *_: pd.DataFrame({"reference": list(answers)})),
         info=SimpleNamespace(identity={"problems": {"seed": 0}}),
         curve=lambda name: SimpleNamespace(values=curves[name], baselines={"nearest": baseline}),
         rows=lambda **_: pd.DataFrame({"n": [tests]}),
@@ -77,6 +78,14 @@ def test_guessing_one_of_two_answers_is_not_generalising():
 
 
 @pytest.mark.parametrize(
+    ("answers", "nearest", "baseline"), [("0101", 0, 0.5), ("n" * 9 + "y", 0.84, 0.9), ("abcd", 0.4, 0.4)]
+)
+def test_the_baseline_is_never_below_what_a_constant_answer_scores(answers, nearest, baseline):
+    found = of_accuracies({30: baseline, 100: baseline + 0.03}, baseline=nearest, answers=answers)
+    assert found.baseline == pytest.approx(baseline) and found.runs.generalised.isna().all()
+
+
+@pytest.mark.parametrize(
     ("settings", "seeds"), [({}, {0, 1, 2}), ({"vary": "both"}, {0}), ({"problems.seed": 7}, {7})], ids=str
 )
 def test_a_maps_seeds_draw_their_own_problems_unless_the_config_says_otherwise(settings, seeds):
@@ -116,6 +125,7 @@ def test_a_grid_over_the_number_of_problems_gets_its_map_on_the_page_and_from_pl
     }
     sweep = folscope.sweep("prover", tmp_path / "sweep", settings | {"probes.cheap": "accuracy"})
     assert sweep.map().runs["count"].tolist() == [5, 20]
+    assert sweep.map().baseline >= 1 / SETTINGS["problems.tests"]
     assert f"stays under {sweep.map().level:.0%}" in (sweep.path / "report.html").read_text()
     command("plot", sweep.path, "--out", tmp_path / "map.svg")
     assert "share trained on" in (tmp_path / "map.svg").read_text()

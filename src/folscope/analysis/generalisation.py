@@ -84,7 +84,15 @@ def map_of(arms: Sequence[Arm], grid: Mapping[str, Mapping[str, Any]], out_of: i
 
 def _baseline(runs: Sequence[History]) -> float:
     """Return the mean of the runs' best baselines. With the fewest problems, that is what guessing scores."""
-    return statistics.fmean(max(run.curve(NEW).baselines.values(), default=0) for run in runs)
+    return statistics.fmean(max([_commonest_share(run), *run.curve(NEW).baselines.values()]) for run in runs)
+
+
+def _commonest_share(run: History) -> float:
+    """Return the share of test problems that have the commonest answer, or 0 if the run has kept no completions."""
+    completions = run.folder.details("completions", "test") if run.folder else pd.DataFrame()
+    if "reference" not in completions:
+        return 0.0
+    return float(completions.reference.value_counts(normalize=True).max())  # every step has the same problems
 
 
 def _mean_curve(arm: Arm, name: str) -> pd.Series:
