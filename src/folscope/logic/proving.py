@@ -4,10 +4,10 @@ The model writes every step, greedily, and has one try. This only renames, and s
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from folscope.data.splits import form_key
 from folscope.data.tokenizer import Codec
@@ -75,11 +75,6 @@ class Proof:
         return fields | {name: value for name, value in optional.items() if value}
 
 
-class _Link(NamedTuple):
-    proof: Proof
-    counter_example: proof_text.CounterExample | None = None
-
-
 def typed(text: str) -> UserStatement:
     try:
         return UserStatement(1, text, read(text))
@@ -95,14 +90,11 @@ def prove(run: RunFolder, statements: Sequence[UserStatement], step: int | None 
     trained_forms = run.corpus().trained_forms()
 
     readings = [reading for _, _, reading in statements if isinstance(reading, Read)]
-    links: dict[Statement, None] = {}
-    for reading in readings:
-        with suppress(spaced.Inexpressible):  # `_joined` says why
-            links |= dict.fromkeys(spaced.links(reading.statement))
+    roots = [root for reading in readings for root in _roots(reading.statement)]
     with backend.thread_pool():
-        attempted = _attempts_at_links(answerer, list(links), trained_forms)
+        tableaux = play(answerer, roots, branches.checked)
     return [
-        _with_doubts(_joined(reading.statement, attempted), reading)
+        _with_doubts(_of_chain(reading.statement, tableaux, trained_forms), reading)
         if isinstance(reading, Read)
         else Proof(text, "malformed", cause=str(reading))
         for _, text, reading in statements
@@ -125,63 +117,58 @@ def _tally(proofs: Sequence[Proof]) -> str:
     return ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
 
 
-def _attempts_at_links(answerer: GreedyAnswerer, links: list[Statement], forms: set[int]) -> dict[Statement, _Link]:
-    attempted, renamings = {}, {}
-    for link in links:
-        try:
-            renamings[link] = spaced.Renaming.of(link)
-        except spaced.Inexpressible as error:
-            attempted[link] = _Link(_not_given(link, error))
-    roots = {link: _root(renaming.statement) for link, renaming in renamings.items()}
-    tableaux = play(answerer, roots.values(), branches.checked)
-    for link, renaming in renamings.items():
-        seen = form_key(form_of(renaming.statement)) in forms
-        attempted[link] = _told(show(link), tableaux.get(roots[link]), renaming, seen)
-    return attempted
-
-
-def _not_given(statement: Statement, error: spaced.Inexpressible) -> Proof:
-    return Proof(show(statement), "failed", cause=f"the model cannot be given it, as {error}")
+def _roots(statement: Statement) -> Iterator[str]:
+    """Yield the first branch of each link that the model can be given. `_not_given` reports on the others."""
+    with suppress(spaced.Inexpressible):
+        for link in spaced.links(statement):
+            with suppress(spaced.Inexpressible):
+                yield _root(spaced.Renaming.of(link).statement)
 
 
 def _root(statement: Statement) -> str:
     return branches.root(map(spaced.write, statement.premises), spaced.write(statement.conclusions[0]))
 
 
-def _told(text: str, tableau: branches.Tableau | None, renaming: spaced.Renaming, seen: bool) -> _Link:
-    if tableau is None:
-        return _Link(Proof(text, "failed", seen, cause="a branch does not fit in the model's context"))
-    steps, tree = proof_text.as_dicts(tableau, renaming), proof_text.as_text(tableau, renaming)
-    if tableau.verdict == "refuted":
-        counter_example = proof_text.counter_example(tableau, renaming)
-        return _Link(Proof(text, "refuted", seen, steps, str(counter_example), tree=tree), counter_example)
-    if tableau.verdict == "proved":
-        return _Link(Proof(text, "proved", seen, steps, tree=tree))
-    last = tableau.steps[-1]
-    cause = (
-        f"it did not end in {len(steps):,} steps"
-        if last.is_right
-        else f"the model's last step is wrong: {proof_text.fault(last)}"
-    )
-    return _Link(Proof(text, "failed", seen, steps, cause=cause, tree=tree))
+def _not_given(statement: Statement, error: spaced.Inexpressible) -> Proof:
+    return Proof(show(statement), "failed", cause=f"the model cannot be given it, as {error}")
 
 
-def _joined(statement: Statement, attempted: dict[Statement, _Link]) -> Proof:
+def _of_chain(statement: Statement, tableaux: Mapping[str, branches.Tableau], trained_forms: set[int]) -> Proof:
     """Join the proofs of a statement's links. One refuted link refutes a chain."""
     try:
-        links = [attempted[link] for link in spaced.links(statement)]
+        links = [_of_link(link, tableaux, trained_forms) for link in spaced.links(statement)]
     except spaced.Inexpressible as error:
         return _not_given(statement, error)
-    proofs = [link.proof for link in links]
+    proofs = [proof for proof, _ in links]
     if len(proofs) == 1:
         return replace(proofs[0], statement=show(statement))
-    deciding, world = min(links, key=lambda link: ["refuted", "failed", "proved"].index(link.proof.verdict))
+    deciding, world = min(links, key=lambda link: ["refuted", "failed", "proved"].index(link[0].verdict))
     where = f"in link {proofs.index(deciding) + 1}"
     cause = f"{where}, {deciding.cause}" if deciding.cause else ""
     counter_example = f"{where}, {world.extended_to(statement)}" if world else ""
     steps = [step for proof in proofs for step in proof.steps]
     seen = any(proof.seen for proof in proofs)
     return Proof(show(statement), deciding.verdict, seen, steps, counter_example, cause, proofs)
+
+
+def _of_link(
+    link: Statement, tableaux: Mapping[str, branches.Tableau], trained_forms: set[int]
+) -> tuple[Proof, proof_text.CounterExample | None]:
+    try:
+        renaming = spaced.Renaming.of(link)
+    except spaced.Inexpressible as error:
+        return _not_given(link, error), None
+    proof = Proof(show(link), "failed", seen=form_key(form_of(renaming.statement)) in trained_forms)
+    if (tableau := tableaux.get(_root(renaming.statement))) is None:
+        return replace(proof, cause="a branch does not fit in the model's context"), None
+    steps, tree = proof_text.as_dicts(tableau, renaming), proof_text.as_text(tableau, renaming)
+    proof = replace(proof, verdict=tableau.verdict, steps=steps, tree=tree)
+    if tableau.verdict == "refuted":
+        world = proof_text.counter_example(tableau, renaming)
+        return replace(proof, counter_example=str(world)), world
+    if tableau.verdict == "failed":
+        return replace(proof, cause=proof_text.fault(tableau)), None
+    return proof, None
 
 
 def _with_doubts(proof: Proof, reading: Read) -> Proof:

@@ -103,15 +103,20 @@ def as_dicts(tableau: Tableau, renaming: Renaming) -> list[dict[str, Any]]:
     return steps
 
 
-def fault(step: CheckedStep) -> str:
-    """Why the checker refused it."""
-    if step.answer == "closed":
-        return "nothing on the branch is contradicted"
-    if step.answer == "open":
-        return "the branch has a contradiction, or a formula that is still to be used"
-    if step.answer[:1] in (f.FORALL, f.EXISTS):
-        return "it is no instance of a formula on the branch, or its witness is not a new constant"
-    return "no rule gives that from a formula on the branch"
+def fault(tableau: Tableau) -> str:
+    """Say why a tableau failed."""
+    last = tableau.steps[-1]
+    if last.is_right:
+        return f"it did not end in {len(tableau.steps):,} steps"
+    if last.answer == "closed":
+        cause = "nothing on the branch is contradicted"
+    elif last.answer == "open":
+        cause = "the branch has a contradiction, or a formula that is still to be used"
+    elif last.answer[:1] in (f.FORALL, f.EXISTS):
+        cause = "it is no instance of a formula on the branch, or its witness is not a new constant"
+    else:
+        cause = "no rule gives that from a formula on the branch"
+    return f"the model's last step is wrong: {cause}"
 
 
 def counter_example(tableau: Tableau, renaming: Renaming) -> CounterExample:

@@ -9,8 +9,8 @@ from folscope.logic import formula as f
 from folscope.logic.formula import Compound, Statement, negation
 from folscope.logic.inputs import tptp
 from folscope.logic.inputs.doubts import Source, unrefuted_reading
-from folscope.logic.inputs.reader import MalformedText, Read, read
-from folscope.logic.inputs.statement_files import Entry, Fields, FolioRow, entries, read_folio_row
+from folscope.logic.inputs.reader import MalformedText, Read
+from folscope.logic.inputs.statement_files import Entry, Fields, FolioRow, UserStatement, entries, read_folio_row
 from folscope.logic.solvers.prover import as_formula, prove
 from folscope.logic.syntax.parser import Malformed
 from folscope.logic.syntax.printer import show
@@ -25,32 +25,29 @@ _AGREES_WITH = {  # the verdicts that agree with other data sets' labels
 
 
 def check(path: Path, seconds: float, fields: Fields) -> Iterator[dict[str, Any]]:
-    """One result for each statement. `ok` is false for those that need the user's attention."""
+    """Yield a result for each statement of a file. `ok` is false for those that need the user's attention."""
     for entry in entries(path, fields):
         if isinstance(entry, Entry):
-            yield _of_statement(entry.line, entry.text, seconds)
+            yield _of_statement(UserStatement.of(entry.line, entry.text), seconds)
         elif isinstance(entry, tptp.Problem):
-            result = _of_reading(entry.line, entry.name, Read(entry.statement, entry.notes), seconds)
+            result = _of_statement(UserStatement(entry.line, entry.name, Read(entry.statement, entry.notes)), seconds)
             yield result | {"status": entry.status(result["verdict"])}
         elif entry[1].conclusion:
             yield _of_folio_row(*entry, seconds)
         else:  # premises alone claim nothing, so only their syntax can be at fault
-            results = (_of_statement(entry[0], text, seconds) for text in entry[1].premises)
+            results = (_of_statement(UserStatement.of(entry[0], text), seconds) for text in entry[1].premises)
             yield from (result | {"ok": result["verdict"] != "malformed"} for result in results)
 
 
-def _of_statement(line: int, text: str, seconds: float) -> dict[str, Any]:
-    try:
-        reading = read(text)
-    except Malformed as error:
-        return _malformed(line, text, error)
-    return _of_reading(line, text, reading, seconds)
-
-
-def _of_reading(line: int, text: str, reading: Read, seconds: float) -> dict[str, Any]:
+def _of_statement(statement: UserStatement, seconds: float) -> dict[str, Any]:
+    line, text, reading = statement
+    if isinstance(reading, Malformed):
+        return _malformed(line, text, reading)
     verdict, counter_example = prove(reading.statement, seconds)
     result = {"line": line, "verdict": verdict, "ok": verdict == "valid", "text": text.strip()}
-    result |= {"read_as": show(reading.statement)} | _notes(reading)
+    result["read_as"] = show(reading.statement)
+    if reading.notes:
+        result["notes"] = reading.notes
     if verdict == "unknown":
         return result | {"cause": f"no verdict within {seconds:g} seconds"}
     if verdict == "invalid" and reading.source:
@@ -84,20 +81,9 @@ def _if_ambiguous(source: Source, verdict: str, seconds: float) -> dict[str, Any
     }
 
 
-def _notes(reading: Read) -> dict[str, Any]:
-    return {"notes": reading.notes} if reading.notes else {}
-
-
 def _malformed(line: int, text: str, error: Malformed) -> dict[str, Any]:
-    shown = text.strip()[:500]
-    return {
-        "line": line,
-        "verdict": "malformed",
-        "ok": False,
-        "text": shown,
-        "column": error.column,
-        "cause": str(error),
-    }
+    result = {"line": line, "verdict": "malformed", "ok": False, "text": text.strip()[:500]}
+    return result | {"column": error.column, "cause": str(error)}
 
 
 def _of_folio_row(line: int, row: FolioRow, seconds: float) -> dict[str, Any]:
@@ -109,9 +95,9 @@ def _of_folio_row(line: int, row: FolioRow, seconds: float) -> dict[str, Any]:
     follows, refuted = (prove(Statement(premises, (c,)), seconds) for c in (conclusion, negation(conclusion)))
     outcomes = {("valid", "invalid"): "True", ("invalid", "valid"): "False", ("invalid", "invalid"): "Uncertain"}
     verdict = outcomes.get((follows.verdict, refuted.verdict), "unknown")
-    result = {"line": line, "verdict": verdict, "ok": True, "text": row.conclusion, "label": row.label} | _notes(
-        reading
-    )
+    result = {"line": line, "verdict": verdict, "ok": True, "text": row.conclusion, "label": row.label}
+    if reading.notes:
+        result["notes"] = reading.notes
     if verdict == "unknown":
         clash = follows.verdict == refuted.verdict == "valid"
         cause = "the premises contradict each other" if clash else f"no verdict within {seconds:g} seconds"

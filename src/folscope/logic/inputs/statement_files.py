@@ -48,6 +48,19 @@ class FolioRow(NamedTuple):
     label: str | None
 
 
+class UserStatement(NamedTuple):
+    line: int
+    text: str
+    reading: Read | Malformed
+
+    @classmethod
+    def of(cls, line: int, text: str) -> "UserStatement":
+        try:
+            return cls(line, text.strip(), read(text))
+        except Malformed as error:
+            return cls(line, text, error)
+
+
 def folio_row(row: dict[str, Any], where: str, names: tuple[str, str] = (_PREMISES, _CONCLUSION)) -> FolioRow:
     fields = {_key(name): value for name, value in row.items()}
     premises, conclusion, label = (fields.get(key) for key in (*names, "label"))
@@ -189,25 +202,18 @@ def _of_row(row: Any, path: Path, number: int, named: Fields) -> Iterator[Entry 
         yield from (Entry(number, text, str(fields["rule"]) if fields.get("rule") else None) for text in texts)
 
 
-class UserStatement(NamedTuple):
-    line: int
-    text: str
-    reading: Read | Malformed
-
-
 def statements_in(path: Path) -> Iterator[UserStatement]:
-    """A TPTP file is one statement, and so is a row of FOLIO's. A row with no conclusion states nothing."""
+    """Read each statement of a file. A TPTP file is one, and so is a FOLIO row that has a conclusion."""
     for entry in entries(path):
-        if isinstance(entry, tptp.Problem):
+        if isinstance(entry, Entry):
+            yield UserStatement.of(entry.line, entry.text)
+        elif isinstance(entry, tptp.Problem):
             yield UserStatement(entry.line, entry.name, Read(entry.statement, entry.notes))
-            continue
-        try:
-            if isinstance(entry, Entry):
-                yield UserStatement(entry.line, entry.text.strip(), read(entry.text))
-            elif entry[1].conclusion:
-                yield UserStatement(entry[0], entry[1].conclusion, read_folio_row(entry[1]))
-        except Malformed as error:
-            yield UserStatement(entry[0], entry.text if isinstance(entry, Entry) else entry[1].conclusion or "", error)
+        elif conclusion := entry[1].conclusion:
+            try:
+                yield UserStatement(entry[0], conclusion, read_folio_row(entry[1]))
+            except Malformed as error:
+                yield UserStatement(entry[0], conclusion, error)
 
 
 def read_folio_row(row: FolioRow) -> Read:

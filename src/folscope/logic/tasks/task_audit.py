@@ -132,7 +132,7 @@ def _faults_of_logic(
 def _keys(example: Example) -> set[int]:
     """Work out a built-in task's forms from the text, so as not to rest on the list that the build kept."""
     if example.tags["task"] == "simplify":
-        return {form_key(formula_key(spaced.read(example.prompt.removeprefix(simplify.SIMPLIFY))))}
+        return {form_key(formula_key(simplify.formula_of(example.prompt)))}
     if example.tags["task"] == "conclude":
         return set(map(form_key, conclude.instance_forms(conclude.premises_of(example.prompt))))
     statement = _statement(example)
@@ -145,8 +145,8 @@ def _statement(example: Example) -> Statement | None:
     if task == "conclude":
         return Statement(conclude.premises_of(prompt), (spaced.read(conclude.conclusion_in(answer)),))
     if task == "simplify":
-        sides = prompt.removeprefix(simplify.SIMPLIFY), answer.partition(" ")[2]
-        return None if answer == simplify.NONE else f.equivalence(*map(spaced.read, sides))
+        _, _, result = answer.partition(" ")
+        return None if answer == simplify.NONE else f.equivalence(simplify.formula_of(prompt), spaced.read(result))
     if "/" in prompt or answer in ("closed", "open") or prompt.split().count("F") != 1:
         return None
     return prove.statement_of(prompt)
