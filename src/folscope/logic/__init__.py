@@ -1,1 +1,1 @@
-"""Formulas, their notation, proof, rewriting and the rule catalogue."""
+"""Formulas, their notations, solvers and checkers, and the tasks `prove`, `conclude` and `simplify`."""

@@ -21,7 +21,7 @@ _OWN_RULE_TOKENS = 26_700_000  # 1% of the study's corpus
 
 @dataclass(frozen=True)
 class Rule:
-    """`tokens` is the rule's weight in the mixture. It and `examples` are the study's counts."""
+    """A named rule with its forms. `tokens` is its weight in the mixture, and like `examples` is the study's count."""
 
     name: str
     forms: tuple[Statement, ...]
@@ -33,7 +33,7 @@ class Rule:
 
 
 def catalogue(own: Path | None = None) -> dict[str, Rule]:
-    """Every rule by name, with the generated rows `proof` and `random`, which have no fixed form."""
+    """Return every rule by name, with the generated rows `proof` and `random`, which have no fixed form."""
     rules = dict(_built_in())
     return rules | _read(own, taken=rules) if own else rules
 
@@ -113,6 +113,6 @@ def _proved(text: str, where: str) -> Statement:
 
 
 def code_of_title(title: str) -> str | None:
-    """MT, for "modus tollens". None if several rules have that title."""
+    """Return a rule's code, such as MT for "modus tollens", or None unless just one rule has that title."""
     codes = [code for code, rule in catalogue().items() if rule.title.lower() == title.lower()]
     return codes[0] if len(codes) == 1 else None

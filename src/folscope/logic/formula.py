@@ -26,22 +26,28 @@ class Applied(str):
 
 
 class Atom(NamedTuple):
+    """A predicate with its terms, a proposition with none, or an equality."""
+
     name: str
     terms: tuple[str, ...] = ()
 
 
 class Truth(NamedTuple):
+    """The constant True or False."""
+
     value: bool
 
 
 class Compound(NamedTuple):
-    """`p ∧ q ∧ r` has three parts and `(p ∧ q) ∧ r` two. ↔ over three or more parts is a chain."""
+    """A connective with its operands. `p ∧ q ∧ r` has three and `(p ∧ q) ∧ r` two. ↔ over three or more is a chain."""
 
     op: str
     parts: tuple["Formula", ...]
 
 
 class Quantified(NamedTuple):
+    """A formula under ∀ or ∃."""
+
     quantifier: str
     variable: str
     body: "Formula"
@@ -52,7 +58,7 @@ TRUE, FALSE = Truth(True), Truth(False)
 
 
 class Statement(NamedTuple):
-    """The premises entail the first conclusion, and each conclusion entails the next."""
+    """A claim that the premises entail the first conclusion, and that each conclusion entails the next."""
 
     premises: tuple[Formula, ...]
     conclusions: tuple[Formula, ...]
@@ -80,14 +86,17 @@ class Statement(NamedTuple):
 
 
 def equivalence(*sides: Formula) -> Statement:
+    """Return the statement that all the sides are equivalent."""
     return Statement((), (Compound(IFF, sides),))
 
 
 def negation(formula: Formula) -> Compound:
+    """Put ¬ before a formula, even if it has one already."""
     return Compound(NOT, (formula,))
 
 
 def joined(op: str, *parts: Formula) -> Formula:
+    """Join formulas by a connective. A single one is returned as it is."""
     return parts[0] if len(parts) == 1 else Compound(op, parts)
 
 
@@ -99,11 +108,12 @@ def quantified(quantifier: str, variables: Sequence[str], body: Formula) -> Form
 
 
 def has_op(formula: Formula, op: str) -> bool:
+    """Tell whether `op` is the formula's main connective."""
     return type(formula) is Compound and formula.op == op
 
 
 def operands(formula: Formula, op: str) -> tuple[Formula, ...]:
-    """The parts of a formula whose connective is `op`; any other formula is its own single operand."""
+    """Return the parts of a formula whose connective is `op`. Any other formula is its own single operand."""
     return formula.parts if type(formula) is Compound and formula.op == op else (formula,)
 
 
@@ -116,7 +126,7 @@ def conjuncts(*formulas: Formula) -> list[Formula]:
 
 
 def nodes(*formulas: Formula) -> Iterator[Formula]:
-    """Every sub-formula, in reading order."""
+    """Yield every subformula, in reading order."""
     waiting = list(formulas[::-1])
     while waiting:
         node = waiting.pop()
@@ -128,7 +138,7 @@ def nodes(*formulas: Formula) -> Iterator[Formula]:
 
 
 def atoms(*formulas: Formula) -> list[Atom]:
-    """Every occurrence of an atom, in reading order."""
+    """List every occurrence of an atom, in reading order."""
     occurrences: list[Atom] = []
     _collect(formulas, occurrences)
     return occurrences
@@ -145,7 +155,7 @@ def _collect(formulas: tuple[Formula, ...], occurrences: list[Atom]) -> None:
 
 
 def is_propositional(*formulas: Formula) -> bool:
-    """Whether a truth table decides them: no quantifier and no equality."""
+    """Tell whether a truth table decides the formulas: they have no quantifier and no equality."""
     return not any(
         type(node) is Quantified or (type(node) is Atom and node.name == EQUALS) for node in nodes(*formulas)
     )
@@ -159,6 +169,7 @@ def subterms(terms: tuple[str, ...]) -> Iterator[str]:
 
 
 def free_terms(formula: Formula) -> set[str]:
+    """Return the constants and the free variables of a formula."""
     if type(formula) is Atom:
         terms = formula.terms
         return set(terms) if Applied not in map(type, terms) else {t for t in subterms(terms) if type(t) is not Applied}
@@ -237,14 +248,14 @@ def nesting(formula: Formula) -> int:
 
 
 def depth(formula: Formula) -> int:
-    """Levels of binary connectives. Negations and quantifiers add none."""
+    """Count the levels of binary connectives. Negations and quantifiers add none."""
     if type(formula) is Compound:
         return max(map(depth, formula.parts)) + (formula.op != NOT)
     return depth(formula.body) if type(formula) is Quantified else 0
 
 
 def operators(*formulas: Formula) -> int:
-    """Connectives as they are written."""
+    """Count the connectives as they are written."""
     count = 0
     for node in formulas:
         if type(node) is Compound:

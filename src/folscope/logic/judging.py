@@ -136,7 +136,7 @@ def _follows(conclusion: Formula, *premises: Formula) -> bool:
 
 
 def _holds_whole(side: Formula, left: Formula) -> bool:
-    """Whether the left side stands in it again, perhaps with padding such as `∨ False`."""
+    """Tell whether a side repeats the left side, perhaps with padding such as `∨ False`."""
     side, left = (f.unordered(formula, under_quantifiers=True) for formula in (side, left))
     while isinstance(side, Quantified) and isinstance(left, Quantified) and side[:2] == left[:2]:
         side, left = side.body, left.body

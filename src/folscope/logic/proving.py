@@ -76,6 +76,7 @@ class Proof:
 
 
 def typed(text: str) -> UserStatement:
+    """Read one statement that a user typed, or refuse it with an example."""
     try:
         return UserStatement(1, text, read(text))
     except Malformed as error:
@@ -83,6 +84,7 @@ def typed(text: str) -> UserStatement:
 
 
 def prove(run: RunFolder, statements: Sequence[UserStatement], step: int | None = None) -> list[Proof]:
+    """Have a run's model attempt each statement. Return a proof for each, whether it succeeded or not."""
     if "prove" not in run.trained.identity.get("task", ()):
         raise InputError(f"{run.path}: this model was not trained on the task prove. Try: folscope run prover")
     backend = fastest_backend(weights.load(run.snapshot(step)))
@@ -102,7 +104,7 @@ def prove(run: RunFolder, statements: Sequence[UserStatement], step: int | None 
 
 
 def summary(proofs: Sequence[Proof]) -> str:
-    """A malformed line counts neither for the model nor against it."""
+    """Count the verdicts, in all and for new forms. A malformed line counts neither for the model nor against it."""
     attempted = [proof for proof in proofs if proof.verdict != "malformed"]
     new = [proof for proof in attempted if not proof.seen]
     text = f"{_tally(attempted)}. New in form: {_tally(new)}."

@@ -19,23 +19,23 @@ _NONE: list[_Digest] = []
 
 
 def key(statement: Statement) -> int:
-    """The skeleton, with quantifiers and terms."""
+    """Hash a statement's skeleton, with its quantifiers and terms."""
     return _key(_tree(*chain(statement), abstract=False))
 
 
 def formula_key(formula: Formula) -> int:
-    """The skeleton of one formula's connectives and predicates."""
+    """Hash the skeleton of one formula's connectives and predicates."""
     return _key(_node(formula, (), abstract=True))
 
 
 def is_instance(statement: Statement, rule: Statement) -> bool:
-    """Whether the statement is the rule under other names. A propositional rule may gain terms and ∀ or ∃."""
+    """Tell whether a statement is a rule under other names. A propositional rule may gain terms and ∀ or ∃."""
     abstract = not any(atom.terms for atom in f.atoms(*rule.formulas))
     return _key(_tree(*chain(statement), abstract)) == _key(_tree(*chain(rule), abstract))
 
 
 class Ban:
-    """Finds statements in others: whole, as neighbouring steps of a chain, or as its two ends."""
+    """Named statements to look for in others: whole, as neighbouring steps of a chain, or as its two ends."""
 
     def __init__(self, banned: Iterable[tuple[str, Statement]]) -> None:
         # Sizes are compared first, as few stretches of a chain have the right one.
@@ -47,6 +47,7 @@ class Ban:
             self._by_size[sign, len(atoms_in), abstract][_key(_tree(sign, links, abstract))] = name
 
     def found_in(self, statement: Statement) -> str | None:
+        """Return the name of a banned statement that occurs in this one, or None."""
         sign, links = chain(statement)
         for stretch, size in _stretches(links):
             for abstract in (True, False):
@@ -66,7 +67,7 @@ def _stretches(links: Sequence[Formula]) -> Iterator[tuple[Sequence[Formula], in
 
 
 def chain(statement: Statement) -> tuple[str, Sequence[Formula]]:
-    """The statement's sign and links. A top-level → counts as ⊨, as the `study` notation writes it so."""
+    """Return a statement's sign and links. A top-level → counts as ⊨, as the `study` notation writes it so."""
     if statement.sides:
         return f.IFF, statement.sides
     if not statement.premises and len(statement.conclusions) == 1:
@@ -124,7 +125,7 @@ def _key(tree: _Tree) -> int:
 
 
 def _digest(tree: _Tree, colours: dict[str, int]) -> _Digest:
-    """Only integers are hashed, so the result is the same in every process."""
+    """Hash a tree and its subtrees. Only integers are hashed, so the result is the same in every process."""
     if isinstance(tree, str):
         return colours.get(tree, 3), _NONE
     label, ordered, children = tree

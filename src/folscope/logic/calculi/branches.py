@@ -26,7 +26,7 @@ _UNIVERSAL = (("T", "∀"), ("F", "∃"))
 
 
 class CheckedStep(NamedTuple):
-    """`expanded` is the formula that a right step used, and `children` what it added to each new branch."""
+    """A step and its ruling. A right step used the formula `expanded`, and added `children` to the new branches."""
 
     branch: str
     answer: str
@@ -36,7 +36,7 @@ class CheckedStep(NamedTuple):
 
 
 class Tableau(NamedTuple):
-    """The steps, depth first. `literals` are those of the open branch that refutes the statement."""
+    """A checked tableau, with its steps depth first. `literals` are those of the open branch that refutes it."""
 
     verdict: Literal["proved", "refuted", "failed"]
     steps: list[CheckedStep]
@@ -44,16 +44,16 @@ class Tableau(NamedTuple):
 
 
 def root(premises: Iterable[str], conclusion: str) -> str:
-    """The first branch: the premises are true and the conclusion is false."""
+    """Write the first branch, on which the premises are true and the conclusion is false."""
     signed = [*(("T", *premise.split()) for premise in premises), ("F", *conclusion.split())]
     return _written(_extended({}, signed))
 
 
 def checked(first_branch: str, answer: str) -> Generator[str, str, Tableau]:
-    """Takes the answer to the first branch. Yields each further branch, and is sent the answer to it.
+    """Check the answer to the first branch. Yield each further branch, and check the answer that is sent to it.
 
-    The statement must be as `spaced.links` and `spaced.Renaming` leave it: connectives are binary, no variable is
-    free, and none is bound again within its own scope.
+    The statement must be as `spaced.links` and `spaced.Renaming` leave it: connectives are binary, no variable is free,
+    and none is bound again within its own scope.
     """
     waiting = [_extended({}, signed_formulas(first_branch.split()))]
     steps: list[CheckedStep] = []
@@ -72,7 +72,7 @@ def checked(first_branch: str, answer: str) -> Generator[str, str, Tableau]:
 
 
 def _checked_step(branch: Branch, answer: str) -> tuple[CheckedStep, list[Branch]]:
-    """Any formula of the branch may be the one that is expanded."""
+    """Check one step, and return the branches below it. It may expand any formula of the branch."""
     text = _written(branch)
     if answer == "closed":
         return CheckedStep(text, answer, _is_closed(branch)), []
@@ -106,7 +106,7 @@ def _is_literal(formula: Words) -> bool:
 
 
 def _main_sign(formula: Words) -> tuple[str, list[Words]]:
-    """The main connective or quantifier, and its operands."""
+    """Return the main connective or quantifier, and its operands."""
     if formula[1] != "(":
         return formula[1], [formula[2:]]
     depth = 0
@@ -132,7 +132,7 @@ def _covers_truth_table(formula: Words, children: tuple[tuple[Words, ...], ...])
 
 
 def _constant_of_instance(formula: Words, children: tuple[tuple[Words, ...], ...], branch: Branch) -> str | None:
-    """A witness must be new to the branch, and a universal's constant new to it. No variable is bound twice."""
+    """Return the constant that a step put in. A witness must be new to the branch, and any other to its formula."""
     sign, _, variable, *body = formula
     taken = branch[formula] if formula[:2] in _UNIVERSAL else _constants(branch)
     for constant in sorted(_CONSTANTS.difference(taken)):
@@ -146,13 +146,13 @@ def _constants(branch: Branch) -> frozenset[str]:
 
 
 def _is_closed(branch: Branch) -> bool:
-    """An atom, or any other formula, has both signs."""
+    """Tell whether an atom, or any other formula, has both signs."""
     has_both_signs = any(("F", *formula[1:]) in branch for formula in branch if formula[0] == "T")
     return has_both_signs or ("T", "⊥") in branch or ("F", "⊤") in branch
 
 
 def _is_complete(branch: Branch) -> bool:
-    """Only literals are left, and universals that have been applied to every constant, and to one at least."""
+    """Tell whether only literals are left, and universals that were applied to every constant, and to one at least."""
     constants = _constants(branch)
     return all(
         _is_literal(formula) or (formula[:2] in _UNIVERSAL and bool(used) and constants.issubset(used))
@@ -161,7 +161,7 @@ def _is_complete(branch: Branch) -> bool:
 
 
 def _extended(branch: Branch, added: Iterable[Words]) -> Branch:
-    """Listed in a fixed order: literals, universals with the least used last, and then the rest, oldest first."""
+    """Add formulas to a branch. Its order is: literals, universals with the least used last, the rest by age."""
     both = branch | {formula: () for formula in added if formula not in branch}
     literals = [formula for formula in both if _is_literal(formula)]
     universals = sorted((formula for formula in both if formula[:2] in _UNIVERSAL), key=lambda one: -len(both[one]))

@@ -21,7 +21,7 @@ class Inference(NamedTuple):
 
 @cache
 def inferences() -> list[Inference]:
-    """Each trained rule, with its premises apart, and then its mirror image, in which every ∨ is turned round."""
+    """List each trained rule with its premises apart, and then its mirror image, in which every ∨ is turned round."""
     forms = []
     for name, rule in catalogue().items():
         if rule.family == "inference" and not rule.held_out:
@@ -37,6 +37,8 @@ def _mirrored(formula: Formula) -> Formula:
 
 
 def filled(pattern: Formula, blanks: Blanks) -> Formula:
+    """Put formulas in the blanks of a rule's premise or conclusion."""
+
     def formula_for(blank: Atom, _: tuple[str, ...]) -> Formula:
         return f.rename_terms(blanks[blank.name], {HOLE: blank.terms[0]}) if blank.terms else blanks[blank.name]
 
@@ -62,7 +64,7 @@ def instances(premises: Sequence[Formula]) -> list[Inference]:
 
 @cache
 def _by_precedence() -> list[list[Inference]]:
-    """A rule's premises are put in the order that is quickest to match: a bare blank last, and → before it."""
+    """Group the rules by precedence, with premises in the order quickest to match: a bare blank last, → before it."""
     levels: dict[tuple[bool, bool], list[Inference]] = {}
     for form in dict.fromkeys(inferences()):
         premises = tuple(sorted(form.premises, key=lambda one: (type(one) is Atom, f.has_op(one, f.IMPLIES))))
@@ -72,7 +74,7 @@ def _by_precedence() -> list[list[Inference]]:
 
 
 def _matches(patterns: Sequence[Formula], facts: Sequence[Formula], blanks: Blanks) -> Iterator[Blanks]:
-    """Each way to find the patterns among the facts. A conjunction in a blank is found if its operands are."""
+    """Yield each way to find the patterns among the facts. A conjunction in a blank is found if its operands are."""
     if not patterns:
         yield blanks
         return
@@ -90,7 +92,7 @@ def _matches(patterns: Sequence[Formula], facts: Sequence[Formula], blanks: Blan
 
 
 def _bind(pattern: Formula, formula: Formula, blanks: dict[str, Formula]) -> bool:
-    """Whether the formula fits the pattern. It adds to `blanks`."""
+    """Tell whether a formula fits a pattern, and add what it takes to `blanks`."""
     if type(pattern) is Compound:
         if type(formula) is not Compound or formula.op != pattern.op or len(formula.parts) != len(pattern.parts):
             return False

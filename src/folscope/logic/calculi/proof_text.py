@@ -22,9 +22,10 @@ _ALIGNED_UP_TO = 64  # characters. A longer line has its reason straight after i
 
 @dataclass(frozen=True)
 class CounterExample:
-    """Without quantifiers, `values` has every atom. With them it has the true ones, and all others are false.
+    """A world in which a statement is false.
 
-    `same_as` has the statement's constants that name an element of `domain` which goes by another name.
+    Without quantifiers, `values` has every atom. With them it has the true ones, and all others are false. `same_as`
+    has the statement's constants that name an element of `domain` which goes by another name.
     """
 
     values: dict[Atom, bool]
@@ -53,7 +54,7 @@ class CounterExample:
 
 
 class _Branch(NamedTuple):
-    """`added` has the formulas that came last, each with its reason. `lines` numbers all that are on the branch."""
+    """A branch to show. `added` has its newest formulas with their reasons, and `lines` numbers all its formulas."""
 
     added: list[tuple[Words, str]]
     names: Renaming
@@ -65,7 +66,7 @@ class _Branch(NamedTuple):
 
 
 def as_text(tableau: Tableau, renaming: Renaming) -> str:
-    """One line for each formula, with its rule and the line that it comes from, and one for the end of each branch."""
+    """Draw the tree: a line for each formula, with its rule and its source, and one for the end of each branch."""
     rows = []
     for branch, step in _walk(tableau, renaming):
         for place, (signed, reason) in enumerate(branch.added):
@@ -83,7 +84,7 @@ def as_text(tableau: Tableau, renaming: Renaming) -> str:
 
 
 def as_dicts(tableau: Tableau, renaming: Renaming) -> list[dict[str, Any]]:
-    """One for each step. `prompt` and `answer` are the model's own words, and the rest is in the user's names."""
+    """Return a dict for each step. `prompt` and `answer` are the model's words, and the rest is in the user's names."""
     steps = []
     for branch, step in _walk(tableau, renaming):
         if step is None:
@@ -120,7 +121,7 @@ def fault(tableau: Tableau) -> str:
 
 
 def counter_example(tableau: Tableau, renaming: Renaming) -> CounterExample:
-    """Of a refuted tableau. The domain is the open branch's constants: one that has left the branch names any."""
+    """Read a counter-example off the open branch. Its constants are the domain, and one that has left it names any."""
     if tableau.verdict != "refuted":
         raise ValueError(f"a tableau that is {tableau.verdict} has no counter-example")
     names = [branch.names for branch, step in _walk(tableau, renaming) if step][-1]
@@ -136,7 +137,7 @@ def counter_example(tableau: Tableau, renaming: Renaming) -> CounterExample:
 
 
 def _walk(tableau: Tableau, renaming: Renaming) -> Iterator[tuple[_Branch, CheckedStep | None]]:
-    """Each branch, depth first, with the step that was taken on it, if the tableau got so far."""
+    """Yield each branch, depth first, with the step that was taken on it, if the tableau got so far."""
     premises, (conclusion,) = renaming.statement
     root = [(("T", *spaced.write(premise).split()), "premise") for premise in premises]
     root.append((("F", *spaced.write(conclusion).split()), "to refute"))
@@ -164,7 +165,7 @@ def _children(branch: _Branch, step: CheckedStep) -> Iterator[_Branch]:
 
 
 def _names_after(step: CheckedStep, branch: _Branch) -> Renaming:
-    """A witness may take the letter of a constant that has left the branch. A reader needs a new name for it."""
+    """Give a witness a new name if it takes the letter of a constant that has left the branch."""
     names = branch.names
     if step.expanded[:2] not in _EXISTENTIAL:
         return names
@@ -185,7 +186,7 @@ def _rule(step: CheckedStep) -> str:
 
 
 def _formulas_on(step: CheckedStep) -> list[Words]:
-    """Without the constants that a universal has been applied to."""
+    """List the formulas of a step's branch, without the constants that a universal has been applied to."""
     return [signed[: (*signed, "/").index("/")] for signed in signed_formulas(step.branch.split())]
 
 
@@ -201,7 +202,7 @@ def _clash(step: CheckedStep, lines: dict[Words, int]) -> str:
 
 
 def _as_written(step: CheckedStep, names: Renaming) -> str:
-    """In the user's names if it can be read, and else in the model's own words."""
+    """Show a wrong step in the user's names if it can be read, and else in the model's own words."""
     rule, _, written = step.answer.partition(" ")
     children = [signed_formulas(child.split()) for child in written.split("|")]
     try:

@@ -15,7 +15,7 @@ Law = tuple[str, str]  # a rule's title in the catalogue, and the main connectiv
 
 
 def is_step(rule: str, before: Formula, after: Formula) -> bool:
-    """Whether one use of the named rule, in either direction, turns one into the other. Operands may change places."""
+    """Tell whether one use of a rule, in either direction, turns one formula into the other, in any order."""
     laws = _laws().get(rule, set())
     for start, end in [(before, after), (after, before)]:
         if _unordered(end) in (_unordered(result) for law, result in rewrites(start) if law in laws):
@@ -24,7 +24,7 @@ def is_step(rule: str, before: Formula, after: Formula) -> bool:
 
 
 def rewrites(formula: Formula) -> Iterator[tuple[Law, Formula]]:
-    """Every way to simplify it by one step."""
+    """Yield every way to simplify a formula by one step."""
     if type(formula) is not Compound:
         return
     op, parts = formula
@@ -78,7 +78,7 @@ def _dual(op: str) -> str:
 
 
 def _changed(op: str, parts: tuple[Formula, ...], changes: dict[int, list[Formula]]) -> Formula:
-    """With the operand at each of these places replaced by none, one or several."""
+    """Replace the operand at each of some places by none, one or several."""
     return f.joined(op, *(new for place, part in enumerate(parts) for new in changes.get(place, [part])))
 
 

@@ -38,7 +38,7 @@ _LAWS = {
 
 
 def simplify(formula: Formula) -> list[Step]:
-    """Every step to a formula that no rule changes. Each is proved equal to the first by truth table."""
+    """Return the steps to a formula that no rule changes. Each is proved equal to the first by truth table."""
     column = truth_table.columns(list(dict.fromkeys(f.atoms(formula))))
     full = truth_table.all_rows(len(column))
     meaning = truth_table.table(formula, column, full)
@@ -53,7 +53,7 @@ def simplify(formula: Formula) -> list[Step]:
 
 
 def _rewrite(formula: Formula, settled: set[Formula]) -> Step | None:
-    """Negations are pushed in from the outside, so ¬True never arises; all else works from the inside."""
+    """Take one step. Negations are pushed in from the outside, so ¬True never arises; all else works from inside."""
     if type(formula) is not Compound:
         return None
     op, parts = formula

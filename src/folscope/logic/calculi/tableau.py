@@ -48,7 +48,7 @@ class Step(NamedTuple):
 
 
 class _Signed(NamedTuple):
-    """`used` is for T∀ and F∃, which hold for every constant: the number that they have been applied to."""
+    """A signed formula. T∀ and F∃ hold for every constant, and `used` counts those that they were applied to."""
 
     text: str
     sign: bool
@@ -57,9 +57,9 @@ class _Signed(NamedTuple):
 
 
 def steps(statement: Statement, most: int) -> list[Step]:
-    """Those of a statement with one conclusion and binary connectives, up to the first open branch.
+    """Return the steps of a statement's tableau, up to the first open branch.
 
-    Its constants must be the first of `CONSTANTS`.
+    The statement must have one conclusion and binary connectives, and its constants must be the first of `CONSTANTS`.
     """
     root = [*(_signed(True, premise) for premise in statement.premises), _signed(False, statement.conclusions[0])]
     taken: list[Step] = []
@@ -112,7 +112,7 @@ def _is_universal(signed: _Signed) -> bool:
 
 
 def _arranged(branch: list[_Signed]) -> list[_Signed]:
-    """Each formula once: literals, then universals with the least used last, then the others as they were written."""
+    """List each formula once: literals, then universals with the least used last, then the others as written."""
     distinct: dict[str, _Signed] = {}
     for signed in branch:
         distinct.setdefault(signed.text, signed)
@@ -137,7 +137,7 @@ def _has_contradiction(branch: list[_Signed]) -> bool:
 
 
 def _constant_for(signed: _Signed, branch: str) -> str | None:
-    """A universal takes the next constant of the branch, or the first if there is none. A witness takes a new one."""
+    """Choose a constant: for a universal the branch's next, or the first if it has none; for a witness a new one."""
     words = set(branch.split())
     present = max((number for number, constant in enumerate(CONSTANTS, 1) if constant in words), default=0)
     if _is_universal(signed):

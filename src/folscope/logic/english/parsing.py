@@ -16,7 +16,7 @@ _OF_FORMULAS = {"and", "or", "not", "xor", "xnor", "implies", "iff", "forall", "
 
 
 class English(NamedTuple):
-    """`spans` has the place of each symbol. `prompt` is the length of the text before the conclusion."""
+    """A statement read from English. `spans` places each symbol, and `prompt` is the length before the conclusion."""
 
     statement: Statement
     spans: tuple[Span, ...]
@@ -24,7 +24,7 @@ class English(NamedTuple):
 
 
 def looks_english(text: str) -> bool:
-    """Words side by side, and no sign of logic. No formula of a corpus is like that."""
+    """Tell whether a text has words side by side and no sign of logic. No formula of a corpus is like that."""
     if not _ONLY_WORDS.fullmatch(text):
         return False
     neighbours = re.findall(r"\b(?=(\w\w++)\s++(\w\w++))", text.lower())
@@ -32,7 +32,7 @@ def looks_english(text: str) -> bool:
 
 
 def is_constant(text: str, start: int, end: int) -> bool:
-    """Whether the name at this place is a thing's, and not a predicate's."""
+    """Tell whether the name at this place is a thing's, and not a predicate's."""
     if text.endswith(("property ", "relation "), 0, start):
         return False
     return text[start:end][:1].isupper() or text.endswith(" called ", 0, start)
@@ -46,6 +46,7 @@ def first_statement(answer: str) -> str:
 
 
 def read(text: str) -> English:
+    """Read English as a statement, or raise `Malformed` with the column of the fault."""
     if len(text) > MAX_LENGTH:
         raise Malformed(f"longer than {MAX_LENGTH:,} characters", MAX_LENGTH)
     tokens = list(WORD.finditer(text))
@@ -94,7 +95,7 @@ def _statement(sentences: list[tuple[str | None, Formula, int]]) -> Statement:
 
 
 def _with_mentions(spans: list[Span]) -> Iterator[Span]:
-    """A name is marked as itself, after a space."""
+    """Turn each name's mark, which is the name after a space, into a first or a later mention."""
     mentioned = set()
     for start, end, symbol in spans:
         if symbol.startswith(" "):

@@ -30,13 +30,14 @@ class Phrase(NamedTuple):
 
 @lru_cache(100_000)
 def phrase_of(name: str, arity: int) -> Phrase:
-    """A word from outside the built-in lists has no known part of speech, and so gets a plainer wording."""
+    """Return a predicate's verb phrase, which is a plain one if its part of speech is not in the built-in lists."""
     plain = f"has the property {name}" if arity == 1 else f"has the relation {name} to"
     affirmed = built_in().get((name, arity), plain)
     return Phrase(affirmed, _denied(affirmed))
 
 
 def name_of(constant: str) -> str:
+    """Return the English name of a constant."""
     name = constant[:1].upper() + constant[1:]
     return name if constant_of(name) == constant else f"{CALLED} {constant}"
 
@@ -47,12 +48,12 @@ def constant_of(name: str) -> str | None:
 
 
 def predicate_of(affirmed: Sequence[str]) -> str:
-    """PaysDeposit, from the words of "pays a deposit"."""
+    """Make a predicate's name from its phrase, such as PaysDeposit from "pays a deposit"."""
     return "".join(word[0].upper() + word[1:] for word in affirmed if word not in ("is", *_ARTICLES))
 
 
 def guessed_predicate(affirmed: Sequence[str], arity: int) -> str:
-    """For a phrase that is not built in. Articles stay, as "a little" is not "little", except the one in "is a"."""
+    """Name a phrase that is not built in. Articles stay, as "a little" is not "little", except the one in "is a"."""
     words = affirmed[1:] if affirmed[0] == "is" else affirmed
     if affirmed[0] == "is" and words[0] in ("a", "an") and (predicate_of(words), arity) not in built_in():
         words = words[1:]
@@ -78,7 +79,7 @@ def _denied(affirmed: str) -> str:
 
 @cache
 def built_in() -> dict[tuple[str, int], str]:
-    """The phrase of each built-in predicate and relation, by its name and its number of arguments."""
+    """Return the phrase of each built-in predicate and relation, by its name and its number of arguments."""
     lines = Path(__file__).with_name("phrases.txt").read_text("utf-8").splitlines()
     listed = (phrase for line in lines if line and not line.startswith("#") for phrase in line.split(", "))
     exceptions = {predicate_of(phrase.split()): phrase for phrase in listed}

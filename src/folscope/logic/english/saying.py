@@ -22,6 +22,7 @@ class _Place(NamedTuple):
 
 
 def say(statement: Statement, wording: int = 0) -> str:
+    """Write a statement in one of the wordings, or raise `TooDeep`."""
     if has_two_xs(statement):
         raise TooDeep
     place = _Place(wording)
@@ -41,12 +42,13 @@ def say(statement: Statement, wording: int = 0) -> str:
 
 
 def has_two_xs(statement: Statement) -> bool:
-    """Beside "someone", a reader would take "this person" to refer back."""
+    """Tell whether x is both bound and free. Beside "someone", a reader would take "this person" to refer back."""
     is_quantified = any(isinstance(node, Quantified) for node in f.nodes(*statement.formulas))
     return is_quantified and any("x" in f.free_terms(formula) for formula in statement.formulas)
 
 
 def can_say(statement: Statement) -> bool:
+    """Tell whether a statement has a wording in English."""
     try:
         return bool(say(statement))
     except TooDeep:
@@ -54,7 +56,7 @@ def can_say(statement: Statement) -> bool:
 
 
 def _sentences(formula: Formula, place: _Place) -> list[str]:
-    """A conjunction that does not fit in one clause gets a sentence for each part."""
+    """Say a formula in one clause, or a conjunction that does not fit in one in a sentence for each part."""
     with suppress(TooDeep):
         return [_said("clause", formula, place)]
     first, *later = (_said("sentence", part, place) for part in f.operands(formula, f.AND))
@@ -77,7 +79,7 @@ def _said(level: str, formula: Formula, place: _Place) -> str:
 
 
 def _fits(form: Formula, formula: Formula, parts: dict[str, Formula]) -> bool:
-    """Notes in `parts` what each letter of the form stands for."""
+    """Tell whether a formula has a form, and note in `parts` what each letter of the form stands for."""
     if isinstance(form, Atom):
         parts[form.name] = formula
         return True

@@ -26,7 +26,7 @@ _HINTS = {
 
 
 class _Reading(NamedTuple):
-    """Of the words up to `end`. It `is_guess` if a phrase is not built in. Its marks are in words."""
+    """A reading of the words up to `end`. It `is_guess` if a phrase is not built in. Its marks count words."""
 
     meaning: Any
     end: int
@@ -36,7 +36,7 @@ class _Reading(NamedTuple):
 
 @lru_cache(4096)
 def read_sentence(words: tuple[str, ...]) -> tuple[str | None, _Reading]:
-    """How it is linked to the one before, and its reading. The column of a fault is counted in words."""
+    """Return a sentence's link to the one before, and its reading. The column of a fault is counted in words."""
     stop = ((len(words) - 1, len(words), ","),) if words[-1] == "." else ()
     reader = _Reader(words[: len(words) - len(stop)])
     openings = [(sign, end) for level, sign in _LINKS.items() for end in reader.ends_of(level, 0)]
@@ -75,7 +75,7 @@ class _Reader:
         return self._known[level, start]
 
     def ends_of(self, level: str, start: int) -> set[int]:
-        """Where a fixed phrase, such as "therefore", would end."""
+        """Return where a fixed phrase, such as "therefore", would end."""
         options = (WORD.findall(text) for typed in fixed(level) for text in (typed, typed.rstrip(",")))
         return {start + len(words) for words in options if self.lower[start : start + len(words)] == words}
 
@@ -145,7 +145,7 @@ class _Reader:
                 yield _Reading(f.negation(atom) if denial else atom, thing.end, is_guess, marks + thing.marks)
 
     def _verb(self, start: int) -> tuple[int, str, int]:
-        """How many words deny it, the verb as it would be affirmed, and where the rest begins."""
+        """Return how many words deny the verb, the verb as it would be affirmed, and where the rest begins."""
         first, second, third = map(self._word, range(start, start + 3))
         if first == "cannot":
             return 1, "can", start + 1
@@ -156,7 +156,7 @@ class _Reader:
         return 0, first, start + 1
 
     def _predicates(self, verb: str, rest: int) -> Iterator[tuple[str, int, int, int, int, bool]]:
-        """Each name and arity, the first and last word that spell it, the phrase's end, and whether it is a guess."""
+        """Yield each name and arity, its first and last word, the phrase's end, and whether it is a guess."""
         words = self.words[rest : rest + _LONGEST_PHRASE]
         if verb == "has" and words[:2] in (("the", "property"), ("the", "relation")) and self._word(rest + 2):
             arity = 1 if words[1] == "property" else 2
@@ -181,7 +181,7 @@ class _Reader:
 
 
 def _best(readings: Iterator[_Reading]) -> list[_Reading]:
-    """Of those that end at one word, any without a guess come first. Two meanings are enough to show a doubt."""
+    """Keep two meanings for each end, which are enough to show a doubt. Readings without a guess come first."""
     by_end: dict[int, dict[Any, _Reading]] = {}
     for reading in sorted(readings, key=lambda reading: reading.is_guess):
         kept = by_end.setdefault(reading.end, {})
@@ -196,7 +196,7 @@ def _templates(level: str) -> list[tuple[Row, list[str]]]:
 
 
 def _with_word(reading: _Reading, symbol: str) -> _Reading:
-    """Words that stand side by side spell one symbol, as in "it is false that"."""
+    """Add a word to a reading. Words that stand side by side spell one symbol, as in "it is false that"."""
     marks, start = reading.marks, reading.end
     if marks and marks[-1][1:] == (start, symbol):
         marks, start = marks[:-1], marks[-1][0]
@@ -204,7 +204,7 @@ def _with_word(reading: _Reading, symbol: str) -> _Reading:
 
 
 def _meaning(row: Row, parts: dict[str, Any]) -> Formula | None:
-    """None where a quantifier would catch a term that is not its own."""
+    """Fill a row's form with its parts. Return None if a quantifier would catch a term that is not its own."""
     assert row.form is not None
     formula = f.substitute(row.form, lambda letter, _: parts[letter.name])
     if SUBJECT in parts:

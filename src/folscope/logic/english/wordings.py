@@ -19,7 +19,7 @@ WORD = re.compile(r"\{\w+\}|and/or|\w(?:[\w\u0300-\u036f'’+]|[-.](?=\w))*|\S")
 
 
 class Row(NamedTuple):
-    """`levels` has the level of each letter of the form."""
+    """The wordings of one form. `levels` has the level of each of its letters."""
 
     form: Formula | None
     levels: dict[str, str]
@@ -28,6 +28,7 @@ class Row(NamedTuple):
 
 @cache
 def grammar() -> dict[str, list[Row]]:
+    """Return the rows of each level."""
     rows: dict[str, list[Row]] = {}
     with Path(__file__).with_name("wordings.tsv").open(encoding="utf-8") as file:
         for level, form, parts, *texts in list(csv.reader(file, delimiter="\t"))[1:]:
@@ -39,7 +40,7 @@ def grammar() -> dict[str, list[Row]]:
 
 
 def fixed(level: str) -> tuple[str, ...]:
-    """The wordings of something that has no parts, such as "therefore"."""
+    """Return the wordings of something that has no parts, such as "therefore"."""
     return grammar()[level][0].texts
 
 

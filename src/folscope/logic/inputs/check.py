@@ -69,7 +69,7 @@ def _of_refuted_link(statement: Statement, seconds: float) -> str | None:
 
 
 def _if_ambiguous(source: Source, verdict: str, seconds: float) -> dict[str, Any]:
-    """For a statement that is refuted as we read it. Empty if every other reading is refuted too."""
+    """Return the fields that make a refuted statement ambiguous, or none if every other reading is refuted too."""
     if (rival := unrefuted_reading(source, seconds)) is None:
         return {}
     usual = show(source.statement())

@@ -20,6 +20,7 @@ _TRUTHS = {"T": "true, write ⊤", "1": "true, write ⊤", "F": "false, write �
 
 
 def of_names(statement: Statement) -> list[str]:
+    """Return notes on names that may not mean what their writer thinks."""
     atoms = f.atoms(*statement.formulas)
     arities = defaultdict(set)
     for atom in atoms:
@@ -46,6 +47,7 @@ def of_names(statement: Statement) -> list[str]:
 
 
 def of_signs(text: str, statement: Statement, dialect: Dialect) -> list[str]:
+    """Return notes on arrows, turnstiles and dots that may not mean what their writer thinks."""
     notes = []
     arrows = {sign for sign, spellings in _SPELT.items() if re.search(spellings, text)}
     if any(map(arrows.issuperset, _RIVALS)):
@@ -58,7 +60,7 @@ def of_signs(text: str, statement: Statement, dialect: Dialect) -> list[str]:
 
 
 def _dots_matter(text: str, statement: Statement, dialect: Dialect) -> bool:
-    """Logicians let a dot open the scope to the end, and NLTK does not."""
+    """Tell whether it matters that a dot opens the scope to the end, as it does for logicians and not in NLTK."""
     if _DOT.search(text):
         with suppress(Malformed):
             narrow = parse(_DOT.sub(r"\1 ", text), dialect)
@@ -84,7 +86,7 @@ class Source(NamedTuple):
 
 
 def other_readings(source: Source) -> dict[Statement, str]:
-    """Each that differs from the usual one, with the conventions that lead to it."""
+    """Return each reading that differs from the usual one, with the conventions that lead to it."""
     readings: dict[Statement, tuple[Source, list[str]]] = {source.statement(): (source, [])}
     for convention, reread in _CONVENTIONS.items():
         for earlier, conventions in list(readings.values()):
@@ -126,7 +128,7 @@ def _last_is_conclusion(source: Source) -> Source:
 
 
 def _last_arrow_concludes(source: Source) -> Source:
-    """Only in a list of premises. An arrow inside brackets gives no reading, and the one before it is tried."""
+    """Read the last arrow in a list of premises as ⊨. One inside brackets gives no reading, and is passed over."""
     if len(split_at_commas(source.text)) > 1 and not ENTAILS.search(source.text):
         for arrow in reversed(list(re.finditer(f"{_SPELT['→']}|{_SPELT['⇒']}|⊃", source.text))):
             other = source._replace(text=f"{source.text[: arrow.start()]} ⊨ {source.text[arrow.end() :]}")
@@ -143,7 +145,7 @@ def _any_conclusion(source: Source) -> Source:
 
 
 def _equals_is_iff(source: Source) -> Source:
-    """Only among propositions. Beside a predicate, = compares things."""
+    """Read = as ↔, if there are only propositions. Beside a predicate, = compares things."""
     others = [atom for atom in f.atoms(*source.statement().formulas) if atom.name != f.EQUALS]
     is_propositional = others and not any(atom.terms for atom in others)
     return source.replaced(r"(?<![<|!=])==?+(?!>)", "≡") if is_propositional else source

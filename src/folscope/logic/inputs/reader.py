@@ -18,13 +18,15 @@ from folscope.logic.syntax.printer import show
 
 
 class Read(NamedTuple):
+    """A statement as it was read, with notes on anything in it that its writer may have meant otherwise."""
+
     statement: Statement
     notes: list[str]
     source: doubts.Source | None = None  # what other readings start from. English has only one
 
 
 class MalformedText(Malformed):
-    """With the one of several texts that is at fault."""
+    """A fault in one of several texts, which is `text`."""
 
     def __init__(self, error: Malformed, text: str) -> None:
         super().__init__(error.cause, error.column)
@@ -32,11 +34,12 @@ class MalformedText(Malformed):
 
 
 def read(text: str) -> Read:
+    """Read one statement in any spelling, or in English, or raise `Malformed`."""
     return read_together([text])[0]
 
 
 def read_together(texts: Sequence[str]) -> list[Read]:
-    """The parts of one problem. If one has a textbook's atoms, such as Lxy, then so have the others.
+    """Read the parts of one problem. If one has a textbook's atoms, such as Lxy, then so have the others.
 
     Beside Hx, the atom Hm(b) is H(m(b)).
     """
@@ -63,7 +66,7 @@ def read_together(texts: Sequence[str]) -> list[Read]:
 
 
 def is_english(text: str) -> bool:
-    """Some formulas are all words too, such as "for all x Px"."""
+    """Tell whether a text is English. Some formulas are all words too, such as "for all x Px"."""
     if len(text) > MAX_LENGTH or not parsing.looks_english(text):
         return False
     try:
@@ -104,7 +107,7 @@ def _quantifiers(statement: Statement) -> list[Quantified]:
 
 
 def _vacuous(statement: Statement) -> list[str]:
-    """The quantifiers that bind nothing, as in ∀x."""
+    """List the quantifiers that bind nothing, each as in ∀x."""
     vacuous: list[str] = []
 
     def free_terms(node: Formula) -> set[str]:
@@ -124,7 +127,7 @@ def _vacuous(statement: Statement) -> list[str]:
 
 
 def _calls_connective(statement: Statement) -> bool:
-    """As in And(p, q), or Not(p) beside p. A call on a bound variable is a predicate's."""
+    """Tell whether a connective is written as a call: And(p, q), or Not(p) beside p, with no bound variable."""
     atoms = f.atoms(*statement.formulas)
     bound = {node.variable for node in _quantifiers(statement)}
     propositions = {atom.name for atom in atoms if not atom.terms}
@@ -136,7 +139,7 @@ def _calls_connective(statement: Statement) -> bool:
 
 
 def _has_textbook_atoms(statement: Statement) -> bool:
-    """Whether a bare name has the variable of a quantifier that would bind nothing, or has only known terms."""
+    """Tell whether a bare name has the variable of a quantifier that would bind nothing, or only known terms."""
     known = {node.variable for node in _quantifiers(statement)}
     known |= {term for atom in f.atoms(*statement.formulas) if atom.name == f.EQUALS for term in atom.terms}
     unused = {name[1:] for name in _vacuous(statement)}

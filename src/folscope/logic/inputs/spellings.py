@@ -49,7 +49,7 @@ _NLTK_NEGATION = re.compile(r"(?<![\w<|-])-++(?!>)|(?<=\w)-(?=[(\[])|(?<=\bv)-")
 
 @dataclass
 class Respelt:
-    """`columns` has, for each character of `text`, its column in what was typed."""
+    """A text in the grammar's signs. `columns` has, for each of its characters, the column in what was typed."""
 
     text: str
     columns: list[int] = field(default_factory=list)
@@ -63,7 +63,7 @@ class Respelt:
         self.edit([(*match.span(), match.expand(by) if isinstance(by, str) else by(match)) for match in matches])
 
     def edit(self, edits: list[tuple[int, int, str]]) -> None:
-        """Each is the start and end of a stretch, and its new text."""
+        """Make edits, each of which is the start and end of a stretch, and its new text."""
         pieces: list[str] = []
         columns: list[int] = []
         done = 0
@@ -83,6 +83,7 @@ def as_english(text: str) -> Respelt:
 
 
 def respelt(text: str) -> Respelt:
+    """Rewrite a text in the grammar's signs."""
     spelling = Respelt(text, list(range(1, len(text) + 1)))
     spelling.replace(r"[\u200b-\u200d\u2060\ufeff`]|:::.*", "")  # after ::: comes a gloss in English
     for mark in (LIST_DASH, _LIST_MARK, _BOLD_LABEL, r"\*\*"):
@@ -108,7 +109,7 @@ def respelt(text: str) -> Respelt:
 
 
 def with_function_atoms(text: str, predicates: Container[str] | None = None) -> str:
-    """Hm(b) as H(m(b)), and Rxf(y) as R(x, f(y)). Given `predicates`, only the first kind, and only for those."""
+    """Write Hm(b) as H(m(b)), and Rxf(y) as R(x, f(y)). Given `predicates`, do only the first, and only for those."""
     for atom in reversed(list(_FUNCTION_ATOM.finditer(text))):
         predicate, letters = atom[1], atom[2]
         if predicates is None or (predicate in predicates and len(letters) == 1):
@@ -119,7 +120,7 @@ def with_function_atoms(text: str, predicates: Container[str] | None = None) -> 
 
 
 def split_at_commas(text: str) -> list[str]:
-    """At those outside brackets."""
+    """Split a text at the commas outside brackets."""
     depths = accumulate((character in "([") - (character in ")]") for character in text)
     commas = [place for place, depth in enumerate(depths) if depth == 0 and text[place] == ","]
     return [text[start + 1 : end] for start, end in pairwise([-1, *commas, len(text)])]
@@ -149,7 +150,7 @@ def _latex(spelling: Respelt) -> None:
 
 
 def _nltk_negations(spelling: Respelt) -> bool:
-    """Beside them, |- with no space after it is "or not"."""
+    """Respell NLTK's negations, and tell whether there were any. Beside them, |- with no space after is "or not"."""
     found = _NLTK_NEGATION.search(spelling.text) is not None
     if found or "|=" in spelling.text:
         spelling.replace(r"\|-(?=\S)", "| -")
@@ -158,7 +159,7 @@ def _nltk_negations(spelling: Respelt) -> bool:
 
 
 def _quantifiers(spelling: Respelt, dots_widen: bool) -> None:
-    """In NLTK a dot only ends the variables, and the scope is the next operand."""
+    """Respell quantifiers. In NLTK a dot only ends the variables, and the scope is the next operand."""
 
     def each(sign: str, names: str, ending: str = "") -> str:
         return " ".join(sign + name for name in re.findall(_NAME, names)) + f"{ending} "
@@ -195,7 +196,7 @@ def _quantifiers(spelling: Respelt, dots_widen: bool) -> None:
 
 
 def _connectives_as_calls(spelling: Respelt) -> None:
-    """And(p, q) becomes ((p) ∧ (q)). With one argument, only Not is a connective."""
+    """Write And(p, q) as ((p) ∧ (q)). With one argument, only Not is a connective."""
     edits: list[tuple[int, int, str]] = []
     unclosed: list[tuple[int, int, str | None, list[int]]] = []  # each bracket's call, with its sign and its commas
     for match in re.finditer(r"(?<![\w'’+])(\w*+)\(|[()\[\],]", spelling.text):

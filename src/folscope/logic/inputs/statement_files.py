@@ -37,6 +37,8 @@ class Fields(NamedTuple):
 
 
 class Entry(NamedTuple):
+    """The text of one statement in a file, with its rule if the file names one."""
+
     line: int
     text: str
     rule: str | None = None
@@ -62,6 +64,7 @@ class UserStatement(NamedTuple):
 
 
 def folio_row(row: dict[str, Any], where: str, names: tuple[str, str] = (_PREMISES, _CONCLUSION)) -> FolioRow:
+    """Take the premises, the conclusion and the label from a row of FOLIO's, or from one with other `names`."""
     fields = {_key(name): value for name, value in row.items()}
     premises, conclusion, label = (fields.get(key) for key in (*names, "label"))
     if isinstance(premises, str):
@@ -73,7 +76,7 @@ def folio_row(row: dict[str, Any], where: str, names: tuple[str, str] = (_PREMIS
 
 
 def entries(path: Path, named: Fields = Fields()) -> Iterator[Entry | tptp.Problem | tuple[int, FolioRow]]:  # noqa: B008
-    """From TPTP, JSON, a table with a statement column, or one statement a line. The path - is standard input."""
+    """Yield the entries of TPTP, JSON, a table, or one statement a line. The path - is standard input."""
     if named.conclusion and not named.statement:
         raise InputError("--conclusion needs --field, for the premises.")
     source = (line for line in reading.lines(path, once=True) if not line[1].lstrip().startswith("```"))
@@ -108,12 +111,12 @@ def entries(path: Path, named: Fields = Fields()) -> Iterator[Entry | tptp.Probl
 
 
 def _key(name: str) -> str:
-    """So that premises-FOL is premises_fol."""
+    """Normalise a field's name, so that premises-FOL is premises_fol."""
     return re.sub(r"[\W_]", "", name).lower()
 
 
 def _header(top: list[tuple[int, str]], path: Path, named: Fields) -> tuple[int, str] | None:
-    """The header's line and one of its names. It has no sign of logic, and no statement stands above it."""
+    """Find the header's line and one of its names. It has no sign of logic, and no statement stands above it."""
     wanted = [_key(named.statement)] if named.statement else [*_TEXT_FIELDS, _PREMISES, _PLAIN[0]]
     for number, line in top:
         if line.lstrip().startswith("#") or not line.strip():
@@ -158,7 +161,7 @@ def _one_a_line(lines: Iterable[tuple[int, str]], named: Fields) -> Iterator[Ent
 
 
 def _without_labels(row: str) -> str:
-    """A row of a table with no header: a statement, or premises and a conclusion, and then its labels."""
+    """Drop the labels after a statement, or after premises and a conclusion, in a table with no header."""
     labels = _LABELS.search(row)
     if labels is None:
         return row
@@ -229,7 +232,7 @@ def read_folio_row(row: FolioRow) -> Read:
 
 
 def _as_one_source(readings: list[Read]) -> Source | None:
-    """A row's premises and conclusion as one statement, unless some are in English or it is too long for one."""
+    """Join a row's premises and conclusion, unless some are in English or they are too long for one statement."""
     *premises, conclusion = sources = [reading.source for reading in readings]
     if conclusion is None or None in sources:
         return None
@@ -242,5 +245,5 @@ def _as_one_source(readings: list[Read]) -> Source | None:
 
 
 def _as_premises(text: str) -> str:
-    """One cell may list several, with commas."""
+    """Mark a cell as premises if it lists several, with commas."""
     return f"{text.rstrip('. ')} ⊨ ⊤" if read(text).statement.premises else text

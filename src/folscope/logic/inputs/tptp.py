@@ -41,7 +41,7 @@ _OPENING = re.compile(r"\s*(?:(?:fof|cnf|tff|tcf|thf|tpi)\s*\(\s*(?:\w+|'.+?')\s
 
 
 class Problem(NamedTuple):
-    """`line` and `name` are those of the first conjecture. Without one, the statement's conclusion is False."""
+    """A TPTP problem. `line` and `name` are its first conjecture's. Without one, its conclusion is False."""
 
     line: int
     name: str

@@ -18,7 +18,7 @@ class Verdict(NamedTuple):
 
 
 def as_formula(statement: Statement) -> Formula:
-    """The formula that is valid exactly when the statement is."""
+    """Return the formula that is valid exactly when the statement is."""
     if len(statement.formulas) == 1:
         return statement.conclusions[0]
     links = [f.joined(f.AND, *statement.premises or (f.TRUE,)), *statement.conclusions]
@@ -26,6 +26,7 @@ def as_formula(statement: Statement) -> Formula:
 
 
 def prove(statement: Statement, seconds: float = SECONDS) -> Verdict:
+    """Decide a statement within a time limit, with a counter-example if it is invalid."""
     claim = as_formula(statement)
     if (by_table := _by_table(claim)) is not None:
         return by_table
@@ -34,12 +35,13 @@ def prove(statement: Statement, seconds: float = SECONDS) -> Verdict:
 
 
 def is_valid(statement: Statement) -> bool | None:
-    """Like `prove`, without a counter-example and with no dependence on the clock."""
+    """Decide a statement with no dependence on the clock. Return None if z3 gives up."""
     by_table = _by_table(as_formula(statement))
     return by_table.verdict == "valid" if by_table else is_valid_by_z3(statement)
 
 
 def is_valid_by_z3(statement: Statement) -> bool | None:
+    """Decide a statement by z3 alone, as a check on the truth tables. Return None if it gives up."""
     refuted = smt.satisfiable([f.negation(as_formula(statement))])
     return None if refuted is None else not refuted
 

@@ -18,7 +18,7 @@ _SMALL_WORLDS = (1, 2, 3)
 
 
 class _Script:
-    """Numbers every name, so that no spelling can clash with SMT-LIB's own words."""
+    """A writer of SMT-LIB text. It numbers every name, so that no spelling can clash with SMT-LIB's own words."""
 
     def __init__(self) -> None:
         self.predicates: dict[tuple[str, int], str] = {}
@@ -62,7 +62,7 @@ class _Script:
 
 
 def _solver(effort: int) -> z3.Solver:
-    """Its limit is its own, and not the process's. With `ctrl_c`, z3 would take a Ctrl-C for a reason to give up."""
+    """Make a solver with a limit of its own. With `ctrl_c`, z3 would take a Ctrl-C for a reason to give up."""
     solver = z3.SimpleSolver(z3.Context())
     solver.set(rlimit=effort, ctrl_c=False)
     return solver
@@ -72,9 +72,10 @@ _shared_solver = cache(_solver)
 
 
 def satisfiable(formulas: Sequence[Formula]) -> bool | None:
-    """None if z3 gives up. Its effort is counted in steps, so the answer does not depend on the clock.
+    """Tell whether the formulas can all hold, or return None if z3 gives up.
 
-    A shared solver is quicker, but its past shapes its search. So only a new one may give up.
+    Its effort is counted in steps, so the answer does not depend on the clock. A shared solver is quicker, but its past
+    shapes its search. So only a new one may give up.
     """
     text = _Script().text(formulas)
     answer = _answer(_shared_solver(_QUICK_EFFORT), text)
@@ -91,7 +92,7 @@ def _answer(solver: z3.Solver, text: str) -> bool | None:
 
 
 def find_model(formulas: Sequence[Formula], seconds: float) -> tuple[bool | None, str]:
-    """Whether the formulas can all hold (None when time runs out), and if so a world in which they do.
+    """Tell whether the formulas can all hold (None when time runs out), and describe a world in which they do.
 
     Small worlds are tried first. They are easier to read, and z3 by itself can miss one of two things.
     """
@@ -108,7 +109,7 @@ def find_model(formulas: Sequence[Formula], seconds: float) -> tuple[bool | None
 
 
 def _interruptible_check(solver: z3.Solver) -> z3.CheckSatResult:
-    """In a thread, since Python sees no signal while z3 works."""
+    """Run the solver in a thread, since Python sees no signal while z3 works."""
     with ThreadPoolExecutor(1) as pool:
         answer = pool.submit(solver.check)
         try:

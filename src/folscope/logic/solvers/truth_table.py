@@ -17,15 +17,17 @@ def _columns(count: int) -> list[int]:
 
 
 def all_rows(count: int) -> int:
+    """Return the table of True over `count` atoms."""
     return (1 << (1 << count)) - 1
 
 
 def columns(atoms: Sequence[Atom]) -> dict[Atom, int]:
-    """The table of each of these distinct atoms: atom i is true in the rows whose bit i is set."""
+    """Return the table of each of these distinct atoms. Atom i is true in the rows whose bit i is set."""
     return dict(zip(atoms, _columns(len(atoms)), strict=True))
 
 
 def table(formula: Formula, column: Mapping[Atom, int], full: int) -> int:
+    """Return the table of a formula with no quantifier, from those of its atoms and that of True."""
     if type(formula) is Atom:
         return column[formula]
     if type(formula) is not Compound:

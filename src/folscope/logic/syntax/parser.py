@@ -1,4 +1,4 @@
-"""Text to statements. `reader` takes other spellings too."""
+"""Text to statements, and the place of each symbol in a text. `inputs.reader` takes other spellings too."""
 
 import re
 import unicodedata
@@ -26,6 +26,18 @@ MAX_LENGTH = 50_000
 MAX_NESTING = 100
 SIGNS = {"NOT": f.NOT, "AND": f.AND, "OR": f.OR, "XOR": f.XOR, "XNOR": f.XNOR, "IMPLIES": f.IMPLIES, "IFF": f.IFF}
 
+_SYMBOLS = SIGNS | {
+    "ENTAILS": ENTAILS,
+    "EQUALS": EQUALS,
+    "DIFFERS": "≠",
+    "TRUE": "True",
+    "FALSE": "False",
+    "COMMA": ",",
+    "OPEN": "(",
+    "CLOSE": ")",
+    "OPEN_SQUARE": "(",
+    "CLOSE_SQUARE": ")",
+}
 _DOUBLE_ARROW, _DOUBLE_IFF = re.compile(r"[⇒⟹]|==?>"), re.compile(r"[⇔⟺]|<==?>")
 _TEXTBOOK_ATOM = re.compile(r"([A-Z]\d*)((?:[a-z]\d*){1,3})")
 _UNSUPPORTED = {
@@ -43,6 +55,8 @@ _UNSUPPORTED = {
 
 
 class Malformed(ValueError):
+    """A text is not a statement, for `cause`, at `column`."""
+
     def __init__(self, cause: str, column: int = 1) -> None:
         super().__init__(f"column {column}: {cause}")
         self.cause, self.column = cause, column
@@ -60,7 +74,7 @@ class _Operand(NamedTuple):
 
 
 class _Call(NamedTuple):
-    """An atom or a term: which one is known only from what stands around it."""
+    """An atom or a term. Which one is known only from what stands around it."""
 
     name: Token
     arguments: tuple[str, ...]
@@ -87,6 +101,7 @@ def parse(text: str, dialect: Dialect = Dialect.CORPUS, narrow: bool = False) ->
 
 
 def parse_formula(text: str) -> Formula:
+    """Read one formula, or raise `Malformed`."""
     statement = parse(text)
     if statement.premises:
         raise Malformed("expected one formula, found premises and a conclusion")
@@ -94,18 +109,18 @@ def parse_formula(text: str) -> Formula:
 
 
 def lex(text: str) -> list[Token]:
-    """The tokens of a well-formed statement."""
+    """Split a well-formed statement into its tokens."""
     return list(_lark(Dialect.CORPUS, False).parse_interactive(text).iter_parse())
 
 
 def quantifier_parts(token: str) -> tuple[str, str]:
-    """The sign and the variable of a quantifier, however it is spelt."""
+    """Return the sign and the variable of a quantifier, however it is spelt."""
     variable = re.sub(r"^(∃!|[∀∃]|\w+)\s*", "", token).rstrip(".:").strip()
     return f.FORALL if token[0] in "∀fF" else f.EXISTS, _name(variable)
 
 
 def textbook_atom(name: str) -> Atom:
-    """A capital and up to three small letters, as a predicate and its terms. Any other name is a proposition."""
+    """Read a capital and up to three small letters as a predicate and its terms. Any other name is a proposition."""
     match = _TEXTBOOK_ATOM.fullmatch(name)
     return Atom(match[1], tuple(re.findall(r"[a-z]\d*", match[2]))) if match else Atom(name)
 
@@ -212,7 +227,7 @@ class _Builder(Transformer[Token, Any]):
 
 
 def _between_formulas(signs: list[Token]) -> list[int]:
-    """Where one connective is written in two ways, as in P → Q ⇒ ¬Q → ¬P, the heavier sign joins whole formulas."""
+    """Find the heavier signs, which join whole formulas, where one connective is written in two ways: P → Q ⇒ R."""
     for kind, heavier in [("IFF", re.compile("≡")), ("IFF", _DOUBLE_IFF), ("IMPLIES", _DOUBLE_ARROW)]:
         places = [place for place, sign in enumerate(signs) if sign.type == kind]
         heavy = [place for place in places if heavier.fullmatch(signs[place])]
@@ -271,7 +286,7 @@ def _formula(line: _Line) -> Formula:
 
 
 def _quantified(prefix: Token, body: Formula) -> Formula:
-    """∃!x φ is ∃x' ∀x (φ ↔ x = x')."""
+    """Put a quantifier over its body. ∃!x φ becomes ∃x' ∀x (φ ↔ x = x')."""
     quantifier, variable = quantifier_parts(prefix)
     if not prefix.startswith("∃!"):
         return Quantified(quantifier, variable, body)
@@ -283,7 +298,7 @@ def _quantified(prefix: Token, body: Formula) -> Formula:
 
 
 def uniquely(formula: Quantified) -> Quantified | None:
-    """∃x φ, if the formula is what ∃!x φ was read as."""
+    """Return ∃x φ if the formula is what ∃!x φ was read as, and otherwise None."""
     inner = formula.body
     if formula.quantifier == f.EXISTS and isinstance(inner, Quantified) and formula.variable.endswith("'"):
         body, *rest = f.operands(inner.body, f.IFF)
@@ -293,7 +308,7 @@ def uniquely(formula: Quantified) -> Quantified | None:
 
 
 def _innermost_wide(prefixes: list[Token], free_later: set[str]) -> int | None:
-    """Where the scope opens to the end of the line. Quantifiers side by side widen together."""
+    """Find the quantifier whose scope opens to the end of the line. Quantifiers side by side widen together."""
     widest = None
     for position, prefix in enumerate(prefixes):
         if prefix.type != "NOT" and (
@@ -325,25 +340,11 @@ def _by_precedence(parts: list[Formula], signs: list[str]) -> Formula:
     return Compound(op, tuple(run))
 
 
-_SYMBOLS = SIGNS | {
-    "ENTAILS": ENTAILS,
-    "EQUALS": EQUALS,
-    "DIFFERS": "≠",
-    "TRUE": "True",
-    "FALSE": "False",
-    "COMMA": ",",
-    "OPEN": "(",
-    "CLOSE": ")",
-    "OPEN_SQUARE": "(",
-    "CLOSE_SQUARE": ")",
-}
-
-
 def marks(text: str) -> list[tuple[int, int, str]]:
-    """(start, end, symbol) for each symbol of a well-formed statement.
+    """Return (start, end, symbol) for each symbol of a well-formed statement.
 
-    The brackets and commas of an argument list are `arg(`, `arg,` and `arg)`. A predicate or a constant
-    is a `first_mention` or a `later_mention`. A term that is bound, or is one of u to z, is a `variable`.
+    The brackets and commas of an argument list are `arg(`, `arg,` and `arg)`. A predicate or a constant is a
+    `first_mention` or a `later_mention`. A term that is bound, or is one of u to z, is a `variable`.
     """
     spans: list[tuple[int, int, str]] = []
     mentioned: set[str] = set()
@@ -374,7 +375,7 @@ def marks(text: str) -> list[tuple[int, int, str]]:
 
 
 def links(text: str) -> list[int]:
-    """Where the signs end that part the premises or the left side from each conclusion or later side."""
+    """Return the end of each sign that stands before a conclusion or a later side."""
     depth, outside = 0, []
     for end, character in enumerate(text, 1):
         depth += (character in "([") - (character in ")]")
@@ -385,5 +386,5 @@ def links(text: str) -> list[int]:
 
 
 def prompt_length(text: str) -> int:
-    """Of the text before its conclusion, or 0 if it has none."""
+    """Return the length of the text before its conclusion, or 0 if it has none."""
     return next(iter(links(text)), 0)

@@ -10,6 +10,7 @@ Notation = Literal["plain", "study"]
 
 
 def show(statement: Statement, notation: Notation = "plain") -> str:
+    """Write a statement as text that parses to it again."""
     if statement.sides:
         return _line(f.IFF, statement.sides, bare=notation == "plain")
     if len(statement.formulas) == 1:
@@ -60,7 +61,7 @@ def _line(op: str, parts: Sequence[Formula], bare: bool = False) -> str:
 
 
 def _exposed(formula: Formula, bare: bool) -> set[str]:
-    """The variables of the quantifiers that are printed outside any bracket."""
+    """Return the variables of the quantifiers that are printed outside any bracket."""
     if isinstance(formula, Quantified):
         inner = _exposed(formula.body, False) if isinstance(formula.body, Quantified) else set()
         return inner | {formula.variable}

@@ -26,6 +26,7 @@ class Inexpressible(Exception):
 
 
 def write(formula: Formula) -> str:
+    """Write a formula with a space between its tokens."""
     if type(formula) is Atom:
         return " ".join((formula.name, *formula.terms))
     if type(formula) is Compound:
@@ -38,6 +39,7 @@ def write(formula: Formula) -> str:
 
 
 def read(text: str) -> Formula:
+    """Read a formula in this notation, or raise `Malformed`."""
     unread = text.split()[::-1]
     try:
         formula = _read_one(unread)
@@ -105,7 +107,7 @@ def links(statement: Statement) -> list[Statement]:
 
 
 def with_first_constants(statement: Statement) -> Statement:
-    """Its constants renamed to a, b and so on, in order of first use."""
+    """Rename a statement's constants to a, b and so on, in order of first use."""
     used = dict.fromkeys(term for atom in f.atoms(*statement.formulas) for term in atom.terms if term in CONSTANTS)
     names = dict(zip(used, CONSTANTS, strict=False))
     if all(old == new for old, new in names.items()):
@@ -160,7 +162,7 @@ class Renaming:
         return cls(ours, {letter: atom for (atom, _), letter in letters.items()}, names)
 
     def back(self, formula: Formula) -> Formula:
-        """In the user's names. A letter that the statement does not have gets a name that it does not use."""
+        """Put a formula in the user's names. A letter that the statement lacks gets a name that it does not use."""
         if type(formula) is Compound:
             return Compound(formula.op, tuple(map(self.back, formula.parts)))
         if type(formula) is Quantified:

@@ -38,7 +38,7 @@ _SHARE_WITH_TERMS, _SHARE_QUANTIFIED, _SHARE_COMMUTED = 0.2, 0.2, 0.15
 
 
 def question(premises: Sequence[Formula]) -> tuple[str, spaced.Renaming]:
-    """The prompt for a user's premises, and the way back to their names. It may raise `spaced.Inexpressible`.
+    """Return the prompt for a user's premises, and the way back to their names. It may raise `spaced.Inexpressible`.
 
     Terms are kept if there is a quantifier, or if one premise alone has any, which may then be generalised.
     """
@@ -66,7 +66,7 @@ def conclusion_in(answer: str) -> str:
 
 
 def judge(problem: Example, answer: str) -> Outcome:
-    """The reference's conclusion is right, and so is any other that is valid and not trivial."""
+    """Accept the reference's conclusion, and any other that is valid and not trivial."""
     conclusion, of_reference = conclusion_in(answer), conclusion_in(problem.answer)
     if conclusion == of_reference:
         return Outcome(True, "exact")
@@ -80,7 +80,7 @@ def judge(problem: Example, answer: str) -> Outcome:
 
 
 def unmatched(random: Random, problem: Example) -> Example | None:
-    """With one letter of a later premise changed, so that the working first differs in an earlier part's mark."""
+    """Change one letter of a later premise, so that the working first differs in an earlier part's mark."""
     words = problem.prompt.split()
     unused = [letter for letter in spaced.LETTERS if letter not in words]
     places = [place for place, word in enumerate(words) if word in spaced.LETTERS]
@@ -101,7 +101,7 @@ def unmatched(random: Random, problem: Example) -> Example | None:
     corrupt=unmatched,
 )
 def conclude(random: Random, split: Split) -> Iterator[Example]:
-    """Tests are drawn evenly over the rules, and over 0, 1 and 2 idle premises."""
+    """Yield problems. Tests are drawn evenly over the rules, and over 0, 1 and 2 idle premises."""
     forms = inference_rules.inferences()
     weights = [_TRAINING_WEIGHTS[form.rule] if split == "train" else 1 for form in forms]
     for _ in range(_PROBLEMS_A_CALL):
@@ -112,7 +112,7 @@ def conclude(random: Random, split: Split) -> Iterator[Example]:
 
 
 def working(premises: Sequence[Formula]) -> str:
-    """Conjunctions are taken apart. Each operand of → or ∨ is then marked, and any other premise as a whole."""
+    """Write the premises again, conjunct by conjunct. Mark each operand of → or ∨, and any other as a whole."""
     facts = f.conjuncts(*premises)
     signs = [f.IMPLIES if f.has_op(fact, f.IMPLIES) else f.OR for fact in facts]
     parts = list(map(f.operands, facts, signs))
@@ -125,7 +125,7 @@ def working(premises: Sequence[Formula]) -> str:
 
 
 def _mark(part: Formula, elsewhere: set[Formula]) -> str:
-    """Whether other premises have this part too, whole or as its conjuncts, or else have its opposite."""
+    """Mark whether other premises have this part too, whole or as its conjuncts, or else have its opposite."""
     key = f.unordered(part)
     if key in elsewhere or elsewhere.issuperset(f.conjuncts(key)):
         return RECURS
@@ -166,7 +166,7 @@ def _problem(random: Random, form: Inference, idle: int) -> Example | None:
 
 
 def _in_order(conclusion: Formula, rule: str, premises: Sequence[Formula]) -> Formula:
-    """A dilemma's two operands in the order of the implications that they come from, which is the easier to learn."""
+    """Put a dilemma's operands in the order of the implications that they come from, which is the easier to learn."""
     if rule not in _DILEMMAS:
         return conclusion
     implications = [f.operands(fact, f.IMPLIES) for fact in f.conjuncts(*premises)]
@@ -176,7 +176,7 @@ def _in_order(conclusion: Formula, rule: str, premises: Sequence[Formula]) -> Fo
 
 
 def _instance(random: Random, form: Inference, idle: int) -> list[Formula]:
-    """The rule's premises with random formulas in their blanks, and then the idle ones, over the same letters."""
+    """Draw the rule's premises with random formulas in their blanks, and then idle ones over the same letters."""
     blanks = {atom.name: bool(atom.terms) for atom in f.atoms(*form.premises)}
     needs_terms = any(blanks.values())
     has_terms = needs_terms or random.random() < _SHARE_WITH_TERMS
@@ -214,7 +214,7 @@ def _commuted(random: Random, formula: Formula) -> Formula:
 
 
 def _joined(random: Random, premises: list[Formula]) -> tuple[Formula, ...]:
-    """With commas between them all, or ∧, or some of each."""
+    """Join some neighbouring premises by ∧: none, all, or a random number."""
     joined, gaps = list(premises), len(premises) - 1
     for _ in range(random.choice([0, gaps, random.randint(0, gaps)])):
         place = random.choice([0, random.randrange(len(joined) - 1)])
@@ -227,6 +227,6 @@ def _prompt(premises: Sequence[Formula]) -> str:
 
 
 def _is_too_easy(premises: Sequence[Formula], needed: Sequence[Formula], conclusion: Formula) -> bool:
-    """Whether the conclusion may always hold, or follow from one premise though its rule joins several."""
+    """Tell whether the conclusion may always hold, or follow from one premise though its rule joins several."""
     alone = [f.TRUE, *(premises if len(needed) > 1 else ())]
     return not all(has_one_element_model(premise, f.negation(conclusion)) for premise in alone)

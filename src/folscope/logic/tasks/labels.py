@@ -11,7 +11,7 @@ _OPPOSITE: dict[str | None, str] = {"T": "F", "F": "T"}
 
 
 def labels(step: Example) -> Labels:
-    """`depth` and `main connective` are given at each binary connective, and `rule` where the answer begins."""
+    """Label each binary connective with `depth` and `main connective`, and the start of the answer with `rule`."""
     words = step.prompt.split()
     connectives = connectives_by_bracket(words)
     is_main = {at: _begins_formula(words, bracket) for bracket, at in connectives.items()}
@@ -24,14 +24,14 @@ def labels(step: Example) -> Labels:
 
 
 def tableau_labels(step: Example) -> Labels:
-    """Also the `sign` of each subformula, and the binary `connective to expand`, where the answer begins."""
+    """Add the `sign` of each subformula, and the binary `connective to expand`, where the answer begins."""
     first = step.answer.split()[0]
     signs = list(_signs(step.prompt.split()))
     return {**labels(step), "sign": signs, "connective to expand": first if first in BINARY else None}
 
 
 def connectives_by_bracket(words: Sequence[str]) -> dict[int, int]:
-    """The place of each binary connective, by that of its opening bracket."""
+    """Return the place of each binary connective, by that of its opening bracket."""
     connectives: dict[int, int] = {}
     unclosed = []
     for at, word in enumerate(words):
@@ -49,7 +49,7 @@ def _begins_formula(words: Sequence[str], at: int) -> bool:
 
 
 def _signs(words: Sequence[str]) -> Iterator[str | None]:
-    """At a binary connective, the sign that the tableau will give its subformula.
+    """Yield, at each binary connective, the sign that the tableau will give its subformula.
 
     Under ↔, ⊕ or ⊙ it gets both, and in a left operand it depends on a connective that is yet to be read: so None.
     """

@@ -14,7 +14,7 @@ from folscope.report.transcripts import Presentation, Transcript, as_written
 
 
 def _as_tree(row: Mapping[str, Any]) -> Transcript:
-    """The checker goes through the stored answers again. They do not end a tableau that outgrew the context."""
+    """Replay stored answers through the checker, and draw their tableau. An unfinished one is shown as written."""
     first, *later = row["completion"].split("\n")
     checker = branches.checked(row["prompt"], first)
     try:

@@ -16,6 +16,7 @@ from folscope.logic.syntax.parser import Malformed
 
 
 def tags_of(*formulas: Formula) -> dict[str, int | str]:
+    """Return the sizes by which problems are selected and accuracy is broken down."""
     return {
         "connectives": f.operators(*formulas),
         "depth": max(map(f.depth, formulas)),
@@ -25,19 +26,19 @@ def tags_of(*formulas: Formula) -> dict[str, int | str]:
 
 
 def nestings(*formulas: Formula) -> list[Tags]:
-    """Each pair of connectives in which the `outer` stands directly over the `inner`."""
+    """List each pair of connectives in which the `outer` stands directly over the `inner`."""
     compounds = (node for node in f.nodes(*formulas) if type(node) is Compound)
     pairs = {(node.op, part.op) for node in compounds for part in node.parts if type(part) is Compound}
     return [{"outer": outer, "inner": inner} for outer, inner in sorted(pairs)]
 
 
 def form_of(statement: Statement) -> int:
-    """Equal for statements that differ in names, in the order of premises and operands, or in ⊨ for →."""
+    """Hash a statement without regard to names, to the order of premises and operands, or to ⊨ for →."""
     return skeleton.key(statement.map(spaced.binary))
 
 
 def forms_in(path: Path, forms_of: Callable[[Statement], list[int]] | None = None) -> Iterator[int]:
-    """Of a user's file of statements."""
+    """Yield the forms in a user's file of statements."""
     for line, _, reading in statements_in(path):
         if isinstance(reading, Malformed):
             raise InputError(f"{path}:{line}: {reading}")
@@ -48,7 +49,7 @@ def forms_in(path: Path, forms_of: Callable[[Statement], list[int]] | None = Non
 
 
 def _forms_of(statement: Statement) -> list[int]:
-    """Of a user's statement, whole and link by link, both as it is written and as the model would be given it."""
+    """List the forms of a statement and of its links, both as written and as the model would be given them."""
     parts = [statement, *spaced.links(statement)]
     forms = list(map(form_of, parts))
     for part in parts:
@@ -60,9 +61,9 @@ def _forms_of(statement: Statement) -> list[int]:
 
 
 def is_held_out(statement: Statement) -> bool:
-    """Whether it is one of the study's held-out rules, or a link of one, with or without terms and quantifiers.
+    """Tell whether a statement is one of the study's held-out rules, or a link of one.
 
-    Brackets within a run of ∧, ∨ or ⊕ make no difference.
+    Terms, quantifiers, and brackets within a run of ∧, ∨ or ⊕ make no difference.
     """
     return _held_out_rules().found_in(statement.map(_unbracketed)) is not None
 

@@ -30,20 +30,20 @@ _CONNECTIVES = {f.NOT: 3, f.AND: 3, f.OR: 3, f.IMPLIES: 4, f.IFF: 2, f.XOR: 0.7,
 
 
 def statement_of(branch: str) -> Statement:
-    """Its true formulas as premises, and its false ones as conclusions. No universal may have been applied yet."""
+    """Read a branch's true formulas as premises and its false ones as conclusions, before any universal is used."""
     signed = branches.signed_formulas(branch.split())
     true, false = (tuple(spaced.read(" ".join(one[1:])) for one in signed if one[0] == sign) for sign in "TF")
     return Statement(true, false)
 
 
 def judge(asked: Example, answer: str) -> Generator[str, str, Outcome]:
-    """Every step must be right. The verdict then is, whatever the problem's tags say."""
+    """Play a tableau against the checker, and accept it if every step is right."""
     verdict, _, _ = yield from branches.checked(asked.prompt, answer)
     return Outcome(verdict != "failed", verdict)
 
 
 def ladders(random: Random, tag: str, rung: int) -> Iterator[Example]:
-    """Valid and invalid problems in turn."""
+    """Yield the problems of one rung, valid and invalid in turn."""
     for number in count():
         statement, steps = _drawn(partial(statement_at, random, tag, rung), number % 2 == 0, _LONGEST_LADDER_STEP)
         examples = [Example(step.branch, step.answer) for step in steps]
@@ -51,7 +51,7 @@ def ladders(random: Random, tag: str, rung: int) -> Iterator[Example]:
 
 
 def other_connective(random: Random, step: Example) -> Example | None:
-    """A branch whose last formula has another main connective. That formula must be binary, with no quantifier."""
+    """Change the main connective of a branch's last formula, which must be binary and have no quantifier."""
     if step.answer.split()[0] not in spaced.BINARY:
         return None
     words = step.prompt.split()
@@ -78,7 +78,7 @@ def other_connective(random: Random, step: Example) -> Example | None:
     ladders=ladders,
 )
 def prove(random: Random, split: Split) -> Iterator[Example]:
-    """Half of the test problems are valid. Training takes random statements as they come: about a quarter are."""
+    """Yield problems. Half of the tests are valid. Training takes statements as they come: about a quarter are."""
     for number in range(_PROBLEMS_A_CALL):
         if split == "test":
             size, valid = TESTED_SIZES[number // 2 % len(TESTED_SIZES)], number % 2 == 0
@@ -90,6 +90,7 @@ def prove(random: Random, split: Split) -> Iterator[Example]:
 
 
 def problem(random: Random, size: int, is_quantified: bool, valid: bool | None) -> Example:
+    """Draw a problem with `size` connectives. If `valid` is None, it may have either verdict."""
     statement, steps = _drawn(partial(random_statement, random, size, is_quantified), valid, LONGEST_STEP)
     share = min(1, _STEPS_TRAINED / len(steps))
     later_forms = [step.statement and form_of(step.statement) for step in steps[1:]]  # the rest may be a problem too
@@ -104,7 +105,7 @@ def problem(random: Random, size: int, is_quantified: bool, valid: bool | None) 
 
 
 def _drawn(draw: Callable[[], Statement], valid: bool | None, longest: int) -> tuple[Statement, list[tableau.Step]]:
-    """The first statement that has the wanted verdict, and a tableau whose steps have at most `longest` words."""
+    """Draw until a statement has the wanted verdict, and a tableau whose steps have at most `longest` words."""
     while True:
         statement = draw()
         if valid and has_one_element_model(*statement.premises, f.negation(statement.conclusions[0])):
@@ -124,7 +125,7 @@ def _is_valid(steps: list[tableau.Step]) -> bool:
 
 
 def _weight(step: tableau.Step, share: float) -> float:
-    """The chance that a step is trained on. `share` thins a long tableau, but spares the steps most often got wrong."""
+    """Return a step's chance of being trained on. `share` thins a long tableau, but spares the error-prone steps."""
     if step.rule in (tableau.CLOSED, tableau.OPEN, *_FOR_EVERY_CONSTANT):
         return share
     if step.rule in _FOR_A_NEW_CONSTANT:
@@ -136,7 +137,7 @@ def _weight(step: tableau.Step, share: float) -> float:
 
 
 def random_statement(random: Random, connectives: int, is_quantified: bool) -> Statement:
-    """Each favours its own connectives, so that some are made of → alone, and some of ↔."""
+    """Draw a statement with weights of its own for the connectives, so that some are of → alone, and some of ↔."""
     most_letters = min(2 + connectives // 2, 5 if is_quantified else 9)
     letters = random.sample(spaced.LETTERS, random.randint(1 + (connectives > 4), most_letters))
     arities = {letter: random.choices([0, 1, 2], [1, 8, 1])[0] if is_quantified else 0 for letter in letters}

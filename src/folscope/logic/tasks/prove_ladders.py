@@ -9,17 +9,18 @@ from folscope.logic import formula as f
 from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
 from folscope.logic.syntax.spaced import CONSTANTS, LETTERS, VARIABLES
 
+_BINARY = (f.AND, f.OR, f.IMPLIES)
 _USUAL_SIZE, _USUAL_DEPTH, _USUAL_ATOMS = 12, 5, 4
 _DEEP_SIZE, _DEEP_NEGATIONS = 14, 4  # binary connectives, unless the depth needs more
 _MOST_CONNECTIVES, _MOST_PREMISES = 54, 24
 
 
 def _goal(random: Random, connectives: int = _USUAL_SIZE, atoms: int = _USUAL_ATOMS) -> Formula:
-    """A quarter of its connectives are negations."""
+    """Draw a formula in which a quarter of the connectives are negations."""
     negations = connectives // 4
     binary = connectives - negations
     depth = min(binary, max(_USUAL_DEPTH, binary.bit_length()))
-    return shaped(random, binary, depth, negations, random.sample(LETTERS, min(atoms, binary)))
+    return _shaped(random, binary, depth, negations, random.sample(LETTERS, min(atoms, binary)))
 
 
 def connectives(random: Random, rung: int) -> Statement:
@@ -28,7 +29,7 @@ def connectives(random: Random, rung: int) -> Statement:
 
 def depth(random: Random, rung: int) -> Statement:
     letters = random.sample(LETTERS, _USUAL_ATOMS)
-    return Statement((), (shaped(random, max(_DEEP_SIZE, rung), rung, _DEEP_NEGATIONS, letters),))
+    return Statement((), (_shaped(random, max(_DEEP_SIZE, rung), rung, _DEEP_NEGATIONS, letters),))
 
 
 def atoms(random: Random, rung: int) -> Statement:
@@ -36,14 +37,14 @@ def atoms(random: Random, rung: int) -> Statement:
 
 
 def quantifiers(random: Random, rung: int) -> Statement:
-    return Statement((), (with_quantifiers(random, _goal(random), rung),))
+    return Statement((), (_with_quantifiers(random, _goal(random), rung),))
 
 
 def premises(random: Random, rung: int) -> Statement:
-    """They are idle: they share no letter with the goal, and all hold if every atom does."""
+    """Draw a statement with idle premises: they share no letter with the goal, and all hold if every atom does."""
     letters = random.sample(LETTERS, len(LETTERS))
-    idle = [shaped(random, 2, 2, 0, random.sample(letters[3:], 3)) for _ in range(rung)]
-    return Statement(tuple(idle), (shaped(random, 5, 3, 1, letters[:3]),))
+    idle = [_shaped(random, 2, 2, 0, random.sample(letters[3:], 3)) for _ in range(rung)]
+    return Statement(tuple(idle), (_shaped(random, 5, 3, 1, letters[:3]),))
 
 
 # With the rungs at which both valid and invalid statements exist, and fit the notation.
@@ -57,6 +58,7 @@ LADDERS: dict[str, tuple[Callable[[Random, int], Statement], range]] = {
 
 
 def statement_at(random: Random, tag: str, rung: int) -> Statement:
+    """Draw a statement for a rung of a ladder, or refuse a ladder or a rung that does not exist."""
     if tag not in LADDERS:
         raise InputError(f'problems.ladders: prove has no ladder "{tag}". It has {", ".join(LADDERS)}.')
     draw, rungs = LADDERS[tag]
@@ -65,11 +67,8 @@ def statement_at(random: Random, tag: str, rung: int) -> Statement:
     return draw(random, rung)
 
 
-_BINARY = (f.AND, f.OR, f.IMPLIES)
-
-
-def shaped(random: Random, binary: int, depth: int, negations: int, letters: Sequence[str]) -> Formula:
-    """It has `binary` binary connectives on `depth` levels, and each of the letters at least once."""
+def _shaped(random: Random, binary: int, depth: int, negations: int, letters: Sequence[str]) -> Formula:
+    """Draw a formula of ¬, ∧, ∨ and →, with `binary` binary connectives on `depth` levels, and all the letters."""
     leaves = [*letters, *random.choices(letters, k=binary + 1 - len(letters))]
     random.shuffle(leaves)
     nodes = range(2 * binary + 1)
@@ -93,8 +92,8 @@ def _grown(random: Random, binary: int, depth: int, leaves: Iterator[str], negat
     return formula
 
 
-def with_quantifiers(random: Random, formula: Formula, count: int) -> Formula:
-    """Over `count` of its subformulas, nested no deeper than there are variables. An atom's term is the innermost."""
+def _with_quantifiers(random: Random, formula: Formula, count: int) -> Formula:
+    """Quantify `count` subformulas, no deeper than there are variables. An atom's term is the innermost variable."""
     size = sum(1 for _ in f.nodes(formula))
     while True:
         chosen = set(random.sample(range(size), count))

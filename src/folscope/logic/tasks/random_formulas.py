@@ -1,4 +1,4 @@
-"""Random formulas of a given size, over the letters of the spaced notation."""
+"""Random formulas: of a given size over the letters of the spaced notation, or made so that they simplify."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,10 +10,14 @@ from folscope.logic import formula as f
 from folscope.logic.formula import Atom, Compound, Formula, Quantified, Truth
 from folscope.logic.syntax.spaced import VARIABLES
 
+_MAX_REPEATS = 4
+_NEGATED_ATOM, _NEGATED_BRACKET, _SAME_CONNECTIVE = 0.3, 0.12, 0.1
+COLLAPSED_KEPT = 0.4  # of the expressions that simplify to True or False
+
 
 @dataclass(frozen=True)
 class Grammar:
-    """`arities` has each letter's number of terms, and `weights` how often each connective comes."""
+    """A source of random formulas. `arities` has each letter's number of terms, and `weights` each connective's."""
 
     random: Random
     arities: Mapping[str, int]
@@ -22,7 +26,7 @@ class Grammar:
     truth_share: float = 0.0  # of the leaves that are True or False
 
     def formula(self, connectives: int, quantifiers: int = 0, bound: tuple[str, ...] = ()) -> Formula:
-        """It has fewer quantifiers than asked only if they would nest deeper than there are variables."""
+        """Draw a formula. It has fewer quantifiers only if they would nest deeper than there are variables."""
         random = self.random
         if quantifiers and len(bound) < len(VARIABLES):
             needs_a_term = not bound and not self.constants and quantifiers == 1
@@ -52,18 +56,20 @@ class Grammar:
         return Atom(letter, tuple(random.choice(terms) for _ in range(self.arities[letter])))
 
 
-_MAX_REPEATS = 4
-_NEGATED_ATOM, _NEGATED_BRACKET, _SAME_CONNECTIVE = 0.3, 0.12, 0.1
-COLLAPSED_KEPT = 0.4  # of the expressions that simplify to True or False
-
-
 class Spread(NamedTuple):
+    """The least and most variables and depth of an expression, and the most operands in one bracket."""
+
     variables: tuple[int, int]
     depth: tuple[int, int]
     operands: int
 
 
 def expression(rng: Random, spread: Spread, term: str = "x") -> Formula:
+    """Draw a formula of ¬, ∧ and ∨ that is likely to simplify.
+
+    Left to chance, most collapse to a constant or do not simplify at all. So this has a few repeats of a variable near
+    its first use. Callers keep only `COLLAPSED_KEPT` of those that still collapse.
+    """
     variables, repeats, depth = rng.choice(_sizes(spread))
     leaves = list(_atoms(term, variables))
     for _ in range(repeats):

@@ -41,7 +41,7 @@ class Chain(NamedTuple):
 
 
 def question(left: Formula) -> tuple[str, Callable[[Formula], Formula]]:
-    """The prompt for a user's left side, and the way back to their names. Leading quantifiers are set aside."""
+    """Return the prompt for a user's left side, and the way back to their names. Leading quantifiers are set aside."""
     if type(left) is Quantified:
         quantifier, variable, body = left
         prompt, back = question(body)
@@ -76,13 +76,13 @@ def checked(prompt: str, answer: str) -> Generator[str, str, Chain]:
 
 
 def judge(problem: Example, answer: str) -> Generator[str, str, Outcome]:
-    """Any correct step is right, if the chain ends where no rule applies."""
+    """Accept any chain of correct steps that ends where no rule applies."""
     verdict, _, _ = yield from checked(problem.prompt, answer)
     return Outcome(verdict == "simplified", verdict)
 
 
 def _forms_of(statement: Statement) -> list[int]:
-    """Of each formula in a user's statement, with its atoms told apart as the model would be given them."""
+    """List the form of each formula in a user's statement, with its atoms as the model would be given them."""
     forms = []
     for formula in statement.sides or statement.formulas:
         try:
@@ -93,7 +93,7 @@ def _forms_of(statement: Statement) -> list[int]:
 
 
 def other_letter(random: Random, step: Example) -> Example | None:
-    """With one of the answer's letters replaced throughout by one that is not in use."""
+    """Replace one of the answer's letters throughout by one that is not in use."""
     used = [letter for letter in spaced.LETTERS if letter in step.answer.split()]
     unused = [letter for letter in spaced.LETTERS if letter not in f"{step.prompt} {step.answer}".split()]
     if not used or not unused:
@@ -113,7 +113,7 @@ def other_letter(random: Random, step: Example) -> Example | None:
     corrupt=other_letter,
 )
 def simplify(random: Random, split: Split) -> Iterator[Example]:
-    """The study's random expressions. No step of a training problem starts from the form of a test problem."""
+    """Yield the study's random expressions. No step of a training problem starts from the form of a test problem."""
     for _ in range(_PROBLEMS_A_CALL):
         while (problem := _problem(random, split)) is None:
             pass
@@ -150,13 +150,13 @@ def _in_letters(random: Random, formula: Formula) -> Formula:
 
 
 def _is_for_tests(formula: Formula, form: int) -> bool:
-    """The rest of a chain is a problem too, so tests need forms that no chain in training passes through."""
+    """Tell whether a form is kept for tests. No chain in training may pass through one, as its rest is a problem."""
     return form % _ONE_TESTED_IN == 0 and f.operators(formula) >= _TESTED_FROM
 
 
 @cache
 def _held_out_sides() -> set[int]:
-    """Any two formulas of one chain are equivalent, so a held-out equivalence must not have even one side there."""
+    """Return the forms of held-out equivalences' sides. No chain may have one, as its formulas are equivalent."""
     forms = [form for rule in catalogue().values() if rule.held_out for form in rule.forms]
     return {formula_key(side) for form in forms for side in form.sides}
 

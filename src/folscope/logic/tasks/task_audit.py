@@ -140,7 +140,7 @@ def _keys(example: Example) -> set[int]:
 
 
 def _statement(example: Example) -> Statement | None:
-    """What an example states, or sets out to prove. A step in the middle of a tableau may be neither."""
+    """Return what an example states, or sets out to prove. A step in the middle of a tableau may do neither."""
     task, prompt, answer = example.tags["task"], example.prompt, example.answer
     if task == "conclude":
         return Statement(conclude.premises_of(prompt), (spaced.read(conclude.conclusion_in(answer)),))
