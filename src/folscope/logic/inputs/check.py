@@ -44,7 +44,7 @@ def _of_statement(statement: UserStatement, seconds: float) -> dict[str, Any]:
     if isinstance(reading, Malformed):
         return _malformed(line, text, reading)
     verdict, counter_example = prove(reading.statement, seconds)
-    result = {"line": line, "verdict": verdict, "ok": verdict == "valid", "text": text.strip()}
+    result: dict[str, Any] = {"line": line, "verdict": verdict, "ok": verdict == "valid", "text": text.strip()}
     result["read_as"] = show(reading.statement)
     if reading.notes:
         result["notes"] = reading.notes
