@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from folscope.errors import InputError
-from folscope.experiments.runs.idle_settings import refuse_idle_settings
-from folscope.experiments.runs.run_config import FREE_KEYS, Config
+from folscope.experiments.runs.run_config import FREE_KEYS, Config, refuse_idle_settings
 from folscope.store import config_files, extensions
 from folscope.store.config_files import Settings, Table, merged
 from folscope.store.run_folder import RunFolder

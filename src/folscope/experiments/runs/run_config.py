@@ -1,6 +1,6 @@
 """A whole config."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -15,7 +15,7 @@ from folscope.probes.selection import ProbesConfig
 from folscope.store import config_files, extensions
 from folscope.store.config_files import Settings
 from folscope.store.contents import spaced_over
-from folscope.store.sections import Count, Range, Section, suggestion, validated
+from folscope.store.sections import Count, Range, Section, dotted, suggestion, validated
 from folscope.training.hyperparameters import CORPUS, TrainConfig
 
 FolderName = Annotated[str, Field(pattern=r"^\w[\w.+-]{0,63}$")]
@@ -143,3 +143,30 @@ def window_steps(config: Config) -> set[int]:
 def snapshot_steps(config: Config) -> set[int]:
     wanted_in_window = config.window and config.window.snapshots
     return schedule(config, config.train.snapshots) | (window_steps(config) if wanted_in_window else set())
+
+
+def refuse_idle_settings(configs: Sequence[Config], asked: Mapping[str, Any]) -> None:
+    """Refuse a setting that the user spelt out, unless it has its default or takes effect in one of the configs."""
+    for key, value in dotted(asked).items():
+        causes = [_why_idle(key, config) for config in configs]
+        if causes and all(causes) and value not in (None, dotted(Config().model_dump(mode="json")).get(key)):
+            raise InputError(f"{key} would have no effect, as {causes[0]}. Remove it.")
+
+
+def _why_idle(key: str, config: Config) -> str | None:
+    train = config.train
+    section, _, rest = key.partition(".")
+    is_of_study_corpus = (section in ("corpus", "eval") and rest != "seed") or key == "train.rows"
+    if is_of_study_corpus and config.kind.has_prompts:
+        return "it is for the study's corpus, and this task is a function"
+    if key == "train.loss" and not config.kind.has_prompts:
+        return "the study's corpus has no prompts to leave out"
+    if key == "train.muon_rate" and train.optimizer != "muon":
+        return "train.optimizer is not muon"
+    if key == "train.decay_share" and train.schedule != "constant":
+        return "train.schedule is not constant"
+    if key == "problems.tokens" and config.problems.count:
+        return "problems.count decides how many problems there are"
+    if section == "sources" and not any(f"{rest}.".startswith(f"{name}.") for name in config.used_sources):
+        return "no stage in train.stages has that source"
+    return None

@@ -10,8 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BeforeValidator, Field
 
 from folscope.errors import InputError
-from folscope.experiments.runs.idle_settings import refuse_idle_settings
-from folscope.experiments.runs.run_config import Config, FolderName
+from folscope.experiments.runs.run_config import Config, FolderName, refuse_idle_settings
 from folscope.store.config_files import Settings, Table, merged, parse_setting, read, settings_table
 from folscope.store.sections import Count, Natural, Section, dotted, listed, suggestion, validated
 from folscope.store.sweep_folder import Goal, LawChoice
