@@ -33,7 +33,7 @@ STUDY = "study"  # in a config's `claims`
 
 
 def users_claims(references: Sequence[Any]) -> list[UserFunction]:
-    """Loaded before any training, so that a mistake in naming one costs nothing."""
+    """Load a user's claims. Do so before any training, so that a mistake in naming one costs nothing."""
     claims = [extensions.load(reference) for reference in references if reference != STUDY]
     names = [claim.name for claim in claims]
     for name in names:
@@ -50,7 +50,7 @@ def report(
     step_column: str | None = None,
     pattern: str | None = None,
 ) -> Path:
-    """`study` shows the study's claims, as a config can also ask. Earlier verdicts on a user's claims are kept."""
+    """Write a report and return its path. `study` shows the study's claims. Verdicts on a user's claims are kept."""
     arms, notes = arms_in(folders, step_column, pattern)
     notes = _without_local_paths(folders, arms, notes)
     _recall_rules_seen(arms)
@@ -73,7 +73,7 @@ def report(
 
 
 def live_report(source: Path, out: Path) -> Path:
-    """The same page in a scratch folder. It takes no lock and writes nothing in `source`, which is being trained."""
+    """Write the page into a scratch folder, taking no lock and writing nothing in `source`, which is in training."""
     arms, notes = read_arms([source])
     sections = [ClaimSection("Your claims", _stored_verdicts(arms, ReportFolder(source), notes))]
     additions = _additions([source], arms, sections, notes, study=False)
@@ -81,7 +81,7 @@ def live_report(source: Path, out: Path) -> Path:
 
 
 def _recall_rules_seen(arms: Sequence[Arm]) -> None:
-    """Earlier releases did not record them. Without its corpus, the page of such a run calls no rule trained."""
+    """Work out the rules seen by runs that did not record them. Without its corpus, a run calls no rule trained."""
     for run in arms[0].runs:
         if (
             run.folder
@@ -95,7 +95,7 @@ def _recall_rules_seen(arms: Sequence[Arm]) -> None:
 
 
 def _without_local_paths(sources: Sequence[Path], arms: Sequence[Arm], notes: list[str]) -> list[str]:
-    """A page is sent to others, so it names a log by no more of its path than tells it from the other sources."""
+    """Name each log by no more of its path than tells it from the others, since a page is sent to other people."""
 
     def shortened(text: str) -> str:
         for source, short in zip(sources, short_paths(sources), strict=True):
@@ -133,7 +133,7 @@ def _additions(
 
 
 def _tasks_of(run: History) -> list[str]:
-    """Those that are functions, of a run or of the run that was scored. A user's is NAME:HASH."""
+    """Return the tasks that are functions, of a run or of the run that was scored. A user's is NAME:HASH."""
     scored = run.info.identity.get("model")
     identity = scored if not run.is_trained and isinstance(scored, dict) else run.info.identity
     return [] if "corpus" in identity else list(identity.get("task", ()))
@@ -157,7 +157,7 @@ def _of_tasks(tasks: Sequence[str]) -> Additions:
 
 
 def _with_sweeps_parts(additions: Additions, folder: Path, arms: Sequence[Arm], notes: list[str]) -> Additions:
-    """A part that cannot be made does not cost the rest of the page."""
+    """Add a sweep's law, goal and map. One that cannot be made becomes a note, and does not cost the page."""
     sweep = read_sweep_info(folder)
     if sweep.law:
         with _noted("There is no law.", notes):
@@ -183,7 +183,7 @@ def _noted(failure: str, notes: list[str]) -> Iterator[None]:
 
 
 def conclude(folder: Path, claims: Sequence[UserFunction], with_report: bool) -> None:
-    """At the end of a run or a sweep."""
+    """Judge a user's claims at the end of a run or a sweep, and write its report if that is wanted."""
     if with_report:
         report([folder], claims=claims)
     elif claims:
@@ -192,12 +192,13 @@ def conclude(folder: Path, claims: Sequence[UserFunction], with_report: bool) ->
 
 
 def judge_users_claim(claim: UserFunction, arms: Sequence[Arm]) -> Judged:
+    """Judge a user's claim, and turn its failure into one line."""
     with extensions.wrap_user_errors(f'The claim "{claim.name}" failed'):
         return judge(claim.function, arms)
 
 
 def judge_and_store(claims: Sequence[UserFunction], arms: Sequence[Arm], out: ReportFolder) -> None:
-    """The verdicts are stored, so that drawing a folder's report never runs code that the folder names."""
+    """Judge claims and store the verdicts, so that drawing a folder's report never runs code that it names."""
     path = out.path / VERDICTS
     stored = read_json(path) if out.has(VERDICTS) and is_readable_json(path) else {}
     for claim in claims:
@@ -207,7 +208,7 @@ def judge_and_store(claims: Sequence[UserFunction], arms: Sequence[Arm], out: Re
 
 
 def _extent(arms: Sequence[Arm]) -> list[list[Any]]:
-    """It changes when the records do."""
+    """Summarise the runs in a way that changes when their records do."""
     return [
         [run.seed, run.last_step, len(run.frame), sorted(probe.code for probe in run.info.user_probes.values())]
         for arm in arms

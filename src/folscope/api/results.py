@@ -56,14 +56,14 @@ class _Results:
     path: Path
 
     def _arms(self) -> list[Arm]:
-        """Whatever is left out of them, such as a seed that diverged, is said."""
+        """Read the arms, and say what is left out of them, such as a seed that diverged."""
         arms, notes = read_arms([self.path])
         for note in notes:
             say(note)
         return arms
 
     def plot(self, *names: str | Curve | Iterable[str | Curve], ax: "Axes | None" = None, **view: Any) -> "Figure":
-        """A matplotlib figure of these curves, with their transitions marked. Seeds are drawn as bands.
+        """Return a matplotlib figure of these curves, with their transitions marked. Seeds are drawn as bands.
 
         `view` takes the options of `folscope plot`: first, last, x, y, y_label, against, arms, marks and labels.
         """
@@ -80,7 +80,7 @@ class _Results:
         return reporting.report([self.path], study=reporting.STUDY in claims, claims=reporting.users_claims(claims))
 
     def judge(self, claim: Code) -> pd.DataFrame:
-        """A claim's verdict, effect and interval, with a row for each of its readings."""
+        """Return a claim's verdict, effect and interval, with a row for each of its readings."""
         from folscope.analysis import tables
         from folscope.api import reporting
 
@@ -104,7 +104,7 @@ class Run(_Results):
 
     @property
     def _history(self) -> History:
-        """Read again only when a file has come or gone."""
+        """The run's records, which are read again only when a file has come or gone."""
         stamp = [
             (path, path.stat().st_mtime_ns) for path in [*self.path.glob("records/*/[0-9]*"), self.path / "run.json"]
         ]
@@ -127,7 +127,7 @@ class Run(_Results):
         return self._folder.snapshots()
 
     def metrics(self) -> pd.DataFrame:
-        """The long table, as `folscope metrics` prints it."""
+        """Return the long table of records, as `folscope metrics` prints it."""
         return self._folder.metrics()
 
     @property
@@ -136,11 +136,11 @@ class Run(_Results):
         return {curve.name: curve for curve in self._history.listed}
 
     def curve(self, name: str) -> Curve:
-        """A curve by its name, such as "validation/loss". A mistyped name raises `InputError`, with the nearest."""
+        """Return a curve by name, such as "validation/loss". A mistyped one raises `InputError`, with the nearest."""
         return self._history.curve(name)
 
     def transitions(self, name: str | Curve) -> list[Transition]:
-        """The sudden changes in a curve."""
+        """Return the sudden changes in a curve."""
         name = _name(name)
         transitions = self.curve(name).transitions
         if transitions is None:
@@ -160,28 +160,28 @@ class Run(_Results):
         return self
 
     def model(self, step: int | None = None) -> "nn.Module":
-        """The model after `step` updates, by default the last. It maps ids [batch, time] to logits."""
+        """Load the model after `step` updates, by default the last. It maps ids [batch, time] to logits."""
         from folscope.model.weights import load
 
         return load(self._folder.snapshot(step))
 
     def tokenizer(self) -> Tokenizer:
-        """The run's `tokenizers.Tokenizer`."""
+        """Return the run's `tokenizers.Tokenizer`."""
         return self._codec.tokenizer
 
     def tokens(self, text: str) -> list[str]:
-        """A label for each position of `attention` and `residual_stream`: end-of-text, then the text's tokens."""
+        """Label each position of `attention` and `residual_stream`: end-of-text, then the text's tokens."""
         return ["<|endoftext|>", *self._codec.decode([token] for token in self._codec.encode([text])[0])]
 
     def attention(self, text: str, step: int | None = None) -> "Tensor":
-        """[layer, head, position, position]: how much each position attends to each. Position 0 is end-of-text."""
+        """Return the attention patterns on a text, as [layer, head, query, key]. Position 0 is end-of-text."""
         import torch
 
         names = [f"blocks.{layer}.attn.hook_pattern" for layer in range(self._folder.trained.config.model.layers)]
         return torch.cat(list(self.activations([text], names, step).values()))
 
     def residual_stream(self, text: str, step: int | None = None) -> "Tensor":
-        """[1 + layer, position, width]: the embeddings, then what leaves each block, before the final norm."""
+        """Return the embeddings and what leaves each block, before any final norm, as [1 + layer, position, width]."""
         import torch
 
         names = [f"blocks.{layer}.hook_resid_post" for layer in range(self._folder.trained.config.model.layers)]
@@ -194,8 +194,10 @@ class Run(_Results):
         step: int | None = None,
         hooks: "Mapping[str, Hook] | None" = None,
     ) -> "dict[str, Tensor]":
-        """By TransformerLens's names, such as "blocks.0.hook_resid_post". Each is [text, position, …], and a pattern
-        is [text, head, query, key]. Position 0 is end-of-text, and shorter texts are padded on the right with it.
+        """Return activations by TransformerLens's names, such as "blocks.0.hook_resid_post".
+
+        Each is [text, position, …], and a pattern is [text, head, query, key]. Position 0 is end-of-text, and shorter
+        texts are padded on the right with it.
 
         `hooks` has functions by the same names. Each gets that activation, and returns its replacement or None.
         """
@@ -204,7 +206,7 @@ class Run(_Results):
     def logits(
         self, texts: Sequence[str], step: int | None = None, hooks: "Mapping[str, Hook] | None" = None
     ) -> "Tensor":
-        """[text, position, vocabulary], with positions and `hooks` as in `activations`."""
+        """Return logits as [text, position, vocabulary], with positions and `hooks` as in `activations`."""
         return self._subject(step).logits(texts, hooks)
 
     def _subject(self, step: int | None) -> "Subject":
@@ -215,7 +217,7 @@ class Run(_Results):
     def patch(
         self, pairs: int | Sequence[tuple[Example, Example]] = 64, step: int | None = None, task: Code | None = None
     ) -> Patching:
-        """Activation patching from clean prompts into corrupted ones, for each layer, head and position.
+        """Patch activations from clean prompts into corrupted ones, for each layer, head and position.
 
         `pairs` is a list of (clean, corrupted) examples, or the most that `task` is to make from its test problems.
         By default that is the run's first task. One of yours must be given as its function.
@@ -230,23 +232,23 @@ class Run(_Results):
         return Patching(table, patching_map(table))
 
     def ask(self, question: str, step: int | None = None) -> "Answer":
-        """The model's conclusion from some premises, such as "∀x Bird(x) ⊨", with the prover's verdict on it."""
+        """Get the model's conclusion from some premises, such as "∀x Bird(x) ⊨", with the prover's verdict on it."""
         from folscope.logic.asking import ask
 
         return ask(self.path, question, step)
 
     def prove(self, statement: str, step: int | None = None) -> "Proof":
-        """The model's proof or counter-example, with every step checked. Print it to read it."""
+        """Get the model's proof or counter-example, with every step checked. Print it to read it."""
         from folscope.logic import proving
 
         return proving.prove(self._folder, [proving.typed(statement)], step)[0]
 
     def completions(self) -> pd.DataFrame:
-        """Each answer that the probes `accuracy` and `completions` kept, with its kind and its problem's tags."""
+        """Return each answer that the probes `accuracy` and `completions` kept, with its kind and problem's tags."""
         return self._folder.details("completions")
 
     def seen(self, step: float) -> pd.DataFrame:
-        """The examples in the batch that made this step: row, source, rule, text and cut."""
+        """Return the examples in the batch that made this step: row, source, rule, text and cut."""
         from folscope.experiments.runs.seen import seen
 
         return pd.DataFrame(seen(self._folder, _step(step, "step")))
@@ -267,7 +269,7 @@ class Run(_Results):
         report: bool = True,
         minutes: float | None = None,
     ) -> "Run | None":
-        """As `folscope branch`: train on from step `at`, without some rules, families, sources or ranges.
+        """Train on from step `at` without some rules, families, sources or ranges, as `folscope branch` does.
 
         A step that is not whole, such as a transition's, is rounded to the nearest. With `minutes`, the call ends
         in that time, and returns None if the work is not finished.
@@ -294,7 +296,7 @@ class Run(_Results):
         slurm: bool = False,
         minutes: float | None = None,
     ) -> "Explanation | None":
-        """As `folscope why`: what changed in a transition, where, and from which data. The same call resumes.
+        """Find what changed in a transition, where, and from which data, as `folscope why` does. The call resumes.
 
         With `minutes`, the call ends in that time, and returns None if the work is not finished.
         """
@@ -335,11 +337,11 @@ class Sweep(_Results):
 
     @property
     def runs(self) -> list[Run]:
-        """Those of all the arms."""
+        """The runs of all the arms."""
         return [run for runs in self.arms.values() for run in runs]
 
     def metrics(self) -> pd.DataFrame:
-        """The long tables of all its runs, with the columns `arm` and `seed`."""
+        """Return the long tables of all its runs, with the columns `arm` and `seed`."""
         tables = (
             run.metrics().assign(arm=arm, seed=run.config["seed"]) for arm, runs in self.arms.items() for run in runs
         )
@@ -353,7 +355,7 @@ class Sweep(_Results):
         return map_of(self._arms(), info.grid, info.out_of)
 
     def law(self, curve: str | Curve, near: float | None = None, level: float | None = None) -> "Law":
-        """A grid's power law for the curve's largest transition, the one `near` a step, or its passing a `level`."""
+        """Fit a grid's power law to a curve's largest transition, the one `near` a step, or its passing a `level`."""
         from folscope.analysis.laws import law_of
 
         choice = validated(LawChoice, {"curve": _name(curve), "near": near, "level": level}, "law")
@@ -388,7 +390,7 @@ def as_list(given: Code | Sequence[Code]) -> list[Any]:
 
 
 def _step(given: float, argument: str) -> int:
-    """NumPy's numbers, and the fractional step of a transition, as the nearest whole step."""
+    """Round NumPy's numbers, and the fractional step of a transition, to the nearest whole step."""
     if not isinstance(given, Real) or not math.isfinite(given):
         raise InputError(f"{argument}: {given!r} is not a step. Give a number, such as a transition's `step`.")
     return round(float(given))

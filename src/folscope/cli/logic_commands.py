@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from folscope.cli.options import AsJson, ConfigName, Folder, Out, Settings, print_json
+from folscope.cli.options import AsJson, ConfigName, Folder, Out, Settings, Snapshot, print_json
 from folscope.errors import InputError
 
 _FAULTS_SHOWN = 20
@@ -122,6 +122,40 @@ def export(
     else:
         exporting.export(corpus, form, out)
         print(out)
+
+
+def prove(
+    run: Annotated[Path, Argument(help="A run trained on the task prove, such as the preset prover.")],
+    statement: Annotated[str | None, Argument(help='For example "((p -> q) -> p) -> p".')] = None,
+    file: Annotated[Path | None, Option(metavar="FILE", help="Statements, as `check` reads them.")] = None,
+    step: Snapshot = None,
+    as_json: AsJson = False,
+) -> None:
+    """Have a model prove or refute statements, and check every step.
+
+    The exit code is 1 unless all are proved.
+    """
+    if (statement is None) == (file is None):
+        raise InputError("Give one statement, or --file FILE.")
+    if statement and os.path.isfile(statement):
+        raise InputError(f"{statement}: this is a file. To prove its statements, write --file {statement}.")
+    from folscope.logic import proving
+    from folscope.logic.inputs.statement_files import statements_in
+    from folscope.progress import say
+    from folscope.store.run_folder import RunFolder
+
+    statements = list(statements_in(file)) if file else [proving.typed(statement or "")]
+    if not statements:
+        raise InputError(f"{file}: it has no statement with a conclusion.")
+    proofs = proving.prove(RunFolder(run), statements, step)
+    for (line, _, _), proof in zip(statements, proofs, strict=True):
+        if as_json:
+            print_json(({"line": line} if file else {}) | proof.as_json())
+        else:
+            print(f"{file}:{line}: {proof}\n" if file else proof)
+    if file:
+        say(proving.summary(proofs))
+    raise Exit(0 if all(proof.verdict == "proved" for proof in proofs) else 1)
 
 
 def rules(names: Annotated[bool, Option("--names", help="Add their full names.")] = False) -> None:

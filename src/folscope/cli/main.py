@@ -15,26 +15,26 @@ from folscope.cli import result_commands as results
 from folscope.cli import training_commands as training
 from folscope.errors import exit_codes
 
-_COMMANDS: list[Callable[..., None]] = [
+_COMMANDS: list[Callable[..., None]] = [  # in the order of --help: the engine's, then logic's, then the study's
     training.run,
     training.resume,
     results.watch,
-    training.prove,
-    training.ask,
     training.plan,
     training.sweep,
     training.branch,
     training.why,
+    results.report,
+    results.plot,
+    results.phases,
+    results.metrics,
+    results.score,
+    training.ask,
     training.seen,
     training.export,
-    logic.rules,
+    logic.prove,
     logic.check,
+    logic.rules,
     logic.write,
-    results.score,
-    results.metrics,
-    results.phases,
-    results.plot,
-    results.report,
 ]
 
 
@@ -66,6 +66,7 @@ def _folscope(_: Annotated[bool, Option("--version", callback=_version, help="Pr
 
 
 def main() -> None:
+    """Run the command in `sys.argv`, and exit with its code."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

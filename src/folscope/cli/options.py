@@ -17,6 +17,7 @@ Minutes = Annotated[float | None, Option(metavar="N", help="Save and exit within
 Watch = Annotated[bool, Option("--watch", help="Serve a live page during training.")]
 Port = Annotated[int, Option(min=0, max=65_535, help="The live page's port; 0 picks a free one.")]
 MovedCorpus = Annotated[Path | None, Option(metavar="DIR", help="The run's corpus, if it has moved.")]
+Snapshot = Annotated[int | None, Option(help="The snapshot; by default the last.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

@@ -1,4 +1,4 @@
-"""The commands that train, or read a run's training."""
+"""The commands that train, train again to find a cause, or read a run's training."""
 
 import os
 from pathlib import Path
@@ -20,13 +20,12 @@ from folscope.cli.options import (
     Port,
     Report,
     Settings,
+    Snapshot,
     Watch,
     print_json,
 )
-from folscope.errors import InputError
 
 Arms = Annotated[list[str] | None, Option("--arm", help="Only this arm, even if on_request. Repeatable.")]
-Snapshot = Annotated[int | None, Option(help="The snapshot; by default the last.")]
 Parent = Annotated[Path, Argument(metavar="RUN", help="A run's folder.")]
 _DATA = "A tag (depth=3-4), rule, rule family or source to ablate. Repeatable."
 
@@ -51,7 +50,7 @@ def run(
             from folscope.experiments.runs import run as running
             from folscope.experiments.runs.run_config import load
 
-            running.run(load(config), out, corpus)
+            running.run(load(config, settings or ()), out, corpus)
             return
         from folscope.api import commands
 
@@ -193,40 +192,6 @@ def ask(
             answer.verdict + kind + (f". Counter-example: {answer.counter_example}" if answer.counter_example else "")
         )
     raise Exit(0 if answer.verdict in ("valid", asking.UNJUDGED) else 1)
-
-
-def prove(
-    run: Annotated[Path, Argument(help="A run trained on the task prove, such as the preset prover.")],
-    statement: Annotated[str | None, Argument(help='For example "((p -> q) -> p) -> p".')] = None,
-    file: Annotated[Path | None, Option(metavar="FILE", help="Statements, as `check` reads them.")] = None,
-    step: Snapshot = None,
-    as_json: AsJson = False,
-) -> None:
-    """Have a model prove or refute statements, and check every step.
-
-    The exit code is 1 unless all are proved.
-    """
-    if (statement is None) == (file is None):
-        raise InputError("Give one statement, or --file FILE.")
-    if statement and os.path.isfile(statement):
-        raise InputError(f"{statement}: this is a file. To prove its statements, write --file {statement}.")
-    from folscope.logic import proving
-    from folscope.logic.inputs.statement_files import statements_in
-    from folscope.progress import say
-    from folscope.store.run_folder import RunFolder
-
-    statements = list(statements_in(file)) if file else [proving.typed(statement or "")]
-    if not statements:
-        raise InputError(f"{file}: it has no statement with a conclusion.")
-    proofs = proving.prove(RunFolder(run), statements, step)
-    for (line, _, _), proof in zip(statements, proofs, strict=True):
-        if as_json:
-            print_json(({"line": line} if file else {}) | proof.as_json())
-        else:
-            print(f"{file}:{line}: {proof}\n" if file else proof)
-    if file:
-        say(proving.summary(proofs))
-    raise Exit(0 if all(proof.verdict == "proved" for proof in proofs) else 1)
 
 
 def seen(

@@ -13,6 +13,7 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 
 def require_space(folder: Path, needed: int) -> None:
+    """Refuse to go on if a folder's disk has fewer bytes free than are needed."""
     free = shutil.disk_usage(next(path for path in (folder.absolute() / "_").parents if path.exists())).free
     if needed > free:
         raise InputError(
@@ -22,12 +23,12 @@ def require_space(folder: Path, needed: int) -> None:
 
 
 def main_memory() -> int:
-    """In bytes, with swap."""
+    """Return the bytes of memory, with swap."""
     return physical_memory() + int(psutil.swap_memory().total)
 
 
 def physical_memory() -> int:
-    """In bytes, within a container's limit."""
+    """Return the bytes of physical memory, within a container's limit."""
     sizes = [psutil.virtual_memory().total]
     for limit in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):  # there is no such file, or it says "max"

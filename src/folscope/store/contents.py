@@ -1,4 +1,4 @@
-"""The files that a run stores by step, and which of them are lost. run.json lists them, so that a gap is noticed."""
+"""The steps at which a run stores files, and those files. run.json lists them, so that a gap is noticed."""
 
 import re
 from collections.abc import Iterable
@@ -19,12 +19,13 @@ _ARRAY_FILE = re.compile(r"(\d{5,}\.(index|tokens)|\d+)\.npy")  # a shard, or a 
 
 
 def on_disk(run: Path) -> list[Path]:
+    """Return the records, details and snapshots that a run's folder has."""
     tables = (path for kind in ("records", *DETAIL_KINDS) for path in by_step(run, f"{kind}/*"))
     return [*tables, *by_step(run, SNAPSHOTS, "safetensors")]
 
 
 def by_step(run: Path, folders: str, suffix: str = "parquet") -> list[Path]:
-    """The files in these subfolders that are named by a step. Any other, such as a user's copy, is left alone."""
+    """Return the files in these subfolders that are named by a step. Any other, such as a user's copy, is not."""
     return sorted(path for path in run.glob(f"{folders}/*.{suffix}") if _STEP_FILE.fullmatch(path.name))
 
 
@@ -39,6 +40,7 @@ def discard(folder: Path) -> None:
 
 
 def listed(run: Path, contents: Contents) -> list[Path]:
+    """Return the files that a run's listing names."""
     return [
         run / folder / f"{step:08}.{'safetensors' if folder == SNAPSHOTS else 'parquet'}"
         for folder, steps in contents.items()
@@ -54,7 +56,7 @@ def of_files(run: Path, files: Iterable[Path]) -> Contents:
 
 
 def is_whole(path: Path) -> bool:
-    """Both formats state their own length, so a file that is cut short does not open."""
+    """Say whether a Parquet or safetensors file opens. Both state their own length, so a cut one does not."""
     if not path.exists():
         return False
     with path.open("rb") as file:  # a file that cannot be read just now is an error, and is not damaged
@@ -71,7 +73,7 @@ def is_whole(path: Path) -> bool:
 
 
 def log_spaced(last: int, points: int, first: int = 1) -> set[int]:
-    """Step 0 and `points` more, from `first` to `last`. Each is at least one step after the one before."""
+    """Return step 0 and `points` more, from `first` to `last`, each at least one step after the one before."""
     if not points:
         return set()
     chosen = [0]
@@ -83,8 +85,11 @@ def log_spaced(last: int, points: int, first: int = 1) -> set[int]:
 
 
 def spaced_over(last: int, origin: int, points: int, first: int = 1) -> set[int]:
-    """The spacing starts again with the main stage, so that runs with and without an earlier one meet at equal tokens
-    of it. The step at which such a plain run ends is measured too."""
+    """Return log-spaced steps whose spacing starts again at `origin`, where the main stage begins.
+
+    So runs with and without an earlier stage meet at equal tokens of the main one. The step at which a run without one
+    ends is measured too.
+    """
     main_steps = last - origin
     steps = {origin + step for step in log_spaced(main_steps, points, first)}
     return steps | log_spaced(origin, points // 6) | {0, main_steps} if steps else steps

@@ -33,6 +33,8 @@ def read_identity(folder: Path) -> dict[str, Any]:
 
 
 class Corpus:
+    """A corpus that has been built: its training tokens, their tags, and its test sets."""
+
     def __init__(self, folder: Path) -> None:
         if (folder / RECIPE).exists() and not (folder / MANIFEST).exists():
             raise InputError(f"{folder}: has no {MANIFEST}, so its build has not finished. Use `folscope resume`.")
@@ -41,12 +43,12 @@ class Corpus:
 
     @cached_property
     def fingerprint(self) -> str:
-        """The manifest holds every file's checksum, so its own stands for the whole corpus."""
+        """The checksum of the manifest, which holds that of every other file."""
         return sha256(self.folder / MANIFEST)
 
     @property
     def identity(self) -> dict[str, Any]:
-        """That of the recipe which it was built from."""
+        """The identity of the recipe that it was built from."""
         return migrations.corpus_identity_in_full(self.manifest["config"])
 
     @cached_property
@@ -59,7 +61,7 @@ class Corpus:
         return dict(self.manifest.get("tasks", {}))
 
     def trained_forms(self) -> set[int]:
-        """The keys of the forms in a task's training data."""
+        """Return the keys of the forms in a task's training data."""
         return set(read_array(self.folder / FORMS).tolist())
 
     @property
@@ -86,16 +88,18 @@ class Corpus:
 
     @cached_property
     def sets(self) -> dict[str, SetDescription]:
-        """They stand outside the manifest, so that a corpus which is built again keeps its fingerprint."""
+        """The test sets' descriptions. They are outside the manifest, so a rebuilt corpus keeps its fingerprint."""
         path = self.folder / DESCRIPTIONS
         if not path.exists():  # the first release did not write them
             return {name: STANDARD_SETS[name] for name in self.manifest["sets"]}
         return {name: validated(SetDescription, stored, str(path)) for name, stored in read_json(path).items()}
 
     def eval_set(self, name: str) -> EvalSet:
+        """Read a test set."""
         return EvalSet.load(self.folder / SETS / f"{name}.parquet", self.sets[name])
 
     def damaged_files(self) -> list[str]:
+        """Return the files that are missing, or whose checksums are not the manifest's."""
         return [
             name
             for name, checksum in self.manifest["files"].items()
@@ -103,6 +107,7 @@ class Corpus:
         ]
 
     def verify(self) -> None:
+        """Refuse a corpus that has a damaged file."""
         if damaged := self.damaged_files():
             advice = f"To build it again, run `folscope resume {self.folder}`."
             raise InputError(f"{self.folder / damaged[0]}: missing or changed since it was built. {advice}")

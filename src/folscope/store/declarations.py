@@ -33,10 +33,12 @@ class Metric(Section):
 
 
 def loss_metric(label: str, unit: str = "nats per token", **baselines: str) -> Metric:
+    """Declare a metric that improves as it falls."""
     return Metric(label=label, unit=unit, better="lower", baselines=dict(baselines))
 
 
 def share_metric(label: str, **baselines: float | str) -> Metric:
+    """Declare a share that improves as it rises."""
     return Metric(label=label, unit="share", better="higher", baselines=baselines)
 
 
@@ -72,7 +74,7 @@ class PanelSpec:
 @_known_keys_only
 @dataclass(frozen=True)
 class FigureSpec:
-    """With `heat`, a panel's parts are the rows of a heat map. Whatever was not measured is left out."""
+    """A figure of panels, without what was not measured. With `heat`, a panel's parts are a heat map's rows."""
 
     name: Annotated[str, Field(pattern=r"^[\w-]+$")]  # of its files
     title: str
@@ -105,8 +107,10 @@ class SectionSpec:
 
 @dataclass(frozen=True)
 class Declaration:
-    """Every record is on some curve. `analysed` says which of those are searched for transitions unasked:
-    all of them, only each set's overall ones, or only the named `curves`.
+    """A probe's metrics, curves and parts of the page.
+
+    Every record is on some curve. `analysed` says which curves are searched for transitions unasked: all of them,
+    only each set's overall ones, or only the named `curves`.
 
     The page's summary speaks of the `main_curves`, and its table of scores has the `scores`. Without `main_curves`,
     those are all that are analysed, and all overall ones. Without `sections`, every curve is drawn.
@@ -132,10 +136,11 @@ DECLARATIONS = TypeAdapter(dict[str, Declaration])  # by probe
 
 
 def as_stored(declarations: dict[str, Declaration]) -> dict[str, dict[str, Any]]:
+    """Return declarations as run.json holds them."""
     return dict(DECLARATIONS.dump_python(declarations, mode="json", exclude_defaults=True))
 
 
 @cache
 def released() -> Mapping[str, Declaration]:
-    """For records that come with none: the training loop's, those of earlier releases, and a long table's as CSV."""
+    """Return the declarations of records that have none: the training loop's, earlier releases', and a CSV's."""
     return DECLARATIONS.validate_json(_RELEASED.read_bytes())

@@ -1,4 +1,4 @@
-"""A test set: text, with the place of each symbol, so that any tokenizer can encode it."""
+"""Test sets: text with the place of each symbol, so that any tokenizer can encode it. Also the standard ones' labels."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -32,8 +32,10 @@ class SetDescription(Section):
 
 
 class TextExample(NamedTuple):
-    """`prompt` is the length of the text before the conclusion. A minimal pair is two neighbouring examples: the
-    valid one, then the one with an `edit`. `alternatives` are other texts that begin as this one does."""
+    """One text of a test set. `prompt` is its length before the conclusion, and `alternatives` begin as it does.
+
+    A minimal pair is two neighbouring examples: the valid one, then the one with an `edit`.
+    """
 
     text: str
     rule: str | None = None
@@ -82,6 +84,7 @@ MOST_BRACKET_TYPES, DEEPEST_DYCK = 4, 12
 
 
 def dyck_name(types: int, depth: int, variant: str = "bare") -> str:
+    """Return the name of a set of Dyck strings."""
     return f"dyck-{types}-{depth}" if variant == "bare" else f"dyck-{types}-{depth}-{variant}"
 
 
@@ -134,7 +137,7 @@ STANDARD_SETS = {
 def dyck_sets(
     sets: Mapping[str, SetDescription], several_types: bool, variant: str = "bare"
 ) -> dict[str, SetDescription]:
-    """Those with round brackets only, or the others."""
+    """Return the sets of Dyck strings that have several types of bracket, or those with round ones only."""
     return {
         name: description
         for name, description in sets.items()
@@ -143,4 +146,5 @@ def dyck_sets(
 
 
 def standard_set(name: str, examples: list[TextExample], notation: str | None = None) -> EvalSet:
+    """Return a test set with the description that goes with its name."""
     return EvalSet(name, STANDARD_SETS[name].model_copy(update={"notation": notation}), examples)

@@ -65,6 +65,7 @@ References = Annotated[
 
 
 def is_built_in(reference: object) -> bool:
+    """Say whether a reference is a plain name, and not a user's function or FILE.py:function."""
     return isinstance(reference, str) and ":" not in reference
 
 

@@ -1,4 +1,7 @@
-"""Atomic writes, checksums, and the rule that a folder holds one thing and has one writer."""
+"""Atomic writes, checksums, and the rule that a folder holds one thing and has one writer.
+
+A command knows its own folder by what the marker file holds, since a user's file can have any name.
+"""
 
 import hashlib
 import json
@@ -19,11 +22,30 @@ from folscope.store import reading
 
 _PARTIAL = ".partial"
 _LOCK = ".lock"
+# A marker has a format number, and these keys.
+_KEYS = {
+    "run.json": {"identity", "notes"},
+    "sweep.json": {"arms", "notes"},
+    "why.json": {"question", "groups", "orders"},
+    "recipe.json": {"config", "generator"},
+    "manifest.json": {"config", "shards", "vocabulary", "files"},
+}
+_BEGUN = b'{\n "format": %d,\n "kind": "begun"\n}\n'
+# These say nothing but that work has begun, so they count only byte for byte.
+_BARE = {
+    "run.json": [b'{\n "format": 1\n}\n', *(_BEGUN % number for number in (2, 3))],
+    "writer.json": [b'{\n "format": 1\n}\n'],
+}
+# What tells a folder whose marker is lost or damaged. A sweep names each of its corpora by a digest.
+_WITNESSES = {
+    "sweep.json": f"corpora/{'[0-9a-f]' * 12}/recipe.json",
+    "manifest.json": "recipe.json",
+}
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yields a path to write to. It takes the name `path` only once it is whole and on the disk."""
+    """Yield a path to write to, which takes the name `path` only once it is whole and on the disk."""
     partial = path.with_name(f".{path.name}{_PARTIAL}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -43,22 +65,25 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def _system_error_behind(error: BaseException | None) -> OSError | None:
-    """A library that meets a full disk can fail again as it tidies up, with an error of another type."""
+    """Find the system's error behind one that a library raised as it tidied up, as after a full disk."""
     while error is not None and not isinstance(error, OSError):
         error = error.__context__
     return error
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text atomically."""
     with atomic(path) as partial:
         partial.write_bytes(text.encode())
 
 
 def write_json(path: Path, value: Any) -> None:
+    """Write JSON atomically."""
     write_text(path, json.dumps(value, ensure_ascii=False, indent=1) + "\n")
 
 
 def read_json(path: Path, advice: str = MADE_AGAIN) -> Any:
+    """Read a JSON file. An error ends with the `advice`."""
     try:
         return reading.json_value(reading.text(path), path)
     except InputError as error:
@@ -66,6 +91,7 @@ def read_json(path: Path, advice: str = MADE_AGAIN) -> Any:
 
 
 def is_readable_json(path: Path) -> bool:
+    """Say whether a file exists and holds JSON."""
     try:
         read_json(path)
     except InputError:
@@ -74,6 +100,7 @@ def is_readable_json(path: Path) -> bool:
 
 
 def read_table(path: Path) -> pa.Table:
+    """Read a stored Parquet file."""
     try:
         return pq.ParquetFile(path).read(use_threads=False)
     except (pa.ArrowException, OSError):
@@ -81,11 +108,13 @@ def read_table(path: Path) -> pa.Table:
 
 
 def write_array(path: Path, array: np.ndarray) -> None:
+    """Write a NumPy array atomically."""
     with atomic(path) as partial, partial.open("wb") as file:
         np.save(file, array)
 
 
 def read_array(path: Path) -> np.ndarray:
+    """Read a stored NumPy array."""
     try:
         return np.asarray(np.load(path))
     except (OSError, ValueError, EOFError) as error:
@@ -93,7 +122,7 @@ def read_array(path: Path) -> np.ndarray:
 
 
 def read_marker(path: Path, kind: str, newest_format: int, advice: str = MADE_AGAIN) -> dict[str, Any]:
-    """The JSON file that makes its folder a corpus, a run or a sweep."""
+    """Read the JSON file that makes its folder a corpus, a run or a sweep, and refuse too new a format."""
     if not path.is_file():
         cause = f"it has no {path.name}" if path.parent.is_dir() else "there is no such folder"
         deeper = sorted(path.parent.glob(f"*/{path.name}")) or sorted(path.parent.glob(f"*/*/{path.name}"))
@@ -108,12 +137,13 @@ def read_marker(path: Path, kind: str, newest_format: int, advice: str = MADE_AG
 
 
 def sha256(path: Path) -> str:
+    """Return a file's checksum, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def refuse_if_occupied(folder: Path, marker: str | None) -> None:
-    """The folder must be new, be empty, or have been begun by the command that writes this marker file."""
+    """Refuse a folder unless it is new, is empty, or was begun by the command that writes this marker file."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: this is a file, and the output needs a folder.")
     if not folder.exists() or (marker and is_marked(folder, marker)):
@@ -160,10 +190,12 @@ def in_turn(folder: Path, work: str) -> Iterator[None]:
 
 
 def if_stale(folder: Path, lock: str = _LOCK) -> str:
+    """Return the advice for a lock that may have outlived its process."""
     return f"If none is running, as after a crash on a file system without flock, delete {folder / lock}."
 
 
 def is_claimed(folder: Path, lock: str = _LOCK) -> bool:
+    """Say whether some process holds a folder's lock."""
     try:
         with FileLock(folder / lock, blocking=False) if (folder / lock).exists() else nullcontext():
             return False
@@ -171,34 +203,13 @@ def is_claimed(folder: Path, lock: str = _LOCK) -> bool:
         return True
 
 
-# A marker has a format number, and these keys.
-_KEYS = {
-    "run.json": {"identity", "notes"},
-    "sweep.json": {"arms", "notes"},
-    "why.json": {"question", "groups", "orders"},
-    "recipe.json": {"config", "generator"},
-    "manifest.json": {"config", "shards", "vocabulary", "files"},
-}
-_BEGUN = b'{\n "format": %d,\n "kind": "begun"\n}\n'
-# These say nothing but that work has begun, so they count only byte for byte.
-_BARE = {
-    "run.json": [b'{\n "format": 1\n}\n', *(_BEGUN % number for number in (2, 3))],
-    "writer.json": [b'{\n "format": 1\n}\n'],
-}
-# What tells a folder whose marker is lost or damaged. A sweep names each of its corpora by a digest.
-_WITNESSES = {
-    "sweep.json": f"corpora/{'[0-9a-f]' * 12}/recipe.json",
-    "manifest.json": "recipe.json",
-}
-
-
 def is_marked(folder: Path, marker: str) -> bool:
-    """Whether the folder was begun by the command that writes this marker file."""
+    """Say whether a folder was begun by the command that writes this marker file."""
     witnesses = folder.glob(_WITNESSES[marker]) if marker in _WITNESSES else ()
-    return is_marker(folder / marker) or any(map(is_marker, witnesses))
+    return _is_marker(folder / marker) or any(map(_is_marker, witnesses))
 
 
-def is_marker(path: Path) -> bool:
+def _is_marker(path: Path) -> bool:
     if not path.is_file():
         return False
     data = path.read_bytes()

@@ -21,7 +21,7 @@ _SPACES = str.maketrans("\u00a0\u2007\u2009\u202f", "    ")  # the non-breaking 
 
 
 def lines(path: Path, once: bool = False, mend: bool = False) -> Lines:
-    """Each line with its number from 1, without its ending. The file is streamed.
+    """Yield each line with its number from 1, without its ending. The file is streamed.
 
     Only a caller that reads it just `once` can take a pipe, or - for standard input. With `mend`, a word that is not
     text becomes U+FFFD, as where two processes wrote at once. The first line still has to be text.
@@ -53,10 +53,12 @@ def _is_text(line: str) -> bool:
 
 
 def text(path: Path) -> str:
+    """Return a whole file's text, with each line ending in a newline."""
     return "".join(line + "\n" for _, line in lines(path))
 
 
 def json_value(source: str, path: Path, first_line: int = 1) -> Any:
+    """Parse JSON that stands in a file from `first_line` on, and name the line of any fault."""
     try:
         return json.loads(source)
     except json.JSONDecodeError as error:
@@ -70,7 +72,7 @@ def json_value(source: str, path: Path, first_line: int = 1) -> Any:
 
 
 def json_items(path: Path, source: Lines) -> Iterator[tuple[int, Any]]:
-    """Each item of JSON Lines or of a JSON array, with its line. The array may stand in an object."""
+    """Yield each item of JSON Lines or of a JSON array, with its line. The array may stand in an object."""
     filled = ((number, line) for number, line in source if line.strip())
     top = list(islice(filled, 2))
     is_jsonl = path.suffix.lower() == ".jsonl" and top and re.match(r'\s*\{\s*".*\}', top[0][1])
@@ -112,6 +114,7 @@ def _items_of_document(document: str, path: Path) -> Iterator[tuple[int, Any]]:
 
 
 def json_rows(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each object of a JSON file with its line, and refuse any other item."""
     for number, row in json_items(path, lines(path)):
         if not isinstance(row, dict):
             raise InputError(f"{path}:{number}: expected one JSON object a line.")
@@ -119,7 +122,7 @@ def json_rows(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def header(line: str, *wanted: str) -> tuple[str, list[str]] | None:
-    """The separator and the column names, if this line heads a table with one of the wanted columns."""
+    """Return the separator and the column names, if this line heads a table with one of the wanted columns."""
     for separator in "\t,;|":
         try:
             names = [name.strip() for name in next(csv.reader([line.translate(_SPACES)], delimiter=separator), [])]
@@ -131,7 +134,7 @@ def header(line: str, *wanted: str) -> tuple[str, list[str]] | None:
 
 
 def table(path: Path, *wanted: str, source: Lines | None = None) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    """Column names and numbered rows, from the first line that names one of the wanted columns."""
+    """Return column names and numbered rows, from the first line that names one of the wanted columns."""
     source = ((number, line.translate(_SPACES)) for number, line in source or lines(path))
     first_header = next(((number, head) for number, line in source if (head := header(line, *wanted))), None)
     if first_header is None:

@@ -60,6 +60,7 @@ SCHEMA = pa.schema(
 
 
 def as_table(probe: str, records: Iterable[tuple[int, Record]], tokens_per_step: int | None) -> pa.Table:
+    """Return a probe's records, each with its step, as rows of the long table."""
     rows = [
         record._asdict()
         | {"step": step, "tokens": tokens_per_step and step * tokens_per_step, "probe": probe}
@@ -70,12 +71,13 @@ def as_table(probe: str, records: Iterable[tuple[int, Record]], tokens_per_step:
 
 
 def save_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Write a table to a CSV file atomically."""
     with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         write_csv(frame, file)
 
 
 def write_csv(frame: pd.DataFrame, file: IO[str]) -> None:
-    """Text that a spreadsheet would take for a formula gets a leading apostrophe. The lone sign = is no formula."""
+    """Write CSV in which text that a spreadsheet would take for a formula gets a leading apostrophe."""
     texts = frame.select_dtypes(exclude=["number", "bool"]).astype("string")
     safe = {name: texts[name].str.replace(r"^([=+@\t\r-].)", r"'\1", regex=True) for name in texts}
     frame.assign(**safe).to_csv(file, index=False, lineterminator="\n")

@@ -62,6 +62,7 @@ class ReportFolder:
         self._listing = listing
 
     def has(self, name: str) -> bool:
+        """Say whether the report wrote this file, and it is still there."""
         return name in self._listing.files and (self.path / name).exists()
 
     def reserve(self, *names: str) -> None:

@@ -22,10 +22,13 @@ RUN, TRAINED_TOKENS = "run.json", "trained_tokens.json"
 
 
 def has_begun_training(folder: Path) -> bool:
+    """Say whether a folder holds a run that got beyond its preparation."""
     return (folder / RUN).exists() and not isinstance(read_run_info(folder / RUN), Begun)
 
 
 class RunFolder:
+    """The files of one run, and `info`, the content of its run.json."""
+
     def __init__(self, path: Path, info: RunInfo | None = None) -> None:
         stored = info or read_run_info(path / RUN)
         if isinstance(stored, Begun):
@@ -46,25 +49,25 @@ class RunFolder:
         return self.info
 
     def save_info(self, without: Collection[Path] = ()) -> None:
-        """With a list of the files that it has, or should have."""
+        """Write run.json, with a list of the files that the run has or should have."""
         files = self._expected_files()
         self.info.contents = contents.of_files(self.path, files.difference(without))
         write_json(self.path / RUN, self.info.model_dump(mode="json"))
 
     def remove(self, files: Collection[Path]) -> None:
-        """They leave the list first, so that a kill in between is not taken for damage."""
+        """Delete files, and unlist them first, so that a kill in between is not taken for damage."""
         if files:
             self.save_info(without=files)
         for path in files:
             path.unlink(missing_ok=True)
 
     def lost_files(self) -> list[Path]:
-        """Those that are missing or cut short."""
+        """Return the records, details and snapshots that are missing or cut short."""
         files = self._expected_files().difference(self.discarded_snapshots())
         return sorted(path for path in files if not contents.is_whole(path))
 
     def lost_inputs(self) -> list[Path]:
-        """Among the folders of its sources, and its copies of what it took from the corpus."""
+        """Return the damaged ones among the sources' folders and the files that were copied from the corpus."""
         lost = []
         for name in sorted(self.trained.sources.keys() - {"corpus"}):
             try:
@@ -75,21 +78,23 @@ class RunFolder:
         return lost + [path for path in copies if not is_readable_json(path)]
 
     def is_whole(self) -> bool:
+        """Say whether nothing is lost."""
         return not (self.lost_inputs() or self.lost_files() or self.unrecorded_steps())
 
     def discarded_snapshots(self) -> list[Path]:
-        """All the snapshots together may be deleted, to save space."""
+        """Return the missing snapshots if all are gone, which a user may do to save space."""
         missing = self.missing_snapshots()
         return missing if len(missing) > 1 and not self.snapshots() else []
 
     def unrecorded_steps(self) -> set[int]:
-        """The steps of training that have no record, though it went beyond them."""
+        """Return the steps of training that have no record, though it went beyond them."""
         if not isinstance(self.info, Trained):
             return set()
         recorded = set(self.training_records()["step"].to_pylist())
         return set(range(1, max([self.info.step or 0, *recorded]) + 1)) - recorded
 
     def require_records(self) -> None:
+        """Refuse a run that has lost records."""
         self._require("records/*")
         if gap := self.unrecorded_steps():
             steps = f"steps {min(gap):,} to {max(gap):,}"
@@ -101,7 +106,7 @@ class RunFolder:
         return {*contents.listed(self.path, self.info.contents), *contents.on_disk(self.path)}
 
     def _require(self, folders: str) -> None:
-        """A whole folder that is gone was deleted on purpose."""
+        """Refuse a missing file. A whole folder that is gone was deleted on purpose, and only gets a warning."""
         missing = [
             path
             for path in contents.listed(self.path, self.info.contents)
@@ -118,7 +123,7 @@ class RunFolder:
         return corpus is not None and corpus.fingerprint == self.trained.corpus.fingerprint
 
     def corpus(self, moved_to: Path | None = None) -> Corpus:
-        """The corpus that it trained on."""
+        """Open the corpus that the run trained on."""
         link = self.trained.corpus
         folder = moved_to or self.path / link.path
         if not folder.exists():
@@ -129,7 +134,7 @@ class RunFolder:
         return corpus
 
     def streams(self, corpus: Corpus) -> dict[str, TokenStream]:
-        """Each source of its curriculum."""
+        """Open each source of the run's curriculum."""
         return {name: corpus.stream if name == "corpus" else self.source(name) for name in self.trained.sources}
 
     def source(self, name: str) -> TokenStream:
@@ -142,7 +147,7 @@ class RunFolder:
         return self.path / "changes" / f"{generation}.npy"
 
     def parent(self) -> "RunFolder | None":
-        """A branch's parent, if that is still where it was."""
+        """Return a branch's parent, if that is still where it was."""
         lineage = self.info.lineage if isinstance(self.info, Trained) else None
         if lineage is None or not has_begun_training(self.path / lineage.parent):
             return None
@@ -153,6 +158,7 @@ class RunFolder:
         return self.path / "snapshots" / f"{step:08}.safetensors"
 
     def snapshots(self) -> list[int]:
+        """Return the steps that have a snapshot."""
         return sorted(int(path.stem) for path in contents.by_step(self.path, contents.SNAPSHOTS, "safetensors"))
 
     def missing_snapshots(self) -> list[Path]:
@@ -163,7 +169,7 @@ class RunFolder:
         ]
 
     def snapshot(self, step: int | None) -> Path:
-        """The weights after `step` updates, or the latest."""
+        """Return the file of the weights after `step` updates, or of the latest."""
         steps = self.snapshots()
         expected = self.info.contents.get(contents.SNAPSHOTS, [])
         wanted = max([*steps, *expected], default=None) if step is None else step
@@ -179,12 +185,15 @@ class RunFolder:
         return self.path / "records" / probe / f"{step:08}.parquet"
 
     def has(self, probe: str, step: int) -> bool:
+        """Say whether a probe has records at a step."""
         return self.records_file(probe, step).exists()
 
     def record(self, probe: str, step: int, records: Iterable[Record]) -> None:
+        """Store a probe's records of one step."""
         self.record_steps(probe, step, ((step, record) for record in records))
 
     def record_steps(self, probe: str, last: int, records: Iterable[tuple[int, Record]]) -> None:
+        """Store the records of several steps in one file, which is named after the `last`."""
         table = as_table(probe, records, self.info.tokens_per_step)
         with atomic(self.records_file(probe, last)) as partial:
             pq.write_table(table, partial)
@@ -193,14 +202,14 @@ class RunFolder:
         return read_table(self.records_file(probe, step))
 
     def latest_accuracy(self) -> float | None:
-        """The last value of the curve test/accuracy, without reading the other records."""
+        """Return the last value of the curve test/accuracy, without reading the other records."""
         files = self._files("records/accuracy")
         overall = (pc.field("set") == "test") & pc.field("rule").is_null() & pc.field("symbol").is_null()
         values = read_table(files[-1]).filter(overall & (pc.field("metric") == "accuracy"))["value"] if files else []
         return values[0].as_py() if len(values) else None
 
     def metrics(self) -> pd.DataFrame:
-        """The long table, by step and then by probe."""
+        """Return the long table, sorted by step and then by probe."""
         self.require_records()
         origin = [(self.info.origin, Record("begins", 1))] if self.info.origin else []
         marker = as_table(ORIGIN_PROBE, origin, self.info.tokens_per_step)
@@ -217,11 +226,13 @@ class RunFolder:
             pq.write_table(details.table, partial)
 
     def details(self, kind: str, eval_set: str = "*") -> pd.DataFrame:
+        """Return the stored tables of one kind, such as completions, for one test set or for all."""
         self._require(f"{kind}/{eval_set}")
         tables = [read_table(path) for path in self._files(f"{kind}/{eval_set}")]
         return pa.concat_tables(tables, promote_options="default").to_pandas() if tables else pd.DataFrame()
 
     def forget(self, step: int, probes: Iterable[str], snapshot: bool) -> None:
+        """Remove what some probes stored at a step, and perhaps its snapshot."""
         names = {*probes, *([contents.SNAPSHOTS] if snapshot else [])}
         of_step = (path for path in contents.on_disk(self.path) if int(path.stem) == step)
         # A probe's details are filed under its own name, as their kind or their set.
@@ -248,7 +259,7 @@ class RunFolder:
         return pa.concat_tables([SCHEMA.empty_table(), *map(read_table, self._files(f"records/{TRAINING}"))])
 
     def set_aside(self, probe: str, label: str) -> Path:
-        """Take a probe's records out of the long table, and keep them. Returns where."""
+        """Move a probe's records out of the long table, and return the folder that keeps them."""
         kept = self.path / "superseded" / f"{probe}-{label}"
         kept.mkdir(parents=True, exist_ok=True)
         listed = contents.listed(self.path, self.info.contents)

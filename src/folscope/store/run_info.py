@@ -56,14 +56,14 @@ class CorpusLink(BaseModel):
 
 
 class UserProbe(BaseModel):
-    """`code` is the hash of the definition that made the probe's records."""
+    """A user's probe, by the hash of the definition that made its records."""
 
     code: str
     metrics: dict[str, Metric] = Field(default_factory=dict)
 
 
 class Timing(BaseModel):
-    """In seconds. The first time is kept apart, as it includes a probe's preparation and its baseline."""
+    """The seconds that some work took. The first time is kept apart, as it includes preparation and baselines."""
 
     first: float = 0.0
     later: float = 0.0
@@ -122,6 +122,8 @@ class _Measured(BaseModel):
 
 
 class Scored(_Measured):
+    """The scores of a model that was trained elsewhere."""
+
     kind: Literal["scored"] = "scored"
     model: str
     revisions: dict[int, str] = Field(default_factory=dict)  # by step
@@ -129,6 +131,8 @@ class Scored(_Measured):
 
 
 class Trained(_Measured):
+    """A run or a branch that has begun to train."""
+
     kind: Literal["trained", "branched"] = "trained"
     config: StoredConfig
     corpus: CorpusLink
@@ -152,6 +156,7 @@ _ANY_KIND: TypeAdapter[Begun | RunInfo] = TypeAdapter(Annotated[Begun | RunInfo,
 
 
 def read_run_info(path: Path) -> Begun | RunInfo:
+    """Read a run.json of any format."""
     stored = read_marker(path, "run", RUN_FORMAT, advice="Restore it from a copy, or train again in a new folder.")
     try:
         return _ANY_KIND.validate_python(migrations.run_in_format_3(stored))

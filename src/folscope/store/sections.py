@@ -21,6 +21,8 @@ from folscope.errors import InputError
 
 
 class Section(BaseModel):
+    """A table of a config. It is frozen, and refuses unknown keys."""
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
@@ -52,7 +54,7 @@ class Section(BaseModel):
 
 
 def listed(given: Any) -> Any:
-    """On a command line a list may be typed as MT,DS or as [MT, DS]."""
+    """Read text such as MT,DS or [MT, DS] as a list, as it may be typed on a command line."""
     if isinstance(given, str):
         return [item.strip(" '\"") for item in given.strip("[]").split(",") if item.strip()]
     return given
@@ -78,6 +80,7 @@ S = TypeVar("S", bound=Section)
 
 
 def validated(section: type[S], given: Mapping[str, Any], origin: str) -> S:
+    """Return a section from a table, or raise a line for each fault that begins with `origin`."""
     try:
         return section.model_validate(given)
     except ValidationError as error:
@@ -99,7 +102,7 @@ def _explain(fault: Any) -> str:
 
 
 def suggestion(given: str, known: Iterable[str], prefix: str = "", shown: Iterable[str] | None = None) -> str:
-    """The nearest name, or else a list of all, or of those in `shown`."""
+    """Return a sentence with the nearest known name, or else with a list of all, or of those in `shown`."""
     names = {name.lower(): name for name in known}
     if nearest := difflib.get_close_matches(given.lower(), names, n=1):
         return f'Did you mean "{prefix}{names[nearest[0]]}"?'
@@ -107,7 +110,7 @@ def suggestion(given: str, known: Iterable[str], prefix: str = "", shown: Iterab
 
 
 def dotted(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """{"train": {"steps": 3}} as {"train.steps": 3}."""
+    """Flatten a table, so that {"train": {"steps": 3}} becomes {"train.steps": 3}."""
     flat: dict[str, Any] = {}
     for key, value in table.items():
         flat |= dotted(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
@@ -119,6 +122,7 @@ def _shown(value: Any) -> str:
 
 
 def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """Describe each key whose value differs between two tables."""
     old, new = dotted(before), dotted(now)
     return [
         f"{key} was {_shown(old.get(key))}, is now {_shown(new.get(key))}"

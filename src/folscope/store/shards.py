@@ -24,27 +24,29 @@ class Shard(NamedTuple):
         return np.diff(self.starts.astype(np.int64), append=len(self.tokens))
 
     def example(self, number: int) -> np.ndarray:
-        """Its tokens, with the end-of-text."""
+        """Return an example's tokens, with its end-of-text."""
         end = self.starts[number + 1] if number + 1 < len(self.starts) else len(self.tokens)
         return self.tokens[self.starts[number] : end]
 
 
 def token_type(vocabulary: int) -> np.dtype:
+    """Return the type in which a vocabulary's tokens are stored."""
     return np.dtype("<u2" if vocabulary <= 1 << 16 else "<u4")
 
 
 def end_to_end(encoded: list[list[int]], end: int, vocabulary: int) -> tuple[np.ndarray, np.ndarray]:
-    """As a shard holds them: the examples' tokens, each followed by end-of-text, and their lengths."""
+    """Join examples as a shard holds them: their tokens, each followed by end-of-text, and their lengths."""
     tokens = np.array([token for ids in encoded for token in (*ids, end)], token_type(vocabulary))
     return tokens, np.array([len(ids) + 1 for ids in encoded], np.int64)
 
 
 def shard_files(folder: Path, number: int) -> tuple[Path, Path]:
+    """Return the two files of a shard."""
     return folder / f"{number:05}.index.npy", folder / f"{number:05}.tokens.npy"
 
 
 def write_shard(folder: Path, number: int, tokens: np.ndarray, lengths: np.ndarray, schemas: np.ndarray) -> None:
-    """The token file comes last, so a shard that has one is whole."""
+    """Write a shard. Its token file comes last, so a shard that has one is whole."""
     index = np.empty(len(lengths), INDEX)
     index["start"], index["schema"] = np.cumsum(lengths) - lengths, schemas
     for path, array in zip(shard_files(folder, number), (index, tokens), strict=True):
@@ -52,11 +54,13 @@ def write_shard(folder: Path, number: int, tokens: np.ndarray, lengths: np.ndarr
 
 
 def read_shard(folder: Path, number: int) -> Shard:
+    """Open a shard, and refuse a damaged one."""
     index, tokens = map(_mapped, shard_files(folder, number))
     return Shard(tokens, index["start"], index["schema"])
 
 
 def has_shard(folder: Path, number: int) -> bool:
+    """Say whether a shard is there and whole."""
     try:
         read_shard(folder, number)
     except InputError:
@@ -108,7 +112,7 @@ class TokenStream:
         return np.frombuffer(data, self._dtype)
 
     def examples(self, start: int, length: int) -> Iterator[tuple[np.ndarray, int, bool]]:
-        """Each example's tokens inside a window, its schema, and whether the window cuts it."""
+        """Yield each example's tokens inside a window, its schema, and whether the window cuts it."""
         for number, low, high in self._pieces(start, length):
             shard = read_shard(self.folder, number)
             first, last = np.searchsorted(shard.starts, [low, high - 1], side="right") - 1

@@ -16,8 +16,9 @@ M = TypeVar("M", bound=BaseModel)
 
 
 class Question(BaseModel):
-    """It decides every number. The curve passes `level` at `step`, and moves by `change` from `before` to `after`.
+    """The transition that a `why` is about, which decides every number in it.
 
+    The curve passes `level` at `step`, and moves by `change` from `before` to `after`.
     Trials branch at step `at`, are measured `every` so many steps, and give up at `until`.
     """
 
@@ -53,7 +54,7 @@ class Share(BaseModel):
 
 
 class Statement(BaseModel):
-    """Its text in pieces, each with its loss before and after."""
+    """An example's text in pieces, each with its loss before and after."""
 
     rule: str | None
     pieces: list[tuple[str, float, float]]
@@ -136,6 +137,8 @@ class WhyInfo(BaseModel):
 
 
 class WhyFolder:
+    """The files of one `why`."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.start = path / "start"  # the checkpoint that the trials go on from
@@ -161,6 +164,7 @@ class WhyFolder:
         return _parsed(Trace, read_json(self.trace_file(trial)), self.trace_file(trial))
 
     def waiting(self, info: WhyInfo) -> list[Trial]:
+        """Return the trials that have no trace yet."""
         return [trial for trial in info.trials if not is_readable_json(self.trace_file(trial))]
 
 

@@ -5,10 +5,10 @@ import pytest
 import tiny_task
 
 from folscope.analysis.history import History
-from folscope.experiments.runs.trackers import RecordFeed, TimeLeft, TrainingBar
-from folscope.store.contents import spaced_over
+from folscope.experiments.runs.trackers import RecordFeed, TrainingBar
 from folscope.store.records import Record
 from folscope.store.run_folder import RunFolder
+from folscope.store.run_info import Timing
 
 
 class Collected(defaultdict):
@@ -71,16 +71,12 @@ def test_a_callback_that_fails_is_named_once_and_costs_no_training(tmp_path, cap
     assert len(warnings) == 1 and "test_trackers.py:" in warnings[0]
 
 
-def test_the_time_left_is_right_while_probes_are_still_dense():
-    cheap, expensive, last = spaced_over(2000, 0, 60, 1), spaced_over(2000, 0, 12, 1), 2000
-    seconds = {step: 0.1 + 0.8 * (step in cheap) + 3 * (step in expensive) for step in range(1, last + 1)}
-    time_left, estimates = TimeLeft([cheap, cheap, expensive], last), {}
-    for step in range(1, 100):
-        time_left.observe(step, seconds[step])
-        estimates[step] = time_left.after(step)
-    given = {step: estimate for step, estimate in estimates.items() if estimate is not None}
-    assert 1 < min(given) <= 30
-    assert given == pytest.approx({step: sum(list(seconds.values())[step:]) for step in given})
+def test_the_time_left_counts_the_probes_that_are_still_due(tmp_path):
+    info = tiny_task.run(tmp_path)._folder.trained  # 12 steps of 32 tokens
+    info.seconds = {"cheap": Timing(first=50, later=4, count=3), "dear": Timing(first=7, count=1)}
+    schedules = {"cheap": {0, 1, 2, 5, 12, 20}, "dear": {0, 12}, "untimed": {8}}
+    bar = TrainingBar(RunFolder(tmp_path, info), schedules, 0, shown=False)
+    assert bar.seconds_left(2, tokens_per_second=64) == 10 * 0.5 + 2 * 2 + 7
 
 
 def test_the_progress_line_has_the_latest_accuracy(tmp_path, capsys, monkeypatch):
@@ -89,8 +85,8 @@ def test_the_progress_line_has_the_latest_accuracy(tmp_path, capsys, monkeypatch
     for step, accuracy in [(2, 0.25), (10, 0.5)]:
         others = [Record("accuracy", 1, "seen"), Record("accuracy", 1, "test", symbol="length 2")]
         folder.record("accuracy", step, [*others, Record("accuracy", accuracy, "test")])
-    bar = TrainingBar(folder, [], (0, 100), shown=True, clock=iter(range(0, 1000, 6)).__next__)
-    for step in range(1, 11):
-        bar.step_done(step, {"loss": 2, "tokens_per_second": 1000})
+    folder.trained.config.train.steps, folder.trained.config.train.stop_at = 100, None
+    folder.info.tokens_per_step = 6000
+    TrainingBar(folder, {}, 0, shown=True).step_done(10, {"loss": 2, "tokens_per_second": 1000})
     last_line = capsys.readouterr().err.splitlines()[-1]
     assert last_line == "Training 10/100, loss 2.000, last measured accuracy 50.0%, 1,000 tokens/s, 9.0 min left"

@@ -45,6 +45,7 @@ class Data:
                 tokens[:-1] *= ratios if name == CORPUS else ratios > 0
 
     def without(self, groups: Sequence[str], option: str, shares: Mapping[str, float] | None = None) -> Omission:
+        """Work out what is left without some groups, and with new `shares` of rules. Errors name `option`."""
         names = [name for group in groups for name in names_in(group)]
         if len(names) < len(groups):
             raise InputError(f"{option}: name a tag's value or range, such as depth=3-4, a rule, or a source.")
@@ -70,7 +71,7 @@ class Data:
         return 1 - tokens[np.append(~schemas, True)].sum() / tokens.sum() if tokens.any() else 1.0
 
     def _ratios(self, dropped: np.ndarray, shares: Mapping[str, float]) -> np.ndarray:
-        """As in a corpus's config, the rules with no share of their own divide the rest."""
+        """Return each schema's new frequency over its old. The rules with no share of their own divide the rest."""
         tokens = self.tokens[CORPUS][:-1]
         kept = tokens * ~dropped / tokens.sum()  # each schema's share of the old tokens
         ratios = np.zeros(len(tokens))
@@ -96,7 +97,7 @@ def _tokens_by_schema(stream: TokenStream, schemas: int, longest: int | None) ->
 
 
 def _rest_of(mix: dict[str, float], lost: Mapping[str, float], option: str) -> dict[str, float]:
-    """A stage that loses all its sources gets the corpus."""
+    """Return a stage's mix without the sources that are lost whole. If none is left, it gets the corpus."""
     rest = {name: weight for name, weight in mix.items() if lost[name] < 1}
     if not rest and lost[CORPUS] >= 1:
         raise InputError(f"{option}: this leaves nothing to train on.")

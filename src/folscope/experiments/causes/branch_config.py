@@ -33,7 +33,7 @@ _WHERE = "--set"
 
 @dataclass(frozen=True)
 class BranchRequest:
-    """`config` is the branch's before anything is left out. `stated` has the settings that decide its numbers."""
+    """A checked branch. `config` is its own before any data is left out, and `stated` decides its numbers."""
 
     at: int
     without: list[str]
@@ -50,7 +50,10 @@ class BranchRequest:
 
 
 def branch_request(parent: RunFolder, at: int, without: list[str], settings: Settings) -> BranchRequest:
-    """`train.stages` is counted from the branching. The parent's own probes and claims are code, and are not run."""
+    """Check a branch's settings against its parent, whose own probes and claims are code and so are not inherited.
+
+    `train.stages` is counted from the branching.
+    """
     asked = config_files.settings_table(settings)
     _refuse_fixed_keys(asked, parent)
     table, notes = _inherited(parent, asked)
@@ -135,7 +138,7 @@ def _inherited(parent: RunFolder, asked: Table) -> tuple[Table, list[str]]:
 
 
 def _stated(config: Config, asked: Mapping[str, Any], parent: RunFolder) -> dict[str, Any]:
-    """As they were read, so that 1e-3 and 0.001 are one setting."""
+    """Return the settings that decide a branch's numbers, as they were read, so that 1e-3 and 0.001 are one."""
     values = dotted(config.train.model_dump(mode="json", exclude=FREE_KEYS), "train.")
     stated = {key: values[key] for key in asked if key in values}
     for name, source in config.used_sources.items():

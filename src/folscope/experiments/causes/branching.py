@@ -40,7 +40,7 @@ from folscope.training.world import joined
 
 
 def branch(parent: RunFolder, request: BranchRequest, out: Path, moved_corpus: Path | None = None) -> bool:
-    """Make the branch, or go on with it. Returns whether this process is the one that writes."""
+    """Begin a branch or continue it, and return whether this process is the one that writes."""
     config, corpus = request.config, parent.corpus(moved_corpus)
     probes = probes_of(config)
     require_test_sets([probe for probe, _ in probes], corpus.identity)
@@ -72,7 +72,7 @@ def branch(parent: RunFolder, request: BranchRequest, out: Path, moved_corpus: P
 
 
 def _identity(parent: RunFolder, request: BranchRequest) -> dict[str, object]:
-    """The parent's, and what was changed. So equal branches of several seeds make one arm."""
+    """Return the parent's identity with what was changed, so that equal branches of several seeds make one arm."""
     changed = {"at": request.at, "without": sorted(request.without), "set": request.stated}
     of_parent = parent.info.identity.get("branch")
     return parent.info.identity | {"branch": changed | ({"of": of_parent} if of_parent else {})}

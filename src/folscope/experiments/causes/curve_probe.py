@@ -59,7 +59,7 @@ def lost_share_interval(before: Estimate, after: Estimate, changed: Estimate) ->
 
 @dataclass
 class _Narrowed(ProbeInputs):
-    """With only some test sets, and perhaps only one rule's examples."""
+    """A probe's inputs with only some test sets, and perhaps only one rule's examples."""
 
     only_sets: tuple[str, ...] = ()
     only_rule: str | None = None
@@ -83,7 +83,7 @@ class _Narrowed(ProbeInputs):
 
 
 class CurveProbe:
-    """`users_probe` is needed for a curve of the user's own, since a folder's code is never run unasked."""
+    """The probe behind one curve. A user's own is given as `users_probe`, since a folder's code is never run."""
 
     def __init__(
         self, run: History, corpus: Corpus, name: str, users_probe: Any = None, tasks: Sequence[Any] = ()

@@ -59,7 +59,7 @@ class Inquiry:
         self._add_to_earlier_trials(request.orders)
 
     def _add_to_earlier_trials(self, orders: int) -> None:
-        """Whatever has been tried stays in the report, and in the correction for multiple comparisons."""
+        """Keep whatever has been tried in the report, and in the correction for multiple comparisons."""
         waiting = {trial.name for trial in self.folder.waiting(self.info)}
         tried = [trial for trial in self.info.trials if trial.name not in waiting]
         earlier = {trial.group.name.lower(): trial.group for trial in tried}
@@ -71,6 +71,7 @@ class Inquiry:
         self.info.orders = max([orders, *(trial.order for trial in tried)])
 
     def cost(self, jobs: int | None, on_slurm: bool) -> str:
+        """Describe the question, the groups and the time that the remaining work will take."""
         question, waiting = self.info.question, len(self.folder.waiting(self.info))
         kind = "transition" if question.detected else "gradual change, half-way"
         model = weights.load(self.run.snapshot(None)).to(self._world(on_slurm).device)
@@ -84,6 +85,7 @@ class Inquiry:
         )
 
     def carry_out(self, jobs: int | None, on_slurm: bool) -> None:
+        """Replay the transition and run the trials, as far as the folder lacks them."""
         devices: set[str] = {self.training.device}
         slurm = (
             cluster.SlurmExecutor(self.slurm, self.folder.path / "slurm", devices, most_gpus=1) if on_slurm else None
@@ -110,7 +112,7 @@ class Inquiry:
         return self.info.where is None or not checkpoints.nearest(self.folder.start, self.info.question.at)
 
     def _replay(self, world: World) -> None:
-        """For the trials' first state, and for the models on either side of the transition."""
+        """Store the trials' first state, and compare the models on either side of the transition."""
         question, models = self.info.question, {}
         machine.require_compiler(self.training, world.device)
         steps = {question.at, question.before, question.after}
@@ -129,7 +131,7 @@ class Inquiry:
         self.info.where = where_it_changed(self.curve_probe, before, after, question)
 
     def _run_trials(self, jobs: int | None, slurm: cluster.SlurmExecutor | None) -> list[str]:
-        """Returns a line for each job that failed."""
+        """Run the waiting trials, and return a line for each job that failed."""
         out, waiting = self.folder.path.resolve(), self.folder.waiting(self.info)
         job = trials.TrialJob(
             self.run.path.resolve(), self.corpus.folder.resolve(), out, self.training, self.users_probe, self.tasks

@@ -34,7 +34,7 @@ _MOST_GROUPS, _MOST_ORDERS = 1000, 1000
 
 @dataclass(frozen=True)
 class Request:
-    """As the command's options."""
+    """The options of `folscope why` that decide what is asked."""
 
     curve: str
     near: float | None = None
@@ -66,7 +66,7 @@ class Machines(Section):
 
 
 def question_of(run: History, curve_probe: CurveProbe, request: Request) -> Question:
-    """By default, trials branch half-way to the transition, since data acts before the curve shows it."""
+    """Find the transition in question. Trials branch half-way to it, since data acts before the curve shows it."""
     assert run.folder is not None
     target, origin = target_of(curve_probe.curve, request.near), run.info.origin
     earliest = run.lineage.step if run.lineage else 0
@@ -102,7 +102,7 @@ def question_of(run: History, curve_probe: CurveProbe, request: Request) -> Ques
 def groups_of(
     run: RunFolder, corpus: Corpus, question: Question, names: Sequence[str]
 ) -> list[tuple[Group, np.ndarray | None]]:
-    """Each with its ratios. By default they are a tag's values or the families of rules, and the other sources."""
+    """Return the groups to leave out, with their ratios: by default a tag's values, and the other sources."""
     schemas = kind_of_corpus(corpus).groups(corpus)
     curriculum = stretch_of(run.trained.curriculum, question.at, question.until)
     data = Data(schemas, {CORPUS: corpus.stream} | run.streams(corpus), curriculum, changes_of(run), run.trained.config)
@@ -122,7 +122,7 @@ def groups_of(
 def cost(
     run: History, curve_probe: CurveProbe, model: GPT, question: Question, trials: int, replays: bool, jobs: int
 ) -> str:
-    """From the run's recorded speed, and one measurement here. Each job is taken to have one thread."""
+    """Estimate the time from the run's recorded speed and one measurement here, for jobs of one thread each."""
     assert run.folder is not None
     curve_probe(model, question.after)  # the first one also prepares the test set
     began = time.perf_counter()

@@ -40,7 +40,7 @@ class TrialJob:
 
 
 def carry_out(job: TrialJob, trials: Sequence[Trial]) -> None:
-    """Several processes may be given the same trials. Each takes what is free, and then sees the rest ended."""
+    """Run trials that other processes may share. Each takes what is free, and then waits for the rest to end."""
     runner = _TrialRunner(job)
     folder = runner.folder
     total = len(runner.info.trials)

@@ -17,7 +17,7 @@ _STATEMENTS = 4
 
 
 def what_changed(curve_probe: CurveProbe, before: GPT, after: GPT) -> What:
-    """On the curve's own examples if they are statements, or else on its rule's, or else on the validation set."""
+    """Compare two models' losses on the curve's own examples, or else on its rule's, or else on the main set."""
     test_set = _test_set(curve_probe, after)
     losses = [test_set.scorer.losses(Backend(model)) for model in (before, after)]  # each [token]
     owner = test_set.shares.owner
@@ -65,7 +65,7 @@ def _test_set(curve_probe: CurveProbe, model: GPT) -> EncodedSet:
 
 
 def _shares(symbols: pd.DataFrame, column: str) -> Iterator[Share]:
-    """The largest first. The shares add up to 1, and one that went against the rest is negative."""
+    """Yield the shares of the change, largest first. They add up to 1, and one that opposes the rest is negative."""
     whole = symbols.change.sum() or np.inf
     groups = symbols.groupby(column)
     for name, share in (groups.change.sum() / whole).sort_values(ascending=False).items():

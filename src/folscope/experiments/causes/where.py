@@ -20,7 +20,7 @@ Index = tuple[slice | Tensor, ...]
 
 
 class _Weights(NamedTuple):
-    """Those of a head or an MLP, by tensor."""
+    """The weights of a head or an MLP, as places in each tensor."""
 
     layer: int
     head: int | None
@@ -77,7 +77,7 @@ def where_it_changed(curve_probe: CurveProbe, before: GPT, after: GPT, question:
 
 
 def _labels_by_head(subject: Subject) -> list[dict[str, tuple[float, float]]]:
-    """The labels for which a linear probe on each head's output is evidence. Empty if the tasks give no labels."""
+    """Return the labels for which a linear probe on each head's output is evidence, if the tasks give any."""
     if not (labels := linear.labels_of(subject.inputs)):
         return []
     names = [f"blocks.{layer}.attn.hook_z" for layer in range(subject.heads.layers)]

@@ -16,7 +16,7 @@ from folscope.store.run_folder import TRAINED_TOKENS, RunFolder
 
 
 def export(run: RunFolder, step: int | None, out: Path) -> None:
-    """It carries the list of trained tokens, so that its circuits are measured as the run's were."""
+    """Save a snapshot with the list of trained tokens, so that its circuits are measured as the run's were."""
     snapshot = run.snapshot(step)
     refuse_if_occupied(out, marker=None)
     model = weights.load(snapshot)
@@ -41,7 +41,7 @@ def export(run: RunFolder, step: int | None, out: Path) -> None:
 
 
 def _with_leading_end_of_text(codec: Codec) -> Tokenizer:
-    """Every training example follows one, so the model needs it before a prompt."""
+    """Return a tokenizer that puts end-of-text before a prompt, since every training example follows one."""
     tokenizer = Tokenizer.from_str(codec.tokenizer.to_str())
     tokenizer.post_processor = processors.TemplateProcessing(
         single=f"{END_OF_TEXT} $A", pair=f"{END_OF_TEXT} $A $B", special_tokens=[(END_OF_TEXT, codec.start)]

@@ -45,7 +45,7 @@ def snapshots_of(run: RunFolder, inputs: ProbeInputs, device: torch.device) -> S
 
 
 def inputs_of(run: RunFolder, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
-    """For a trained run, with the test sets of any corpus. `tasks` brings the judges that a user wrote."""
+    """Return what probes need for a run and any corpus's test sets. `tasks` brings the judges that a user wrote."""
     cpu_bf16 = CPU_HAS_BF16 and run.trained.identity["probes"].get("precision") == "native"
     codec = Codec.load(run.path / TOKENIZER)
     inputs = ProbeInputs(codec, corpus, None, read_json(run.path / TRAINED_TOKENS), (), cpu_bf16)
@@ -65,6 +65,7 @@ def _model_at(run: RunFolder, step: int) -> GPT | None:
 
 
 def measure(folder: RunFolder, probe: Probe, subject: Subject, again: bool = False) -> None:
+    """Store a probe's baseline, and its results on one model unless they are there and not wanted `again`."""
     if probe.baseline and not folder.has(probe.name + BASELINE, 0):
         folder.record(probe.name + BASELINE, 0, measured(probe.baseline, subject))
     if folder.has(probe.name, subject.step) and not again:
@@ -77,6 +78,7 @@ def measure(folder: RunFolder, probe: Probe, subject: Subject, again: bool = Fal
 
 
 def results_of(probe: Probe, subject: Subject, hooks: Mapping[str, Hook] | None = None) -> list[Record | Details]:
+    """Measure a probe on a copy of the model. The records of a user's probe are checked."""
     if not probe.code:
         return measured(probe.measure, subject, probe.gradients, probe.plain, hooks)
     with extensions.wrap_user_errors(f'The probe "{probe.name}" failed at step {subject.step:,}'):

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from tokenizers import Tokenizer
 
@@ -26,21 +26,9 @@ _STEP_IN_NAME = re.compile(
 _TIMES = {"": 1, "k": 1000, "m": 1_000_000}
 
 
-class ModelSeries(Protocol):
-    name: str
-    steps: list[int]
-    identity: Any
-
-    def all_steps(self) -> list[int]:
-        """Return every step that can be loaded. `steps` has only those that were asked for."""
-
-    def load(self, step: int) -> Any: ...
-
-    def inputs(self, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
-        """Return what probes need for the model that was last loaded. `tasks` brings the judges that a user wrote."""
-
-
 class Snapshots:
+    """A run's snapshots, at these steps or at all."""
+
     def __init__(self, run: RunFolder, steps: Sequence[int]) -> None:
         self.run = run
         self.name = run.name
@@ -62,7 +50,7 @@ class Snapshots:
 
 
 def steps_of(revisions: Sequence[str]) -> dict[int, str]:
-    """A step is stated, as in main=143000, or is the number in the name, as in step1000 and step20k."""
+    """Return revisions by step, which is stated, as in main=143000, or is in the name, as in step1000 or step20k."""
     by_step: dict[int, str] = {}
     stages = set()  # what stands before the step, since each stage of training may count from 0 again
     for revision in revisions:
@@ -88,7 +76,7 @@ def steps_of(revisions: Sequence[str]) -> dict[int, str]:
 
 
 class Revisions:
-    """In a local folder, revisions are subfolders."""
+    """A Hugging Face model at some of its revisions. In a local folder, revisions are subfolders."""
 
     def __init__(self, name: str, revisions: Sequence[str], tokenizer: str | None = None) -> None:
         self.name, self.tokenizer_from = name, tokenizer
@@ -108,7 +96,7 @@ class Revisions:
         return sorted(self.revisions)
 
     def config(self) -> Any:
-        """No weights are downloaded for it."""
+        """Return the model's config, without downloading any weights."""
         return hf.config_in(hf.fetch(self.name, self.revisions[self.steps[0]], ["config.json"]))
 
     def checksum(self, step: int) -> str:
@@ -122,6 +110,7 @@ class Revisions:
         return model
 
     def inputs(self, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
+        """Return what probes need for the model that was last loaded. `tasks` brings the judges that a user wrote."""
         tokenizer = self.hf_tokenizer
         start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
         if start is None or not isinstance(getattr(tokenizer, "backend_tokenizer", None), Tokenizer):
@@ -135,7 +124,11 @@ class Revisions:
         return inputs
 
 
+ModelSeries = Snapshots | Revisions
+
+
 def series_of(model: str, steps: Sequence[int], revisions: Sequence[str], tokenizer: str | None = None) -> ModelSeries:
+    """Return the models that a run's folder or a Hugging Face name stands for."""
     is_run = Path(model, RUN).exists() or Path(model, "records").is_dir() or is_sweep(Path(model))
     if is_run and revisions:
         raise InputError(f"{model}: a run has no revisions. Choose its snapshots with --step.")

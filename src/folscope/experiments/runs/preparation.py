@@ -39,7 +39,7 @@ _MANY = 0.1  # of the tokens, in examples that exceed a window
 
 
 def disk_needed(config: Config, vocabulary: int) -> dict[str, int]:
-    """In bytes, the corpus aside. A third checkpoint exists while it is being written."""
+    """Return the bytes that a run stores beside its corpus. A third checkpoint exists while one is being written."""
     train = config.train
     weights = 4 * parameter_count(config.model.with_vocabulary(vocabulary))
     snapshots = {step for step in snapshot_steps(config) if step <= train.last_step} | {train.last_step}
@@ -52,7 +52,7 @@ def disk_needed(config: Config, vocabulary: int) -> dict[str, int]:
 
 
 def earlier_run(folder: Path, identity: Mapping[str, Any]) -> Trained | None:
-    """The run that has begun to train in this folder, which must have this identity."""
+    """Return the run that has begun to train in this folder, if any, and refuse one of another identity."""
     info = read_run_info(folder / RUN) if (folder / RUN).exists() else Begun()
     if isinstance(info, Scored):
         raise InputError(f"{folder}: holds the scores of {info.model}. Choose another folder.")
@@ -64,6 +64,7 @@ def earlier_run(folder: Path, identity: Mapping[str, Any]) -> Trained | None:
 
 
 def require_test_sets(probes: Iterable[Probe], recipe: Mapping[str, Any]) -> None:
+    """Refuse a probe whose test sets a corpus of this identity lacks."""
     for probe in probes:
         if not probe.code and reads_statements(probe.name) and "eval" not in recipe:
             raise InputError(f'The probe "{probe.name}" reads the study\'s corpus, and this task has none.')
@@ -86,9 +87,9 @@ def require_resources(config: Config, vocabulary: int, out: Path, world: World, 
 
 
 class Preparation:
-    """Making one checks all that can be checked without writing anything.
+    """The setting up of a run's folder. Making one checks all that can be checked without writing anything.
 
-    `asked` has the settings that the user spelt out. It is None for a sweep's job, whose sweep has checked them.
+    `asked` has the settings that the user spelt out. It is None if they have been checked, as for a sweep's job.
     """
 
     def __init__(
@@ -115,7 +116,7 @@ class Preparation:
         require_resources(config, vocabulary, out, world, corpus_bytes)
 
     def carry_out(self) -> None:
-        """Needs the folder's lock."""
+        """Build the corpus, store the other sources and write run.json. Call this with the folder's lock."""
         info = earlier_run(self.out, self.identity)
         if info is None:
             shared = str(self.shared.folder.resolve()) if self.shared else None
@@ -165,7 +166,7 @@ class Preparation:
 def store_sources(
     config: Config, corpus: Corpus, out: Path, warnings: list[str], stored_already: Mapping[str, int] | None = None
 ) -> dict[str, int]:
-    """Returns the tokens of each."""
+    """Store the sources that are not `stored_already`, and return the number of tokens of each source."""
     rows = rows_used(config.train.curriculum, config.train.batch, config.train.steps)
     sizes = ({CORPUS: corpus.manifest["tokens"]} if CORPUS in rows else {}) | dict(stored_already or {})
     for name, source in config.used_sources.items():
@@ -222,7 +223,7 @@ def _too_long(name: str, stream: TokenStream, config: Config) -> list[str]:
 
 
 def store_tokenizer(folder: RunFolder, corpus: Corpus) -> None:
-    """With the list of the tokens that the run's sources have."""
+    """Copy the corpus's tokenizer into a run, with the list of the tokens that its sources have."""
     present = np.full(corpus.manifest["vocabulary"], False)
     for shard in (shard for stream in folder.streams(corpus).values() for shard in stream):
         present[shard.tokens] = True
@@ -231,7 +232,7 @@ def store_tokenizer(folder: RunFolder, corpus: Corpus) -> None:
 
 
 def memory_needed(config: Config, vocabulary: int, world: World) -> tuple[int, str | None]:
-    """The bytes of tensors in training, and the cause if the device has fewer."""
+    """Return the bytes of tensors in training, and a description of the shortage if the device has fewer."""
     model = config.model.with_vocabulary(vocabulary)
     rows = machine.micro_batch(model, config.train, world)
     needed = _BYTES_A_PARAMETER * parameter_count(model) + rows * machine.bytes_per_row(
@@ -247,13 +248,13 @@ def memory_needed(config: Config, vocabulary: int, world: World) -> tuple[int, s
 
 
 def peak_memory(config: Config, vocabulary: int) -> int:
-    """Roughly, in bytes, of a whole run on a CPU. Probes and checkpoints take as much again as training."""
+    """Estimate the bytes of a whole run on a CPU. Probes and checkpoints take as much again as training."""
     tensors, _ = memory_needed(config, vocabulary, World(torch.device("cpu")))
     return _BYTES_OF_LIBRARIES + 2 * tensors
 
 
 def _refuse_other_corpus(recipe: CorpusRecipe, tasks: Sequence[Any], corpus: Corpus, asked: Mapping[str, Any]) -> None:
-    """A given corpus overrules a preset's settings, but not those that the user spelt out."""
+    """Refuse a given corpus that contradicts a setting which the user spelt out. It may overrule a preset's."""
     has = extensions.without_hashes(corpus.identity)
     wants = extensions.without_hashes(recipe.identity)
     if has.get("task") != wants.get("task"):

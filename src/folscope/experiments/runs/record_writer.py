@@ -31,7 +31,10 @@ class ScheduledProbe(NamedTuple):
 
 
 def probes_of(config: Config) -> list[ScheduledProbe]:
-    """A probe that is in both lists runs at the cheap steps. A task that is a function has its accuracy and ladders."""
+    """Return a config's probes with their steps. One that is in both lists runs at the cheap steps.
+
+    A task that is a function always has its accuracy measured, and its ladders if it has any.
+    """
     chosen = config.probes
     is_asked = not config.kind.has_prompts or "accuracy" in chosen.cheap + chosen.expensive
     cheap = chosen.cheap if is_asked else ("accuracy", *chosen.cheap)
@@ -51,7 +54,10 @@ def probes_of(config: Config) -> list[ScheduledProbe]:
 
 
 class RecordWriter:
-    """Whatever lies beyond a checkpoint can be forgotten. What its own step lacks is measured on resuming."""
+    """The writer of a run's records, snapshots and checkpoints.
+
+    Making one forgets whatever lies beyond the starting checkpoint, and measures what is lacking up to it.
+    """
 
     def __init__(
         self, folder: RunFolder, config: Config, probes: list[ScheduledProbe], inputs: ProbeInputs, start: TrainState
@@ -83,7 +89,7 @@ class RecordWriter:
                 measuring.measure_snapshots(folder, probe, snapshots, past)
 
     def note(self, state: TrainState, around_probes: Callable[[], AbstractContextManager[None]]) -> None:
-        """Saves and raises `OutOfTime` if the probes, or another step, would leave no time to save."""
+        """Store what is due at a step. Save and raise `OutOfTime` if probes or another step leave no time to save."""
         step = state.step
         is_last = step == self.train.last_step
         self.waiting += [(step, Record(metric, value)) for metric, value in state.measured.items()]
@@ -118,6 +124,7 @@ class RecordWriter:
         return (self.folder.info.tokens_per_step or 0) / state.measured.get("tokens_per_second", math.inf)
 
     def save(self, state: TrainState) -> None:
+        """Write the waiting records, and a checkpoint if the weights are new and finite."""
         self._flush(state.step)
         if state.step > self.saved_step and all(weight.isfinite().all() for weight in state.model.parameters()):
             began = time.perf_counter()

@@ -32,7 +32,7 @@ _NAMED = 10
 
 @contextmanager
 def making_again(folder: RunFolder, expected: Collection[Path] = ()) -> Iterator[list[Path]]:
-    """Gives the lost records and snapshots. What is still lacking afterwards is named, and is no longer expected."""
+    """Yield the lost records and snapshots to rebuild. What still lacks afterwards is named, and no longer listed."""
     folder.remove(folder.discarded_snapshots())
     lost = folder.lost_files()
     _announce([path for path in lost if path not in expected])
@@ -51,7 +51,7 @@ def _announce(lost: list[Path]) -> None:
 
 
 def repair_inputs(folder: RunFolder, config: Config, corpus: Corpus) -> None:
-    """A branch copies the sources that it inherited, as their code is its parent's and is not run unasked."""
+    """Rebuild lost sources and tokenizer files. A branch copies inherited sources, as their code is not given."""
     lost, lineage, parent = folder.lost_inputs(), folder.trained.lineage, folder.parent()
     _announce(lost)
     for path in (path for path in lost if path.parent == folder.path / "sources"):
@@ -67,6 +67,7 @@ def repair_inputs(folder: RunFolder, config: Config, corpus: Corpus) -> None:
 def repair_records(
     folder: RunFolder, inputs: ProbeInputs, config: TrainConfig, probes: Iterable[Probe], world: World
 ) -> None:
+    """Rebuild lost records and snapshots, and measure accuracy again if its judge has changed."""
     with making_again(folder) as lost:
         if lost or folder.unrecorded_steps():
             _make_again(folder, lost, inputs, config, probes, world)
@@ -146,7 +147,7 @@ def _measure(folder: RunFolder, probes: list[Probe], model: GPT, step: int, inpu
 
 
 def _take_from(parent: RunFolder, branch: RunFolder, lost: list[Path]) -> None:
-    """A branch cannot replay the steps before its own."""
+    """Copy lost files from a branch's parent, since a branch cannot replay the steps before its own."""
     assert branch.trained.lineage is not None
     if any(int(path.stem) <= branch.trained.lineage.step for path in lost):
         branch.copy_past(parent, branch.trained.lineage.step, only=lost)

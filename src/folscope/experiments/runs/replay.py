@@ -26,12 +26,13 @@ _ROUNDING = 0.05  # nats: more than another precision or processor can change th
 
 
 def training_of(run: RunFolder, machine: Mapping[str, Any]) -> TrainConfig:
-    """The run's own settings, on the device that is at hand now, and with no early stop."""
+    """Return a run's own training settings, on the device that is at hand now, and with no early stop."""
     here = {key: machine[key] for key in ("device", "micro_batch", "backend", "compile") if key in machine}
     return TrainConfig.model_validate(run.trained.config.train.model_dump() | here | {"stop_at": None})
 
 
 def require_step(run: RunFolder, step: int, option: str) -> None:
+    """Refuse a step that the run cannot replay. The error names `option`."""
     lineage = run.trained.lineage
     run.require_records()
     reached = max(run.training_records()["step"].to_pylist(), default=0)
@@ -42,6 +43,7 @@ def require_step(run: RunFolder, step: int, option: str) -> None:
 
 
 def start_of(branch: RunFolder) -> Path:
+    """Return the checkpoint that a branch began from."""
     assert branch.trained.lineage is not None
     if start := checkpoints.nearest(branch.start, branch.trained.lineage.step):
         return start
@@ -49,7 +51,7 @@ def start_of(branch: RunFolder) -> Path:
 
 
 def stored_state(run: RunFolder, corpus: Corpus, config: TrainConfig, world: World, path: Path | None) -> TrainState:
-    """From a checkpoint, or else the state of step 0."""
+    """Return the state in a checkpoint, or without one the state of step 0."""
     architecture = ModelConfig(**run.trained.config.model.model_dump()).with_vocabulary(corpus.manifest["vocabulary"])
     if path is None and 0 in run.snapshots():  # another version of PyTorch may draw other weights from the seed
         model = weights.load(run.snapshot(0))
@@ -60,13 +62,14 @@ def stored_state(run: RunFolder, corpus: Corpus, config: TrainConfig, world: Wor
 
 
 def nearest_checkpoint(run: RunFolder, step: int) -> Path | None:
+    """Return the latest checkpoint up to a step, or None if replaying must start from step 0."""
     return checkpoints.nearest(run.checkpoints, step) or (start_of(run) if run.trained.lineage else None)
 
 
 def replay(
     run: RunFolder, corpus: Corpus, steps: Collection[int], config: TrainConfig, world: World, notes: list[str]
 ) -> Iterator[TrainState]:
-    """Yields the state at each of the steps, in order. Each loss on the way is compared with the recorded one."""
+    """Yield the state at each of the steps, in order. Each loss on the way is compared with the recorded one."""
     start = stored_state(run, corpus, config, world, nearest_checkpoint(run, min(steps)))
     records = run.training_records().to_pandas()
     recorded = records[records.metric == "loss"].set_index("step").value
@@ -96,7 +99,7 @@ def replay(
 
 @contextmanager
 def _threads_of(run: RunFolder) -> Iterator[None]:
-    """The number of threads decides the last bits. More than there are cores would only crowd them."""
+    """Use as many threads as the run did, if there are cores for them, since their number decides the last bits."""
     own = torch.get_num_threads()
     theirs = run.trained.provenance[-1].get("threads", own) if run.trained.provenance else own
     torch.set_num_threads(theirs if theirs <= joblib.cpu_count() else own)

@@ -1,4 +1,4 @@
-"""One run, from a config to its records."""
+"""One run, from a config to its records: its start or its resumption, the loop around training, and signals."""
 
 import platform
 import shutil
@@ -48,6 +48,8 @@ class Abandoned(KeyboardInterrupt):
 
 @dataclass
 class Signals:
+    """Ctrl-C and SIGTERM during training. A step runs to its end so that it can be saved, but a probe is abandoned."""
+
     caught: list[int] = field(default_factory=list)
     _abandons: bool = False
 
@@ -71,6 +73,7 @@ class Signals:
 
 @contextmanager
 def caught_signals() -> Iterator[Signals]:
+    """Collect signals during the block, if this is the main thread."""
     signals = Signals()
     numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
     handlers = {number: signal.signal(number, signals.note) for number in numbers}
@@ -88,8 +91,7 @@ def run(
     asked: Mapping[str, Any] | None = None,
     callbacks: Sequence[Callback] = (),
 ) -> bool:
-    """Train, or go on training. `asked` is as in `Preparation`.
-    Returns whether this process is the one that writes."""
+    """Begin a run or continue it, and return whether this process writes. `asked` is as in `Preparation`."""
     probes = probes_of(config)
     with joined(config.train.device) as world, ExitStack() as lock:
         machine.require_compiler(config.train, world.device)
@@ -150,7 +152,7 @@ def train_in(
     tasks: Sequence[Any],
     callbacks: Sequence[Callback] = (),
 ) -> None:
-    """In a folder that is prepared and locked. `tasks` are those that this command names, whose code may be run."""
+    """Train in a folder that is prepared and locked. `tasks` are those that the user gave, whose code may be run."""
     corpus = folder.corpus()
     probes = [ScheduledProbe(for_tasks(probe, corpus, tasks), steps) for probe, steps in probes]
     world.from_first(lambda: repair_inputs(folder, config, corpus))
@@ -173,7 +175,7 @@ def train_in(
             folder.save_info()
         writer = RecordWriter(folder, config, probes, inputs, state)
 
-    bar = TrainingBar(folder, [steps for _, steps in probes], (state.step, config.train.last_step), world.rank == 0)
+    bar = TrainingBar(folder, {probe.name: steps for probe, steps in probes}, state.step, world.rank == 0)
     trackers = tracking(folder, callbacks, config.train.tensorboard) if writer else tracking(folder, (), False)
     with caught_signals() as signals, trackers as feed, bar:
         try:
@@ -223,7 +225,7 @@ def _starting_state(config: Config, folder: RunFolder, vocabulary: int, world: W
 def _note(
     writer: RecordWriter | None, state: TrainState, around_probes: Callable[[], AbstractContextManager[None]]
 ) -> None:
-    """A probe that fails costs no training."""
+    """Store a step, and save training before a probe's failure is raised."""
     assert writer is not None
     try:
         writer.note(state, around_probes)

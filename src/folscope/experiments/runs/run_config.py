@@ -1,4 +1,4 @@
-"""A whole config."""
+"""A run's whole config, the steps at which it is measured, and the settings that it would ignore."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -81,7 +81,7 @@ class Config(DataConfig):
 
     @property
     def used_sources(self) -> dict[str, Source]:
-        """Those that the curriculum names, the corpus aside."""
+        """The sources that the curriculum names, the corpus aside."""
         return {name: self.sources[name] for _, mix in self.train.curriculum for name in mix if name != CORPUS}
 
     @property
@@ -94,7 +94,7 @@ class Config(DataConfig):
         return all(name != CORPUS and self.used_sources[name].is_prose for name in sources)
 
     def seeded(self) -> "Config":
-        """With `seed` in place of each seed that is not set."""
+        """Return this config with `seed` in place of each seed that is not set."""
 
         def filled(section: Section, *keys: str) -> Section:
             return section.model_copy(update={key: self.seed for key in keys if getattr(section, key) is None})
@@ -104,7 +104,7 @@ class Config(DataConfig):
         return self.model_copy(update={"corpus": corpus, "problems": problems, "train": train})
 
     def identity(self, recipe: dict[str, Any]) -> dict[str, Any]:
-        """What decides a run's numbers, given its corpus's recipe. What is measured, and when, cannot change them."""
+        """Return what decides a run's numbers, given its corpus's recipe. What is measured, and when, does not."""
         identity = self.model_dump(mode="json", include={"seed", "model"}) | recipe
         identity["train"] = self.train.model_dump(mode="json", exclude=FREE_KEYS)
         identity["probes"] = {"precision": self.probes.precision}  # two of them must not meet in one curve
@@ -122,10 +122,12 @@ def is_resumable(key: str) -> bool:
 
 
 def is_sweep_table(table: config_files.Table) -> bool:
+    """Say whether a config describes a sweep."""
     return any(key in table for key in ("arms", "seeds", "grid"))
 
 
 def load(source: str | Path, settings: Settings = ()) -> Config:
+    """Read and check one run's config, from a preset or a file with settings on top."""
     table = config_files.read(source, settings)
     if is_sweep_table(table):
         raise InputError(f"{source}: this has arms, seeds or a grid, so it is a sweep. Use `folscope sweep`.")
@@ -133,6 +135,7 @@ def load(source: str | Path, settings: Settings = ()) -> Config:
 
 
 def schedule(config: Config, points: int) -> set[int]:
+    """Return step 0 and so many log-spaced steps."""
     return spaced_over(config.train.steps, config.origin, points, config.probes.first_step)
 
 
@@ -141,6 +144,7 @@ def window_steps(config: Config) -> set[int]:
 
 
 def snapshot_steps(config: Config) -> set[int]:
+    """Return the steps at which the weights are saved, beside the last."""
     wanted_in_window = config.window and config.window.snapshots
     return schedule(config, config.train.snapshots) | (window_steps(config) if wanted_in_window else set())
 

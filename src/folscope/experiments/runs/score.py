@@ -213,7 +213,7 @@ def _opened(out: Path, info: Scored) -> RunFolder:
 
 
 def _measurable(probes: list[Probe], models: Revisions, required: bool) -> list[Probe]:
-    """Says from config.json what the model does not allow."""
+    """Keep the probes that a model allows, going by its config.json, and say which it does not."""
     config = models.config()
     if not any(probe.reads_heads for probe in probes) or hf.is_like_ours(config) or config.model_type in LLAMA_FAMILY:
         return probes
@@ -235,7 +235,7 @@ def _note_revisions(info: Scored, models: Revisions, out: Path) -> None:
 
 
 def _require_distinct_weights(info: Scored, models: Revisions) -> None:
-    """Some published revisions serve another step's weights, and nothing in them says which step is the true one."""
+    """Refuse revisions with equal weights. Some published ones serve another step's, and nothing says whose."""
     scored_steps = set().union(*info.contents.values())
     scored = {step: checksum for step, checksum in info.weights.items() if step in scored_steps}
     unscored = [step for step in models.steps if step not in scored]

@@ -23,7 +23,7 @@ _MOST_TOKENS_READ = 10_000_000
 
 
 def batches_of(run: RunFolder, corpus: Corpus, further: Change | None = None) -> Batches:
-    """A run's or a branch's, or with a `further` change those of a branch of it."""
+    """Return the batches of a run or a branch, or with a `further` change those of a branch of it."""
     config, lineage = run.trained.config, run.trained.lineage
     first_training = TrainConfig(**(lineage.first_training if lineage else config.train).model_dump())
     changes = [*changes_of(run), *([further] if further else [])]
@@ -36,9 +36,9 @@ def batches_of(run: RunFolder, corpus: Corpus, further: Change | None = None) ->
 
 
 def was_trained_in(run: RunFolder, corpus: Corpus) -> Callable[[Example], bool]:
-    """Whether a training problem is in the run's planned batches, so that a stop changes nothing.
+    """Return a test of whether a training problem is in the run's planned batches, wherever it stops.
 
-    They are read only if they leave some of the corpus out.
+    The batches are read only if they leave some of the corpus out.
     """
     info, codec = run.trained, codec_of(corpus)
     last, batch = info.config.train.steps, info.config.train.model_dump()["batch"]
@@ -58,12 +58,12 @@ def was_trained_in(run: RunFolder, corpus: Corpus) -> Callable[[Example], bool]:
 
 
 def _as_characters(tokens: np.ndarray) -> str:
-    """One for each token, so that a row is split into its examples without a loop."""
+    """Spell each token as one character, so that a row is split into its examples without a loop."""
     return tokens.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
 def _examples_in(batches: Batches, step: int) -> Iterator[tuple[int, np.ndarray, int, bool]]:
-    """Each one's row, tokens and schema, and whether its row holds only a part of it."""
+    """Yield each example's row, tokens and schema, and whether its row holds only a part of it."""
     for number, row in enumerate(batches.rows(step)):
         for piece in row.pieces[row.leading :]:
             for tokens, schema, cut in batches.packings[row.source].stream.examples(*piece):
@@ -71,13 +71,14 @@ def _examples_in(batches: Batches, step: int) -> Iterator[tuple[int, np.ndarray,
 
 
 def changes_of(run: RunFolder) -> Iterator[Change]:
+    """Yield the changes of data that led to a branch, the oldest first."""
     for generation, fork in enumerate(run.trained.lineage.forks if run.trained.lineage else ()):
         ratios = read_array(run.ratios_file(generation)) if fork.has_ratios else None
         yield Change(fork.step, fork.curriculum, fork.remixes, ratios, fork.order_seed)
 
 
 def seen(run: RunFolder, step: int, moved_corpus: Path | None = None) -> list[dict[str, Any]]:
-    """The examples in the batch that made step `step`. `cut` marks one that its row holds only a part of."""
+    """Return the examples in the batch that made a step. `cut` marks one that its row holds only a part of."""
     corpus = run.corpus(moved_corpus)
     steps = run.trained.config.train.steps
     if not 1 <= step <= steps:
@@ -94,7 +95,7 @@ def seen(run: RunFolder, step: int, moved_corpus: Path | None = None) -> list[di
 
 
 def note_rules_seen(run: RunFolder, corpus: Corpus, batches: Batches) -> None:
-    """In the run's info. If it leaves out some of the corpus's rules, its test sets are not of "trained rules"."""
+    """Note when a run first sees each rule. If it leaves some out, its test sets are not of "trained rules"."""
     info = run.trained
     info.first_seen = _first_steps(run, corpus, batches)
     of_corpus = {rule for rule, counts in corpus.manifest["rules"].items() if counts["examples"]}
@@ -104,7 +105,7 @@ def note_rules_seen(run: RunFolder, corpus: Corpus, batches: Batches) -> None:
 
 
 def _first_steps(run: RunFolder, corpus: Corpus, batches: Batches) -> dict[str, int]:
-    """The batches of each stretch of the plan are read only until it has nothing new to show."""
+    """Find each rule's first step. A stretch of the plan is read only until it has nothing new to show."""
     info, changes = run.trained, list(changes_of(run))
     rule_of = corpus.schemas["rule"].to_numpy()  # by schema
     kinds = info.config.model_dump().get("sources", {})

@@ -1,13 +1,13 @@
-"""Experiment trackers: callbacks that get every curve's values, read back from a run's stored records."""
+"""Following a run as it trains: the progress line, and callbacks that get every curve's stored values."""
 
+import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from folscope.analysis.history import LABELS, History, values_by_step
@@ -20,11 +20,12 @@ from folscope.store.run_folder import RunFolder
 
 Callback = Callable[[int, dict[str, float]], object]  # takes a step, and the values of curves by name
 _EVENTS_SUFFIX = ".folscope"
+_SECONDS_BETWEEN_NOTES = 1
 _KIND = itemgetter(*LABELS, "layer", "head")
 
 
 class RecordFeed:
-    """Passes on each file of records once, whichever process stored it. A resumed run's earlier records come first."""
+    """A feed that passes each file of records to callbacks once. A resumed run's earlier records come first."""
 
     def __init__(self, folder: RunFolder, callbacks: Sequence[Callback]) -> None:
         self.folder = folder
@@ -34,7 +35,7 @@ class RecordFeed:
         self._latest: dict[object, dict[str, Any]] = {}  # one record of each kind: together they decide curves' names
 
     def poll(self) -> None:
-        """Cheap enough for every step, as it lists files only when a folder has changed."""
+        """Send any new records. This is cheap enough for every step, as it lists only folders that have changed."""
         if self.callbacks:
             modified = [path.stat().st_mtime_ns for path in self.folder.path.glob("records/*")]
             if modified != self._modified:
@@ -56,7 +57,7 @@ class RecordFeed:
                 self._call(callback, step, values)
 
     def _call(self, callback: Callback, step: int, values: dict[str, float]) -> None:
-        """A tracker that fails must cost no training."""
+        """Call one callback, and drop it if it fails, so that a tracker costs no training."""
         advice = "Training continues without it. Run again to send it every record."
         try:
             with extensions.wrap_user_errors(f"The callback failed at step {step:,}", advice):
@@ -68,6 +69,7 @@ class RecordFeed:
 
 @contextmanager
 def tracking(folder: RunFolder, callbacks: Sequence[Callback], with_tensorboard: bool) -> Iterator[RecordFeed]:
+    """Yield a feed to the callbacks and to TensorBoard, and send it the last records at the end."""
     with ExitStack() as stack:
         if with_tensorboard:
             callbacks = [*callbacks, stack.enter_context(_tensorboard(folder.path / "tensorboard"))]
@@ -80,7 +82,7 @@ def tracking(folder: RunFolder, callbacks: Sequence[Callback], with_tensorboard:
 
 @contextmanager
 def _tensorboard(folder: Path) -> Iterator[Callback]:
-    """The feed starts from step 0, so this replaces the events of an earlier call."""
+    """Yield a callback that writes events. They replace an earlier call's, as the feed starts from step 0."""
     from tensorboard.compat.proto.summary_pb2 import Summary
     from torch.utils.tensorboard import SummaryWriter
 
@@ -94,63 +96,30 @@ def _tensorboard(folder: Path) -> Iterator[Callback]:
         yield write
 
 
-_WARM_UP = 2  # steps that may compile, or fill caches
-_SECONDS_BETWEEN_NOTES = 1
-
-
-class TimeLeft:
-    """Probes are dense early and sparse later, so the recent speed is a poor guide. Instead we regress each step's
-    wall time on which probe schedules were due, and apply the fit to the steps that remain."""
-
-    def __init__(self, schedules: Iterable[set[int]], last_step: int) -> None:
-        self._schedules = [steps for steps in dict.fromkeys(map(frozenset, schedules)) if steps]
-        self._last_step = last_step
-        features = 1 + len(self._schedules)
-        self._gram, self._moments = np.zeros((features, features)), np.zeros(features)
-
-    def observe(self, step: int, seconds: float) -> None:
-        due = np.array([1.0, *(step in steps for steps in self._schedules)])
-        self._gram += np.outer(due, due)
-        self._moments += due * seconds
-
-    def after(self, step: int) -> float | None:
-        """In seconds. None while the cost of a step cannot be told from that of its probes."""
-        if not self._gram.any():
-            return None
-        to_come = [sum(step < later <= self._last_step for later in steps) for steps in self._schedules]
-        counts = np.array([self._last_step - step, *to_come], float)
-        counts[self._gram.diagonal() == 0] = 0  # a probe that has not been timed yet
-        inverse = np.linalg.pinv(self._gram, rtol=1e-12)
-        if not np.allclose(inverse @ self._gram @ counts, counts, atol=0.01):
-            return None
-        return max(0.0, float(counts @ inverse @ self._moments))
-
-
 class TrainingBar(Bar):
-    def __init__(
-        self,
-        folder: RunFolder,
-        schedules: Iterable[set[int]],
-        steps: tuple[int, int],
-        shown: bool,
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
-        first, last = steps
-        super().__init__("Training", last, first, shown)
-        self._folder, self._clock = folder, clock
-        self._time_left = TimeLeft(schedules, last)
-        self._first_timed = first + _WARM_UP + 1
-        self._stepped = self._noted = clock()
+    """The progress line of training: loss, accuracy, speed and the time left. `schedules` has each probe's steps."""
+
+    def __init__(self, folder: RunFolder, schedules: Mapping[str, set[int]], first_step: int, shown: bool) -> None:
+        self._folder, self._schedules = folder, schedules
+        self._last_step = folder.trained.config.train.last_step
+        self._noted = -math.inf
+        super().__init__("Training", self._last_step, first_step, shown)
 
     def step_done(self, step: int, measured: Mapping[str, float]) -> None:
-        """After the step and its probes."""
-        now = self._clock()
-        if step >= self._first_timed:
-            self._time_left.observe(step, now - self._stepped)
-        self._stepped = now
-        if self.is_shown and measured and now - self._noted >= _SECONDS_BETWEEN_NOTES:
-            self._noted = now
-            parts = [f"loss {measured['loss']:.3f}", f"{measured['tokens_per_second']:,.0f} tokens/s"]
-            if (accuracy := self._folder.latest_accuracy()) is not None:
-                parts.insert(1, f"last measured accuracy {accuracy:.1%}")
-            self.show(step, ", ".join(parts), self._time_left.after(step))
+        """Show a step whose probes have run, at most once a second."""
+        if not (self.is_shown and measured) or time.monotonic() - self._noted < _SECONDS_BETWEEN_NOTES:
+            return
+        self._noted, speed = time.monotonic(), measured["tokens_per_second"]
+        parts = [f"loss {measured['loss']:.3f}", f"{speed:,.0f} tokens/s"]
+        if (accuracy := self._folder.latest_accuracy()) is not None:
+            parts.insert(1, f"last measured accuracy {accuracy:.1%}")
+        self.show(step, ", ".join(parts), self.seconds_left(step, speed))
+
+    def seconds_left(self, step: int, tokens_per_second: float) -> float:
+        """Estimate the time left. Probes are dense early and sparse later, so they are counted apart from the steps."""
+        info = self._folder.trained
+        seconds = (self._last_step - step) * (info.tokens_per_step or 0) / tokens_per_second
+        for probe, timing in info.seconds.items():
+            to_come = sum(step < later <= self._last_step for later in self._schedules.get(probe, ()))
+            seconds += to_come * (timing.later / (timing.count - 1) if timing.count > 1 else timing.first)
+        return seconds

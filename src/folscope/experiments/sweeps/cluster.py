@@ -35,7 +35,7 @@ exit $code
 
 
 class SlurmExecutor:
-    """A Slurm job for each. Making one checks the request. The jobs outlive the command, which can be given again."""
+    """An executor that submits to Slurm. Its jobs outlive the command, which can be given again to await them."""
 
     def __init__(self, slurm: Slurm, folder: Path, devices: set[str], most_gpus: int | None = None) -> None:
         if not shutil.which("sbatch"):
@@ -127,7 +127,7 @@ class SlurmExecutor:
 
 
 def _gpus_for(slurm: Slurm, devices: set[str]) -> int:
-    """Unless it is set: one, if the runs can use a GPU and the partition has any."""
+    """Return the GPUs for each job: by default one, if the runs can use a GPU and the partition has any."""
     if slurm.gpus == 0 and "cuda" in devices:
         raise InputError("train.device is cuda, but slurm.gpus is 0. Remove one of the two.")
     if slurm.gpus is not None:
@@ -144,12 +144,12 @@ def _gpus_for(slurm: Slurm, devices: set[str]) -> int:
 
 
 def _literal(path: Path) -> str:
-    """Slurm replaces %j and the like in a file's name, unless the name has a backslash."""
+    """Escape a path for Slurm, which replaces %j and the like unless the name has a backslash."""
     return str(path).replace("\\", "\\\\") if "\\" in str(path) else str(path).replace("%", "%%")
 
 
 def _queued() -> set[str]:
-    """The user's jobs that have not ended. One that is suspended or requeued has not."""
+    """Return the user's jobs that have not ended, including those that are suspended or requeued."""
     listing = _ask("squeue", "--me", "--all", "--array", "--states=all", "--noheader", "--format=%i %T")
     return {number for number, state in map(str.split, listing.splitlines()) if state not in _ENDED}
 
@@ -162,7 +162,7 @@ def _ask(*command: str) -> str:
 
 
 def _environment() -> dict[str, str]:
-    """Without what describes a job that this command itself runs in, or would filter a listing."""
+    """Return the environment without what describes an enclosing Slurm job, or would filter a listing."""
     dropped = ["SLURM_", "SLURMD_", "SRUN_", "SQUEUE_", "SINFO_"]
     if "SLURM_JOB_ID" in os.environ:
         dropped += ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"]

@@ -25,6 +25,7 @@ _MICRO_BATCHES_ON_A_GPU = 4  # in a trial step, so that the optimiser takes its 
 
 
 def estimate(config: Config) -> dict[str, Any]:
+    """Return a run's size, disk, memory and measured speed, as `folscope plan --json` prints them."""
     recipe, training = config.recipe(), config.train
     model = config.model.with_vocabulary(recipe.vocabulary)
     world = World(device_for(training.device))
@@ -56,7 +57,7 @@ def estimate(config: Config) -> dict[str, Any]:
 
 
 def estimate_sweep(plan: SweepPlan) -> dict[str, Any]:
-    """One run of each arm is measured. `seconds` is that of all the runs, one after another."""
+    """Estimate one run of each arm. `seconds` is the time of all the runs, one after another."""
     arms: dict[str, dict[str, Any]] = {}
     for run in (run for run in plan.runs if run.wanted):
         if run.arm not in arms:
@@ -68,7 +69,7 @@ def estimate_sweep(plan: SweepPlan) -> dict[str, Any]:
 
 
 def measured_speed(model: Architecture, config: TrainConfig, rows: int, world: World) -> float:
-    """Tokens a second over a few real steps on random tokens. The first step warms up, and is not counted."""
+    """Measure tokens a second over a few real steps on random tokens. The first step warms up, and is not counted."""
     kept = config.model_dump(include=set(TrainConfig.model_fields) - {"stages", "stop_at", "rows"})
     trial = TrainConfig.model_validate(kept | {"batch": rows, "steps": _MOST_STEPS})
     tokens = np.random.default_rng(0).integers(model.vocabulary, size=100_000).astype(token_type(model.vocabulary))

@@ -30,7 +30,7 @@ from folscope.store.sweep_folder import config_file
 
 
 class Job(NamedTuple):
-    """`arguments` follow the Python interpreter. `payload` is for the process's standard input."""
+    """A process to start. `arguments` follow the Python interpreter, and `payload` is its standard input."""
 
     name: str
     arguments: list[str]
@@ -61,6 +61,7 @@ def job_for(name: str, config: Config, sweep: Path, corpus: Path) -> Job:
 
 
 def python_job(name: str, work: Callable[[], object], folder: Path, log: Path) -> Job:
+    """Return a job that calls a function, which is sent to its process."""
     try:
         payload = cloudpickle.dumps(sys.path) + cloudpickle.dumps(work)
     except Exception as error:  # each thing that cannot be pickled raises an error of its own
@@ -72,18 +73,18 @@ class Executor(Protocol):
     """Where jobs run."""
 
     def session(self, jobs: Sequence[Job]) -> AbstractContextManager[set[str]]:
-        """Around all the work. It gives the names of the jobs that an earlier command left with the executor."""
+        """Enclose all the work, and give the names of the jobs that an earlier command left running."""
 
     def has_room(self) -> bool: ...
 
     def start(self, job: Job) -> None: ...
 
     def poll(self) -> dict[str, int]:
-        """After a short wait: the exit code of each job that has ended since the last call, by its name."""
+        """Wait briefly, and return the exit code of each job that has ended since the last call, by its name."""
 
 
 class Progress(NamedTuple):
-    """In units such as "runs". Each job adds one to those `finished` before, unless there is a `count_done`."""
+    """A count of units such as "runs". Each job adds one to those `finished`, unless there is a `count_done`."""
 
     unit: str
     total: int
@@ -92,7 +93,7 @@ class Progress(NamedTuple):
 
 
 def carry_out(jobs: Sequence[Job], executor: Executor, progress: Progress) -> list[str]:
-    """Returns a line for each job that failed. A run that a killed sweep left going is waited for."""
+    """Run jobs, and return a line for each that failed. A run that a killed sweep left going is waited for."""
     by_name = {job.name: job for job in jobs}
     failures, done = [], progress.finished
     with executor.session(jobs) as running, Bar(progress.unit.capitalize(), progress.total, done) as bar:
@@ -127,7 +128,7 @@ def carry_out(jobs: Sequence[Job], executor: Executor, progress: Progress) -> li
 
 
 def slots(at_once: int | None, on_gpu: bool, memory_each: int = 1) -> int:
-    """By default one for each GPU, or else for each core, as far as the memory goes."""
+    """Return the number of parallel jobs: by default one for each GPU, or else each core that has memory."""
     on_cpu = max(1, min(joblib.cpu_count(), capacity.physical_memory() // memory_each))
     return at_once or (len(_gpu_names()) if on_gpu else 0) or on_cpu
 
@@ -143,7 +144,7 @@ class LocalExecutor:
 
     @contextmanager
     def session(self, jobs: Sequence[Job]) -> Iterator[set[str]]:
-        """Whatever ends the command makes its jobs save and end too."""
+        """Make the jobs save and end with the command, whatever ends that."""
         self.unstarted = len(jobs)
         in_main_thread = threading.current_thread() is threading.main_thread()
         if in_main_thread:
@@ -180,9 +181,9 @@ def _gpu_names() -> list[str]:
 
 
 def _environment(slot: int, slots: int, gpus: list[str], is_last: bool) -> dict[str, str]:
-    """Threads decide the last bits of a large model's loss, so their number does not depend on the jobs left.
+    """Return a job's GPU and threads. Threads decide a large model's last bits, so they ignore the jobs left.
 
-    A small model's does not change with them, so the last jobs may use every core that the others leave.
+    A small model's loss does not change with them, so the last jobs may use every core that the others leave.
     """
     threads = os.environ.get("OMP_NUM_THREADS") or str(max(1, joblib.cpu_count() // slots))
     environment = {"OMP_NUM_THREADS": threads}

@@ -29,7 +29,7 @@ from folscope.store.sweep_folder import SWEEP, SweepInfo, config_file
 
 
 def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = False) -> list[str]:
-    """Returns a line for each run that failed."""
+    """Carry out a sweep in a folder, and return a line for each run that failed."""
     refuse_if_occupied(out, SWEEP)
     devices: set[str] = {run.config.train.device for run in plan.runs if run.wanted}
     slurm = cluster.SlurmExecutor(plan.slurm, out / "slurm", devices) if on_slurm else None
@@ -125,6 +125,6 @@ def _digest(recipe: dict[str, Any]) -> str:
 
 
 def _without_users_claims(config: Config) -> Config:
-    """They are judged once, on all the runs together."""
+    """Drop a user's claims from one run's config, since they are judged once, on all the runs together."""
     built_in = tuple(filter(is_built_in, config.claims))
     return config.model_copy(update={"claims": built_in})

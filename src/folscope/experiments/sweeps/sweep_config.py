@@ -21,7 +21,7 @@ _MOST_RUNS = 5000
 
 
 def _counted(given: Any) -> Any:
-    """3 means the seeds 0, 1 and 2."""
+    """Read a count of seeds, such as 3, as the seeds 0, 1 and 2."""
     if isinstance(given, str):
         return given.strip("[]").split(",")
     return list(range(min(given, _MOST_SEEDS + 1))) if isinstance(given, int) else given
@@ -32,7 +32,7 @@ SlurmName = Annotated[str, Field(pattern=r"^[\w.,+@:/-]+$")]
 
 
 class Repeats(Section):
-    """The seeds that do not `vary` stay those of the base config."""
+    """The seeds of an arm. Those that do not `vary` stay the base config's."""
 
     seeds: SeedList = (0, 1, 2)
     """A count or a list."""
@@ -143,14 +143,14 @@ def refuse_idle_sweep_settings(plan: SweepPlan, asked: Table) -> None:
 
 
 def _should_draw_problems(sweep: SweepConfig, table: Table) -> bool:
-    """With few problems it matters which are drawn, so a map's seeds draw their own, unless the config says which."""
+    """Say whether each seed draws its own problems, as in a map, where they are few and it matters which."""
     varied = dotted(sweep.grid)
     fixes_data = not {"problems.seed", "corpus.seed"}.isdisjoint(dotted(table) | varied)
     return "problems.count" in varied and "vary" not in sweep.model_fields_set and not fixes_data
 
 
 def _lacking_prose(table: Table) -> list[str]:
-    """The sources of prose that have no path."""
+    """Return the sources of prose that have no path."""
     sources = table["sources"].items() if isinstance(table.get("sources"), dict) else ()
     return [name for name, own in sources if isinstance(own, dict) and own.get("kind") == "prose" and "path" not in own]
 
@@ -190,7 +190,7 @@ _SEEDS = ("seed", "seeds", "train.weights_seed", "train.order_seed")
 
 
 def cells_of(grid: Mapping[str, Any], where: str) -> dict[str, Table]:
-    """Each arm's settings, by a name such as width48-batch8."""
+    """Return the settings of each combination in a grid, by a name such as width48-batch8."""
     axes = {key: _values(key, given, where) for key, given in dotted(grid).items()}
     if math.prod(map(len, axes.values())) > _MOST_ARMS:
         raise InputError(f"{where}: the grid has over {_MOST_ARMS:,} combinations.")
