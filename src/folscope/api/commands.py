@@ -1,6 +1,6 @@
 """The functions that start work and end with its report. The command line calls them too."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +15,7 @@ from folscope.errors import InputError, SweepFailed
 from folscope.experiments.causes.branch_config import branch_request
 from folscope.experiments.runs.run_config import load
 from folscope.experiments.runs.stored_config import corpus_config, run_config
+from folscope.experiments.runs.trackers import Callback
 from folscope.experiments.sweeps.stored_plan import stored_plan
 from folscope.experiments.sweeps.sweep_config import SweepPlan, load_sweep, refuse_idle_sweep_settings
 from folscope.progress import say
@@ -33,7 +34,6 @@ if TYPE_CHECKING:  # whatever loads torch is imported only once a config has bee
     from folscope.experiments.causes.inquiry import Inquiry
     from folscope.experiments.runs.score import Statements
 
-Callback = Callable[[int, dict[str, float]], object]
 # By the file that marks a folder: what it holds, and the options of `resume` that apply to it.
 _RESUMABLE = {
     RUN: ("a run", {"corpus", "callback", "watch"}),

@@ -1,4 +1,4 @@
-"""Test sets: text with the place of each symbol, so that any tokenizer can encode it. Also the standard ones' labels."""
+"""Test sets, as text with the place of each symbol for any tokenizer, and the standard sets' descriptions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -40,6 +40,7 @@ class Snapshots:
         self.identity = run.trained.identity
 
     def all_steps(self) -> list[int]:
+        """Return every step that can be loaded. `steps` has only those that were asked for."""
         return self.run.snapshots()
 
     def load(self, step: int) -> Any:

@@ -95,7 +95,7 @@ def _resumed(folder: Path, stored: Table, asked: Table, reads_files: bool = True
 def _fixed_part(config: Config, reads_files: bool) -> dict[str, Any]:
     """Return the keys that cannot change. Code and files may have moved, and are checked later by what they give."""
     files = [key for key in _files(config) if reads_files or key.startswith("sources.")]
-    fixed = {}
+    fixed: dict[str, Any] = {}
     for key, value in dotted(config.model_dump(mode="json")).items():
         if is_resumable(key):
             continue

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from folscope.errors import InputError
+from folscope.experiments.runs.run_config import Config
 from folscope.experiments.runs.stored_config import needed_again, past_its_stop, require_given, with_settings
 from folscope.experiments.sweeps.sweep_config import PlannedRun, SweepConfig, SweepPlan
 from folscope.store.config_files import Table, merged, read_toml
@@ -10,6 +11,7 @@ from folscope.store.migrations import upgraded
 from folscope.store.run_folder import RunFolder, has_begun_training
 from folscope.store.sections import suggestion, validated
 from folscope.store.sweep_folder import SweepInfo, config_file, read_sweep_info
+from folscope.training.hyperparameters import TrainConfig
 
 _SWEEP_KEYS = ("law", "goal", "out_of", "slurm")  # those that decide no run's numbers
 
@@ -31,7 +33,8 @@ def stored_plan(folder: Path, settings: Table) -> SweepPlan:
     sources = {name for table in tables.values() for name in table.get("sources", {})}
     for arm in sweep.arms.keys() - info.arms.keys():
         raise InputError(f'{folder}: there is no arm "{arm}". {suggestion(arm, info.arms)}')
-    if _has_stopped_early(folder, {name: table["train"] for (_, name), table in tables.items()}):
+    trainings = {name: validated(Config, table, f"{folder}, {name}").train for (_, name), table in tables.items()}
+    if _has_stopped_early(folder, trainings):
         asked = past_its_stop(asked)
 
     runs, needed = [], {}
@@ -59,14 +62,13 @@ def _stored_table(folder: Path, info: SweepInfo, name: str) -> Table:
         raise InputError(f"{path}: the file is damaged. Run the sweep's own command again.") from None
 
 
-def _has_stopped_early(folder: Path, trainings: dict[str, Table]) -> bool:
+def _has_stopped_early(folder: Path, trainings: dict[str, TrainConfig]) -> bool:
     """Say whether every run has reached its last step, and for some that is a `stop_at` before the end."""
-    stops = {name: min(train["steps"], train.get("stop_at", train["steps"])) for name, train in trainings.items()}
-    for name, stop in stops.items():
+    for name, train in trainings.items():
         run = folder / "runs" / name
-        if not (has_begun_training(run) and RunFolder(run).trained.has_reached(stop)):
+        if not (has_begun_training(run) and RunFolder(run).trained.has_reached(train.last_step)):
             return False
-    return any(stop < trainings[name]["steps"] for name, stop in stops.items())
+    return any(train.last_step < train.steps for train in trainings.values())
 
 
 def _as_settings(needs: list[tuple[str, dict[str, str]]]) -> dict[str, str]:
