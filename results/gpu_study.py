@@ -2,7 +2,7 @@
 
 `run` leaves in OUT an archive of each sweep's records so far. `keep` adds those to results/, and prints the verdicts.
 
-The manual's times are calculated from the records of an H200. Training is taken at 513K tokens a second: 125 s for
+The manual's times are calculated from the records of an H200. Training is taken at 513K tokens a second: 230 s for
 paper-early, and 960 s each for paper-tenth and paper-1000. On a shared card, a point of `loss` and `dyck` took 1.2 s,
 one of `circuits` 1.3 s, and the baselines 10 s. Start-up and compiling were not timed.
 """
