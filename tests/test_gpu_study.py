@@ -11,12 +11,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import tiny_task
 from forking import FORKS
 
 import folscope
 from folscope.analysis.history import History
 from folscope.experiments.runs.preparation import disk_needed
 from folscope.experiments.sweeps.sweep_config import load_sweep
+from folscope.store.run_folder import RunFolder
 
 RESULTS = Path(__file__).parents[1] / "results"
 STALLS = """
@@ -123,9 +125,16 @@ def test_only_the_runs_that_are_asked_for_wait(study, tmp_path):
 def test_the_manual_gives_enough_disk_for_the_corpora_and_the_largest_run(study):
     configs = [run.config for sweep in study.SWEEPS for run in load_sweep(sweep, ["seeds=1"]).runs]
     corpora = {config.corpus.tokens: config.recipe().bytes_on_disk for config in configs}
-    largest = max(sum(disk_needed(config, 50_257).values()) for config in configs)
+    largest = max(sum(disk_needed(config, 50_257, config.corpus.tokens).values()) for config in configs)
     stated = re.search(r"(\d+) GB of disk", (RESULTS.parent / "docs/study.md").read_text("utf-8"))
     assert sum(corpora.values()) + largest < int(stated[1]) * 1e9
+
+
+def test_a_shuffled_source_needs_no_more_disk_than_its_corpus_however_long_the_schedule(tmp_path):
+    settings = {"sources.shuffled.kind": "shuffled", "train.stages": [{"mix": {"shuffled": 1}}]}
+    settings |= {"problems.tokens": 4000, "train.steps": 10**9, "train.batch": 64, "train.stop_at": 1}
+    run = RunFolder(tiny_task.run(tmp_path, settings).path)  # its whole schedule would read 2.6 TB
+    assert run.trained.sources["shuffled"] == run.corpus().manifest["tokens"]
 
 
 def test_the_first_runs_have_the_points_and_steps_to_test_the_claims_about_the_first_steps(study):
@@ -133,6 +142,7 @@ def test_the_first_runs_have_the_points_and_steps_to_test_the_claims_about_the_f
 
     first = study.planned_runs(5, "*")[0].sweep
     outcomes = forecast(History.read(RESULTS / "paper-120/main-seed0"), first, draws=1)
+    outcomes += forecast(History.read(RESULTS / "paper-1000/main-seed0"), first, draws=1)
     assert len(outcomes) >= 3 and {outcome for _, _, outcome in outcomes} <= {"holds", "fails"}
 
 
@@ -150,8 +160,6 @@ def test_it_names_all_that_must_be_brought_along_before_it_starts(study, tmp_pat
 
 def test_runs_that_differ_only_in_what_native_precision_came_to_are_not_kept_together(study, smoke, tmp_path):
     from keep import require_alike
-
-    from folscope.store.run_folder import RunFolder
 
     run, other = RunFolder(smoke), RunFolder(smoke)
     require_alike(run, [other])

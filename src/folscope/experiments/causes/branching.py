@@ -89,7 +89,8 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
     for name, source in config.used_sources.items():
         if name not in inherited.sources:
             source.check()
-    capacity.require_space(out, sum(disk_needed(config, corpus.manifest["vocabulary"]).values()))
+    needed = disk_needed(config, corpus.manifest["vocabulary"], corpus.manifest["tokens"])
+    capacity.require_space(out, sum(needed.values()))
     groups = kind_of_corpus(corpus).groups(corpus)
     streams = {CORPUS: corpus.stream} | parent.streams(corpus)
     has_new_sources = any(name not in streams for name in config.used_sources)

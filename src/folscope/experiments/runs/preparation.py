@@ -38,16 +38,20 @@ _BYTES_OF_LIBRARIES = 10**9
 _MANY = 0.1  # of the tokens, in examples that exceed a window
 
 
-def disk_needed(config: Config, vocabulary: int) -> dict[str, int]:
+def disk_needed(config: Config, vocabulary: int, corpus_tokens: int) -> dict[str, int]:
     """Return the bytes that a run stores beside its corpus. A third checkpoint exists while one is being written."""
     train = config.train
     weights = 4 * parameter_count(config.model.with_vocabulary(vocabulary))
     snapshots = {step for step in snapshot_steps(config) if step <= train.last_step} | {train.last_step}
-    rows = rows_used(train.curriculum, train.batch, train.steps)
+    rows = rows_used(train.curriculum, train.batch, train.steps)  # a source's size sets its order, so not `last_step`
+    tokens = 0
+    for name, source in config.used_sources.items():
+        taken = rows[name] * config.model.context
+        tokens += min(taken, corpus_tokens or taken) if source.comes_from_corpus else taken  # each example once
     return {
         "snapshots": weights * len(snapshots),
         "checkpoints": min(3, 1 + train.last_step // train.checkpoint_every) * 3 * weights,
-        "sources": int(2.5 * config.model.context * sum(rows[name] for name in config.used_sources)),
+        "sources": int(2.5 * tokens),
     }
 
 
@@ -74,7 +78,9 @@ def require_test_sets(probes: Iterable[Probe], recipe: Mapping[str, Any]) -> Non
             )
 
 
-def require_resources(config: Config, vocabulary: int, out: Path, world: World, corpus_bytes: int = 0) -> None:
+def require_resources(
+    config: Config, vocabulary: int, corpus_tokens: int, out: Path, world: World, corpus_bytes: int = 0
+) -> None:
     """Refuse a run that does not fit these processes, libraries, memory or disk."""
     if config.train.batch < world.size:
         raise InputError(f"train.batch is {config.train.batch}, too few rows for {world.size} processes.")
@@ -83,7 +89,7 @@ def require_resources(config: Config, vocabulary: int, out: Path, world: World, 
     if shortage := memory_needed(config, vocabulary, world)[1]:
         raise InputError(f"The model is too large: {shortage}. Lower its size, or train.micro_batch.")
     written = sum(path.stat().st_size for path in out.glob("*/[0-9]*.safetensors"))
-    capacity.require_space(out, corpus_bytes + sum(disk_needed(config, vocabulary).values()) - written)
+    capacity.require_space(out, corpus_bytes + sum(disk_needed(config, vocabulary, corpus_tokens).values()) - written)
 
 
 class Preparation:
@@ -105,15 +111,15 @@ class Preparation:
             if asked is not None:
                 _refuse_other_corpus(self.recipe, config.task, self.shared, asked)
             self.corpus_identity = self.shared.identity
-            vocabulary, corpus_bytes = self.shared.manifest["vocabulary"], 0
+            vocabulary, tokens, corpus_bytes = self.shared.manifest["vocabulary"], self.shared.manifest["tokens"], 0
         else:
             self.corpus_identity = self.recipe.identity
-            vocabulary = self.recipe.vocabulary
+            vocabulary, tokens = self.recipe.vocabulary, self.recipe.tokens
             corpus_bytes = 0 if (out / CORPUS / MANIFEST).exists() else self.recipe.bytes_on_disk
         self.identity = config.identity(self.corpus_identity)
         for source in config.used_sources.values():
             source.check()
-        require_resources(config, vocabulary, out, world, corpus_bytes)
+        require_resources(config, vocabulary, tokens, out, world, corpus_bytes)
 
     def carry_out(self) -> None:
         """Build the corpus, store the other sources and write run.json. Call this with the folder's lock."""

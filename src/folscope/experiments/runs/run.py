@@ -131,7 +131,7 @@ def resume(
             corpus.verify()
             folder.streams(corpus)  # refuses a lost source: only the run's own command can vouch for its input
             require_test_sets([probe for probe, _ in probes], corpus.identity)
-            require_resources(config, corpus.manifest["vocabulary"], out, world)
+            require_resources(config, corpus.manifest["vocabulary"], corpus.manifest["tokens"], out, world)
             require_same_task(folder, config, corpus)
             require_same_sources(folder, config, corpus, config.used_sources.keys() & asked.get("sources", {}))
             folder.trained.config = StoredConfig(**config.model_dump(mode="json"))

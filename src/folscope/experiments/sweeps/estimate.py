@@ -46,7 +46,7 @@ def estimate(config: Config) -> dict[str, Any]:
         "tokens": tokens,
         "corpus_tokens": recipe.tokens or None,
         "passes": corpus_rows * model.context / recipe.tokens if recipe.tokens else None,
-        "disk_bytes": {"corpus": recipe.bytes_on_disk} | disk_needed(config, recipe.vocabulary),
+        "disk_bytes": {"corpus": recipe.bytes_on_disk} | disk_needed(config, recipe.vocabulary, recipe.tokens),
         "memory_bytes": memory,
         "micro_batch": micro_batch,
         "timed_batch": trial_rows,

@@ -44,7 +44,7 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
         require_test_sets(probes, recipe.identity)
         info = earlier_run(out / "runs" / run.name, config.identity(recipe.identity))
         if info is None:
-            needed += sum(disk_needed(config, recipe.vocabulary).values())
+            needed += sum(disk_needed(config, recipe.vocabulary, recipe.tokens).values())
         if info is None or not _has_finished(RunFolder(out / "runs" / run.name, info), config, probes):
             waiting.append((run, corpus))
     needed += sum(recipe.bytes_on_disk for corpus, recipe in corpora.items() if not (corpus / MANIFEST).exists())
