@@ -23,14 +23,14 @@ reference: install
 	$(BIN)/python docs/make_reference.py
 
 gpu-bundle: install
-	$(BIN)/python results/gpu_bundle.py --folio "$(FOLIO)" $(OPTIONS)
+	$(BIN)/python scripts/gpu_bundle.py --folio "$(FOLIO)" $(OPTIONS)
 
 # This needs no network, so it installs nothing but the bundle. Without .venv, it uses the machine's own PyTorch.
 gpu-study:
-	@$(or $(wildcard $(BIN)/python),$(PYTHON)) results/gpu_study.py run --minutes $(MINUTES) --out "$(OUT)" $(OPTIONS)
+	@$(or $(wildcard $(BIN)/python),$(PYTHON)) scripts/gpu_study.py run --minutes $(MINUTES) --out "$(OUT)" $(OPTIONS)
 
 gpu-keep: install
-	@$(BIN)/python results/gpu_study.py keep --out "$(OUT)" $(OPTIONS)
+	@$(BIN)/python scripts/gpu_study.py keep --out "$(OUT)" $(OPTIONS)
 
 install: .venv/installed
 

@@ -19,8 +19,9 @@ from folscope.analysis.history import History
 from folscope.experiments.runs.preparation import disk_needed
 from folscope.experiments.sweeps.sweep_config import load_sweep
 from folscope.store.run_folder import RunFolder
+from folscope.store.sweep_folder import unpacked
 
-RESULTS = Path(__file__).parents[1] / "results"
+RESULTS, SCRIPTS = (Path(__file__).parents[1] / name for name in ("results", "scripts"))
 STALLS = """
 import os, time
 
@@ -41,7 +42,7 @@ gpu_study.main(arguments)
 
 @pytest.fixture
 def study(monkeypatch):
-    monkeypatch.syspath_prepend(RESULTS)
+    monkeypatch.syspath_prepend(SCRIPTS)
     import gpu_study
 
     return gpu_study
@@ -78,7 +79,7 @@ def test_several_calls_on_several_machines_add_up_to_the_table_of_claims(study, 
     assert "Runs left: 2" in capsys.readouterr().out
     assert not list(work.rglob("*.safetensors"))  # a finished run's weights take no disk
 
-    call = f"import sys; sys.path.append({str(RESULTS)!r}); {STALLED_CALL}"
+    call = f"import sys; sys.path.append({str(SCRIPTS)!r}); {STALLED_CALL}"
     killed = FORKS.Process(target=exec, args=(call, {"arguments": ["run", *options, "--minutes=60"]}))
     killed.start()
     try:
@@ -92,7 +93,7 @@ def test_several_calls_on_several_machines_add_up_to_the_table_of_claims(study, 
     assert checks["agreement"]["passed"] and checks["prover_agreement"]["passed"] and checks["speed"]["ratio"] > 0
     assert steps_in(out / "paper-tenth.zip", "main-seed0") < [12]
 
-    study.unpack(out, results)  # the machine is lost, and only OUT comes home
+    study.merge(out, results)  # the machine is lost, and only OUT comes home
     shutil.copy(out / "gpu-checks.json", results)
     shutil.rmtree(out)
     shutil.rmtree(work)
@@ -100,7 +101,7 @@ def test_several_calls_on_several_machines_add_up_to_the_table_of_claims(study, 
     said = [line for line in capsys.readouterr().out.splitlines() if line.startswith(("Checking", "Training"))]
     assert said == ["Training paper-1000, main-seed0.", "Training paper-tenth, main-seed0."]
     assert len(list(out.iterdir())) == 4
-    assert str(tmp_path) not in (results / "paper-early/main-seed0/run.json").read_text()
+    assert str(tmp_path) not in (unpacked(results / "paper-early.zip") / "main-seed0/run.json").read_text()
 
     study.main(["keep", *options])
     header, _, *rows = capsys.readouterr().out.splitlines()
@@ -109,7 +110,9 @@ def test_several_calls_on_several_machines_add_up_to_the_table_of_claims(study, 
     )
     assert "No run has finished" not in "".join(rows)
     ends = {
-        sweep: [run.curve("train/loss").values.index.max() for run in folscope.open_sweep(results / sweep).runs]
+        sweep: [
+            run.curve("train/loss").values.index.max() for run in folscope.open_sweep(results / f"{sweep}.zip").runs
+        ]
         for sweep in study.SWEEPS
     }
     assert ends == {"paper-early": [3], "paper-tenth": [12], "paper-1000": [6]}
@@ -141,8 +144,8 @@ def test_the_first_runs_have_the_points_and_steps_to_test_the_claims_about_the_f
     from forecast import forecast
 
     first = study.planned_runs(5, "*")[0].sweep
-    outcomes = forecast(History.read(RESULTS / "paper-120/main-seed0"), first, draws=1)
-    outcomes += forecast(History.read(RESULTS / "paper-1000/main-seed0"), first, draws=1)
+    outcomes = forecast(History.read(unpacked(RESULTS / "paper-120.zip") / "main-seed0"), first, draws=1)
+    outcomes += forecast(History.read(unpacked(RESULTS / "paper-1000.zip") / "main-seed0"), first, draws=1)
     assert len(outcomes) >= 3 and {outcome for _, _, outcome in outcomes} <= {"holds", "fails"}
 
 

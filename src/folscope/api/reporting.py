@@ -27,7 +27,7 @@ from folscope.store.extensions import UserFunction
 from folscope.store.files import in_turn, is_readable_json, read_json, write_json
 from folscope.store.report_folder import VERDICTS, ReportFolder
 from folscope.store.run_info import Scored, Trained
-from folscope.store.sweep_folder import is_sweep, read_sweep_info
+from folscope.store.sweep_folder import is_sweep, read_sweep_info, unpacked
 
 STUDY = "study"  # in a config's `claims`
 
@@ -126,8 +126,8 @@ def _additions(
         additions = _of_tasks(tasks)
     if tasks and "test" in run.sets:  # with problems.without, they are more than new
         additions = replace(additions, wording={**additions.wording, "new problems": run.sets["test"].label})
-    if len(folders) == 1 and is_sweep(folders[0]):
-        additions = _with_sweeps_parts(additions, folders[0], arms, notes)
+    if len(folders) == 1 and is_sweep(sweep := unpacked(folders[0])):
+        additions = _with_sweeps_parts(additions, sweep, arms, notes)
     transcriber = partial(transcript, tasks=tasks)
     return replace(additions, sources=short_paths(folders), sections=sections, notes=notes, transcriber=transcriber)
 

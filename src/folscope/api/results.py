@@ -25,7 +25,7 @@ from folscope.store.corpus_folder import TOKENIZER
 from folscope.store.run_folder import RunFolder, has_begun_training
 from folscope.store.run_info import Trained
 from folscope.store.sections import validated
-from folscope.store.sweep_folder import LawChoice, read_sweep_info
+from folscope.store.sweep_folder import LawChoice, read_sweep_info, unpacked
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,7 +57,7 @@ class _Results:
 
     def _arms(self) -> list[Arm]:
         """Read the arms, and say what is left out of them, such as a seed that diverged."""
-        arms, notes = read_arms([self.path])
+        arms, notes = read_arms([unpacked(self.path)])
         for note in notes:
             say(note)
         return arms
@@ -322,7 +322,8 @@ class Sweep(_Results):
     def __init__(self, folder: str | Path, failures: Sequence[str] = ()) -> None:
         self.path = Path(folder)
         self.failures = list(failures)
-        read_sweep_info(self.path)  # refuses anything else
+        self._folder = unpacked(self.path)
+        read_sweep_info(self._folder)  # refuses anything else
 
     def __repr__(self) -> str:
         return f"Sweep({str(self.path)!r})"
@@ -331,8 +332,8 @@ class Sweep(_Results):
     def arms(self) -> dict[str, list[Run]]:
         """Each arm's runs that have started, the main arm first."""
         return {
-            arm: [Run(self.path / run) for run in runs if has_begun_training(self.path / run)]
-            for arm, runs in read_sweep_info(self.path).arms.items()
+            arm: [Run(self._folder / run) for run in runs if has_begun_training(self._folder / run)]
+            for arm, runs in read_sweep_info(self._folder).arms.items()
         }
 
     @property
@@ -351,7 +352,7 @@ class Sweep(_Results):
         """Map a grid over `problems.count`: where accuracy on new problems takes off, and which runs grok."""
         from folscope.analysis.generalisation import map_of
 
-        info = read_sweep_info(self.path)
+        info = read_sweep_info(self._folder)
         return map_of(self._arms(), info.grid, info.out_of)
 
     def law(self, curve: str | Curve, near: float | None = None, level: float | None = None) -> "Law":
@@ -359,7 +360,7 @@ class Sweep(_Results):
         from folscope.analysis.laws import law_of
 
         choice = validated(LawChoice, {"curve": _name(curve), "near": near, "level": level}, "law")
-        return law_of(self._arms(), read_sweep_info(self.path).grid, choice)
+        return law_of(self._arms(), read_sweep_info(self._folder).grid, choice)
 
 
 def open_run(folder: str | Path) -> Run:
@@ -368,7 +369,7 @@ def open_run(folder: str | Path) -> Run:
 
 
 def open_sweep(folder: str | Path) -> Sweep:
-    """Open the sweep in a folder."""
+    """Open the sweep in a folder, or in a .zip file of one."""
     return Sweep(folder)
 
 

@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 from folscope.cli.options import AsJson, Folder, Out, Port, print_json
 
 _CURVES_FOR_A_WORKER = 25  # fewer take less time than it needs to start
-Sources = Annotated[list[Path], Argument(metavar="SOURCE...", help="Runs, sweeps, or the logs of other tools.")]
+Sources = Annotated[list[Path], Argument(metavar="SOURCE...", help="Runs, sweeps or their .zip, or other tools' logs.")]
 StepColumn = Annotated[str | None, Option(help="A log's step column.")]
 Pattern = Annotated[
     str | None,
@@ -157,13 +157,13 @@ def plot(
     from folscope.progress import say
     from folscope.report.grid_figures import MAP_SIZE, draw_map, map_in_words
     from folscope.report.plot import COLUMN_WIDTH, View, save_drawing, save_plot
-    from folscope.store.sweep_folder import is_sweep, read_sweep_info
+    from folscope.store.sweep_folder import is_sweep, read_sweep_info, unpacked
 
     arms, notes = arms_in(sources, step_column, pattern)
     for note in notes:
         say(note)
     view = View(first, last, x, y, y_label, against, arm or (), marks, label or ())
-    sweep = read_sweep_info(sources[0]) if len(sources) == 1 and is_sweep(sources[0]) else None
+    sweep = read_sweep_info(unpacked(sources[0])) if len(sources) == 1 and is_sweep(unpacked(sources[0])) else None
     if curve:
         width = width or COLUMN_WIDTH
         save_plot(arms, curve, view, (width, height or 0.7 * width), out)

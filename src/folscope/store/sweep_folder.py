@@ -1,12 +1,16 @@
-"""What sweep.json holds."""
+"""A sweep's folder: what its sweep.json holds, and the whole folder as one .zip file."""
 
+import zipfile
+import zlib
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
 from folscope.errors import InputError
-from folscope.store.files import read_marker, write_json
+from folscope.store.files import atomic, read_marker, write_json
 from folscope.store.sections import Names, Section
 
 SWEEP, SWEEP_FORMAT = "sweep.json", 1
@@ -66,3 +70,38 @@ def read_sweep_info(folder: Path) -> SweepInfo:
         return SweepInfo.model_validate(read_marker(folder / SWEEP, "sweep", SWEEP_FORMAT))
     except ValidationError:
         raise InputError(f"{folder / SWEEP}: the file is damaged. The sweep's command writes it again.") from None
+
+
+def pack(folder: Path, archive: Path) -> None:
+    """Write a sweep's folder as one .zip file. The same files always give the same bytes."""
+    names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    with atomic(archive) as partial, zipfile.ZipFile(partial, "w") as file:
+        for name in names:
+            member = zipfile.ZipInfo(name)  # undated, and not compressed: the records already are
+            member.create_system, member.external_attr = 3, 0o100644 << 16  # a plain Unix file, on every system
+            file.writestr(member, (folder / name).read_bytes())
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    """Extract a sweep's .zip file into a folder."""
+    try:
+        with zipfile.ZipFile(archive) as file:
+            if SWEEP not in file.namelist():
+                raise InputError(f"{archive}: not a sweep's archive, which has {SWEEP} at its top. Unzip it first.")
+            file.extractall(folder)
+    except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+        raise InputError(f"{archive}: the archive cannot be read: {error}.") from None
+
+
+def unpacked(path: Path) -> Path:
+    """Return a copy of the folder in a sweep's .zip file, which lasts until Python exits. Other paths are unchanged."""
+    if path.suffix != ".zip" or not path.is_file():
+        return path
+    return Path(_temporary_copy(path.absolute(), path.stat().st_mtime_ns, path.stat().st_size).name, path.stem)
+
+
+@cache
+def _temporary_copy(archive: Path, *version: int) -> TemporaryDirectory[str]:
+    folder = TemporaryDirectory(prefix="folscope-")
+    unpack(archive, Path(folder.name, archive.stem))
+    return folder

@@ -13,6 +13,7 @@ from folscope.analysis.curves import changes_of_rate, detect_in_parallel
 from folscope.analysis.detector.phases import Detection
 from folscope.data.worker_pool import pool
 from folscope.report.transition_listing import of_curve
+from folscope.store.sweep_folder import unpacked
 from folscope.training.hyperparameters import TrainConfig
 
 CASES = Path(__file__).with_name("cases")
@@ -148,7 +149,7 @@ def test_a_noisy_rise_that_ends_before_the_log_does_is_mostly_called_finished():
 
 
 def test_a_fall_that_pauses_and_goes_on_to_the_end_is_under_way():
-    run = open_run(Path(__file__).parents[3] / "results/paper-start/main-seed0")
+    run = open_run(unpacked(Path(__file__).parents[3] / "results/paper-start.zip") / "main-seed0")
     assert [one.under_way for one in run.transitions("validation/normalised_loss/)")] == [True]
 
 

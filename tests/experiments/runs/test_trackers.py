@@ -9,6 +9,7 @@ from folscope.experiments.runs.trackers import RecordFeed, TrainingBar
 from folscope.store.records import Record
 from folscope.store.run_folder import RunFolder
 from folscope.store.run_info import Timing
+from folscope.store.sweep_folder import unpacked
 
 
 class Collected(defaultdict):
@@ -52,7 +53,7 @@ def test_tensorboard_and_a_callback_get_every_curve_once_after_resuming(tmp_path
 
 
 def test_curves_that_combine_several_records_are_those_of_the_report(tmp_path):
-    path, received = Path(__file__).parents[3] / "results/paper-start/main-seed0", Collected()
+    path, received = unpacked(Path(__file__).parents[3] / "results/paper-start.zip") / "main-seed0", Collected()
     history = History.read(path).until(1)
     folder = RunFolder(tmp_path, history.info)
     for (probe, step), rows in history.frame.groupby(["probe", "step"], observed=True):
@@ -81,7 +82,9 @@ def test_the_time_left_counts_the_probes_that_are_still_due(tmp_path):
 
 def test_the_progress_line_has_the_latest_accuracy(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("folscope.progress._SECONDS_BETWEEN_LINES", -1)
-    folder = RunFolder(tmp_path, History.read(Path(__file__).parents[3] / "results/replicate/main-seed0").info)
+    folder = RunFolder(
+        tmp_path, History.read(unpacked(Path(__file__).parents[3] / "results/replicate.zip") / "main-seed0").info
+    )
     for step, accuracy in [(2, 0.25), (10, 0.5)]:
         others = [Record("accuracy", 1, "seen"), Record("accuracy", 1, "test", symbol="length 2")]
         folder.record("accuracy", step, [*others, Record("accuracy", accuracy, "test")])

@@ -16,7 +16,7 @@ from folscope.progress import say
 from folscope.store.records import ORIGIN_PROBE, SCHEMA
 from folscope.store.run_folder import RUN, has_begun_training
 from folscope.store.run_info import Scored
-from folscope.store.sweep_folder import is_sweep, read_sweep_info
+from folscope.store.sweep_folder import is_sweep, read_sweep_info, unpacked
 
 
 def is_folscopes(path: Path) -> bool:
@@ -36,13 +36,14 @@ def short_paths(paths: Sequence[Path]) -> list[str]:
 def runs_in(paths: Sequence[Path], step_column: str | None = None, pattern: str | None = None) -> dict[str, History]:
     """Read every run in these folders and logs, each under a name that starts with its path."""
     runs: dict[str, History] = {}
-    for path in filter(is_folscopes, paths):
-        if is_sweep(path):
-            members = [path / run for arm in read_sweep_info(path).arms.values() for run in arm]
-            runs |= {str(folder): History.read(folder) for folder in filter(has_begun_training, members)}
+    own = [path for path in paths if is_folscopes(unpacked(path))]
+    for path in own:
+        if is_sweep(sweep := unpacked(path)):
+            members = [run for arm in read_sweep_info(sweep).arms.values() for run in arm]
+            runs |= {str(path / run): History.read(sweep / run) for run in members if has_begun_training(sweep / run)}
         else:
             runs[str(path)] = History.read(path)
-    logs, notes = _logs_in([path for path in paths if not is_folscopes(path)], step_column, pattern)
+    logs, notes = _logs_in([path for path in paths if path not in own], step_column, pattern)
     for note in notes:
         say(note)
     return runs | logs
@@ -52,6 +53,7 @@ def arms_in(
     paths: Sequence[Path], step_column: str | None = None, pattern: str | None = None
 ) -> tuple[list[Arm], list[str]]:
     """Read folders and logs as arms of seeds, with the notes that a reader of the results needs."""
+    paths = list(map(unpacked, paths))
     own = list(filter(is_folscopes, paths))
     arms, notes = read_arms(own) if own else ([], [])
     logs, log_notes = _logs_in([path for path in paths if path not in own], step_column, pattern)
