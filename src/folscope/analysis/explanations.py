@@ -52,9 +52,9 @@ def delay(without: Sequence[Arrival], placebos: Sequence[Arrival], groups: int, 
 class Explanation:
     """What `why` found about the transition of `curve` at `step`. `page` is its report, and the rest are DataFrames.
 
-    `kinds` and `rules` have the loss before and after it. `parts` has each head's and MLP's share of the gain.
-    `groups` has the delay in steps without each group of data, the greatest first. `trials` has each branch's arrival,
-    and `traces` its curve.
+    `kinds` and `rules` have the loss before and after it. `parts` has each head's and MLP's share of the gain, with
+    its 95% interval. `groups` has the delay in steps without each group of data, the greatest first. `trials` has each
+    branch's arrival, and `traces` its curve.
     """
 
     curve: str
@@ -116,6 +116,7 @@ def _parts(where: Where) -> pd.DataFrame:
 
 
 def component_name(part: Part) -> str:
+    """Name a head or an MLP, as in "head 1.3" or "MLP 1"."""
     return f"MLP {part.layer}" if part.head is None else part_name(part.layer, part.head)
 
 
