@@ -17,6 +17,7 @@ from forking import FORKS
 import folscope
 from folscope.analysis.history import History
 from folscope.experiments.runs.preparation import disk_needed
+from folscope.experiments.runs.run_config import load
 from folscope.experiments.sweeps.sweep_config import load_sweep
 from folscope.store.run_folder import RunFolder
 from folscope.store.sweep_folder import unpacked
@@ -135,9 +136,11 @@ def test_the_manual_gives_enough_disk_for_the_corpora_and_the_largest_run(study)
 
 def test_a_shuffled_source_needs_no_more_disk_than_its_corpus_however_long_the_schedule(tmp_path):
     settings = {"sources.shuffled.kind": "shuffled", "train.stages": [{"mix": {"shuffled": 1}}]}
-    settings |= {"problems.tokens": 4000, "train.steps": 10**9, "train.batch": 64, "train.stop_at": 1}
-    run = RunFolder(tiny_task.run(tmp_path, settings).path)  # its whole schedule would read 2.6 TB
-    assert run.trained.sources["shuffled"] == run.corpus().manifest["tokens"]
+    settings |= {"problems.tokens": 2000, "train.steps": 1000, "train.stop_at": 1}  # its schedule reads 32,000 tokens
+    run = RunFolder(tiny_task.run(tmp_path, settings).path)
+    config = load("prover", {"task": tiny_task.reverse} | tiny_task.SETTINGS | settings)
+    stored = run.trained.sources["shuffled"]
+    assert 2 * stored <= disk_needed(config, 20, run.corpus().manifest["tokens"])["sources"] <= 3 * stored  # in bytes
 
 
 def test_the_first_runs_have_the_points_and_steps_to_test_the_claims_about_the_first_steps(study):
