@@ -32,7 +32,7 @@ def our_laptop_speed():
     import numpy as np
     import torch
 
-    from folscope.model.gpt import initialised
+    from folscope.model.models import initialised
     from folscope.training.loop import first_state, train
     from folscope.training.packing import Rows
     from folscope.training.world import World

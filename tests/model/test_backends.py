@@ -17,8 +17,8 @@ from folscope.model.backends import kernels, threads
 from folscope.model.backends.backend import Backend
 from folscope.model.backends.c_backend import CBackend
 from folscope.model.backends.choice import fastest_backend
-from folscope.model.gpt import initialised
 from folscope.model.hooks import hooked
+from folscope.model.models import initialised
 from folscope.progress import say_once
 
 needs_compiler = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")

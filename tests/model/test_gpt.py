@@ -7,8 +7,9 @@ from folscope.model import hf
 from folscope.model.architecture import ModelConfig
 from folscope.model.backends import products
 from folscope.model.backends.torch_backends import FusedBackend
-from folscope.model.gpt import Cache, initialised, parameter_count
 from folscope.model.hooks import activations, hooked
+from folscope.model.layout import Cache
+from folscope.model.models import initialised, parameter_count
 
 IDS = torch.randint(100, (3, 40), generator=torch.Generator().manual_seed(0))
 

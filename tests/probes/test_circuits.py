@@ -6,7 +6,7 @@ import torch
 from folscope.data.tokenizer import Codec, logic_codec
 from folscope.model import hf
 from folscope.model.architecture import ModelConfig
-from folscope.model.gpt import initialised
+from folscope.model.models import initialised
 from folscope.probes import circuits
 from folscope.probes.heads import OurHeads
 from folscope.probes.isolation import measured

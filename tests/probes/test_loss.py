@@ -15,7 +15,7 @@ from folscope.model.architecture import ModelConfig
 from folscope.model.backends.backend import Backend
 from folscope.model.backends.c_backend import CBackend
 from folscope.model.backends.torch_backends import FusedBackend
-from folscope.model.gpt import initialised
+from folscope.model.models import initialised
 from folscope.probes import loss
 from folscope.probes.isolation import measured
 from folscope.probes.loss import Trigram

@@ -4,7 +4,7 @@ import torch
 from folscope.model import hf
 from folscope.model.architecture import ModelConfig
 from folscope.model.backends import products, torch_backends
-from folscope.model.gpt import initialised
+from folscope.model.models import initialised
 from folscope.store.corpus_folder import Corpus
 from folscope.training import checkpoints
 from folscope.training.hyperparameters import TrainConfig

@@ -7,7 +7,7 @@ from folscope import open_run
 from folscope.model import hf
 from folscope.model.architecture import ModelConfig
 from folscope.model.backends.backend import Backend
-from folscope.model.gpt import initialised
+from folscope.model.models import initialised
 from folscope.training.hyperparameters import TrainConfig
 from folscope.training.muon import Muon, _by_kernel, orthogonalised
 from folscope.training.optimizers import optimizers_for

@@ -1,63 +1,15 @@
 """The plain GPT. Each activation passes a named point. Edit it freely: a backend is used only if it agrees."""
 
 import math
-from typing import NamedTuple, cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from folscope.model.architecture import GPT2_SCALE, Architecture
-
-
-class HookPoint(nn.Identity):
-    """Where an activation can be read or changed. `hooks.py` gives each one its name in TransformerLens."""
-
-
-class Rotation(NamedTuple):
-    """Rotary positions. Channel i of a head turns with channel i + half of the rotated width."""
-
-    cos: Tensor  # [time, rotated width]
-    sin: Tensor  # the same, with its first half negated
-
-    def apply(self, x: Tensor) -> Tensor:
-        width = self.cos.shape[-1]
-        if width < x.shape[-1]:
-            return torch.cat([self.apply(x[..., :width]), x[..., width:]], -1)
-        partners = x.roll(width // 2, -1)
-        return torch.addcmul(x * self.cos, partners, self.sin).to(x.dtype)
-
-
-class Cache:
-    """What each module has read so far, so that decoding can go on one token at a time."""
-
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self.length = 0
-        self._stored: dict[object, Tensor] = {}
-
-    def extended(self, key: object, x: Tensor) -> Tensor:
-        """Append x [..., time, width] to what came under this key, and return all of it."""
-        if key not in self._stored:
-            self._stored[key] = x.new_empty(*x.shape[:-2], self.capacity, x.shape[-1])
-        so_far = self._stored[key][..., : self.length + x.shape[-2], :]
-        so_far[..., self.length :, :] = x
-        return so_far
-
-    def keep(self, rows: Tensor) -> None:
-        """Forget the other rows of the batch."""
-        self._stored = {key: stored[rows] for key, stored in self._stored.items()}
-
-
-class Layout(NamedTuple):
-    """Where the tokens of a batch stand, and which of them each one may see."""
-
-    position_ids: Tensor  # in its own example: [batch or 1, time]
-    visible: Tensor  # [batch or 1, 1, query, key]
-    is_causal: bool  # whether `visible` is simply the lower triangle
-    rotation: Rotation | None
-    cache: Cache | None
-    bias: Tensor | None  # of the attention scores: [head, query, key]
+from folscope.model import mixers
+from folscope.model.architecture import ATTENTION, GPT2_SCALE, Architecture
+from folscope.model.layout import Cache, HookPoint, Layout, Rotation
 
 
 class Attention(nn.Module):
@@ -113,12 +65,15 @@ class SquaredReLU(nn.Module):
 
 
 class Block(nn.Module):
-    def __init__(self, config: Architecture) -> None:
+    """A mixer of tokens, which is attention unless the config names another, and then an MLP."""
+
+    def __init__(self, config: Architecture, mixer: Any = ATTENTION) -> None:
         super().__init__()
         self.parallel = config.parallel
+        self.has_attention = mixer == ATTENTION
         self.activation = nn.GELU(config.gelu) if config.activation == "gelu" else SquaredReLU()
         self.attention_norm = nn.LayerNorm(config.width, config.epsilon, bias=config.bias)
-        self.attention = Attention(config)
+        self.attention: Any = Attention(config) if mixer == ATTENTION else mixers.built(mixer, config)
         self.mlp_norm = nn.LayerNorm(config.width, config.epsilon, bias=config.bias)
         self.up = nn.Linear(config.width, config.hidden, config.bias)
         self.down = nn.Linear(config.hidden, config.width, config.bias)
@@ -134,7 +89,8 @@ class Block(nn.Module):
         x = self.attention_norm(before)
         if self.attention_convolution:
             x = self.attention_convolution(x, layout)
-        attended = self.hook_resid_mid(before + self.hook_attn_out(self.drop(self.attention(x, layout))))
+        x = self.attention(x, layout) if self.has_attention else mixers.mixed(self.attention, x, layout)
+        attended = self.hook_resid_mid(before + self.hook_attn_out(self.drop(x)))
 
         x = self.mlp_norm(before if self.parallel else attended)
         if self.mlp_convolution:
@@ -155,13 +111,25 @@ class GPT(nn.Module):
     def __init__(self, config: Architecture) -> None:
         super().__init__()
         self.config = config
-        self.tokens = _embedding(config.vocabulary, config.width)
-        self.positions = _embedding(config.context, config.width) if config.positions == "learned" else None
-        self.drop = nn.Dropout(config.dropout)
-        self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
-        self.norm = nn.LayerNorm(config.width, config.epsilon, bias=config.bias)
-        self.output = None if config.tied else nn.Linear(config.width, config.vocabulary, bias=False)
-        self.hook_embed = HookPoint()
+        with torch.random.fork_rng(devices=[]):  # so that our weights depend on no layer's own initialisation
+            self.tokens = _embedding(config.vocabulary, config.width)
+            self.positions = _embedding(config.context, config.width) if config.positions == "learned" else None
+            self.drop = nn.Dropout(config.dropout)
+            self.blocks = nn.ModuleList(Block(config, mixer) for mixer in config.mixer_of_each_layer)
+            self.norm = nn.LayerNorm(config.width, config.epsilon, bias=config.bias)
+            self.output = None if config.tied else nn.Linear(config.width, config.vocabulary, bias=False)
+            self.hook_embed = HookPoint()
+        if not self.tokens.weight.is_meta:
+            self._initialise()
+
+    def _initialise(self) -> None:
+        """Draw GPT-2's initial weights. Another mixer keeps its own."""
+        theirs = {weight for block in self.layers if not block.has_attention for weight in block.attention.parameters()}
+        for name, weight in self.named_parameters():
+            if weight not in theirs and weight.dim() > 1:
+                nn.init.normal_(weight, std=_initial_scale(name, self.config))
+            elif weight not in theirs and name.endswith("bias"):
+                nn.init.zeros_(weight)
 
     @property
     def unembedding(self) -> Tensor:
@@ -219,19 +187,6 @@ class GPT(nn.Module):
         return Rotation(angles.cos().repeat(1, 2), torch.cat([-angles.sin(), angles.sin()], 1))
 
 
-def initialised(config: Architecture, seed: int) -> GPT:
-    """GPT-2's initial weights. The global random state is left as it was."""
-    with torch.random.fork_rng(devices=[]):
-        model = GPT(config)
-    generator = torch.Generator().manual_seed(seed)
-    for name, weight in model.named_parameters():
-        if weight.dim() > 1:
-            nn.init.normal_(weight, std=_initial_scale(name, config), generator=generator)
-        elif name.endswith("bias"):
-            nn.init.zeros_(weight)
-    return model
-
-
 def _initial_scale(name: str, config: Architecture) -> float:
     if name in ("tokens.weight", "positions.weight"):
         return config.embedding_scale
@@ -239,15 +194,3 @@ def _initial_scale(name: str, config: Architecture) -> float:
         return 1 / math.sqrt(3 * config.convolution)  # as PyTorch's convolutions have
     writes_to_stream = name.endswith(("out.weight", "down.weight"))
     return GPT2_SCALE / math.sqrt(2 * config.layers) if writes_to_stream else GPT2_SCALE
-
-
-def with_weights(config: Architecture, weights: dict[str, Tensor]) -> GPT:
-    with torch.device("meta"):
-        model = GPT(config)
-    model.load_state_dict(weights, assign=True)
-    return model.eval()
-
-
-def parameter_count(config: Architecture) -> int:
-    with torch.device("meta"):
-        return sum(weight.numel() for weight in GPT(config).parameters())

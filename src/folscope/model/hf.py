@@ -1,16 +1,17 @@
 """To and from `transformers`: GPT-2 for learned positions, GPT-NeoX for rotary ones."""
 
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from folscope.errors import InputError, first_line
 from folscope.model.architecture import Architecture
-from folscope.model.gpt import GPT, with_weights
+from folscope.model.gpt import GPT
 
 # Our name for each module, with GPT-2's and GPT-NeoX's.
 _TOP = [("tokens", "wte", "embed_in"), ("positions", "wpe", None), ("norm", "ln_f", "final_layer_norm")]
@@ -25,6 +26,20 @@ _BLOCK = [
 _GELU = {"gelu": "none", "gelu_new": "tanh", "gelu_fast": "tanh", "gelu_pytorch_tanh": "tanh", "relu2": "none"}
 _TOKENIZER_FILES = ("*.json", "merges.txt", "vocab.txt", "*.model")
 _FILES = (*_TOKENIZER_FILES, "*.safetensors")
+
+
+class CausalLM(nn.Module):
+    """A model of `transformers` that our GPT cannot stand in for, built from the config in `config.transformers`."""
+
+    def __init__(self, config: Architecture) -> None:
+        super().__init__()
+        hf_config = library().AutoConfig.for_model(
+            **json.loads(config.transformers or "") | {"vocab_size": config.vocabulary}
+        )
+        self.network = library().AutoModelForCausalLM.from_config(hf_config, trust_remote_code=False).float()
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.network(ids, use_cache=False).logits
 
 
 def library() -> ModuleType:
@@ -181,12 +196,32 @@ def from_hf(hf_model: Any) -> GPT:
     """Convert a model that `is_like_ours` to our GPT."""
     config = _architecture(hf_model)
     with torch.device("meta"):
-        expected = GPT(config).state_dict()
+        model = GPT(config)
+    expected = model.state_dict()
     weights = {name: view.reshape(expected[name].shape).float() for name, view in _pairs(config, hf_model)}
     zeros = {
         name: torch.zeros(expected[name].shape, device=hf_model.device) for name in expected.keys() - weights.keys()
     }
-    return with_weights(config, weights | zeros)
+    model.load_state_dict(weights | zeros, assign=True)
+    return model.eval()
+
+
+def as_starting_point(hf_model: Any) -> tuple[Architecture, dict[str, Tensor]]:
+    """Return the architecture and the weights with which one of our runs goes on from a model of `transformers`."""
+    if is_like_ours(hf_model.config):
+        model = from_hf(hf_model)
+        return model.config, model.state_dict()
+    theirs = hf_model.config
+    config = Architecture(
+        layers=theirs.num_hidden_layers,
+        heads=1,
+        width=theirs.hidden_size,
+        hidden=4 * theirs.hidden_size,
+        positions="rotary",  # so that no table of ours limits the context
+        vocabulary=theirs.vocab_size,
+        transformers=theirs.to_json_string(),
+    )
+    return config, {f"network.{name}": weight for name, weight in hf_model.state_dict().items()}
 
 
 def _architecture(hf_model: Any) -> Architecture:

@@ -15,8 +15,9 @@ from torch import Tensor, nn
 
 from folscope.errors import InputError
 from folscope.model import hf
-from folscope.model.gpt import GPT, initialised
+from folscope.model.gpt import GPT
 from folscope.model.hooks import Hook, activations, hooked
+from folscope.model.models import initialised
 
 LLAMA_FAMILY = ("llama", "mistral", "smollm3", "qwen2", "qwen3", "olmo", "olmo2", "olmo3")
 _OUTPUT_NAMES = ("o_proj", "out_proj", "c_proj", "dense")

@@ -11,8 +11,9 @@ import torch
 
 from folscope.model.backends.backend import Backend
 from folscope.model.backends.choice import fastest_backend, plain_backend
-from folscope.model.gpt import GPT, with_weights
+from folscope.model.gpt import GPT
 from folscope.model.hooks import Hook, hooked
+from folscope.model.models import with_weights
 from folscope.probes.interface import Measure
 from folscope.probes.subject import ProbeInputs, Subject
 

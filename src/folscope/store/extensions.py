@@ -22,7 +22,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, PlainSerializer
 
 from folscope.errors import InputError
-from folscope.store.sections import dotted, listed
+from folscope.store.sections import Section, dotted, listed
 
 FROM_PYTHON = "<python>"  # stands for the file of a function that was passed as such
 _OLD_HASH = 16  # digits, up to run format 3. Such a hash says nothing of today's
@@ -62,6 +62,22 @@ Reference = Annotated[Any, BeforeValidator(_checked), PlainSerializer(as_text, w
 References = Annotated[
     tuple[Reference, ...], BeforeValidator(lambda given: [given] if callable(given) else listed(given))
 ]
+
+
+class ModelCode(Section):
+    """The keys of `model` that can name a user's code."""
+
+    factory: Reference | None = None
+    """Your own model: a function or `FILE.py:function` that takes this config and returns an `nn.Module`."""
+    mixers: References = ()
+    """What mixes tokens in each layer, or in all: `attention`, or a function like `factory`."""
+
+
+class UsersCode(Section):
+    """What a user gives again to work with a stored run, since a folder's code is never run."""
+
+    task: References = ()
+    model: ModelCode = ModelCode()
 
 
 def is_built_in(reference: object) -> bool:
@@ -108,7 +124,7 @@ def _neighbours_of(file: Path) -> Iterator[None]:
 
 def _is_neighbour(module: str, origin: str) -> bool:
     package = module.partition(".")[0]
-    return _is_users(origin) and any(origin.startswith(os.path.join(folder, package)) for folder in _ADDED_FOLDERS)
+    return is_users_file(origin) and any(origin.startswith(os.path.join(folder, package)) for folder in _ADDED_FOLDERS)
 
 
 @contextmanager
@@ -118,7 +134,7 @@ def wrap_user_errors(what: str, advice: str = "") -> Iterator[None]:
         yield
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        places = [f"{frame.filename}:{frame.lineno}: " for frame in frames if _is_users(frame.filename)]
+        places = [f"{frame.filename}:{frame.lineno}: " for frame in frames if is_users_file(frame.filename)]
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         if isinstance(error, SyntaxError):
             places.append(f"{error.filename}:{error.lineno}: ")
@@ -126,16 +142,17 @@ def wrap_user_errors(what: str, advice: str = "") -> Iterator[None]:
         raise InputError(f"{''.join(places[-1:])}{what}: {cause.rstrip('.')}. {advice}".strip()) from error
 
 
-def _is_users(file: str) -> bool:
+def is_users_file(file: str) -> bool:
+    """Say whether a file of code is neither a library's nor folscope's own."""
     return not file.startswith("<frozen") and not any(Path(file).is_relative_to(folder) for folder in _LIBRARIES)
 
 
-def source_hash(*functions: object) -> str:
+def source_hash(*functions: object, beside: str = "") -> str:
     """Hash the source text of functions, without comments, layout and decorators.
 
     What they call or read does not count. An edit there is found by running them again, and comparing the results.
     """
-    return _digest("\n".join(map(_source, functions)))
+    return _digest("\n".join(map(_source, functions)) + beside)
 
 
 def behaviour_hash(function: object, draw: Callable[[], object]) -> str:

@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 from folscope.errors import InputError
 
-Table = Literal["tasks", "presentations", "probes", "sources", "corpora", "statement-probes"]
+Table = Literal["tasks", "presentations", "mixers", "probes", "sources", "corpora", "statement-probes"]
 _MANIFEST = "plugin.toml"
 
 

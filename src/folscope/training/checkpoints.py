@@ -40,13 +40,13 @@ def _optimised(state: TrainState) -> Iterator[tuple[str, Tensor, torch.optim.Opt
 
 def save(state: TrainState, folder: Path) -> None:
     """Write a checkpoint, and remove all but the two newest."""
-    tensors = dict(state.model.state_dict())
+    tensors = {}
     for name, weight, optimizer in _optimised(state):
         for key, value in optimizer.state.get(weight, {}).items():
             tensors[f"{name}/{key}"] = value
     unnamed = folder / "newest"
     with atomic(unnamed) as partial:
-        weights.write(partial, tensors, state.model.config)
+        weights.write(partial, state.model, tensors)
     unnamed.replace(folder / f"{state.step:08}-{sha256(unnamed)[:16]}.safetensors")
     for old in _newest_first(folder)[_KEPT:]:
         old.unlink()
@@ -70,8 +70,10 @@ def latest(folder: Path) -> Path | None:
 
 def restored(state: TrainState, path: Path) -> TrainState:
     """Load a checkpoint into a state's model and optimisers."""
-    tensors, _ = weights.read(path)
+    stored = weights.read(path)
+    tensors = stored.tensors
     state.model.load_state_dict({name: tensor for name, tensor in tensors.items() if "/" not in name})
+    weights.require_same_logits(state.model, stored, path)
     for name, weight, optimizer in _optimised(state):
         for stored_name, tensor in tensors.items():
             if stored_name.startswith(f"{name}/"):

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from folscope.model.gpt import GPT
+from folscope.model.models import device_of, trainable
 from folscope.training.world import World
 
 
-def gradient_norm(model: GPT) -> Tensor:
+def gradient_norm(model: nn.Module) -> Tensor:
     """Return the gradient's norm. On a CPU it is a pairwise sum, as torch's norm reads low for a large tensor."""
     gradients = [weight.grad for weight in model.parameters() if weight.grad is not None]
-    if model.device.type != "cpu":
+    if device_of(model).type != "cpu":
         return torch.nn.utils.get_total_norm(gradients)
     return torch.stack([gradient.square().sum() for gradient in gradients]).double().sum().sqrt()
 
@@ -26,7 +26,7 @@ class NoiseMeter:
     where signal is the true gradient's squared norm, and noise is the variance of the whole batch's gradient.
     """
 
-    def __init__(self, model: GPT, world: World) -> None:
+    def __init__(self, model: nn.Module, world: World) -> None:
         self.model = model
         self.world = world
         self.sums = torch.zeros(2, dtype=torch.float64, device=world.device)  # Σ |part|² and Σ w²
@@ -35,7 +35,7 @@ class NoiseMeter:
     def watching(self, share: Tensor) -> Iterator[None]:
         """Watch the backward pass of one micro-batch."""
         self.sums[1] += share**2
-        hooks = [weight.register_hook(self._add) for weight in self.model.parameters()]
+        hooks = [weight.register_hook(self._add) for weight in trainable(self.model)]
         try:
             yield
         finally:

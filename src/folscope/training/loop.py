@@ -15,6 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 from folscope.errors import Diverged, InputError
 from folscope.model.backends.backend import Backend
 from folscope.model.backends.choice import fastest_backend
+from folscope.model.models import architecture_of, device_of, trainable
 from folscope.training import machine
 from folscope.training.gradient_noise import NoiseMeter, gradient_norm
 from folscope.training.hyperparameters import TrainConfig
@@ -45,8 +46,8 @@ class _Batch(NamedTuple):
 
 def first_state(model: nn.Module, config: TrainConfig) -> TrainState:
     """Choose the backend of a model that is on its device, and make its optimisers."""
-    device = next(model.parameters()).device
-    needs_pytorch = machine.uses_bf16(config, device) or machine.uses_compiler(config, device)
+    device = device_of(model)
+    needs_pytorch = machine.uses_bf16(config, device) or machine.uses_compiler(config, device, architecture_of(model))
     if needs_pytorch and config.backend == "c":
         raise InputError('train.backend: the C kernels work in fp32 on a CPU, and without torch.compile. Use "auto".')
     backend = fastest_backend(model.train(), "torch" if needs_pytorch else config.backend)
@@ -69,12 +70,12 @@ def train(
 def _steps(
     state: TrainState, batches: Batches, config: TrainConfig, world: World, interrupted: Callable[[], bool]
 ) -> Iterator[TrainState]:
-    model = state.model.train()
+    model, architecture = state.model.train(), architecture_of(state.model)
     backward = _Backward(state.backend, config, world)
     upcoming = _load(batches, state.step + 1, world)
     for step in range(state.step + 1, config.last_step + 1):
         began = time.perf_counter()
-        if model.config.dropout:
+        if architecture.dropout or not architecture.is_stock:  # other code may draw at random too
             torch.manual_seed(zlib.crc32(f"{batches.plan.seed_at(step)}/{step}/{world.rank}".encode()))
         batch = upcoming
         totals = torch.tensor([0, interrupted()], dtype=torch.float64, device=world.device)
@@ -132,22 +133,23 @@ class _Backward:
     """
 
     def __init__(self, backend: Backend, config: TrainConfig, world: World) -> None:
-        model = backend.model
+        model, architecture = backend.model, architecture_of(backend.model)
         self.backend = backend
         self.world = world
-        self.rows_at_once = machine.micro_batch(model.config, config, world)
+        self.rows_at_once = machine.micro_batch(architecture, config, world)
         self.in_bf16 = machine.uses_bf16(config, world.device)
         self.noise_meter = NoiseMeter(model, world) if config.gradient_noise else None
         self.loss: Any = _Loss(backend)
         if world.device.type == "cpu":
             machine.keep_freed_memory()
-        if machine.uses_compiler(config, world.device):
+        if machine.uses_compiler(config, world.device, architecture):
             self.loss = machine.Compiled(self.loss, config)
         if world.size > 1:
-            self.loss = DistributedDataParallel(self.loss)
-        is_bare = isinstance(self.loss, _Loss) and not self.noise_meter and not model.config.dropout
-        self.parts_are_independent = is_bare and world.device.type == "cpu" and model.config.is_small
-        self.weights = list(model.parameters())
+            self.loss = DistributedDataParallel(self.loss, find_unused_parameters=bool(architecture.users_code))
+        is_bare = isinstance(self.loss, _Loss) and not self.noise_meter
+        may_draw = architecture.dropout or architecture.users_code or architecture.transformers
+        self.parts_are_independent = is_bare and not may_draw and world.device.type == "cpu" and architecture.is_small
+        self.weights = trainable(model)
 
     def __call__(self, batch: _Batch) -> Tensor:
         """Compute the gradients, and return the summed loss of this process's rows."""

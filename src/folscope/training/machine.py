@@ -33,9 +33,9 @@ def uses_bf16(config: TrainConfig, device: torch.device) -> bool:
     return config.precision == "native" and CPU_HAS_BF16
 
 
-def uses_compiler(config: TrainConfig, device: torch.device) -> bool:
-    """Say whether training on this device goes through `torch.compile`."""
-    return device.type == "cuda" if config.compile is None else config.compile
+def uses_compiler(config: TrainConfig, device: torch.device, model: Architecture) -> bool:
+    """Say whether training goes through `torch.compile`. Only our own GPT is sure to have shapes that never vary."""
+    return (device.type == "cuda" and model.is_stock) if config.compile is None else config.compile
 
 
 class Compiled(nn.Module):
@@ -108,7 +108,7 @@ def micro_batch(model: Architecture, config: TrainConfig, world: World) -> int:
         fitting = int(free * _GPU_SHARE) // bytes_per_row(model, config, world.device)
         fitting = min(fitting, _MOST_LOGITS // (model.context * model.vocabulary))
     else:
-        fitting = (_THREAD_TOKENS if model.is_small else _CPU_TOKENS) // model.context
+        fitting = (_THREAD_TOKENS if model.is_small and not model.users_code else _CPU_TOKENS) // model.context
     largest = max(1, min(rows, fitting))
     equal = next(size for size in range(largest, 0, -1) if rows % size == 0)
     return largest if 2 * equal < largest else equal

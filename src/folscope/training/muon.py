@@ -94,7 +94,7 @@ class Muon(torch.optim.Optimizer):
 
     def _update(self, group: dict[str, Any]) -> None:
         weights, rate, decay = group["params"], group["lr"], group["weight_decay"]
-        gradients = [cast(Tensor, weight.grad) for weight in weights]
+        gradients = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
         momenta = list(map(self._momentum, weights))
         torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
         nesterov = torch.stack(torch._foreach_lerp(gradients, momenta, MOMENTUM))  # [matrix, row, column]

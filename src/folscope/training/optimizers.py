@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from folscope.model.backends.backend import Backend
+from folscope.model.models import hidden_matrices
 from folscope.training.hyperparameters import TrainConfig
 from folscope.training.machine import uses_bf16
 from folscope.training.muon import Muon
@@ -27,14 +28,12 @@ class Scheduled(NamedTuple):
 
 def optimizers_for(backend: Backend, config: TrainConfig) -> list[Scheduled]:
     """Make the optimisers. Muon takes the hidden matrices, and AdamW the embeddings, norms, biases and taps."""
-    if config.optimizer == "adamw":
-        return [_adamw(backend.model.parameters(), config)]
-    inner_matrices, others = [], []
-    for name, weight in backend.model.named_parameters():
-        if name.startswith("blocks.") and name.endswith(".weight") and weight.dim() > 1:
-            inner_matrices.append(weight)
-        else:
-            others.append(weight)
+    hidden = hidden_matrices(backend.model) if config.optimizer == "muon" else set()
+    named = [(name, weight) for name, weight in backend.model.named_parameters() if weight.requires_grad]
+    inner_matrices = [weight for name, weight in named if name in hidden]
+    others = [weight for name, weight in named if name not in hidden]
+    if not inner_matrices:
+        return [_adamw(others, config)]
     dtype = torch.bfloat16 if uses_bf16(config, backend.device) else torch.float32
     muon = Muon(inner_matrices, config.muon_rate, config.weight_decay, dtype, backend)
     return [Scheduled(muon, config.muon_rate / config.rate), _adamw(others, config)]
@@ -45,6 +44,6 @@ def _adamw(weights: Iterable[Tensor], config: TrainConfig) -> Scheduled:
     weights = list(weights)
     groups = [
         {"params": [weight for weight in weights if weight.dim() > 1], "weight_decay": config.weight_decay},
-        {"params": [weight for weight in weights if weight.dim() == 1], "weight_decay": 0.0},
+        {"params": [weight for weight in weights if weight.dim() <= 1], "weight_decay": 0.0},
     ]
     return Scheduled(torch.optim.AdamW(groups, config.rate, config.betas, fused=True))

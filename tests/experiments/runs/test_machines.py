@@ -15,7 +15,7 @@ from folscope.experiments.runs.run_config import load
 from folscope.experiments.sweeps import launch
 from folscope.experiments.sweeps.sweep_config import load_sweep
 from folscope.model.architecture import ModelConfig
-from folscope.model.gpt import initialised
+from folscope.model.models import initialised
 from folscope.store import capacity, files
 from folscope.store.shards import TokenStream, token_type, write_shard
 from folscope.training import loop, machine

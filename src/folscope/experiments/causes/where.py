@@ -9,7 +9,8 @@ from torch import Tensor
 
 from folscope.experiments.causes.curve_probe import CurveProbe, Estimate, lost_share_interval
 from folscope.model.architecture import Architecture
-from folscope.model.gpt import GPT, with_weights
+from folscope.model.gpt import GPT
+from folscope.model.models import with_weights
 from folscope.probes import circuits, linear
 from folscope.probes.heads import OurHeads, silencing
 from folscope.probes.subject import Subject

@@ -16,7 +16,7 @@ from folscope.data.sources import Chunk, SourceInputs
 from folscope.data.tokenizer import codec_of
 from folscope.errors import InputError, holds_another
 from folscope.experiments.runs.run_config import Config, refuse_idle_settings, snapshot_steps
-from folscope.model.gpt import parameter_count
+from folscope.model.models import parameter_count
 from folscope.probes.interface import Probe
 from folscope.probes.registry import reads_statements
 from folscope.progress import say

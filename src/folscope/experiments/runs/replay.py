@@ -13,7 +13,7 @@ from folscope.errors import InputError
 from folscope.experiments.runs.seen import batches_of
 from folscope.model import weights
 from folscope.model.architecture import ModelConfig
-from folscope.model.gpt import initialised
+from folscope.model.models import initialised
 from folscope.progress import Bar, say
 from folscope.store.corpus_folder import Corpus
 from folscope.store.run_folder import RunFolder

@@ -28,7 +28,7 @@ from folscope.experiments.runs.run_config import Config
 from folscope.experiments.runs.seen import batches_of, note_rules_seen
 from folscope.experiments.runs.trackers import Callback, TrainingBar, tracking
 from folscope.model.backends.products import CPU_HAS_BF16
-from folscope.model.gpt import initialised
+from folscope.model.models import initialised
 from folscope.probes.registry import for_tasks
 from folscope.progress import say
 from folscope.store.extensions import is_built_in

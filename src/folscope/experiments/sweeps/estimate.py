@@ -11,7 +11,7 @@ from folscope.experiments.runs.preparation import disk_needed, memory_needed
 from folscope.experiments.runs.run_config import Config
 from folscope.experiments.sweeps.sweep_config import SweepPlan
 from folscope.model.architecture import Architecture
-from folscope.model.gpt import initialised, parameter_count
+from folscope.model.models import initialised, parameter_count
 from folscope.store.shards import TokenStream, token_type, write_shard
 from folscope.training import machine
 from folscope.training.hyperparameters import CORPUS, TrainConfig

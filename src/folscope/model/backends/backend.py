@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
+from folscope.model.models import architecture_of, device_of, logits_of
+
 T = TypeVar("T")
 R = TypeVar("R")
 IGNORED = -1  # a target that is not scored
@@ -26,26 +28,26 @@ class Backend:
 
     @property
     def context(self) -> int:
-        return int(self.model.config.context)
+        return architecture_of(self.model).context
 
     @property
     def vocabulary(self) -> int:
-        return int(self.model.config.vocabulary)
+        return architecture_of(self.model).vocabulary
 
     @property
     def device(self) -> torch.device:
-        return next(self.model.parameters()).device
+        return device_of(self.model)
 
     def logits(self, ids: Tensor, wanted: Tensor, position_ids: Tensor | None = None) -> Tensor:
         """Return the logits [wanted, vocabulary] at the `wanted` indices of the flattened ids [batch, time].
 
         With `position_ids`, a row holds several examples that cannot see each other, and each counts from 0.
         """
-        return self.model(ids, position_ids).flatten(0, 1)[wanted]
+        return logits_of(self.model, ids, position_ids).flatten(0, 1)[wanted]
 
     def loss(self, ids: Tensor, targets: Tensor, position_ids: Tensor | None = None) -> Tensor:
         """Return the summed cross-entropy of the targets [batch, time] that are not IGNORED."""
-        logits = self.model(ids, position_ids).flatten(0, 1)  # [batch × time, vocabulary]
+        logits = logits_of(self.model, ids, position_ids).flatten(0, 1)  # [batch × time, vocabulary]
         return F.cross_entropy(logits, targets.flatten(), ignore_index=IGNORED, reduction="sum")
 
     def next_logits(self, texts: list[list[int]], writing: set[int], longest: int) -> NextLogits:

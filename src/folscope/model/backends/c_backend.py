@@ -10,7 +10,7 @@ from torch.autograd.function import once_differentiable
 from folscope.model.architecture import Architecture
 from folscope.model.backends.backend import NextLogits
 from folscope.model.backends.kernels import Kernels, built
-from folscope.model.backends.torch_backends import FusedBackend
+from folscope.model.backends.torch_backends import FusedBackend, distinct_texts
 from folscope.model.gpt import GPT
 
 _COMPILED_IN = ("layers", "width", "hidden", "convolution", "activation", "epsilon")
@@ -22,6 +22,7 @@ def obstacle(model: GPT) -> str | None:
     config = model.config
     causes = {
         "it is not on a CPU": model.device.type != "cpu",
+        "it has other mixers than attention": not all(block.has_attention for block in model.layers),
         "it is too large to gain from them": not config.is_small,
         "it has biases": config.bias,
         "it has dropout": any(isinstance(module, nn.Dropout) and module.p for module in model.modules()),
@@ -81,9 +82,15 @@ class CBackend(FusedBackend):
             self.kernels("decode", weights, self.position_tables, cache, len(x), owners, positions, memory, x)
             return x
 
-        prompts = torch.tensor([(token, n, position) for n in numbers for position, token in enumerate(texts[n])])
-        ends = torch.tensor([len(texts[number]) for number in numbers]).cumsum(0)
-        x = torch.cat([read(piece) for piece in prompts.split(_TOKENS_AT_ONCE)])[ends - 1]  # [text, width]
+        prompts, copies = distinct_texts(texts, numbers)
+        readers = dict(zip(copies.tolist(), numbers, strict=True))  # one text reads each prompt, for all that have it
+        tokens = [(token, readers[row], at) for row, prompt in enumerate(prompts) for at, token in enumerate(prompt)]
+        ends = torch.tensor(list(map(len, prompts))).cumsum(0)
+        x = torch.cat([read(piece) for piece in torch.tensor(tokens).split(_TOKENS_AT_ONCE)])[ends[copies] - 1]
+        for number, row in zip(numbers, copies.tolist(), strict=True):
+            if (reader := readers[row]) != number:
+                keys[:, number], values[:, number] = keys[:, reader], values[:, reader]
+                recent[:, :, number] = recent[:, :, reader]
         while True:
             yield numbers, self.model.norm(x) @ self.model.unembedding.T
             if not (numbers := sorted(writing)):

@@ -11,6 +11,7 @@ from folscope.model.backends.backend import IGNORED, Backend, HFBackend
 from folscope.model.backends.c_backend import CBackend, obstacle
 from folscope.model.backends.torch_backends import CachingBackend, FusedBackend
 from folscope.model.gpt import GPT
+from folscope.model.models import is_ours
 from folscope.progress import say_once
 
 _TOLERANCE = 1e-4  # of a tensor's norm. Rounding stays under a tenth of it
@@ -25,12 +26,14 @@ _DESCRIPTIONS: dict[type[Backend], str] = {
 
 def plain_backend(model: Any) -> Backend:
     """Wrap a model so that it runs as it is written."""
-    return Backend(model) if isinstance(model, GPT) else HFBackend(model)
+    return Backend(model) if is_ours(model) else HFBackend(model)
 
 
 def fastest_backend(model: Any, choice: str = "auto") -> Backend:
     """Wrap a model in the first backend that agrees with it on a batch. `choice` is as in `train.backend`."""
     if not isinstance(model, GPT):
+        if choice == "c":
+            raise InputError('train.backend: the C kernels run only our own GPT. Use "auto".')
         return plain_backend(model)
     candidates: list[type[Backend]] = [FusedBackend, CachingBackend]
     if choice != "torch":
@@ -54,7 +57,7 @@ def fastest_backend(model: Any, choice: str = "auto") -> Backend:
 def _trial_model(model: GPT) -> GPT:
     """Copy a model to the CPU, with random weights that are large enough for every part of it to matter."""
     trial = copy.deepcopy(model).cpu().requires_grad_(True)
-    if not model.config.is_small:
+    if not model.config.is_small and model.config.is_stock:
         del trial.blocks[2:]
     generator = torch.Generator().manual_seed(0)
     for weight in trial.parameters():

@@ -13,7 +13,9 @@ from torch.nn import functional as F
 from folscope.model.backends import threads
 from folscope.model.backends.backend import IGNORED, Backend, NextLogits, R, T
 from folscope.model.backends.products import ONEDNN, onednn_linear, product, tiled_loss
-from folscope.model.gpt import GPT, Attention, Cache, Layout
+from folscope.model.gpt import GPT, Attention
+from folscope.model.layout import Cache, Layout
+from folscope.model.models import architecture_of
 
 _FULL_ENOUGH = 0.6  # of a decoding batch's rows. Below this share, those that have ended leave it
 
@@ -47,26 +49,35 @@ class CachingBackend(Backend):
         return tiled_loss(self.hidden_at(ids, scored, position_ids), self.model.unembedding, targets[scored])
 
     def next_logits(self, texts: list[list[int]], writing: set[int], longest: int) -> NextLogits:
-        """Read all prompts at once, behind padding that they cannot see, and then one token of each at a time."""
+        """Read the distinct prompts at once, behind padding that they cannot see, and then a token of each text."""
         network, in_batch = self.network, sorted(writing)
-        lengths = torch.tensor([len(texts[number]) for number in in_batch], device=self.device)
+        prompts, copies = distinct_texts(texts, in_batch)
+        lengths = torch.tensor(list(map(len, prompts)), device=self.device)
         width = int(lengths.max())
-        ids = torch.tensor([[0] * (width - len(texts[number])) + texts[number] for number in in_batch])
-        position_ids = (torch.arange(-width, 0, device=self.device) + lengths[:, None]).clamp(min=0)  # [text, width]
+        ids = torch.tensor([[0] * (width - len(prompt)) + list(prompt) for prompt in prompts], device=self.device)
+        position_ids = (torch.arange(-width, 0, device=self.device) + lengths[:, None]).clamp(min=0)  # [prompt, width]
         cache = Cache(width + longest - int(lengths.min()))
-        while writing:
-            hidden = network.hidden(ids.to(self.device), position_ids, cache)[:, -1]  # [row, width]
+        hidden = network.hidden(ids, position_ids, cache)[copies, -1]  # [row, width]
+        position_ids = position_ids[copies]
+        if len(prompts) < len(in_batch):
+            cache.keep(copies.to(self.device))
+        while True:
             rows = [row for row, number in enumerate(in_batch) if number in writing]
             yield sorted(writing), hidden[rows] @ self.model.unembedding.T
-            if 0 < len(writing) < _FULL_ENOUGH * len(in_batch):
+            if not writing:
+                return
+            if len(writing) < _FULL_ENOUGH * len(in_batch):
                 kept = torch.tensor([number in writing for number in in_batch], device=self.device)
                 in_batch, position_ids = sorted(writing), position_ids[kept]
                 cache.keep(kept)
-            ids = torch.tensor([texts[number][-1:] for number in in_batch])
+            ids = torch.tensor([texts[number][-1:] for number in in_batch], device=self.device)
             position_ids = (position_ids[:, -1:] + 1).clamp(max=self.context - 1)
+            hidden = network.hidden(ids, position_ids, cache)[:, -1]
 
     def thread_pool(self) -> AbstractContextManager[None]:
-        is_suited = self.device.type == "cpu" and self.model.config.is_small
+        is_suited = (
+            self.device.type == "cpu" and self.model.config.is_small and not architecture_of(self.model).users_code
+        )
         return threads.thread_pool() if is_suited else nullcontext()
 
     def parallel_map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
@@ -99,6 +110,13 @@ class FusedBackend(CachingBackend):
         if self.model.is_hooked:
             return self.model
         return self._twin if self._twin.training == self.model.training else self._twin.train(self.model.training)
+
+
+def distinct_texts(texts: list[list[int]], numbers: list[int]) -> tuple[list[tuple[int, ...]], Tensor]:
+    """Return the distinct ones among these texts, and which of those each text is."""
+    rows: dict[tuple[int, ...], int] = {}
+    copies = [rows.setdefault(tuple(texts[number]), len(rows)) for number in numbers]
+    return list(rows), torch.tensor(copies)
 
 
 def _fused_attention(attention: Attention, q: Tensor, k: Tensor, v: Tensor, layout: Layout) -> Tensor:
