@@ -6,6 +6,8 @@ from .api.results import Run, Sweep, open_run, open_sweep
 from .api.watching import watch
 from .data.definition import Example, task
 from .errors import InputError, Untestable
+from .model.gpt import GPT
+from .model.layout import HookPoint
 from .probes.interface import probe
 from .probes.learning_coefficient import SGLD
 from .probes.subject import Subject
@@ -13,10 +15,12 @@ from .store.declarations import Metric
 from .store.records import Record
 
 __all__ = [
+    "GPT",
     "SGLD",
     "Curve",
     "Example",
     "Experiment",
+    "HookPoint",
     "InputError",
     "Metric",
     "Record",

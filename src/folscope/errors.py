@@ -42,6 +42,10 @@ class OutOfTime(BaseException):
     """The command's deadline is near. As with Ctrl-C, no `except Exception` takes it for a failure."""
 
 
+class NotApplicable(InputError):
+    """A probe cannot measure this model. The message says why, as a clause."""
+
+
 class Untestable(Exception):
     """Raised by a claim that cannot be judged on these runs. The message is the reason."""
 

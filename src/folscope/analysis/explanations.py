@@ -116,8 +116,8 @@ def _parts(where: Where) -> pd.DataFrame:
 
 
 def component_name(part: Part) -> str:
-    """Name a head or an MLP, as in "head 1.3" or "MLP 1"."""
-    return f"MLP {part.layer}" if part.head is None else part_name(part.layer, part.head)
+    """Name a part of the model, as in "head 1.3" or "MLP 1"."""
+    return (part.name or f"MLP {part.layer}") if part.head is None else part_name(part.layer, part.head)
 
 
 def _groups(trials: pd.DataFrame, info: WhyInfo) -> pd.DataFrame:

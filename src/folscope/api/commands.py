@@ -74,7 +74,7 @@ def run(
 
         if running.run(loaded, out, _path(corpus), asked, callbacks):
             _conclude(out, claims, report)
-        return Run(out)
+        return Run(out, loaded.code)
     return None
 
 
@@ -160,10 +160,12 @@ def score(
     tokenizer: str | None = None,
     task: Code | Sequence[Code] = (),
     device: str = "auto",
+    settings: Settings = (),
 ) -> Run:
     """Probe a run's snapshots or a Hugging Face model into a new folder, as `folscope score` does."""
     from folscope.experiments.runs import score as scoring
 
+    code = config_files.users_code(settings)
     read = _read_statements(Path(statements)) if statements else None
     scoring.score(
         str(model),
@@ -176,7 +178,7 @@ def score(
         per_token,
         device,
         tokenizer,
-        as_list(task),
+        code.model_copy(update={"task": tuple(as_list(task))}) if task else code,
     )
     return Run(out)
 
@@ -192,7 +194,7 @@ def branch(
 
     if branching.branch(folder, request, out, corpus):
         _conclude(out, claims, report)
-    return Run(out)
+    return Run(out, folder.code)
 
 
 def why(inquiry: "Inquiry", jobs: int | None, slurm: bool) -> tuple[Explanation, Answers]:
@@ -214,7 +216,7 @@ def _resume_run(
 
     if running.resume(config, folder, corpus, asked, callbacks):
         _conclude(folder, claims, report)
-    return Run(folder)
+    return Run(folder, config.code)
 
 
 def _carry_out_sweep(plan: SweepPlan, out: Path, jobs: int | None, slurm: bool, report: bool) -> Sweep:
@@ -228,7 +230,7 @@ def _carry_out_sweep(plan: SweepPlan, out: Path, jobs: int | None, slurm: bool, 
     if len(failures) >= runs:
         raise SweepFailed(f"Every run failed. {failures[0]}")
     _conclude(out, claims, report)
-    return Sweep(out, failures)
+    return Sweep(out, failures, {run.arm: run.config.code for run in plan.runs})
 
 
 def _read_statements(path: Path) -> "Statements":

@@ -21,7 +21,9 @@ from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
 from folscope.progress import say
 from folscope.store import extensions
+from folscope.store.config_files import users_code
 from folscope.store.corpus_folder import TOKENIZER
+from folscope.store.extensions import UsersCode
 from folscope.store.run_folder import RunFolder, has_begun_training
 from folscope.store.run_info import Trained
 from folscope.store.sections import validated
@@ -90,8 +92,9 @@ class _Results:
 class Run(_Results):
     """A folder that `folscope run` or `folscope score` wrote. It always shows what is on disk now."""
 
-    def __init__(self, folder: str | Path) -> None:
+    def __init__(self, folder: str | Path, code: UsersCode | None = None) -> None:
         self.path = Path(folder)
+        self._code = code or UsersCode()
         self._read: tuple[object, History] | None = None
         RunFolder(self.path)  # refuses anything else
 
@@ -100,7 +103,7 @@ class Run(_Results):
 
     @property
     def _folder(self) -> RunFolder:
-        return RunFolder(self.path)
+        return RunFolder(self.path, code=self._code)
 
     @property
     def _history(self) -> History:
@@ -156,14 +159,16 @@ class Run(_Results):
 
         if not probes:
             raise InputError("Give at least one probe to measure.")
-        measure_in_place(self._folder, probes, [_step(step, "steps") for step in steps], tasks=as_list(task))
+        measure_in_place(
+            self._folder, probes, [_step(step, "steps") for step in steps], tasks=as_list(task) or self._code.task
+        )
         return self
 
     def model(self, step: int | None = None) -> "nn.Module":
         """Load the model after `step` updates, by default the last. It maps ids [batch, time] to logits."""
         from folscope.model.weights import load
 
-        return load(self._folder.snapshot(step))
+        return load(self._folder.snapshot(step), self._code.model)
 
     def tokenizer(self) -> Tokenizer:
         """Return the run's `tokenizers.Tokenizer`."""
@@ -227,7 +232,9 @@ class Run(_Results):
         from folscope.report.plot import patching_map
 
         if not isinstance(pairs, Iterable):
-            pairs = list(islice(corrupted_pairs(self._folder.corpus(), task), max(0, pairs)))
+            pairs = list(
+                islice(corrupted_pairs(self._folder.corpus(), task or next(iter(self._code.task), None)), max(0, pairs))
+            )
         table = patch(self._subject(step).model, self._codec, list(pairs))
         return Patching(table, patching_map(table))
 
@@ -235,13 +242,30 @@ class Run(_Results):
         """Get the model's conclusion from some premises, such as "∀x Bird(x) ⊨", with the prover's verdict on it."""
         from folscope.logic.asking import ask
 
-        return ask(self.path, question, step)
+        return ask(self.path, question, step, code=self._code)
 
-    def prove(self, statement: str, step: int | None = None) -> "Proof":
+    def sample(
+        self,
+        problems: str | Iterable[str | Example] = "test",
+        k: int = 1,
+        temperature: float = 1.0,
+        seed: int = 0,
+        step: int | None = None,
+    ) -> pd.DataFrame:
+        """Sample `k` attempts at each problem, and return a row for each, with `prompt`, `answer` and `reward`.
+
+        `problems` has prompts or examples, or is "test" or "seen". An answer has a line for each step. The reward is
+        NaN if the judge needs a reference answer, and a prompt has none. Temperature 0 is greedy decoding.
+        """
+        from folscope.experiments.runs.querying import sampled
+
+        return sampled(self._folder, problems, k, temperature, seed, step)
+
+    def prove(self, statement: str, step: int | None = None, tries: int = 1) -> "Proof":
         """Get the model's proof or counter-example, with every step checked. Print it to read it."""
         from folscope.logic import proving
 
-        return proving.prove(self._folder, [proving.typed(statement)], step)[0]
+        return proving.prove(self._folder, [proving.typed(statement)], step, tries)[0]
 
     def completions(self) -> pd.DataFrame:
         """Return each answer that the probes `accuracy` and `completions` kept, with its kind and problem's tags."""
@@ -257,7 +281,7 @@ class Run(_Results):
     def parent(self) -> "Run | None":
         """The run that this one branched from, if there is one and it has not moved."""
         parent = self._folder.parent()
-        return Run(parent.path) if parent else None
+        return Run(parent.path, self._code) if parent else None
 
     def branch(
         self,
@@ -277,7 +301,9 @@ class Run(_Results):
         from folscope.api import commands
 
         with deadline.within(minutes):
-            return commands.branch(self.path, _step(at, "at"), Path(out), _names(without), settings or {}, None, report)
+            return commands.branch(
+                self.path, _step(at, "at"), Path(out), _names(without), self._with_code(settings), None, report
+            )
         return None
 
     def why(
@@ -308,8 +334,11 @@ class Run(_Results):
         last = None if until is None else _step(until, "until")
         request = Request(_name(curve), near and float(near), _names(groups), int(orders), first, last, probe)
         with deadline.within(minutes):
-            return commands.why(Inquiry(self.path, request, Path(out), settings or {}), jobs, slurm)[0]
+            return commands.why(Inquiry(self.path, request, Path(out), self._with_code(settings)), jobs, slurm)[0]
         return None
+
+    def _with_code(self, settings: Mapping[str, Any] | None) -> dict[str, Any]:
+        return self._code.as_settings() | dict(settings or {})
 
     @property
     def _codec(self) -> Codec:
@@ -319,7 +348,10 @@ class Run(_Results):
 class Sweep(_Results):
     """A folder that `folscope sweep` wrote. `failures` has a line for each run that failed just now."""
 
-    def __init__(self, folder: str | Path, failures: Sequence[str] = ()) -> None:
+    def __init__(
+        self, folder: str | Path, failures: Sequence[str] = (), code: Mapping[str, UsersCode] | None = None
+    ) -> None:
+        self._code = code or {}  # by arm
         self.path = Path(folder)
         self.failures = list(failures)
         self._folder = unpacked(self.path)
@@ -332,7 +364,7 @@ class Sweep(_Results):
     def arms(self) -> dict[str, list[Run]]:
         """Each arm's runs that have started, the main arm first."""
         return {
-            arm: [Run(self._folder / run) for run in runs if has_begun_training(self._folder / run)]
+            arm: [Run(self._folder / run, self._code.get(arm)) for run in runs if has_begun_training(self._folder / run)]
             for arm, runs in read_sweep_info(self._folder).arms.items()
         }
 
@@ -363,9 +395,9 @@ class Sweep(_Results):
         return law_of(self._arms(), read_sweep_info(self._folder).grid, choice)
 
 
-def open_run(folder: str | Path) -> Run:
-    """Open the run, or the scores, in a folder."""
-    return Run(folder)
+def open_run(folder: str | Path, settings: Mapping[str, Any] | None = None) -> Run:
+    """Open the run, or the scores, in a folder. `settings` gives your `task`, `model.factory` or `model.mixers` again."""
+    return Run(folder, users_code(settings or {}))
 
 
 def open_sweep(folder: str | Path) -> Sweep:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from folscope.cli.options import AsJson, ConfigName, Folder, Out, Settings, Snapshot, print_json
+from folscope.cli.options import AsJson, CodeAgain, ConfigName, Folder, Out, Settings, Snapshot, print_json
 from folscope.errors import InputError
 
 _FAULTS_SHOWN = 20
@@ -129,6 +129,10 @@ def prove(
     statement: Annotated[str | None, Argument(help='For example "((p -> q) -> p) -> p".')] = None,
     file: Annotated[Path | None, Option(metavar="FILE", help="Statements, as `check` reads them.")] = None,
     step: Snapshot = None,
+    tries: Annotated[
+        int, Option(min=1, help="After a greedy try that fails, sample whole proofs up to this number.")
+    ] = 1,
+    settings: CodeAgain = None,
     as_json: AsJson = False,
 ) -> None:
     """Have a model prove or refute statements, and check every step.
@@ -142,12 +146,13 @@ def prove(
     from folscope.logic import proving
     from folscope.logic.inputs.statement_files import statements_in
     from folscope.progress import say
+    from folscope.store.config_files import users_code
     from folscope.store.run_folder import RunFolder
 
     statements = list(statements_in(file)) if file else [proving.typed(statement or "")]
     if not statements:
         raise InputError(f"{file}: it has no statement with a conclusion.")
-    proofs = proving.prove(RunFolder(run), statements, step)
+    proofs = proving.prove(RunFolder(run, code=users_code(settings or ())), statements, step, tries)
     for (line, _, _), proof in zip(statements, proofs, strict=True):
         if as_json:
             print_json(({"line": line} if file else {}) | proof.as_json())

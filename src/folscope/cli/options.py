@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 ConfigName = Annotated[str, Argument(metavar="CONFIG", help="A preset's name or a TOML file.")]
+CodeAgain = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Give your task or model again.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a config key. Repeatable.")]
 Out = Annotated[Path, Option(metavar="DIR", help="Output folder.")]
 Folder = Annotated[Path, Argument(metavar="DIR")]

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from folscope.cli.options import AsJson, Folder, Out, Port, print_json
+from folscope.cli.options import AsJson, CodeAgain, Folder, Out, Port, print_json
 
 _CURVES_FOR_A_WORKER = 25  # fewer take less time than it needs to start
 Sources = Annotated[list[Path], Argument(metavar="SOURCE...", help="Runs, sweeps or their .zip, or other tools' logs.")]
@@ -34,21 +34,14 @@ def score(
     per_token: Annotated[bool, Option("--per-token", help="Save per-example and per-token losses.")] = False,
     device: Literal["auto", "cpu", "cuda"] = "auto",
     tokenizer: Annotated[str | None, Option(help="A model or a folder to take the tokenizer from.")] = None,
-    settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="task=FILE.py:function", help="Give your task again, for its judge or its labels."),
-    ] = None,
+    settings: CodeAgain = None,
 ) -> None:
     """Evaluate a run's snapshots or a Hugging Face model.
 
     What is already scored in the folder is skipped.
     """
     from folscope.api import commands
-    from folscope.experiments.runs import score as scoring
-    from folscope.store.config_files import settings_table
-    from folscope.store.sections import validated
 
-    tasks = validated(scoring.ScoreSettings, settings_table(settings or ()), "--set").task
     commands.score(
         model,
         out,
@@ -59,7 +52,7 @@ def score(
         revisions=revision or (),
         per_token=per_token,
         tokenizer=tokenizer,
-        task=tasks,
+        settings=settings or (),
         device=device,
     )
     print(out)

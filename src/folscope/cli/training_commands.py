@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 from folscope import deadline
 from folscope.cli.options import (
     AsJson,
+    CodeAgain,
     ConfigName,
     Folder,
     Jobs,
@@ -172,6 +173,7 @@ def ask(
     notation: Annotated[
         Literal["plain", "study", "english"] | None, Option(help="Convert the question to this notation.")
     ] = None,
+    settings: CodeAgain = None,
     as_json: AsJson = False,
 ) -> None:
     """Get a model's answer, and check a conclusion with the solver.
@@ -179,8 +181,9 @@ def ask(
     The exit code is 1 unless the conclusion is valid. On your own task, it prints only the answer.
     """
     from folscope.logic import asking
+    from folscope.store.config_files import users_code
 
-    answer = asking.ask(model, question, step, notation)
+    answer = asking.ask(model, question, step, notation, users_code(settings or ()))
     if as_json:
         print_json(answer._asdict())
     elif answer.verdict == asking.UNJUDGED:

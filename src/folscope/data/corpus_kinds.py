@@ -11,7 +11,7 @@ from folscope.data.building import CorpusRecipe
 from folscope.data.definition import Example
 from folscope.data.exam import Exam, stored_problems
 from folscope.data.lookup import find_all, ladders_of, require_judges, weights_of
-from folscope.data.sampled import SampledRecipe
+from folscope.data.sampled import Inheritance, SampledRecipe
 from folscope.data.splits import ProblemsConfig
 from folscope.data.tags import TagGroups
 from folscope.data.tokenizer import codec_of
@@ -37,7 +37,7 @@ class CorpusKind:
     main_set: ClassVar[str] = "test"
     sections: ClassVar[Mapping[str, type[Section]]] = {"corpus": _SeedAlone, "eval": _Unread}
 
-    def recipe(self, config: "DataConfig", tokens: int, context: int) -> CorpusRecipe:
+    def recipe(self, config: "DataConfig", tokens: int, context: int, inheritance: Inheritance | None) -> CorpusRecipe:
         """Return the recipe of a corpus for a run that trains on so many tokens."""
         tasks, problems = find_all(config.task), config.problems
         resolved = {
@@ -45,7 +45,7 @@ class CorpusKind:
             "mix": weights_of(tasks, problems.mix),
             "ladders": ladders_of(tasks, problems.ladders),
         }
-        return SampledRecipe(tasks, problems.model_copy(update=resolved), context)
+        return SampledRecipe(tasks, problems.model_copy(update=resolved), context, inheritance)
 
     def exam(self, corpus: Corpus, tasks: Sequence[Any]) -> Exam:
         """Return the corpus's problems with their judge. `tasks` must have any task whose judge a user wrote."""

@@ -17,7 +17,7 @@ OPTIONS = "folscope_task"  # the attribute that `task` sets
 
 @dataclass(frozen=True)
 class Example:
-    """A problem: the model reads `prompt` and is to write `answer`. Tokens are the words between spaces.
+    """A problem: the model reads `prompt` and is to write `answer`. By default, tokens are its words.
 
     `tags` has whole numbers or texts, by which problems are selected and accuracy is broken down. Problems with equal
     `form`, by default the prompt, count as one, and never stand in both splits. With no prompt, it is plain text.
@@ -27,6 +27,7 @@ class Example:
     to four times as often. A step with a `form` begins a problem of that form, and so is kept from the other split too.
 
     `parts` has the tags of each thing that occurs in it, such as one operator inside another. Only splits read them.
+    `data` is for the judge, and may be any Python literal: numbers and strings, in tuples, lists, sets and dicts.
     """
 
     prompt: str
@@ -36,6 +37,7 @@ class Example:
     steps: Sequence["Example"] = ()
     weight: float = 1.0
     parts: Sequence[Tags] = ()
+    data: Any = None
 
 
 def steps_of(problem: Example) -> Sequence[Example]:
@@ -49,10 +51,16 @@ class Outcome(NamedTuple):
     is_right: bool
     kind: str
     details: Mapping[str, str] = MappingProxyType({})
+    reward: float | None = None  # from 0 to 1, if the judge gave a number. Only 1 is right
+
+    @property
+    def score(self) -> float:
+        """The reward, or else 1 for a right answer and 0 for a wrong one."""
+        return float(self.is_right) if self.reward is None else self.reward
 
 
-# A judge gets a problem and the model's answer. To ask on, it yields a further prompt, and is sent the answer.
-Judge = Callable[[Example, str], bool | Outcome | Generator[str, str, bool | Outcome]]
+# A judge gets a problem and the model's first reply. To ask on, it yields a further prompt, and is sent the answer.
+Judge = Callable[[Example, str], float | Outcome | Generator[str, str, float | Outcome]]
 
 # Yields problems whose tag has a given value, with all else as equal as it can be.
 Ladders = Callable[[Random, str, int], Iterable[Example]]
@@ -89,8 +97,9 @@ def task(
 ) -> Callable[[F], F]:
     """Give a task its options. A plain function is a task without this decorator.
 
-    `judge(problem, answer)` says whether an answer is right. `vocabulary` has words that the model should have even
-    if no problem does. `forms_in(path)` reads the file `problems.held_out`, which by default has a prompt a line.
+    `judge(problem, answer)` says whether an answer is right, or gives it a reward from 0 to 1.
+    `vocabulary` has words that the model should have even if no problem does.
+    `forms_in(path)` reads the file `problems.held_out`, which by default has a prompt a line.
     `ladders(random, tag, value)` yields the problems of a rung, which by default are picked from the test split.
 
     For linear probes, `labels(step)` gives by name a list with a value or None for each word of the prompt, or a single

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from folscope.data.definition import Example, Label, Task, steps_of
 from folscope.data.exam import stored_problems
 from folscope.data.lookup import find
-from folscope.errors import InputError
+from folscope.data.splits import keeps_spaces
+from folscope.errors import InputError, NotApplicable
 from folscope.store import extensions
 from folscope.store.corpus_folder import Corpus
 from folscope.store.sections import suggestion
@@ -48,6 +49,8 @@ def required_tasks(corpus: Corpus | None, references: Sequence[Any]) -> list[Tas
 
 def labelled_steps(corpus: Corpus, task: Task) -> Iterator[LabelledStep]:
     """Yield some steps of a task's stored problems, with its labels."""
+    if task.labels and keeps_spaces(corpus):
+        raise NotApplicable('labels go by words, so they need problems.tokenizer = "words"')
     for form, step in _steps(corpus, task, ["test", "seen"]) if task.labels else ():
         assert task.labels is not None
         with extensions.wrap_user_errors(f'The labels of "{task.name}" failed on "{step.prompt[:60]}"'):

@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
+from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from folscope.data.definition import OPTIONS, Example, Judge, Outcome, Task, exact_match
 from folscope.data.sampled import SampledRecipe, require_same_problems
-from folscope.data.splits import ProblemsConfig, as_words
+from folscope.data.splits import as_words, keeps_spaces
 from folscope.errors import InputError
 from folscope.store import extensions, plugins
 from folscope.store.corpus_folder import Corpus
@@ -37,6 +40,8 @@ def find_all(references: Sequence[Any]) -> list[Task]:
 
 def weights_of(tasks: Sequence[Task], mix: Mapping[str, float]) -> dict[str, float]:
     """Return the weights in `problems.mix` that belong to these tasks."""
+    if not any(mix.get(task.name, 1) for task in tasks):
+        raise InputError("problems.mix: every task has the weight 0, so there is nothing to train on.")
     return {name: weight for name, weight in mix.items() if _is_among(tasks, name, "problems.mix")}
 
 
@@ -70,8 +75,7 @@ def require_same_tasks(corpus: Corpus, references: Sequence[Any]) -> None:
                 "Begin a new run."
             )
     if users := [task for task in tasks if task.is_users]:
-        problems = ProblemsConfig(**corpus.identity["problems"] | {"held_out": None})
-        require_same_problems(SampledRecipe(users, problems, corpus.manifest["longest"]), corpus, tests_only=True)
+        require_same_problems(SampledRecipe.of(corpus, users), corpus, tests_only=True)
 
 
 def require_judges(corpus: Corpus, references: Sequence[Any]) -> dict[str, Judge]:
@@ -82,7 +86,7 @@ def require_judges(corpus: Corpus, references: Sequence[Any]) -> dict[str, Judge
         if name in corpus.identity["task"]:  # a user's stands there with a hash
             judges[name] = find(name).judge
         elif name in given:
-            judges[name] = _blamed(given[name])
+            judges[name] = _checked_judge(given[name], keeps_spaces(corpus))
         elif about["users_judge"]:
             raise InputError(f'The task "{name}" has a judge of yours. Give it again, with --set task=FILE.py:{name}.')
         else:
@@ -90,23 +94,19 @@ def require_judges(corpus: Corpus, references: Sequence[Any]) -> dict[str, Judge
     return judges
 
 
-def _blamed(task: Task) -> Judge:
-    def judge(problem: Example, answer: str) -> Generator[str, str, bool | Outcome]:
+def _checked_judge(task: Task, keeps_spaces: bool) -> Judge:
+    def judge(problem: Example, answer: str) -> Generator[str, str, float | Outcome]:
         with extensions.wrap_user_errors(f'The judge of "{task.name}" failed on the answer "{answer[:60]}"'):
-            ruling = task.judge(problem, answer)
+            ruling: Any = task.judge(problem, answer)
             if isinstance(ruling, Generator):
-                ruling = yield from _with_text_prompts(ruling)
-            if not isinstance(ruling, Outcome) and ruling not in (True, False):
-                raise InputError(f"it must return True or False, not {ruling!r}")
-            return ruling
+                try:
+                    prompt = next(ruling)
+                    while True:
+                        prompt = ruling.send((yield as_words(prompt, "a prompt that it yields", keeps_spaces)))
+                except StopIteration as ended:
+                    ruling = ended.value
+            if not (isinstance(ruling, Outcome) or (isinstance(ruling, Real | np.bool_) and 0 <= float(ruling) <= 1)):
+                raise InputError(f"it must return True or False, or a reward from 0 to 1, not {ruling!r}")
+            return ruling  # type: ignore[return-value]
 
     return judge
-
-
-def _with_text_prompts(dialogue: Generator[Any, str, Any]) -> Generator[str, str, Any]:
-    try:
-        prompt = next(dialogue)
-        while True:
-            prompt = dialogue.send((yield as_words(prompt, "a prompt that it yields")))
-    except StopIteration as ended:
-        return ended.value

@@ -1,10 +1,11 @@
 """The corpus of tasks that are functions: as many of their problems as training takes, stored as any corpus is."""
 
+import hashlib
 import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -15,12 +16,12 @@ import numpy as np
 
 from folscope.data import rungs as ladders
 from folscope.data.definition import Example, Tags, Task, exact_match, steps_of
-from folscope.data.exam import stored_problems
+from folscope.data.exam import as_stored, stored_problems
 from folscope.data.held_out import HeldOutPrompts
 from folscope.data.rungs import Rung, stored_rungs
 from folscope.data.shard_writer import ShardWriter, examples_as_added
 from folscope.data.splits import ProblemsConfig, Splits, form_key, key_of, keys_of
-from folscope.data.tokenizer import ANSWER, END_OF_TEXT, Codec, word_codec
+from folscope.data.tokenizer import ANSWER, Codec, codec_of, task_codec
 from folscope.errors import InputError
 from folscope.progress import Bar, say, say_once, track
 from folscope.store import extensions, reading
@@ -45,17 +46,47 @@ _SEEN_CANDIDATES = 2  # for each test problem. Fewer are measured, but a curricu
 
 
 @dataclass(frozen=True)
+class Inheritance:
+    """What a corpus takes over from the model that training starts from: its tokenizer, and what it trained on."""
+
+    codec: Codec
+    forms: frozenset[int] = frozenset()
+    seen: Sequence[Example] = ()
+
+    @classmethod
+    def of(cls, corpus: Corpus, seen: Sequence[Example] = ()) -> "Inheritance":
+        return cls(codec_of(corpus), frozenset(corpus.trained_forms()), seen)
+
+    @cached_property
+    def digest(self) -> str:
+        parts = self.codec.words, sorted(self.forms), [problem.form for problem in self.seen]
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
 class SampledRecipe:
     """The recipe of a corpus of tasks. Every example must fit in `context`, which decides no byte."""
 
     tasks: Sequence[Task]
     config: ProblemsConfig
     context: int
+    inheritance: Inheritance | None = None
     format = TASKS_FORMAT
+
+    @classmethod
+    def of(cls, corpus: Corpus, tasks: Sequence[Task]) -> "SampledRecipe":
+        """Return the recipe that draws a built corpus's problems again, though without `problems.held_out`."""
+        config = ProblemsConfig(**corpus.identity["problems"] | {"held_out": None})
+        inheritance = Inheritance.of(corpus) if config.inherits else None
+        return cls(tasks, config, corpus.manifest["longest"], inheritance)
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         problems = self.config.model_dump(mode="json")
+        problems["inherits"] = self.inheritance and self.inheritance.digest
+        for key, unset in {"tokenizer": "words", "inherits": None}.items():
+            if problems[key] == unset:
+                del problems[key]
         if not self.config.without:
             del problems["without"]
         if not self.config.ladders:
@@ -87,7 +118,19 @@ class SampledRecipe:
 
     @cached_property
     def splits(self) -> dict[str, Splits]:
-        return {task.name: Splits(task, self.config, self._held_out(task)) for task in self.tasks}
+        return {task.name: Splits(task, self.config, self._held_out(task), self._trained_before) for task in self.tasks}
+
+    @property
+    def _trained_before(self) -> frozenset[int]:
+        return self.inheritance.forms if self.inheritance else frozenset()
+
+    @cached_property
+    def codec(self) -> Codec:
+        """The tokenizer, before the tasks add their words to it."""
+        return self.inheritance.codec if self.inheritance else task_codec(self.config.tokenizer)
+
+    def _words(self, step: Example) -> list[str]:
+        return self.codec.spelt(_text(step))
 
     def _held_out(self, task: Task) -> frozenset[int]:
         path = self.config.held_out
@@ -101,10 +144,11 @@ class SampledRecipe:
 
     @cached_property
     def first_words(self) -> list[str]:
-        words = {word for task in self.tasks for word in task.vocabulary}
+        words = {word for task in self.tasks for entry in task.vocabulary for word in self.codec.spelt(entry)}
         for splits in self.splits.values():
-            words.update(word for problem in splits.test for step in steps_of(problem) for word in _words(step))
-        return [END_OF_TEXT, ANSWER, *sorted(words - {ANSWER})]
+            words.update(word for problem in splits.test for step in steps_of(problem) for word in self._words(step))
+        known = self.codec.words
+        return [*known, *sorted(words.difference(known))]
 
     def require_current(self, corpus: Corpus) -> None:
         require_same_problems(self, corpus)
@@ -113,7 +157,11 @@ class SampledRecipe:
         """Write all but the manifest, and return what that says."""
         shards = ShardWriter(folder, {word: number for number, word in enumerate(self.first_words)}, self.context)
         seen: dict[str, dict[int, Example]] = {name: {} for name in self.splits}
-        forms: set[int] = set()
+        forms = set(self._trained_before)
+        tests = [_of_task(name, problem) for name, splits in self.splits.items() for problem in splits.test]
+        if not tests and forms:
+            raise InputError("train.init: that run has trained on every problem of these tasks, so none can be a test.")
+        list(map(as_stored, tests))  # refuses their data before the long part
         listed = HeldOutPrompts(None if any(task.forms_in for task in self.tasks) else self.config.held_out)
         stored = 0
         with Bar("Problems" if self.config.count else "Tokens of problems", self.config.count or self.tokens) as bar:
@@ -128,13 +176,16 @@ class SampledRecipe:
                 bar.update(stored if self.config.count else shards.tokens.total())
 
         sets = {
-            "test": [_of_task(name, problem) for name, splits in self.splits.items() for problem in splits.test],
+            "test": tests,
             "seen": [_of_task(name, problem) for name, problems in seen.items() for problem in problems.values()],
         }
+        for problem in self.inheritance.seen if self.inheritance else ():
+            if self.config.mix.get(str(problem.tags["task"])) == 0:
+                sets["seen"].append(problem)
         sets = {name: problems for name, problems in sets.items() if problems}
         for problem in chain(*sets.values()):
             for step in steps_of(problem):
-                shards.encoded(_words(step))
+                shards.encoded(self._words(step))
                 shards.require_one_type({**problem.tags, **step.tags})
         met = {problem.form for problem in sets["test"]}.union(*(splits.met for splits in self.splits.values()))
         listed.require_matched(met, shards.words)
@@ -145,9 +196,9 @@ class SampledRecipe:
         if rungs:
             ladders.save(rungs, folder)
         for name, problems in sets.items():
-            write_json(folder / PROBLEMS / f"{name}.json", [asdict(problem) for problem in problems])
+            write_json(folder / PROBLEMS / f"{name}.json", list(map(as_stored, problems)))
             _as_text(name, problems[:: 2 * _SEEN_CANDIDATES if name == "seen" else 1]).save(folder / SETS)
-        write_text(folder / TOKENIZER, word_codec(list(shards.words)).tokenizer.to_str())
+        write_text(folder / TOKENIZER, self.codec.with_words(list(shards.words)).tokenizer.to_str())
         descriptions = {name: STANDARD_SETS[name].model_dump(exclude_defaults=True) for name in sets}
         if self.config.without and not self.config.test:
             descriptions["test"] = descriptions["test"] | {"label": HELD_OUT_LABEL}
@@ -182,7 +233,7 @@ class SampledRecipe:
         return rungs
 
     def _add_words(self, rung: Rung, shards: ShardWriter) -> None:
-        steps = [_words(step) for steps in rung.problems for step in steps]
+        steps = [self._words(step) for steps in rung.problems for step in steps]
         if (longest := 1 + max(map(len, steps))) > self.context:
             raise InputError(
                 f"problems.ladders: rung {rung.value} of {rung.ladder} takes {longest:,} tokens, and model.context "
@@ -198,7 +249,7 @@ class SampledRecipe:
         """
         tokens: Counter[str] = Counter()
         tests = [problem for splits in self.splits.values() for problem in splits.test]
-        drawn = {name: splits.training(tests) for name, splits in self.splits.items()}
+        drawn = {name: splits.training(tests) for name, splits in self.splits.items() if self.config.mix.get(name, 1)}
         random, stored = Random(f"{self.config.seed}/steps"), 0
         while stored < self.config.count if self.config.count else tokens.total() < self.tokens:
             name = min(drawn, key=lambda name: tokens[name] / self.config.mix.get(name, 1))
@@ -215,7 +266,7 @@ class SampledRecipe:
                 continue
             steps = _every_step(problem) if self.config.count else _some_steps(problem, random)
             examples: list[tuple[list[str], Tags]] = [
-                (_words(step), {"task": name, **problem.tags, **step.tags}) for step in steps
+                (self._words(step), {"task": name, **problem.tags, **step.tags}) for step in steps
             ]
             tokens[name] += sum(len(words) + 1 for words, _ in examples)
             stored += 1
@@ -237,14 +288,16 @@ def _is_users(task: Task) -> bool:
     return task.is_users and task.judge is not exact_match
 
 
-def _words(step: Example) -> list[str]:
-    return [*step.prompt.split(), ANSWER, *step.answer.split()] if step.prompt else step.answer.split()
+def _text(step: Example) -> str:
+    return f"{step.prompt} {ANSWER} {step.answer}" if step.prompt else step.answer
 
 
 def _of_task(name: str, problem: Example) -> Example:
     """Return a problem as it is stored: its form is a key, and its steps have none."""
     steps = [replace(step, form=None) for step in problem.steps]
-    return Example(problem.prompt, problem.answer, {"task": name, **problem.tags}, key_of(problem), steps)
+    return Example(
+        problem.prompt, problem.answer, {"task": name, **problem.tags}, key_of(problem), steps, data=problem.data
+    )
 
 
 def _as_text(name: str, problems: list[Example]) -> EvalSet:
@@ -252,7 +305,7 @@ def _as_text(name: str, problems: list[Example]) -> EvalSet:
     texts = []
     for problem in problems:
         for step in steps_of(problem)[:1]:
-            text = " ".join(_words(step))
+            text = _text(step)
             prompt = len(f"{step.prompt} {ANSWER}") if step.prompt else 0
             words = list(re.finditer(r"\S+", text[prompt:]))
             roles = ["first word of the answer", *["later words of the answer"] * (len(words) - 1)]
@@ -299,7 +352,14 @@ def _tests(corpus: Corpus, task: str) -> list[Example]:
 
 def _texts(problems: list[Example]) -> list[object]:
     return [
-        (problem.prompt, problem.answer, step.prompt, step.answer, {**problem.tags, **step.tags, "task": None})
+        (
+            problem.prompt,
+            problem.answer,
+            step.prompt,
+            step.answer,
+            {**problem.tags, **step.tags, "task": None},
+            problem.data,
+        )
         for problem in problems
         for step in steps_of(problem)
     ]
@@ -307,8 +367,7 @@ def _texts(problems: list[Example]) -> list[object]:
 
 def _first_to_differ(recipe: SampledRecipe, corpus: Corpus, tokens: float) -> list[str]:
     """Name the tasks behind the first difference in so many tokens of training, in the words or in the ladders."""
-    tokenizer = Codec.load(corpus.folder / TOKENIZER).tokenizer
-    words = [str(tokenizer.id_to_token(number)) for number in range(tokenizer.get_vocab_size())]
+    words = codec_of(corpus).words
     drawn = (example for _, _, examples in recipe.training() for example in examples)
     for now, before in zip_longest(drawn, examples_as_added(corpus, words)):
         if now != before:

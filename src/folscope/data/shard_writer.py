@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from folscope.data.definition import Tags
+from folscope.data.tokenizer import END_OF_TEXT
 from folscope.errors import InputError
 from folscope.store.corpus_folder import SCHEMAS, SHARDS, Corpus
 from folscope.store.files import atomic
@@ -36,9 +37,10 @@ class ShardWriter:
     _waiting: list[tuple[list[int], int]] = field(default_factory=list)
 
     def encoded(self, words: list[str]) -> list[int]:
+        known = len(self.words)
         ids = [self.words.setdefault(word, len(self.words)) for word in words]
         self.longest = max(self.longest, len(ids) + 1)
-        if len(self.words) > _MOST_WORDS:
+        if len(self.words) > max(known, _MOST_WORDS):
             raise InputError(f"The task has over {_MOST_WORDS:,} different words. Put spaces between digits or signs.")
         if self.longest > self.context:
             raise InputError(
@@ -78,7 +80,8 @@ class ShardWriter:
         number = len(self.files) // 2
         Random(number).shuffle(self._waiting)  # so that the steps of a problem do not share a batch
         encoded, kinds = zip(*self._waiting, strict=True)
-        write_shard(self.folder / SHARDS, number, *end_to_end(list(encoded), 0, _MOST_WORDS), np.array(kinds))
+        tokens, lengths = end_to_end(list(encoded), self.words[END_OF_TEXT], len(self.words))
+        write_shard(self.folder / SHARDS, number, tokens, lengths, np.array(kinds))
         self.files += [f"{SHARDS}/{path.name}" for path in shard_files(self.folder / SHARDS, number)]
         self._waiting = []
 

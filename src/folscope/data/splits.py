@@ -23,6 +23,7 @@ from folscope.data.tags import Combination, Wanted, has, matches, tag_sets
 from folscope.data.tokenizer import ANSWER, END_OF_TEXT
 from folscope.errors import InputError
 from folscope.store import extensions
+from folscope.store.corpus_folder import Corpus
 from folscope.store.sections import Count, Natural, Section, listed, suggestion
 
 _BLOCK = 20_000  # problems that are shuffled together
@@ -53,14 +54,18 @@ class ProblemsConfig(Section):
     """The rungs of each ladder, by `TAG` or `TASK/TAG`."""
     rung_problems: Annotated[Count, Field(le=10_000)] = 200
     """Problems per rung."""
-    mix: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict)
-    """Each task's weight in tokens; equal by default."""
+    mix: dict[str, Annotated[float, Field(ge=0)]] = Field(default_factory=dict)
+    """Each task's weight in tokens; equal by default. A task of weight 0 is tested, and not trained on."""
+    tokenizer: str = "words"
+    """`words` (between spaces), `characters`, or a Hugging Face model's name."""
     held_out: Path | None = None
     """A file of prompts, or logic statements, to exclude from training."""
     tokens: Annotated[Count, Field(le=10**11)] | None = None
     """Tokens to generate without `count`; by default, what training consumes."""
     seed: Natural | None = None
     """Seeds the problems, which a sweep's runs share."""
+    inherits: str | None = None
+    """A hash of what the corpus takes over from `train.init`. It is filled in for you."""
 
     @property
     def tested(self) -> Sequence[Mapping[str, Wanted]]:
@@ -110,6 +115,7 @@ class Splits:
     task: Task
     config: ProblemsConfig
     held_out: frozenset[int] = frozenset()
+    trained_before: Set[int] = frozenset()  # the forms that an ancestor trained on, which are no tests
     met: set[int] = field(default_factory=set)
 
     @cached_property
@@ -132,7 +138,7 @@ class Splits:
         chosen: dict[int, Example] = {}
         for problem in self._selected("test"):
             key = key_of(problem)
-            if key not in common or key % _ONE_IN == 0:
+            if key not in self.trained_before and (key not in common or key % _ONE_IN == 0):
                 chosen.setdefault(key, problem)
             if len(chosen) == self.config.tests:
                 break
@@ -169,7 +175,7 @@ class Splits:
             return
         with extensions.wrap_user_errors(f'The ladders of "{self.task.name}" failed'):
             problems = self.task.ladders(Random(f"{self.config.seed or 0}/{tag}/{value}"), tag, value)
-            yield from map(_well_formed, problems) if self.task.is_users else problems
+            yield from map(self._well_formed, problems) if self.task.is_users else problems
 
     def _selected(self, split: Split, key: str = "") -> Iterator[Example]:
         """Yield the problems whose tags suit a split. `key` is the setting to blame if none does."""
@@ -247,12 +253,15 @@ class Splits:
             yield from block
             block = list(islice(problems, _BLOCK))
 
+    def _well_formed(self, example: object) -> Example:
+        return _well_formed(example, self.config.tokenizer != "words")
+
     def _checked(self, random: Random, split: Split) -> Iterator[Example]:
         with extensions.wrap_user_errors(f'The task "{self.task.name}" failed'):
             problems = self.task.problems(random, split)
             if problems is None or isinstance(problems, Example):
                 raise InputError("it must yield its examples, or return a list of them")
-            yield from map(_well_formed, problems) if self.task.is_users else problems
+            yield from map(self._well_formed, problems) if self.task.is_users else problems
 
 
 def _have_drifted(first: list[Example], later: list[Example]) -> bool:
@@ -267,11 +276,12 @@ def _have_drifted(first: list[Example], later: list[Example]) -> bool:
     return any(gap**2 > _DRIFT**2 * variance * (1 / len(first) + 1 / len(later)) for gap, variance in differences)
 
 
-def _well_formed(example: object) -> Example:
+def _well_formed(example: object, keeps_spaces: bool = False) -> Example:
     """Check a user's example, and turn its whole numbers into digits and its flags into text."""
     if not isinstance(example, Example):
         raise InputError(f"it must yield folscope.Example objects, not {type(example).__name__}")
-    prompt, answer = as_words(example.prompt, "an example's prompt"), as_words(example.answer, "an example's answer")
+    prompt = as_words(example.prompt, "an example's prompt", keeps_spaces)
+    answer = as_words(example.answer, "an example's answer", keeps_spaces)
     if not answer.strip():
         raise InputError(f'the answer to "{prompt[:60]}" is empty')
     tags: dict[str, int | str] = {}
@@ -288,19 +298,24 @@ def _well_formed(example: object) -> Example:
     if not isinstance(example.weight, Real) or not 0 <= example.weight < math.inf:
         raise InputError(f"an example's weight must be a number from 0 up, not {example.weight!r}")
     _require_unicode(example.form if isinstance(example.form, str) else _spelt(example.form), "a form")
-    steps = tuple(map(_well_formed, example.steps))
+    steps = tuple(_well_formed(step, keeps_spaces) for step in example.steps)
     parts = tuple(_well_formed(Example("", "part", part)).tags for part in example.parts)
-    return Example(prompt, answer, tags, example.form, steps, float(example.weight), parts)
+    return Example(prompt, answer, tags, example.form, steps, float(example.weight), parts, example.data)
 
 
-def as_words(value: object, what: str) -> str:
-    """Return a user's text or whole number with single spaces between its words, or refuse it."""
+def keeps_spaces(corpus: Corpus) -> bool:
+    """Say whether a corpus's tokenizer reads the spaces and line breaks within a text."""
+    return bool(corpus.identity.get("problems", {}).get("tokenizer", "words") != "words")
+
+
+def as_words(value: object, what: str, keeps_spaces: bool = False) -> str:
+    """Return a user's text or whole number, by default with single spaces between its words, or refuse it."""
     if not isinstance(value, str | Integral | np.bool_):
         raise InputError(f"{what} must be text, with spaces between its tokens, not {value!r}")
     if ANSWER in str(value) or END_OF_TEXT in str(value):
         raise InputError(f"{what} cannot hold {ANSWER} or {END_OF_TEXT}, which the engine adds")
     _require_unicode(str(value), what)
-    return " ".join(str(value).split())
+    return str(value).strip() if keeps_spaces else " ".join(str(value).split())
 
 
 def _require_unicode(text: str, what: str) -> None:

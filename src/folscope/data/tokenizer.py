@@ -1,12 +1,13 @@
-"""The `logic` and `gpt2` tokenizers, behind the one interface that the rest of the package uses."""
+"""Tokenizers of words, of characters and of pieces, behind the one interface that the rest of the package uses."""
 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import cast
+from typing import Literal, cast
 
-from tokenizers import Encoding, Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import AddedToken, Encoding, Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from folscope.errors import InputError, first_line
 from folscope.store import reading
@@ -86,6 +87,35 @@ class Codec:
             return f"{text} {ANSWER}"
         return text.rstrip() if self.space_joins_word else text.rstrip() + " "
 
+    def as_answer(self, written: str) -> str:
+        """Return the answer in what a model wrote. Only a task's answer can have several lines."""
+        return (written if self.answer is not None else written.partition("\n")[0]).strip()
+
+    @cached_property
+    def unit(self) -> Literal["word", "character", "piece"]:
+        """What a token is. Only a tokenizer of pieces can spell every text."""
+        if not isinstance(self.tokenizer.model, models.WordLevel):
+            return "piece"
+        return "character" if isinstance(self.tokenizer.pre_tokenizer, pre_tokenizers.Split) else "word"
+
+    def spelt(self, text: str) -> list[str]:
+        """Split a text into its tokens as strings, whether or not the vocabulary has them yet."""
+        if self.unit == "piece":
+            return list(map(self.tokenizer.id_to_token, self.encode([text])[0]))
+        if self.unit == "word":
+            return text.split()
+        prompt, separator, answer = text.partition(ANSWER)
+        return [*prompt.rstrip(), ANSWER, *answer.lstrip()] if separator else list(text)
+
+    @property
+    def words(self) -> list[str]:
+        """The tokens as strings, in the order of their ids."""
+        return [self.tokenizer.id_to_token(number) or f"<|unused {number}|>" for number in range(self.size)]
+
+    def with_words(self, words: Sequence[str]) -> "Codec":
+        """Return this kind of tokenizer with these words, which begin with its own."""
+        return self if self.unit == "piece" else word_codec(words, by_character=self.unit == "character")
+
     def encode_with_offsets(self, texts: Sequence[str]) -> list[Encoding]:
         self._require_known_words(texts)
         return list(self.tokenizer.encode_batch(list(texts), add_special_tokens=False))
@@ -95,17 +125,38 @@ class Codec:
         return list(self.tokenizer.decode_batch(list(sequences), skip_special_tokens=True))
 
     def _require_known_words(self, texts: Sequence[str]) -> None:
-        words = {word for text in texts for word in text.split()} if self.answer is not None else ()
+        words = {word for text in texts for word in self.spelt(text)} if self.unit != "piece" else ()
         if unknown := sorted(word for word in words if self.tokenizer.token_to_id(word) is None):
-            raise InputError(f'"{unknown[0][:50]}" is not a word of the task. Its tokens are the words between spaces.')
+            hint = " Its tokens are the words between spaces." if self.unit == "word" else ""
+            raise InputError(f'"{unknown[0][:50]}" is not a {self.unit} of the task.{hint}')
 
 
-def word_codec(words: Sequence[str]) -> Codec:
+def word_codec(words: Sequence[str], by_character: bool = False) -> Codec:
     """Make a tokenizer of these words, in their order. End-of-text and the answer token must be among them."""
     tokenizer = Tokenizer(models.WordLevel({word: number for number, word in enumerate(words)}))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer.add_special_tokens([END_OF_TEXT])
+    if by_character:
+        tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Split(Regex(r"[\s\S]"), "isolated"), decoders.Fuse()
+        return for_tasks(tokenizer)
     return Codec.of(tokenizer, words.index(END_OF_TEXT))
+
+
+def for_tasks(tokenizer: Tokenizer) -> Codec:
+    """Copy a tokenizer, and add end-of-text and the answer token, which takes the spaces on both sides with it."""
+    tokenizer = Tokenizer.from_str(tokenizer.to_str())
+    tokenizer.add_special_tokens([END_OF_TEXT])
+    tokenizer.add_tokens([AddedToken(ANSWER, lstrip=True, rstrip=True, normalized=False)])
+    return Codec.of(tokenizer, tokenizer.token_to_id(END_OF_TEXT))
+
+
+def task_codec(name: str) -> Codec:
+    """Return the tokenizer that `problems.tokenizer` names. One of words or characters starts without any."""
+    if name in ("words", "characters"):
+        return word_codec([END_OF_TEXT, ANSWER], by_character=name == "characters")
+    return for_tasks(
+        _downloaded(name, 'Set problems.tokenizer to "words", "characters", or a model\'s name or folder.')
+    )
 
 
 def logic_codec(words: Sequence[str], vocabulary: int) -> Codec:
@@ -142,16 +193,18 @@ def _trained(words: Sequence[str], signs: Sequence[str], piece: str, vocabulary:
 
 def gpt2_codec() -> Codec:
     """Download GPT-2's tokenizer, or take it from the cache."""
+    tokenizer = _downloaded(GPT2, "Without a network, set corpus.tokenizer_file to a copy of its tokenizer.json.")
+    return Codec.of(tokenizer, tokenizer.token_to_id(END_OF_TEXT))
+
+
+def _downloaded(model: str, advice: str) -> Tokenizer:
     from huggingface_hub import hf_hub_download
 
     try:
-        path = Path(hf_hub_download(GPT2, "tokenizer.json"))
+        path = Path(model, TOKENIZER) if Path(model).is_dir() else hf_hub_download(model, TOKENIZER)
+        return Tokenizer.from_file(str(path))
     except Exception as error:  # the hub's client has a dozen kinds, with no common base
-        raise InputError(
-            f"Could not download the tokenizer of {GPT2} ({first_line(error)}). "
-            "Without a network, set corpus.tokenizer_file to a copy of its tokenizer.json."
-        ) from None
-    return Codec.load(path)
+        raise InputError(f"Could not download the tokenizer of {model} ({first_line(error)}). {advice}") from None
 
 
 def codec_of(corpus: Corpus) -> Codec:

@@ -5,7 +5,6 @@ would write the reference. Only the other prompts are decoded. The answers are t
 """
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from itertools import chain
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -13,13 +12,14 @@ import numpy as np
 from folscope.data.alignment import Encoded
 from folscope.data.definition import Example, Judge, Outcome
 from folscope.data.tokenizer import Codec
-from folscope.inference.decoding import complete
+from folscope.inference.decoding import complete, limit_of
 from folscope.inference.scoring import Scorer
 from folscope.model.backends.backend import Backend, HFBackend
 
 TOO_LONG = Outcome(False, "too long")  # the problem does not fit in the context, or the answer never ends
-_AT_ONCE = 192
-_SPARE_TOKENS = 16  # an answer is cut at twice the length of its reference, and so many more
+_MOST_TURNS = 10_000  # after which a judge that still asks on is taken never to stop
+# From the prompts of some attempts, by their numbers, to the answers of at least one. None is for one that is too long.
+Reply = Callable[[Mapping[int, str]], Mapping[int, str | None]]
 
 
 class Attempt(NamedTuple):
@@ -37,31 +37,39 @@ class Answerer(Protocol):
 
 
 def attempts(answerer: Answerer, problems: Sequence[Example], judge: Judge) -> list[Attempt]:
-    """Play each problem against the judge. All go on together, so that the model reads their prompts in batches."""
-    dialogues = [_dialogue(problem, judge) for problem in problems]
+    """Play each problem against the judge, with an answerer that always gives a prompt the same answer."""
+    known: dict[str, str | None] = {}
+
+    def reply(asking: Mapping[int, str]) -> dict[int, str | None]:
+        if known.keys().isdisjoint(asking.values()):
+            known.update(answerer.answers(list(dict.fromkeys(asking.values()))))
+        return {number: known[prompt] for number, prompt in asking.items() if prompt in known}
+
+    return play(problems, judge, reply)
+
+
+def play(problems: Sequence[Example], judge: Judge, reply: Reply) -> list[Attempt]:
+    """Play each problem against the judge. All go on together, so that a model reads their prompts in batches."""
+    dialogues = [dialogue_of(problem, judge) for problem in problems]
     asking = {number: next(dialogue) for number, dialogue in enumerate(dialogues)}
     turns: list[list[tuple[str, str]]] = [[] for _ in problems]
-    outcomes: dict[int, Outcome] = {}
-    known: dict[str, str | None] = {}
+    outcomes = [TOO_LONG] * len(problems)
     while asking:
-        known |= answerer.answers(list(dict.fromkeys(asking.values())))
-        for number in list(asking):
-            while number in asking and asking[number] in known:
-                prompt = asking.pop(number)
-                if (answer := known[prompt]) is None:
-                    outcomes[number] = TOO_LONG
-                    continue
-                turns[number].append((prompt, answer))
-                try:
-                    asking[number] = dialogues[number].send(answer)
-                except StopIteration as ended:
-                    outcomes[number] = ended.value
-    return [Attempt(outcomes[number], turns[number]) for number in range(len(problems))]
+        for number, answer in reply(asking).items():
+            prompt = asking.pop(number)
+            if answer is None or len(turns[number]) == _MOST_TURNS:
+                continue
+            turns[number].append((prompt, answer))
+            try:
+                asking[number] = dialogues[number].send(answer)
+            except StopIteration as ended:
+                outcomes[number] = ended.value
+    return list(map(Attempt, outcomes, turns))
 
 
 def outcome_of(problem: Example, judge: Judge, answers: Sequence[str]) -> Outcome | None:
     """Judge stored answers. Return None if the judge asks for more of them, or for fewer."""
-    dialogue = _dialogue(problem, judge)
+    dialogue = dialogue_of(problem, judge)
     next(dialogue)
     for turn, answer in enumerate(answers, 1):
         try:
@@ -71,11 +79,15 @@ def outcome_of(problem: Example, judge: Judge, answers: Sequence[str]) -> Outcom
     return None
 
 
-def _dialogue(problem: Example, judge: Judge) -> Generator[str, str, Outcome]:
+def dialogue_of(problem: Example, judge: Judge) -> Generator[str, str, Outcome]:
+    """Yield a problem's prompts, take the answer to each, and return the judge's outcome."""
     ruling = judge(problem, (yield problem.prompt))
     if isinstance(ruling, Generator):
         ruling = yield from ruling
-    return ruling if isinstance(ruling, Outcome) else Outcome(bool(ruling), "right" if ruling else "wrong")
+    if isinstance(ruling, Outcome):
+        return ruling
+    reward = None if isinstance(ruling, bool | np.bool_) else float(ruling)
+    return Outcome(bool(ruling == 1), {0: "wrong", 1: "right"}.get(ruling, "partly right"), reward=reward)  # type: ignore[call-overload]
 
 
 class TeacherForced(NamedTuple):
@@ -98,7 +110,7 @@ class TeacherForced(NamedTuple):
 class GreedyAnswerer:
     """Answers by greedy decoding. `references` has some expected answers, and `cut` gets unended prompts.
 
-    An answer is one line. A model of `transformers` writes on within it, and `tidy` cuts that down to its answer.
+    A model of `transformers` writes on within its line, and `tidy` cuts that down to its answer.
     """
 
     def __init__(
@@ -158,25 +170,19 @@ class GreedyAnswerer:
         references = self.codec.encode([self.references.get(prompt, "") for prompt in prompts])
         limits = {}
         for prompt, reference in zip(prompts, references, strict=True):
-            room = 2 * len(reference) or (len(ids[prompt]) if self.writes_on else context)
-            if len(ids[prompt]) + len(reference) < context:
-                limits[prompt] = min(context, len(ids[prompt]) + room + _SPARE_TOKENS)
+            usual = len(reference) or (len(ids[prompt]) // 2 if self.writes_on else 0)  # such a model may never stop
+            if limit_of(len(ids[prompt]), len(reference), context):
+                limits[prompt] = limit_of(len(ids[prompt]), usual, context) or context
         self._answers |= dict.fromkeys(prompts)
         written = {prompt: ids[prompt] + self._known_start(prompt) for prompt in limits}
         unended = [prompt for prompt, tokens in written.items() if not tokens or tokens[-1] not in self.codec.ends]
-        unended.sort(key=lambda prompt: len(written[prompt]))
-
-        def completed(batch: list[str]) -> list[list[int]]:
-            starts, stops = [written[prompt] for prompt in batch], [limits[prompt] for prompt in batch]
-            return complete(self.backend, starts, stops, self.codec)
-
-        batches = [unended[first : first + _AT_ONCE] for first in range(0, len(unended), _AT_ONCE)]
-        written |= zip(unended, list(chain(*self.backend.parallel_map(completed, batches))), strict=True)
+        starts, stops = [written[prompt] for prompt in unended], [limits[prompt] for prompt in unended]
+        written |= zip(unended, complete(self.backend, starts, stops, self.codec), strict=True)
         texts = self.codec.decode(tokens[len(ids[prompt]) :] for prompt, tokens in written.items())
         for (prompt, tokens), text in zip(written.items(), texts, strict=True):
-            answer = self.tidy(text.partition("\n")[0])
+            answer = self.tidy(self.codec.as_answer(text) if "\n" in text else text)
             self._answers[prompt] = answer.strip()
-            if len(tokens) >= limits[prompt] and answer == text:
+            if len(tokens) >= limits[prompt] and answer.strip() == text.strip():
                 self.cut.add(prompt)
 
     def _known_start(self, prompt: str) -> list[int]:

@@ -12,6 +12,7 @@ from lark import UnexpectedInput
 
 from folscope.data.definition import Example
 from folscope.errors import InputError
+from folscope.experiments.runs import querying
 from folscope.experiments.runs.model_series import Snapshots, series_of
 from folscope.inference.answering import GreedyAnswerer, attempts
 from folscope.logic import formula as f
@@ -27,6 +28,7 @@ from folscope.logic.syntax.printer import show
 from folscope.logic.tasks import conclude, simplify
 from folscope.model.backends.choice import fastest_backend
 from folscope.progress import say
+from folscope.store.extensions import UsersCode
 
 UNJUDGED = "unjudged"
 _TRUE_IN_ENGLISH = " a tautology holds."  # stands in for the conclusion, as True does in a formula
@@ -52,12 +54,14 @@ class _Concluded(Exception):
     """The question leaves the model nothing to write. The message is its part before the conclusion."""
 
 
-def ask(model: str | Path, text: str, step: int | None = None, notation: str | None = None) -> Answer:
+def ask(
+    model: str | Path, text: str, step: int | None = None, notation: str | None = None, code: UsersCode | None = None
+) -> Answer:
     """Put a question to a run's model or to a Hugging Face model, and judge the answer.
 
     By default a formula is put in the run's own notation, and English is left as it is.
     """
-    models = series_of(str(model), [] if step is None else [step], [])
+    models = series_of(str(model), [] if step is None else [step], [], code=code)
     last, trained_on = models.steps[-1], {}
     if isinstance(models, Snapshots):
         models.run.snapshot(step)  # refuses the latest, if that is lost
@@ -69,6 +73,11 @@ def ask(model: str | Path, text: str, step: int | None = None, notation: str | N
 
     if trained_on and "corpus" not in trained_on:
         if {"prove", "conclude", "simplify"}.isdisjoint(trained_on["task"]):  # a user's task has no prover
+            assert isinstance(models, Snapshots)
+            if models.run.code.task or querying.has_steps(models.run):
+                return Answer(
+                    text, querying.sampled(models.run, [text], 1, 0, 0, last).answer[0], UNJUDGED, "", "", last
+                )
             return Answer(text, _answer_to(answerer(), text), UNJUDGED, "", "", last)
         question, prompt = _question_and_prompt(text, "plain")
         conclusion, completion = _answer_by_task(answerer(), question, trained_on["task"])

@@ -1,13 +1,14 @@
 """A run's model on a user's statements: it writes a tableau for each, and a checker follows it step by step.
 
-The model writes every step, greedily, and has one try. This only renames, and splits a chain into its links.
+The model writes every step. Its first try is greedy, and any further ones are sampled.
+ This only renames, and splits a chain into its links.
 """
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from folscope.data.splits import form_key
 from folscope.data.tokenizer import Codec
@@ -29,6 +30,7 @@ from folscope.model.backends.choice import fastest_backend
 from folscope.store.corpus_folder import TOKENIZER
 from folscope.store.run_folder import RunFolder
 
+_MOST_TRIES, _TRIES_AT_ONCE = 100_000, 16
 _NO_VERDICT = "That says nothing of validity, which `folscope check FILE` decides"
 Verdict = Literal["proved", "refuted", "ambiguous", "failed", "malformed"]
 
@@ -39,7 +41,8 @@ class Proof:
 
     `steps` has a dict for each step, and in a failed proof the last is the wrong one. `seen` says whether the
     statement's form is in the run's training data, at any step. `cause` says why it failed or is ambiguous,
-    and `notes` how it was read. A chain has a proof for each of its `links`.
+    and `notes` how it was read. A chain has a proof for each of its `links`. `tries` is the number of the try that
+    succeeded, or of all that failed, which are shown by the first.
     """
 
     statement: str
@@ -51,6 +54,7 @@ class Proof:
     links: list["Proof"] = field(default_factory=list, repr=False)
     tree: str = field(default="", repr=False)
     notes: list[str] = field(default_factory=list, repr=False)
+    tries: int = 1
 
     def __str__(self) -> str:
         ending = {
@@ -60,6 +64,10 @@ class Proof:
             "malformed": f": {self.cause}",
         }
         verdict = self.verdict + ending.get(self.verdict, "")
+        if self.tries > 1:
+            verdict += (
+                f" (in each of {self.tries:,} tries)" if self.verdict == "failed" else f" (on try {self.tries:,})"
+            )
         if self.seen:
             verdict += " (its form is in the training data)"
         if self.notes:
@@ -70,9 +78,15 @@ class Proof:
 
     def as_json(self) -> dict[str, Any]:
         fields = {"statement": self.statement, "verdict": self.verdict, "seen": self.seen, "steps": self.steps}
+        fields["tries"] = self.tries
         links = [link.as_json() for link in self.links]
         optional = {"counter_example": self.counter_example, "cause": self.cause, "links": links, "notes": self.notes}
         return fields | {name: value for name, value in optional.items() if value}
+
+
+class _Tried(NamedTuple):
+    tableau: branches.Tableau | None  # None if it outgrew the context
+    tries: int
 
 
 def typed(text: str) -> UserStatement:
@@ -83,18 +97,21 @@ def typed(text: str) -> UserStatement:
         raise InputError(f'"{text[:200]}": {error}. Write it like "((p -> q) -> p) -> p".') from None
 
 
-def prove(run: RunFolder, statements: Sequence[UserStatement], step: int | None = None) -> list[Proof]:
+def prove(run: RunFolder, statements: Sequence[UserStatement], step: int | None = None, tries: int = 1) -> list[Proof]:
+    if not (isinstance(tries, int) and 1 <= tries <= _MOST_TRIES):
+        raise InputError(f"tries: give a whole number from 1 to {_MOST_TRIES:,}, not {tries!r}.")
     """Have a run's model attempt each statement. Return a proof for each, whether it succeeded or not."""
     if "prove" not in run.trained.identity.get("task", ()):
         raise InputError(f"{run.path}: this model was not trained on the task prove. Try: folscope run prover")
-    backend = fastest_backend(weights.load(run.snapshot(step)))
+    backend = fastest_backend(weights.load(run.snapshot(step), run.code.model))
     answerer = GreedyAnswerer(backend, Codec.load(run.path / TOKENIZER))
     trained_forms = run.corpus().trained_forms()
 
     readings = [reading for _, _, reading in statements if isinstance(reading, Read)]
     roots = [root for reading in readings for root in _roots(reading.statement)]
     with backend.thread_pool():
-        tableaux = play(answerer, roots, branches.checked)
+        greedy = play(answerer, roots, branches.checked)
+        tableaux = {root: _first_to_decide(answerer, root, greedy.get(root), tries) for root in dict.fromkeys(roots)}
     return [
         _with_doubts(_of_chain(reading.statement, tableaux, trained_forms), reading)
         if isinstance(reading, Read)
@@ -108,6 +125,8 @@ def summary(proofs: Sequence[Proof]) -> str:
     attempted = [proof for proof in proofs if proof.verdict != "malformed"]
     new = [proof for proof in attempted if not proof.seen]
     text = f"{_tally(attempted)}. New in form: {_tally(new)}."
+    if later := sum(proof.tries > 1 and proof.verdict != "failed" for proof in attempted):
+        text += f" Decided by a later try than the first: {later:,}."
     if malformed := len(proofs) - len(attempted):
         text += f" Malformed lines: {malformed:,}."
     return text
@@ -117,6 +136,22 @@ def _tally(proofs: Sequence[Proof]) -> str:
     counts = Counter({"proved": 0, "refuted": 0, "failed": 0})
     counts.update(proof.verdict for proof in proofs)
     return ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
+
+
+def _first_to_decide(answerer: GreedyAnswerer, root: str, greedy: branches.Tableau | None, tries: int) -> _Tried:
+    """Sample tableaux until one ends in a verdict. If none does, the greedy one stands for all."""
+    tableaux = {1: greedy} if greedy else {}
+
+    def keep_result(problem: Example, answer: str) -> Generator[str, str, bool]:
+        tableaux[problem.data] = yield from branches.checked(root, answer)
+        return True
+
+    tried = 1
+    while not (decided := [n for n, tableau in tableaux.items() if tableau.verdict != "failed"]) and tried < tries:
+        further = [Example(root, "", data=n) for n in range(tried + 1, min(tried + _TRIES_AT_ONCE, tries) + 1)]
+        sample(answerer.backend, answerer.codec, further, keep_result, seed=tried)
+        tried += len(further)
+    return _Tried(tableaux[min(decided)], min(decided)) if decided else _Tried(greedy, tries)
 
 
 def _roots(statement: Statement) -> Iterator[str]:
@@ -135,7 +170,7 @@ def _not_given(statement: Statement, error: spaced.Inexpressible) -> Proof:
     return Proof(show(statement), "failed", cause=f"the model cannot be given it, as {error}")
 
 
-def _of_chain(statement: Statement, tableaux: Mapping[str, branches.Tableau], trained_forms: set[int]) -> Proof:
+def _of_chain(statement: Statement, tableaux: Mapping[str, _Tried], trained_forms: set[int]) -> Proof:
     """Join the proofs of a statement's links. One refuted link refutes a chain."""
     try:
         links = [_of_link(link, tableaux, trained_forms) for link in spaced.links(statement)]
@@ -150,18 +185,20 @@ def _of_chain(statement: Statement, tableaux: Mapping[str, branches.Tableau], tr
     counter_example = f"{where}, {world.extended_to(statement)}" if world else ""
     steps = [step for proof in proofs for step in proof.steps]
     seen = any(proof.seen for proof in proofs)
-    return Proof(show(statement), deciding.verdict, seen, steps, counter_example, cause, proofs)
+    tries = max(proof.tries for proof in proofs) if deciding.verdict == "proved" else deciding.tries
+    return Proof(show(statement), deciding.verdict, seen, steps, counter_example, cause, proofs, tries=tries)
 
 
 def _of_link(
-    link: Statement, tableaux: Mapping[str, branches.Tableau], trained_forms: set[int]
+    link: Statement, tableaux: Mapping[str, _Tried], trained_forms: set[int]
 ) -> tuple[Proof, proof_text.CounterExample | None]:
     try:
         renaming = spaced.Renaming.of(link)
     except spaced.Inexpressible as error:
         return _not_given(link, error), None
-    proof = Proof(show(link), "failed", seen=form_key(form_of(renaming.statement)) in trained_forms)
-    if (tableau := tableaux.get(_root(renaming.statement))) is None:
+    tableau, tries = tableaux[_root(renaming.statement)]
+    proof = Proof(show(link), "failed", seen=form_key(form_of(renaming.statement)) in trained_forms, tries=tries)
+    if tableau is None:
         return replace(proof, cause="a branch does not fit in the model's context"), None
     steps, tree = proof_text.as_dicts(tableau, renaming), proof_text.as_text(tableau, renaming)
     proof = replace(proof, verdict=tableau.verdict, steps=steps, tree=tree)

@@ -87,6 +87,11 @@ class ModelConfig(ModelCode):
         """The factory and the mixers that a user wrote."""
         return [code for code in (self.factory, *self.mixers) if code and not is_built_in(code)]
 
+    @property
+    def code(self) -> ModelCode:
+        """The keys that a user must give again to load this model."""
+        return ModelCode(factory=self.factory, mixers=self.mixers) if self.users_code else ModelCode()
+
     def as_stored(self) -> dict[str, Any]:
         """Return the keys as JSON. Those for other models than our GPT are left out while they are unset."""
         return {key: value for key, value in self.model_dump(mode="json").items() if value or key not in _OPTIONAL}

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from folscope.errors import InputError
 from folscope.model.architecture import Architecture
+from folscope.model.gpt import GPT
 from folscope.model.hooks import hook_points
 from folscope.model.layout import accepts
 from folscope.model.models import initialised, trainable
@@ -22,6 +23,8 @@ def require_sound(config: Architecture, device: torch.device) -> None:
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         model = _with_noise(initialised(config, 0)).to(device)
         with extensions.wrap_user_errors(f'The model with "{names}" cannot be trained'):
+            if config.mixers and not any(isinstance(module, GPT) for module in model.modules()):
+                raise InputError("model.mixers would have no effect, as the factory's model is not folscope.GPT")
             if not trainable(model):
                 raise InputError("it has no weights")
             for point in set(config.points) - hook_points(model).keys():

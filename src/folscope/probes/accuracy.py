@@ -42,20 +42,22 @@ def _measure_sets(subject: Subject, names: Sequence[str]) -> Iterator[Record | D
         problems = list(exam.sets[name])
         made = [_unless_cut(next(all_attempts), answerer) for _ in problems]
         yield Details("completions", name, _completions(subject, name, problems, made))
-        yield from _by_tag("accuracy", [attempt.outcome.is_right for attempt in made], name, problems)
+        yield from by_tag("accuracy", [attempt.outcome.is_right for attempt in made], name, problems)
+        if any(attempt.outcome.reward is not None for attempt in made):
+            yield from by_tag("reward", [attempt.outcome.score for attempt in made], name, problems)
         kinds = np.array([attempt.outcome.kind for attempt in made])
         overall = Means(np.arange(len(made)))
         for kind in dict.fromkeys([*exam.kinds, *kinds.tolist()]):
             yield from overall.records("share", (kinds == kind) * 1.0, set=name, symbol=kind)
         if name not in _MAIN_SETS:
-            yield from _by_tag("exact_match", (kinds == "exact").tolist(), name, problems)
+            yield from by_tag("exact_match", (kinds == "exact").tolist(), name, problems)
         if name == "test" and any(problem.steps for problem in problems):
             yield from _single_steps(answerer, name, problems)
 
 
 def _unless_cut(attempt: Attempt, answerer: GreedyAnswerer) -> Attempt:
     """Count an answer that never ended as wrong, even if it was cut where it makes sense."""
-    if attempt.outcome.is_right and any(prompt in answerer.cut for prompt, _ in attempt.turns):
+    if attempt.outcome.score and any(prompt in answerer.cut for prompt, _ in attempt.turns):
         return attempt._replace(outcome=TOO_LONG)
     return attempt
 
@@ -74,7 +76,7 @@ def baseline(subject: Subject) -> Iterator[Record]:
     for name in inputs.exam.sets.keys() & {"test"}:
         problems = inputs.exam.sets[name]
         made = attempts(answerer, problems, inputs.exam.judge)
-        yield from _by_tag("nearest_accuracy", [attempt.outcome.is_right for attempt in made], name, problems)
+        yield from by_tag("nearest_accuracy", [attempt.outcome.is_right for attempt in made], name, problems)
 
 
 def trained_ranges(inputs: ProbeInputs) -> Iterator[Record]:
@@ -104,14 +106,14 @@ def _single_steps(answerer: GreedyAnswerer, name: str, problems: Sequence[Exampl
                 steps.append(Example(step.prompt, step.answer, tags))
     forced = answerer.teacher_forced([step.prompt for step in steps])
     greedy = [one.is_greedy if one else np.full(3, False) for one in forced]  # each [token], with the end-of-text
-    yield from _by_tag("step_accuracy", [all(tokens) for tokens in greedy], name, steps)
+    yield from by_tag("step_accuracy", [all(tokens) for tokens in greedy], name, steps)
     if longer := [number for number, tokens in enumerate(greedy) if len(tokens) > 2]:
         for metric, part in [("first_word_accuracy", slice(1)), ("later_words_accuracy", slice(1, None))]:
             tasks = [Example("", "", {"task": steps[number].tags["task"]}) for number in longer]
-            yield from _by_tag(metric, [all(greedy[number][part]) for number in longer], name, tasks)
+            yield from by_tag(metric, [all(greedy[number][part]) for number in longer], name, tasks)
 
 
-def _by_tag(metric: str, right: Sequence[bool], test_set: str, problems: Sequence[Example]) -> Iterator[Record]:
+def by_tag(metric: str, right: Sequence[float], test_set: str, problems: Sequence[Example]) -> Iterator[Record]:
     """Record a share overall, and then as "length 5". With several tasks, also as "task prove" and "prove/length 5"."""
     tags = [problem.tags for problem in problems]
     if test_set not in _MAIN_SETS:
@@ -140,6 +142,8 @@ def _completions(subject: Subject, test_set: str, problems: Sequence[Example], m
         if problem.steps:
             row["last_prompt"] = turns[-1][0] if turns else problem.prompt
         row |= {"is_right": outcome.is_right, "kind": outcome.kind, **exam.details, **outcome.details}
+        if outcome.reward is not None:
+            row["reward"] = outcome.reward
         if subject.step >= subject.inputs.final_step and not outcome.is_right and outcome != TOO_LONG:
             row |= exam.explain(problem, completion)
         rows.append(row | {f"tag {tag}" if tag in row else tag: value for tag, value in problem.tags.items()})
@@ -153,6 +157,7 @@ _RULES = ("conclusions/accuracy", "conclusions-held-out/accuracy")
 _METRICS = {
     "accuracy": share_metric("accuracy", nearest="nearest_accuracy"),
     "exact_match": share_metric("exact match"),
+    "reward": Metric(label="mean reward", better="higher"),
     "share": Metric(label="answers", unit="share"),
 }
 _STEP_METRICS = {

@@ -112,7 +112,8 @@ def _records(heads: Heads, subject: Subject) -> Iterator[Record]:
     for metric, values in attended.items():
         errors = values.std(-1) / SEQUENCES**0.5
         for (layer, head), mean in np.ndenumerate(values.mean(-1).numpy()):
-            yield Record(metric, mean, layer=layer, head=head, stderr=float(errors[layer, head]), n=SEQUENCES)
+            if not np.isnan(mean):
+                yield Record(metric, mean, layer=layer, head=head, stderr=float(errors[layer, head]), n=SEQUENCES)
     for metric, values in from_weights(heads, attended["previous_token"].mean(-1), inputs.trained_tokens).items():
         for (layer, head), value in np.ndenumerate(values.numpy()):
             if not np.isnan(value):

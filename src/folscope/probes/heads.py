@@ -8,16 +8,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 import torch
 from torch import Tensor, nn
 
-from folscope.errors import InputError
+from folscope.errors import InputError, NotApplicable
 from folscope.model import hf
 from folscope.model.gpt import GPT
-from folscope.model.hooks import Hook, activations, hooked
-from folscope.model.models import initialised
+from folscope.model.hooks import Hook, activations, hook_points, hooked
+from folscope.model.models import architecture_of, initialised, is_ours
 
 LLAMA_FAMILY = ("llama", "mistral", "smollm3", "qwen2", "qwen3", "olmo", "olmo2", "olmo3")
 _OUTPUT_NAMES = ("o_proj", "out_proj", "c_proj", "dense")
@@ -56,11 +56,12 @@ class OurHeads:
     def __init__(self, model: GPT) -> None:
         self.model = model
         self.layers, self.heads, self.vocabulary = model.config.layers, model.config.heads, model.config.vocabulary
+        self.points = hook_points(model)
 
     @property
     def weights(self) -> Weights | None:
         """The weights' reader. As an attribute it would be a cycle, which keeps a probe's model alive."""
-        return self
+        return self if all(block.has_attention for block in self.model.layers) else None
 
     def embedding(self, tokens: Tensor) -> Tensor:
         return centred(self.model.tokens.weight[tokens].double())
@@ -76,15 +77,22 @@ class OurHeads:
         return HeadWeights(w_q, w_k, w_v, w_o)
 
     def attend(self, ids: Tensor) -> Iterator[Attended]:
+        """Yield what each layer's heads did. The attention of a mixer that has no `hook_pattern` is NaN."""
         names = [(f"blocks.{layer}.attn.hook_pattern", f"blocks.{layer}.attn.hook_z") for layer in range(self.layers)]
-        kept = activations(self.model, ids, chain(*names))
-        return (Attended(kept[pattern].double(), kept[z].double().transpose(1, 2)) for pattern, z in names)
+        kept = activations(self.model, ids, self.points.keys() & set(chain(*names)))
+        unknown = torch.full((len(ids), self.heads, ids.shape[1], ids.shape[1]), torch.nan, device=ids.device)
+        for pattern, z in names:
+            if kept.get(pattern, unknown).shape != unknown.shape:
+                raise NotApplicable(f"{pattern} is not [batch, model.heads, query, key]")
+            yield Attended(kept.get(pattern, unknown).double(), kept[z].double().transpose(1, 2) if z in kept else None)
 
     def hooked(self, hooks: dict[str, Hook]) -> AbstractContextManager[None]:
+        for name in hooks.keys() - self.points.keys():
+            raise NotApplicable(f"the model has no point {name}")
         return hooked(self.model, hooks)
 
     def untrained(self, seed: int) -> "OurHeads":
-        return OurHeads(initialised(self.model.config, seed).to(self.model.device).eval())
+        return OurHeads(cast(GPT, initialised(architecture_of(self.model), seed)).to(self.model.device).eval())
 
 
 class _LlamaWeights:
@@ -198,7 +206,9 @@ def has_heads(hf_config: Any) -> bool:
 
 def heads_of(model: Any) -> Heads:
     """Return the reader of a model's attention heads."""
-    if isinstance(model, GPT):
+    if is_ours(model):
+        if not isinstance(model, GPT) or not any(name.endswith("hook_pattern") for name in hook_points(model)):
+            raise NotApplicable("the model has no attention heads with a `hook_pattern`")
         return OurHeads(model)
     if hf.is_like_ours(model.config):
         return OurHeads(hf.from_hf(model))

@@ -13,6 +13,7 @@ from scipy import stats
 from scipy.sparse.linalg import LinearOperator, eigsh
 from torch import Tensor
 
+from folscope.model.models import trainable
 from folscope.probes.interface import Probe
 from folscope.probes.subject import Subject
 from folscope.store.declarations import Declaration, FigureSpec, Metric, PanelSpec, SectionSpec
@@ -25,7 +26,8 @@ _TOLERANCE, _LANCZOS_VECTORS = 1e-2, 8
 
 def hessian_of(loss: Tensor, weights: Sequence[Tensor]) -> LinearOperator:
     """Return a loss's Hessian as an operator on flat vectors, without forming the matrix."""
-    gradient = torch.cat([part.flatten() for part in torch.autograd.grad(loss, weights, create_graph=True)])
+    by_weight = torch.autograd.grad(loss, weights, create_graph=True, materialize_grads=True)
+    gradient = torch.cat([part.flatten() for part in by_weight])
 
     def times(vector: np.ndarray) -> np.ndarray:
         direction = torch.as_tensor(vector).flatten().to(gradient)
@@ -74,7 +76,7 @@ def measure(subject: Subject) -> Iterator[Record]:
     def loss_of(sample: int) -> Tensor:
         return torch.stack([subject.loss(batch) for batch in batches[sample::SAMPLES]]).mean()
 
-    yield from records(list(subject.model.parameters()), loss_of)
+    yield from records(trainable(subject.model), loss_of)
 
 
 _CURVES = {"top eigenvalue": "hessian/top_eigenvalue", "held-out curvature": "hessian/held_out_curvature"}

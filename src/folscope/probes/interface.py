@@ -28,6 +28,7 @@ class Probe:
     family: str | None = None  # of test sets that a corpus has only on request, through the key eval.FAMILY
     reads_heads: bool = False
     reads_labels: bool = False
+    reads_judge: bool = False  # and keeps no answers, so a user's judge counts as part of its code
     plain: bool = False  # whether it needs the plain model in float32, as every user's probe gets
     gradients: bool = False
     skips_step_0: bool = False  # in training, where it would cost most and say nothing

@@ -8,12 +8,12 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from folscope.model.backends.backend import Backend
 from folscope.model.backends.choice import fastest_backend, plain_backend
-from folscope.model.gpt import GPT
 from folscope.model.hooks import Hook, hooked
-from folscope.model.models import with_weights
+from folscope.model.models import copy_of, is_ours
 from folscope.probes.interface import Measure
 from folscope.probes.subject import ProbeInputs, Subject
 
@@ -45,17 +45,32 @@ def measured(
     A model of `transformers` is not being trained, and may be large, so only a `plain` probe gets a copy of it.
     """
     model = subject.model
-    if isinstance(model, GPT):
-        model = with_weights(model.config, {name: weight.clone() for name, weight in model.state_dict().items()})
+    if is_ours(model):
+        model = copy_of(model)
     elif plain:
         model = copy.deepcopy(model)
     precision = torch.autocast("cpu", torch.bfloat16, enabled=subject.inputs.cpu_bf16 and not plain)
     intervention = hooked(model, hooks) if hooks else nullcontext()
     subject = replace(subject, model=model, wrap=plain_backend if plain else _fastest_kind(model, subject.inputs))
     backend = subject.backend
-    with backend.thread_pool(), _restoring(backend.device), torch.set_grad_enabled(gradients), precision, intervention:
+    kernels = _twice_differentiable() if gradients else nullcontext()
+    with (
+        backend.thread_pool(),
+        _restoring(backend.device),
+        torch.set_grad_enabled(gradients),
+        precision,
+        intervention,
+        kernels,
+    ):
         torch.manual_seed(subject.step)  # so that a probe which draws at random repeats itself
         return list(measure(subject))
+
+
+@contextmanager
+def _twice_differentiable() -> Iterator[None]:
+    """Switch off the fused attention and recurrent kernels that a user's model may call."""
+    with sdpa_kernel(SDPBackend.MATH), torch.backends.cudnn.flags(enabled=False):
+        yield
 
 
 def _fastest_kind(model: Any, inputs: ProbeInputs) -> type[Backend]:

@@ -10,6 +10,7 @@ from scipy import stats
 from torch import Tensor
 
 from folscope.errors import InputError
+from folscope.model.models import trainable
 from folscope.probes.interface import Probe
 from folscope.probes.subject import Subject
 from folscope.store.declarations import Declaration, FigureSpec, Metric, PanelSpec, SectionSpec
@@ -56,7 +57,8 @@ class SGLD:
         for step in range(self.steps):
             loss = loss_at(step)
             losses.append(loss.item())
-            for weight, centre, gradient in zip(weights, centres, torch.autograd.grad(loss, weights), strict=True):
+            gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
+            for weight, centre, gradient in zip(weights, centres, gradients, strict=True):
                 pull = self.nbeta * gradient + self.localisation * (weight.data - centre)
                 noise = torch.empty_like(centre).normal_(std=math.sqrt(self.step_size), generator=generator)
                 weight.data += noise - self.step_size / 2 * pull
@@ -90,7 +92,7 @@ class SGLD:
     def measure(self, subject: Subject) -> list[Record]:
         """Return the `records` of a model's training loss. Call it from a probe that asks for gradients."""
         batches = subject.training_batches(self.steps, self.tokens)
-        return self.records(list(subject.model.parameters()), lambda step: subject.loss(batches[step]))
+        return self.records(trainable(subject.model), lambda step: subject.loss(batches[step]))
 
 
 _FIGURE = FigureSpec(

@@ -18,6 +18,7 @@ from folscope.data.exam import stored_problems
 from folscope.data.inspection import known_tasks, labelled_steps
 from folscope.data.tokenizer import ANSWER
 from folscope.errors import InputError
+from folscope.model.models import architecture_of, initialised
 from folscope.probes.interface import Probe
 from folscope.probes.representations import activations_at, residual_names
 from folscope.probes.subject import ProbeInputs, Subject
@@ -161,7 +162,8 @@ def decodings(subject: Subject, labels: Sequence[LabelledTokens], names: Sequenc
 
 
 def _fixed_controls(subject: Subject, labels: Sequence[LabelledTokens]) -> Iterator[dict[str, Score]]:
-    untrained = replace(subject, model=subject.heads.untrained(seed=0).model)
+    fresh = initialised(architecture_of(subject.named_model), seed=0)
+    untrained = replace(subject, model=fresh.to(subject.backend.device).eval())
     for label, sites in zip(labels, _features(untrained, labels, residual_names(subject)), strict=True):
         yield {
             "untrained model": max(_score(site, label) for site in sites),

@@ -1,13 +1,13 @@
 """Activation patching: what a corrupted prompt's answer regains when one activation is taken from the clean prompt."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
 import torch
 from scipy import stats
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from folscope.data.definition import Example
@@ -15,22 +15,17 @@ from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
 from folscope.model import hooks
 from folscope.model.gpt import GPT
+from folscope.model.models import architecture_of, device_of
+from folscope.model.parts import Component, components
 from folscope.probes.means import paired_ratio_interval
 
 _LEAST_GAP = 0.1  # in logits, for a share of it to be given
 
 
-class Site(NamedTuple):
-    part: str
-    layer: int
-    head: int | None
-    name: str
-
-
 class Contrast:
     """Pairs as ids. Each text ends where the two answers first differ, so it has any words that they begin with."""
 
-    def __init__(self, model: GPT, codec: Codec, pairs: Sequence[tuple[Example, Example]]) -> None:
+    def __init__(self, model: nn.Module, codec: Codec, pairs: Sequence[tuple[Example, Example]]) -> None:
         if not pairs or any(
             not isinstance(pair, tuple | list) or list(map(type, pair)) != [Example] * 2 for pair in pairs
         ):
@@ -38,20 +33,20 @@ class Contrast:
                 "Patching needs a list of (clean, corrupted) pairs of folscope.Example, with at least one."
             )
         self.model = model
-        clean, corrupted = zip(*(_ids_of(codec, *pair, model.config.context) for pair in pairs), strict=True)
-        self.last = torch.tensor([len(ids) - 2 for ids in clean], device=model.device)  # [pair]
+        clean, corrupted = zip(*(_ids_of(codec, *pair, architecture_of(model).context) for pair in pairs), strict=True)
+        self.last = torch.tensor([len(ids) - 2 for ids in clean], device=device_of(model))  # [pair]
         self.answers = torch.stack([torch.stack([ids[-1] for ids in side]) for side in (clean, corrupted)], 1)
         self.clean, self.corrupted = (
-            pad_sequence([ids[:-1] for ids in side], batch_first=True, padding_value=codec.end).to(model.device)
+            pad_sequence([ids[:-1] for ids in side], batch_first=True, padding_value=codec.end).to(device_of(model))
             for side in (clean, corrupted)
         )  # each [pair, time]
 
     def logit_differences(self, ids: Tensor, changes: dict[str, hooks.Hook]) -> np.ndarray:
         """Return, for each pair, the logit of the clean answer's token less that of the corrupted one's."""
         with hooks.hooked(self.model, changes):
-            hidden = self.model.hidden(ids)[torch.arange(len(ids)), self.last]  # [pair, width]
-        directions = self.model.unembedding[self.answers[:, 0]] - self.model.unembedding[self.answers[:, 1]]
-        return (hidden * directions).sum(-1).double().cpu().numpy()
+            logits = self.model(ids)[torch.arange(len(ids)), self.last].double().cpu()  # [pair, vocabulary]
+        clean, corrupted = logits.gather(1, self.answers).T
+        return (clean - corrupted).numpy()
 
 
 def _ids_of(codec: Codec, clean: Example, corrupted: Example, context: int) -> tuple[Tensor, Tensor]:
@@ -70,7 +65,7 @@ def _ids_of(codec: Codec, clean: Example, corrupted: Example, context: int) -> t
 
 
 @torch.no_grad()
-def patch(model: GPT, codec: Codec, pairs: Sequence[tuple[Example, Example]]) -> pd.DataFrame:
+def patch(model: nn.Module, codec: Codec, pairs: Sequence[tuple[Example, Example]]) -> pd.DataFrame:
     """Patch each part of a model at each position, and return a row for each.
 
     `effect` is the mean rise in the logit difference, and `gap` the rise with the whole clean prompt. `share` is their
@@ -79,7 +74,7 @@ def patch(model: GPT, codec: Codec, pairs: Sequence[tuple[Example, Example]]) ->
     """
     contrast = Contrast(model, codec, pairs)
     sites = list(_sites(model))
-    clean = hooks.activations(model, contrast.clean, {site.name for site in sites})
+    clean = hooks.activations(model, contrast.clean, {site.point for site in sites})
     unpatched = contrast.logit_differences(contrast.corrupted, {})
     gaps = contrast.logit_differences(contrast.clean, {}) - unpatched
     gap = gaps.mean()
@@ -87,31 +82,23 @@ def patch(model: GPT, codec: Codec, pairs: Sequence[tuple[Example, Example]]) ->
     rows = []
     for position, at in _positions(contrast, codec).items():
         for site in sites:
-            mask = at[..., None]  # [pair, time, 1]
-            if site.head is not None:
-                mask = (mask & (torch.arange(model.config.heads, device=model.device) == site.head))[..., None]
-            changes = {site.name: replacing(mask, clean[site.name])}
+            changes = site.replacing(clean[site.point], at)
             effects = contrast.logit_differences(contrast.corrupted, changes) - unpatched
             stderr = stats.sem(effects) if len(pairs) > 1 else np.nan
             low, high = paired_ratio_interval(effects, gaps) if is_clear else (np.nan, np.nan)
-            rows.append((site.part, site.layer, site.head, position, effects.mean(), stderr, low, high))
+            rows.append((site.name, site.layer, site.head, position, effects.mean(), stderr, low, high))
     columns = ["part", "layer", "head", "position", "effect", "stderr"]
     table = pd.DataFrame(rows, columns=[*columns, "share_low", "share_high"]).astype({"head": "Int64"})
     table = table.assign(gap=gap, share=table.effect / gap if is_clear else np.nan, pairs=len(pairs))
     return table[[*columns, "gap", "share", "share_low", "share_high", "pairs"]]
 
 
-def replacing(mask: Tensor, values: Tensor) -> hooks.Hook:
-    """Return a hook that puts in other values where a mask is true."""
-    return lambda activation: torch.where(mask, values, activation)
-
-
-def _sites(model: GPT) -> Iterator[Site]:
-    for layer in range(model.config.layers):
-        yield Site(f"residual before {layer}", layer, None, f"blocks.{layer}.hook_resid_pre")
-        for head in range(model.config.heads):
-            yield Site(f"head {layer}.{head}", layer, head, f"blocks.{layer}.attn.hook_z")
-        yield Site(f"MLP {layer}", layer, None, f"blocks.{layer}.hook_mlp_out")
+def _sites(model: nn.Module) -> Iterator[Component]:
+    """Yield the model's parts, and in our GPT the residual stream before each layer."""
+    for layer, parts in groupby(components(model), lambda part: part.layer):
+        if isinstance(model, GPT):
+            yield Component(f"residual before {layer}", layer, None, f"blocks.{layer}.hook_resid_pre", {})
+        yield from parts
 
 
 def _positions(contrast: Contrast, codec: Codec) -> dict[str, Tensor]:

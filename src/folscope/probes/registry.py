@@ -4,9 +4,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from folscope.data.inspection import required_tasks
+from folscope.data.inspection import known_tasks, required_tasks
 from folscope.errors import InputError
-from folscope.probes import accuracy, circuits, hessian, ladders, learning_coefficient, linear, loss, representations
+from folscope.probes import (
+    accuracy,
+    circuits,
+    hessian,
+    ladders,
+    learning_coefficient,
+    linear,
+    loss,
+    pass_at_k,
+    representations,
+)
 from folscope.probes.interface import OPTIONS, Probe
 from folscope.store import extensions, plugins
 from folscope.store.corpus_folder import Corpus
@@ -18,6 +28,7 @@ _OWN = {
     for probe in [
         accuracy.PROBE,
         ladders.PROBE,
+        pass_at_k.PROBE,
         loss.PROBE,
         circuits.PROBE,
         linear.PROBE,
@@ -57,11 +68,13 @@ def find(reference: Any) -> Probe:
 
 
 def for_tasks(probe: Probe, corpus: Corpus | None, references: Sequence[Any]) -> Probe:
-    """Make a probe that reads a user's labels count as the user's, so that an edit starts its curves again."""
-    users_labels = (
-        [task.labels for task in required_tasks(corpus, references) if task.is_users] if probe.reads_labels else []
-    )
-    return replace(probe, code=extensions.source_hash(*users_labels)) if users_labels else probe
+    """Make a probe that reads a user's labels or judge count as the user's, so that an edit starts its curves again."""
+    code: list[object] = []
+    if probe.reads_labels:
+        code += [task.labels for task in required_tasks(corpus, references) if task.is_users]
+    if probe.reads_judge and corpus and any(about["users_judge"] for about in corpus.tasks.values()):
+        code += [task.judge for task in known_tasks(corpus, references) if task.is_users]
+    return replace(probe, code=extensions.source_hash(*code)) if code else probe
 
 
 def distinct(probes: Iterable[Probe]) -> list[Probe]:

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from scipy import stats
 
-from folscope.errors import InputError
+from folscope.errors import InputError, NotApplicable
+from folscope.model.hooks import layer_points
 from folscope.probes.interface import Probe
 from folscope.probes.subject import Subject
 from folscope.store.declarations import Declaration, FigureSpec, Metric, PanelSpec, SectionSpec
@@ -18,8 +19,10 @@ _TEXTS_AT_ONCE, _TEST_TEXTS = 32, 128
 
 
 def residual_names(subject: Subject) -> list[str]:
-    """Name the residual stream after each layer."""
-    return [f"blocks.{layer}.hook_resid_post" for layer in range(subject.heads.layers)]
+    """Name the residual stream after each layer, or what stands for it in a factory's model."""
+    if names := layer_points(subject.named_model):
+        return names
+    raise NotApplicable("no module of the model stands for a layer. Name some in model.points")
 
 
 def activations_at(subject: Subject, places: Sequence[tuple[str, int]], names: Sequence[str]) -> list[np.ndarray]:
@@ -32,6 +35,9 @@ def activations_at(subject: Subject, places: Sequence[tuple[str, int]], names: S
         chosen = [places[place] for place in members]
         rows, positions = [number_of[text] % _TEXTS_AT_ONCE for text, _ in chosen], [at for _, at in chosen]
         kept = subject.activations(texts[batch * _TEXTS_AT_ONCE :][:_TEXTS_AT_ONCE], names)
+        for name in names:
+            if name not in kept or kept[name].dim() < 3 or kept[name].shape[1] <= max(positions):
+                raise NotApplicable(f'"{name}" gives no [batch, time, features]. Name other modules in model.points')
         parts.append([kept[name][rows, positions].float().cpu() for name in names])
     return [torch.cat(of_name).numpy()[np.argsort(order)] for of_name in zip(*parts, strict=True)]
 

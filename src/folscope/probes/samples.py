@@ -58,7 +58,7 @@ def measure(subject: Subject) -> Iterator[Details]:
     """Keep a few statements for the report to show token by token: the user's, or else trained and held-out ones."""
     statements = subject.inputs.once("samples", lambda: _short_statements(subject))
     yield from _tables(subject, statements)
-    if isinstance(subject.model, GPT):
+    if isinstance(subject.model, GPT) and all(block.has_attention for block in subject.model.layers):
         yield _attention(subject, statements)
 
 

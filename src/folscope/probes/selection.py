@@ -30,6 +30,8 @@ class ProbesConfig(Section):
     """Likewise."""
     first_step: Count = 1
     """Where log spacing begins, for snapshots too."""
+    tries: Annotated[Count, Field(le=1024)] = 16
+    """Samples of each problem for `pass_at_k`, which has a curve for each power of 2 up to this."""
     precision: Literal["fp32", "native"] = "fp32"
     """`native` uses a CPU's bf16: about three times as fast, with errors near 0.003 nats per token."""
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import torch
 from tokenizers import Tokenizer
+from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
 from folscope.data.alignment import encode
@@ -18,8 +19,8 @@ from folscope.errors import InputError
 from folscope.inference.scoring import Scorer
 from folscope.model.backends.backend import Backend
 from folscope.model.backends.choice import plain_backend
-from folscope.model.gpt import GPT
 from folscope.model.hooks import Hook, activations, hooked
+from folscope.model.models import is_ours
 from folscope.probes.heads import Heads, OurHeads, heads_of
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import EvalSet, Family, SetDescription, TextExample
@@ -48,10 +49,11 @@ class ProbeInputs:
     training: Sequence[TokenStream] = ()
     cpu_bf16: bool = False  # whether the built-in probes run the model in bf16, where it is on a CPU
     backend_choice: str = "auto"  # as in `train.backend`
+    tries: int = 16  # as in `probes.tries`
     final_step: int = 0  # of the run's plan. Details that cost much, such as counter-examples, are found only there
     make_exam: Callable[[], Exam] | None = None  # by default the corpus's, with no set `seen`
     make_batches: Callable[[], Any] | None = None  # the run's training data, by step
-    final_model: Callable[[], GPT | None] = lambda: None  # that of `final_step`, once training has come so far
+    final_model: Callable[[], nn.Module | None] = lambda: None  # that of `final_step`, once training has come so far
     tasks: Sequence[Any] = ()  # those that the user has named, whose code may be run
     add_statements: Callable[[Exam | None], Exam] | None = None  # to an exam, as problems
     _kept: dict[Hashable, Any] = field(default_factory=dict)
@@ -151,13 +153,20 @@ class Subject:
         with hooked(model, hooks or {}):
             return model(ids)
 
-    def _named_model_and_ids(self, texts: Sequence[str]) -> tuple[GPT, torch.Tensor]:
+    @property
+    def named_model(self) -> nn.Module:
+        """The model whose points have names: a run's own, or our copy of GPT-2 or GPT-NeoX."""
+        if is_ours(self.model):
+            return self.model
         if not isinstance(self.heads, OurHeads):
             raise InputError("Named activations need a run's model, GPT-2 or GPT-NeoX.")
+        return self.heads.model
+
+    def _named_model_and_ids(self, texts: Sequence[str]) -> tuple[nn.Module, torch.Tensor]:
         codec = self.inputs.codec
         rows = [_ids_of(text, codec, self.backend.context)[0] for text in _as_list(texts)]
         ids = pad_sequence(rows, batch_first=True, padding_value=codec.end).to(self.backend.device)
-        return self.heads.model, ids
+        return self.named_model, ids
 
     def training_batches(self, count: int, tokens: int | None = None) -> list[Batch]:
         """Return batches from evenly spaced steps of the run's plan, the same whatever this subject's step.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -23,10 +24,21 @@ def opening(arm: Arm, corpus: str) -> str:
     data = [corpus if name == "corpus" else f'the source "{name}"' for name in info.sources]
     tokens = arm.first.last_step * (info.tokens_per_step or 0)
     seeds = f", in {seed_count(arm)}" if len(arm.all_runs) > 1 else ""
+    config = info.config.model_dump()
+    start = Path(init).name if (init := config["train"].get("init")) else "scratch"
     return (
-        f"A {info.config.model.layers}-layer transformer with {info.parameters:,} parameters was trained from scratch "
+        f"{_model(config['model'])} with {info.parameters:,} parameters was trained from {start} "
         f"for {arm.first.last_step:,} steps on {tokens:,} tokens of {' and '.join(data)}{seeds}."
     )
+
+
+def _model(config: dict[str, Any]) -> str:
+    if config.get("factory"):
+        return f"The model {config['factory'].rpartition(':')[2]}"
+    mixers = dict.fromkeys(mixer.rpartition(":")[2] for mixer in config.get("mixers", ()))
+    if mixers.keys() <= {"attention"}:
+        return f"A {config['layers']}-layer transformer"
+    return f"A {config['layers']}-layer model ({', '.join(mixers)})"
 
 
 def other_arms(arms: Sequence[Arm], controls: pd.DataFrame) -> Iterator[str]:

@@ -7,8 +7,8 @@ from typing import Any
 
 from folscope.errors import InputError
 from folscope.store import plugins, reading
-from folscope.store.extensions import FROM_PYTHON
-from folscope.store.sections import listed, suggestion
+from folscope.store.extensions import FROM_PYTHON, UsersCode
+from folscope.store.sections import listed, suggestion, validated
 
 Table = dict[str, Any]
 Settings = Sequence[str] | Mapping[str, Any]  # as on the command line, or from Python
@@ -16,8 +16,8 @@ DOWNLOAD = Path("download")  # in place of a benchmark's path
 _RETIRED_PRESETS = {"demo": "laptop"}
 _PATH_KEYS = {"tokenizer_file", "lexicon", "rules", "written", "folio", "logicbench", "prose", "path"}
 # The keys that may name a user's code. `folscope resume` relies on these to run none that a folder names.
-_KEYS_OF_CODE = {"function"}
-_LISTS_OF_CODE = {"cheap", "expensive", "claims", "task"}
+_KEYS_OF_CODE = {"factory", "function"}
+_LISTS_OF_CODE = {"cheap", "expensive", "claims", "task", "mixers"}
 
 
 def read(source: str | Path, settings: Settings = (), with_presets: bool = True) -> Table:
@@ -130,6 +130,10 @@ def _placed(key: str, value: Any, folder: Path, parents: tuple[str, ...]) -> Any
         return _code_beside(value, folder)
     if key in _LISTS_OF_CODE and isinstance(references := listed(value), list | tuple):
         return [_code_beside(reference, folder) for reference in references]
+    if (*parents[-1:], key) in [("train", "init"), ("problems", "tokenizer")] and isinstance(value, str | Path):
+        beside = folder / Path(value).expanduser()  # or else it names a Hugging Face model
+        is_local = value not in ("words", "characters") and Path(str(beside).rpartition("@")[0] or beside).exists()
+        return str(beside if is_local else value)
     if parents[-2:-1] == ("problems",):  # a tag may have any name
         return value
     if key == "held_out" and parents[-1:] == ("problems",) and isinstance(value, str):
@@ -146,3 +150,8 @@ def _code_beside(reference: Any, folder: Path) -> Any:
         return reference
     file, _, name = reference.rpartition(":")
     return reference if file == FROM_PYTHON else f"{folder / Path(file).expanduser()}:{name}"
+
+
+def users_code(settings: Settings) -> UsersCode:
+    """Read the settings that give a run's task or model again."""
+    return validated(UsersCode, merged({}, settings_table(settings)), "--set")

@@ -79,6 +79,11 @@ class UsersCode(Section):
     task: References = ()
     model: ModelCode = ModelCode()
 
+    def as_settings(self) -> dict[str, Any]:
+        """Return what is set, by dotted keys."""
+        given = {"task": self.task, "model.factory": self.model.factory, "model.mixers": self.model.mixers}
+        return {key: value for key, value in given.items() if value}
+
 
 def is_built_in(reference: object) -> bool:
     """Say whether a reference is a plain name, and not a user's function or FILE.py:function."""
@@ -168,7 +173,7 @@ def may_be_same(stored_hash: str, current_hash: str) -> bool:
 
 def without_hashes(identity: Mapping[str, Any]) -> dict[str, Any]:
     """Flatten a run's or a corpus's identity, and leave out the hashes of its tasks and sources."""
-    flat = {key: value for key, value in dotted(identity).items() if not re.search(r"sources\..*\.code$", key)}
+    flat = {key: value for key, value in dotted(identity).items() if not re.search(r"(sources\..*|^model)\.code$", key)}
     return flat | {"task": [re.sub(":.*", " (yours)", task) for task in flat.get("task", ())]}
 
 

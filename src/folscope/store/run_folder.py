@@ -13,6 +13,7 @@ from folscope.errors import MADE_AGAIN, InputError
 from folscope.progress import say
 from folscope.store import contents
 from folscope.store.corpus_folder import TOKENIZER, Corpus
+from folscope.store.extensions import UsersCode
 from folscope.store.files import atomic, is_readable_json, read_table, write_json
 from folscope.store.records import ORIGIN_PROBE, SCHEMA, TRAINING, Details, Record, as_table
 from folscope.store.run_info import Begun, RunInfo, Trained, read_run_info
@@ -29,11 +30,12 @@ def has_begun_training(folder: Path) -> bool:
 class RunFolder:
     """The files of one run, and `info`, the content of its run.json."""
 
-    def __init__(self, path: Path, info: RunInfo | None = None) -> None:
+    def __init__(self, path: Path, info: RunInfo | None = None, code: UsersCode | None = None) -> None:
         stored = info or read_run_info(path / RUN)
         if isinstance(stored, Begun):
             raise InputError(f"{path}: nothing has been trained here yet. Continue it with `folscope resume {path}`.")
         self.path = path
+        self.code = code or UsersCode()  # what its user has given again
         self.info: RunInfo = stored
         self.checkpoints = path / "checkpoints"
         self.start = path / "start"  # a branch keeps the checkpoint of its first step here
@@ -151,7 +153,7 @@ class RunFolder:
         lineage = self.info.lineage if isinstance(self.info, Trained) else None
         if lineage is None or not has_begun_training(self.path / lineage.parent):
             return None
-        parent = RunFolder((self.path / lineage.parent).resolve())
+        parent = RunFolder((self.path / lineage.parent).resolve(), code=self.code)
         return parent if parent.info.identity == lineage.parent_identity else None
 
     def snapshot_file(self, step: int) -> Path:

@@ -70,6 +70,7 @@ class What(BaseModel):
 class Part(BaseModel):
     """A head, or with no `head` a layer's MLP: how far its weights moved, and the curve's value when it is changed."""
 
+    name: str | None = None  # without one, it is a head or an MLP
     layer: int
     head: int | None
     moved: float

@@ -59,6 +59,8 @@ class TrainConfig(Section):
     """AdamW's."""
     clip: Positive = 1.0
     """Maximum gradient norm."""
+    init: str | None = None
+    """Start from the weights of a run's folder, of `FOLDER@STEP` or of a Hugging Face model."""
     weights_seed: Natural | None = None
     """Seeds the initial weights."""
     order_seed: Natural | None = None

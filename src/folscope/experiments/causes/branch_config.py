@@ -6,8 +6,10 @@ from typing import Any
 
 from folscope.errors import InputError
 from folscope.experiments.runs.run_config import FREE_KEYS, Config, refuse_idle_settings
+from folscope.model.architecture import ModelConfig
 from folscope.store import config_files, extensions
 from folscope.store.config_files import Settings, Table, merged
+from folscope.store.extensions import UsersCode
 from folscope.store.run_folder import RunFolder
 from folscope.store.sections import dotted, validated
 from folscope.training.hyperparameters import Curriculum, TrainConfig
@@ -27,6 +29,7 @@ _TRAINING_KEYS |= {
 }
 _PROBE_KEYS = {"cheap", "expensive", "cheap_points", "expensive_points", "first_step"}
 _CHANGEABLE = {*(f"train.{key}" for key in _TRAINING_KEYS), *(f"probes.{key}" for key in _PROBE_KEYS), "claims", "task"}
+_CHANGEABLE |= {"probes.tries", "model.factory", "model.mixers"}  # a user's model is given again, and is checked
 _CHANGEABLE_TABLES = ("corpus.mixture.", "sources.", "window.")
 _WHERE = "--set"
 
@@ -56,7 +59,9 @@ def branch_request(parent: RunFolder, at: int, without: list[str], settings: Set
     """
     asked = config_files.settings_table(settings)
     _refuse_fixed_keys(asked, parent)
+    parent.code = validated(UsersCode, {key: asked[key] for key in UsersCode.model_fields if key in asked}, _WHERE)
     table, notes = _inherited(parent, asked)
+    ModelConfig(**table["model"]).with_code(parent.code.model, parent.path)  # so that no stored code is run
     shares = asked.pop("corpus", {}).get("mixture", {})
     stages = asked.get("train", {}).pop("stages", None)
     steps = validated(TrainConfig, {"steps": merged(table, asked)["train"].get("steps", 1000)}, _WHERE).steps
@@ -69,7 +74,7 @@ def branch_request(parent: RunFolder, at: int, without: list[str], settings: Set
         curriculum = stretch_of(curriculum, 0, at) + later.curriculum
     if curriculum != parent.trained.curriculum:
         table = with_curriculum(table, curriculum)
-    config = validated(Config, merged(table, asked), _WHERE).seeded()
+    config = validated(Config, merged(table, asked), _WHERE).completed()
     refuse_idle_settings([config], asked)
     for key in ("warmup", "decay_share", "final_rate", "schedule"):
         if _has_same_rates(parent, config, at, key):

@@ -12,7 +12,7 @@ from folscope.errors import MADE_AGAIN, InputError
 from folscope.experiments.causes.ablated_data import Data, Omission
 from folscope.experiments.causes.branch_config import BranchRequest, with_curriculum
 from folscope.experiments.runs import replay
-from folscope.experiments.runs.edits import require_same_judge, require_same_sources
+from folscope.experiments.runs.edits import require_same_judge, require_same_model, require_same_sources
 from folscope.experiments.runs.measuring import inputs_of
 from folscope.experiments.runs.preparation import (
     disk_needed,
@@ -44,6 +44,7 @@ def branch(parent: RunFolder, request: BranchRequest, out: Path, moved_corpus: P
     config, corpus = request.config, parent.corpus(moved_corpus)
     probes = probes_of(config)
     require_test_sets([probe for probe, _ in probes], corpus.identity)
+    require_same_model(parent, config)
     require_same_tasks(corpus, request.tasks)
     require_judges(corpus, request.tasks)
     replay.require_step(parent, request.at, "--at")

@@ -1,13 +1,14 @@
 """One curve of a run, measured on any model as cheaply as it can be."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import nn
 
 from folscope.analysis.history import History
 from folscope.data.exam import Exam
@@ -15,7 +16,6 @@ from folscope.data.lookup import require_same_tasks
 from folscope.errors import InputError
 from folscope.experiments.runs import measuring
 from folscope.experiments.runs.edits import require_same_judge
-from folscope.model.gpt import GPT
 from folscope.model.hooks import Hook
 from folscope.probes import registry
 from folscope.probes.interface import Probe
@@ -23,7 +23,7 @@ from folscope.probes.means import ratio_interval
 from folscope.probes.subject import ProbeInputs, Subject
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import SetDescription, TextExample
-from folscope.store.extensions import may_be_same
+from folscope.store.extensions import UsersCode, may_be_same
 from folscope.store.migrations import SUCCESSORS
 from folscope.store.records import ORIGIN_PROBE, TRAINING, Record, as_table
 from folscope.store.run_folder import RunFolder
@@ -86,9 +86,11 @@ class CurveProbe:
     """The probe behind one curve. A user's own is given as `users_probe`, since a folder's code is never run."""
 
     def __init__(
-        self, run: History, corpus: Corpus, name: str, users_probe: Any = None, tasks: Sequence[Any] = ()
+        self, run: History, corpus: Corpus, name: str, users_probe: Any = None, code: UsersCode | None = None
     ) -> None:
         assert run.folder is not None
+        run.folder.code = code or UsersCode()
+        tasks = run.folder.code.task
         self.curve = run.curve(name)
         self.entry = run.catalogue[name]
         self.probe = _probe_of(run, self.entry.probe, name, users_probe)
@@ -105,11 +107,11 @@ class CurveProbe:
                 **vars(measuring.inputs_of(run.folder, corpus, tasks)), only_sets=self.sets, only_rule=only_rule
             )
 
-    def __call__(self, model: GPT, step: int) -> float:
+    def __call__(self, model: nn.Module, step: int) -> float:
         """Return the curve's value for a model."""
         return self.estimate(model, step).value
 
-    def estimate(self, model: GPT, step: int, hooks: Mapping[str, Hook] | None = None) -> Estimate:
+    def estimate(self, model: nn.Module, step: int, hooks: Mapping[str, Hook] | None = None) -> Estimate:
         """Measure the curve on a model, with any `hooks`, and return its value and standard error."""
         results = measuring.results_of(self.probe, Subject(model, step, self.inputs), hooks)
         records = [(step, record) for record in results if isinstance(record, Record)]

@@ -1,6 +1,5 @@
 """The work of `folscope why`, in order. What is already in the folder is not done again."""
 
-import copy
 import os
 from functools import partial
 from pathlib import Path
@@ -13,12 +12,15 @@ from folscope.experiments.causes.planning import Machines, Request
 from folscope.experiments.causes.what import what_changed
 from folscope.experiments.causes.where import where_it_changed
 from folscope.experiments.runs import replay
+from folscope.experiments.runs.measuring import model_at
 from folscope.experiments.runs.stored_config import require_given
 from folscope.experiments.sweeps import cluster, launch
-from folscope.model import weights
+from folscope.model.models import copy_of
+from folscope.model.parts import components
 from folscope.store import extensions
 from folscope.store.config_files import Settings, Table, settings_table
 from folscope.store.corpus_folder import Corpus
+from folscope.store.extensions import UsersCode
 from folscope.store.files import claim, refuse_if_occupied, write_array
 from folscope.store.run_folder import RunFolder, has_begun_training
 from folscope.store.sections import differences, validated
@@ -45,10 +47,12 @@ class Inquiry:
         self.history, self.run = History.read(run), RunFolder(run)
         self.corpus: Corpus = self.run.corpus(moved_corpus)
         machines = validated(Machines, settings_table(settings), "--set")
-        self.slurm, self.tasks = machines.slurm, machines.task
+        self.slurm, self.run.code = machines.slurm, UsersCode(task=machines.task, model=machines.model)
+        if not list(components(model_at(self.run, None, device_for("auto")))):
+            raise InputError(f"{run}: no module of its model stands for a layer. Train with some in model.points.")
         self.training = replay.training_of(self.run, machines.train.model_dump(exclude_none=True))
         self.users_probe = extensions.load(request.probe) if callable(request.probe) else request.probe
-        self.curve_probe = CurveProbe(self.history, self.corpus, request.curve, self.users_probe, self.tasks)
+        self.curve_probe = CurveProbe(self.history, self.corpus, request.curve, self.users_probe, self.run.code)
         if stored and not extensions.may_be_same(stored.probe_code or "", self.curve_probe.probe.code or ""):
             raise InputError(f"{out}: its probe has changed since the question was asked. Ask again, in a new folder.")
         question = stored or planning.question_of(self.history, self.curve_probe, request)
@@ -74,7 +78,7 @@ class Inquiry:
         """Describe the question, the groups and the time that the remaining work will take."""
         question, waiting = self.info.question, len(self.folder.waiting(self.info))
         kind = "transition" if question.detected else "gradual change, half-way"
-        model = weights.load(self.run.snapshot(None)).to(self._world(on_slurm).device)
+        model = model_at(self.run, None, self._world(on_slurm).device)
         at_once = max(1, waiting if on_slurm else launch.slots(jobs, self.training.device != "cpu"))
         return "\n".join(
             [
@@ -118,7 +122,7 @@ class Inquiry:
         steps = {question.at, question.before, question.after}
         self.info.notes = []
         for state in replay.replay(self.run, self.corpus, steps, self.training, world, self.info.notes):
-            models[state.step] = copy.deepcopy(state.model).eval()
+            models[state.step] = copy_of(state.model)
             if state.step == question.at:
                 if not question.sign * (self.curve_probe(state.model, state.step) - question.level) < 0:
                     (self.folder.path / WHY).unlink()
@@ -134,7 +138,7 @@ class Inquiry:
         """Run the waiting trials, and return a line for each job that failed."""
         out, waiting = self.folder.path.resolve(), self.folder.waiting(self.info)
         job = trials.TrialJob(
-            self.run.path.resolve(), self.corpus.folder.resolve(), out, self.training, self.users_probe, self.tasks
+            self.run.path.resolve(), self.corpus.folder.resolve(), out, self.training, self.users_probe, self.run.code
         )
         on_gpu = self.training.device != "cpu"
         slots = min(launch.slots(jobs, on_gpu), len(waiting))

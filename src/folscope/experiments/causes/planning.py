@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from torch import nn
 
 from folscope.analysis.arrivals import LASTING, target_of
 from folscope.analysis.history import History
@@ -17,9 +18,10 @@ from folscope.experiments.causes.curve_probe import CurveProbe
 from folscope.experiments.runs import replay
 from folscope.experiments.runs.seen import changes_of
 from folscope.experiments.sweeps.sweep_config import Slurm
-from folscope.model.gpt import GPT
+from folscope.model.models import device_of
+from folscope.model.parts import components
 from folscope.store.corpus_folder import Corpus
-from folscope.store.extensions import References
+from folscope.store.extensions import UsersCode
 from folscope.store.run_folder import RunFolder
 from folscope.store.sections import Count, Section
 from folscope.store.why_folder import Group, Question
@@ -57,10 +59,9 @@ class _Training(Section):
     compile: bool | None = None
 
 
-class Machines(Section):
-    """The settings that `why` takes. They decide no answer. `task` is given again for a judge of the user's."""
+class Machines(UsersCode):
+    """The settings that `why` takes. They decide no answer."""
 
-    task: References = ()
     train: _Training = _Training()
     slurm: Slurm = Slurm()
 
@@ -120,7 +121,7 @@ def groups_of(
 
 
 def cost(
-    run: History, curve_probe: CurveProbe, model: GPT, question: Question, trials: int, replays: bool, jobs: int
+    run: History, curve_probe: CurveProbe, model: nn.Module, question: Question, trials: int, replays: bool, jobs: int
 ) -> str:
     """Estimate the time from the run's recorded speed and one measurement here, for jobs of one thread each."""
     assert run.folder is not None
@@ -130,14 +131,14 @@ def cost(
     a_measurement = time.perf_counter() - began
     a_step = (run.info.tokens_per_step or 0) / run.curve("train/tokens_per_second").values.median()
     made_with = run.folder.trained.provenance[-1]
-    threads = made_with.get("threads", 1) if model.device.type == "cpu" and jobs > 1 else 1
+    threads = made_with.get("threads", 1) if device_of(model).type == "cpu" and jobs > 1 else 1
     a_trials_step = a_step * threads * made_with.get("processes", 1) + a_measurement / question.every
 
     fixed = 0.0
     if replays:
         checkpoint = replay.nearest_checkpoint(run.folder, min(question.at, question.before))
         replayed = question.after - (checkpoints.step_of(checkpoint) if checkpoint else 0)
-        fixed = replayed * a_step + 2 * model.config.layers * (model.config.heads + 1) * a_measurement
+        fixed = replayed * a_step + 2 * len(list(components(model))) * a_measurement
     most = question.until - question.at
     likely = min(most, math.ceil(question.step) - question.at + LASTING * question.every)
     minutes = [(fixed + math.ceil(trials / jobs) * steps * a_trials_step) / 60 for steps in (likely, most)]

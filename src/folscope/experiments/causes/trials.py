@@ -17,6 +17,7 @@ from folscope.experiments.causes.curve_probe import CurveProbe
 from folscope.experiments.runs import replay
 from folscope.experiments.runs.seen import batches_of
 from folscope.progress import track
+from folscope.store.extensions import UsersCode
 from folscope.store.files import is_readable_json, read_array, write_json
 from folscope.store.run_folder import RunFolder
 from folscope.store.why_folder import Trace, Trial, WhyFolder
@@ -36,7 +37,7 @@ class TrialJob:
     out: Path
     training: TrainConfig
     users_probe: Any
-    tasks: Sequence[Any]
+    code: UsersCode
 
 
 def carry_out(job: TrialJob, trials: Sequence[Trial]) -> None:
@@ -62,10 +63,10 @@ class _TrialRunner:
     def __init__(self, job: TrialJob) -> None:
         self.folder = WhyFolder(job.out)
         self.info = self.folder.info()
-        self.run = RunFolder(job.run)
+        self.run = RunFolder(job.run, code=job.code)
         self.corpus = self.run.corpus(job.corpus)
         history = History.read(job.run)
-        self.curve_probe = CurveProbe(history, self.corpus, self.info.question.curve, job.users_probe, job.tasks)
+        self.curve_probe = CurveProbe(history, self.corpus, self.info.question.curve, job.users_probe, job.code)
         self.training = job.training.model_copy(update={"stop_at": self.info.question.until})
         self.world = World(device_for(self.training.device))
         self.start = checkpoints.nearest(self.folder.start, self.info.question.at)

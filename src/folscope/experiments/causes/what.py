@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from torch import nn
 
 from folscope.data.alignment import REST
 from folscope.experiments.causes.curve_probe import CurveProbe
 from folscope.model.backends.backend import Backend
-from folscope.model.gpt import GPT
 from folscope.probes.loss import EncodedSet
 from folscope.probes.subject import Subject
 from folscope.store.why_folder import Share, Statement, What
@@ -16,7 +16,7 @@ from folscope.store.why_folder import Share, Statement, What
 _STATEMENTS = 4
 
 
-def what_changed(curve_probe: CurveProbe, before: GPT, after: GPT) -> What:
+def what_changed(curve_probe: CurveProbe, before: nn.Module, after: nn.Module) -> What:
     """Compare two models' losses on the curve's own examples, or else on its rule's, or else on the main set."""
     test_set = _test_set(curve_probe, after)
     losses = [test_set.scorer.losses(Backend(model)) for model in (before, after)]  # each [token]
@@ -49,7 +49,7 @@ def what_changed(curve_probe: CurveProbe, before: GPT, after: GPT) -> What:
     )
 
 
-def _test_set(curve_probe: CurveProbe, model: GPT) -> EncodedSet:
+def _test_set(curve_probe: CurveProbe, model: nn.Module) -> EncodedSet:
     inputs = curve_probe.whole_inputs
     subject = Subject(model, 0, inputs)
     candidates = [

@@ -28,10 +28,18 @@ def require_same_task(run: RunFolder, config: Config, corpus: Corpus) -> None:
     """Refuse to resume if a user's task no longer yields the problems that the run has stored."""
     if all(map(extensions.is_built_in, config.task)):
         return
-    if run.trained.lineage or config.problems.held_out:  # the config cannot draw the training problems again
+    if (
+        run.trained.lineage or config.problems.held_out or config.train.init
+    ):  # the config cannot draw the training problems again
         require_same_tasks(corpus, config.task)
     else:
         config.recipe().require_current(corpus)
+
+
+def require_same_model(run: RunFolder, config: Config) -> None:
+    """Refuse to train on if the code of a user's model has changed."""
+    if config.model_identity().get("code") != run.info.identity["model"].get("code"):
+        raise InputError(f"{run.path}: the code of its model has been edited. Undo that, or train in a new folder.")
 
 
 def require_same_sources(run: RunFolder, config: Config, corpus: Corpus, names: Iterable[str]) -> None:
@@ -81,15 +89,18 @@ def misjudged_steps(run: RunFolder, exam: Exam) -> set[int]:
         for problem in of_set
     }
     steps: set[int] = set()
-    columns = ["set", "prompt", "reference", "completion", "is_right", "kind"]
+    stored = stored.assign(reward=stored.get("reward", stored.is_right).fillna(stored.is_right).astype(float))
+    columns = ["set", "prompt", "reference", "completion", "is_right", "kind", "reward"]
     for key, rows in stored.groupby(columns).indices.items():
-        *problem, completion, is_right, kind = key
+        *problem, completion, is_right, kind, reward = key
         if tuple(problem) in problems:
             outcome = outcome_of(problems[tuple(problem)], exam.judge, completion.split("\n"))
+            if outcome is None and "\n" in completion:  # it may be one answer of several lines
+                outcome = outcome_of(problems[tuple(problem)], exam.judge, [completion])
             if kind == TOO_LONG.kind:  # the judge asked on, or accepted an answer that never ended
-                agrees = outcome is None or outcome.is_right
+                agrees = outcome is None or outcome.score > 0
             else:
-                agrees = outcome is not None and outcome[:2] == (is_right, kind)
+                agrees = outcome is not None and (*outcome[:2], outcome.score) == (is_right, kind, reward)
             if not agrees:
                 steps.update(stored.step.iloc[rows].tolist())
     return steps

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer, processors
 from folscope.data.tokenizer import END_OF_TEXT, Codec
 from folscope.errors import InputError
 from folscope.model import hf, weights
+from folscope.model.gpt import GPT
 from folscope.store.corpus_folder import TOKENIZER
 from folscope.store.files import refuse_if_occupied, write_text
 from folscope.store.run_folder import TRAINED_TOKENS, RunFolder
@@ -19,7 +20,10 @@ def export(run: RunFolder, step: int | None, out: Path) -> None:
     """Save a snapshot with the list of trained tokens, so that its circuits are measured as the run's were."""
     snapshot = run.snapshot(step)
     refuse_if_occupied(out, marker=None)
+    if not weights.read(snapshot, with_tensors=False).config.is_stock:
+        raise InputError(f"{run.path}: only our GPT with attention can be exported. Load it with open_run(…).model().")
     model = weights.load(snapshot)
+    assert isinstance(model, GPT)
     if model.config.convolution:
         raise InputError(
             f"{run.path}: no model of transformers has its convolution, so it cannot be exported. "

@@ -8,21 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import torch
+from torch import nn
 
 from folscope.analysis.curves import BASELINE
 from folscope.data.corpus_kinds import exam_of
 from folscope.data.tokenizer import Codec
-from folscope.errors import InputError
+from folscope.errors import InputError, NotApplicable
 from folscope.experiments.runs.seen import batches_of, was_trained_in
 from folscope.model import weights
 from folscope.model.backends.products import CPU_HAS_BF16
-from folscope.model.gpt import GPT
 from folscope.model.hooks import Hook
 from folscope.probes.interface import Probe
 from folscope.probes.isolation import measured
 from folscope.probes.registry import FIRST_RELEASED
 from folscope.probes.subject import ProbeInputs, Subject
-from folscope.progress import say, track
+from folscope.progress import say, say_once, track
 from folscope.store import extensions
 from folscope.store.corpus_folder import TOKENIZER, Corpus
 from folscope.store.declarations import as_stored
@@ -39,9 +39,14 @@ class Subjects(NamedTuple):
     at: Callable[[int], Subject]
 
 
+def model_at(run: RunFolder, step: int | None, device: torch.device | str = "cpu") -> nn.Module:
+    """Load a run's snapshot, by default the last."""
+    return weights.load(run.snapshot(step), run.code.model, device)
+
+
 def snapshots_of(run: RunFolder, inputs: ProbeInputs, device: torch.device) -> Subjects:
     """Return a run's snapshots, to be loaded on demand."""
-    return Subjects(run.snapshots(), lambda step: Subject(weights.load(run.snapshot(step)).to(device), step, inputs))
+    return Subjects(run.snapshots(), lambda step: Subject(model_at(run, step, device), step, inputs))
 
 
 def inputs_of(run: RunFolder, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
@@ -51,8 +56,9 @@ def inputs_of(run: RunFolder, corpus: Corpus | None, tasks: Sequence[Any] = ()) 
     inputs = ProbeInputs(codec, corpus, None, read_json(run.path / TRAINED_TOKENS), (), cpu_bf16)
     inputs.final_step = run.trained.config.train.steps
     inputs.tasks = tasks
+    inputs.tries = run.trained.config.model_dump().get("probes", {}).get("tries", inputs.tries)
     inputs.backend_choice = "torch" if run.trained.config.train.backend == "torch" else "auto"
-    inputs.final_model = partial(_model_at, run, inputs.final_step)
+    inputs.final_model = partial(_model_if_kept, run, inputs.final_step)
     if corpus and run.trained_on(corpus):
         inputs.make_batches = lambda: batches_of(run, corpus)
         inputs.training = list(run.streams(corpus).values())
@@ -60,17 +66,21 @@ def inputs_of(run: RunFolder, corpus: Corpus | None, tasks: Sequence[Any] = ()) 
     return inputs
 
 
-def _model_at(run: RunFolder, step: int) -> GPT | None:
-    return weights.load(run.snapshot(step)) if step in run.snapshots() else None
+def _model_if_kept(run: RunFolder, step: int) -> nn.Module | None:
+    return model_at(run, step) if step in run.snapshots() else None
 
 
 def measure(folder: RunFolder, probe: Probe, subject: Subject, again: bool = False) -> None:
-    """Store a probe's baseline, and its results on one model unless they are there and not wanted `again`."""
-    if probe.baseline and not folder.has(probe.name + BASELINE, 0):
-        folder.record(probe.name + BASELINE, 0, measured(probe.baseline, subject))
-    if folder.has(probe.name, subject.step) and not again:
-        return
-    results = results_of(probe, subject)
+    """Measure a probe and store its results, unless they are there. One that does not apply stores none."""
+    results = []
+    try:
+        if probe.baseline and not folder.has(probe.name + BASELINE, 0):
+            folder.record(probe.name + BASELINE, 0, measured(probe.baseline, subject))
+        if folder.has(probe.name, subject.step) and not again:
+            return
+        results = results_of(probe, subject)
+    except NotApplicable as cause:
+        say_once(f'The probe "{probe.name}" does not apply, as {cause}.')
     for details in results:
         if isinstance(details, Details):
             folder.store_details(subject.step, details)
@@ -79,7 +89,7 @@ def measure(folder: RunFolder, probe: Probe, subject: Subject, again: bool = Fal
 
 def results_of(probe: Probe, subject: Subject, hooks: Mapping[str, Hook] | None = None) -> list[Record | Details]:
     """Measure a probe on a copy of the model. The records of a user's probe are checked."""
-    if not probe.code:
+    if probe.origin is None:
         return measured(probe.measure, subject, probe.gradients, probe.plain, hooks)
     with extensions.wrap_user_errors(f'The probe "{probe.name}" failed at step {subject.step:,}'):
         return _checked(measured(probe.measure, subject, probe.gradients, plain=True, hooks=hooks))

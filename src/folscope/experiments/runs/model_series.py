@@ -10,11 +10,12 @@ from tokenizers import Tokenizer
 
 from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
-from folscope.experiments.runs.measuring import inputs_of
-from folscope.model import hf, weights
+from folscope.experiments.runs.measuring import inputs_of, model_at
+from folscope.model import hf
 from folscope.probes.subject import ProbeInputs
 from folscope.progress import say
 from folscope.store.corpus_folder import Corpus
+from folscope.store.extensions import ModelCode, UsersCode
 from folscope.store.files import read_json, sha256
 from folscope.store.run_folder import RUN, TRAINED_TOKENS, RunFolder
 from folscope.store.sweep_folder import is_sweep
@@ -44,7 +45,7 @@ class Snapshots:
         return self.run.snapshots()
 
     def load(self, step: int) -> Any:
-        return weights.load(self.run.snapshot(step))
+        return model_at(self.run, step)
 
     def inputs(self, corpus: Corpus | None, tasks: Sequence[Any] = ()) -> ProbeInputs:
         return inputs_of(self.run, corpus, tasks)
@@ -128,13 +129,21 @@ class Revisions:
 ModelSeries = Snapshots | Revisions
 
 
-def series_of(model: str, steps: Sequence[int], revisions: Sequence[str], tokenizer: str | None = None) -> ModelSeries:
+def series_of(
+    model: str,
+    steps: Sequence[int],
+    revisions: Sequence[str],
+    tokenizer: str | None = None,
+    code: UsersCode | None = None,
+) -> ModelSeries:
     """Return the models that a run's folder or a Hugging Face name stands for."""
     is_run = Path(model, RUN).exists() or Path(model, "records").is_dir() or is_sweep(Path(model))
     if is_run and revisions:
         raise InputError(f"{model}: a run has no revisions. Choose its snapshots with --step.")
     if steps and not is_run:
         raise InputError(f"{model}: only a run has steps. `folscope score --revision` takes a model's revisions.")
+    if code and code.model != ModelCode() and not is_run:
+        raise InputError(f"{model}: only a run takes a factory or mixers. Remove them.")
     if is_run and tokenizer:
         raise InputError(f"{model}: a run has its own tokenizer. Remove --tokenizer.")
-    return Snapshots(RunFolder(Path(model)), steps) if is_run else Revisions(model, revisions, tokenizer)
+    return Snapshots(RunFolder(Path(model), code=code), steps) if is_run else Revisions(model, revisions, tokenizer)

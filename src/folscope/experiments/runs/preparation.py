@@ -15,7 +15,9 @@ from folscope.data.lookup import require_same_tasks
 from folscope.data.sources import Chunk, SourceInputs
 from folscope.data.tokenizer import codec_of
 from folscope.errors import InputError, holds_another
+from folscope.experiments.runs.ancestors import ancestor_of
 from folscope.experiments.runs.run_config import Config, refuse_idle_settings, snapshot_steps
+from folscope.model.guards import require_sound
 from folscope.model.models import parameter_count
 from folscope.probes.interface import Probe
 from folscope.probes.registry import reads_statements
@@ -116,6 +118,8 @@ class Preparation:
             self.corpus_identity = self.recipe.identity
             vocabulary, tokens = self.recipe.vocabulary, self.recipe.tokens
             corpus_bytes = 0 if (out / CORPUS / MANIFEST).exists() else self.recipe.bytes_on_disk
+        if config.model.users_code:
+            require_sound(config.model.with_vocabulary(vocabulary), world.device)
         self.identity = config.identity(self.corpus_identity)
         for source in config.used_sources.values():
             source.check()
@@ -146,6 +150,8 @@ class Preparation:
 
     def _first_info(self, corpus: Corpus, link: CorpusLink, stored_config: StoredConfig) -> Trained:
         config, codec = self.config, codec_of(corpus)
+        if config.train.init:
+            ancestor_of(config.train.init).require_tokens_in(codec)
         warnings: list[str] = []
         info = Trained(
             identity=self.identity | {"task": corpus.identity["task"]},
@@ -265,6 +271,8 @@ def _refuse_other_corpus(recipe: CorpusRecipe, tasks: Sequence[Any], corpus: Cor
     wants = extensions.without_hashes(recipe.identity)
     if has.get("task") != wants.get("task"):
         raise InputError(f"{corpus.folder}: was built for another task. Drop --corpus.")
+    if has.get("problems.inherits") != wants.get("problems.inherits"):
+        raise InputError(f"{corpus.folder}: was built for another train.init. Drop --corpus.")
     for key in dotted(asked):
         if key.startswith(("corpus.", "eval.", "problems.")) and wants.get(key) != has.get(key):
             built = f"with {key} = {has[key]!r}" if has.get(key) is not None else f"without {key}"

@@ -114,7 +114,7 @@ class RecordWriter:
     def _measure(self, state: TrainState, probes: list[Probe], with_snapshot: bool) -> None:
         if with_snapshot and not self.folder.snapshot_file(state.step).exists():
             with self._timed("snapshot"), atomic(self.folder.snapshot_file(state.step)) as partial:
-                weights.write(partial, state.model.state_dict(), state.model.config)
+                weights.write(partial, state.model)
         for probe in probes:
             if not self.folder.has(probe.name, state.step):
                 with self._timed(probe.name):

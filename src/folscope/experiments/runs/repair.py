@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from torch import nn
+
 from folscope.analysis.curves import BASELINE
 from folscope.data.lookup import find
 from folscope.errors import InputError
@@ -13,7 +15,6 @@ from folscope.experiments.runs.edits import set_aside_misjudged
 from folscope.experiments.runs.preparation import store_source, store_tokenizer
 from folscope.experiments.runs.run_config import Config
 from folscope.model import weights
-from folscope.model.gpt import GPT
 from folscope.probes import accuracy, registry
 from folscope.probes.interface import Probe
 from folscope.probes.subject import ProbeInputs, Subject
@@ -110,7 +111,7 @@ def _make_again(
             due.setdefault(int(path.stem), []).append(probe)
     snapshots = set(folder.snapshots())
     for step in due.keys() & snapshots:
-        _measure(folder, due[step], weights.load(folder.snapshot_file(step)).to(world.device), step, inputs)
+        _measure(folder, due[step], measuring.model_at(folder, step, world.device), step, inputs)
 
     earliest = folder.trained.lineage.step if folder.trained.lineage else 0
     steps = {step for step in {*(due.keys() - snapshots), *untold, *(step - 1 for step in untold)} if step >= earliest}
@@ -119,7 +120,7 @@ def _make_again(
     for state in replay.replay(folder, folder.corpus(), steps, training, world, folder.info.notes) if steps else ():
         if folder.snapshot_file(state.step) in lost:
             with atomic(folder.snapshot_file(state.step)) as partial:
-                weights.write(partial, state.model.state_dict(), state.model.config)
+                weights.write(partial, state.model)
         _measure(folder, due.get(state.step, []), state.model, state.step, inputs)
         if state.step in untold:
             told += [(state.step, Record(metric, value)) for metric, value in state.measured.items()]
@@ -141,7 +142,7 @@ def _has_written(probe: Probe, path: Path, folder: RunFolder) -> bool:
     return kind in probe.details and probe.name in {Path(listed).name for listed in folder.info.contents}
 
 
-def _measure(folder: RunFolder, probes: list[Probe], model: GPT, step: int, inputs: ProbeInputs) -> None:
+def _measure(folder: RunFolder, probes: list[Probe], model: nn.Module, step: int, inputs: ProbeInputs) -> None:
     for probe in {probe.name: probe for probe in probes}.values():
         measuring.measure(folder, probe, Subject(model, step, inputs), again=True)
 

@@ -7,11 +7,13 @@ from typing import Any
 
 import joblib
 import torch
+from torch import nn
 
 from folscope import deadline
 from folscope.errors import InputError
+from folscope.experiments.runs.ancestors import ancestor_of
+from folscope.experiments.runs.measuring import model_at
 from folscope.experiments.runs.seen import batches_of
-from folscope.model import weights
 from folscope.model.architecture import ModelConfig
 from folscope.model.models import initialised
 from folscope.progress import Bar, say
@@ -52,13 +54,24 @@ def start_of(branch: RunFolder) -> Path:
 
 def stored_state(run: RunFolder, corpus: Corpus, config: TrainConfig, world: World, path: Path | None) -> TrainState:
     """Return the state in a checkpoint, or without one the state of step 0."""
-    architecture = ModelConfig(**run.trained.config.model.model_dump()).with_vocabulary(corpus.manifest["vocabulary"])
     if path is None and 0 in run.snapshots():  # another version of PyTorch may draw other weights from the seed
-        model = weights.load(run.snapshot(0))
+        model = model_at(run, 0, world.device)
     else:
-        model = initialised(architecture, config.weights_seed or 0)
+        model = first_model(run, corpus, config, inherits=path is None)
     state = first_state(model.to(world.device), config)
     return checkpoints.restored(state, path) if path else state
+
+
+def first_model(run: RunFolder, corpus: Corpus, config: TrainConfig, inherits: bool) -> nn.Module:
+    """Build a run's model with its initial weights. Those of `train.init` are read only if it `inherits` them."""
+    stored = ModelConfig(**run.trained.config.model.model_dump()).with_code(run.code.model, run.path)
+    model = initialised(stored.with_vocabulary(corpus.manifest["vocabulary"]), config.weights_seed or 0)
+    if config.init and inherits:
+        ancestor = ancestor_of(config.init)
+        if ancestor.checksum != run.info.identity["train"]["init"]:
+            raise InputError(f"train.init: {config.init} no longer has the weights that {run.path} began with.")
+        ancestor.start(model, run.code.model)
+    return model
 
 
 def nearest_checkpoint(run: RunFolder, step: int) -> Path | None:

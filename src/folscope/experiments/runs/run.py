@@ -18,20 +18,20 @@ import torch
 
 from folscope.deadline import can_raise_in
 from folscope.errors import Diverged, InputError, Stopped
-from folscope.experiments.runs.edits import require_same_sources, require_same_task
+from folscope.experiments.runs.edits import require_same_model, require_same_sources, require_same_task
 from folscope.experiments.runs.measuring import inputs_of
 from folscope.experiments.runs.preparation import Preparation, require_resources, require_test_sets
 from folscope.experiments.runs.record_writer import RecordWriter, ScheduledProbe, probes_of
 from folscope.experiments.runs.repair import repair_inputs, repair_records
-from folscope.experiments.runs.replay import start_of
+from folscope.experiments.runs.replay import first_model, start_of
 from folscope.experiments.runs.run_config import Config
 from folscope.experiments.runs.seen import batches_of, note_rules_seen
 from folscope.experiments.runs.trackers import Callback, TrainingBar, tracking
 from folscope.model.backends.products import CPU_HAS_BF16
-from folscope.model.models import initialised
 from folscope.probes.registry import for_tasks
 from folscope.progress import say
-from folscope.store.extensions import is_built_in
+from folscope.store.corpus_folder import Corpus
+from folscope.store.extensions import UsersCode, is_built_in
 from folscope.store.files import claim, refuse_if_occupied
 from folscope.store.run_folder import RUN, RunFolder
 from folscope.store.run_info import Begun, CorpusLink, StoredConfig, read_run_info
@@ -154,6 +154,8 @@ def train_in(
 ) -> None:
     """Train in a folder that is prepared and locked. `tasks` are those that the user gave, whose code may be run."""
     corpus = folder.corpus()
+    folder.code = UsersCode(task=tuple(tasks), model=config.model.code)
+    require_same_model(folder, config)
     probes = [ScheduledProbe(for_tasks(probe, corpus, tasks), steps) for probe, steps in probes]
     world.from_first(lambda: repair_inputs(folder, config, corpus))
     inputs = inputs_of(folder, corpus, tasks)
@@ -163,7 +165,7 @@ def train_in(
     )
     if not config.kind.has_prompts:
         world.from_first(lambda: note_rules_seen(folder, corpus, batches))
-    state = _starting_state(config, folder, corpus.manifest["vocabulary"], world)
+    state = _starting_state(config, folder, corpus, world)
     writer = None
     if world.rank == 0:
         say(
@@ -211,15 +213,15 @@ def _stopped(state: TrainState, signals: Signals) -> Stopped:
     return Stopped(message, signals.caught[0] if signals.caught else signal.SIGTERM)
 
 
-def _starting_state(config: Config, folder: RunFolder, vocabulary: int, world: World) -> TrainState:
-    model = initialised(config.model.with_vocabulary(vocabulary), config.train.weights_seed or 0)
-    state = first_state(model.to(world.device), config.train)
-    if checkpoint := world.from_first(lambda: checkpoints.latest(folder.checkpoints)):
-        return checkpoints.restored(state, checkpoint)
+def _starting_state(config: Config, folder: RunFolder, corpus: Corpus, world: World) -> TrainState:
+    checkpoint = world.from_first(lambda: checkpoints.latest(folder.checkpoints))
     lineage = folder.trained.lineage
-    if (folder.trained.step or 0) > (lineage.step if lineage else 0):
+    if not checkpoint and (folder.trained.step or 0) > (lineage.step if lineage else 0):
         raise InputError(f"{folder.checkpoints}: the run's checkpoints are gone. To train again, choose a new folder.")
-    return checkpoints.restored(state, start_of(folder)) if lineage else state
+    checkpoint = checkpoint or (start_of(folder) if lineage else None)
+    model = first_model(folder, corpus, config.train, inherits=checkpoint is None)
+    state = first_state(model.to(world.device), config.train)
+    return checkpoints.restored(state, checkpoint) if checkpoint else state
 
 
 def _note(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -10,18 +10,30 @@ from folscope.data.building import CorpusRecipe
 from folscope.data.corpus_kinds import DataConfig
 from folscope.data.sources import AnySource, Source
 from folscope.errors import InputError
-from folscope.model.architecture import ModelConfig
+from folscope.model.architecture import ATTENTION, ModelConfig
 from folscope.probes.selection import ProbesConfig
 from folscope.store import config_files, extensions
-from folscope.store.config_files import Settings
+from folscope.store.config_files import Settings, names_users_code
 from folscope.store.contents import spaced_over
+from folscope.store.extensions import UsersCode
 from folscope.store.sections import Count, Range, Section, dotted, suggestion, validated
 from folscope.training.hyperparameters import CORPUS, TrainConfig
+
+if TYPE_CHECKING:
+    from folscope.experiments.runs.ancestors import Ancestor
 
 FolderName = Annotated[str, Field(pattern=r"^\w[\w.+-]{0,63}$")]
 # These change how a run is carried out, and may differ when it is resumed.
 FREE_KEYS = {"stop_at", "micro_batch", "checkpoint_every", "device", "backend", "compile", "tensorboard"}
-_RESUMABLE = ("claims", "corpus.workers", "window", "probes.cheap", "probes.expensive", "probes.first_step")
+_RESUMABLE = (
+    "claims",
+    "corpus.workers",
+    "window",
+    "probes.cheap",
+    "probes.expensive",
+    "probes.first_step",
+    "probes.tries",
+)
 _MOST_POINTS = 100_000
 
 
@@ -77,7 +89,8 @@ class Config(DataConfig):
     def recipe(self) -> CorpusRecipe:
         """Return the recipe of this run's corpus."""
         tokens = self.train.steps * self.train.batch * self.model.context
-        return self.kind.recipe(self, tokens, self.model.context)
+        inheritance = _ancestor(self.train.init).inheritance() if self.train.init and self.kind.has_prompts else None
+        return self.kind.recipe(self, tokens, self.model.context, inheritance)
 
     @property
     def used_sources(self) -> dict[str, Source]:
@@ -93,20 +106,42 @@ class Config(DataConfig):
     def is_all_prose(self, sources: Iterable[str]) -> bool:
         return all(name != CORPUS and self.used_sources[name].is_prose for name in sources)
 
-    def seeded(self) -> "Config":
-        """Return this config with `seed` in place of each seed that is not set."""
+    def completed(self) -> "Config":
+        """Fill in `seed` for each seed that is not set, and the architecture of `train.init`."""
 
         def filled(section: Section, *keys: str) -> Section:
             return section.model_copy(update={key: self.seed for key in keys if getattr(section, key) is None})
 
         corpus, train = filled(self.corpus, "seed"), filled(self.train, "weights_seed", "order_seed")
         problems = filled(self.problems, "seed") if self.kind.has_prompts else self.problems
-        return self.model_copy(update={"corpus": corpus, "problems": problems, "train": train})
+        model = self.model
+        if train.init and not model.inherited:
+            ancestor = _ancestor(train.init)
+            model, train = ancestor.model_config(model), train.model_copy(update={"init": ancestor.name})
+            if self.kind.has_prompts:
+                problems = problems.model_copy(update={"tokenizer": ancestor.tokenizer_name})
+        return self.model_copy(update={"corpus": corpus, "problems": problems, "train": train, "model": model})
+
+    @property
+    def code(self) -> UsersCode:
+        """What must be given again to work with this run."""
+        return UsersCode(task=() if all(map(extensions.is_built_in, self.task)) else self.task, model=self.model.code)
+
+    def model_identity(self) -> dict[str, Any]:
+        """Return the model's keys, with a user's functions as their names and one hash of all their code."""
+        identity = self.model.loaded().as_stored()
+        if self.model.users_code:
+            from folscope.model.models import code_hash
+
+            identity["code"] = code_hash(self.model.with_vocabulary(1))
+        return identity
 
     def identity(self, recipe: dict[str, Any]) -> dict[str, Any]:
         """Return what decides a run's numbers, given its corpus's recipe. What is measured, and when, does not."""
-        identity = self.model_dump(mode="json", include={"seed", "model"}) | recipe
-        identity["train"] = self.train.model_dump(mode="json", exclude=FREE_KEYS)
+        identity = {"seed": self.seed, "model": self.model_identity()} | recipe
+        identity["train"] = self.train.model_dump(mode="json", exclude={*FREE_KEYS, "init"})
+        if self.train.init:
+            identity["train"]["init"] = _ancestor(self.train.init).checksum
         identity["probes"] = {"precision": self.probes.precision}  # two of them must not meet in one curve
         identity["sources"] = {name: source.identity() for name, source in self.used_sources.items()}
         return identity
@@ -114,6 +149,12 @@ class Config(DataConfig):
     def as_table(self) -> config_files.Table:
         """Return the keys that are set, with absolute paths, so that they can be read from anywhere."""
         return config_files.with_paths(self.model_dump(mode="json", exclude_none=True), Path.cwd())
+
+
+def _ancestor(init: str) -> "Ancestor":
+    from folscope.experiments.runs.ancestors import ancestor_of  # torch is slow to load, and most configs need none
+
+    return ancestor_of(init)
 
 
 def is_resumable(key: str) -> bool:
@@ -131,7 +172,7 @@ def load(source: str | Path, settings: Settings = ()) -> Config:
     table = config_files.read(source, settings)
     if is_sweep_table(table):
         raise InputError(f"{source}: this has arms, seeds or a grid, so it is a sweep. Use `folscope sweep`.")
-    return validated(Config, table, str(source)).seeded()
+    return validated(Config, table, str(source)).completed()
 
 
 def schedule(config: Config, points: int) -> set[int]:
@@ -152,9 +193,18 @@ def snapshot_steps(config: Config) -> set[int]:
 def refuse_idle_settings(configs: Sequence[Config], asked: Mapping[str, Any]) -> None:
     """Refuse a setting that the user spelt out, unless it has its default or takes effect in one of the configs."""
     for key, value in dotted(asked).items():
+        if all(_is_overruled(key, value, config) for config in configs) and configs:
+            raise InputError(f"{key} would have no effect, as train.init decides it. Remove it.")
         causes = [_why_idle(key, config) for config in configs]
         if causes and all(causes) and value not in (None, dotted(Config().model_dump(mode="json")).get(key)):
             raise InputError(f"{key} would have no effect, as {causes[0]}. Remove it.")
+
+
+def _is_overruled(key: str, value: Any, config: Config) -> bool:
+    is_inherited = key == "problems.tokenizer" or (key.startswith("model.") and not names_users_code(key, value))
+    if not (config.train.init and is_inherited) or callable(value) or isinstance(value, list | tuple):
+        return False
+    return value not in (None, dotted(config.model_dump()).get(key))
 
 
 def _why_idle(key: str, config: Config) -> str | None:
@@ -165,6 +215,9 @@ def _why_idle(key: str, config: Config) -> str | None:
         return "it is for the study's corpus, and this task is a function"
     if key == "train.loss" and not config.kind.has_prompts:
         return "the study's corpus has no prompts to leave out"
+    has_attention = config.model.factory or ATTENTION in config.model.mixer_of_each_layer
+    if key == "model.positions" and config.model.positions != "learned" and not has_attention:
+        return "no layer has our attention"
     if key == "train.muon_rate" and train.optimizer != "muon":
         return "train.optimizer is not muon"
     if key == "train.decay_share" and train.schedule != "constant":

@@ -28,11 +28,11 @@ from folscope.progress import say, track
 from folscope.store import migrations
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import EvalSet
-from folscope.store.extensions import References
+from folscope.store.extensions import UsersCode
 from folscope.store.files import claim, refuse_if_occupied
 from folscope.store.run_folder import RUN, RunFolder
 from folscope.store.run_info import Scored, read_run_info
-from folscope.store.sections import Section, differences
+from folscope.store.sections import differences
 from folscope.training.world import World, device_for
 
 _USUAL = ("loss", "dyck", "pairs", "circuits", "samples")
@@ -41,12 +41,6 @@ _ADVICE = {
     "statements": "--corpus DIR or --statements FILE",
     "corpus": "--corpus DIR",
 }
-
-
-class ScoreSettings(Section):
-    """The settings that `score` takes. A user's task is given again, since a folder's code is never run unasked."""
-
-    task: References = ()
 
 
 class Statements(NamedTuple):
@@ -81,12 +75,12 @@ def score(
     per_token: bool = False,
     device: str = "auto",
     tokenizer: str | None = None,
-    tasks: Sequence[Any] = (),
+    code: UsersCode | None = None,
 ) -> None:
-    """Measure a series of models into a folder. `tasks` gives again the user's tasks that have judges or labels."""
+    """Measure a series of models into a folder. `code` gives a user's model or tasks again."""
     refuse_if_occupied(out, RUN)
     user_statements, notes, add_statements = statements or (None, [], None)
-    models = series_of(model, steps, revisions, tokenizer)
+    models, tasks = series_of(model, steps, revisions, tokenizer, code), code.task if code else ()
     available = _available(models, corpus, user_statements)
     if tasks:
         available.require("corpus", "task")

@@ -50,7 +50,11 @@ def was_trained_in(run: RunFolder, corpus: Corpus) -> Callable[[Example], bool]:
         for row in batches.tokens(batches.rows(step)):
             texts.update(_as_characters(row[row != PADDING]).split(chr(codec.end)))
 
+    mix = corpus.identity.get("problems", {}).get("mix", {})
+
     def was_trained(problem: Example) -> bool:
+        if mix.get(problem.tags.get("task")) == 0:  # an ancestor trained on it
+            return True
         (tokens,) = codec.encode([f"{codec.as_prompt(problem.prompt).rstrip()} {problem.answer}"])
         return _as_characters(np.array(tokens)) in texts
 

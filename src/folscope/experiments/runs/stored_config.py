@@ -45,8 +45,8 @@ def with_settings(folder: Path, stored: Table, asked: Table, reads_files: bool =
 
     The result may still name stored code. Pass it through `needed_again` and `require_given` before it is used.
     """
-    before = validated(Config, stored, str(folder)).seeded()
-    config = validated(Config, merged(stored, asked), "--set").seeded()
+    before = validated(Config, stored, str(folder)).completed()
+    config = validated(Config, merged(stored, asked), "--set").completed()
     if changed := differences(_fixed_part(before, reads_files), _fixed_part(config, reads_files)):
         raise InputError(
             f"{folder}: this cannot change on resuming: {'; '.join(changed)}. Use a new folder, or `folscope branch`."

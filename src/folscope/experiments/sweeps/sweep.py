@@ -11,12 +11,13 @@ import torch
 from folscope.data import building
 from folscope.data.building import CorpusRecipe
 from folscope.experiments.runs import measuring
-from folscope.experiments.runs.edits import misjudged_steps, require_same_sources
+from folscope.experiments.runs.edits import misjudged_steps, require_same_model, require_same_sources
 from folscope.experiments.runs.preparation import disk_needed, earlier_run, peak_memory, require_test_sets
 from folscope.experiments.runs.record_writer import probes_of
 from folscope.experiments.runs.run_config import Config
 from folscope.experiments.sweeps import cluster, launch
 from folscope.experiments.sweeps.sweep_config import PlannedRun, SweepPlan
+from folscope.model.guards import require_sound
 from folscope.probes.interface import Probe
 from folscope.progress import say
 from folscope.store import capacity, migrations
@@ -26,6 +27,7 @@ from folscope.store.files import claim, refuse_if_occupied, write_text
 from folscope.store.migrations import SUCCESSORS
 from folscope.store.run_folder import RunFolder, has_begun_training
 from folscope.store.sweep_folder import SWEEP, SweepInfo, config_file
+from folscope.training.world import device_for
 
 
 def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = False) -> list[str]:
@@ -43,6 +45,8 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
         probes = [probe for probe, _ in probes_of(config)]
         require_test_sets(probes, recipe.identity)
         info = earlier_run(out / "runs" / run.name, config.identity(recipe.identity))
+        if info is None and config.model.users_code:
+            require_sound(config.model.with_vocabulary(recipe.vocabulary), device_for("auto"))
         if info is None:
             needed += sum(disk_needed(config, recipe.vocabulary, recipe.tokens).values())
         if info is None or not _has_finished(RunFolder(out / "runs" / run.name, info), config, probes):
@@ -97,7 +101,8 @@ def _with_corpora(runs: list[PlannedRun], out: Path) -> list[tuple[PlannedRun, P
 
 def _has_finished(run: RunFolder, config: Config, probes: list[Probe]) -> bool:
     """Say whether a run has ended whole, with these probes or their forerunners, and the user's code as it is now."""
-    info = run.trained
+    info, run.code = run.trained, config.code
+    require_same_model(run, config)
     if info.step is None or info.step < config.train.last_step:
         return False
     succeeded = {new for old, new in SUCCESSORS.items() if run.has(old, info.step)}

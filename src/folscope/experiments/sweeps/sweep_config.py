@@ -100,7 +100,7 @@ def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[
     sweep = validated(
         SweepConfig, {key: table.pop(key) for key in SweepConfig.model_fields if key in table}, str(source)
     )
-    base = validated(Config, _with_prose(table, sweep.prose), str(source)).seeded()
+    base = validated(Config, _with_prose(table, sweep.prose), str(source)).completed()
     grid = cells_of(sweep.grid, str(source))
     if _should_draw_problems(sweep, table):
         sweep = sweep.model_copy(update={"vary": "all"})
@@ -132,6 +132,7 @@ def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[
             runs.append(PlannedRun(arm, f"{arm}-seed{config.seed}", config, wanted))
     if not any(run.wanted for run in runs):
         raise InputError(notes[0] if notes else f"{source}: every arm runs on request. Name one with --arm.")
+    grid = {name: {key: _named(value) for key, value in cell.items()} for name, cell in grid.items()}
     return SweepPlan(runs, sweep.slurm, notes, base.claims, grid, sweep.law, sweep.goal, sweep.out_of)
 
 
@@ -176,7 +177,7 @@ def _repeated(table: Table, options: Repeats, base: Config, where: str) -> list[
     if options.vary == "all":
         table = merged(table, {"corpus": {"seed": None}, "problems": {"seed": None}})
     configs = [
-        validated(Config, merged(table, {"seed": seed, "train": held_fixed}), where).seeded()
+        validated(Config, merged(table, {"seed": seed, "train": held_fixed}), where).completed()
         for seed in dict.fromkeys(options.seeds)
     ]
     if len({(config.train.weights_seed, config.train.order_seed) for config in configs}) < len(configs):
@@ -211,6 +212,13 @@ def _values(key: str, given: Any, where: str) -> list[Any]:
     return list({repr(value): value for value in given}.values())
 
 
+def _named(value: Any) -> Any:
+    """Put its name in the place of each function."""
+    if isinstance(value, list | tuple):
+        return list(map(_named, value))
+    return getattr(value, "__name__", "function") if callable(value) else value
+
+
 def _name(cell: Table) -> str:
-    parts = (key.rpartition(".")[2] + str(value) for key, value in cell.items())
+    parts = (key.rpartition(".")[2] + str(_named(value)) for key, value in cell.items())
     return "-".join(re.sub(r"[^\w.+-]+", "_", part, flags=re.ASCII).strip("_.") for part in parts)

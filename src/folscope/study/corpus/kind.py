@@ -20,7 +20,7 @@ class StudyCorpus(CorpusKind):
     main_set = "validation"
     sections: ClassVar[Mapping[str, type[Section]]] = {"corpus": CorpusConfig, "eval": EvalConfig}
 
-    def recipe(self, config: DataConfig, tokens: int, context: int) -> StudyRecipe:
+    def recipe(self, config: DataConfig, tokens: int, context: int, inheritance: object) -> StudyRecipe:
         return StudyRecipe(config.corpus, config.eval)
 
     def exam(self, corpus: Corpus, tasks: Sequence[Any]) -> Exam:
