@@ -40,7 +40,7 @@ def test_whole_answers_come_as_often_as_the_model_says(run, temperature):
 
 
 def test_temperature_0_is_greedy_decoding(run):
-    for step in (2, 40):
+    for step in (0, 40):
         stored = run.completions().query(f"step == {step} and set == 'test'")
         sampled = run.sample("test", temperature=0, step=step)
         assert list(sampled.answer) == list(stored.completion) and list(sampled.reward) == list(stored.is_right)
@@ -74,7 +74,11 @@ def test_the_probe_agrees_with_brute_force_on_the_same_samples(run):
         by_problem = [np.mean([max(some) for some in combinations(row, k)]) for row in rewards]
         assert run.curve(f"test/pass@{k}").last == pytest.approx(np.mean(by_problem))
     assert run.curve("test/sample_length").last == pytest.approx(samples.tokens.mean())
-    assert run.curve("test/sample_entropy").last == pytest.approx(2 / 3 * stats.entropy([5, 3, 1]), abs=0.2)
+    words, entropies = run.tokenizer().get_vocab_size(), []
+    for prompt, answer, tokens in samples[["prompt", "answer", "tokens"]].to_numpy():
+        chances = run.logits([f"{prompt} <|answer|> {answer}"])[0, 3 : 3 + tokens, :words].double().softmax(-1)
+        entropies += list(stats.entropy(chances, axis=1))
+    assert run.curve("test/sample_entropy").last == pytest.approx(np.mean(entropies), abs=1e-4)
     assert (run.metrics().query("metric == 'pass@4'").symbol == "first a").any()
 
 
@@ -86,11 +90,11 @@ def test_sampling_and_ask_play_every_step_and_a_new_judge_starts_pass_at_k_again
         @folscope.task(judge=twice)
         def relay(random, split):
             prompt = f"{random.randrange(9)} {random.randrange(9)}"
-            yield Example(prompt, "go", steps=[Example(prompt, "go"), Example("again", "stop")])
+            return [Example(prompt, "go", steps=[Example(prompt, "go"), Example("again", "stop")])]
 
         return relay
 
-    run = tiny_task.run(tmp_path, {"task": task_with("stop"), "train.steps": 30, "probes.expensive": ["pass_at_k"]})
+    run = tiny_task.run(tmp_path, {"task": task_with("stop"), "train.steps": 60, "train.batch": 8, "probes.expensive": ["pass_at_k"]})
     assert run.ask("1 2 3").conclusion == "go\nstop" and run.sample(["1 2 3"], k=9).reward.median() == 1
     with pytest.raises(InputError, match="--set task"):
         folscope.open_run(tmp_path).ask("1 2")

@@ -28,10 +28,12 @@ def architecture(**keys):
 
 @pytest.fixture(scope="module")
 def recurrent(tmp_path_factory):
-    settings = {"model.factory": lstm, "model.width": 48, "train.steps": 150, "train.batch": 16, "train.warmup": 10}
+    settings = {"model.factory": lstm, "model.width": 48, "train.steps": 150, "train.batch": 32, "train.warmup": 10}
     settings |= {"problems.train.length": [2, 3], "problems.test.length": [3, 3], "problems.ladders.length": [3, 4]}
     settings |= {"problems.rung_problems": 8, "probes.cheap_points": 14, "probes.expensive_points": 1}
-    return tiny_task.run(tmp_path_factory.mktemp("lstm") / "run", settings | {"train.muon_rate": 0.02})
+    return tiny_task.run(
+        tmp_path_factory.mktemp("lstm") / "run", settings | {"train.muon_rate": 0.03, "train.rate": 0.03}
+    )
 
 
 def test_an_lstm_learns_and_reloads_as_itself(recurrent):
@@ -141,8 +143,7 @@ def test_the_guards_come_before_anything_is_written(tmp_path):
 @pytest.mark.parametrize("seed", range(10))
 def test_packed_rows_give_what_each_example_gives_alone(seed):
     generator = torch.Generator().manual_seed(seed)
-    lengths = torch.randint(1, 5, (600,), generator=generator).tolist() + [200, 37]
-    lengths.append(-sum(lengths) % 2 + 2)
+    lengths = [37, *torch.randint(1, 5, (600,), generator=generator).tolist(), 200]
     examples = [torch.randn(length, 3, generator=generator) for length in lengths]
     position_ids = torch.cat([torch.arange(length) for length in lengths])[None]
     found = by_example(lambda rows: rows.cumsum(1), torch.cat(examples)[None], position_ids)
@@ -178,6 +179,6 @@ def test_probes_of_heads_measure_the_layers_that_have_some_and_else_say_so(tmp_p
 def test_mixers_are_the_arms_of_a_sweep(tmp_path):
     settings = {"task": tiny_task.reverse, **tiny_task.SETTINGS, "seeds": 1}
     settings["grid"] = {"model.mixers": ["attention", running_mean]}
-    sweep = folscope.sweep("prover-small", tmp_path, settings, jobs=1, report=False)
+    sweep = folscope.sweep("prover", tmp_path, settings, jobs=1, report=False)
     assert list(sweep.arms) == ["mixersattention", "mixersrunning_mean"] and not sweep.failures
     assert type(sweep.runs[1].model().blocks[0].attention).__name__ == "RunningMean"

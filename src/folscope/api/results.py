@@ -396,7 +396,7 @@ class Sweep(_Results):
 
 
 def open_run(folder: str | Path, settings: Mapping[str, Any] | None = None) -> Run:
-    """Open the run, or the scores, in a folder. `settings` gives your `task`, `model.factory` or `model.mixers` again."""
+    """Open the run, or the scores, in a folder. `settings` gives your `task` or your model's code again."""
     return Run(folder, users_code(settings or {}))
 
 

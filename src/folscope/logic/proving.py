@@ -5,15 +5,17 @@ The model writes every step. Its first try is greedy, and any further ones are s
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
+from folscope.data.definition import Example
 from folscope.data.splits import form_key
 from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
 from folscope.inference.answering import GreedyAnswerer
+from folscope.inference.sampling import sample
 from folscope.logic.asking import play
 from folscope.logic.calculi import branches, proof_text
 from folscope.logic.formula import Statement

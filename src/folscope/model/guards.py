@@ -67,7 +67,7 @@ def _differ(logits: Tensor, others: Tensor, tolerance: float = _TOLERANCE) -> bo
 def _require_causal(model: nn.Module, ids: Tensor, vocabulary: int) -> None:
     logits, time = _logits(model, ids, vocabulary), ids.shape[1]
     others = (ids + 1) % vocabulary
-    if _differ(logits[0], _logits(model, torch.cat([ids[:1], others[1:]]), vocabulary)[0]):
+    if _differ(logits[1], _logits(model, torch.stack([others[0], ids[1], others[2]]), vocabulary)[1]):
         raise InputError(
             "one row of a batch changes another's logits. Is `batch_first` missing, or is there a BatchNorm?"
         )

@@ -29,7 +29,7 @@ class Stored(NamedTuple):
 
 
 def write(path: Path, model: nn.Module, further: Mapping[str, Tensor] | None = None) -> None:
-    """Write a model, and any further tensors. `save_file` would make the file private, and leave one behind if killed."""
+    """Write a model and any further tensors. `save_file` would make the file private, and litter if killed."""
     config, tensors = architecture_of(model), dict(model.state_dict())
     header = config.as_stored()
     if not config.is_stock:

@@ -40,10 +40,11 @@ def _measure_sets(subject: Subject, names: Sequence[str]) -> Iterator[Record | D
     all_attempts = iter(attempts(answerer, problems, exam.judge))  # together, so that they share batches
     for name in names:
         problems = list(exam.sets[name])
-        made = [_unless_cut(next(all_attempts), answerer) for _ in problems]
+        judged = [next(all_attempts) for _ in problems]
+        made = [_unless_cut(attempt, answerer) for attempt in judged]
         yield Details("completions", name, _completions(subject, name, problems, made))
         yield from by_tag("accuracy", [attempt.outcome.is_right for attempt in made], name, problems)
-        if any(attempt.outcome.reward is not None for attempt in made):
+        if any(attempt.outcome.reward is not None for attempt in judged):
             yield from by_tag("reward", [attempt.outcome.score for attempt in made], name, problems)
         kinds = np.array([attempt.outcome.kind for attempt in made])
         overall = Means(np.arange(len(made)))

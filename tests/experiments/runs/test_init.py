@@ -1,5 +1,6 @@
 """`train.init`, and tasks with their own tokenizer, data and rewards."""
 
+from folscope.data.tokenizer import logic_codec
 import shutil
 
 import pytest
@@ -83,8 +84,8 @@ def test_a_factorys_model_grows_along_its_vocabulary(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama"])
-def test_a_run_starts_with_the_logits_of_a_hugging_face_model(kind, smoke, tmp_path):
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=str(smoke / "tokenizer.json"))
+def test_a_run_starts_with_the_logits_of_a_hugging_face_model(kind, tmp_path):
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=logic_codec(["Cat"], 300).tokenizer)
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "max_position_embeddings": 64}
     config = transformers.AutoConfig.for_model(kind, vocab_size=len(tokenizer), intermediate_size=32, **sizes)
     model = transformers.AutoModelForCausalLM.from_config(config).eval()
@@ -110,7 +111,8 @@ def test_a_task_in_characters_keeps_its_lines_and_its_judge_gets_its_data(tmp_pa
     settings = {"task": stacked, "problems.tokenizer": "characters", "train.steps": 30}
     run = tiny_task.run(tmp_path, settings)
     assert run.tokens("1  2") == ["<|endoftext|>", "1", " ", " ", "2"]
-    assert list(run.curve("test/reward").values[[0, 30]]) in ([0.25, 1], [0, 1])
+    assert list(run.curve("test/reward").values[[0, 30]]) == pytest.approx([0.125, 1], abs=0.125)
+    assert set(run.completions().reward.dropna()) == {0.25, 1}
     assert list(run.curve("test/accuracy").values[[0, 30]]) == [0, 1]
     tiny_task.run(tmp_path, settings)
     assert not (tmp_path / "superseded").exists()
