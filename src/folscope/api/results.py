@@ -364,7 +364,9 @@ class Sweep(_Results):
     def arms(self) -> dict[str, list[Run]]:
         """Each arm's runs that have started, the main arm first."""
         return {
-            arm: [Run(self._folder / run, self._code.get(arm)) for run in runs if has_begun_training(self._folder / run)]
+            arm: [
+                Run(self._folder / run, self._code.get(arm)) for run in runs if has_begun_training(self._folder / run)
+            ]
             for arm, runs in read_sweep_info(self._folder).arms.items()
         }
 

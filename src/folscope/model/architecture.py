@@ -103,7 +103,7 @@ class ModelConfig(ModelCode):
             if names and not getattr(code, key):
                 value = ",".join(one if is_built_in(one) else f"FILE.py:{one.rpartition(':')[2]}" for one in stored)
                 raise InputError(
-                    f'{where}: its model has your "{names[0]}", and code is never run from a folder. Give it again with '
+                    f'{where}: its model has your "{names[0]}", and no code is run from a folder. Give it again with '
                     f'--set model.{key}={value}, or in Python with open_run(…, settings={{"model.{key}": …}}).'
                 )
             if getattr(code, key) and not names and getattr(code, key) != getattr(self, key):

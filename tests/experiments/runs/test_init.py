@@ -1,6 +1,5 @@
 """`train.init`, and tasks with their own tokenizer, data and rewards."""
 
-from folscope.data.tokenizer import logic_codec
 import shutil
 
 import pytest
@@ -13,6 +12,7 @@ from tiny_task import reverse
 import folscope
 from folscope import Example, InputError
 from folscope.data.exam import stored_problems
+from folscope.data.tokenizer import logic_codec
 from folscope.store.run_folder import RunFolder
 
 ARCHITECTURE = dict.fromkeys(["model.layers", "model.width", "model.heads"])

@@ -81,3 +81,17 @@ def test_another_reading_past_the_limit_of_nesting_is_not_tried(tmp_path):
     variables = ", ".join(f"x{number}" for number in range(1500))
     (tmp_path / "free.txt").write_text(f"P({variables}) |= q\n")
     assert ":1: invalid" in folscope("check", tmp_path / "free.txt", code=1).out
+
+
+def test_further_tries_are_sampled_and_the_one_that_decides_is_named(prover, tmp_path):
+    lines = [f"(p {a} q) {b} (r {c} p)" for a in "&|" for b in ("&", "|", "->", "<->") for c in ("->", "<->")]
+    greedy = proofs(prover, tmp_path / "some.txt", *lines)
+    said = folscope("prove", prover, "--file", tmp_path / "some.txt", "--json", "--tries", 40, code=1).out
+    sampled = list(map(json.loads, said.splitlines()))
+    assert all(one == other for one, other in zip(greedy, sampled, strict=True) if one["verdict"] != "failed")
+    later = [other for one, other in zip(greedy, sampled, strict=True) if one["verdict"] == "failed"]
+    assert all(proof["tries"] == 40 for proof in later if proof["verdict"] == "failed")
+    decided = next(proof for proof in later if proof["verdict"] != "failed")
+    assert 1 < decided["tries"] <= 40
+    for tries, text in [(40, f"on try {decided['tries']}"), (decided["tries"] - 1, "failed")]:
+        assert text in folscope("prove", prover, decided["statement"], "--tries", tries, code=1).out
