@@ -43,7 +43,7 @@ def as_stored(problem: Example) -> dict[str, Any]:
     """Return a problem as JSON. Its data is kept as a literal, so that a tuple or a set comes back as one."""
     stored = vars(problem) | {"steps": list(map(as_stored, problem.steps)), "data": repr(problem.data)}
     try:
-        ast.literal_eval(stored["data"])
+        ast.literal_eval(repr(problem.data))
     except (ValueError, SyntaxError, RecursionError):
         raise InputError(
             f"An example's data must be numbers and strings, in tuples, lists, sets and dicts: {stored['data'][:100]}"

@@ -101,7 +101,7 @@ class Codec:
     def spelt(self, text: str) -> list[str]:
         """Split a text into its tokens as strings, whether or not the vocabulary has them yet."""
         if self.unit == "piece":
-            return list(map(self.tokenizer.id_to_token, self.encode([text])[0]))
+            return [str(self.tokenizer.id_to_token(token)) for token in self.encode([text])[0]]
         if self.unit == "word":
             return text.split()
         prompt, separator, answer = text.partition(ANSWER)
@@ -147,7 +147,7 @@ def for_tasks(tokenizer: Tokenizer) -> Codec:
     tokenizer = Tokenizer.from_str(tokenizer.to_str())
     tokenizer.add_special_tokens([END_OF_TEXT])
     tokenizer.add_tokens([AddedToken(ANSWER, lstrip=True, rstrip=True, normalized=False)])
-    return Codec.of(tokenizer, tokenizer.token_to_id(END_OF_TEXT))
+    return Codec.of(tokenizer, tokenizer.get_vocab()[END_OF_TEXT])
 
 
 def task_codec(name: str) -> Codec:
@@ -194,7 +194,7 @@ def _trained(words: Sequence[str], signs: Sequence[str], piece: str, vocabulary:
 def gpt2_codec() -> Codec:
     """Download GPT-2's tokenizer, or take it from the cache."""
     tokenizer = _downloaded(GPT2, "Without a network, set corpus.tokenizer_file to a copy of its tokenizer.json.")
-    return Codec.of(tokenizer, tokenizer.token_to_id(END_OF_TEXT))
+    return Codec.of(tokenizer, tokenizer.get_vocab()[END_OF_TEXT])
 
 
 def _downloaded(model: str, advice: str) -> Tokenizer:

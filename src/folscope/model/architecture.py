@@ -130,7 +130,7 @@ class ModelConfig(ModelCode):
         """Complete the description, with a vocabulary padded to a multiple of 64, as nanoGPT's is."""
         padded = tokens + -tokens % _VOCABULARY_MULTIPLE
         sizes = {"vocabulary": padded, "hidden": (self.mlp_ratio or 4) * self.width}
-        return Architecture(**dict(self.loaded()) | sizes | self.inherited | {"inherited": {}})
+        return Architecture.model_validate(dict(self.loaded()) | sizes | self.inherited | {"inherited": {}})
 
 
 class Architecture(ModelConfig):

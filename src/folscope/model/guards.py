@@ -43,7 +43,7 @@ def _with_noise(model: nn.Module) -> nn.Module:
     torch.manual_seed(0)
     for weight in model.parameters():
         if weight.is_floating_point():
-            weight += torch.randn_like(weight) * (weight.shape[-1] ** -0.5 if weight.dim() > 1 else 0.1)
+            weight.add_(torch.randn_like(weight) * (weight.shape[-1] ** -0.5 if weight.dim() > 1 else 0.1))
     return model
 
 

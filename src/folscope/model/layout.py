@@ -96,7 +96,8 @@ def by_example(function: Callable[[Tensor], Tensor], x: Tensor, position_ids: Te
 
 def _group_sizes(longest_first: list[int]) -> list[int]:
     """Begin a new group wherever that saves more padding than a call costs."""
-    sizes, width = [], longest_first[0]
+    sizes: list[int] = []
+    width = longest_first[0]
     for number, length in enumerate(longest_first):
         if not sizes or (2 * length <= width and (width - length) * (len(longest_first) - number) > _CHEAP):
             sizes.append(0)

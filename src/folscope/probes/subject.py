@@ -181,8 +181,9 @@ class Subject:
         for step in rng.permutation(np.linspace(1, self.inputs.final_step, count).round().astype(int)).tolist():
             rows = plan.rows(step)
             kept = rng.permutation(len(rows))[: tokens and max(1, tokens // self.backend.context)]
-            arrays = plan.laid_out([rows[row] for row in sorted(kept)])
-            batches.append(Batch(*(None if array is None else as_tensor(array) for array in arrays)))
+            inputs, targets, position_ids = plan.laid_out([rows[row] for row in sorted(kept)])
+            positions = None if position_ids is None else as_tensor(position_ids)
+            batches.append(Batch(as_tensor(inputs), as_tensor(targets), positions))
         return batches
 
     def token_losses(self, texts: Sequence[str]) -> list[np.ndarray]:

@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 import tiny_task
 import torch
@@ -100,7 +101,7 @@ def test_a_run_starts_with_the_logits_of_a_hugging_face_model(kind, tmp_path):
 def test_a_task_in_characters_keeps_its_lines_and_its_judge_gets_its_data(tmp_path):
     def near(problem, answer):
         assert isinstance(problem.data["pair"], tuple)
-        return 1 if answer == problem.answer else 0.25
+        return (answer == problem.answer) * (1 if problem.data["pair"][0] % 2 else 0.25)
 
     @folscope.task(judge=near)
     def stacked(random, split):
@@ -111,9 +112,9 @@ def test_a_task_in_characters_keeps_its_lines_and_its_judge_gets_its_data(tmp_pa
     settings = {"task": stacked, "problems.tokenizer": "characters", "train.steps": 30}
     run = tiny_task.run(tmp_path, settings)
     assert run.tokens("1  2") == ["<|endoftext|>", "1", " ", " ", "2"]
-    assert list(run.curve("test/reward").values[[0, 30]]) == pytest.approx([0.125, 1], abs=0.125)
-    assert set(run.completions().reward.dropna()) == {0.25, 1}
-    assert list(run.curve("test/accuracy").values[[0, 30]]) == [0, 1]
+    odd = np.mean([problem.data["pair"][0] % 2 for problem in stored_problems(RunFolder(tmp_path).corpus(), "test")])
+    assert 0 < run.curve("test/accuracy").last == odd < 1
+    assert run.curve("test/reward").last == pytest.approx(odd + (1 - odd) / 4)
     tiny_task.run(tmp_path, settings)
     assert not (tmp_path / "superseded").exists()
 

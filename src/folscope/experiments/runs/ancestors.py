@@ -46,12 +46,12 @@ class Ancestor:
         """Return this architecture with a new run's dropout and code, and with its context if it states one."""
         given = own.code
         config = self.config.with_code(given, f"train.init: {self.name}")
-        kept = {"dropout": own.dropout} | {key: value for key, value in given if value}
+        kept: dict[str, Any] = {"dropout": own.dropout} | {key: value for key, value in given if value}
         if "context" in own.model_fields_set or not self.run:
             kept["context"] = min(own.context, config.context) if config.positions == "learned" else own.context
         further = Architecture.model_fields.keys() - ModelConfig.model_fields.keys() - {"vocabulary"}
         kept["inherited"] = config.model_dump(include=further, exclude_none=True)
-        return ModelConfig(**{key: getattr(config, key) for key in ModelConfig.model_fields} | kept)
+        return ModelConfig.model_validate({key: getattr(config, key) for key in ModelConfig.model_fields} | kept)
 
     def inheritance(self) -> Inheritance:
         """Return what a new corpus takes over: the tokenizer, and what a run's tasks were trained on."""

@@ -115,8 +115,8 @@ class Config(DataConfig):
         corpus, train = filled(self.corpus, "seed"), filled(self.train, "weights_seed", "order_seed")
         problems = filled(self.problems, "seed") if self.kind.has_prompts else self.problems
         model = self.model
-        if train.init and not model.inherited:
-            ancestor = _ancestor(train.init)
+        if self.train.init and not model.inherited:
+            ancestor = _ancestor(self.train.init)
             model, train = ancestor.model_config(model), train.model_copy(update={"init": ancestor.name})
             if self.kind.has_prompts:
                 problems = problems.model_copy(update={"tokenizer": ancestor.tokenizer_name})
@@ -138,7 +138,7 @@ class Config(DataConfig):
 
     def identity(self, recipe: dict[str, Any]) -> dict[str, Any]:
         """Return what decides a run's numbers, given its corpus's recipe. What is measured, and when, does not."""
-        identity = {"seed": self.seed, "model": self.model_identity()} | recipe
+        identity: dict[str, Any] = {"seed": self.seed, "model": self.model_identity()} | recipe
         identity["train"] = self.train.model_dump(mode="json", exclude={*FREE_KEYS, "init"})
         if self.train.init:
             identity["train"]["init"] = _ancestor(self.train.init).checksum
