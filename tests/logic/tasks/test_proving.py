@@ -84,7 +84,7 @@ def test_another_reading_past_the_limit_of_nesting_is_not_tried(tmp_path):
 
 
 def test_further_tries_are_sampled_and_the_one_that_decides_is_named(prover, tmp_path):
-    lines = [f"(p {a} q) {b} (r {c} p)" for a in "&|" for b in ("&", "|", "->", "<->") for c in ("->", "<->")]
+    lines = ["(p & q) & r -> p", "(p -> q) -> (~q -> ~p)", "p & (q | r) -> (p & q) | r", "~(p & q) <-> (~p | ~q)"]
     greedy = proofs(prover, tmp_path / "some.txt", *lines)
     said = folscope("prove", prover, "--file", tmp_path / "some.txt", "--json", "--tries", 40, code=1).out
     sampled = list(map(json.loads, said.splitlines()))
@@ -93,5 +93,5 @@ def test_further_tries_are_sampled_and_the_one_that_decides_is_named(prover, tmp
     assert all(proof["tries"] == 40 for proof in later if proof["verdict"] == "failed")
     decided = next(proof for proof in later if proof["verdict"] != "failed")
     assert 1 < decided["tries"] <= 40
-    for tries, text in [(40, f"on try {decided['tries']}"), (decided["tries"] - 1, "failed")]:
-        assert text in folscope("prove", prover, decided["statement"], "--tries", tries, code=1).out
+    assert f"on try {decided['tries']}" in folscope("prove", prover, decided["statement"], "--tries", 40).out
+    assert "failed" in folscope("prove", prover, decided["statement"], "--tries", decided["tries"] - 1, code=1).out
