@@ -70,7 +70,7 @@ def test_a_question_is_read_however_it_is_typed(question, notation, prompt):
     assert prompt_of(read_question(question), notation) == prompt
 
 
-@pytest.mark.parametrize("question", ["", "⊨", "p ∧", "(p ⊨", "p q ⊨"])
+@pytest.mark.parametrize("question", ["", "⊨", "p ∧", "(p ⊨", "p q ⊨", "p |= q <->", "p ⊨ q ⊨ r ↔", "p, q ↔"])
 def test_a_malformed_question_is_refused(question):
     with pytest.raises(Malformed):
         read_question(question)

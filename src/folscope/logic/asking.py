@@ -230,7 +230,10 @@ def _with_true_after_sign(text: str, error: Malformed) -> Statement:
         raise error from None
     if sign.type not in ("ENTAILS", "IMPLIES", "IFF"):
         raise error
-    return parse(f"{text[: sign.start_pos]} {f.IFF if sign.type == 'IFF' else f.ENTAILS} True")
+    statement = parse(f"{text[: sign.start_pos]} {f.IFF if sign.type == 'IFF' else f.ENTAILS} True")
+    if sign.type == "IFF" and statement.premises:
+        raise Malformed(f"only an equivalence without premises can end in {f.IFF}", (sign.start_pos or 0) + 1)
+    return statement
 
 
 def _without_last(statement: Statement) -> Completion:
