@@ -87,6 +87,17 @@ def test_a_seed_that_diverged_is_a_bound_in_a_goal_and_in_a_law():
     assert law_of(arms, grid, LawChoice(curve="dyck-1/loss", level=4.5)).runs.is_bound.tolist() == [False] * 7 + [True]
 
 
+@pytest.mark.parametrize(("curve", "level"), [("dyck-1/loss", 4.5), ("circuits/ov_positivity", 0.45)])
+def test_a_seed_whose_curve_is_never_a_number_has_not_arrived(curve, level):
+    first, lost, last = arm(World(), range(3)).runs
+    frame = lost.frame.assign(value=lost.frame.value.where(lost.frame.probe == "train"))
+    arms = [Arm("one", [first, History(lost.name, lost.info, frame), last])]
+    goal = costs_of(arms, Goal(curve=curve, level=level))
+    law = law_of(arms, {"one": {"batch": 1}}, LawChoice(curve=curve, level=level))
+    for runs in (goal.runs, law.runs):
+        assert runs.is_bound.tolist() == [False, True, False] and runs.step[1] == 10_000
+
+
 def test_a_transition_is_absent_only_from_an_arm_that_could_have_shown_it():
     third = seeds.in_most_seeds(arm(World(), [0]), "dyck-1/loss")[2]
     assert third.step == pytest.approx(500, rel=0.1)

@@ -82,14 +82,19 @@ def arrival_table(arms: Sequence[Arm], name: str, level: float, sign: int = 0, e
 
     A row has the `arm`, `seed`, `run` and `step`. With `is_bound`, the run had not arrived by that step. With
     `from_start`, it was beyond the level from that step, its first. With no `sign`, a curve moves the way it improves.
+    A curve that is NaN throughout had not arrived by its last step.
     """
     rows = []
     for arm in arms:
         for run in arm.all_runs:
             curve = run.curve(name)
             side = sign or (1 if _rises(curve, towards=level) else -1)
-            when = arrival(curve.values, level, side, end_counts)
-            rows.append([arm.name, run.seed, run, *(when or Arrival(curve.values.index[0])), when is None])
+            known = curve.values.dropna()
+            if known.empty:
+                when: Arrival | None = Arrival(float(curve.values.index[-1]), is_bound=True)
+            else:
+                when = arrival(known, level, side, end_counts)
+            rows.append([arm.name, run.seed, run, *(when or Arrival(known.index[0])), when is None])
     return pd.DataFrame(rows, columns=["arm", "seed", "run", "step", "is_bound", "from_start"])
 
 

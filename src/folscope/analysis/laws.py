@@ -72,7 +72,8 @@ def _level(curves: list[Curve], choice: LawChoice) -> tuple[float, int]:
     targets: list[Target] = [target for curve in curves if (target := nearest(candidates(curve), choice.near))]
     targets = [target for target in targets if target.detected] or targets
     if choice.level is not None:
-        return choice.level, 1 if choice.level > median(curve.values.iloc[0] for curve in curves) else -1
+        start = pd.Series([curve.values.iloc[0] for curve in curves]).median()  # leaves out NaN
+        return choice.level, 1 if choice.level > start else -1
     if not targets:
         place = "" if choice.near is None else f" near step {choice.near:,.0f}"
         raise InputError(f'No run has a transition of "{choice.curve}"{place}. To time a level, set law.level.')
