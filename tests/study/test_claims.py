@@ -59,7 +59,7 @@ def test_each_claim_is_supported_where_it_holds_and_inconclusive_on_two_seeds(na
         ("brackets-dyck", {"bracket_falls": (15, 150)}),
         ("brackets-dyck", {"bracket_falls": (15, 9000)}),  # under way, but it began too late
         ("overfit", {"held_out_rises": ()}),
-        ("overfit", {"dyck_falls": (15, 1200)}),
+        ("overfit", {"dyck_falls": (15, 480), "held_out_rises": (200,)}),
         ("overfit-inversion", {"dyck_falls": (15, 60, 1300)}),
         ("overfit-inversion", {"inverts": (1300, NEVER)}),
         ("overfit-inversion", {"inverts": (110, NEVER)}),
