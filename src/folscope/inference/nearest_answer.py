@@ -48,4 +48,5 @@ def _ngrams(prompts: Sequence[np.ndarray]) -> sparse.csr_array:
     for back in range(3):
         hashes = (hashes * 65_599 + np.roll(tokens, back) * (np.roll(owner, back) == owner)) % _FEATURES
         counts += sparse.csr_array((np.ones(len(tokens), np.float32), (owner, hashes)), counts.shape)
-    return sparse.diags_array(counts.power(2).sum(1) ** -0.5) @ counts
+    squared_lengths = counts.power(2).sum(1).clip(min=1)  # an empty prompt has no n-grams
+    return sparse.diags_array(squared_lengths**-0.5) @ counts
