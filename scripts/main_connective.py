@@ -30,7 +30,7 @@ from folscope.experiments.runs.measuring import inputs_of
 from folscope.model import hooks
 from folscope.probes import linear
 from folscope.probes.means import paired_ratio_interval
-from folscope.probes.patching import Contrast, replacing
+from folscope.probes.patching import Contrast
 from folscope.probes.representations import residual_names
 from folscope.report.drawing import COLOURS, STYLE
 from folscope.store.run_folder import RunFolder
@@ -45,6 +45,10 @@ Row = dict[str, Any]
 
 def z_of(layer: int) -> str:
     return f"blocks.{layer}.attn.hook_z"
+
+
+def replacing(mask: torch.Tensor, values: torch.Tensor) -> hooks.Hook:
+    return lambda activation: torch.where(mask, values, activation)
 
 
 class Interventions:
