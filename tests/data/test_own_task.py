@@ -127,8 +127,11 @@ def test_a_function_with_a_judge_and_a_limited_number_of_problems(tmp_path):
     assert run.curve("test/accuracy").last == 0
     assert pd.concat(map(run.seen, (1, 2, 3, 4))).text.nunique() == 12
     with pytest.raises(folscope.InputError, match="has a judge of yours"):
-        run.branch(2, tmp_path / "branch")
-    assert run.branch(28, tmp_path / "branch", settings={"task": contrary}, report=False).steps[-1] == 30
+        folscope.open_run(run.path).branch(2, tmp_path / "branch")
+    given_again = folscope.open_run(run.path).branch(28, tmp_path / "given", settings={"task": contrary}, report=False)
+    remembered = run.branch(28, tmp_path / "remembered", report=False)
+    for branch in (given_again, remembered):
+        assert branch.curve("test/accuracy").values[30] == 0
 
 
 def test_an_example_that_does_not_fit_is_refused_and_the_mended_command_works(tmp_path):

@@ -106,6 +106,12 @@ class DataConfig(Section):
     corpus: SerializeAsAny[Any] = Field(default_factory=dict, validate_default=True)
     eval: SerializeAsAny[Any] = Field(default_factory=dict, validate_default=True)
 
+    @classmethod
+    def types_of_keys(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        task = given.get("task", cls.model_fields["task"].default)
+        tasks = task if isinstance(task, list | tuple) else [task]
+        return super().types_of_keys(given) | dict(kind_of(tasks[:1]).sections)
+
     @field_validator("corpus", "eval")
     @classmethod
     def _as_its_kind_reads_it(cls, given: Any, info: ValidationInfo) -> Section:

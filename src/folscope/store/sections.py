@@ -31,6 +31,11 @@ class Section(BaseModel):
     )
     retired_keys: ClassVar[Mapping[str, str]] = {}  # what to do in place of each
 
+    @classmethod
+    def types_of_keys(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return each key's type. A subclass may let that depend on the table, which has not been checked yet."""
+        return {name: field.annotation for name, field in cls.model_fields.items()}
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
@@ -38,9 +43,7 @@ class Section(BaseModel):
             if key in cls.retired_keys:
                 raise PydanticCustomError("retired_key", "retired key", {"key": key, "advice": cls.retired_keys[key]})
             if key not in cls.model_fields:
-                inner = {
-                    name: getattr(field.annotation, "model_fields", ()) for name, field in cls.model_fields.items()
-                }
+                inner = {name: getattr(kind, "model_fields", ()) for name, kind in cls.types_of_keys(given).items()}
                 misplaced = [f"{name}.{key}" for name, keys in inner.items() if key in keys]
                 context = {"key": key, "known": misplaced or list(cls.model_fields)}
                 raise PydanticCustomError("unknown_key", "unknown key", context)

@@ -121,6 +121,7 @@ def test_training_reads_a_corpus_without_holding_it(tmp_path):
     [
         ("train.step=3", 'unknown key "train.step". Did you mean "train.steps"?'),
         ("held_out=MT", 'Did you mean "corpus.held_out"?'),
+        ("dyck_strings=4", 'Did you mean "eval.dyck_strings"?'),
         ("train.steps=many", "train.steps = 'many'"),
         ("train.steps=true", "not true or false"),
         ("model.heads=5", "is not divisible"),
@@ -235,7 +236,7 @@ def test_a_stored_config_has_every_key(smoke):
     stored = open_run(smoke).config
     assert stored.keys() == Config.model_fields.keys()
     for name in ("corpus", "eval", "model", "train", "probes"):
-        assert stored[name].keys() == Config.model_fields[name].annotation.model_fields.keys()
+        assert stored[name].keys() == Config.types_of_keys(stored)[name].model_fields.keys()
 
 
 def test_the_engine_knows_priming_only_as_a_retired_key():
