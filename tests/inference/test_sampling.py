@@ -1,6 +1,7 @@
 """Sampling follows the model's probabilities, and pass@k its definition."""
 
 from itertools import combinations, product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,10 @@ from scipy import stats
 
 import folscope
 from folscope import Example, InputError
-from folscope.inference.sampling import pass_at
+from folscope.data.definition import exact_match
+from folscope.data.tokenizer import logic_codec
+from folscope.inference.sampling import pass_at, sample
+from folscope.model.backends.backend import HFBackend
 
 
 def coins(random, split):
@@ -46,10 +50,34 @@ def test_temperature_0_is_greedy_decoding(run):
         assert list(sampled.answer) == list(stored.completion) and list(sampled.reward) == list(stored.is_right)
 
 
-def test_a_seed_decides_the_samples_and_later_problems_change_none(run):
+def test_a_seed_decides_the_samples_and_other_problems_change_none(run):
     alone = list(run.sample(["1 2"], k=20, seed=3).answer)
-    assert list(run.sample(["1 2", "4"], k=20, seed=3).answer[:20]) == alone
+    beside = list(run.sample(["4", "1 2", "1 2"], k=20, seed=3).answer)
+    assert beside[20:40] == alone != beside[40:]
     assert list(run.sample(["1 2"], k=20, seed=4).answer) != alone
+
+
+def test_two_calls_with_one_seed_give_independent_samples_of_two_prompts(run):
+    starts = [run.sample([prompt], k=300).answer.str.startswith("a") for prompt in ("1 2", "2 1")]
+    assert abs(np.corrcoef(*starts)[0, 1]) < 0.2  # 3.5 standard errors
+
+
+def test_an_answer_is_not_cut_if_a_hugging_face_model_writes_on_after_it():
+    codec = logic_codec(["Cat"], 300)
+    (prompt,), (script,) = codec.encode([codec.as_prompt("Cat")]), codec.encode(["yes. So\n" * 20])
+
+    def model(ids, **_):
+        next_token = torch.tensor(script[ids.shape[1] - 1 - len(prompt)])
+        return SimpleNamespace(logits=99.0 * torch.nn.functional.one_hot(next_token, codec.size).expand(*ids.shape, -1))
+
+    class Scripted(HFBackend):
+        context, device = 64, "cpu"
+
+    def first_sentence(text):
+        return text.partition(".")[0]
+
+    (one,) = sample(Scripted(model), codec, [Example("Cat", "yes")], exact_match, tidy=first_sentence)
+    assert one.attempt.outcome.is_right and one.tokens > 16
 
 
 def test_a_prompt_without_a_reference_has_no_reward(run):

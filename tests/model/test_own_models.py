@@ -1,6 +1,7 @@
 """A user's whole model, or a user's layer in our blocks."""
 
 import sys
+from functools import partial
 
 import own_models
 import pytest
@@ -17,7 +18,7 @@ from folscope.model.backends.backend import Backend
 from folscope.model.backends.choice import fastest_backend
 from folscope.model.guards import require_sound
 from folscope.model.layout import by_example
-from folscope.model.models import hidden_matrices, initialised
+from folscope.model.models import code_hash, hidden_matrices, initialised
 
 FILE = own_models.__file__
 
@@ -114,6 +115,35 @@ class ScaledByLength(RunningMean):
         return x * x.shape[1]
 
 
+class Reservoir(nn.Module):
+    def __init__(self, config, persistent=False):
+        super().__init__()
+        self.register_buffer("matrix", torch.randn(config.width, config.width), persistent)
+
+    def forward(self, x):
+        return x @ self.matrix
+
+
+def test_a_mixers_random_numbers_are_its_own_and_follow_the_seed():
+    config = architecture(mixers=partial(Reservoir, persistent=True), layers=1)
+    require_sound(config, torch.device("cpu"))
+    first, second = (initialised(config, seed).state_dict() for seed in (0, 1))
+    drawn = [first["blocks.0.attention.matrix"], first["tokens.weight"], second["blocks.0.attention.matrix"]]
+    assert torch.stack(drawn).flatten(1).corrcoef().triu(1).abs().max() < 0.1
+
+
+def test_a_setting_that_acts_only_in_training_is_part_of_a_models_code():
+    rates = [0.1]
+
+    def dropping(config, noise=0):
+        return nn.Dropout(rates[0])
+
+    hashes = [code_hash(architecture(mixers=partial(dropping, noise=noise))) for noise in (0, 0, 1)]
+    rates[0] = 0.5
+    hashes.append(code_hash(architecture(mixers=partial(dropping, noise=0))))
+    assert hashes[0] == hashes[1] and len(set(hashes)) == 3
+
+
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
@@ -124,6 +154,7 @@ class ScaledByLength(RunningMean):
         ({"factory": lstm, "points": "ltsm"}, 'Did you mean "lstm"'),
         ({"factory": lstm, "mixers": running_mean}, "no effect"),
         ({"mixers": Leaky}, "sees the one before it"),
+        ({"mixers": Reservoir}, "register_buffer"),
         ({"mixers": SilentAtFirst}, "reads ahead"),
         ({"mixers": ScaledByLength}, "length of the row"),
         ({"mixers": lambda config: nn.LSTM(config.width, config.width, batch_first=True)}, "not a tuple"),

@@ -162,6 +162,7 @@ class SampledRecipe:
         if not tests and forms:
             raise InputError("train.init: that run has trained on every problem of these tasks, so none can be a test.")
         list(map(as_stored, tests))  # refuses their data before the long part
+        self.codec.require_lossless([text for one in tests for s in steps_of(one) for text in (s.prompt, s.answer)])
         listed = HeldOutPrompts(None if any(task.forms_in for task in self.tasks) else self.config.held_out)
         stored = 0
         with Bar("Problems" if self.config.count else "Tokens of problems", self.config.count or self.tokens) as bar:

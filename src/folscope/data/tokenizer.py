@@ -124,6 +124,14 @@ class Codec:
         """Return the text of each sequence, without end-of-text tokens."""
         return list(self.tokenizer.decode_batch(list(sequences), skip_special_tokens=True))
 
+    def require_lossless(self, texts: Sequence[str]) -> None:
+        """Refuse texts that their tokens do not give back. A model could be right in tokens, and wrong in words."""
+        if self.unit != "piece":
+            return
+        for text, again in zip(texts, self.decode(self.encode(texts)), strict=True):
+            if text.split() != again.split():
+                raise InputError(f"The tokenizer turns {text[:60]!r} into {again[:60]!r}. Choose one that keeps it.")
+
     def _require_known_words(self, texts: Sequence[str]) -> None:
         words = {word for text in texts for word in self.spelt(text)} if self.unit != "piece" else ()
         if unknown := sorted(word for word in words if self.tokenizer.token_to_id(word) is None):

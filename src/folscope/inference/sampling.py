@@ -1,8 +1,11 @@
 """Several sampled attempts at each problem, played against its judge."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
+from numbers import Integral
 from random import Random
 
 import torch
@@ -13,7 +16,7 @@ from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
 from folscope.inference.answering import TOO_LONG, Attempt, play
 from folscope.inference.decoding import complete, limit_of, most_probable
-from folscope.model.backends.backend import Backend
+from folscope.model.backends.backend import Backend, HFBackend
 
 
 @dataclass
@@ -36,15 +39,22 @@ def sample(
     k: int = 1,
     temperature: float = 1.0,
     seed: object = 0,
+    tidy: Callable[[str], str] = str,
 ) -> list[Sample]:
-    """Return `k` samples of each problem in turn. Each has its own random numbers, so batching changes none."""
-    if not (isinstance(k, int) and k >= 1 and 0 <= temperature < math.inf):
+    """Return `k` samples of each problem in turn.
+
+    A sample's random numbers come from the seed and its prompt, so other problems change none, and two calls with
+    different prompts share none. A model of `transformers` writes on, and `tidy` cuts that down to its answer.
+    """
+    if not (isinstance(k, Integral) and k >= 1 and 0 <= temperature < math.inf):
         raise InputError(f"Sampling needs a whole k from 1 up and a temperature from 0 up, not {k} and {temperature}.")
+    turns: defaultdict[str, Iterator[int]] = defaultdict(count)  # by prompt, which may be given twice
     samples = [
-        Sample(problem, Random(f"{seed}/{number}/{turn}"))
-        for number, problem in enumerate(problems)
-        for turn in range(k)
+        Sample(problem, Random(f"{seed}/{next(turns[problem.prompt])}/{problem.prompt}"))
+        for problem in problems
+        for _ in range(k)
     ]
+    tidy = tidy if isinstance(backend, HFBackend) else str
     references = {step.prompt: step.answer for problem in problems for step in steps_of(problem)}
 
     def reply(asking: Mapping[int, str]) -> dict[int, str | None]:
@@ -59,13 +69,16 @@ def sample(
             drawing = [samples[fitting[number]] for number in numbers]
             for one in drawing:
                 one.tokens += 1
-            return _drawn(drawing, logits[:, : codec.size] / temperature) if temperature else most_probable([], logits)
+            if not temperature:
+                return most_probable(numbers, logits)
+            return _drawn(drawing, logits[:, : codec.size].double() / temperature)
 
         texts = complete(backend, prompts, stops, codec, choose)
-        for number, text, stop in zip(fitting, texts, stops, strict=True):
-            samples[number].was_cut |= len(text) >= stop
-        answers = codec.decode(text[len(prompt) :] for prompt, text in zip(prompts, texts, strict=True))
-        return dict.fromkeys(asking) | dict(zip(fitting, map(codec.as_answer, answers), strict=True))
+        written = codec.decode(text[len(prompt) :] for prompt, text in zip(prompts, texts, strict=True))
+        answers = [tidy(codec.as_answer(whole)).strip() for whole in written]
+        for number, text, stop, whole, answer in zip(fitting, texts, stops, written, answers, strict=True):
+            samples[number].was_cut |= len(text) >= stop and answer == whole.strip()
+        return dict.fromkeys(asking) | dict(zip(fitting, answers, strict=True))
 
     for one, attempt in zip(samples, play([one.problem for one in samples], judge, reply), strict=True):
         one.attempt = attempt._replace(outcome=TOO_LONG) if one.was_cut and attempt.outcome.score else attempt
@@ -74,7 +87,7 @@ def sample(
 
 def _drawn(samples: list[Sample], logits: Tensor) -> list[int]:
     """Draw a token for each sample from its logits [sample, token], by inverting their cumulative distribution."""
-    probabilities = logits.double().softmax(-1).cpu()
+    probabilities = logits.softmax(-1).cpu()
     for one, entropy in zip(samples, torch.special.entr(probabilities).sum(-1).tolist(), strict=True):
         one.entropy += entropy
     uniform = torch.tensor([[one.random.random()] for one in samples], dtype=torch.float64)  # [sample, 1]

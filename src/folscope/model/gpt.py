@@ -112,6 +112,8 @@ class GPT(nn.Module):
         super().__init__()
         self.config = config
         with torch.random.fork_rng(devices=[]):  # so that our weights depend on no layer's own initialisation
+            if config.users_code:  # or else a mixer could draw the very numbers that the embeddings get
+                torch.default_generator.manual_seed(int(torch.randint(2**62, ())))
             self.tokens = _embedding(config.vocabulary, config.width)
             self.positions = _embedding(config.context, config.width) if config.positions == "learned" else None
             self.drop = nn.Dropout(config.dropout)

@@ -34,6 +34,7 @@ def require_sound(config: Architecture, device: torch.device) -> None:
             ids = torch.randint(config.vocabulary, (3, min(config.context, _LONGEST)), device=device)
             for is_training in (True, False):
                 _require_causal(model.train(is_training), ids, config.vocabulary)
+            _require_whole_state(model, ids, config)
             if accepts(model, "position_ids"):
                 _require_examples_apart(model, ids, config.vocabulary)
 
@@ -87,4 +88,15 @@ def _require_examples_apart(model: nn.Module, ids: Tensor, vocabulary: int) -> N
         raise InputError(
             "it accepts position_ids, but in a packed row an example sees the one before it. Start afresh wherever "
             "position_ids is 0, or remove that argument"
+        )
+
+
+def _require_whole_state(model: nn.Module, ids: Tensor, config: Architecture) -> None:
+    """Refuse a model that its weights do not bring back, since probes and snapshots have nothing else."""
+    rebuilt = initialised(config, 1).to(ids.device).eval()
+    rebuilt.load_state_dict(model.state_dict())
+    if _differ(_logits(model, ids, config.vocabulary), _logits(rebuilt, ids, config.vocabulary)):
+        raise InputError(
+            "built again with the same weights, it gives other logits. Keep each random tensor in its state_dict, "
+            "with register_buffer"
         )

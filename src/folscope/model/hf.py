@@ -24,6 +24,7 @@ _BLOCK = [
     ("down", "mlp.c_proj", "mlp.dense_4h_to_h"),
 ]
 _GELU = {"gelu": "none", "gelu_new": "tanh", "gelu_fast": "tanh", "gelu_pytorch_tanh": "tanh", "relu2": "none"}
+_ROUNDING = 1e-4  # of the largest logit
 _TOKENIZER_FILES = ("*.json", "merges.txt", "vocab.txt", "*.model")
 _FILES = (*_TOKENIZER_FILES, "*.safetensors")
 
@@ -108,7 +109,16 @@ def load(folder: Path, tokenizer_from: str | None = None) -> tuple[Any, Any]:
         raise InputError(f"{folder}: could not be loaded: {first_line(error)}") from None
     if report["missing_keys"]:
         raise InputError(f"{folder}: not a whole causal language model: {min(report['missing_keys'])} is missing.")
-    return model.eval(), tokenizer
+    if _reads_ahead(model.eval()):
+        raise InputError(f"{folder}: not a causal language model: its logits change with later tokens.")
+    return model, tokenizer
+
+
+@torch.no_grad()
+def _reads_ahead(model: Any) -> bool:
+    """Find an encoder such as BERT, which `AutoModelForCausalLM` loads with attention in both directions."""
+    first, second = model(torch.tensor([[4, 5, 6, 7], [4, 8, 9, 10]]), use_cache=False).logits[:, 0]
+    return bool((first - second).abs().max() > _ROUNDING * first.abs().max())
 
 
 def stop_tokens(model: Any, tokenizer: Any) -> list[int]:

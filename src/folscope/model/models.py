@@ -6,6 +6,7 @@ It is our GPT, what a user's factory returns, or a model of `transformers` that 
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from inspect import getclosurevars, isfunction
 
 import torch
@@ -20,6 +21,7 @@ from folscope.store import extensions
 
 _ARCHITECTURE = "folscope_architecture"  # the attribute in which a model keeps what it was built from
 _PLAIN = (int, float, str, tuple)
+_DROPOUT_RATES = ("p", "dropout")  # in PyTorch's own modules. They act only in training, so no stored logit shows them
 
 
 def initialised(config: Architecture, seed: int) -> nn.Module:
@@ -103,8 +105,7 @@ def vocabulary_axes(config: Architecture) -> dict[str, int]:
 
 def hidden_matrices(model: nn.Module) -> set[str]:
     """Name the weights that map features to features: all matrices but embeddings, the output layer and taps."""
-    embeddings = {f"{name}.weight" for name, module in model.named_modules() if isinstance(module, nn.Embedding)}
-    others = embeddings | vocabulary_axes(architecture_of(model)).keys()
+    others = _embeddings(model) | vocabulary_axes(architecture_of(model)).keys()
     matrices = {name for name, weight in model.named_parameters() if weight.dim() == 2 and not name.endswith("taps")}
     return matrices - others
 
@@ -117,7 +118,10 @@ def code_hash(config: Architecture) -> str:
     functions = [code.function for code in config.users_code]
     functions += [method for method in methods if extensions.is_users_file(method.__code__.co_filename)]
     settings = [vars(module) for module in model.modules() if not type(module).__module__.startswith("torch.")]
+    settings += [{key: vars(module).get(key) for key in _DROPOUT_RATES} for module in model.modules()]
     for function in functions:
+        if isinstance(function, partial):
+            settings.append(function.keywords | {"arguments": function.args})
         with suppress(TypeError, ValueError):  # it is no plain function
             settings.append(dict(getclosurevars(function).nonlocals))
     plain = [{key: value for key, value in some.items() if isinstance(value, _PLAIN)} for some in settings]
@@ -126,18 +130,31 @@ def code_hash(config: Architecture) -> str:
 
 
 def grown(model: nn.Module, earlier: Mapping[str, Tensor], known_tokens: int) -> nn.Module:
-    """Give a fresh model an earlier one's weights. Tokens from `known_tokens` on keep their fresh embeddings."""
+    """Give a fresh model an earlier one's weights. The tokens from `known_tokens` on are new.
+
+    A new token keeps its fresh input embedding, and its output weights are the mean of the known tokens', so that its
+    logit is their mean. Fresh ones would give it a logit near 0, and all of GPT-2's are far below that.
+    """
     weights, by_token = model.state_dict(), vocabulary_axes(architecture_of(model))
     if odd := sorted(weights.keys() ^ earlier.keys()):
         raise InputError(f"train.init: only one of the two models has the weight {odd[0]}.")
+    is_tied = len({weights[name].data_ptr() for name in by_token if weights[name].dim() > 1}) == 1
+    only_inputs = set() if is_tied else _embeddings(model)
     for name, weight in weights.items():
         stored = earlier[name]
+        known = weight
         if name in by_token:
-            weight, stored = (tensor.narrow(by_token[name], 0, known_tokens) for tensor in (weight, stored))
+            known, stored = (tensor.narrow(by_token[name], 0, known_tokens) for tensor in (weight, stored))
         elif name == "positions.weight":
             stored = stored[: len(weight)]
-        if stored.shape != weight.shape:
-            shapes = f"{list(stored.shape)} there and {list(weight.shape)} here"
+        if stored.shape != known.shape:
+            shapes = f"{list(stored.shape)} there and {list(known.shape)} here"
             raise InputError(f"train.init: the weight {name} is {shapes}. Give model.context its earlier value.")
-        weight.copy_(stored)
+        if name in by_token and name not in only_inputs and weight.is_floating_point():
+            weight.copy_(stored.mean(by_token[name], keepdim=True))
+        known.copy_(stored)
     return model
+
+
+def _embeddings(model: nn.Module) -> set[str]:
+    return {f"{name}.weight" for name, module in model.named_modules() if isinstance(module, nn.Embedding)}

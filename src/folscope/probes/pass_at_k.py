@@ -20,7 +20,8 @@ def measure(subject: Subject) -> Iterator[Record]:
     problems = exam.sets.get("test", ())
     if not problems:
         return
-    samples = sample(subject.backend, subject.inputs.codec, problems, exam.judge, tries, seed=subject.step)
+    codec = subject.inputs.codec
+    samples = sample(subject.backend, codec, problems, exam.judge, tries, seed=subject.step, tidy=exam.tidy)
     right = np.reshape([one.attempt.outcome.is_right for one in samples], (-1, tries)).sum(1)  # [problem]
     for k in (k for k in _KS if k <= tries):
         yield from by_tag(f"pass@{k}", [pass_at(k, tries, count) for count in right.tolist()], "test", problems)

@@ -9,6 +9,8 @@ import torch
 import transformers
 from own_models import lstm
 from tiny_task import reverse
+from tokenizers import Tokenizer
+from tokenizers.models import BPE
 
 import folscope
 from folscope import Example, InputError
@@ -69,11 +71,18 @@ def test_a_run_goes_on_and_branches_after_its_ancestor_is_gone(first, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "setting", [{"model.width": 64}, {"problems.tokenizer": "characters"}, {"model.factory": lstm}]
+    "setting",
+    [{"model.width": 64}, {"problems.tokenizer": "characters"}, {"model.factory": lstm}, {"model.mixers": "attention"}],
 )
 def test_a_setting_that_the_ancestor_decides_is_refused(first, setting, tmp_path):
     with pytest.raises(InputError, match="no effect"):
         tuned(tmp_path, first.path, setting)
+
+
+@pytest.mark.parametrize("setting", [{"grid.model.layers": [1, 2]}, {"vary": "weights"}])
+def test_a_sweep_whose_runs_the_ancestor_would_make_alike_is_refused(first, setting, tmp_path):
+    with pytest.raises(InputError, match=r"train\.init"):
+        folscope.sweep("prover", tmp_path, {"task": shout, "train.init": str(first.path)} | setting)
 
 
 def test_a_factorys_model_grows_along_its_vocabulary(tmp_path):
@@ -84,17 +93,41 @@ def test_a_factorys_model_grows_along_its_vocabulary(tmp_path):
     assert torch.allclose(run.logits(["<i> 1"], step=0)[..., :known], first.logits(["<i> 1"])[..., :known], atol=1e-6)
 
 
-@pytest.mark.parametrize("kind", ["gpt2", "llama"])
-def test_a_run_starts_with_the_logits_of_a_hugging_face_model(kind, tmp_path):
+def saved(kind, folder):
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=logic_codec(["Cat"], 300).tokenizer)
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "max_position_embeddings": 64}
     config = transformers.AutoConfig.for_model(kind, vocab_size=len(tokenizer), intermediate_size=32, **sizes)
     model = transformers.AutoModelForCausalLM.from_config(config).eval()
-    model.save_pretrained(tmp_path / "model")
-    tokenizer.save_pretrained(tmp_path / "model")
+    for weight in model.parameters():
+        weight.data += 0.3 * torch.randn(weight.shape)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return model, tokenizer
+
+
+@pytest.mark.parametrize(
+    ("kind", "setting", "cause"), [("bert", {}, "not a causal"), ("llama", {"model.dropout": 0.1}, "no effect")]
+)
+def test_an_encoder_and_a_dropout_that_the_model_would_ignore_are_refused(kind, setting, cause, tmp_path):
+    saved(kind, tmp_path / "model")
+    with pytest.raises(InputError, match=cause):
+        tuned(tmp_path / "run", tmp_path / "model", setting)
+
+
+def test_a_tokenizer_that_loses_a_part_of_the_problems_is_refused(tmp_path):
+    Tokenizer(BPE({"?": 0, "w": 1}, [], unk_token="?")).save(str(tmp_path / "tokenizer.json"))
+    with pytest.raises(InputError, match="The tokenizer turns 'w"):
+        tiny_task.run(tmp_path / "run", {"task": shout, "problems.tokenizer": str(tmp_path)})
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+def test_a_run_starts_with_the_logits_of_a_hugging_face_model_and_their_mean_for_new_tokens(kind, tmp_path):
+    model, tokenizer = saved(kind, tmp_path / "model")
     run = tuned(tmp_path / "run", tmp_path / "model", {"model.context": 32, "train.steps": 2})
     ids = torch.tensor([[5, 9, 200]])
-    assert torch.allclose(run.model(0)(ids)[..., : len(tokenizer)], model(ids).logits, atol=1e-5)
+    logits, theirs = run.model(0)(ids), model(ids).logits
+    assert torch.allclose(logits[..., : len(tokenizer)], theirs, atol=1e-4)
+    assert torch.allclose(logits[..., len(tokenizer) :], theirs.mean(-1, keepdim=True), atol=1e-4)
     assert run.seen(1).text.str.fullmatch(r"w\d+ w\d+<\|answer\|>w\d+").all()
 
 

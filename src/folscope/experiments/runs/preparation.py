@@ -16,7 +16,7 @@ from folscope.data.sources import Chunk, SourceInputs
 from folscope.data.tokenizer import codec_of
 from folscope.errors import InputError, holds_another
 from folscope.experiments.runs.ancestors import ancestor_of
-from folscope.experiments.runs.run_config import Config, refuse_idle_settings, snapshot_steps
+from folscope.experiments.runs.run_config import Config, refuse_idle_settings, refuse_overruled_settings, snapshot_steps
 from folscope.model.guards import require_sound
 from folscope.model.models import parameter_count
 from folscope.probes.interface import Probe
@@ -108,6 +108,7 @@ class Preparation:
         self.shared = Corpus(corpus) if corpus else None
         self.recipe = config.recipe()
         if asked is not None and not has_begun_training(out):
+            refuse_overruled_settings([config], asked)
             refuse_idle_settings([config], asked)
         if self.shared:
             if asked is not None:

@@ -13,10 +13,10 @@ from folscope.errors import InputError
 from folscope.model.architecture import ATTENTION, ModelConfig
 from folscope.probes.selection import ProbesConfig
 from folscope.store import config_files, extensions
-from folscope.store.config_files import Settings, names_users_code
+from folscope.store.config_files import Settings
 from folscope.store.contents import spaced_over
 from folscope.store.extensions import UsersCode
-from folscope.store.sections import Count, Range, Section, dotted, suggestion, validated
+from folscope.store.sections import Count, Range, Section, dotted, listed, suggestion, validated
 from folscope.training.hyperparameters import CORPUS, TrainConfig
 
 if TYPE_CHECKING:
@@ -193,18 +193,24 @@ def snapshot_steps(config: Config) -> set[int]:
 def refuse_idle_settings(configs: Sequence[Config], asked: Mapping[str, Any]) -> None:
     """Refuse a setting that the user spelt out, unless it has its default or takes effect in one of the configs."""
     for key, value in dotted(asked).items():
-        if all(_is_overruled(key, value, config) for config in configs) and configs:
-            raise InputError(f"{key} would have no effect, as train.init decides it. Remove it.")
         causes = [_why_idle(key, config) for config in configs]
         if causes and all(causes) and value not in (None, dotted(Config().model_dump(mode="json")).get(key)):
             raise InputError(f"{key} would have no effect, as {causes[0]}. Remove it.")
 
 
+def refuse_overruled_settings(configs: Sequence[Config], asked: Mapping[str, Any]) -> None:
+    """Refuse a setting that the user spelt out, if `train.init` gives it another value in all the configs."""
+    for key, value in dotted(asked).items():
+        if configs and all(_is_overruled(key, value, config) for config in configs):
+            raise InputError(f"{key} would have no effect, as train.init decides it. Remove it.")
+
+
 def _is_overruled(key: str, value: Any, config: Config) -> bool:
-    is_inherited = key == "problems.tokenizer" or (key.startswith("model.") and not names_users_code(key, value))
-    if not (config.train.init and is_inherited) or callable(value) or isinstance(value, list | tuple):
+    is_inherited = key == "problems.tokenizer" or (key.startswith("model.") and key not in config.code.as_settings())
+    if not (config.train.init and is_inherited) or value is None:
         return False
-    return value not in (None, dotted(config.model_dump()).get(key))
+    actual = dotted(config.model_dump(mode="json")).get(key)
+    return bool((list(listed(value)) if isinstance(actual, list) else value) != actual)
 
 
 def _why_idle(key: str, config: Config) -> str | None:
@@ -218,6 +224,8 @@ def _why_idle(key: str, config: Config) -> str | None:
     has_attention = config.model.factory or ATTENTION in config.model.mixer_of_each_layer
     if key == "model.positions" and config.model.positions != "learned" and not has_attention:
         return "no layer has our attention"
+    if key == "model.dropout" and config.model.inherited.get("transformers"):
+        return "the model of train.init keeps the dropout of its own config.json"
     if key == "train.muon_rate" and train.optimizer != "muon":
         return "train.optimizer is not muon"
     if key == "train.decay_share" and train.schedule != "constant":

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BeforeValidator, Field
 
 from folscope.errors import InputError
-from folscope.experiments.runs.run_config import Config, FolderName, refuse_idle_settings
+from folscope.experiments.runs.run_config import Config, FolderName, refuse_idle_settings, refuse_overruled_settings
 from folscope.store.config_files import Settings, Table, merged, parse_setting, read, settings_table
 from folscope.store.sections import Count, Natural, Section, dotted, listed, suggestion, validated
 from folscope.store.sweep_folder import Goal, LawChoice
@@ -138,9 +138,14 @@ def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[
 
 def refuse_idle_sweep_settings(plan: SweepPlan, asked: Table) -> None:
     """Refuse a setting that the user spelt out, if it takes effect in no run, or in no run of its arm."""
-    refuse_idle_settings([run.config for run in plan.runs], merged(asked, asked.get("grid", {})))
-    for arm, own in asked.get("arms", {}).items():
-        refuse_idle_settings([run.config for run in plan.runs if run.arm == arm], own)
+    configs = [run.config for run in plan.runs]
+    refuse_overruled_settings(configs, asked)
+    refuse_idle_settings(configs, merged(asked, asked.get("grid", {})))
+    for arm, own in (plan.grid or asked.get("arms", {})).items():
+        of_arm = [run.config for run in plan.runs if run.arm == arm]
+        refuse_overruled_settings(of_arm, own)
+        if not plan.grid:
+            refuse_idle_settings(of_arm, own)
 
 
 def _should_draw_problems(sweep: SweepConfig, table: Table) -> bool:
@@ -182,6 +187,8 @@ def _repeated(table: Table, options: Repeats, base: Config, where: str) -> list[
     ]
     if len({(config.train.weights_seed, config.train.order_seed) for config in configs}) < len(configs):
         raise InputError(f"{where}: its seeds would give one run. Remove train.weights_seed and train.order_seed.")
+    if options.vary == "weights" and configs[0].train.init:
+        raise InputError(f'{where}: every seed takes its weights from train.init. Set vary = "both".')
     return configs
 
 
