@@ -2,6 +2,7 @@ import csv
 import json
 import signal
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -113,9 +114,9 @@ def test_a_pipe_is_refused_where_a_file_is_read_twice():
 
 def test_ctrl_c_in_a_long_proof_ends_the_command(tmp_path):
     (tmp_path / "own.txt").write_text("∀x P(x) ⊨ P(a)\n" + (CASES / "only-infinite-counter-examples.txt").read_text())
-    with subprocess.Popen(
-        [*COMMAND, "check", tmp_path / "own.txt", "--seconds", "600"], stdout=subprocess.PIPE
-    ) as process:
+    command = [*COMMAND, "check", tmp_path / "own.txt", "--seconds", "600"]
+    as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits SIG_IGN
+    with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=as_in_a_terminal) as process:
         assert b"valid" in process.stdout.readline()
         with pytest.raises(subprocess.TimeoutExpired):
             process.wait(1)
