@@ -27,6 +27,8 @@ SHAPES = [
     {"width": 64, "heads": 2, "positions": "learned", "tied": True},
     {"width": 64, "heads": 4, "positions": "alibi"},
     {"width": 40, "heads": 5, "convolution": 5},
+    {"layers": 3, "mixers": ["lstm", "stick", "cursor"], "heads": 2, "convolution": 3},
+    {"layers": 4, "mixers": ["cursor", "attention", "alibi-cursor", "lstm"], "width": 32},
 ]
 
 
@@ -34,7 +36,7 @@ def models(shape):
     """The plain one in float64, and the fast one, with weights large enough for sharp attention."""
     model, generator = initialised(ModelConfig(**shape).with_vocabulary(50), 0), torch.Generator().manual_seed(1)
     for weight in model.parameters():
-        weight.data += 0.2 * torch.randn(weight.shape, generator=generator)
+        weight.data += (0.1 if "mixers" in shape else 0.2) * torch.randn(weight.shape, generator=generator)
     return Backend(copy.deepcopy(model).double()), fastest_backend(model)
 
 

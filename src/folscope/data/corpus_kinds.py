@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
@@ -30,6 +30,15 @@ class _SeedAlone(_Unread):
     seed: Natural | None = None  # of the other sources
 
 
+class Needs(NamedTuple):
+    """What a run asks of its corpus: the tokens that it trains on, its model's limits, and what it starts from."""
+
+    tokens: int
+    context: int
+    test_context: int | None
+    inheritance: Inheritance | None
+
+
 class CorpusKind:
     """A corpus that is drawn from tasks which are functions. A plugin subclasses this to make one in another way."""
 
@@ -37,15 +46,17 @@ class CorpusKind:
     main_set: ClassVar[str] = "test"
     sections: ClassVar[Mapping[str, type[Section]]] = {"corpus": _SeedAlone, "eval": _Unread}
 
-    def recipe(self, config: "DataConfig", tokens: int, context: int, inheritance: Inheritance | None) -> CorpusRecipe:
-        """Return the recipe of a corpus for a run that trains on so many tokens."""
+    def recipe(self, config: "DataConfig", run: Needs) -> CorpusRecipe:
+        """Return the recipe of a run's corpus."""
         tasks, problems = find_all(config.task), config.problems
         resolved = {
-            "tokens": None if problems.count else problems.tokens or tokens,
+            "tokens": None if problems.count else problems.tokens or run.tokens,
             "mix": weights_of(tasks, problems.mix),
             "ladders": ladders_of(tasks, problems.ladders),
         }
-        return SampledRecipe(tasks, problems.model_copy(update=resolved), context, inheritance)
+        return SampledRecipe(
+            tasks, problems.model_copy(update=resolved), run.context, run.inheritance, run.test_context
+        )
 
     def exam(self, corpus: Corpus, tasks: Sequence[Any]) -> Exam:
         """Return the corpus's problems with their judge. `tasks` must have any task whose judge a user wrote."""

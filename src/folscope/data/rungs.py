@@ -22,16 +22,17 @@ class Rung(NamedTuple):
     ladder: str
     value: int
     problems: list[Sequence[Example]]  # each as its steps
+    left_out: int = 0  # as too long, while these were drawn. A problem counts those before it in its tag `left_out`
 
 
-def rung_of(splits: Splits, tag: str, value: int, trained: Set[int]) -> list[Sequence[Example]]:
+def rung_of(splits: Splits, tag: str, value: int, trained: Set[int]) -> Rung:
     """Draw `problems.rung_problems` problems of distinct, untrained forms, or all that turn up.
 
     The values of the tag `stratum` stay equally frequent, though some may have fewer new forms than others.
     """
     chosen: dict[int, Sequence[Example]] = {}
     counts: dict[object, int] = {}
-    stale = 0
+    stale = left_out = 0
     for problem in splits.at_rung(tag, value):
         key = key_of(problem)
         stale += 1
@@ -39,17 +40,19 @@ def rung_of(splits: Splits, tag: str, value: int, trained: Set[int]) -> list[Seq
         has_room = counts.setdefault(stratum, 0) == min(counts.values())
         if has_room and key not in trained and key not in chosen:
             counts[stratum] += 1
+            left_out += int(problem.tags.get("left_out", 0))
             chosen[key], stale = steps_of(problem), 0
         if len(chosen) == splits.config.rung_problems or stale > _PATIENCE:
             break
-    return list(chosen.values())
+    return Rung(tag, value, list(chosen.values()), left_out)
 
 
 def save(rungs: Sequence[Rung], folder: Path) -> None:
     """Write the rungs as one table, with a row for each step."""
     rows = [
         {"ladder": ladder, "rung": value, "problem": number, "prompt": step.prompt, "answer": step.answer}
-        for ladder, value, problems in rungs
+        | ({"left_out": left_out} if any(rung.left_out for rung in rungs) else {})
+        for ladder, value, problems, left_out in rungs
         for number, steps in enumerate(problems)
         for step in steps
     ]
@@ -60,6 +63,11 @@ def save(rungs: Sequence[Rung], folder: Path) -> None:
 def stored_rungs(corpus: Corpus) -> Iterator[Rung]:
     """Read the rungs of a corpus's ladders."""
     rows = read_table(corpus.folder / LADDERS).to_pylist() if LADDERS in corpus.manifest["files"] else []
-    for (ladder, value), of_rung in groupby(rows, lambda row: (row["ladder"], row["rung"])):
-        problems = groupby(of_rung, lambda row: row["problem"])
-        yield Rung(ladder, value, [[Example(row["prompt"], row["answer"]) for row in steps] for _, steps in problems])
+    for (ladder, value, left_out), of_rung in groupby(
+        rows, lambda row: (row["ladder"], row["rung"], row.get("left_out", 0))
+    ):
+        by_problem = groupby(of_rung, lambda row: row["problem"])
+        problems: list[Sequence[Example]] = [
+            [Example(row["prompt"], row["answer"]) for row in its] for _, its in by_problem
+        ]
+        yield Rung(ladder, value, problems, left_out)

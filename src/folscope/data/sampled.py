@@ -71,6 +71,7 @@ class SampledRecipe:
     config: ProblemsConfig
     context: int
     inheritance: Inheritance | None = None
+    test_context: int | None = None  # for the ladders
     format = TASKS_FORMAT
 
     @classmethod
@@ -227,21 +228,21 @@ class SampledRecipe:
         wanted = [(ladder, value) for ladder, values in self.config.ladders.items() for value in values]
         for ladder, value in track(wanted, "Ladders", len(wanted)):
             task, _, tag = ladder.rpartition("/")
-            if problems := ladders.rung_of(self.splits[task], tag, value, trained):
-                rungs.append(Rung(ladder if len(self.tasks) > 1 else tag, value, problems))
+            if (rung := ladders.rung_of(self.splits[task], tag, value, trained)).problems:
+                rungs.append(rung._replace(ladder=ladder if len(self.tasks) > 1 else tag))
             else:
                 say(f"The ladder {ladder} has no rung {value}: training has every such problem.")
         return rungs
 
     def _add_words(self, rung: Rung, shards: ShardWriter) -> None:
         steps = [self._words(step) for steps in rung.problems for step in steps]
-        if (longest := 1 + max(map(len, steps))) > self.context:
+        if (longest := 1 + max(map(len, steps))) > (self.test_context or self.context):
             raise InputError(
-                f"problems.ladders: rung {rung.value} of {rung.ladder} takes {longest:,} tokens, and model.context "
-                f"is {self.context:,}. Raise model.context, or leave that rung out."
+                f"problems.ladders: rung {rung.value} of {rung.ladder} takes {longest:,} tokens, and the model is given "
+                f"{self.test_context or self.context:,}. Raise model.test_context, or leave that rung out."
             )
         for words in steps:
-            shards.encoded(words)
+            shards.encoded(words if len(words) < self.context else list(dict.fromkeys(words)))
 
     def training(self) -> Iterator[tuple[str, Example, list[tuple[list[str], Tags]]]]:
         """Yield the training problems, each with its task's name and the words and tags of its stored examples.

@@ -171,8 +171,8 @@ class GreedyAnswerer:
         limits = {}
         for prompt, reference in zip(prompts, references, strict=True):
             usual = len(reference) or (len(ids[prompt]) // 2 if self.writes_on else 0)  # such a model may never stop
-            if limit_of(len(ids[prompt]), len(reference), context):
-                limits[prompt] = limit_of(len(ids[prompt]), usual, context) or context
+            if limit_of(len(ids[prompt]), len(reference), self.backend):
+                limits[prompt] = limit_of(len(ids[prompt]), usual, self.backend) or context
         self._answers |= dict.fromkeys(prompts)
         written = {prompt: ids[prompt] + self._known_start(prompt) for prompt in limits}
         unended = [prompt for prompt, tokens in written.items() if not tokens or tokens[-1] not in self.codec.ends]

@@ -18,11 +18,12 @@ def most_probable(_: list[int], logits: Tensor) -> list[int]:
     return list(logits.argmax(-1).tolist())
 
 
-def limit_of(prompt: int, reference: int, context: int) -> int | None:
+def limit_of(prompt: int, reference: int, backend: Backend) -> int | None:
     """Return the tokens in all at which an answer is cut, or None if a prompt and a reference so long do not fit."""
-    if prompt + reference >= context:
+    if prompt + reference >= backend.context:
         return None
-    return min(context, prompt + (2 * reference or context) + _SPARE_TOKENS)
+    room = 2 * reference or max(backend.trained_context - prompt, 2 * prompt)
+    return min(backend.context, prompt + room + _SPARE_TOKENS)
 
 
 @torch.no_grad()

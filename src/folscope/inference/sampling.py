@@ -61,7 +61,7 @@ def sample(
         distinct = list(dict.fromkeys(asking.values()))
         ids = dict(zip(distinct, codec.encode(list(map(codec.as_prompt, distinct))), strict=True))
         lengths = map(len, codec.encode([references.get(prompt, "") for prompt in distinct]))
-        limits = {one: limit_of(len(ids[one]), n, backend.context) for one, n in zip(distinct, lengths, strict=True)}
+        limits = {one: limit_of(len(ids[one]), n, backend) for one, n in zip(distinct, lengths, strict=True)}
         fitting = [number for number, prompt in asking.items() if limits[prompt]]
         prompts, stops = [ids[asking[n]] for n in fitting], [limits[asking[n]] or 0 for n in fitting]
 

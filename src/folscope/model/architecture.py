@@ -12,10 +12,16 @@ from folscope.store.sections import Count, Names, Natural, suggestion, validated
 
 GPT2_SCALE = 0.02  # the standard deviation of GPT-2's initial weights
 ATTENTION = "attention"  # the usual mixer
+_REPEAT = "..."
 _VOCABULARY_MULTIPLE = 64
-_OPTIONAL = ("factory", "mixers", "points", "inherited", "transformers")
+_OPTIONAL = ("test_context", "factory", "mixers", "points", "inherited", "transformers")
 _SMALL = 4_000_000  # weights
 Positions = Literal["learned", "rotary", "alibi"]
+
+
+def alibi_slopes(heads: int) -> list[float]:
+    """Return the slopes of ALiBi's heads, which fall geometrically to 1/256."""
+    return [2 ** (-8 * (head + 1) / heads) for head in range(heads)]
 
 
 class ModelConfig(ModelCode):
@@ -30,7 +36,9 @@ class ModelConfig(ModelCode):
     mlp_ratio: Annotated[Count, Field(le=64)] | None = None
     """The MLP's width, as a multiple of that; 4 by default."""
     context: Annotated[Count, Field(ge=16, le=10_000_000)] = 128
-    """In tokens."""
+    """The tokens in a row of training."""
+    test_context: Annotated[Count, Field(le=32_768)] | None = None
+    """The longest text that the model is given after training, in ladders and questions; by default `context`."""
     positions: Positions = "rotary"
     """`alibi` (arXiv 2108.12409) generalises best to longer problems, and prevents `export`."""
     convolution: Annotated[Natural, Field(le=16)] = 0
@@ -66,13 +74,19 @@ class ModelConfig(ModelCode):
             raise ValueError(f'factory: "{self.factory}" names no function. Write FILE.py:function.')
         if self.points and not self.factory:
             raise ValueError("points names the modules of a factory's model, and there is no factory.")
-        if len(self.mixers) not in (0, 1, self.layers):
+        if self.mixers[:1] == (_REPEAT,) or self.mixers.count(_REPEAT) > 1:
+            raise ValueError(f'mixers: "{_REPEAT}" repeats the mixer before it, and can stand only once.')
+        if len(self.mixers) not in (0, 1, self.layers) and _REPEAT not in self.mixers:
             raise ValueError(
                 f"mixers has {len(self.mixers)} entries. Give one for all {self.layers} layers, or one each."
             )
+        if self.test_context and (
+            self.test_context < self.context or (self.positions == "learned" and not self.factory)
+        ):
+            raise ValueError("test_context cannot be below context, and learned positions end there.")
         known = [ATTENTION, *plugins.names("mixers")]
         for name in filter(is_built_in, self.mixers):
-            if name not in known:
+            if name not in (*known, _REPEAT):
                 raise ValueError(
                     f'there is no mixer "{name}". {suggestion(name, known)} For yours, write FILE.py:function.'
                 )
@@ -80,7 +94,12 @@ class ModelConfig(ModelCode):
 
     @property
     def mixer_of_each_layer(self) -> tuple[Any, ...]:
-        return self.mixers if len(self.mixers) > 1 else (self.mixers or (ATTENTION,)) * self.layers
+        """The mixers, with "..." filled in. If there are too few layers for the others, the last ones stay."""
+        if _REPEAT not in self.mixers:
+            return self.mixers if len(self.mixers) > 1 else (self.mixers or (ATTENTION,)) * self.layers
+        at = self.mixers.index(_REPEAT)
+        first, repeated, last = self.mixers[: at - 1], self.mixers[at - 1], self.mixers[at + 1 :]
+        return (*first, *[repeated] * (self.layers - len(first) - len(last)), *last)[-self.layers :]
 
     @property
     def users_code(self) -> list[Any]:
@@ -90,7 +109,7 @@ class ModelConfig(ModelCode):
     @property
     def code(self) -> ModelCode:
         """The keys that a user must give again to load this model."""
-        return ModelCode(factory=self.factory, mixers=self.mixers) if self.users_code else ModelCode()
+        return ModelCode(factory=self.factory, mixers=() if all(map(is_built_in, self.mixers)) else self.mixers)
 
     def as_stored(self) -> dict[str, Any]:
         """Return the keys as JSON. Those for other models than our GPT are left out while they are unset."""
@@ -124,7 +143,7 @@ class ModelConfig(ModelCode):
     @property
     def slopes(self) -> list[float]:
         """What ALiBi takes from each head's attention scores for a token of distance."""
-        return [2 ** (-8 * (head + 1) / self.heads) if self.positions == "alibi" else 0 for head in range(self.heads)]
+        return alibi_slopes(self.heads) if self.positions == "alibi" else [0] * self.heads
 
     def with_vocabulary(self, tokens: int) -> "Architecture":
         """Complete the description, with a vocabulary padded to a multiple of 64, as nanoGPT's is."""

@@ -71,18 +71,20 @@ class Block(nn.Module):
         super().__init__()
         self.parallel = config.parallel
         self.has_attention = mixer == ATTENTION
-        self.activation = nn.GELU(config.gelu) if config.activation == "gelu" else SquaredReLU()
         self.attention_norm = nn.LayerNorm(config.width, config.epsilon, bias=config.bias)
         self.attention: Any = Attention(config) if mixer == ATTENTION else mixers.built(mixer, config)
-        self.mlp_norm = nn.LayerNorm(config.width, config.epsilon, bias=config.bias)
-        self.up = nn.Linear(config.width, config.hidden, config.bias)
-        self.down = nn.Linear(config.hidden, config.width, config.bias)
+        self.has_mlp = getattr(self.attention, "needs_mlp", True)
+        if self.has_mlp:
+            self.mlp_norm = nn.LayerNorm(config.width, config.epsilon, bias=config.bias)
+            self.up = nn.Linear(config.width, config.hidden, config.bias)
+            self.activation = nn.GELU(config.gelu) if config.activation == "gelu" else SquaredReLU()
+            self.down = nn.Linear(config.hidden, config.width, config.bias)
+            self.hook_pre, self.hook_post, self.hook_mlp_out = HookPoint(), HookPoint(), HookPoint()
         self.attention_convolution = ShortConvolution(config) if config.convolution else None
-        self.mlp_convolution = ShortConvolution(config) if config.convolution else None
+        self.mlp_convolution = ShortConvolution(config) if config.convolution and self.has_mlp else None
         self.drop = nn.Dropout(config.dropout)
         self.hook_resid_pre, self.hook_resid_mid, self.hook_resid_post = HookPoint(), HookPoint(), HookPoint()
-        self.hook_attn_out, self.hook_mlp_out = HookPoint(), HookPoint()
-        self.hook_pre, self.hook_post = HookPoint(), HookPoint()
+        self.hook_attn_out = HookPoint()
 
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
         before = self.hook_resid_pre(x)  # [batch, time, width]
@@ -91,6 +93,8 @@ class Block(nn.Module):
             x = self.attention_convolution(x, layout)
         x = self.attention(x, layout) if self.has_attention else mixers.mixed(self.attention, x, layout)
         attended = self.hook_resid_mid(before + self.hook_attn_out(self.drop(x)))
+        if not self.has_mlp:
+            return self.hook_resid_post(attended)
 
         x = self.mlp_norm(before if self.parallel else attended)
         if self.mlp_convolution:

@@ -23,7 +23,7 @@ def require_sound(config: Architecture, device: torch.device) -> None:
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         model = _with_noise(initialised(config, 0)).to(device)
         with extensions.wrap_user_errors(f'The model with "{names}" cannot be trained'):
-            if config.mixers and not any(isinstance(module, GPT) for module in model.modules()):
+            if config.code.mixers and not any(isinstance(module, GPT) for module in model.modules()):
                 raise InputError("model.mixers would have no effect, as the factory's model is not folscope.GPT")
             if not trainable(model):
                 raise InputError("it has no weights")

@@ -6,6 +6,7 @@ A mixer is a module that maps [batch, time, width] to the same, and never reads 
 - `cache`, a `Cache` or None. With one, `x` has only the tokens that follow the `cache.length` which it has read.
 
 Without the first it is given an example a row, and without the second it reads the whole text again for each token.
+If it has `needs_mlp = False`, its block has no MLP.
 """
 
 from collections.abc import Callable

@@ -55,6 +55,6 @@ def components(model: nn.Module) -> Iterator[Component]:
             places: dict[str, Index] = dict.fromkeys(weights_in(f"{prefix}.attention.qkv"), (rows.flatten(),))
             places[f"{prefix}.attention.out.weight"] = slice(None), rows[0]
             yield Component(f"head {layer}.{head}", layer, head, f"{prefix}.attn.hook_z", places)
-        yield Component(
-            f"MLP {layer}", layer, None, f"{prefix}.hook_mlp_out", weights_in(f"{prefix}.up", f"{prefix}.down")
-        )
+        if block.has_mlp:
+            mlp = weights_in(f"{prefix}.up", f"{prefix}.down")
+            yield Component(f"MLP {layer}", layer, None, f"{prefix}.hook_mlp_out", mlp)

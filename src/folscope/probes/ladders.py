@@ -46,6 +46,9 @@ def measure(subject: Subject) -> Iterator[Record]:
 def baseline(subject: Subject) -> Iterator[Record]:
     if subject.inputs.training and _rungs(subject):
         yield from trained_ranges(subject.inputs)
+    for ladder, value, problems, left_out in _rungs(subject):
+        drawn = left_out + len(problems)
+        yield Record("left_out", left_out / drawn, "ladder", symbol=f"{ladder} {value}", n=drawn)
 
 
 def _rungs(subject: Subject) -> list[Rung]:

@@ -180,7 +180,7 @@ class Subject:
         batches, rng = [], np.random.default_rng(0)
         for step in rng.permutation(np.linspace(1, self.inputs.final_step, count).round().astype(int)).tolist():
             rows = plan.rows(step)
-            kept = rng.permutation(len(rows))[: tokens and max(1, tokens // self.backend.context)]
+            kept = rng.permutation(len(rows))[: tokens and max(1, tokens // self.backend.trained_context)]
             inputs, targets, position_ids = plan.laid_out([rows[row] for row in sorted(kept)])
             positions = None if position_ids is None else as_tensor(position_ids)
             batches.append(Batch(as_tensor(inputs), as_tensor(targets), positions))

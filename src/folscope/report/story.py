@@ -35,7 +35,7 @@ def opening(arm: Arm, corpus: str) -> str:
 def _model(config: dict[str, Any]) -> str:
     if config.get("factory"):
         return f"The model {config['factory'].rpartition(':')[2]}"
-    mixers = dict.fromkeys(mixer.rpartition(":")[2] for mixer in config.get("mixers", ()))
+    mixers = dict.fromkeys(mixer.rpartition(":")[2] for mixer in config.get("mixers", ()) if mixer != "...")
     if mixers.keys() <= {"attention"}:
         return f"A {config['layers']}-layer transformer"
     return f"A {config['layers']}-layer model ({', '.join(mixers)})"

@@ -70,7 +70,8 @@ class ModelCode(Section):
     factory: Reference | None = None
     """Your own model: a function or `FILE.py:function` that takes this config and returns an `nn.Module`."""
     mixers: References = ()
-    """What mixes tokens in each layer, or in all: `attention`, or a function like `factory`."""
+    """What mixes tokens in each layer, or in all: `attention`, `stick`, `cursor`, `alibi-cursor`, `lstm`, or a function
+    like `factory`. `...` repeats the one before it until there are `model.layers`."""
 
 
 class UsersCode(Section):

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from folscope.errors import Diverged, InputError
+from folscope.model.architecture import Architecture
 from folscope.model.backends.backend import Backend
 from folscope.model.backends.choice import fastest_backend
 from folscope.model.models import architecture_of, device_of, trainable
@@ -75,7 +76,7 @@ def _steps(
     upcoming = _load(batches, state.step + 1, world)
     for step in range(state.step + 1, config.last_step + 1):
         began = time.perf_counter()
-        if architecture.dropout or not architecture.is_stock:  # other code may draw at random too
+        if _may_draw(architecture):
             torch.manual_seed(zlib.crc32(f"{batches.plan.seed_at(step)}/{step}/{world.rank}".encode()))
         batch = upcoming
         totals = torch.tensor([0, interrupted()], dtype=torch.float64, device=world.device)
@@ -102,6 +103,11 @@ def _steps(
             "tokens_per_second": config.batch * batches.context / (time.perf_counter() - began),
         }
         yield TrainState(step, state.backend, state.optimizers, measured | noise, interruptions > 0)
+
+
+def _may_draw(model: Architecture) -> bool:
+    """Say whether a model may use the global random state, as dropout does."""
+    return bool(model.dropout or model.users_code or model.transformers)
 
 
 def _load(batches: Batches, step: int, world: World) -> _Batch:
@@ -147,8 +153,9 @@ class _Backward:
         if world.size > 1:
             self.loss = DistributedDataParallel(self.loss, find_unused_parameters=bool(architecture.users_code))
         is_bare = isinstance(self.loss, _Loss) and not self.noise_meter
-        may_draw = architecture.dropout or architecture.users_code or architecture.transformers
-        self.parts_are_independent = is_bare and not may_draw and world.device.type == "cpu" and architecture.is_small
+        self.parts_are_independent = (
+            is_bare and not _may_draw(architecture) and world.device.type == "cpu" and architecture.is_small
+        )
         self.weights = trainable(model)
 
     def __call__(self, batch: _Batch) -> Tensor:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from folscope.data.building import CorpusRecipe
-from folscope.data.corpus_kinds import DataConfig
+from folscope.data.corpus_kinds import DataConfig, Needs
 from folscope.data.sources import AnySource, Source
 from folscope.errors import InputError
 from folscope.model.architecture import ATTENTION, ModelConfig
@@ -90,7 +90,7 @@ class Config(DataConfig):
         """Return the recipe of this run's corpus."""
         tokens = self.train.steps * self.train.batch * self.model.context
         inheritance = _ancestor(self.train.init).inheritance() if self.train.init and self.kind.has_prompts else None
-        return self.kind.recipe(self, tokens, self.model.context, inheritance)
+        return self.kind.recipe(self, Needs(tokens, self.model.context, self.model.test_context, inheritance))
 
     @property
     def used_sources(self) -> dict[str, Source]:

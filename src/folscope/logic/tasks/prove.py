@@ -8,7 +8,7 @@ from random import Random
 from folscope.data.definition import Example, Outcome, Split, task
 from folscope.logic import formula as f
 from folscope.logic.calculi import branches, tableau
-from folscope.logic.formula import Compound, Statement
+from folscope.logic.formula import Atom, Compound, Statement
 from folscope.logic.solvers.truth_table import has_one_element_model
 from folscope.logic.syntax import spaced
 from folscope.logic.tasks.labels import tableau_labels
@@ -16,11 +16,12 @@ from folscope.logic.tasks.problems import form_of, forms_in, is_held_out, nestin
 from folscope.logic.tasks.prove_ladders import statement_at
 from folscope.logic.tasks.random_formulas import Grammar
 
-TRAINED_SIZES = {size: 3 if size <= 12 else 2 for size in range(1, 19)}  # connectives, with their weights
+TRAINED_SIZES = {size: min(size, 4) for size in range(1, 13)}  # connectives, with their weights
 TESTED_SIZES = range(3, 11)
 LONGEST_STEP = 190  # words, in the branch and its answer together
-_LONGEST_LADDER_STEP = 382
-_MOST_STEPS = 200
+_MOST_STEPS, _MOST_LADDER_STEPS = 200, 500
+_LEANING_SHARE = 0.5  # of the training statements. Their connectives mostly go to one operand, so they are deep
+_SHARE_WITH_LITERALS = 0.3  # as further premises. Large problems have many on a branch
 _STEPS_TRAINED = 14  # a longer tableau, whose steps are much alike, is thinned to count for this many
 _QUANTIFIED_SHARE = {"train": 0.4, "test": 0.2}
 _PROBLEMS_A_CALL = 80
@@ -45,9 +46,27 @@ def judge(asked: Example, answer: str) -> Generator[str, str, Outcome]:
 def ladders(random: Random, tag: str, rung: int) -> Iterator[Example]:
     """Yield the problems of one rung, valid and invalid in turn."""
     for number in count():
-        statement, steps = _drawn(partial(statement_at, random, tag, rung), number % 2 == 0, _LONGEST_LADDER_STEP)
+        statement, steps, left_out = _of_rung(partial(statement_at, random, tag, rung), valid=number % 2 == 0)
         examples = [Example(step.branch, step.answer) for step in steps]
-        yield Example(steps[0].branch, steps[0].answer, {"stratum": number % 2}, form_of(statement), examples)
+        tags = {"stratum": number % 2, "left_out": left_out}
+        yield Example(steps[0].branch, steps[0].answer, tags, form_of(statement), examples)
+
+
+def _of_rung(draw: Callable[[], Statement], valid: bool) -> tuple[Statement, list[tableau.Step], int]:
+    """Draw until a statement has the wanted verdict, and count those before it whose tableau was too long."""
+    left_out = 0
+    while True:
+        statement = draw()
+        is_refuted = has_one_element_model(*statement.premises, f.negation(statement.conclusions[0]))
+        if is_refuted == valid and (valid or f.is_propositional(*statement.formulas)):
+            continue
+        try:
+            steps = tableau.steps(statement, _MOST_LADDER_STEPS)
+        except tableau.Unfinished:
+            left_out += 1
+            continue
+        if _is_valid(steps) == valid:
+            return statement, steps, left_out
 
 
 def other_connective(random: Random, step: Example) -> Example | None:
@@ -91,7 +110,8 @@ def prove(random: Random, split: Split) -> Iterator[Example]:
 
 def problem(random: Random, size: int, is_quantified: bool, valid: bool | None) -> Example:
     """Draw a problem with `size` connectives. If `valid` is None, it may have either verdict."""
-    statement, steps = _drawn(partial(random_statement, random, size, is_quantified), valid, LONGEST_STEP)
+    draw = random_statement if valid is not None else _training_statement
+    statement, steps = _drawn(partial(draw, random, size, is_quantified), valid)
     share = min(1, _STEPS_TRAINED / len(steps))
     later_forms = [step.statement and form_of(step.statement) for step in steps[1:]]  # the rest may be a problem too
     examples = []
@@ -104,8 +124,8 @@ def problem(random: Random, size: int, is_quantified: bool, valid: bool | None) 
     return Example(steps[0].branch, steps[0].answer, tags, form_of(statement), examples, parts=parts)
 
 
-def _drawn(draw: Callable[[], Statement], valid: bool | None, longest: int) -> tuple[Statement, list[tableau.Step]]:
-    """Draw until a statement has the wanted verdict, and a tableau whose steps have at most `longest` words."""
+def _drawn(draw: Callable[[], Statement], valid: bool | None) -> tuple[Statement, list[tableau.Step]]:
+    """Draw until a statement has the wanted verdict, and a tableau whose steps are short enough to train on."""
     while True:
         statement = draw()
         if valid and has_one_element_model(*statement.premises, f.negation(statement.conclusions[0])):
@@ -114,7 +134,7 @@ def _drawn(draw: Callable[[], Statement], valid: bool | None, longest: int) -> t
             steps = tableau.steps(statement, _MOST_STEPS)
         except tableau.Unfinished:
             continue
-        fits = all(step.branch.count(" ") + step.answer.count(" ") + 2 <= longest for step in steps)
+        fits = all(step.branch.count(" ") + step.answer.count(" ") + 2 <= LONGEST_STEP for step in steps)
         statements = [statement, *(step.statement for step in steps[1:] if step.statement)]
         if valid in (None, _is_valid(steps)) and fits and not any(map(is_held_out, statements)):
             return statement, steps
@@ -136,14 +156,23 @@ def _weight(step: tableau.Step, share: float) -> float:
     return 1.0 if negations > 1 else 0.25 * share  # one ¬ formula is easily taken for another
 
 
-def random_statement(random: Random, connectives: int, is_quantified: bool) -> Statement:
+def _training_statement(random: Random, connectives: int, is_quantified: bool) -> Statement:
+    """Draw a statement that may be deep, or have many literals, as large ones do."""
+    statement = random_statement(random, connectives, is_quantified, leans=random.random() < _LEANING_SHARE)
+    if is_quantified or random.random() > _SHARE_WITH_LITERALS:
+        return statement
+    atoms = tuple(map(Atom, random.sample(spaced.LETTERS, random.randint(1, 8))))
+    return Statement((*atoms, *statement.premises), statement.conclusions)
+
+
+def random_statement(random: Random, connectives: int, is_quantified: bool, leans: bool = False) -> Statement:
     """Draw a statement with weights of its own for the connectives, so that some are of → alone, and some of ↔."""
     most_letters = min(2 + connectives // 2, 5 if is_quantified else 9)
     letters = random.sample(spaced.LETTERS, random.randint(1 + (connectives > 4), most_letters))
     arities = {letter: random.choices([0, 1, 2], [1, 8, 1])[0] if is_quantified else 0 for letter in letters}
     weights = {op: weight * random.expovariate(1) for op, weight in _CONNECTIVES.items()}
     constants = spaced.CONSTANTS[: random.choices([0, 1, 2], [5, 4, 1])[0]] if is_quantified else ()
-    grammar = Grammar(random, arities, weights, constants, truth_share=0.2 if random.random() < 0.1 else 0)
+    grammar = Grammar(random, arities, weights, constants, 0.2 if random.random() < 0.1 else 0, 0.9 * leans)
 
     premises = random.choices([0, 1, 2, 3, 4], [14, 2, 2, 1, 1])[0]
     sizes, quantifiers = [0] * (premises + 1), [0] * (premises + 1)

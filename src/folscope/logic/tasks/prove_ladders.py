@@ -12,7 +12,7 @@ from folscope.logic.syntax.spaced import CONSTANTS, LETTERS, VARIABLES
 _BINARY = (f.AND, f.OR, f.IMPLIES)
 _USUAL_SIZE, _USUAL_DEPTH, _USUAL_ATOMS = 12, 5, 4
 _DEEP_SIZE, _DEEP_NEGATIONS = 14, 4  # binary connectives, unless the depth needs more
-_MOST_CONNECTIVES, _MOST_PREMISES = 54, 24
+_MOST_CONNECTIVES, _MOST_PREMISES = 144, 24
 
 
 def _goal(random: Random, connectives: int = _USUAL_SIZE, atoms: int = _USUAL_ATOMS) -> Formula:

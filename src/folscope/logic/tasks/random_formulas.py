@@ -24,6 +24,7 @@ class Grammar:
     weights: Mapping[str, float]
     constants: Sequence[str] = ()
     truth_share: float = 0.0  # of the leaves that are True or False
+    lean: float = 0.0  # the chance that one operand gets all the further connectives
 
     def formula(self, connectives: int, quantifiers: int = 0, bound: tuple[str, ...] = ()) -> Formula:
         """Draw a formula. It has fewer quantifiers only if they would nest deeper than there are variables."""
@@ -40,6 +41,8 @@ class Grammar:
         if op == f.NOT:
             return f.negation(self.formula(connectives - 1, quantifiers, bound))
         left_size, left_quantifiers = random.randrange(connectives), self._left_share(quantifiers)
+        if self.lean and random.random() < self.lean:
+            left_size = random.choice([0, connectives - 1, connectives - 1])
         left = self.formula(left_size, left_quantifiers, bound)
         right = self.formula(connectives - 1 - left_size, quantifiers - left_quantifiers, bound)
         return Compound(op, (left, right))

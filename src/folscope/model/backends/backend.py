@@ -28,6 +28,11 @@ class Backend:
 
     @property
     def context(self) -> int:
+        """The most tokens that the model is given."""
+        return architecture_of(self.model).test_context or self.trained_context
+
+    @property
+    def trained_context(self) -> int:
         return architecture_of(self.model).context
 
     @property
@@ -77,6 +82,10 @@ class HFBackend(Backend):
     def context(self) -> int:
         stated = getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
         return min(_LONGEST, stated or _LONGEST)
+
+    @property
+    def trained_context(self) -> int:
+        return self.context
 
     @property
     def vocabulary(self) -> int:

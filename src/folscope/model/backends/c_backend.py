@@ -3,17 +3,22 @@
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from folscope.model.architecture import Architecture
+from folscope.model.architecture import alibi_slopes
 from folscope.model.backends.backend import NextLogits
 from folscope.model.backends.kernels import Kernels, built
 from folscope.model.backends.torch_backends import FusedBackend, distinct_texts
-from folscope.model.gpt import GPT
+from folscope.model.gpt import GPT, Attention
+from folscope.model.layers.cursor import AlibiCursor, Cursor
+from folscope.model.layers.recurrent import LSTM
+from folscope.model.layers.stick_breaking import OFFSET, StickBreaking
 
 _COMPILED_IN = ("layers", "width", "hidden", "convolution", "activation", "epsilon")
+_KINDS = {Attention: "ATTENTION", StickBreaking: "STICK", Cursor: "CURSOR", AlibiCursor: "ALIBI_CURSOR", LSTM: "LSTM"}
 _TOKENS_AT_ONCE = 384  # of prompts. More would spill out of the processor's cache
 
 
@@ -22,7 +27,7 @@ def obstacle(model: GPT) -> str | None:
     config = model.config
     causes = {
         "it is not on a CPU": model.device.type != "cpu",
-        "it has other mixers than attention": not all(block.has_attention for block in model.layers),
+        "it has a mixer that is not built in": any(type(block.attention) not in _KINDS for block in model.layers),
         "it is too large to gain from them": not config.is_small,
         "it has biases": config.bias,
         "it has dropout": any(isinstance(module, nn.Dropout) and module.p for module in model.modules()),
@@ -30,11 +35,13 @@ def obstacle(model: GPT) -> str | None:
         "the widths of its heads and MLPs are not multiples of 8": config.head_width % 8 or config.hidden % 8,
     }
     cause = next((cause for cause, holds in causes.items() if holds), None)
-    return cause or (None if _kernels_for(config) else "they could not be built")
+    return cause or (None if _kernels_for(model) else "they could not be built")
 
 
-def _kernels_for(config: Architecture) -> Kernels | None:
-    return built("blocks.c", HEAD=config.head_width, **{key.upper(): getattr(config, key) for key in _COMPILED_IN})
+def _kernels_for(model: GPT) -> Kernels | None:
+    shape = {key.upper(): getattr(model.config, key) for key in _COMPILED_IN}
+    mixers = ",".join(_KINDS[type(block.attention)] for block in model.layers)
+    return built("blocks.c", HEAD=model.config.head_width, MIXERS=mixers, OFFSET=f"{OFFSET}f", **shape)
 
 
 class CBackend(FusedBackend):
@@ -44,7 +51,7 @@ class CBackend(FusedBackend):
 
     def __init__(self, model: GPT) -> None:
         super().__init__(model)
-        kernels = _kernels_for(model.config)
+        kernels = _kernels_for(model)
         assert kernels is not None
         self.kernels = kernels
 
@@ -70,15 +77,16 @@ class CBackend(FusedBackend):
             return
         config, weights, numbers = self.model.config, self._weights(), sorted(writing)
         capacity = longest + -longest % 8
-        keys, values = torch.zeros(2, config.layers, len(texts), capacity * config.width)
+        keys, values = torch.from_numpy(np.zeros((2, config.layers, len(texts), capacity * config.width), np.float32))
+        cursors = torch.empty(config.layers, len(texts), config.heads * capacity)
         recent = torch.zeros(config.layers, 2, len(texts), max(1, config.convolution), config.width)  # of each norm
-        cache = len(texts), capacity, keys, values, recent, torch.empty(capacity)
+        cache = len(texts), capacity, keys, values, cursors, recent, torch.zeros(capacity)
 
         def read(tokens: Tensor) -> Tensor:
             ids, owners, positions = tokens.T.contiguous()  # each [token]
-            assert int(positions.max()) < min(capacity, config.context)
+            assert int(positions.max()) < min(capacity, self.context)
             x = self._embedded(ids, positions).detach()  # [token, width]
-            memory = x.new_empty(self.kernels("memory_for", len(x), 1))
+            memory = x.new_empty(self.kernels("memory_for", len(x), 0))
             self.kernels("decode", weights, self.position_tables, cache, len(x), owners, positions, memory, x)
             return x
 
@@ -89,8 +97,8 @@ class CBackend(FusedBackend):
         x = torch.cat([read(piece) for piece in torch.tensor(tokens).split(_TOKENS_AT_ONCE)])[ends[copies] - 1]
         for number, row in zip(numbers, copies.tolist(), strict=True):
             if (reader := readers[row]) != number:
-                keys[:, number], values[:, number] = keys[:, reader], values[:, reader]
-                recent[:, :, number] = recent[:, :, reader]
+                for stored in (keys, values, cursors, recent.transpose(1, 2)):
+                    stored[:, number] = stored[:, reader]
         while True:
             yield numbers, self.model.norm(x) @ self.model.unembedding.T
             if not (numbers := sorted(writing)):
@@ -101,23 +109,32 @@ class CBackend(FusedBackend):
         model = self.model
         return model.tokens(ids) + model.positions(positions) if model.positions else model.tokens(ids)
 
-    def _weights(self) -> list[Tensor]:
-        """List the blocks' weights in the order of the kernels' `Block`."""
-        weights: list[Tensor] = []
+    def _weights(self) -> list[Tensor | None]:
+        """List the blocks' weights in the order of the kernels' `Block`, with None for what a block lacks."""
+        weights: list[Tensor | None] = []
         for block in self.model.layers:
-            norms = [(block.attention_norm, block.attention_convolution), (block.mlp_norm, block.mlp_convolution)]
+            mixer, mlp = block.attention, [block.up.weight, block.down.weight] if block.has_mlp else [None, None]
+            norms = [(block.attention_norm, block.attention_convolution)]
+            norms += [(block.mlp_norm, block.mlp_convolution)] if block.has_mlp else norms  # those are not read
             for norm, convolution in norms:
                 weights += [norm.weight, convolution.taps] if convolution else [norm.weight]
-            weights += [layer.weight for layer in (block.attention.qkv, block.attention.out, block.up, block.down)]
-        return [weight.contiguous() for weight in weights]
+            if isinstance(mixer, LSTM):
+                lstm = dict(mixer.lstm.named_parameters())
+                first, further = lstm["weight_ih_l0"], [lstm["weight_hh_l0"].T, lstm["bias_ih_l0"] + lstm["bias_hh_l0"]]
+            else:
+                first = mixer.qkv.weight
+                further = [mixer.gate.weight, mixer.gate.bias] if isinstance(mixer, Cursor) else [None, None]
+            weights += [first, mixer.out.weight, *mlp, *further]
+        return [weight if weight is None else weight.contiguous() for weight in weights]
 
     @cached_property
-    def position_tables(self) -> tuple[Tensor, Tensor]:
+    def position_tables(self) -> tuple[Tensor, Tensor, Tensor]:
         """The rotation [position, cosine or sine, head width], by angles of 0 if there is none, and ALiBi's slopes."""
         config = self.model.config
-        positions = torch.arange(config.context)
+        positions = torch.arange(self.context if any(block.has_attention for block in self.model.layers) else 1)
         turns = torch.stack(self.model.rotation(positions if config.positions == "rotary" else 0 * positions), 1)
-        return turns.float(), torch.tensor(config.slopes, dtype=torch.float32)
+        slopes = (torch.tensor(its, dtype=torch.float32) for its in (config.slopes, alibi_slopes(config.heads)))
+        return turns.float(), next(slopes), next(slopes)
 
 
 class _Blocks(torch.autograd.Function):
@@ -125,10 +142,10 @@ class _Blocks(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        context: Any, backend: CBackend, saves: bool, positions: Tensor, kept: Tensor, x: Tensor, *weights: Tensor
+        context: Any, backend: CBackend, saves: bool, positions: Tensor, kept: Tensor, x: Tensor, *weights: Any
     ) -> Tensor:
         batch = len(x), len(kept), positions, kept, positions[kept]
-        memory = x.new_empty(backend.kernels("memory_for", len(x), backend.model.config.layers if saves else 1))
+        memory = x.new_empty(backend.kernels("memory_for", len(x), int(saves)))
         x = x.clone()
         backend.kernels("forward", weights, backend.position_tables, batch, int(saves), memory, x)
         context.backend, context.batch = backend, batch
@@ -141,7 +158,7 @@ class _Blocks(torch.autograd.Function):
         backend, batch, (memory, *weights) = context.backend, context.batch, context.saved_tensors
         dx = of_kept.new_empty(batch[0], of_kept.shape[1])  # [token, width]
         dx[: len(of_kept)] = of_kept
-        gradients = list(map(torch.zeros_like, weights))
+        gradients = [weight if weight is None else torch.zeros_like(weight) for weight in weights]
         backend.kernels("backward", weights, backend.position_tables, batch, memory, dx, gradients)
         return None, None, None, None, dx, *gradients
 

@@ -71,7 +71,7 @@ def _trial_model(model: GPT) -> GPT:
 
 def _results(backend: Backend) -> list[Tensor] | None:
     """Return a packed row's loss and gradients, a full row's logits, and those of decoding. None is for an error."""
-    time = min(backend.context, _LONGEST_TRIAL)
+    time = min(backend.trained_context, _LONGEST_TRIAL)
     ids = torch.randint(backend.vocabulary, (1, time), generator=torch.Generator().manual_seed(0))
     position_ids = torch.cat([torch.arange(time // 4), torch.arange(time - time // 4)])[None]
     sample = torch.linspace(0, time - 1, 16).long()

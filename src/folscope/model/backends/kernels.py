@@ -16,7 +16,7 @@ from folscope.progress import say_once
 
 _SOURCES = Path(__file__).with_name("c")
 _FLAGS = ["-O3", "-march=native", "-fno-math-errno", "-ffp-contract=fast", "-fPIC"]
-Argument = int | Tensor | Sequence[int | Tensor]  # a sequence is a pointer to a struct, or to an array of them
+Argument = int | Tensor | Sequence[int | Tensor | None]  # a sequence is a pointer to a struct, or to an array of them
 
 
 class Kernels:
@@ -36,9 +36,9 @@ def _for_c(argument: Argument) -> ctypes.c_void_p | ctypes.Array[ctypes.c_void_p
     return ctypes.c_void_p(_word(argument))
 
 
-def _word(argument: int | Tensor) -> int:
-    if isinstance(argument, int):
-        return argument
+def _word(argument: int | Tensor | None) -> int:
+    if not isinstance(argument, Tensor):
+        return argument or 0
     assert argument.is_contiguous()
     return argument.data_ptr()
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from folscope.data.corpus_kinds import CorpusKind, DataConfig
+from folscope.data.corpus_kinds import CorpusKind, DataConfig, Needs
 from folscope.data.exam import Exam
 from folscope.store.corpus_folder import Corpus
 from folscope.store.sections import Section
@@ -20,7 +20,7 @@ class StudyCorpus(CorpusKind):
     main_set = "validation"
     sections: ClassVar[Mapping[str, type[Section]]] = {"corpus": CorpusConfig, "eval": EvalConfig}
 
-    def recipe(self, config: DataConfig, tokens: int, context: int, inheritance: object) -> StudyRecipe:
+    def recipe(self, config: DataConfig, run: Needs) -> StudyRecipe:
         return StudyRecipe(config.corpus, config.eval)
 
     def exam(self, corpus: Corpus, tasks: Sequence[Any]) -> Exam:

@@ -3,6 +3,8 @@
 // A tile is 16 queries, one in each lane of two vectors, so that the softmax never adds across lanes. It reads only
 // the keys that one of its queries can see.
 
+#pragma once
+
 #include "products.h"
 
 #define TILE 16
@@ -13,7 +15,7 @@ typedef float Row[HEAD], Lanes[TILE];
 
 typedef struct {
     const Row (*turns)[2];  // by place: rotary positions' cosines, and then their sines
-    const float *slopes;  // by head: ALiBi's
+    const float *slopes, *cursor_slopes;  // by head: ALiBi's, for attention and for the mixer alibi-cursor
 } Positions;
 
 INLINE long in_whole_tiles(long tokens) { return (tokens + TILE - 1) / TILE * TILE; }

@@ -1,5 +1,7 @@
 // LayerNorm without a bias, and the short convolution after it.
 
+#pragma once
+
 #include "vectors.h"
 
 #define TAPS (CONVOLUTION ? CONVOLUTION : 1)

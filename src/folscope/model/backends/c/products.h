@@ -73,9 +73,15 @@ OUT_OF_LINE void linear(long tokens, long inputs, long outputs, const float *wei
     product(tokens, inputs, outputs, as_stored(x, inputs), transposed(weight, inputs), y, adds, panels);
 }
 
+// out += aᵀ @ b, for a [tokens, rows] and b [tokens, columns].
+OUT_OF_LINE void add_outer_products(long tokens, long rows, long columns, const void *a, const void *b, float *out,
+                                    void *panels) {
+    product(rows, tokens, columns, transposed(a, rows), as_stored(b, columns), out, 1, panels);
+}
+
 // It sets dx, and adds to dweight.
 OUT_OF_LINE void linear_backward(long tokens, long inputs, long outputs, const float *weight, const void *x, const void *dy,
                             float *dweight, void *dx, void *panels) {
-    product(outputs, tokens, inputs, transposed(dy, outputs), as_stored(x, inputs), dweight, 1, panels);
+    add_outer_products(tokens, outputs, inputs, dy, x, dweight, panels);
     product(tokens, outputs, inputs, as_stored(dy, outputs), as_stored(weight, inputs), dx, 0, panels);
 }

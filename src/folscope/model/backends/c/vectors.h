@@ -25,6 +25,8 @@ typedef int32_t ints __attribute__((vector_size(32), aligned(4), may_alias));
 
 INLINE floats where(ints mask, floats a, floats b) { return (floats)((mask & (ints)a) | (~mask & (ints)b)); }
 
+INLINE floats at_most(float most, floats x) { return where(x > most, (floats){0} + most, x); }
+
 // For x below 100, to 2e-7 of its value. Below -80 it is 0, as denormal numbers are slow.
 INLINE floats two_to_the(floats x) {
     floats shifted = x + 0x1.8p23f, r = x - (shifted - 0x1.8p23f);  // the low bits of `shifted` are x rounded
