@@ -23,7 +23,7 @@ _MOST_STEPS, _MOST_LADDER_STEPS = 200, 500
 _LEANING_SHARE = 0.5  # of the training statements. Their connectives mostly go to one operand, so they are deep
 _SHARE_WITH_LITERALS = 0.3  # as further premises. Large problems have many on a branch
 _STEPS_TRAINED = 14  # a longer tableau, whose steps are much alike, is thinned to count for this many
-_QUANTIFIED_SHARE = {"train": 0.4, "test": 0.2}
+_QUANTIFIED_SHARE = {"train": 0.6, "test": 0.2}
 _PROBLEMS_A_CALL = 80
 _FOR_EVERY_CONSTANT = ("T∀", "F∃")
 _FOR_A_NEW_CONSTANT = ("T∃", "F∀")
@@ -146,12 +146,14 @@ def _is_valid(steps: list[tableau.Step]) -> bool:
 
 def _weight(step: tableau.Step, share: float) -> float:
     """Return a step's chance of being trained on. `share` thins a long tableau, but spares the error-prone steps."""
-    if step.rule in (tableau.CLOSED, tableau.OPEN, *_FOR_EVERY_CONSTANT):
+    if step.rule == tableau.CLOSED:
+        return min(1, 2 * share)
+    if step.rule in (tableau.OPEN, *_FOR_EVERY_CONSTANT):
         return share
     if step.rule in _FOR_A_NEW_CONSTANT:
         return 1.0
     if step.rule[1] != f.NOT:
-        return 0.5 * share
+        return 0.4 * share
     negations = sum(signed[1] == f.NOT for signed in branches.signed_formulas(step.branch.split()))
     return 1.0 if negations > 1 else 0.25 * share  # one ¬ formula is easily taken for another
 
@@ -159,10 +161,13 @@ def _weight(step: tableau.Step, share: float) -> float:
 def _training_statement(random: Random, connectives: int, is_quantified: bool) -> Statement:
     """Draw a statement that may be deep, or have many literals, as large ones do."""
     statement = random_statement(random, connectives, is_quantified, leans=random.random() < _LEANING_SHARE)
-    if is_quantified or random.random() > _SHARE_WITH_LITERALS:
+    if random.random() > _SHARE_WITH_LITERALS:
         return statement
-    atoms = tuple(map(Atom, random.sample(spaced.LETTERS, random.randint(1, 8))))
-    return Statement((*atoms, *statement.premises), statement.conclusions)
+    atoms = list(map(Atom, random.sample(spaced.LETTERS, random.randint(1, 8))))
+    if is_quantified:  # its own predicates, so that some literals differ only in their terms
+        own = random.choices(list(f.atoms(*statement.formulas)), k=random.randint(1, 4))
+        atoms = [Atom(atom.name, tuple(random.choices(spaced.CONSTANTS[:2], k=len(atom.terms)))) for atom in own]
+    return spaced.with_first_constants(Statement((*dict.fromkeys(atoms), *statement.premises), statement.conclusions))
 
 
 def random_statement(random: Random, connectives: int, is_quantified: bool, leans: bool = False) -> Statement:
