@@ -69,8 +69,9 @@ SKILLS = {
         "validation/name_loss/repeated_predicate",
     ),
     "connective": Skill(
-        "prover",
-        {"problems.seed": 0, "problems.tokens": 700_000, "probes.cheap": [naming], "probes.expensive": ["accuracy"]},
+        "concluder",
+        {"task": ["prove", "conclude"], "problems.mix": {"prove": 2, "conclude": 3}, "train.steps": 8000}
+        | {"problems.seed": 0, "problems.tokens": 700_000, "probes.cheap": [naming], "probes.expensive": ["accuracy"]},
         range(60, 441, 20),
         "naming/accuracy",
         0.75,

@@ -23,7 +23,7 @@ def agreement(work: Path, settings: dict) -> dict:
 
 
 def prover_agreement(work: Path, settings: dict) -> dict:
-    """Compare `prover` with the CPU. It adds Muon, rotary positions, a convolution and packed examples."""
+    """Compare `prover` with the CPU. It adds Muon, the built-in mixers, a convolution and packed examples."""
     quick = {"probes.cheap": "loss", "probes.cheap_points": 2, "probes.first_step": 1, "probes.expensive": []}
     quick |= {"train.steps": 8, "train.snapshots": 0, "problems.tests": 8, "problems.rung_problems": 1}
     return against_cpu("prover", quick, ["train/loss", "test/loss"], work, settings)

@@ -14,4 +14,4 @@ def reverse(random, split):
 
 
 def run(out, settings=(), **options):
-    return folscope.run("prover", out, {"task": reverse, **SETTINGS, **dict(settings)}, report=False, **options)
+    return folscope.run("concluder", out, {"task": reverse, **SETTINGS, **dict(settings)}, report=False, **options)

@@ -123,7 +123,7 @@ def test_a_grid_over_the_number_of_problems_gets_its_map_on_the_page_and_from_pl
         "grid": {"problems.count": [5, 20]},
         "out_of": 200,
     }
-    sweep = folscope.sweep("prover", tmp_path / "sweep", settings | {"probes.cheap": "accuracy"})
+    sweep = folscope.sweep("concluder", tmp_path / "sweep", settings | {"probes.cheap": "accuracy"})
     assert sweep.map().runs["count"].tolist() == [5, 20]
     assert sweep.map().baseline >= 1 / SETTINGS["problems.tests"]
     assert f"stays under {sweep.map().level:.0%}" in (sweep.path / "report.html").read_text()

@@ -53,13 +53,13 @@ def test_a_rung_has_all_the_new_problems_if_there_are_too_few():
             yield folscope.Example(" ".join(digits), "x", tags={"length": len(digits)})
 
     rung = rung_of(Splits(find(pairs), ProblemsConfig()), "length", 2, {form_key("0 0"), form_key("2 1")})
-    assert sorted(steps[0].prompt for steps in rung) == ["0 1", "0 2", "1 0", "1 1", "1 2", "2 0", "2 2"]
+    assert sorted(steps[0].prompt for steps in rung.problems) == ["0 1", "0 2", "1 0", "1 1", "1 2", "2 0", "2 2"]
 
 
 def test_a_rung_stays_half_valid_though_valid_forms_are_the_fewer():
     splits = Splits(find("prove"), ProblemsConfig(rung_problems=40))
     valid_forms = [form_key(problem.form) for problem in islice(splits.at_rung("connectives", 4), 0, 40, 2)]
-    rung = rung_of(splits, "connectives", 4, set(valid_forms))
+    rung = rung_of(splits, "connectives", 4, set(valid_forms)).problems
     assert (len(rung), sum(steps[-1].answer == "open" for steps in rung)) == (40, 20)
 
 
@@ -70,7 +70,7 @@ SMALL |= {"probes.cheap": [], "probes.cheap_points": 1, "probes.expensive_points
 
 def test_any_task_gets_ladders_whose_accuracy_is_that_of_the_plain_model(tmp_path):
     settings = SMALL | {"problems.train.length": [2, 3], "problems.ladders.length": [3, 4]}
-    run = folscope.run("prover", tmp_path, settings, report=False)
+    run = folscope.run("concluder", tmp_path, settings, report=False)
     model, tokenizer = run.model(), run.tokenizer()
     trained = {row.split(" <|answer|>")[0] for step in range(1, 10) for row in run.seen(step).text}
 
@@ -81,7 +81,7 @@ def test_any_task_gets_ladders_whose_accuracy_is_that_of_the_plain_model(tmp_pat
 
     rungs = list(stored_rungs(RunFolder(tmp_path).corpus()))
     assert [(rung.ladder, rung.value, len(rung.problems)) for rung in rungs] == [("length", 3, 12), ("length", 4, 12)]
-    for _, length, problems in rungs:
+    for _, length, problems, _ in rungs:
         assert all(len(step.prompt.split()) == 1 + length and step.prompt not in trained for (step,) in problems)
         expected = sum(is_right(step) for (step,) in problems) / 12
         assert run.curve(f"ladder/exact_match/length {length}").last == pytest.approx(expected)

@@ -42,7 +42,7 @@ def task(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(task, tmp_path_factory):
-    return folscope.run("prover", tmp_path_factory.mktemp("run"), SMALL | {"task": task}, report=False)
+    return folscope.run("concluder", tmp_path_factory.mktemp("run"), SMALL | {"task": task}, report=False)
 
 
 def greedy(run, prompt, step):
@@ -84,8 +84,8 @@ def test_accuracy_is_that_of_plain_greedy_decoding_overall_and_by_tag(run):
 
 def test_a_stopped_run_goes_on_to_the_same_weights(run, task, tmp_path):
     settings = SMALL | {"task": task, "probes.cheap_points": 0}
-    folscope.run("prover", tmp_path, settings | {"train.stop_at": 7}, report=False)
-    resumed = folscope.run("prover", tmp_path, settings | {"train.stop_at": 15}, report=False)
+    folscope.run("concluder", tmp_path, settings | {"train.stop_at": 7}, report=False)
+    resumed = folscope.run("concluder", tmp_path, settings | {"train.stop_at": 15}, report=False)
     assert resumed.curve("train/loss").values.equals(run.curve("train/loss").values.loc[:15])
 
 
@@ -100,7 +100,7 @@ def test_a_branch_leaves_out_a_range_of_a_tag(run, tmp_path):
 
 def test_a_curriculum_selects_by_tag_and_seen_means_what_it_showed(task, tmp_path):
     stages = {"sources.long.length": [4, 4], "train.stages": [{"mix": {"long": 1}}], "train.steps": 6}
-    run = folscope.run("prover", tmp_path, SMALL | stages | {"task": task, "probes.cheap_points": 1}, report=False)
+    run = folscope.run("concluder", tmp_path, SMALL | stages | {"task": task, "probes.cheap_points": 1}, report=False)
     assert set(run.seen(3).length) == {4}
     lengths = run.completions().groupby("set").length.agg(set)
     assert lengths["seen"] == {4} and lengths["test"] == {2, 3, 4}
@@ -111,7 +111,7 @@ def test_seen_has_no_problem_that_padding_pushed_out_of_the_run(tmp_path):
         yield folscope.Example(" ".join(random.choices("abcdefgh", k=15)), "a")
 
     settings = SMALL | {"task": over_half_a_row, "train.steps": 4, "probes.cheap_points": 1}
-    run = folscope.run("prover", tmp_path, settings, report=False)
+    run = folscope.run("concluder", tmp_path, settings, report=False)
     trained = {text.partition(" <")[0] for step in range(1, 5) for text in run.seen(step).text}
     assert set() < set(run.completions().query("set == 'seen'").prompt) <= trained
 
@@ -122,7 +122,7 @@ def test_a_function_with_a_judge_and_a_limited_number_of_problems(tmp_path):
         yield folscope.Example(f"{random.randrange(30)} {random.randrange(30)}", "never ever so")
 
     settings = SMALL | {"task": contrary, "problems.count": 12, "train.steps": 30, "probes.cheap_points": 1}
-    run = folscope.run("prover", tmp_path / "run", settings, report=False)
+    run = folscope.run("concluder", tmp_path / "run", settings, report=False)
     assert set(run.completions().query("step == 30").completion) == {"never ever so"}
     assert run.curve("test/accuracy").last == 0
     assert pd.concat(map(run.seen, (1, 2, 3, 4))).text.nunique() == 12
@@ -140,8 +140,8 @@ def test_an_example_that_does_not_fit_is_refused_and_the_mended_command_works(tm
 
     settings = SMALL | {"task": long, "train.steps": 2, "probes.cheap_points": 0}
     with pytest.raises(folscope.InputError, match=r"takes 35 tokens, and model\.context is 32"):
-        folscope.run("prover", tmp_path, settings, report=False)
-    folscope.run("prover", tmp_path, settings | {"model.context": 35}, report=False)
+        folscope.run("concluder", tmp_path, settings, report=False)
+    folscope.run("concluder", tmp_path, settings | {"model.context": 35}, report=False)
 
 
 def test_why_runs_on_a_tasks_tags_and_the_report_is_drawn(run, tmp_path):
@@ -153,18 +153,18 @@ def test_why_runs_on_a_tasks_tags_and_the_report_is_drawn(run, tmp_path):
 
 def test_a_lost_shard_and_lost_completions_are_made_again(task, tmp_path):
     settings = SMALL | {"task": task, "train.steps": 3, "probes.cheap_points": 1}
-    folscope.run("prover", tmp_path, settings, report=False)
+    folscope.run("concluder", tmp_path, settings, report=False)
     files = [tmp_path / "corpus/shards/00000.tokens.npy", RunFolder(tmp_path).details_file("completions", "test", 3)]
     before = [path.read_bytes() for path in files]
     for path in files:
         path.unlink()
-    folscope.run("prover", tmp_path, settings, report=False)
+    folscope.run("concluder", tmp_path, settings, report=False)
     assert [path.read_bytes() for path in files] == before
 
 
 def test_a_sweeps_seeds_share_their_problems(task, tmp_path):
     settings = SMALL | {"task": task, "train.steps": 3, "probes.cheap_points": 1, "seeds": 2}
-    sweep = folscope.sweep("prover", tmp_path, settings, report=False)
+    sweep = folscope.sweep("concluder", tmp_path, settings, report=False)
     first, second = (run.completions().query("set == 'test'").prompt.tolist() for run in sweep.runs)
     assert first == second and len(list(tmp_path.glob("corpora/*"))) == 1
 
@@ -181,7 +181,7 @@ def test_the_untrained_prover_proves_nothing_and_says_where_it_went_wrong(tmp_pa
         problems__held_out=held_out,
     )
     tiny += sets(probes__cheap="accuracy", problems__rung_problems=1)
-    said = command("run", "prover", "--out", tmp_path / "run", "--no-report", *tiny).err
+    said = command("run", "concluder", "--out", tmp_path / "run", "--no-report", *tiny).err
     assert "at step 2: 0.0%." in said
     printed = command("prove", tmp_path / "run", "--file", held_out, "--step", 0, "--json", code=1).out
     peirce, chain, equality = map(json.loads, printed.splitlines())
@@ -210,7 +210,7 @@ def test_the_audit_finds_test_forms_and_held_out_rules_that_reach_training(tmp_p
     command(
         "corpus",
         "build",
-        "prover",
+        "concluder",
         "--out",
         tmp_path,
         *sets(train__steps=1, problems__tests=2, problems__rung_problems=1),

@@ -210,6 +210,6 @@ def test_probes_of_heads_measure_the_layers_that_have_some_and_else_say_so(tmp_p
 def test_mixers_are_the_arms_of_a_sweep(tmp_path):
     settings = {"task": tiny_task.reverse, **tiny_task.SETTINGS, "seeds": 1}
     settings["grid"] = {"model.mixers": ["attention", running_mean]}
-    sweep = folscope.sweep("prover", tmp_path, settings, jobs=1, report=False)
+    sweep = folscope.sweep("concluder", tmp_path, settings, jobs=1, report=False)
     assert list(sweep.arms) == ["mixersattention", "mixersrunning_mean"] and not sweep.failures
     assert type(sweep.runs[1].model().blocks[0].attention).__name__ == "RunningMean"

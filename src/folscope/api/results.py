@@ -179,11 +179,19 @@ class Run(_Results):
         return ["<|endoftext|>", *self._codec.decode([token] for token in self._codec.encode([text])[0])]
 
     def attention(self, text: str, step: int | None = None) -> "Tensor":
-        """Return the attention patterns on a text, as [layer, head, query, key]. Position 0 is end-of-text."""
+        """Return the attention patterns on a text, as [layer, head, query, key]. Position 0 is end-of-text.
+
+        A layer that has no pattern, such as an LSTM, is filled with NaN.
+        """
         import torch
 
+        from folscope.model.hooks import hook_points
+
         names = [f"blocks.{layer}.attn.hook_pattern" for layer in range(self._folder.trained.config.model.layers)]
-        return torch.cat(list(self.activations([text], names, step).values()))
+        points = hook_points(self.model(step))
+        patterns = self.activations([text], [name for name in names if name in points] or names, step)
+        missing = torch.full_like(next(iter(patterns.values())), torch.nan)
+        return torch.cat([patterns.get(name, missing) for name in names])
 
     def residual_stream(self, text: str, step: int | None = None) -> "Tensor":
         """Return the embeddings and what leaves each block, before any final norm, as [1 + layer, position, width]."""

@@ -238,8 +238,8 @@ class SampledRecipe:
         steps = [self._words(step) for steps in rung.problems for step in steps]
         if (longest := 1 + max(map(len, steps))) > (self.test_context or self.context):
             raise InputError(
-                f"problems.ladders: rung {rung.value} of {rung.ladder} takes {longest:,} tokens, and the model is given "
-                f"{self.test_context or self.context:,}. Raise model.test_context, or leave that rung out."
+                f"problems.ladders: rung {rung.value} of {rung.ladder} takes {longest:,} tokens, and the model is "
+                f"given {self.test_context or self.context:,}. Raise model.test_context, or leave that rung out."
             )
         for words in steps:
             shards.encoded(words if len(words) < self.context else list(dict.fromkeys(words)))

@@ -123,8 +123,11 @@ def _answer_by_task(answerer: GreedyAnswerer, question: Completion, tasks: list[
     """
     needed, answer_of = ("simplify", _simplified) if question.is_equivalence else ("conclude", _concluded)
     if needed not in tasks:
-        instead = " To prove an equivalence, give both sides to `folscope prove`." if question.is_equivalence else ""
-        raise InputError(f"This question needs a model that was trained on the task {needed}.{instead}")
+        preset = "simplifier" if question.is_equivalence else "concluder"
+        raise InputError(
+            f"This question needs a model that was trained on the task {needed}, as by `folscope run {preset}`. "
+            "To have a statement proved, give all of it to `folscope prove`."
+        )
     try:
         answer = answer_of(answerer, question)
     except spaced.Inexpressible as error:

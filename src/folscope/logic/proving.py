@@ -100,9 +100,9 @@ def typed(text: str) -> UserStatement:
 
 
 def prove(run: RunFolder, statements: Sequence[UserStatement], step: int | None = None, tries: int = 1) -> list[Proof]:
+    """Have a run's model attempt each statement. Return a proof for each, whether it succeeded or not."""
     if not (isinstance(tries, int) and 1 <= tries <= _MOST_TRIES):
         raise InputError(f"tries: give a whole number from 1 to {_MOST_TRIES:,}, not {tries!r}.")
-    """Have a run's model attempt each statement. Return a proof for each, whether it succeeded or not."""
     if "prove" not in run.trained.identity.get("task", ()):
         raise InputError(f"{run.path}: this model was not trained on the task prove. Try: folscope run prover")
     backend = fastest_backend(weights.load(run.snapshot(step), run.code.model))

@@ -164,7 +164,9 @@ def _training_statement(random: Random, connectives: int, is_quantified: bool) -
     if random.random() > _SHARE_WITH_LITERALS:
         return statement
     atoms = list(map(Atom, random.sample(spaced.LETTERS, random.randint(1, 8))))
-    if is_quantified and any(f.atoms(*statement.formulas)):  # its own predicates, so that some literals differ only in their terms
+    if is_quantified and any(
+        f.atoms(*statement.formulas)
+    ):  # its own predicates, so that some literals differ only in their terms
         own = random.choices(list(f.atoms(*statement.formulas)), k=random.randint(1, 4))
         atoms = [Atom(atom.name, tuple(random.choices(spaced.CONSTANTS[:2], k=len(atom.terms)))) for atom in own]
     return spaced.with_first_constants(Statement((*dict.fromkeys(atoms), *statement.premises), statement.conclusions))
