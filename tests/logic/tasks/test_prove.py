@@ -47,7 +47,7 @@ def test_a_planted_link_of_a_held_out_rule_is_never_yielded(monkeypatch):
     planted = [link for form in HELD_OUT for _ in range(5) for link in spaced.links(disguised(random, form))]
     harmless = parse("p ⊨ p ∨ q")
     statements = iter([*planted, harmless])
-    monkeypatch.setattr(prove, "random_statement", lambda *_: next(statements))
+    monkeypatch.setattr(prove, "_training_statement", lambda *_: next(statements))
     monkeypatch.setattr(prove, "LONGEST_STEP", 10_000)
     assert next(prove.prove(random, "train")).form == form_of(harmless)
 
@@ -55,7 +55,7 @@ def test_a_planted_link_of_a_held_out_rule_is_never_yielded(monkeypatch):
 def test_a_held_out_rule_is_not_trained_on_as_the_rest_of_a_longer_proof(monkeypatch):
     harmless = parse("p ⊨ p ∨ q")
     statements = iter([parse("(p ∨ r) → q, ¬q ⊨ (¬p ∧ ¬r) ∧ s"), harmless])  # its first branch is C1
-    monkeypatch.setattr(prove, "random_statement", lambda *_: next(statements))
+    monkeypatch.setattr(prove, "_training_statement", lambda *_: next(statements))
     assert next(prove.prove(Random(0), "train")).form == form_of(harmless)
 
 
@@ -77,13 +77,13 @@ def test_a_users_statement_keeps_out_its_form_under_any_names(tmp_path):
         ("¬p ⊨ q", "T¬", 0.25),
         ("q ∨ ¬r, ¬p ⊨ q", "T¬", 0.25),
         ("¬p ⊨ ¬q", "F¬", 1),
-        ("p ⊨ p ∨ q", "F∨", 0.5),
-        (f"{LONG} ⊨ q", "T∧", 0.25),
+        ("p ⊨ p ∨ q", "F∨", 0.4),
+        (f"{LONG} ⊨ q", "T∧", 0.2),
         (f"{LONG} ⊨ ∀x q(x)", "F∀", 1),
     ],
 )
 def test_training_favours_a_negation_beside_another_and_a_new_constant(monkeypatch, statement, rule, weight):
-    monkeypatch.setattr(prove, "random_statement", lambda *_: parse(statement))
+    monkeypatch.setattr(prove, "_training_statement", lambda *_: parse(statement))
     monkeypatch.setattr(prove, "LONGEST_STEP", 10_000)
     steps = prove.problem(Random(0), 1, False, None).steps
     assert next(step.weight for step in steps if step.tags["rule"] == rule) == weight

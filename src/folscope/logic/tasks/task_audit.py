@@ -73,7 +73,7 @@ def audit(corpus: Corpus, sample: int) -> dict[str, Any]:
 
 
 def _ladder_problems(corpus: Corpus) -> Iterator[Example]:
-    for ladder, _, problems in stored_rungs(corpus):
+    for ladder, _, problems, _ in stored_rungs(corpus):
         task = ladder.rpartition("/")[0] or next(iter(corpus.tasks))
         yield from (Example(first.prompt, first.answer, {"task": task}) for first, *_ in problems if first.prompt)
 

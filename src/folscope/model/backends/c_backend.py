@@ -118,6 +118,7 @@ class CBackend(FusedBackend):
             norms += [(block.mlp_norm, block.mlp_convolution)] if block.has_mlp else norms  # those are not read
             for norm, convolution in norms:
                 weights += [norm.weight, convolution.taps] if convolution else [norm.weight]
+            further: list[Tensor | None]
             if isinstance(mixer, LSTM):
                 lstm = dict(mixer.lstm.named_parameters())
                 first, further = lstm["weight_ih_l0"], [lstm["weight_hh_l0"].T, lstm["bias_ih_l0"] + lstm["bias_hh_l0"]]
