@@ -13,31 +13,25 @@ import folscope
 STEPS_A_KILL = 30
 
 
+def in_new_interpreter(*arguments):
+    return subprocess.Popen([sys.executable, "-m", "folscope", *arguments], stderr=subprocess.DEVNULL)
+
+
 def command(out, steps):
     """With a checkpoint at every other step, much of the time goes on saving."""
     settings = [f"train.steps={steps}", "train.checkpoint_every=2", "model.dropout=0.1", "probes.cheap_points=12"]
     settings += ["probes.expensive=samples", "eval.dyck_types=1"]
-    return [
-        sys.executable,
-        "-m",
-        "folscope",
-        "run",
-        "smoke",
-        "--no-report",
-        "--out",
-        out,
-        *(f"--set={s}" for s in settings),
-    ]
+    return ["run", "smoke", "--no-report", "--out", out, *(f"--set={setting}" for setting in settings)]
 
 
 def saved_step(out):
     return max((int(path.name[:8]) for path in out.glob("checkpoints/[0-9]*")), default=-1)
 
 
-def kill_once(out, steps, rng, during_save):
+def kill_once(out, steps, rng, start, during_save):
     """Returns whether a file was half written at the moment of the kill."""
     target = saved_step(out) + rng.randint(1, STEPS_A_KILL // 2)
-    process = subprocess.Popen(command(out, steps), stderr=subprocess.DEVNULL)
+    process = start(*command(out, steps))
     while saved_step(out) < target and process.poll() is None:
         time.sleep(0.002)
     time.sleep(rng.random() / 20)
@@ -64,11 +58,16 @@ def differences(one, other):
     return unequal if tables[0].equals(tables[1]) else [*unequal, "records"]
 
 
-def trial(folder, kills):
+def finish(out, steps, start):
+    if code := start(*command(out, steps)).wait():
+        raise RuntimeError(f"the run ended with code {code}")
+
+
+def trial(folder, kills, start=in_new_interpreter):
     rng, steps = random.Random(0), STEPS_A_KILL * (kills + 1)
-    subprocess.run(command(folder / "unbroken", steps), check=True, stderr=subprocess.DEVNULL)
-    torn = sum(kill_once(folder / "killed", steps, rng, during_save=number % 2 == 0) for number in range(kills))
-    subprocess.run(command(folder / "killed", steps), check=True, stderr=subprocess.DEVNULL)
+    finish(folder / "unbroken", steps, start)
+    torn = sum(kill_once(folder / "killed", steps, rng, start, during_save=number % 2 == 0) for number in range(kills))
+    finish(folder / "killed", steps, start)
     return torn, differences(folder / "unbroken", folder / "killed")
 
 

@@ -1,33 +1,42 @@
+import gc
 import os
+from itertools import chain, repeat
 from pathlib import Path
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # before torch loads: the tests run side by side
 
 import pytest
 from filelock import FileLock
-from forking import ForkedJob
+from forking import forked_job
 from hypothesis import settings
 from running import SMALL_LAPTOP, folscope
 
-from folscope.experiments.sweeps.launch import Job
 from folscope.report import drawing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all the libraries' objects
+
+
 @pytest.fixture(scope="session", autouse=True)
 def real_start():
-    """Jobs are forked, unless a test asks for `real_jobs`."""
+    """Jobs are forked, unless a test asks for `one_real_job`."""
+    from folscope.experiments.sweeps.launch import Job  # it imports torch
+
     start = Job.start
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Job, "start", lambda job, environment: ForkedJob(job, environment))
+        patch.setattr(Job, "start", forked_job)
         yield start
 
 
 @pytest.fixture
-def real_jobs(real_start, monkeypatch):
-    monkeypatch.setattr(Job, "start", real_start)
+def one_real_job(real_start, monkeypatch):
+    """The first job gets a new interpreter, as all of a user's do."""
+    starts = chain([real_start], repeat(forked_job))
+    monkeypatch.setattr("folscope.experiments.sweeps.launch.Job.start", lambda *given: next(starts)(*given))
 
 
 class CanvasOfOneFigure(drawing.Canvas):

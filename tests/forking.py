@@ -1,25 +1,41 @@
-"""A sweep's jobs as forks of one process that has imported torch, which takes longer than a tiny run does."""
+"""Commands as forks of one process that has imported torch, which takes longer than a tiny run does."""
 
 import io
 import multiprocessing
 import os
+import resource
 import runpy
+import signal
+import subprocess
 import sys
+from pathlib import Path
+
+import folscope
+
+
+def modules_of_folscope():
+    """All but those that a fork may have to run as `__main__`."""
+    source = Path(folscope.__file__).parent
+    paths = sorted(path for path in source.rglob("*.py") if path.stem not in ("__init__", "__main__", "worker"))
+    return [".".join(path.relative_to(source.parent).with_suffix("").parts) for path in paths]
+
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(
-    ["folscope.cli.main", "folscope.api.commands", "folscope.experiments.runs.run", "torch._dynamo"]
-)
+FORKS.set_forkserver_preload(["pytest", "torch._dynamo", *modules_of_folscope()])
 
 
-class ForkedJob:
-    """As much of `subprocess.Popen` as `launch.LocalExecutor` uses."""
+class Forked:
+    """`python -m MODULE …`, with as much of `subprocess.Popen` as the tests and `launch.LocalExecutor` use.
 
-    def __init__(self, job, environment):
-        job.log.parent.mkdir(exist_ok=True)
-        self.process = FORKS.Process(target=carry_out, args=(job, os.environ | environment))
+    Both of its output streams go to the file `log`. It can write no file of more than `largest_file` bytes.
+    """
+
+    def __init__(self, arguments, environment=None, log=os.devnull, payload=b"", largest_file=None):
+        self.arguments = list(map(str, arguments))
+        given = (self.arguments, os.environ | (environment or {}), log, payload, largest_file)
+        self.process = FORKS.Process(target=carry_out, args=given)
         self.process.start()
-        self.terminate, self.wait = self.process.terminate, self.process.join
+        self.terminate, self.kill = self.process.terminate, self.process.kill
 
     @property
     def returncode(self):
@@ -28,13 +44,31 @@ class ForkedJob:
     def poll(self):
         return self.returncode
 
+    def wait(self, timeout=None):
+        self.process.join(timeout)
+        if self.returncode is None:
+            raise subprocess.TimeoutExpired(self.arguments, timeout)
+        return self.returncode
 
-def carry_out(job, environment):
-    """What `python -m MODULE …` does, with the job's standard streams."""
+    def send_signal(self, number):
+        os.kill(self.process.pid, number)
+
+
+def forked_job(job, environment):
+    """Stands in for `launch.Job.start`."""
+    job.log.parent.mkdir(exist_ok=True)
+    return Forked(job.arguments, environment, job.log, job.payload)
+
+
+def carry_out(arguments, environment, log, payload, largest_file):
+    os.environ.clear()
     os.environ.update(environment)
-    with job.log.open("ab") as log:
-        os.dup2(log.fileno(), sys.stdout.fileno())
-        os.dup2(log.fileno(), sys.stderr.fileno())
-    sys.stdin = io.TextIOWrapper(io.BytesIO(job.payload))
-    sys.argv = job.arguments[1:]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
+    with open(log, "ab") as file:
+        os.dup2(file.fileno(), sys.stdout.fileno())
+        os.dup2(file.fileno(), sys.stderr.fileno())
+    if largest_file:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+    sys.stdin = io.TextIOWrapper(io.BytesIO(payload))
+    sys.argv = arguments[1:]
     runpy.run_module(sys.argv[0], run_name="__main__")

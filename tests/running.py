@@ -7,6 +7,8 @@ import sys
 from types import SimpleNamespace
 from unittest import mock
 
+from forking import Forked
+
 from folscope.cli.main import main
 
 COMMAND = [sys.executable, "-m", "folscope"]
@@ -45,9 +47,8 @@ SMALL_LAPTOP = [
 
 
 def started(*arguments, **options):
-    return subprocess.Popen(
-        [*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
-    )
+    """In a process of its own, which can be killed or sent a signal."""
+    return Forked(["-m", "folscope", *arguments], **options)
 
 
 def wait_for(condition, process):

@@ -194,7 +194,7 @@ def test_a_mistyped_curve_in_a_claim_is_an_error_with_the_users_line(smoke):
         folscope.open_run(smoke).judge(mistyped)
 
 
-def test_a_sweep_takes_functions_and_keeps_its_verdicts_without_running_them_again(tmp_path, real_jobs):
+def test_a_sweep_takes_functions_and_keeps_its_verdicts_without_running_them_again(tmp_path, one_real_job):
     def doubled(subject):
         yield folscope.Record("step", 2 * subject.step)
 

@@ -13,8 +13,9 @@ from running import COMMAND, folscope
 
 from folscope.logic.inputs.doubts import other_readings
 from folscope.logic.inputs.reader import read
+from folscope.logic.inputs.statement_files import Fields, UserStatement, entries
 from folscope.logic.solvers.prover import is_valid_by_z3
-from folscope.logic.syntax.parser import Dialect, parse
+from folscope.logic.syntax.parser import Dialect, Malformed, parse
 from folscope.logic.syntax.printer import show
 
 CASES = Path(__file__).with_name("cases")
@@ -38,8 +39,15 @@ def test_folios_sound_rows_agree_and_the_other_six_are_reported(data):
 
 
 def test_folios_training_formulas_are_read(data):
-    found = checked(data / "folio/folio-train.jsonl")
-    assert len({row["text"] for row in found if row["verdict"] != "malformed"}) >= 1635
+    rows = entries(data / "folio/folio-train.jsonl", Fields())
+    statements = [UserStatement.of(1, text) for text in {text for _, row in rows for text in row.premises}]
+    assert sum(not isinstance(statement.reading, Malformed) for statement in statements) >= 1635
+
+
+def test_a_row_of_premises_alone_is_at_fault_only_for_their_syntax(tmp_path):
+    (tmp_path / "rows.jsonl").write_text(json.dumps({"premises-FOL": ["P(a)", "P(a) ∨ ¬P(a)", "(P(a)"]}))
+    found = [(row["verdict"], row["ok"]) for row in checked(tmp_path / "rows.jsonl")]
+    assert found == [("invalid", True), ("valid", True), ("malformed", False)]
 
 
 def test_a_malformed_row_and_a_wrong_label_are_reported_and_the_rest_is_read(tmp_path):

@@ -1,5 +1,4 @@
 import os
-import resource
 import shutil
 import signal
 import socket
@@ -9,7 +8,7 @@ import sys
 import kills
 import pytest
 import torch
-from running import COMMAND, SMALL_LAPTOP, folscope, sets, started, wait_for
+from running import SMALL_LAPTOP, folscope, sets, started, wait_for
 
 from folscope import open_run
 from folscope.store.files import claim
@@ -27,7 +26,7 @@ def arguments(tmp_path, corpus_folder):
 
 
 def test_a_run_killed_at_random_moments_matches_an_unbroken_one(tmp_path):
-    assert kills.trial(tmp_path, 2)[1] == []
+    assert kills.trial(tmp_path, 2, started)[1] == []
 
 
 def test_a_stopped_run_goes_on_to_the_records_of_an_unbroken_one(arguments, tmp_path, smoke):
@@ -120,12 +119,9 @@ def test_a_second_process_on_the_folder_is_refused(arguments, tmp_path):
 
 def test_a_failed_save_keeps_the_earlier_checkpoint_and_names_the_cause(arguments, tmp_path, smoke):
     folscope(*arguments, *NO_PROBES, *sets(train__stop_at=10))
-
-    def little_room():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
-
-    failed = subprocess.run([*COMMAND, *arguments, *NO_PROBES], capture_output=True, text=True, preexec_fn=little_room)
-    assert failed.returncode == 2 and "File too large" in failed.stderr and "Traceback" not in failed.stderr
+    assert started(*arguments, *NO_PROBES, log=tmp_path / "log", largest_file=400_000).wait() == 2
+    said = (tmp_path / "log").read_text()
+    assert "File too large" in said and "Traceback" not in said
     assert "from step 10" in folscope(*arguments, *NO_PROBES).err
     assert losses(tmp_path / "run") == losses(smoke)
 
@@ -145,14 +141,26 @@ def free_port():
         return server.getsockname()[1]
 
 
-LOOPBACK = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo"}
+
+
+def in_two_processes(*arguments, **options):
+    """Their exit codes. They get the variables that torchrun sets, which `test_two_nodes_finish_a_run` really uses."""
+    shared = LOOPBACK | {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    processes = [
+        started(*arguments, environment=shared | {"RANK": rank, "LOCAL_RANK": rank}, **options) for rank in ("0", "1")
+    ]
+    try:
+        return [process.wait(300) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
 
 
 def test_two_processes_match_one_and_one_can_take_over(arguments, tmp_path):
     """Five rows divide neither among the processes nor into micro-batches, and nor do the test sets."""
     odd = sets(train__batch=5, train__micro_batch=2, eval__examples=16, probes__expensive_points=0)
-    two = torchrun("--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port())
-    subprocess.run([*two, *arguments, *odd, *sets(train__stop_at=20)], check=True, timeout=300, env=LOOPBACK)
+    assert in_two_processes(*arguments, *odd, *sets(train__stop_at=20)) == [0, 0]
     folscope(*arguments, *odd)
     folscope(*arguments[:-1], tmp_path / "one", *odd)
     found, expected = (
@@ -169,8 +177,7 @@ def test_two_processes_match_one_and_one_can_take_over(arguments, tmp_path):
 
 def test_two_processes_measure_the_same_noise_as_two_micro_batches(arguments, tmp_path):
     pair = [*NO_PROBES, *sets(train__batch=2, train__gradient_noise="true", train__stop_at=3)]
-    two = torchrun("--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port())
-    subprocess.run([*two, *arguments, *pair], check=True, timeout=300, env=LOOPBACK)
+    assert in_two_processes(*arguments, *pair) == [0, 0]
     folscope(*arguments[:-1], tmp_path / "one", *pair)
     found, expected = (open_run(tmp_path / name).curve("train/gradient_noise").values for name in ("run", "one"))
     assert len(found) == 3 and found.to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-3)
@@ -179,7 +186,7 @@ def test_two_processes_measure_the_same_noise_as_two_micro_batches(arguments, tm
 def test_two_nodes_finish_a_run(arguments, tmp_path, smoke):
     shared = ["--nnodes", 2, "--nproc-per-node", 1, "--master-addr", "127.0.0.1", "--master-port", free_port()]
     nodes = [
-        subprocess.Popen([*torchrun(*shared, "--node-rank", rank), *arguments, *NO_PROBES], env=LOOPBACK)
+        subprocess.Popen([*torchrun(*shared, "--node-rank", rank), *arguments, *NO_PROBES], env=os.environ | LOOPBACK)
         for rank in (0, 1)
     ]
     assert [node.wait(300) for node in nodes] == [0, 0]
@@ -188,9 +195,8 @@ def test_two_nodes_finish_a_run(arguments, tmp_path, smoke):
 
 def test_two_processes_match_one_with_muon_and_whole_examples(small_laptop, tmp_path):
     """The processes' rows hold different numbers of targets, as each has its own padding."""
-    two = torchrun("--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port())
     arguments = ["run", "laptop", *SMALL_LAPTOP, *NO_PROBES, "--no-report", "--corpus", small_laptop / "corpus"]
-    subprocess.run([*two, *arguments, "--out", tmp_path], check=True, timeout=300, env=LOOPBACK)
+    assert in_two_processes(*arguments, "--out", tmp_path) == [0, 0]
     assert losses(tmp_path) == pytest.approx(losses(small_laptop), abs=1e-4)
 
 
@@ -202,10 +208,9 @@ def test_an_error_in_one_process_ends_the_job_without_closing_the_group(argument
         "def fails(subject):\n"
         "    return [] if subject.step < 3 else 1 / 0\n"
     )
-    two = torchrun("--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port())
     probe = sets(probes__cheap=f"{tmp_path}/own.py:fails", probes__expensive_points=0)
-    job = subprocess.run([*two, *arguments, *probe], timeout=300, env=LOOPBACK, capture_output=True, text=True)
-    assert job.returncode and 'The probe "fails" failed at step 3' in job.stderr
+    assert all(in_two_processes(*arguments, *probe, log=tmp_path / "log"))
+    assert 'The probe "fails" failed at step 3' in (tmp_path / "log").read_text()
 
 
 def test_a_signal_abandons_a_probe_and_resuming_measures_it(arguments, tmp_path):
