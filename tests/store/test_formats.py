@@ -215,7 +215,7 @@ def resolved(name):
         config = next(planned.config for planned in runs if planned.name == run)
     else:
         config = load(preset, ["sources.prose.path=prose.txt"] if preset == "paper-primed" else [])
-    return config.model_dump(mode="json")
+    return config.model_dump(mode="json") | {"model": config.model.as_stored()}
 
 
 def released_presets():
@@ -231,6 +231,7 @@ def test_the_presets_that_stay_train_as_they_did(expected):
     for name, released in staying.items():
         config = resolved(name)
         del config["train"]["backend"]  # it changes no number
+        assert config["train"].pop("init") is None
         if config["train"]["optimizer"] == "adamw":
             config["train"]["muon_rate"] = released["train"]["muon_rate"]  # it is not used
         for section in ("seed", "corpus", "model", "train"):

@@ -21,7 +21,12 @@ def with_stand_in(inputs, next_logits):
 
     subject = Subject(None, 0, inputs)
     subject.backend = SimpleNamespace(
-        model=None, context=4096, vocabulary=inputs.codec.size, device=torch.device("cpu"), logits=logits
+        model=None,
+        context=4096,
+        vocabulary=inputs.codec.size,
+        device=torch.device("cpu"),
+        logits=logits,
+        parallel_map=map,
     )
     return subject
 

@@ -17,23 +17,25 @@ from folscope.logic.english.parsing import first_statement
 from folscope.logic.solvers.prover import is_valid_by_z3
 from folscope.logic.syntax.parser import parse
 from folscope.model import hf
+from folscope.model.backends.backend import Backend
 from folscope.probes import accuracy
 from folscope.probes.isolation import measured
 from folscope.probes.subject import ProbeInputs, Subject
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import TextExample, standard_set
 from folscope.store.records import Details, Record
+from folscope.study.corpus.study_exam import with_statements
 from folscope.study.probes import knockout, nesting, pairs, roles
 
 
-class Reciter:
+class Reciter(Backend):
     """A stand-in model that continues any beginning of the given texts, and else says end-of-text."""
 
-    context, device = 256, torch.device("cpu")
-
-    model = None
+    context = trained_context = 256
+    vocabulary, device = None, torch.device("cpu")
 
     def __init__(self, codec, texts):
+        super().__init__(model=None)
         self.vocabulary, self.end, self.following = codec.size, codec.end, {}
         for ids in codec.encode(texts):
             for place, token in enumerate(ids):
@@ -46,10 +48,6 @@ class Reciter:
     def logits(self, ids, wanted):
         rows, width = ids.tolist(), ids.shape[1]
         return self._logits(rows[at // width][: at % width + 1] for at in wanted.tolist())
-
-    def reader(self):
-        read = []
-        return lambda ids: read.append(ids) or self._logits(torch.cat(read, 1).tolist())
 
 
 @pytest.fixture
@@ -126,7 +124,9 @@ def on_statement(statement, answer, step=0, final_step=0):
     """The stored row of a model that gives this answer to a user's statement."""
     codec, prompt = logic_codec([], 400), statement.index("⊨") + 1
     statements = standard_set("statements", [TextExample(statement, prompt=prompt)])
-    subject = Subject(None, step, ProbeInputs(codec, None, statements, final_step=final_step))
+    inputs = ProbeInputs(codec, None, statements, final_step=final_step)
+    inputs.add_statements = lambda exam: with_statements(exam, statements)
+    subject = Subject(None, step, inputs)
     subject.backend = Reciter(codec, [f"{statement[:prompt]} {answer}"])
     results = list(accuracy.measure(subject))
     row = kept(results, "statements").iloc[0]
