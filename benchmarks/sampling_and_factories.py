@@ -1,6 +1,7 @@
 """What sampling costs, and what a model loses by being given as a factory. Both are ratios of CPU time."""
 
 import argparse
+import gc
 import time
 from functools import partial
 from pathlib import Path
@@ -27,6 +28,7 @@ EXAMPLE = 48  # tokens
 
 
 def cpu_seconds(work):
+    gc.collect()  # so that no turn pays for an earlier one's objects
     began = time.process_time()
     work()
     return time.process_time() - began

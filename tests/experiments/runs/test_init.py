@@ -38,7 +38,8 @@ def first(tmp_path_factory):
 
 
 def test_old_words_keep_their_embeddings_and_new_ones_get_fresh_ones(first, tmp_path):
-    run = tuned(tmp_path, first.path)
+    run = tuned(tmp_path, first.path, {"model.test_context": 40})
+    assert run.config["model"]["test_context"] == 40
     old, new = first.tokenizer().get_vocab(), run.tokenizer().get_vocab()
     assert old.items() < new.items() and len(new) > 64
     assert torch.allclose(run.logits(["<i> 1 2"], step=0)[..., : len(old)], first.logits(["<i> 1 2"])[..., : len(old)])

@@ -44,12 +44,14 @@ class Ancestor:
         return str(problems.get("tokenizer", "words")) if problems else self.name
 
     def model_config(self, own: ModelConfig) -> ModelConfig:
-        """Return this architecture with a new run's dropout and code, and with its context if it states one."""
+        """Return this architecture with a new run's dropout and code, and with the contexts that it states."""
         given = own.code
         config = self.config.with_code(given, f"train.init: {self.name}")
         kept: dict[str, Any] = {"dropout": own.dropout} | {key: value for key, value in given if value}
         if "context" in own.model_fields_set or not self.run:
             kept["context"] = min(own.context, config.context) if config.positions == "learned" else own.context
+        if self.run and "test_context" in own.model_fields_set and config.positions != "learned":
+            kept["test_context"] = own.test_context
         further = Architecture.model_fields.keys() - ModelConfig.model_fields.keys() - {"vocabulary"}
         kept["inherited"] = config.model_dump(include=further, exclude_none=True)
         return ModelConfig.model_validate({key: getattr(config, key) for key in ModelConfig.model_fields} | kept)
