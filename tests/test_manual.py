@@ -85,13 +85,15 @@ def test_the_tutorial_runs_at_a_tiny_size(tmp_path, monkeypatch):
         Path(name).write_text(text)
     tiny = sets(model__width=16, model__heads=2, model__layers=1)
     tiny += sets(train__steps=12, problems__tests=4, probes__cheap_points=1)
+    sweep = [*tiny, *sets(problems__tests=40, seeds=1), "--jobs", 1, "--no-report"]
     extra = {
         ("run", "prover"): [*tiny, *sets(train__steps=2, probes__cheap="accuracy"), "--no-report"],
         ("run", "sort.toml"): [*tiny, "--no-report"],
-        ("sweep", "sort.toml"): [*tiny, *sets(problems__tests=40, seeds=2), "--jobs", 1, "--no-report"],
+        ("sweep", "sort.toml"): sweep,
+        ("sweep", "mixers.toml"): sweep,
     }
     printed = {}
     for words in commands_in("".join(BLOCK.findall(tutorial))):
         printed[words[0]] = folscope(*words, *extra.get(tuple(words[:2]), []), code=int(words[0] == "prove")).out
     assert printed["ask"] == open_run("runs/sort").ask("3 1 4 1 5").conclusion + "\n"
-    assert Path("sort.pdf").read_bytes().startswith(b"%PDF")
+    assert all(Path(name).read_bytes().startswith(b"%PDF") for name in ("sort.pdf", "mixers.pdf"))

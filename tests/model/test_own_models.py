@@ -171,6 +171,11 @@ def test_the_guards_come_before_anything_is_written(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+def test_built_in_mixers_are_refused_beside_a_factory_that_builds_none(tmp_path):
+    with pytest.raises(InputError, match=r"model\.mixers would have no effect"):
+        tiny_task.run(tmp_path, {"model.factory": lstm, "model.mixers": "stick"})
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_packed_rows_give_what_each_example_gives_alone(seed):
     generator = torch.Generator().manual_seed(seed)

@@ -5,10 +5,9 @@ from torch import Tensor, nn
 
 from folscope.errors import InputError
 from folscope.model.architecture import Architecture
-from folscope.model.gpt import GPT
 from folscope.model.hooks import hook_points
 from folscope.model.layout import accepts
-from folscope.model.models import initialised, trainable
+from folscope.model.models import has_our_blocks, initialised, trainable
 from folscope.store import extensions
 from folscope.store.sections import suggestion
 
@@ -23,7 +22,7 @@ def require_sound(config: Architecture, device: torch.device) -> None:
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         model = _with_noise(initialised(config, 0)).to(device)
         with extensions.wrap_user_errors(f'The model with "{names}" cannot be trained'):
-            if config.code.mixers and not any(isinstance(module, GPT) for module in model.modules()):
+            if config.code.mixers and not has_our_blocks(config):
                 raise InputError("model.mixers would have no effect, as the factory's model is not folscope.GPT")
             if not trainable(model):
                 raise InputError("it has no weights")

@@ -58,6 +58,11 @@ def is_ours(model: nn.Module) -> bool:
     return isinstance(model, GPT) or hasattr(model, _ARCHITECTURE)
 
 
+def has_our_blocks(config: Architecture) -> bool:
+    """Say whether a model is our GPT or holds one, without which no mixer is built."""
+    return not config.factory or any(isinstance(module, GPT) for module in initialised(config, 0).modules())
+
+
 def architecture_of(model: nn.Module) -> Architecture:
     """Return what a model was built from."""
     config = getattr(model, _ARCHITECTURE, None) or model.config

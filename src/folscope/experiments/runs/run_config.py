@@ -224,6 +224,11 @@ def _why_idle(key: str, config: Config) -> str | None:
     has_attention = config.model.factory or ATTENTION in config.model.mixer_of_each_layer
     if key == "model.positions" and config.model.positions != "learned" and not has_attention:
         return "no layer has our attention"
+    if key == "model.mixers" and config.model.factory:
+        from folscope.model.models import has_our_blocks
+
+        if not has_our_blocks(config.model.with_vocabulary(1)):
+            return "the factory's model is not folscope.GPT"
     if key == "model.dropout" and config.model.inherited.get("transformers"):
         return "the model of train.init keeps the dropout of its own config.json"
     if key == "train.muon_rate" and train.optimizer != "muon":
