@@ -13,6 +13,7 @@ from folscope import open_run
 from folscope.cli.main import app
 from folscope.experiments.runs.run_config import Config
 from folscope.experiments.sweeps.sweep_config import Slurm
+from folscope.study.corpus.kind import STUDY_CORPUS
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -37,6 +38,7 @@ def flags_by_command(command=None, name=()):
 def config_keys():
     sections = {name: field.annotation for name, field in Config.model_fields.items()} | {"slurm": Slurm}
     sections["window"] = sections["window"].__args__[0]
+    sections |= STUDY_CORPUS.sections
     return {f"{name}.{key}" for name, kind in sections.items() for key in getattr(kind, "model_fields", ())}
 
 
