@@ -123,9 +123,8 @@ def test_sampling_and_ask_play_every_step_and_a_new_judge_starts_pass_at_k_again
 
         return relay
 
-    run = tiny_task.run(
-        tmp_path, {"task": task_with("stop"), "train.steps": 100, "train.batch": 8, "probes.expensive": ["pass_at_k"]}
-    )
+    probes = {"expensive": ["pass_at_k"], "expensive_points": 1}
+    run = tiny_task.run(tmp_path, {"task": task_with("stop"), "train.steps": 100, "train.batch": 8, "probes": probes})
     assert run.ask("1 2").conclusion == "go\nstop" and run.sample(["1 2"], k=9).reward.median() == 1
     with pytest.raises(InputError, match="--set task"):
         folscope.open_run(tmp_path).ask("1 2")
