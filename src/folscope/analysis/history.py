@@ -39,6 +39,19 @@ class Measurements(NamedTuple):
         return pd.Series(column, pd.Index(self.steps, name="step"), name=name)
 
 
+def _rows_of_each_kind(frame: pd.DataFrame) -> list[np.ndarray]:
+    """Group row numbers by their labels, in order of first appearance.
+
+    `why` does this for a few rows at every step of every trial, where `groupby` would take longer than a tiny step.
+    """
+    kind_of_row = np.zeros(len(frame), int)
+    for column in _KIND:
+        codes, labels = pd.factorize(frame[column], use_na_sentinel=False)
+        kind_of_row, _ = pd.factorize(kind_of_row * len(labels) + codes)
+    ends = np.bincount(kind_of_row).cumsum()
+    return np.split(np.argsort(kind_of_row, kind="stable"), ends)[:-1]
+
+
 class RecordIndex:
     """Records grouped by kind, which is their combination of labels. A report selects from them thousands of times.
 
@@ -47,10 +60,11 @@ class RecordIndex:
     """
 
     def __init__(self, frame: pd.DataFrame) -> None:
-        kind_of_row = frame.groupby(_KIND, dropna=False, observed=True).ngroup().to_numpy()
-        self._rows = sorted(frame.groupby(kind_of_row).indices.values(), key=lambda rows: rows[0])  # of each kind
-        labels = frame[_KIND].iloc[[rows[0] for rows in self._rows]].astype(object)
-        self.kinds = labels.where(labels.notna(), None).to_dict("records")
+        self._rows = _rows_of_each_kind(frame)
+        firsts = [rows[0] for rows in self._rows]
+        labels = np.stack([frame[column].array[firsts].astype(object) for column in _KIND], 1)  # [kind, column]
+        labels[pd.isna(labels)] = None
+        self.kinds = [dict(zip(_KIND, of_kind, strict=True)) for of_kind in labels]
         self._kinds_with: dict[Any, dict[Any, set[int]]] = {column: defaultdict(set) for column in _KIND}
         for number, kind in enumerate(self.kinds):
             for column, label in kind.items():

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from folscope.analysis.history import History
+from folscope.analysis.history import History, RecordIndex
 from folscope.data.exam import Exam
 from folscope.data.lookup import require_same_tasks
 from folscope.errors import InputError
@@ -95,7 +95,6 @@ class CurveProbe:
         self.entry = run.catalogue[name]
         self.probe = _probe_of(run, self.entry.probe, name, users_probe)
         self.whole_inputs = self.inputs = measuring.inputs_of(run.folder, corpus, tasks)
-        self._run = run
         _require_same_code(run.folder, corpus, self.probe, self.whole_inputs)
         where = self.entry.spec.where
         self.sets = (where["set"],) if isinstance(where.get("set"), str) else tuple(where.get("set") or ())
@@ -116,7 +115,7 @@ class CurveProbe:
         results = measuring.results_of(self.probe, Subject(model, step, self.inputs), hooks)
         records = [(step, record) for record in results if isinstance(record, Record)]
         frame = as_table(self.probe.name, records, None).to_pandas()
-        rows = History("", self._run.info, frame).rows(metric=self.entry.spec.metric, **self.entry.spec.where)
+        rows = frame.iloc[RecordIndex(frame).select(metric=self.entry.spec.metric, **self.entry.spec.where)]
         errors = rows.stderr
         if self.entry.metric.unit == "share":
             errors = errors.mask(errors == 0, unanimous_error(rows.n))
