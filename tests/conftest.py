@@ -10,6 +10,7 @@ from filelock import FileLock
 from forking import forked_job
 from hypothesis import settings
 from running import SMALL_LAPTOP, folscope
+from sparing import SparingCanvas
 
 from folscope.report import drawing
 
@@ -39,23 +40,11 @@ def one_real_job(real_start, monkeypatch):
     monkeypatch.setattr("folscope.experiments.sweeps.launch.Job.start", lambda *given: next(starts)(*given))
 
 
-class CanvasOfOneFigure(drawing.Canvas):
-    """Rendering takes most of a report's time. Every figure is still built, and a folder's first is rendered."""
-
-    def savefig(self, path, **options):
-        is_further = any(path.parent.glob("*.pdf")) and path.parents[1].name != "smoke"
-        is_in_page = options["format"] == "svg" and self.get_layout_engine() is not None  # as a sketch is
-        if is_further and not is_in_page:
-            path.touch()
-        else:
-            super().savefig(path, **options)
-
-
 @pytest.fixture(scope="session", autouse=True)
-def one_figure_a_report():
-    """The folder `smoke` gets them all, and so does a command that runs in a process of its own."""
+def few_figures_rendered():
+    """A command in a new interpreter renders them all."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(drawing, "Canvas", CanvasOfOneFigure)
+        patch.setattr(drawing, "Canvas", SparingCanvas)
         yield
 
 

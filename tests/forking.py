@@ -10,7 +10,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from sparing import SparingCanvas
+
 import folscope
+from folscope.report import drawing
 
 
 def modules_of_folscope():
@@ -69,6 +72,7 @@ def carry_out(arguments, environment, log, payload, largest_file):
         os.dup2(file.fileno(), sys.stderr.fileno())
     if largest_file:
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+    drawing.Canvas = SparingCanvas
     sys.stdin = io.TextIOWrapper(io.BytesIO(payload))
     sys.argv = arguments[1:]
     runpy.run_module(sys.argv[0], run_name="__main__")

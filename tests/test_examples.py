@@ -8,13 +8,29 @@ from pathlib import Path
 
 import jupytext
 import nbclient
+import nbformat
 import pandas as pd
 import pytest
 from running import folscope as command
+from running import sets
 
 import folscope
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+SMALLER = {
+    "smoke": {"model.width": 16, "train.batch": 1, "probes.cheap": ["loss"], "eval.examples": 8},
+    "prover-small": {"model.layers": 2, "model.width": 32, "train.steps": 20, "train.warmup": 5, "train.snapshots": 1},
+}
+# A first cell for the tour, whose own cells then run unchanged.
+SHRINK = f"""
+import sys
+sys.path.append({str(Path(__file__).parent)!r})
+import folscope, folscope.report.drawing, sparing
+
+folscope.report.drawing.Canvas = sparing.SparingCanvas
+as_written, smaller = folscope.run, {SMALLER}
+folscope.run = lambda name, out, settings, **options: as_written(name, out, settings | smaller[name], **options)
+"""
 
 
 @pytest.fixture
@@ -38,6 +54,7 @@ def test_an_example_uses_public_names_only(path):
 
 def test_the_tour_runs_as_a_notebook_and_its_probe_reaches_the_report(tmp_path):
     notebook = jupytext.read(EXAMPLES / "tour.py")
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(SHRINK))
     nbclient.execute(notebook, cwd=tmp_path, kernel_name="python3")
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert sum("image/png" in output.get("data", {}) for output in outputs) == 6
@@ -47,7 +64,9 @@ def test_the_tour_runs_as_a_notebook_and_its_probe_reaches_the_report(tmp_path):
 
 
 def test_the_own_study_trains_on_its_source_and_judges_its_claim(tmp_path):
-    command("sweep", EXAMPLES / "own_study/sweep.toml", "--out", tmp_path)
+    command(
+        "sweep", EXAMPLES / "own_study/sweep.toml", "--out", tmp_path, *sets(train__steps=12, probes__cheap_points=1)
+    )
     arms = folscope.open_sweep(tmp_path).arms
     echoes = arms["practice"][0].seen(1).query("source == 'echoes' and not cut").text
     assert len(echoes) and echoes.map(lambda text: bool(re.fullmatch(r"(.+) ↔ \1", text))).all()

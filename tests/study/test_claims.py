@@ -11,6 +11,7 @@ from worlds import NEVER, World, arm, cut_short, made_up
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
+from folscope.analysis.detector.phases import detection_of
 from folscope.analysis.history import History
 from folscope.analysis.verdicts import Experiment, judge
 from folscope.experiments.runs.run_config import schedule
@@ -21,6 +22,22 @@ from folscope.study.page import figures
 
 BY_NAME = {claim.__name__.replace("_", "-"): claim for claim in CLAIMS}
 SHUFFLED, PRIMED = World(source="shuffled", inverts=(NEVER, NEVER)), World(source="prose", dyck_shift=0.5)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def each_curve_searched_once():
+    """Two worlds differ in few of their curves, and the detector is a pure function of a curve's numbers."""
+    found = {}
+
+    def detection(curve):
+        key = tuple(np.asarray(given, float).tobytes() for given in curve._detector_inputs)
+        if key not in found:
+            found[key] = detection_of(*curve._detector_inputs)
+        return found[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Curve, "_detection", property(detection))
+        yield
 
 
 def evidence(name, world, seeds=5, controls=(SHUFFLED, PRIMED)):

@@ -16,8 +16,10 @@ from folscope.study.corpus.lexicon import NAME, lexicon, words_of
 
 
 @pytest.fixture
-def copy(tmp_path, corpus_folder):
-    return Corpus(shutil.copytree(corpus_folder, tmp_path / "corpus"))
+def copy(tmp_path, made_once):
+    """It is small, since the audit proves each of its examples."""
+    small = made_once("to-audit", "corpus", "build", "smoke", "--set", "corpus.tokens=20_000")
+    return Corpus(shutil.copytree(small, tmp_path / "corpus"))
 
 
 def faults(corpus):

@@ -169,7 +169,7 @@ def test_a_users_own_rules_are_trained_or_held_out(tmp_path):
 
 
 def test_asking_for_more_schemas_than_exist_is_refused_and_can_be_put_right(tmp_path):
-    few = sets(corpus__variables="1,2", corpus__depth="1,1", corpus__schemas=5000)
+    few = sets(corpus__variables="1,2", corpus__depth="1,1", corpus__schemas=500)
     assert "distinct ones" in folscope("corpus", "build", "smoke", "--out", tmp_path, *few, code=2).err
     assert built(tmp_path).manifest["examples"]
 
