@@ -106,6 +106,17 @@ def test_a_curriculum_selects_by_tag_and_seen_means_what_it_showed(task, tmp_pat
     assert lengths["seen"] == {4} and lengths["test"] == {2, 3, 4}
 
 
+def test_the_nearest_baseline_copies_from_real_examples_though_shuffled_ones_come_first(tmp_path):
+    def constant(random, split):
+        yield folscope.Example(" ".join(random.choices("abcdefgh", k=4)), "x y z", {"length": 4})
+
+    stages = [{"steps": 2, "mix": {"noise": 1}}, {"mix": {"long": 1}}]
+    settings = {"task": constant, "sources.noise.kind": "shuffled", "sources.long.length": 4}
+    settings |= {"train.stages": stages, "train.steps": 4}
+    run = folscope.run("prover", tmp_path, SMALL | settings | {"probes.cheap_points": 1}, report=False)
+    assert run.curve("test/accuracy").baselines["nearest"] == 1
+
+
 def test_seen_has_no_problem_that_padding_pushed_out_of_the_run(tmp_path):
     def over_half_a_row(random, split):
         yield folscope.Example(" ".join(random.choices("abcdefgh", k=15)), "a")

@@ -69,7 +69,8 @@ def baseline(subject: Subject) -> Iterator[Record]:
     if not inputs.training:
         return
     yield from trained_ranges(inputs)
-    shards = (next(iter(stream)) for stream in inputs.training if inputs.codec.answer is not None)
+    streams = sorted(inputs.training, key=lambda stream: stream in inputs.shuffled)  # their answers are noise
+    shards = (next(iter(stream)) for stream in streams if inputs.codec.answer is not None)
     shard = next((shard for shard in shards if (shard.tokens == inputs.codec.answer).any()), None)
     if shard is None:
         return

@@ -56,6 +56,7 @@ class ProbeInputs:
     final_model: Callable[[], nn.Module | None] = lambda: None  # that of `final_step`, once training has come so far
     tasks: Sequence[Any] = ()  # those that the user has named, whose code may be run
     add_statements: Callable[[Exam | None], Exam] | None = None  # to an exam, as problems
+    shuffled: Sequence[TokenStream] = ()  # those of `training` whose tokens are in random order
     _kept: dict[Hashable, Any] = field(default_factory=dict)
 
     @property

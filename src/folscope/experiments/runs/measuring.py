@@ -61,7 +61,9 @@ def inputs_of(run: RunFolder, corpus: Corpus | None, tasks: Sequence[Any] = ()) 
     inputs.final_model = partial(_model_if_kept, run, inputs.final_step)
     if corpus and run.trained_on(corpus):
         inputs.make_batches = lambda: batches_of(run, corpus)
-        inputs.training = list(run.streams(corpus).values())
+        streams, sources = run.streams(corpus), run.trained.identity.get("sources", {})
+        inputs.training = list(streams.values())
+        inputs.shuffled = [streams[name] for name in streams if sources.get(name, {}).get("kind") == "shuffled"]
         inputs.make_exam = lambda: exam_of(corpus, tasks, was_trained_in(run, corpus))
     return inputs
 
