@@ -20,7 +20,8 @@ def in_new_interpreter(*arguments):
 def command(out, steps):
     """With a checkpoint at every other step, much of the time goes on saving."""
     settings = [f"train.steps={steps}", "train.checkpoint_every=2", "model.dropout=0.1", "probes.cheap_points=12"]
-    settings += ["probes.expensive=samples", "eval.dyck_types=1"]
+    settings += ["probes.expensive=samples", "eval.dyck_types=1", "eval.examples=8", "eval.per_rule=1"]
+    settings += ["eval.without=new-names,new-schemas,harder"]
     return ["run", "smoke", "--no-report", "--out", out, *(f"--set={setting}" for setting in settings)]
 
 

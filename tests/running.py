@@ -38,6 +38,8 @@ def after_prose(path, steps):
     return sets(sources__prose__kind="prose", sources__prose__path=path, train__stages=stages)
 
 
+# The smallest test sets, for a run of `smoke` that is measured at many steps.
+FEW_TESTS = sets(eval__examples=8, eval__per_rule=1, eval__dyck_types=1, eval__without="new-names,new-schemas,harder")
 SMALL_LAPTOP = [
     *sets(corpus__tokens=100_000, corpus__schemas=60, corpus__zipf=1),
     *sets(eval__examples=16, eval__dyck_strings=4, eval__conclusions=2, eval__contrasts=2, eval__nesting=2),

@@ -11,8 +11,8 @@ import nbclient
 import nbformat
 import pandas as pd
 import pytest
+from running import FEW_TESTS, sets
 from running import folscope as command
-from running import sets
 
 import folscope
 
@@ -64,9 +64,8 @@ def test_the_tour_runs_as_a_notebook_and_its_probe_reaches_the_report(tmp_path):
 
 
 def test_the_own_study_trains_on_its_source_and_judges_its_claim(tmp_path):
-    command(
-        "sweep", EXAMPLES / "own_study/sweep.toml", "--out", tmp_path, *sets(train__steps=12, probes__cheap_points=1)
-    )
+    brief = sets(train__steps=12, probes__cheap_points=1)
+    command("sweep", EXAMPLES / "own_study/sweep.toml", "--out", tmp_path, *FEW_TESTS, *brief)
     arms = folscope.open_sweep(tmp_path).arms
     echoes = arms["practice"][0].seen(1).query("source == 'echoes' and not cut").text
     assert len(echoes) and echoes.map(lambda text: bool(re.fullmatch(r"(.+) ↔ \1", text))).all()

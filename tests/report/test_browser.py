@@ -25,6 +25,8 @@ extends = "smoke"
 seeds = 2
 prose = "prose.txt"
 train.steps = 14
+eval = { examples = 8, per_rule = 1, dyck_types = 2, dyck_strings = 2 }
+probes.cheap_points = 2
 [arms.main]
 [arms.primed]
 seeds = 1

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from running import folscope, sets
+from running import FEW_TESTS, folscope, sets
 from scipy.special import expit
 from worlds import NEVER, World, arm, cut_short, made_up
 
@@ -316,9 +316,9 @@ def test_a_control_arm_may_be_measured_less():
     assert judge(BY_NAME["priming"], [arm(World()), sparse]).evidence.verdict == "supported"
 
 
-def test_a_real_run_that_learns_nothing_has_only_untestable_claims(tmp_path, corpus_folder):
+def test_a_real_run_that_learns_nothing_has_only_untestable_claims(tmp_path):
     still = sets(train__rate=1e-7, probes__cheap_points=14, probes__expensive_points=0)
-    folscope("run", "smoke", "--out", tmp_path, "--corpus", corpus_folder, *still)
+    folscope("run", "smoke", "--out", tmp_path, *FEW_TESTS, *still)
     assert set(pd.read_csv(tmp_path / "tables/claims.csv").verdict) == {"untestable"}
 
 

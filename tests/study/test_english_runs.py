@@ -13,6 +13,8 @@ from folscope.store.corpus_folder import Corpus
 SMALL = [
     *sets(corpus__notation="english", corpus__tokens=60_000, corpus__vocabulary=600, corpus__schemas=40),
     *sets(
+        eval__examples=8,
+        eval__per_rule=1,
         eval__conclusions=2,
         eval__contrasts=1,
         eval__nesting=1,
@@ -47,7 +49,7 @@ def english(made_once):
 
 
 def test_the_audit_passes_and_the_export_has_each_formula(english):
-    assert "The audit passed" in folscope("corpus", "audit", english / "corpus", "--sample", 300).out
+    assert "The audit passed" in folscope("corpus", "audit", english / "corpus", "--sample", 100).out
     rows = list(map(json.loads, folscope("corpus", "export", english / "corpus").out.splitlines()))
     assert all(parsing.read(row["text"]).statement == parse(row["logic"]) for row in rows[::5])
     too_deep = Corpus(english / "corpus").manifest["too_deep"]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from running import after_prose, folscope, sets
+from running import FEW_TESTS, after_prose, folscope, sets
 from scipy.special import expit
 
 from folscope import InputError, transitions
@@ -159,10 +159,10 @@ def test_any_text_is_read_or_refused_with_a_message(tmp_path_factory, text):
 
 
 @pytest.mark.parametrize("saved", ["as it is", "by a spreadsheet"])
-def test_the_long_table_gives_its_runs_transitions_even_after_a_first_stage(made_once, corpus_folder, tmp_path, saved):
+def test_the_long_table_gives_its_runs_transitions_even_after_a_first_stage(made_once, tmp_path, saved):
     prose = [*after_prose(__file__, 20), *sets(train__steps=90)]
     probes = sets(probes__cheap="loss", probes__cheap_points=24, probes__expensive_points=0)
-    run = made_once("after-prose", "run", "smoke", "--no-report", "--corpus", corpus_folder, *prose, *probes)
+    run = made_once("after-prose", "run", "smoke", "--no-report", *FEW_TESTS, *prose, *probes)
     text = folscope("metrics", run).out
     if saved != "as it is":
         text = (

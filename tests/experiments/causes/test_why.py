@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from running import folscope, sets
+from running import FEW_TESTS, folscope, sets
 from slurm_stand_in import slurm  # noqa: F401
 
 from folscope import open_run, open_sweep
@@ -24,6 +24,7 @@ def tiny_corpus(tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(made_once):
     settings = sets(probes__cheap="loss", probes__expensive="[]", probes__cheap_points=30, train__snapshots=30)
+    settings += FEW_TESTS + sets(eval__examples=16)
     return made_once("for-why", "run", "smoke", "--no-report", *settings, *sets(train__rate=0.02))
 
 

@@ -11,6 +11,7 @@ from folscope.experiments.sweeps.sweep_config import load_sweep
 SWEEP = """
 extends = "smoke"
 seeds = 1
+eval = { examples = 8, per_rule = 1 }
 probes = { cheap = ["loss"], expensive = [] }
 [arms.broken]
 train.rate = 1e6
