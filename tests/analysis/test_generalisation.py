@@ -61,13 +61,14 @@ def test_on_a_fine_grid_the_threshold_its_interval_and_its_exponent_are_those_th
     factor = 2 ** (stats.t.ppf(0.95, 2) / math.sqrt(3))
     assert found.thresholds.high.tolist() == [min(c for c in FINE if c > one * factor) for one in planted]
     assert found.exponent.effect == pytest.approx(0.5)
-    assert "multiplies that threshold by 1.41" in " ".join(map_in_words(found))
+    assert "multiplies that threshold by 1.41" in map_in_words(found)[0]
 
 
 def test_a_sharp_threshold_may_lie_anywhere_in_its_gap_of_the_grid():
     found = of_accuracies({30: 0, 100: 0, 300: 1, 1000: 1}, widths=(32, 64))
     assert found.thresholds[["low", "high"]].values.tolist() == [[100, 300]] * 2
     assert (2**found.exponent.low, 2**found.exponent.high) == pytest.approx((100 / 300, 300 / 100))
+    assert map_in_words(found)[0].startswith("With 3 seeds, this grid cannot tell whether model.width matters")
 
 
 def test_guessing_one_of_two_answers_is_not_generalising():

@@ -1,10 +1,14 @@
+import html
 import json
 import os
 import re
+import shlex
 import shutil
 import socket
+import threading
 import time
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
@@ -13,14 +17,16 @@ import tiny_task
 from running import folscope as command
 
 import folscope
+from folscope.api import trying, watching
 from folscope.report.live_site import LiveSite
-from folscope.report.transcripts import transcript
+from folscope.store.run_folder import RunFolder
 from folscope.store.sweep_folder import SweepInfo
 
 
-def get(url, path="/", host=None):
+def get(url, path="/", host=None, body=None):
     connection = HTTPConnection(urlsplit(url).netloc, timeout=120)
-    connection.request("GET", urlsplit(url).path.removesuffix("/") + path, headers={"Host": host} if host else {})
+    target = urlsplit(url).path.removesuffix("/") + path
+    connection.request("GET" if body is None else "POST", target, body, {"Host": host} if host else {})
     with connection.getresponse() as response:
         return response.status, response.read().decode(errors="replace")
 
@@ -55,27 +61,69 @@ def test_the_page_follows_a_run_and_leaves_its_folder_alone(served):
     def new_version(old):
         return eventually(lambda: (version := json.loads(get(url, "/state")[1])["version"]) != old and version)
 
+    def status_with(words):
+        status = eventually(lambda: words in (status := json.loads(get(url, "/state")[1])["status"]) and status)
+        return status, [row[2] for row in json.loads(re.search("<script[^>]*>(.*)</script>", status)[1])]
+
     before = stamps(folder)
     first = new_version("none")
-    page = get(url)[1]
-    assert stamps(folder) == before
-    assert "step 6 of 6" in page and "Does it solve new problems?" in page
-    problems = re.findall(r'<div class="logic">(&lt;i&gt;[ \d]+)<b>', page)
-    assert len(problems) == 4
+    _, problems = status_with("step 6 of 6")
+    assert stamps(folder) == before and len(problems) == 4
+    assert "Does it solve new problems?" in get(url, "/drawn.html")[1]
     assert get(url, "/tables/scores.csv")[0] == 200
 
     tiny_task.run(folder)
     new_version(first)
-    page = get(url)[1]
-    assert "step 12 of 12" in page and "(step 12)" in page and "has reached step 6" not in page
-    assert re.findall(r'<div class="logic">(&lt;i&gt;[ \d]+)<b>', page) == problems
+    status, later_problems = status_with("step 12 of 12")
+    assert "(step 12)" in status and later_problems == problems
+    assert "has reached step 6" not in get(url, "/drawn.html")[1]
 
 
-def test_it_listens_on_loopback_at_low_priority_and_serves_only_the_page(served):
+def test_a_question_is_taken_only_with_the_token_within_its_size_and_for_a_snapshot(served):
+    _, url = served
+    eventually(lambda: json.loads(get(url, "/state")[1])["trial"]["snapshots"])
+    question = {"run": "run", "command": "ask", "text": "<i> 1 2", "step": None}
+    assert get(url[:-33], "/try", body=json.dumps(question))[0] == 403
+    assert get(url, "/try", "example.test", json.dumps(question))[0] == 403
+    assert [get(url, "/try", body=body)[0] for body in ("[]", "{", " " * 10_000)] == [400, 400, 413]
+    for change, cause in [
+        ({"text": "1" * 1001}, "1 to 1,000 characters"),
+        ({"text": " "}, "1 to 1,000 characters"),
+        ({"command": "run"}, "Give prove or ask"),
+        ({"run": ".."}, "no such snapshot"),
+        ({"step": 5}, "no such snapshot"),
+    ]:
+        assert cause in json.loads(get(url, "/try", body=json.dumps(question | change))[1])["error"]
+
+
+def test_a_question_that_takes_too_long_is_ended_and_the_next_is_answered():
+    worker = watching._Worker(time.sleep, seconds=0.1)
+    with pytest.raises(folscope.InputError, match=r"no answer in 0\.1 seconds"):
+        worker(600)
+    assert not worker._process.is_alive()
+    worker._seconds = None
+    assert worker(0) is None
+    worker.stop()
+
+
+def test_a_page_answers_as_prove_does_and_a_saved_one_gives_the_command(tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(__file__).parents[1] / "store/format-3.tar.xz", tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    (example,) = trying.examples_for(RunFolder(Path("prove"))).values()
+    shown = trying.answer(Path("prove"), "prove", example, None)
+    page = folscope.open_run("prove").report().read_text("utf-8")
+    words = shlex.split(html.unescape(re.search('class="logic sample command">folscope (.+?)<', page)[1]))
+    assert command(*words, code=1).out.strip() == "".join(shown.answer)
+    assert shown.is_right is False and "wrong step" in shown.answer[1]
+
+
+def test_it_listens_on_loopback_draws_at_low_priority_and_serves_only_the_page(served):
     folder, url = served
     server = next(child for child in psutil.Process().children() if str(folder) in child.cmdline())
     assert {one.laddr.ip for one in server.net_connections() if one.status == "LISTEN"} == {"127.0.0.1"}
-    assert os.name != "posix" or server.nice() >= 10
+    eventually(lambda: json.loads(get(url, "/state")[1])["version"] != "none")
+    assert server.nice() == psutil.Process().nice()
+    assert os.name != "posix" or max(child.nice() for child in server.children()) >= 10
     (folder.parent / "secret.csv").write_text("secret")
     for path in [
         "/../secret.csv",
@@ -105,27 +153,30 @@ def test_nothing_is_served_without_the_token_of_this_server(tmp_path):
 def test_a_sweep_is_drawn_only_on_request_and_once_for_each_change(half_done, tmp_path):
     shutil.copytree(half_done, tmp_path / "runs/main-seed0")
     SweepInfo(arms={"main": ["runs/main-seed0", "runs/main-seed1"]}).save(tmp_path)
-    drawn = []
+    drawn, may_finish = [], threading.Event()
 
-    def draw(_, out):
-        drawn.append(out)
+    def draw(folder):
+        drawn.append(folder)
+        may_finish.wait()
         if len(drawn) == 2:
             raise folscope.InputError("A file is <missing>.")
-        (out / "report.html").write_text(f"<h1>drawing {len(drawn)}</h1></body>")
+        return {"drawn.html": len(drawn)}
 
     def record_more(step):
         os.utime(tmp_path / "runs/main-seed0/records/train", ns=(step, step))
 
-    site = LiveSite(tmp_path, draw, transcript)
+    site = LiveSite(tmp_path, watching._status, draw, None)
     assert not drawn
-    eventually(lambda: "drawing 1" in site.page())
-    assert "1 of 2 runs have finished" in site.page() and "main-seed1: not yet training" in site.page()
+    eventually(lambda: "1 of 2 runs have finished" in site.page() and drawn)  # while the drawing is held up
+    assert "main-seed1: not yet training" in site.page() and site.state()["version"] == "none"
+    may_finish.set()
+    eventually(lambda: site.state()["version"] != "none")
     assert len(drawn) == 1
     record_more(7)
     eventually(lambda: "A file is &lt;missing&gt;." in site.page())
-    assert "drawing 1" in site.page()
+    assert site.download("drawn.html") == 1
     record_more(8)
-    eventually(lambda: "drawing 3" in site.page() and "missing" not in site.page())
+    eventually(lambda: "missing" not in site.state()["status"] and site.download("drawn.html") == 3)
 
 
 def test_a_watched_run_has_the_same_records_and_ends_its_server(half_done, tmp_path, capsys):

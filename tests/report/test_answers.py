@@ -1,6 +1,5 @@
 """Each answer of the page follows the records."""
 
-import re
 from functools import cache, partial
 from types import SimpleNamespace
 
@@ -16,7 +15,7 @@ from folscope.analysis.history import History
 from folscope.analysis.logs.opening import arms_in
 from folscope.report import story, why_answers
 from folscope.report.story import trust_in
-from folscope.report.timeline import timeline
+from folscope.report.timeline import timeline, without_transitions
 from folscope.study.page import conclusions, corpus_page, heads_at_work, learning_order
 
 RULES = {"MP": "modus ponens (MP)", "MT": "modus tollens (MT)"}
@@ -153,16 +152,11 @@ def test_the_timeline_names_the_skills_and_dates_each_once():
     rows = timeline(arm_of(), skills=partial(corpus_page._skills, conclusions.TRAINED))
     for skill in ("copy predicates", "an induction head forms"):
         assert [row.step for row in rows if skill in row.label] == [pytest.approx(2000, rel=0.1)]
-    ending = corpus_page._ending(conclusions.Conclusions(arm_of()))
-    assert re.search(r"90% \(36 of 40.*of trained rules, and in 10% \(14 of 140", ending[0])
 
 
-def test_a_sweeps_story_says_which_way_another_arm_moves():
-    arms = [arm(World(), range(3)), arm(World(slower=4), range(3), "slower")]
-    controls = tables.controls(arms)
-    later = controls[controls.verdict == "later"]
-    assert f" {len(later)} later" in " ".join(story.other_arms(arms, controls))
-    assert later.ratio.iloc[0] == pytest.approx(4, rel=0.1)
+def test_the_table_of_controls_says_which_way_another_arm_moves():
+    controls = tables.controls([arm(World(), range(3)), arm(World(slower=4), range(3), "slower")])
+    assert controls.ratio[controls.verdict == "later"].iloc[0] == pytest.approx(4, rel=0.1)
 
 
 def of_logs(tmp_path, *seeds):
@@ -219,3 +213,31 @@ def test_why_calls_no_transition_unmoved_that_sometimes_does_not_come():
     groups = pd.DataFrame([row | {"never_in_placebo": 0}])
     said = why_answers._data(None, SimpleNamespace(groups=groups, trials=pd.DataFrame({"diverged": [True, False]})))
     assert "did not come in 3 of 5 orders" in said and "1 of the branches diverged" in said and "no clear" not in said
+
+
+def test_a_control_that_falls_at_that_step_between_other_values_is_counted_in_both_ways(tmp_path):
+    main, control = (
+        Arm(name, of_logs(tmp_path, *[{"loss": top - step_at(50)}] * 3).runs) for name, top in [("a", 2), ("b", 9)]
+    )
+    (row,) = tables.controls([main, control]).itertuples()
+    own = tables.transitions([main, control]).query("arm == 'b'")
+    assert (row.seeds_with_it, row.seeds_near, own.seeds_with_it.item()) == (0, 3, 3)
+
+
+def test_a_transition_that_is_under_way_has_no_confidence_interval(tmp_path):
+    log = of_log(tmp_path, ended=step_at(50), going=np.log(np.maximum(STEPS, 3000) / 3000))
+    kinds = tables.transitions([log]).set_index("curve").interval.to_dict()
+    assert kinds == {"ended": "90% CI", "going": "none: under way"}
+
+
+def test_a_logs_page_opens_with_its_largest_fall_however_early_and_with_what_was_read(tmp_path):
+    log = of_log(tmp_path, norm=1, lr=0.1, loss=2 + 8 * np.exp(-STEPS / 2) - 0.5 * step_at(500))
+    (name, words), (other, _) = story.main_changes([log])
+    assert (name, other) == ("loss", "norm") and words.startswith("It goes from 10 at step 0 to 1.5 at step 10,000.")
+    assert float(words.partition("a fall of ")[2].partition(",")[0]) > 4
+    assert 'read "norm", "lr", "loss" against "step"' in story.opening(log, "")
+
+
+def test_too_few_steps_is_said_only_of_the_curves_that_have_too_few(tmp_path):
+    assert without_transitions(of_log(tmp_path, once=np.where(STEPS, np.nan, 1))).endswith("transitions in once.")
+    assert "share 1 transition, in loss." in trust(of_logs(tmp_path, *[{"loss": step_at(50)}] * 3))

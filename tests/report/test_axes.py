@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure as Canvas
 
 from folscope.report import drawing, exploring
 from folscope.report.figure import Figure, Lines, over_seeds
@@ -12,7 +13,7 @@ def panel_of(values, steps=(0, 5, 10, 20), **options):
 
 
 def axes_of(panel):
-    return drawing._drawn(Figure("name", "title", "caption", [panel])).axes[0]
+    return drawing.draw(Figure("name", "title", "caption", [panel]), Canvas()).axes[0]
 
 
 def test_a_change_too_small_to_matter_does_not_fill_the_panel():

@@ -1,9 +1,14 @@
 """The pages in Chromium and Firefox, each copied away from its folder."""
 
+import multiprocessing
+import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
+import time
+from contextlib import contextmanager
 from xml.etree import ElementTree
 
 import numpy as np
@@ -11,10 +16,10 @@ import pandas as pd
 import pytest
 import tiny_task
 from browsers import Browser
-from running import COMMAND, folscope
+from running import folscope
 from selenium.webdriver import Keys
 
-from folscope import open_run
+from folscope import open_run, watch
 
 HOSTILE = "=<img src=x onerror=alert(1)>"
 SCRIPT = "</script><script>alert('$1')</script>"
@@ -135,6 +140,19 @@ def test_the_studys_pages_are_whole_and_accessible(browser, request, alone, fold
         assert not {"arm", "arms"} & set(text.split())
 
 
+def assert_is_pdf_with(file, words, points):
+    """Its table of objects is right, and it has these words and two lines of so many points."""
+    pdf = file.read_text("ascii")
+    table = pdf[int(pdf.split()[-2]) :]
+    starts = [pdf[int(offset) :][:7] for offset in re.findall(r"(\d{10}) 00000 n", table)]
+    assert pdf.startswith("%PDF") and table.startswith("xref") and starts == [f"{n} 0 obj" for n in (1, 2, 3, 4)]
+    assert all(f"<{word.encode().hex()}> Tj" in pdf for word in words)
+    assert [line.count(" l") for line in pdf.splitlines()].count(points - 1) == 2
+    if shutil.which("pdftotext"):
+        read = subprocess.run(["pdftotext", file, "-"], capture_output=True, text=True, check=True)
+        assert not read.stderr and set(words) <= set(read.stdout.split())
+
+
 @in_both
 def test_a_link_reopens_a_zoomed_view_of_two_curves(browser, log, alone, monkeypatch):
     browser.open(alone(log) + "?curve=rising&x=linear")
@@ -158,6 +176,7 @@ def test_a_link_reopens_a_zoomed_view_of_two_curves(browser, log, alone, monkeyp
     drawn = ElementTree.parse(browser.downloaded("[data-part=svg]", "curves.svg"))
     assert {"rising", SCRIPT, "step"} <= {text.text for text in drawn.iterfind(".//{*}text")}
     assert [path.get("d").count("L") for path in drawn.iterfind(".//{*}path")].count(len(shown) - 1) == 2
+    assert_is_pdf_with(browser.downloaded("[data-part=pdf]", "curves.pdf"), ["rising", "step"], len(shown))
 
     (command,) = browser.texts("[data-part=command]")
     options = ["--curve", "rising", "--curve", SCRIPT, "--x", "linear", "--from", f"{first:g}", "--to", f"{last:g}"]
@@ -185,6 +204,18 @@ def test_the_explorer_compares_arms_against_tokens(browser, sweep, alone):
     assert set(table.arm) == {"main", "slow"} and (table.tokens == table.step * 4 * 64).all()
     assert table.query("arm == 'main'").value.tolist() == pytest.approx(np.mean(seeds, 0), rel=1e-3)
     assert browser.texts("[data-part=chart] output") == [f"tokens {14 * 4 * 64:,}"]
+    for button, chosen in [("only primed", ["primed"]), ("none arms", []), ("all arms", ["main", "primed", "slow"])]:
+        browser.find(f'[aria-label="{button}"]').click()
+        assert browser.value("[...document.querySelectorAll('.arms :checked')].map((box) => box.value)") == chosen
+        assert len(browser.texts("[data-part=chart] canvas")) == bool(chosen)
+
+
+@in_chromium
+def test_the_explorer_finds_the_pages_words_and_parts_unlike_units(browser, small_laptop, alone):
+    browser.open(alone(small_laptop) + "?curve=validation/loss&curve=conclusions/accuracy&curve=held-out/loss")
+    assert len(browser.until(lambda: browser.texts("[data-part=chart] canvas"))) == 2
+    browser.find("[data-part=search]").send_keys("modus tollens conclusions")
+    assert browser.texts("[data-part=results] label")[0].startswith("conclusions/accuracy/MT")
 
 
 @in_both
@@ -245,7 +276,9 @@ def test_a_heat_map_the_sliders_the_filters_and_the_downloads_of_a_run(browser, 
     stored = pd.read_parquet(max(small_laptop.glob("completions/conclusions/*")))
     for value in ("the corpus's rules", "MP"):  # so short a run misses some
         browser.find(f'[data-details=completions] option[value="{value}"]').click()
-    prompts = [text.split("⊨")[0] for text in browser.texts(".completions .logic") if "⊨" in text]
+    prompts = [
+        text.split("⊨")[0] for text in browser.texts(".completions .logic:not(.expected, .quiet)") if "⊨" in text
+    ]
     assert sorted(prompts) == sorted(text.split("⊨")[0] for text in stored.prompt[stored.rule == "MP"])
 
     for file in ("figures/skills.pdf", "tables/completions.csv"):
@@ -253,18 +286,65 @@ def test_a_heat_map_the_sliders_the_filters_and_the_downloads_of_a_run(browser, 
         assert downloaded.read_bytes() == (small_laptop / file).read_bytes() != b""
 
 
+@contextmanager
+def in_training(folder, ending):
+    """Resume the run in a process of its own, which waits during the block, and then gets a signal."""
+    waiting = folder.with_name("waiting")
+
+    def wait(step, _):
+        if step == 0:  # a resumed run sends its values again
+            waiting.touch()
+        while waiting.exists():
+            time.sleep(0.05)
+
+    trainer = multiprocessing.get_context("fork").Process(target=lambda: tiny_task.run(folder, callback=wait))
+    trainer.start()
+    try:
+        while trainer.is_alive() and not waiting.exists():
+            time.sleep(0.05)
+        yield
+    finally:
+        os.kill(trainer.pid, ending)
+        waiting.unlink()
+        trainer.join()
+
+
 @in_both
-def test_a_watched_page_follows_the_run_and_keeps_its_view(browser, half_done, tmp_path):
+def test_a_watched_page_updates_in_place_and_tells_a_stopped_or_killed_run(browser, half_done, tmp_path):
     folder = shutil.copytree(half_done, tmp_path / "run")
-    with subprocess.Popen([*COMMAND, "watch", folder], stdout=subprocess.PIPE, text=True) as server:
-        try:
-            browser.open(server.stdout.readline().strip() + "?curve=train/loss&y=log")
-            browser.until(lambda: browser.texts("[data-part=chart] output") == ["step 6"])
-            assert "step 6 of 6" in browser.texts("#live-status")[0] and len(browser.texts(".attempt")) == 4
-            last = tiny_task.run(folder).curve("train/loss").last
-            browser.until(lambda: browser.texts("[data-part=chart] output") == ["step 12"])
-            assert browser.texts("[data-part=chart] .value") == [f"{last:.4g}"]
-            assert browser.value("document.querySelector('[name=y]').value") == "log"
-        finally:
-            server.terminate()
+
+    def until_it_says(start):
+        browser.until(lambda: "".join(browser.texts("#live-status p")).startswith(start))
+
+    with watch(folder) as watcher:
+        browser.open(watcher.url + "?curve=train/loss&y=log")
+        browser.until(lambda: browser.texts("[data-part=chart] output") == ["step 6"])
+        until_it_says("Finished: step 6 of 6")
+        assert len(browser.texts(".attempt")) == 4 and browser.axe_violations() == []
+        browser.value("window.isSamePage = true")
+        browser.find("#losses button.entry").click()
+        browser.find('[data-details=completions] option[value="trained problems"]').click()
+        browser.find("#try input").send_keys("<i> 1 2")
+        browser.find("[data-part=search]").send_keys("accu")
+
+        for ending in (signal.SIGINT, signal.SIGKILL):
+            with in_training(folder, ending):
+                until_it_says("Live: step")
+            until_it_says("Stopped: step")
+            assert not re.search("report.html|Final", browser.value("document.body.innerText"))
+
+        last = tiny_task.run(folder).curve("train/loss").last
+        browser.until(lambda: browser.texts("[data-part=chart] output") == ["step 12"])
+        assert browser.texts("[data-part=chart] .value") == [f"{last:.4g}"]
+        browser.press("racy")  # where the focus was
+        kept = "[data-part=search], #try input, [name=y], [data-details=completions] select"
+        values = browser.value("[...document.querySelectorAll(arguments[0])].map((one) => one.value)", kept)
+        assert values[:2] == ["<i> 1 2", "trained problems"] and values[-2:] == ["accuracy", "log"]
+        assert browser.value("isSamePage && document.querySelector('#losses button.entry').ariaPressed") == "false"
+        assert "At step 12," in browser.texts(".findings")[0]
+
+        if browser.name == "chromium":  # it loads PyTorch
+            browser.find("#try button").click()
+            assert browser.until(lambda: browser.texts("#tried b")) == [open_run(folder).ask("<i> 1 2").conclusion]
     browser.until("document.getElementById('live-stopped').checkVisibility()")
+    until_it_says("Last seen: step 12")

@@ -4,11 +4,10 @@ import html
 import math
 import re
 
-import numpy as np
 import pandas as pd
 import pytest
+from recorded import STEPS, history, ramp
 from scipy import stats
-from worlds import World, made_up
 
 from folscope.analysis import shares
 from folscope.analysis.arms import Arm
@@ -18,28 +17,9 @@ from folscope.logic.calculi import tableau
 from folscope.logic.syntax.parser import parse
 from folscope.report.chapters import Additions
 from folscope.report.page import write_report
-from folscope.report.transcripts import transcript
-from folscope.store.declarations import Declaration, FigureSpec, PanelSpec, SectionSpec, as_stored
-from folscope.store.records import SCHEMA
+from folscope.report.transcripts import attempt
+from folscope.store.declarations import Declaration, FigureSpec, PanelSpec, SectionSpec
 from folscope.store.report_folder import ReportFolder
-
-STEPS = np.arange(0, 1001, 100)
-
-
-def ramp(start, end=1.0):
-    """From 0 to `end` in the 200 steps after `start`."""
-    return end * np.clip((STEPS - start) / 200, 0, 1)
-
-
-def history(records, declarations=None, steps=STEPS):
-    """Each record is a probe, a metric, its values and its labels."""
-    frames = [
-        pd.DataFrame({"step": steps[: np.size(values)], "probe": probe, "metric": metric, "value": values} | labels)
-        for probe, metric, values, labels in [("train", "loss", np.ones(len(steps)), {}), *records]
-    ]
-    frame = pd.concat(frames, ignore_index=True).reindex(columns=SCHEMA.names)
-    info = made_up(World()).info.model_copy(update={"declarations": as_stored(declarations or {})})
-    return History("run", info, frame.astype({"layer": "Int64", "head": "Int64"}))
 
 
 def task_run(test_from=500):
@@ -79,7 +59,7 @@ def test_a_tasks_page_opens_with_both_accuracies_and_their_dates(tmp_path):
     assert pd.read_csv(tmp_path / "tables/accuracy-by-length.csv").hits.tolist() == [50, 30]
     assert pd.read_csv(tmp_path / "figures/accuracy-by-value.csv").tag_value.tolist() == [2, 10]
     assert re.search(r'"stage":\{"end":4.5,"label":"training range","start":0.5\}', page)
-    assert page.index("<td>early</td>") < page.index(f"<td>{html.escape('<b>late</b>')}</td>")
+    assert page.index(">early</a>") < page.index(f">{html.escape('<b>late</b>')}</a>")
     assert not re.search("Forced choice|Attention heads|Sample outputs|Cannot tell", page)
 
 
@@ -119,13 +99,32 @@ def test_a_retired_probe_keeps_its_curves_name_unless_its_successor_measured_lat
 def test_a_stored_attempt_at_a_proof_is_shown_as_its_tree():
     def shown(statement, spoil=list):
         steps = tableau.steps(parse(statement), 50)
-        answers = "\n".join(spoil([step.answer for step in steps]))
-        return transcript(
-            {"task": "prove", "prompt": steps[0].branch, "completion": answers, "reference": ""}, ["prove"]
-        )
+        reference = [step.answer for step in steps]
+        row = {"task": "prove", "prompt": steps[0].branch, "kind": "", "is_right": spoil is list}
+        return attempt(row | {"completion": "\n".join(spoil(reference)), "reference": "\n".join(reference)}, ["prove"])
 
-    prompt, tree, notes = shown("p → q, p ⊨ q")
-    assert (prompt, tree.count("closed"), notes) == ("p, p → q ⊨ q", 2, [])
-    assert shown("p → q, q ⊨ p")[2] == ["Counter-example: q = True, p = False"]
-    assert "wrong step" in shown("p → q, p ⊨ q", lambda answers: [answers[0], "open"])[1]
-    assert "wrong step" in shown("p → q, p ⊨ q", lambda answers: [""])[1]
+    right = shown("p → q, p ⊨ q")
+    assert right.prompt.startswith("p, p → q ⊨ q\n") and right.answer[0].count("closed") == 2
+    assert right.prompt.count("premise") == 2 and "premise" not in right.answer[0]
+    assert not (right.notes or right.expected or right.answer[1])
+    assert shown("p → q, q ⊨ p").notes == ["Counter-example: q = True, p = False"]
+    for spoil in (lambda answers: [answers[0], "open"], lambda answers: [""]):
+        wrong = shown("p → q, p ⊨ q", spoil)
+        assert "wrong step" in wrong.answer[1] and "\n" not in wrong.answer[1]
+        assert "".join(wrong.expected) == right.answer[0]
+
+
+@pytest.mark.parametrize(
+    ("completion", "reference", "steps", "marked", "expected"),
+    [
+        ("3 1 2", "3 2 1", False, "1 2", "2 1"),
+        ("3 2", "3 2 1", False, "", "1"),
+        ("a b\nc x", "a b\nc d\ne", True, "x", "d"),
+        ("b a\nc x", "a b\nc d", True, "c x", "a b"),  # the judge accepted another first step
+    ],
+)
+def test_a_failed_answer_to_any_task_is_marked_beside_the_reference(completion, reference, steps, marked, expected):
+    row = {"prompt": "?", "completion": completion, "reference": reference, "is_right": False, "kind": "wrong"}
+    shown = attempt(row | {"last_prompt": "?" if steps else ""}, [])
+    assert (shown.answer[1], shown.expected[1]) == (marked, expected)
+    assert ("".join(shown.answer), "".join(shown.expected)) == (completion, reference)

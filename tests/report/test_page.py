@@ -28,7 +28,7 @@ def test_each_figure_comes_in_three_forms_and_plots_the_records(smoke):
 
 def test_the_explorer_has_the_same_values_as_the_named_curves(smoke):
     run = History.read(smoke)
-    curves = library([Arm("main", [run])], (), ())["curves"]
+    curves = library([Arm("main", [run])], (), Additions())["curves"]
     assert len(curves) > 100
     for curve in curves[::7]:
         (line,), expected = curve["lines"], run.curve(curve["name"]).values.dropna()

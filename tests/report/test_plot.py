@@ -3,19 +3,21 @@
 import re
 from pathlib import Path
 
+import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure as Canvas
 from running import folscope
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.errors import InputError
-from folscope.report import plot
+from folscope.report import drawing, plot
 from folscope.report.drawing import palette
-from folscope.report.figure import Figure, outline, over_seeds, panel_of
-from folscope.report.rendering import WEB
+from folscope.report.figure import Figure, Heat, Intervals, Lines, named_line, outline, over_seeds
+from folscope.report.templates import WEB
 from folscope.store.records import SCHEMA, save_csv
 from folscope.store.run_info import Scored
 
@@ -31,7 +33,7 @@ def training_loss(values):
 
 def test_a_figures_table_holds_each_measurement_at_its_own_step():
     values = np.random.default_rng(0).normal(3, 0.1, 1500)
-    panel = panel_of(Arm("main", [training_loss(values)]), "train/loss", "panel", "loss")
+    panel = Lines("panel", {"loss": named_line(Arm("main", [training_loss(values)]), "train/loss")})
     table = Figure("name", "", "", [panel]).table()
     assert table.step.tolist() == list(range(1, 1501)) and table.value.tolist() == values.tolist()
 
@@ -85,10 +87,46 @@ def test_every_colour_has_a_contrast_of_3_to_1_in_its_theme(count, ordered):
             assert (lighter + 0.05) / (darker + 0.05) >= 3, pair
 
 
-def test_a_huge_png_is_refused_before_it_is_drawn(tmp_path, monkeypatch):
-    monkeypatch.setattr(plot, "Canvas", None)
+def test_a_huge_png_is_refused_before_it_is_rendered(tmp_path, monkeypatch):
+    monkeypatch.setattr(Canvas, "savefig", None)
+    figure = plot.figure_of_curves([Arm("main", [training_loss([1.0, 2.0])])], ["train/loss"], plot.View())
     with pytest.raises(InputError, match="too large for a PNG"):
-        plot.save_plot([], ["loss"], plot.View(), (100, 100), tmp_path / "huge.png")
+        plot.save_plot(figure, tmp_path / "huge.png", 100, 100)
+
+
+LONG = "accuracy on new problems of the task conclude, with the rule"
+RISING = over_seeds([pd.Series([0.0, 0.5, 1.0, 1.0], [1, 10, 100, 1000])])
+ROWS = pd.DataFrame({"value": 1.0, "low": 0.0, "high": np.inf}, [f"{LONG} MP", f"{LONG} MT"])
+CROWDED = {
+    "two long names": [Lines("", {f"{LONG} MP": RISING, f"{LONG} MT": RISING}, unit=LONG)],
+    "many lines": [Lines("", {f"a line called {number}": RISING for number in range(12)})],
+    "long titles": [Lines(LONG, {"line": RISING}, {"a baseline": 0.5})] * 3,
+    "long rows": [Intervals("", ROWS, "delay against the placebo (steps)")],
+    "a heat map": [Heat(LONG, pd.DataFrame(0.5, ROWS.index, pd.Index([1, 10, 100], name="step")), (0, 1))],
+}
+
+
+@pytest.mark.parametrize(
+    ("case", "width"), [*((case, None) for case in CROWDED), ("two long names", 3.25), ("many lines", 3.25)]
+)
+def test_no_label_leaves_its_figure_and_the_legend_covers_no_panel(case, width):
+    with mpl.rc_context(drawing.STYLE):
+        canvas = drawing.draw(Figure("name", "", "", CROWDED[case], bands="Bands: 90% CI"), Canvas(), width)
+        canvas.draw_without_rendering()
+        drawn, whole = canvas.get_tightbbox(), canvas.bbox_inches.padded(0.01)
+    assert whole.contains(*drawn.p0) and whole.contains(*drawn.p1)
+    for legend in canvas.legends:
+        assert not any(legend.get_window_extent().overlaps(axes.get_tightbbox()) for axes in canvas.axes)
+    if case == "two long names":
+        assert [text.get_text()[-2:] for text in canvas.legends[0].texts] == ["MP", "MT"]
+
+
+def test_curves_of_unlike_units_get_an_axis_each():
+    labels = {"step": [1, 2, 3], "value": 0.5, "set": "test"}
+    run = run_of(labels | {"probe": "loss", "metric": "loss"}, labels | {"probe": "accuracy", "metric": "accuracy"})
+    panels = plot.plot_curves([Arm("main", [run])], ["test/loss", "test/accuracy"]).axes
+    assert [(len(axes.lines), "nats" in axes.get_ylabel()) for axes in panels] == [(1, True), (1, False)]
+    assert len(plot.plot_curves([Arm("main", [run])], ["test/loss", "test/accuracy"], Canvas().subplots()).axes) == 1
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="no device that is always full")

@@ -32,6 +32,7 @@ class Evidence(NamedTuple):
     reason: str = ""
     silent: int = 0
     finding: str = ""
+    hits: int | None = None  # the seeds in which it holds, if the effect is their share
 
     @property
     def verdict(self) -> Verdict:
@@ -47,6 +48,23 @@ class Evidence(NamedTuple):
     def counts(self) -> str:
         """The seeds that gave a result, out of all."""
         return f"{self.seeds} of {self.seeds + self.silent}"
+
+    def in_words(self, effect: str = "The effect") -> str:
+        """Say what was found. `effect` is the subject of the sentence, unless that is a share of the seeds."""
+        if self.reason:
+            return self.reason
+        total = self.seeds + self.silent
+        seeds = "1 seed" if total == 1 else f"{total} seeds"
+        if self.silent:
+            seeds += f", of which {self.silent} cannot tell"
+        interval = f" (90% CI {self.low:.2f} to {self.high:.2f})" if math.isfinite(self.high - self.low) else ""
+        if self.hits is not None:
+            found = f"It holds in {self.hits} of {seeds}."
+        elif self.seeds:
+            found = f"{effect} is {self.effect:.2f}{interval} over {seeds}. It needs to exceed {self.threshold:g}."
+        else:
+            found = "No seed gives a result."
+        return f"{found} {self.finding}".strip()
 
     def censored(self, below: bool, above: bool) -> "Evidence":
         """Open the interval `below` or `above`, as is needed where some values were only bounds."""
@@ -94,7 +112,7 @@ def of_share(outcomes: Sequence[bool | None], confidence: float = CONFIDENCE) ->
         return Evidence(math.nan, math.nan, math.nan, 0, 0.5, silent=silent)
     low = stats.binomtest(hits, len(outcomes)).proportion_ci(confidence).low
     high = stats.binomtest(hits + silent, len(outcomes)).proportion_ci(confidence).high
-    return Evidence(hits / len(known), float(low), float(high), len(known), 0.5, silent=silent)
+    return Evidence(hits / len(known), float(low), float(high), len(known), 0.5, silent=silent, hits=hits)
 
 
 def of_difference(these: BySeed, those: BySeed, confidence: float = CONFIDENCE) -> Evidence:

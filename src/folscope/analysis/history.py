@@ -112,6 +112,7 @@ class History:
         self.folder = folder
         self.frame = frame.astype(dict.fromkeys(LABELS, "category"))
         self._curves: dict[str, Curve | None] = {}
+        self.asked_for: dict[str, None] = {}  # the names of curves, in order. A claim's row links to them
         self._beginnings: dict[int, History] = {}
 
     @classmethod
@@ -275,6 +276,7 @@ class History:
             raise InputError(
                 f'{self.name}: there is no curve "{name}". {suggestion(name, self.catalogue, shown=names)}'
             )
+        self.asked_for[name] = None
         return None if self.catalogue[name].is_heading else self.find(name)
 
     def find(self, name: str) -> Curve | None:

@@ -10,7 +10,16 @@ import pandas as pd
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
 from folscope.analysis.evidence import CONFIDENCE
-from folscope.analysis.seeds import all_transitions, last_value, notable_transitions, reported_curves, shift
+from folscope.analysis.seeds import (
+    SAME_WITHIN,
+    Matched,
+    all_transitions,
+    by_seed,
+    last_value,
+    notable_transitions,
+    reported_curves,
+    shift,
+)
 from folscope.analysis.shares import last_share
 from folscope.analysis.verdicts import Judged
 
@@ -40,10 +49,19 @@ def transitions(arms: Sequence[Arm], marked: Collection[str] = ()) -> pd.DataFra
             "label": transition.curve.label,
             "size": transition.mean("size"),
             "remarks": "; ".join(transition.remarks),
+            "start": transition.mean("start"),
+            "interval": _kind_of_span(transition),
         }
         for arm in arms
         for transition in all_transitions(arm, marked if arm is arms[0] else ())
     )
+
+
+def _kind_of_span(transition: Matched) -> str:
+    """Say what `low` to `high` is. A transition that is under way has no middle yet, and so no interval for one."""
+    if transition.under_way:
+        return "none: under way"
+    return "range over seeds" if transition.members[1:] else "90% CI"
 
 
 def sensitivity(arm: Arm) -> pd.DataFrame:
@@ -89,10 +107,19 @@ def controls(arms: Sequence[Arm]) -> pd.DataFrame:
             rows.append(
                 {"curve": transition.curve.name, "step": transition.step, "arm": arm.name, "verdict": verdict}
                 | {"ratio": ratio, "low": low, "high": high, "label": transition.curve.label}
-                | {"seeds_with_it": round(share.effect * share.seeds) if share.seeds else 0, "seeds": len(arm.all_runs)}
+                | {"seeds_with_it": share.hits or 0, "seeds": len(arm.all_runs), "seeds_near": _near(transition, arm)}
                 | {"share_low": share.low, "share_high": share.high, "under_way": under_way}
             )
     return pd.DataFrame(rows)
+
+
+def _near(transition: Matched, arm: Arm) -> int:
+    """Count an arm's seeds that move the same way at about the same step, between whatever values."""
+    low, high, change = transition.step / SAME_WITHIN, transition.step * SAME_WITHIN, transition.mean("change")
+    return sum(
+        any(other.change * change > 0 and low <= other.step <= high for other in curve.transitions or ())
+        for curve in by_seed(arm, transition.curve.name).values()
+    )
 
 
 def final_scores(arms: Sequence[Arm]) -> pd.DataFrame:

@@ -107,6 +107,7 @@ class Judged(NamedTuple):
     statement: str
     test: str
     readings: list[tuple[str, Evidence]]
+    curves: tuple[str, ...] = ()  # those that it read
 
     @property
     def evidence(self) -> Evidence:
@@ -116,6 +117,7 @@ class Judged(NamedTuple):
 def judge(claim: Claim, arms: Sequence[Arm]) -> Judged:
     """Call a claim on an experiment, whose main arm comes first, and collect its readings."""
     experiment = Experiment.of(arms[0], arms[1:])
+    arms[0].first.asked_for.clear()
     try:
         result = claim(experiment)
         if isinstance(result, Evidence):
@@ -127,4 +129,5 @@ def judge(claim: Claim, arms: Sequence[Arm]) -> Judged:
     if not readings or not are_evidence:
         raise InputError("it must return what experiment.share, mean or difference gives")
     statement, _, test = (inspect.getdoc(claim) or "").partition("\n\n")
-    return Judged(claim.__name__.replace("_", "-"), " ".join(statement.split()), " ".join(test.split()), readings)
+    name, curves = claim.__name__.replace("_", "-"), tuple(arms[0].first.asked_for)
+    return Judged(name, " ".join(statement.split()), " ".join(test.split()), readings, curves)

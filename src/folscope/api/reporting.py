@@ -1,9 +1,9 @@
 """A report, with the study's part and the user's claims in it."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,16 @@ from folscope.analysis.history import History
 from folscope.analysis.laws import law_of
 from folscope.analysis.logs.opening import arms_in, is_folscopes, short_paths
 from folscope.analysis.verdicts import Judged, judge
+from folscope.api.trying import examples_for
 from folscope.errors import InputError
 from folscope.experiments.runs.seen import batches_of, note_rules_seen
 from folscope.progress import say
-from folscope.report.chapters import Additions, ClaimSection, title_of
+from folscope.report import comparisons, grid_figures
+from folscope.report.arm_figures import goal_chapter
+from folscope.report.chapters import Additions, Chapter, ClaimSection, title_of
+from folscope.report.figure import Figure
 from folscope.report.page import write_report
-from folscope.report.transcripts import presentation_of, rule_names_of, transcript
+from folscope.report.transcripts import presentation_of, rule_names_of
 from folscope.store import extensions
 from folscope.store.extensions import UserFunction
 from folscope.store.files import in_turn, is_readable_json, read_json, write_json
@@ -69,7 +73,9 @@ def report(
         additions = _additions(folders, arms, sections, notes, study)
         reading = {"--step-column": step_column, "--pattern": pattern}
         options = [word for option, value in reading.items() if value for word in (option, value)]
-        return write_report(arms, title, folder, replace(additions, plot_options=options))
+        return write_report(
+            arms, title, folder, replace(additions, plot_arguments=[*additions.plot_arguments, *options])
+        )
 
 
 def live_report(source: Path, out: Path) -> Path:
@@ -127,9 +133,18 @@ def _additions(
     if tasks and "test" in run.sets:  # with problems.without, they are more than new
         additions = replace(additions, wording={**additions.wording, "new problems": run.sets["test"].label})
     if len(folders) == 1 and is_sweep(sweep := unpacked(folders[0])):
-        additions = _with_sweeps_parts(additions, sweep, arms, notes)
-    transcriber = partial(transcript, tasks=tasks)
-    return replace(additions, sources=short_paths(folders), sections=sections, notes=notes, transcriber=transcriber)
+        additions = replace(additions, chapters=[*_of_sweep(sweep, arms, notes), *additions.chapters])
+    sources = short_paths(folders)
+    commands = _commands(run, folders[0], sources[0])
+    return replace(additions, plot_arguments=sources, sections=sections, notes=notes, tasks=tasks, commands=commands)
+
+
+def _commands(run: History, source: Path, short: str) -> list[str]:
+    """Return commands that put a question to a run's model. `short` is what the page calls the run's source."""
+    if run.folder is None or not run.folder.path.resolve().is_relative_to(source.resolve()):
+        return []
+    path = Path(short, run.folder.path.resolve().relative_to(source.resolve())).as_posix()
+    return [shlex.join(["folscope", command, path, text]) for command, text in examples_for(run.folder).items()]
 
 
 def _tasks_of(run: History) -> list[str]:
@@ -156,21 +171,39 @@ def _of_tasks(tasks: Sequence[str]) -> Additions:
     )
 
 
-def _with_sweeps_parts(additions: Additions, folder: Path, arms: Sequence[Arm], notes: list[str]) -> Additions:
-    """Add a sweep's law, goal and map. One that cannot be made becomes a note, and does not cost the page."""
-    sweep = read_sweep_info(folder)
-    if sweep.law:
-        with _noted("There is no law.", notes):
-            additions = replace(additions, law=law_of(arms, sweep.grid, sweep.law))
-    elif sweep.grid and not is_map(sweep.grid):
-        notes.append("To fit a law to this grid, run the sweep's command again with --set law.curve=NAME.")
-    if sweep.goal:
-        with _noted("The goal cannot be timed.", notes):
-            additions = replace(additions, costs=costs_of(arms, sweep.goal))
+def _of_sweep(folder: Path, arms: Sequence[Arm], notes: list[str]) -> list[Chapter]:
+    """Return a sweep's map, goal and law. One that cannot be made becomes a note, and does not cost the page."""
+    sweep, chapters = read_sweep_info(folder), []
     if is_map(sweep.grid):
         with _noted("There is no map of generalisation.", notes):
-            additions = replace(additions, map=map_of(arms, sweep.grid, sweep.out_of))
-    return additions
+            chapters.append(grid_figures.map_chapter(map_of(arms, sweep.grid, sweep.out_of)))
+    if sweep.goal:
+        with _noted("The goal cannot be timed.", notes):
+            chapters.append(goal_chapter(arms, costs_of(arms, sweep.goal)))
+    if sweep.law:
+        with _noted("There is no law.", notes):
+            chapters.append(grid_figures.law_chapter(law_of(arms, sweep.grid, sweep.law)))
+    elif sweep.grid and not is_map(sweep.grid):
+        notes.append("To fit a law to this grid, run the sweep's command again with --set law.curve=NAME.")
+    return chapters
+
+
+def leading_figure(sources: Sequence[Path], arms: Sequence[Arm]) -> Figure | None:
+    """Return the figure that `folscope plot` draws without a curve, and say its answer.
+
+    That is a grid's map, or else the ladders, or pass@k, which comes first if a run learns from its own attempts.
+    """
+    sweep = read_sweep_info(unpacked(sources[0])) if len(sources) == 1 and is_sweep(unpacked(sources[0])) else None
+    if sweep and is_map(sweep.grid):
+        chapter: Chapter | None = grid_figures.map_chapter(map_of(arms, sweep.grid, sweep.out_of))
+    elif any(arm.curves("attempts/reward") for arm in arms):
+        chapter = comparisons.tries_chapter(arms) or comparisons.reach_chapter(arms)
+    else:
+        chapter = comparisons.reach_chapter(arms) or comparisons.tries_chapter(arms)
+    if chapter is None:
+        return None
+    say(" ".join([*chapter.answer, chapter.text]))
+    return next(figure for figure in chapter.figures if isinstance(figure, Figure))
 
 
 @contextmanager

@@ -1,5 +1,9 @@
-"""The live page, served by a low-priority process that ends with the one which started it."""
+"""The live page, served by a process that ends with the one which started it.
 
+That process only answers requests. It leaves drawing to a child of low priority, and the model to another.
+"""
+
+import multiprocessing
 import os
 import shutil
 import signal
@@ -8,18 +12,22 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import psutil
 
-from folscope.errors import InputError
+from folscope.errors import InputError, first_line
 from folscope.progress import console, say
 from folscope.report.live_server import LiveServer
+from folscope.report.live_site import LiveSite
 
 _NICENESS = 10  # a tenth of a core when all are busy. At 19, a page would take minutes
+_SECONDS_TO_ANSWER = 60  # for a reader's question, with the loading of PyTorch
 _SECONDS_TO_APPEAR = 10  # for a run that was started just now
 
 
@@ -92,31 +100,98 @@ def watching(folder: Path, is_wanted: bool, port: int = 0) -> Iterator[None]:
         yield
 
 
+class _Worker:
+    """A process that calls a function. It starts on first use, and anew after a call that it did not survive."""
+
+    def __init__(self, function: Callable[..., Any], seconds: float | None = None) -> None:
+        self._function, self._seconds = function, seconds
+        self._process: Any = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._process is None or not self._process.is_alive():
+            self._pipe, theirs = multiprocessing.Pipe()
+            spawning = multiprocessing.get_context("spawn")
+            self._process = spawning.Process(target=_work, args=[self._function, theirs], daemon=True)
+            self._process.start()
+            theirs.close()
+        try:
+            self._pipe.send(arguments)
+            if not self._pipe.poll(self._seconds):
+                self.stop()
+                raise InputError(f"There was no answer in {self._seconds:g} seconds. The command line has no limit.")
+            result, failure = self._pipe.recv()
+        except (EOFError, OSError):
+            self.stop()
+            raise InputError("The process that was working on it has ended.") from None
+        if failure:
+            raise InputError(failure)
+        return result
+
+    def stop(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.join()
+
+
+def _work(function: Callable[..., Any], pipe: Connection) -> None:
+    console.quiet = True
+    with suppress(EOFError, ConnectionError):  # the server has gone
+        while True:
+            arguments = pipe.recv()
+            try:
+                reply = function(*arguments), ""
+            except Exception as error:
+                reply = None, str(error) if isinstance(error, InputError) else first_line(error)
+            pipe.send(reply)
+
+
+def _status(folder: Path) -> dict[str, Any]:
+    from folscope.api.trying import examples_for
+    from folscope.report.live_status import status_of
+
+    return status_of(folder, examples_for)
+
+
+def _drawing(scratch: str, folder: Path) -> dict[str, bytes]:
+    """Draw a folder's report, and return its files by name."""
+    with suppress(psutil.AccessDenied):  # it is lower already
+        psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _NICENESS))
+    from folscope.api.reporting import live_report
+
+    with tempfile.TemporaryDirectory(dir=scratch) as out:
+        page = live_report(folder, Path(out))
+        return {"drawn.html": page.read_bytes()} | {
+            path.relative_to(out).as_posix(): path.read_bytes() for path in Path(out).glob("*/*")
+        }
+
+
+def _answer(*question: Any) -> Any:
+    from folscope.api.trying import answer
+
+    return tuple(answer(*question))
+
+
 def _serve(folder: Path, port: int) -> None:
-    """Print the address or an error, and then serve. Slow imports come after that first line."""
+    """Print the address or an error, and then serve."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent
     try:
         server = LiveServer(port)
     except InputError as error:
         return print(error)
-    with suppress(psutil.AccessDenied):  # it is lower already
-        psutil.Process().nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", _NICENESS))
-    print(server.url, flush=True)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
     console.quiet = True
-
-    from folscope.api.reporting import live_report
-    from folscope.report.live_site import LiveSite
-    from folscope.report.transcripts import transcript
-
-    server.site = LiveSite(folder, live_report, transcript)
-    scratch = tempfile.tempdir = tempfile.mkdtemp(prefix="folscope-live-")
+    scratch = tempfile.mkdtemp(prefix="folscope-live-")
+    workers = _Worker(partial(_drawing, scratch)), _Worker(_answer, _SECONDS_TO_ANSWER)
+    server.site = LiveSite(folder, _status, *workers)
 
     def leave(*_: object) -> None:
+        for worker in workers:
+            worker.stop()
         shutil.rmtree(scratch, ignore_errors=True)
-        os._exit(0)  # an orderly exit can crash while a thread is drawing
+        os._exit(0)  # an orderly exit can crash while a thread is reading
 
     signal.signal(signal.SIGTERM, leave)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    print(server.url, flush=True)
     server.serve_forever()
 
 

@@ -1,7 +1,6 @@
 """The commands that measure and read results."""
 
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -127,7 +126,9 @@ def plot(
     out: Annotated[Path, Option(metavar="FILE", help="A .pdf, .svg or .png file.")],
     curve: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="As `folscope phases` names it. Repeatable. With none, a sweep's map is drawn."),
+        Option(
+            metavar="NAME", help="As `folscope phases` names it. Repeatable. With none, a map, the ladders or pass@k."
+        ),
     ] = None,
     first: Annotated[float | None, Option("--from", min=0, help="The first step (or token) to show.")] = None,
     last: Annotated[float | None, Option("--to", min=0, help="The last step (or token) to show.")] = None,
@@ -137,37 +138,32 @@ def plot(
     arm: Annotated[list[str] | None, Option(metavar="NAME", help="Draw only this arm or log. Repeatable.")] = None,
     marks: Annotated[bool, Option(help="Mark the transitions.")] = True,
     label: Annotated[list[str] | None, Option(metavar="TEXT", help="Each line's legend entry. Repeatable.")] = None,
-    width: Annotated[float | None, Option(min=1, max=100, help="In inches: 3.25, or 6.75 for a map.")] = None,
+    width: Annotated[float | None, Option(min=1, max=100, help="In inches: 3.25, or 6.75 without --curve.")] = None,
     height: Annotated[float | None, Option(min=1, max=100, help="In inches.")] = None,
     y_label: Annotated[str | None, Option(help="In place of the curve's own.")] = None,
     step_column: StepColumn = None,
     pattern: Pattern = None,
 ) -> None:
     """Draw curves for a paper, with their transitions marked. Seeds, or several logs, become a band."""
-    from folscope.analysis.generalisation import is_map, map_of
     from folscope.analysis.logs.opening import arms_in
     from folscope.errors import InputError
     from folscope.progress import say
-    from folscope.report.grid_figures import MAP_SIZE, draw_map, map_in_words
-    from folscope.report.plot import COLUMN_WIDTH, View, save_drawing, save_plot
-    from folscope.store.sweep_folder import is_sweep, read_sweep_info, unpacked
+    from folscope.report.plot import View, chosen_arms, figure_of_curves, save_plot
 
     arms, notes = arms_in(sources, step_column, pattern)
     for note in notes:
         say(note)
     view = View(first, last, x, y, y_label, against, arm or (), marks, label or ())
-    sweep = read_sweep_info(unpacked(sources[0])) if len(sources) == 1 and is_sweep(unpacked(sources[0])) else None
-    if curve:
-        width = width or COLUMN_WIDTH
-        save_plot(arms, curve, view, (width, height or 0.7 * width), out)
-    elif sweep and is_map(sweep.grid) and view == View():
-        found, width = map_of(arms, sweep.grid, sweep.out_of), width or MAP_SIZE[0]
-        save_drawing(partial(draw_map, found), (width, height or 0.7 * width), out)
-        say(" ".join(map_in_words(found)))
-    else:
+    figure = figure_of_curves(arms, curve, view) if curve else None
+    if not curve and view == View(arms=view.arms):
+        from folscope.api.reporting import leading_figure
+
+        figure = leading_figure(sources, chosen_arms(arms, view.arms))
+    if figure is None:
         raise InputError(
-            "Name a curve with --curve. (A grid over problems.count needs none, if --out and a size are all you give.)"
+            "Name a curve with --curve. (A map, ladders and pass@k need none, with only --out, --arm and a size.)"
         )
+    save_plot(figure, out, width, height)
     print(out)
 
 

@@ -1,14 +1,14 @@
-"""Figures that set arms side by side: all their curves, a branch and its parent, and the race to a goal."""
+"""Arms side by side: all their curves, a branch and its parent, and the race to a goal."""
 
 import math
-import textwrap
 from collections.abc import Sequence
+from dataclasses import replace
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.goals import Costs, last_stage_start
-from folscope.analysis.history import History
-from folscope.analysis.seeds import reported_curves
-from folscope.report.figure import Figure, Lines, Shading, named_line, unit_of
+from folscope.analysis.seeds import last_value, reported_curves
+from folscope.report.chapters import Chapter, Table
+from folscope.report.figure import Figure, Lines, Shading, baselines_of, bounds, named_line, number, unit_of
 
 _MOST_PANELS = 24
 ONE_ERROR = "Bands and bars: ±1 standard error"
@@ -21,12 +21,16 @@ def are_comparable(one: Arm, other: Arm, name: str) -> bool:
     return len(guesses) == 2 and abs(guesses[0] - guesses[1]) < 1e-9
 
 
+def arms_panel(arms: Sequence[Arm], name: str, shading: Shading | None = None) -> Lines:
+    """Return a panel of one curve in the main arm, and in each other that it can be compared with."""
+    arms = [arm for arm in arms if are_comparable(arms[0], arm, name)]
+    curve, lines = arms[0].first.curve(name), {arm.name: named_line(arm, name) for arm in arms}
+    return Lines(curve.label, lines, baselines_of(arms, name), shading=shading, unit=unit_of(curve))
+
+
 def side_by_side(arms: Sequence[Arm]) -> Figure:
-    main, panels = arms[0], []
-    for name in reported_curves(main) if main.first.folder else ():  # a log's own figure has every arm
-        if others := [arm for arm in arms[1:] if are_comparable(main, arm, name)]:
-            curve, lines = main.first.curve(name), {arm.name: named_line(arm, name) for arm in (main, *others)}
-            panels.append(Lines(textwrap.fill(curve.label, 34), lines, dict(curve.baselines), unit=unit_of(curve)))
+    names = reported_curves(arms[0]) if arms[0].first.folder and arms[1:] else ()  # a log's own figure has every arm
+    panels = [panel for name in names if len((panel := arms_panel(arms, name)).lines) > 1]
     caption = (
         "An arm with a different corpus is evaluated on its own test sets. One with a different vocabulary is left out "
         "of the losses, which would not be comparable."
@@ -34,28 +38,48 @@ def side_by_side(arms: Sequence[Arm]) -> Figure:
     return Figure("arms", "Each arm beside the main one", caption, panels[:_MOST_PANELS], bands=EACH_ARMS_SEEDS)
 
 
-def branch_and_parent(arms: Sequence[Arm]) -> Figure | None:
-    """Return a figure of each curve in a branch and its parent, if those are the first two arms."""
-    lineage = arms[0].first.lineage
+def last_values(arms: Sequence[Arm], name: str) -> str:
+    """Say where a curve ends in each arm in which it can be compared."""
+    ends = [f"{last_value(arm, name):.3g} in {arm.name}" for arm in arms if are_comparable(arms[0], arm, name)]
+    return f"The last value of {arms[0].first.curve(name).label} is {', '.join(ends)}."
+
+
+def branch_chapter(arms: Sequence[Arm]) -> Chapter | None:
+    """Compare a branch with its parent, if those are the first two arms."""
+    branch, lineage = arms[0].first, arms[0].first.lineage
     if lineage is None or len(arms) < 2 or arms[1].first.info.identity != lineage.parent_identity:
         return None
-    branch, parent = arms[:2]
-    panels = []
-    for name in reported_curves(branch):
-        curve = branch.first.curve(name)
-        lines = {f"parent: {parent.name}": named_line(parent, name), f"branch: {branch.name}": named_line(branch, name)}
-        shared = Shading(lineage.step, "before the branching")
-        panels.append(Lines(textwrap.fill(curve.label, 34), lines, shading=shared, unit=unit_of(curve)))
-    caption = "The two share the shaded steps. A single pair can differ by chance: folscope why tests for significance."
-    panels = [panel for panel in panels if panel]
-    return Figure("branch", "Each curve in both", caption, panels, bands=ONE_ERROR) if panels else None
-
-
-def branching_in_words(branch: History) -> str:
-    changed = branch.info.identity["branch"]
+    changed, names = branch.info.identity["branch"], reported_curves(arms[0])
     changes = [f"leaves out {name}" for name in changed["without"]]
     changes += [f"sets {key} to {value}" for key, value in changed["set"].items()]
-    return f"From step {changed['at']:,} on, {branch.name} {', and '.join(changes) or 'changes nothing'}."
+    answer = [f"From step {changed['at']:,} on, {branch.name} {', and '.join(changes) or 'changes nothing'}."]
+    answer += [last_values(arms[:2], name) for name in names[:2]]
+    pair = [replace(arm, name=f"{role}: {arm.name}") for role, arm in zip(("branch", "parent"), arms, strict=False)]
+    panels = [arms_panel(pair, name, Shading(lineage.step, "before the branching")) for name in names]
+    caption = "The two share the shaded steps. A single pair can differ by chance: folscope why tests for significance."
+    figure = Figure("branch", "Each curve in both", caption, panels, bands=ONE_ERROR)
+    return Chapter("parent", "The branch and its parent", answer, figures=[figure], compares=True)
+
+
+def goal_chapter(arms: Sequence[Arm], costs: Costs) -> Chapter:
+    rows = []
+    for row in costs.arms.to_dict("records"):
+        stages = "all stages" if row["cost"] == "all_tokens" else "the last stage"
+        reached = [stages, row["arm"], f"{row['arrived']} of {row['seeds']}", number(row["tokens"], ",.0f")]
+        interval = bounds(row["low"], row["high"], floor=0) if row["against"] else ""
+        rows.append([*reached, row["against"], number(row["ratio"]), interval])
+    header = ["Stages counted", "Arm", "Seeds that reached it", "Tokens", "Against", "Ratio", "90% CI"]
+    caption = (
+        "Token counts include padding, and are geometric means over seeds. A run reaches the goal when it stays beyond "
+        "it for five measurements, and is censored if it never does. Ratios are paired by seed, with a 90% CI, "
+        "Bonferroni-corrected over the arms."
+    )
+    tables = [
+        Table("goal", "", caption, header, rows, costs.arms),
+        Table("goal-by-run", "", "By run:", [], [], costs.runs),
+    ]
+    title = "Which arm reaches the goal soonest?"
+    return Chapter("the-goal", title, goal_in_words(costs), "", tables, [_goal_figure(arms, costs)], compares=True)
 
 
 def goal_in_words(costs: Costs) -> list[str]:
@@ -79,7 +103,7 @@ def goal_in_words(costs: Costs) -> list[str]:
     return sentences
 
 
-def goal_figure(arms: Sequence[Arm], costs: Costs) -> Figure:
+def _goal_figure(arms: Sequence[Arm], costs: Costs) -> Figure:
     lines = {arm.name: named_line(arm, costs.goal.curve) for arm in arms}
     starts = {arm.name: last_stage_start(arm.first) for arm in arms}
     shifted = {name: band.set_axis(band.index - starts[name]).loc[1:] for name, band in lines.items()}

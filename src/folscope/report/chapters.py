@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.evidence import Evidence
-from folscope.analysis.generalisation import GeneralisationMap
-from folscope.analysis.goals import Costs
-from folscope.analysis.laws import Law
 from folscope.analysis.seeds import Matched
 from folscope.analysis.shares import CountedShare
 from folscope.analysis.verdicts import Judged
@@ -18,7 +15,6 @@ from folscope.report.figure import Figure
 
 Cell = str | CountedShare
 SkillNamer = Callable[[Arm, list[Matched]], list[tuple[Matched, str]]]  # an event's transitions that show a skill
-Transcriber = Callable[[Mapping[str, Any]], tuple[str, str, list[str]]]  # a stored attempt's prompt, answer and notes
 
 
 class Table(NamedTuple):
@@ -31,7 +27,7 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[Cell]]
     frame: pd.DataFrame
     folded: bool = False
-    curves: Sequence[str] = ()  # which a link under it opens in the explorer
+    curves: Sequence[str] = ()  # the one that each row leads to, or ""
 
 
 class Milestone(NamedTuple):
@@ -51,8 +47,9 @@ class Milestone(NamedTuple):
 class Chapter:
     """A section of the page, with the anchor `key`.
 
-    Figures and details go by name, and are shown in the first chapter that names them. The first `unfolded` figures are
-    shown at once, and the others on request.
+    Details, and figures that are made elsewhere, go by name, and are shown in the first chapter that names them. The
+    first `unfolded` figures are shown at once, and the others on request. The answer of a chapter that `leads` opens
+    the page, with a link to its first figure. One that `compares` is about all the arms, and any other the main one.
     """
 
     key: str
@@ -60,10 +57,11 @@ class Chapter:
     answer: Sequence[str] = ()
     text: str = ""
     tables: Sequence[Table] = ()
-    figures: Sequence[str] = ()
+    figures: Sequence[str | Figure] = ()
     details: Sequence[str] = ()
     unfolded: int = 1
     leads: bool = False
+    compares: bool = False
     milestones: Sequence[Milestone] = ()
 
 
@@ -76,6 +74,8 @@ class ClaimSection:
     preface: str = ""
     shown: bool = True
     advice: Callable[[Evidence], str] = lambda _: ""  # what to run for a claim that has no verdict
+    effects: Mapping[str, str] = field(default_factory=dict)  # by claim: what its effect measures
+    figures: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by claim: those that show it
 
 
 @dataclass(frozen=True)
@@ -85,22 +85,18 @@ class Additions:
     sections: Sequence[ClaimSection] = ()
     figures: Sequence[Figure] = ()
     notes: Sequence[str] = ()
-    law: Law | None = None
-    costs: Costs | None = None
-    map: GeneralisationMap | None = None
     chapters: Sequence[Chapter] = ()
-    first_figures: Sequence[str] = ()  # the first that exists opens the page, in place of a section that leads
+    first_figures: Sequence[str] = ()  # the first that exists follows the timeline
     data: str = "its corpus"  # what the model was trained on
+    tasks: Sequence[str] = ()  # as the run's identity names them
     skills: SkillNamer = lambda arm, event: []
     pooled_curves: Sequence[str] = ()  # left out of the timeline, which has their parts
-    ending: Sequence[str] = ()  # under the timeline
     titles: Mapping[str, str] = field(default_factory=dict)  # of the records' rules, in the order to show them in
     wording: Mapping[str, str] = field(default_factory=dict)  # labels, and what to call them in this run
     terms: Mapping[str, str] = field(default_factory=dict)
-    transcriber: Transcriber = lambda row: (row["prompt"], row["completion"], [])
     transcript_key: str = ""  # how to read the attempts
-    sources: Sequence[str] = ()  # and the options for reading them, for the explorer's `folscope plot` command
-    plot_options: Sequence[str] = ()
+    plot_arguments: Sequence[str] = ()  # the sources, and the options for reading them, for `folscope plot`
+    commands: Sequence[str] = ()  # that put a question to the model
 
 
 class RuleName(NamedTuple):

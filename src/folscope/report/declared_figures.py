@@ -1,14 +1,13 @@
 """The figures that probes declare, and those of a probe that declares none, made from its curves alone."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import LOGGED, part_name
-from folscope.report.figure import Figure, Heat, Lines, grid, named_line, panel_of, transition_steps, unit_of
+from folscope.report.figure import Figure, Heat, Lines, baselines_of, grid, named_line, transition_steps, unit_of
 from folscope.store.declarations import FigureSpec, PanelSpec
 
 LEAST_SHARE = 0.1  # the span of an axis of shares
@@ -51,10 +50,11 @@ def _lines(arm: Arm, panel: PanelSpec) -> Lines:
     return Lines(
         panel.title,
         lines,
-        dict(run.curve(first).baselines) if first else {},
+        baselines_of([arm], first) if first else {},
         [mark for name in marked for mark in transition_steps(arm, name)],
         unit=panel.unit,
         least_span=LEAST_SHARE if first and run.curve(first).unit == "share" else 0,
+        fewest_points=1 if panel.reliable_if else 2,
     )
 
 
@@ -68,9 +68,6 @@ def _split_by_reliability(band: pd.DataFrame, flags: pd.Series) -> dict[str, pd.
         name = "reliable" if is_reliable[start] else "unreliable"
         if len(stretches) > 1:
             name += f" from {start:,}"
-        if len(stretch) == 1:  # a panel drops a line of one row, so a lone point gets an empty neighbour
-            steps = stretch.index.union(band.index.drop(start)[:1])
-            stretch = stretch.reindex(steps).assign(runs=stretch.runs.item())
         lines[name] = stretch
     return lines
 
@@ -86,7 +83,8 @@ def _cells(arm: Arm, panel: PanelSpec) -> pd.DataFrame:
     cells = pd.concat(grids) if grids else pd.DataFrame()
     cells = cells[~cells.index.duplicated()]
     if not of_heads or not cells.size:
-        return cells.set_axis(cells.index.astype(str)).rename_axis(panel.by)
+        is_by_tag = panel.by == "symbol" and all(" " in str(row) for row in cells.index)  # as in "length 5"
+        return cells.set_axis(cells.index.astype(str)).rename_axis("tag and value" if is_by_tag else panel.by)
     if cells.shape[1] == 1:
         return cells.iloc[:, 0].unstack()
     cells = cells.sort_index()
@@ -113,9 +111,9 @@ def undeclared_figures(arms: Sequence[Arm]) -> Iterator[Figure]:
         for name, entry in entries.items():
             if entry.part_of is None:
                 unit = entry.metric.unit or entry.spec.metric.replace("_", " ")
-                overall = panel_of(main, name, entry.spec.label, "overall" if len(arms) == 1 else main.name)
-                others = {arm.name: named_line(arm, name) for arm in arms[1:]}
-                panels.append(replace(overall, lines=overall.lines | others, unit=unit))
+                lines = {arm.name if arms[1:] else "overall": named_line(arm, name) for arm in arms}
+                marks = transition_steps(main, name)
+                panels.append(Lines(entry.spec.label, lines, baselines_of(arms, name), marks, unit=unit))
                 parts = {part.removeprefix(f"{name}/"): named_line(main, part) for part in run.part_names(name)}
                 title = name.removeprefix(f"{probe}/") + ", by part"
                 if len(parts) <= _MOST_LINES:

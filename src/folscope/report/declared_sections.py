@@ -3,29 +3,29 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.shares import LEVELS, CountedShare, by_tag, summary, trained_range
+from folscope.analysis.shares import LEVELS, CountedShare, by_tag, percent, summary, trained_range
+from folscope.analysis.standings import mismatch_in_words
 from folscope.report.chapters import Additions, Cell, Chapter, Milestone, Table
+from folscope.report.comparisons import INTERVALS, shares_panel, training_range
 from folscope.report.declared_figures import LEAST_SHARE, declared_figure, heat_of
-from folscope.report.figure import Figure, Heat, Lines, Shading, named_line
-from folscope.report.timeline import passing_half
+from folscope.report.figure import Figure, Heat, Lines, named_line
+from folscope.report.timeline import half_interval, passing_half
 from folscope.store.declarations import SectionSpec
 
 _TASK = "task"  # the tag by which a table of shares is parted
 _WIDEST_GAP = 1.5  # a factor in step, between two measurements that a date may be interpolated in
-_LEAST_SPAN = 0.5  # of an axis of accuracy, so that a dip does not look like a collapse
 _MOST_LINES = 10
 _MOST_UNFOLDED = 2  # tables of one section
-_CAPTION = "Each accuracy is followed by its count and its 90% CI."
+_CAPTION = "Each accuracy is followed by its count and its 90% CI, and a step by its 90% CI or its range over seeds."
 _Summaries = dict[str, dict[int | str, dict[str, Any]]]  # by the curve's label, and then by the tag's value
 
 
-def declared_section(arm: Arm, spec: SectionSpec, additions: Additions) -> tuple[Chapter, list[Figure]]:
+def declared_section(arm: Arm, spec: SectionSpec, additions: Additions) -> Chapter:
     figures = [declared_figure(arm, figure) for figure in spec.figures]
     has_own_figure = any(panel for figure in figures for panel in figure.panels)
     shares = _shares(arm, spec.shares, additions.wording)
@@ -35,24 +35,35 @@ def declared_section(arm: Arm, spec: SectionSpec, additions: Additions) -> tuple
         name = next(iter(spec.by_tag.values()))
         measure = _slug(name.rpartition("/")[2])
         panels = [_against_value(arm, name, tag, summaries) for tag, summaries in tags.items()]
-        caption = "At the last step."
+        caption = "At the latest measurement."
         title = f"Accuracy on {next(iter(spec.by_tag))}, against each numeric tag"
-        bands = "Bands and bars: 90% CI"
-        numeric = [Figure(f"{measure}-by-value", title, caption, panels, "accuracy", columns=3, bands=bands)]
+        numeric = [Figure(f"{measure}-by-value", title, caption, panels, "accuracy", columns=3, bands=INTERVALS)]
         for tag, summaries in tags.items():
             name = f"{measure}-by-{_slug(tag)}"
             table = _tag_table(arm, name, tag, summaries, additions.titles)
             is_one_of_many = len(tags) > _MOST_UNFOLDED
             tables.append(table._replace(folded=is_one_of_many or len(table.rows) > _MOST_LINES))
-            if not (is_one_of_many and table.curves):  # then its link to the explorer will do
+            if not is_one_of_many or len(table.rows) > _MOST_LINES:  # or else its link to the explorer will do
                 is_numeric = isinstance(_values(summaries)[0], int)
                 (numeric if is_numeric else figures).append(_tag_curves(arm, name, tag, summaries, additions.titles))
         figures += numeric
-    names = [figure.name for figure in figures]
     unfolded = 2 if tags and (has_own_figure or len(tags) <= _MOST_UNFOLDED) else 1
     milestones = list(_milestones(arm, spec, shares))
-    chapter = Chapter(_slug(spec.title), spec.title, (), spec.text, tables, names, spec.details, unfolded, spec.leads)
-    return replace(chapter, milestones=milestones), figures
+    answer = list(_answer(arm, spec, shares)) if spec.leads and shares else []
+    parts = answer, spec.text, tables, figures, spec.details, unfolded, spec.leads
+    return Chapter(_slug(spec.title), spec.title, *parts, milestones=milestones)
+
+
+def _answer(arm: Arm, spec: SectionSpec, shares: Mapping[str, dict[str, Any]]) -> Iterator[str]:
+    (label, first), *others = shares.items()
+    yield f"At step {first['step']:,}, accuracy on {label} is {_share(first)}."
+    levels = [f"{percent(row['share'])} on {label.replace(': ', ' of ')}" for label, row in others]
+    if first["baseline"]:
+        levels.append(f"{percent(first['baseline_share'])} for the baseline {first['baseline']}")
+    if levels:
+        yield f"It is {'; '.join(levels)}."
+    if len(spec.shares) > 1:
+        yield from mismatch_in_words(arm, *list(spec.shares.values())[:2])
 
 
 def _milestones(arm: Arm, spec: SectionSpec, shares: Mapping[str, dict[str, Any]]) -> Iterator[Milestone]:
@@ -108,6 +119,9 @@ def _further_cells(arm: Arm, row: Mapping[str, Any], first: Mapping[str, Any]) -
         step, seeds = row[f"passes_{level}"], len(arm.all_runs)
         before, after = row[f"before_{level}"], row[f"after_{level}"]
         when = f"step {before:,} to {after:,}" if after > _WIDEST_GAP * before else f"step {step:,.0f}"
+        if level == 50 and math.isfinite(step):
+            low, high = half_interval(arm, row)
+            when = f"step {step:,.0f} ({low:,.0f} {f'to {high:,.0f}' if math.isfinite(high) else 'or later'})"
         if seeds == 1:
             yield when if math.isfinite(step) else f"not by step {row['step']:,}"
         else:
@@ -152,9 +166,8 @@ def _tag_table(arm: Arm, name: str, tag: str, summaries: _Summaries, titles: Map
         rows.append([titles.get(str(value), str(value)), *cells])
     header = [_tag_name(tag), label.capitalize(), *further, *(other.capitalize() for other, _ in others)]
     frame = pd.DataFrame([{"value": value} | row for of_curve in summaries.values() for value, row in of_curve.items()])
-    curves = [main[value]["curve"] for value in _values(summaries) if value in main]
-    linked = curves if len(curves) <= _MOST_LINES else []
-    return Table(name, f"Accuracy by {_tag_name(tag)}", "", header, rows, frame, curves=linked)
+    curves = [main[value]["curve"] if value in main else "" for value in _values(summaries)]
+    return Table(name, f"Accuracy by {_tag_name(tag)}", _CAPTION, header, rows, frame, curves=curves)
 
 
 def _tag_curves(arm: Arm, name: str, tag: str, summaries: _Summaries, titles: Mapping[str, str]) -> Figure:
@@ -170,17 +183,13 @@ def _tag_curves(arm: Arm, name: str, tag: str, summaries: _Summaries, titles: Ma
 def _against_value(arm: Arm, name: str, tag: str, summaries: _Summaries) -> Lines:
     if not all(isinstance(value, int) for value in _values(summaries)):
         return Lines(tag, {})
-    tables = {label: pd.DataFrame.from_dict(of_curve, orient="index") for label, of_curve in summaries.items()}
-    lines = {
-        label: table[["share", "low", "high"]].rename(columns={"share": "value"}) for label, table in tables.items()
-    }
-    if (first := next(iter(tables.values()))).baseline_share.notna().all():
-        without_band = dict.fromkeys(["value", "low", "high"], first.baseline_share)
-        lines[f"baseline: {first.baseline.iloc[0]}"] = pd.DataFrame(without_band)
+    shares = {label: {value: _share(row) for value, row in rows.items()} for label, rows in summaries.items()}
     trained = trained_range(arm.first, name, tag)
-    shaded = None
-    if trained and not all(trained[0] <= int(value) <= trained[1] for value in _values(summaries)):
-        shaded = Shading(trained[1] + 0.5, "training range", trained[0] - 0.5)
-    return Lines(
-        _tag_name(tag), lines, shading=shaded, x=tag.rpartition("/")[2], is_linear=True, least_span=_LEAST_SPAN
-    )
+    is_within = trained and all(trained[0] <= int(value) <= trained[1] for value in _values(summaries))
+    shading = None if is_within else training_range(trained)
+    panel = shares_panel(_tag_name(tag), shares, tag.rpartition("/")[2], shading=shading, is_linear=True)
+    first = pd.DataFrame.from_dict(next(iter(summaries.values())), orient="index")
+    if first.baseline_share.notna().all():
+        without_band = dict.fromkeys(["value", "low", "high"], first.baseline_share)
+        panel.lines[f"baseline: {first.baseline.iloc[0]}"] = pd.DataFrame(without_band)
+    return panel

@@ -2,7 +2,8 @@
 
 import base64
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,18 +15,23 @@ from folscope.analysis.curves import CurveEntry
 from folscope.analysis.history import History, Measurements
 from folscope.analysis.seeds import reported_curves
 from folscope.report import drawing
-from folscope.report.chapters import Transcriber
+from folscope.report.chapters import Additions, Table
 from folscope.report.figure import (
     Figure,
     Heat,
+    Intervals,
     Lines,
     Mark,
     band_of,
+    baselines_of,
+    bounds,
     counter_of,
     is_drawn_by_part,
+    number,
     outline,
     transition_steps,
 )
+from folscope.report.transcripts import Attempt, attempt
 
 _BAND = ("value", "low", "high")
 _MOST_STEPS, _MOST_HEADS, _MOST_COMPLETIONS = 16, 12, 3000
@@ -37,13 +43,14 @@ _RAMP_COLOURS = 64
 
 
 def chart(figure: Figure) -> list[dict[str, Any]]:
-    lines = [panel for panel in figure.panels if isinstance(panel, Lines)]
     maps = [panel for panel in figure.panels if isinstance(panel, Heat)]
-    colours, dashes = drawing.styles_of(lines)
-    return [
-        *(_lines(panel, figure.unit, colours, dashes) for panel in lines),
-        *(_heat(panel, maps, figure.unit) for panel in maps),
-    ]
+    styles, charts = drawing.styles_of(figure.panels), []
+    for panel in figure.panels:
+        if isinstance(panel, Lines):
+            charts.append(_lines(panel, figure.unit, *styles))
+        else:
+            charts.append(_heat(panel, maps, figure.unit) if isinstance(panel, Heat) else _intervals(panel))
+    return charts
 
 
 def _rounded(values: Iterable[float]) -> list[float | None]:
@@ -54,31 +61,44 @@ def _as_marks(marks: Iterable[Mark]) -> list[dict[str, Any]]:
     return [{"step": mark.step, "underWay": mark.under_way} for mark in marks]
 
 
-def _as_baselines(levels: Mapping[str, float], dashes: drawing.Dashes | None = None) -> list[dict[str, Any]]:
-    dashes = dashes or drawing.baseline_dashes(levels)
-    return [{"name": name, "level": _rounded([level])[0], "dash": dashes[name]} for name, level in levels.items()]
-
-
 def _lines(panel: Lines, unit: str, colours: dict[str, drawing.Colour], dashes: drawing.Dashes) -> dict[str, Any]:
     first = drawing.first_step_shown(panel)
     steps = sorted({float(step) for band in panel.lines.values() for step in outline(band).index if step >= first})
     series = []
     for (name, band), width in zip(panel.lines.items(), drawing.line_widths(len(panel.lines)), strict=True):
         aligned = band.set_axis(band.index.astype(float)).reindex(steps).astype(float)
-        style = {"name": name, "colour": colours[name], "width": width}
+        style = {"name": name, "colour": colours[name], "width": width, "follows": panel.followers.get(name)}
         series.append(style | {key: _rounded(aligned[key]) for key in _BAND})
     return {
         "title": panel.title,
         "x": panel.x,
-        "xScale": "category" if panel.is_linear else "log",
+        "xScale": "linear" if panel.is_linear else "log",
+        "yScale": panel.y,
+        "ticks": panel.spaced_ticks(),
+        "dashed": panel.dashed,
+        "hasBars": panel.has_bars,
         "unit": panel.unit or unit,
         "steps": steps,
         "series": series,
         "limits": panel.limits(),
-        "baselines": _as_baselines(panel.baselines, dashes),
+        "baselines": [
+            {"name": name, "level": _rounded([level])[0], "dash": dashes[name]}
+            for name, level in panel.baselines.items()
+        ],
         "transitions": _as_marks(panel.transitions),
         "stage": panel.shading._asdict() if panel.shading and panel.shading.end > first else None,
     }
+
+
+def _intervals(panel: Intervals) -> dict[str, Any]:
+    """Return each row's name, its numbers in words, and where along the axis its dot and its ends are, in per cent."""
+    limits = panel.limits()
+    places = np.interp(panel.rows[["value", "low", "high"]], limits, (0, 100))
+    rows = []
+    for (name, row), its_places in zip(panel.rows.iterrows(), places, strict=True):
+        interval = "" if math.isnan(row.low) else f"({bounds(row.low, row.high, panel.form)})"
+        rows.append([str(name), number(row.value, panel.form), interval, *_rounded(its_places)])
+    return {"title": panel.title, "unit": panel.unit, "intervals": rows, "zero": np.interp(0, limits, (0, 100))}
 
 
 def _heat(panel: Heat, maps: list[Heat], unit: str) -> dict[str, Any]:
@@ -133,8 +153,8 @@ def attention(run: History) -> dict[str, Any] | None:
     return {"steps": steps, "tokens": list(stored.tokens.iloc[0]), "heads": heads[:_MOST_HEADS]}
 
 
-def completions(run: History, transcriber: Transcriber) -> dict[str, Any] | None:
-    """Return each set's last completions, as rows of its label, task or rule, kind, prompt, answer and notes.
+def completions(run: History, tasks: Sequence[str]) -> dict[str, Any] | None:
+    """Return each set's last completions, as rows of its label, task or rule, kind and attempt.
 
     The groups take turns, so that each is shown before any is repeated. In each turn, mistakes come first.
     """
@@ -150,56 +170,65 @@ def completions(run: History, transcriber: Transcriber) -> dict[str, Any] | None
     in_turns = last.sort_values(["turn", "is_seen", "is_right"], kind="stable")
     for row in in_turns.head(_MOST_COMPLETIONS).to_dict("records"):
         label = run.sets[row["set"]].label if row["set"] in run.sets else row["set"]
-        rows.append([label, str(row[group]), row["kind"], *transcriber({str(key): cell for key, cell in row.items()})])
+        shown = attempt({str(key): cell for key, cell in row.items()}, tasks)
+        rows.append((label, str(row[group]), row["kind"], shown))
         if row["is_right"] and not row["is_seen"]:
             right.append(rows[-1])
         if (room := room - len(str(rows[-1]))) < 0:
             break
-    sample = max(right, key=_fitness_as_sample) if right else rows[0]
-    return {"rows": rows, "group": group.capitalize(), "sample": sample, "sample_is_right": bool(right)}
+    sample = max(right, key=lambda row: _fitness_as_sample(row[3])) if right else rows[0]
+    return {"rows": rows, "group": group.capitalize(), "sample": sample}
 
 
-def _fitness_as_sample(row: list[Any]) -> tuple[bool, bool, int]:
+def _fitness_as_sample(shown: Attempt) -> tuple[bool, bool, int]:
     """Rank highest the most varied answer that fits on the first screen. One with notes is a refutation."""
-    *_, prompt, answer, notes = row
-    lines = answer.strip().count("\n") + 1
+    prompt, answer, notes = shown.prompt, shown.answer[0], shown.notes
+    lines = (prompt + answer).count("\n")  # below the first
     fits = lines <= _MOST_SAMPLE_LINES and len(prompt + answer) <= _MOST_SAMPLE_CHARACTERS
-    return fits, not notes, lines * len(set(answer.split())) if fits else -lines
+    return fits, not notes, (answer.count("\n") + 1) * len(set(answer.split())) if fits else -lines
 
 
-def library(arms: Sequence[Arm], marked: Collection[str], plot_arguments: Sequence[str]) -> dict[str, Any]:
-    """Return every curve for the explorer. Only the main ones and those in `marked` get their transitions."""
+def library(
+    arms: Sequence[Arm], marked: Collection[str], additions: Additions, tables: Sequence[Table] = ()
+) -> dict[str, Any]:
+    """Return every curve for the explorer. Only the main ones and those in `marked` get their transitions.
+
+    A curve is also found by what the page's `tables` call it, and by the full name of its rule.
+    """
+    called = {curve: str(row[0]) for table in tables for curve, row in zip(table.curves, table.rows, strict=False)}
     searched = [{*reported_curves(arm), *(marked if arm is arms[0] else ())} for arm in arms]
-    entries: dict[str, tuple[History, CurveEntry]] = {}
+    entries: dict[str, CurveEntry] = {}
     for run in (run for arm in arms for run in arm.runs):
-        entries = entries | {name: (run, entry) for name, entry in run.catalogue.items() if name not in entries}
-    names = [name for name, (_, entry) in entries.items() if not is_drawn_by_part(entry)]
+        entries = entries | {name: entry for name, entry in run.catalogue.items() if name not in entries}
+    names = [name for name, entry in entries.items() if not is_drawn_by_part(entry)]
     rank = {name: place for place, name in enumerate(reported_curves(arms[0]))}
-    names.sort(key=lambda name: (rank.get(name, len(rank)), entries[name][1].part_of is not None, name.count("/")))
+    names.sort(key=lambda name: (rank.get(name, len(rank)), entries[name].part_of is not None, name.count("/")))
 
     curves, room, left_out = [], _MOST_NUMBERS, 0
     for name in names:
         if room < 0:
             left_out += 1
             continue
-        run, entry = entries[name]
+        entry = entries[name]
         lines = [_library_line(arm.measurements(name)) for arm in arms]
         for arm, line, its_searched in zip(arms, lines, searched, strict=True):
             if line:
                 room -= len(line["steps"]) * (3 if "low" in line else 1)
                 line["transitions"] = _as_marks(transition_steps(arm, name)) if name in its_searched else []
+                line["baselines"] = baselines_of([arm], name) if entry.part_of is None else {}
         if any(lines):
-            whole = run.find(name) if entry.part_of is None else None
-            baselines = _as_baselines(whole.baselines if whole else {})
+            words = [called.get(name, ""), *(additions.titles.get(word, "") for word in re.split("[/ ]", name))]
+            other_names = [word for word in dict.fromkeys(words) if word not in f"{name} {entry.spec.label}"]
             about = {"name": name, "label": entry.spec.label, "unit": entry.metric.unit}
-            curves.append(about | {"baselines": baselines, "lines": lines})
+            curves.append(about | {"words": "; ".join(other_names), "lines": lines})
     return {
         "arms": [{"name": arm.name, "tokensPerStep": arm.first.info.tokens_per_step} for arm in arms],
         "counter": counter_of(arms),
         "curves": curves,
         "leftOut": left_out,
-        "plotArguments": list(plot_arguments),
+        "plotArguments": list(additions.plot_arguments),
         "colours": drawing.palette(len(drawing.COLOURS)),
+        "dashes": drawing.DASHES,
         "ramp": drawing.palette(_RAMP_COLOURS),
     }
 

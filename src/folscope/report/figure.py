@@ -1,8 +1,9 @@
 """What a figure shows, apart from how it is drawn."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from folscope.analysis.history import Measurements
 from folscope.analysis.seeds import in_most_seeds
 
 NATS = "loss (nats per token)"
+_MOST_TICKS, _MOST_BANDS = 10, 3
 _STRETCHES = 500  # of an axis: each is narrower than a line
 
 
@@ -30,11 +32,12 @@ class Mark(NamedTuple):
     step: float
     curve: str
     under_way: bool = False
+    line: str | None = None  # whose colour it takes
 
     @property
     def text(self) -> str:
-        number = f"{self.step:,.0f}" if 10 <= self.step < 1e6 else short(float(f"{self.step:.3g}"))
-        return f"from {number}" if self.under_way else number
+        step = step_text(self.step) if self.step < 1e6 else short(float(f"{self.step:.3g}"))
+        return f"from {step}" if self.under_way else step
 
 
 @dataclass
@@ -50,31 +53,50 @@ class Lines:
     x: str = "step"
     unit: str | None = None
     least_span: float = 0  # of the axis of values, so that a change too small to matter does not fill the panel
-    is_linear: bool = False  # whether `x` is some whole number other than the step, on a linear axis
+    is_linear: bool = False  # or else `x` is on a log axis
+    y: Literal["linear", "log", "percent"] = "linear"
+    ticks: Mapping[Any, str] = field(default_factory=dict)  # the values of an `x` that is not the step, as written
+    followers: Mapping[str, str] = field(default_factory=dict)  # lines that take another's colour and legend entry
+    dashed: str = ""  # what the followers are, if they are to be dashed
+    fewest_points: int = 2  # of a line against the step
 
     def __post_init__(self) -> None:
-        self.lines = {name: band for name, band in self.lines.items() if len(band) > 1}
+        fewest = 1 if self.ticks else self.fewest_points
+        self.lines = {name: band for name, band in self.lines.items() if len(band) >= fewest}
         self.baselines = {name: value for name, value in self.baselines.items() if np.isfinite(value)}
 
     def __bool__(self) -> bool:
         return bool(self.lines)
 
+    @property
+    def has_bars(self) -> bool:
+        """Whether the intervals are bars side by side, since so many bands would hide each other."""
+        return bool(self.ticks) and len(self.lines.keys() - self.followers.keys()) > _MOST_BANDS
+
     def limits(self) -> tuple[float, float] | None:
         """Return the limits of the axis of values, or None if the values themselves span enough."""
+        if self.y == "percent":
+            return -0.02, 1.02
         if not self.least_span:
             return None
         values = self.table()[["value", "low", "high"]]
         low, high = float(values.min(axis=None)), float(values.max(axis=None))
-        if not high - low < self.least_span:
-            return None
-        middle = (low + high) / 2
-        if self.is_linear:  # of shares, which stay within 0 and 1
-            middle = float(np.clip(middle, self.least_span / 2 - 0.02, 1.02 - self.least_span / 2))
-        return middle - self.least_span / 2, middle + self.least_span / 2
+        margin = (self.least_span - (high - low)) / 2
+        return (low - margin, high + margin) if margin > 0 else None
+
+    def spaced_ticks(self) -> list[tuple[float, str]]:
+        """Return those of the `ticks` that have room for their labels."""
+        place = float if self.is_linear else math.log
+        values = sorted(self.ticks)
+        kept = values[:1]
+        for value in values[1:]:
+            if place(value) - place(kept[-1]) >= (place(values[-1]) - place(values[0])) / _MOST_TICKS:
+                kept.append(value)
+        return [(float(value), self.ticks[value]) for value in kept]
 
     def table(self) -> pd.DataFrame:
         flat = {name: pd.DataFrame({"value": [value]}, index=[np.nan]) for name, value in self.baselines.items()}
-        table = pd.concat(self.lines | flat, names=["line", "tag_value" if self.is_linear else "step"]).reset_index()
+        table = pd.concat(self.lines | flat, names=["line", "tag_value" if self.ticks else "step"]).reset_index()
         return table.astype({"runs": "Int64"}) if "runs" in table else table
 
 
@@ -95,35 +117,45 @@ class Heat:
 
 
 @dataclass
+class Intervals:
+    """A dot with its interval for each of the `rows`, which have `value`, `low` and `high`. An end may be infinite."""
+
+    title: str
+    rows: pd.DataFrame
+    unit: str
+    form: str = ",.0f"  # of its numbers
+
+    def limits(self) -> tuple[float, float]:
+        """Return the limits of the axis, which include 0 and every finite number."""
+        numbers = [0.0, *filter(math.isfinite, self.rows.to_numpy(float).flat)]
+        room = 0.08 * (max(numbers) - min(numbers) or 1)
+        return min(numbers) - room, max(numbers) + room
+
+    def table(self) -> pd.DataFrame:
+        return self.rows.reset_index()
+
+
+Panel = Lines | Heat | Intervals
+
+
+@dataclass
 class Figure:
     """Panels under one title and caption. `name` is that of its files, and its anchor on the page."""
 
     name: str
     title: str
     caption: str
-    panels: Sequence[Lines | Heat]
+    panels: Sequence[Panel]
     unit: str = NATS
     columns: int = 4
     bands: str = ""  # what they show, if it is not the main arm's seeds
+    frame: pd.DataFrame | None = None  # for its CSV file, in place of what the panels show
 
     def table(self) -> pd.DataFrame:
+        if self.frame is not None:
+            return self.frame
         tables = pd.concat([panel.table().assign(panel=panel.title) for panel in self.panels])
         return tables[["panel", *tables.columns.drop("panel")]]
-
-
-@dataclass
-class Sketch:
-    """A figure that is not of curves against the step, and so draws itself. `size` is in inches."""
-
-    name: str
-    title: str
-    caption: str
-    size: tuple[float, float]
-    draw: Callable[[Any], None]  # on a matplotlib figure
-    frame: pd.DataFrame
-
-    def table(self) -> pd.DataFrame:
-        return self.frame
 
 
 def band_of(seeds: Sequence[Measurements]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
@@ -183,10 +215,20 @@ def changes_of_runs(band: pd.DataFrame) -> list[float]:
     return band.index[:-1][np.diff(band.runs) != 0].tolist() if "runs" in band else []
 
 
-def panel_of(arm: Arm, name: str, title: str, label: str) -> Lines:
-    """Return a panel of one curve, with its baselines and its transitions."""
-    baselines = next((dict(curve.baselines) for curve in arm.curves(name)), {})
-    return Lines(title, {label: named_line(arm, name)}, baselines, transition_steps(arm, name))
+def baselines_of(arms: Sequence[Arm], name: str) -> dict[str, float]:
+    """Return a curve's baselines, as means over seeds. Where arms differ, name the lowest and the highest."""
+    by_label: dict[str, dict[str, list[float]]] = {}
+    for arm in arms:
+        for label, level in (item for curve in arm.curves(name) for item in curve.baselines.items()):
+            by_label.setdefault(label, {}).setdefault(arm.name, []).append(level)
+    baselines = {}
+    for label, by_arm in by_label.items():
+        means = sorted((float(np.mean(levels)), arm) for arm, levels in by_arm.items())
+        if math.isclose(means[0][0], means[-1][0], rel_tol=1e-3):
+            baselines[label] = means[0][0]
+        else:
+            baselines |= {f"{label}: {arm}": mean for mean, arm in (means[0], means[-1])}
+    return baselines
 
 
 def unit_of(curve: Curve) -> str:
@@ -208,6 +250,22 @@ def short(value: float) -> str:
         if abs(value) >= size:
             return f"{value / size:g}{suffix}"
     return f"{round(value, 10):g}"
+
+
+def step_text(step: float) -> str:
+    """Write a step. A small one keeps its decimals, since a log may count in fractions of an epoch."""
+    return f"{step:,.0f}" if step >= 10 else f"{step:.3g}"
+
+
+def bounds(low: float, high: float, form: str = ".2f", floor: float = -math.inf) -> str:
+    """Write an interval. An end is open if it is infinite, unknown or, for a ratio, at the `floor`."""
+    if low > floor:
+        return f"{low:{form}} to {high:{form}}" if high < math.inf else f"{low:{form}} or more"
+    return f"{high:{form}} or less" if high < math.inf else "no interval"
+
+
+def number(value: float, form: str = ".2f") -> str:
+    return format(value, form) if value == value else "–"
 
 
 def level(arm: Arm, **wanted: Any) -> float:

@@ -1,9 +1,9 @@
 """One offline page, with its figures and tables beside it as files."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -11,58 +11,67 @@ from folscope.analysis import tables
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve, transitions_as_json
 from folscope.analysis.seeds import notable_transitions, reported_curves
+from folscope.analysis.standings import LADDERS
 from folscope.progress import track
-from folscope.report import arm_figures, exploring, story, timeline
-from folscope.report.arm_figures import goal_figure, goal_in_words
+from folscope.report import arm_figures, comparisons, exploring, story, timeline
 from folscope.report.chapters import Additions, Chapter, Milestone
 from folscope.report.declared_figures import undeclared_figures
 from folscope.report.declared_sections import declared_section
-from folscope.report.exploring import library
-from folscope.report.figure import Figure, Heat, Lines, Shading, changes_of_runs, counter_of
-from folscope.report.grid_figures import law_figure, law_in_words, map_figure, map_in_words
+from folscope.report.figure import Figure, Heat, Lines, Panel, Shading, changes_of_runs, counter_of
 from folscope.report.rendering import embedded, render
+from folscope.report.transcripts import presentation_of
 from folscope.store.files import write_json
 from folscope.store.records import save_csv
 from folscope.store.report_folder import PAGE, PHASES, ReportFolder
 from folscope.store.sections import dotted
 
 _OF_TRUST = ("arms", "training")  # figures
-_FIXED_ANCHORS = {"top", "timeline", "sample", "explore", "trust", "controls", "claims", "figures", "setup", "parent"}
+_FIXED_ANCHORS = {"top", "timeline", "sample", "explore", "trust", "controls", "claims", "figures", "setup", "try"}
+
+
+class Finding(NamedTuple):
+    """One of the answers that open the page. It leads to a `figure`, or else to a `curve` in the explorer."""
+
+    title: str
+    sentences: Sequence[str]
+    figure: str | None
+    compares: bool = False
+    curve: str = ""
 
 
 def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: Additions) -> Path:
     """Write the page of these arms, the main one first, with its figures and tables. Return the page's path."""
     main, run = arms[0], arms[0].first
-    law, costs, mapped = additions.law, additions.costs, additions.map
     out.reserve(PAGE, PHASES)
     write_json(out.path / PHASES, transitions_as_json(_searched_curves(arms)))
-    specs = [spec for declaration in run.declarations.values() for spec in declaration.sections or ()]
-    specs.sort(key=lambda spec: not (spec.leads or spec.shares or spec.by_tag))  # accuracies come first
-    declared = [declared_section(main, spec, additions) for spec in specs]
-    undeclared = list(undeclared_figures(arms))
-    figures = [*additions.figures, *(figure for _, its in declared for figure in its), *undeclared]
-    figures = _finished(arms, [*figures, arm_figures.side_by_side(arms)], additions)
+    chapters, undeclared = _chapters(arms, additions), list(undeclared_figures(arms))
+    own = [figure for chapter in chapters for figure in chapter.figures if isinstance(figure, Figure)]
+    figures = _finished(arms, [*additions.figures, *own, *undeclared, arm_figures.side_by_side(arms)], additions)
     figure_of = _marked_curves(figures)
     drawn = {figure.name: embedded(figure, out) for figure in track(figures, "Figures", len(figures))}
     details = {
-        "completions": exploring.completions(run, additions.transcriber),
+        "completions": exploring.completions(run, additions.tasks),
         "tokens": exploring.statements(run),
         "attention": exploring.attention(run),
     }
 
     first_figure = next((name for name in (*additions.first_figures, "curves") if name in drawn), None)
     available = drawn.keys() - {first_figure, *_OF_TRUST}
-    chapters = [*additions.chapters, *(chapter for chapter, _ in declared)]
     chapters = list(_placed(chapters, available, {kind for kind, data in details.items() if data}))
     chapters = list(_with_distinct_anchors(chapters, {*drawn, *_FIXED_ANCHORS}))
     accuracies = [milestone for chapter in chapters for milestone in chapter.milestones]
     milestones = timeline.timeline(main, accuracies, additions.skills, additions.pooled_curves)
-    lead = None if first_figure else next((chapter for chapter in chapters if chapter.leads), None)
-    frames = _tables(arms, additions, figure_of)
-    frames["timeline"] = pd.DataFrame(milestones, columns=Milestone._fields).drop(columns="figure")
-    for name, frame in (frames | {one.name: one.frame for chapter in chapters for one in chapter.tables}).items():
+    own_tables = [table for chapter in chapters for table in chapter.tables]
+    frames = {
+        "claims": tables.claims([claim for section in additions.sections for claim in section.claims]),
+        "transitions": tables.transitions(arms, figure_of),
+        "sensitivity": tables.sensitivity(main),
+        "controls": tables.controls(arms),
+        "scores": tables.final_scores(arms),
+        "timeline": pd.DataFrame(milestones, columns=Milestone._fields).drop(columns="figure"),
+    }
+    for name, frame in (frames | {table.name: table.frame for table in own_tables}).items():
         save_csv(frame, out.file(f"tables/{name}.csv"))
-    branch = arm_figures.branch_and_parent(arms)
 
     render(
         "page.html.jinja",
@@ -72,23 +81,18 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
         arms=arms,
         info=run.info,
         config=dotted(run.config.model_dump()) if run.is_trained else {},
-        notes=additions.notes,
+        additions=additions,
         left_out=list(dict.fromkeys(note for arm in arms for note in arm.first.info.notes)),
-        opening=story.opening(main, additions.data),
+        findings=_findings(arms, chapters, first_figure, figure_of),
+        opening=[story.opening(main, additions.data), *(presentation_of(task).asks for task in additions.tasks)],
         milestones=milestones,
         axis=timeline.StepAxis(milestones, run.last_step),
         counter=counter_of(arms),
-        ending=list(_ending(main, lead, additions)),
-        library=library(arms, figure_of, [*additions.sources, *additions.plot_options]),
-        other_arms=list(story.other_arms(arms, frames["controls"])),
-        lead=lead,
+        ending="" if notable_transitions(main) else timeline.without_transitions(main),
+        library=exploring.library(arms, figure_of, additions, own_tables),
         first_figure=first_figure,
-        chapters=[chapter for chapter in chapters if chapter is not lead],
+        chapters=chapters,
         trust=Chapter("trust", "Can I trust this?", list(story.trust_in(main, frames)), figures=_OF_TRUST, unfolded=0),
-        map=mapped and {"sentences": map_in_words(mapped), "figure": embedded(map_figure(mapped), out)},
-        law=law and {"sentences": law_in_words(law), "figure": embedded(law_figure(law), out)},
-        goal=costs and {"sentences": goal_in_words(costs), "figure": embedded(goal_figure(arms, costs), out)},
-        branch=branch and {"sentence": arm_figures.branching_in_words(run), "figure": embedded(branch, out)},
         sections=[section for section in additions.sections if section.shown and section.claims],
         tables={name: frame.to_dict("records") for name, frame in frames.items()},
         figures=drawn,
@@ -97,24 +101,49 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
         figure_of=figure_of,
         titles=dict(additions.titles),
         details=details,
-        transcript_key=additions.transcript_key,
     )
     return out.path / PAGE
 
 
-def _ending(main: Arm, lead: Chapter | None, additions: Additions) -> Iterator[str]:
-    if not notable_transitions(main):
-        yield timeline.without_transitions(main)
-    yield from additions.ending
-    if lead and lead.tables and not additions.ending:
-        label, share, *_ = lead.tables[0].rows[0]
-        yield f"Final accuracy on {label}: {share}."
+def _chapters(arms: Sequence[Arm], additions: Additions) -> list[Chapter]:
+    """Return every chapter in order: those that compare the arms, those that lead, and the rest."""
+    specs = [spec for declaration in arms[0].first.declarations.values() for spec in declaration.sections or ()]
+    specs.sort(key=lambda spec: not (spec.leads or spec.shares or spec.by_tag))  # accuracies come first
+    declared = [declared_section(arms[0], spec, additions) for spec in specs]
+    if any(chapter.leads for chapter in additions.chapters):  # a client's own answer stands for those of the probes
+        declared = [replace(chapter, leads=False) for chapter in declared]
+    reach = comparisons.reach_chapter(arms)
+    ladders = next((one for one, spec in zip(declared, specs, strict=True) if LADDERS in spec.by_tag.values()), None)
+    if reach and ladders and not reach.compares:  # one chapter has both the answer and the details
+        declared.remove(ladders)
+        reach = replace(reach, tables=ladders.tables, figures=[*reach.figures, *ladders.figures])
+    shared = [arm_figures.branch_chapter(arms), comparisons.tries_chapter(arms), reach]
+    if not any(chapter.compares or chapter.leads for chapter in additions.chapters):
+        shared.append(comparisons.accuracy_chapter(arms))
+    chapters = [*additions.chapters, *declared, *filter(None, shared)]
+    return sorted(chapters, key=lambda chapter: (not chapter.compares, not chapter.leads))
+
+
+def _findings(
+    arms: Sequence[Arm], chapters: Sequence[Chapter], first_figure: str | None, figure_of: Mapping[str, str]
+) -> list[Finding]:
+    """Return the answers of the comparisons, or else of the chapters that lead, or else what the main curves did."""
+    leading = [one for one in chapters if one.compares] or [one for one in chapters if one.leads and one.answer]
+    findings = []
+    for chapter in leading:
+        shown = [*chapter.figures[: chapter.unfolded], first_figure, *chapter.figures, chapter.key]
+        findings.append(Finding(chapter.title, chapter.answer, str(next(filter(None, shown))), chapter.compares))
+    return findings or [
+        Finding(f"How did {arms[0].first.curve(name).label} move?", [words], figure_of.get(name), curve=name)
+        for name, words in story.main_changes(arms)
+    ]
 
 
 def _placed(chapters: Sequence[Chapter], figures: set[str], details: set[str]) -> Iterator[Chapter]:
     """Yield the chapters that have something to show. Each takes its figures and details out of the two sets."""
     for chapter in chapters:
-        its_figures = [name for name in chapter.figures if name in figures]
+        names = (figure if isinstance(figure, str) else figure.name for figure in chapter.figures)
+        its_figures = [name for name in names if name in figures]
         its_details = [kind for kind in chapter.details if kind in details]
         figures.difference_update(its_figures)
         details.difference_update(its_details)
@@ -129,23 +158,6 @@ def _with_distinct_anchors(chapters: Sequence[Chapter], taken: set[str]) -> Iter
             key += "-section"
         taken.add(key)
         yield replace(chapter, key=key)
-
-
-def _tables(arms: Sequence[Arm], additions: Additions, marked: Collection[str]) -> dict[str, pd.DataFrame]:
-    frames = {
-        "claims": tables.claims([claim for section in additions.sections for claim in section.claims]),
-        "transitions": tables.transitions(arms, marked),
-        "sensitivity": tables.sensitivity(arms[0]),
-        "controls": tables.controls(arms),
-        "scores": tables.final_scores(arms),
-    }
-    if additions.map:
-        frames["thresholds"] = additions.map.thresholds
-    if additions.law:
-        frames |= {"exponents": additions.law.exponents, "predictions": additions.law.left_out}
-    if additions.costs:
-        frames |= {"goal": additions.costs.arms, "goal-by-run": additions.costs.runs}
-    return frames
 
 
 def _marked_curves(figures: Sequence[Figure]) -> dict[str, str]:
@@ -178,8 +190,8 @@ def _finished(arms: Sequence[Arm], figures: Sequence[Figure], additions: Additio
     kept: dict[str, Figure] = {}
     for figure in figures:
         panels = [_reworded(panel, additions) for panel in figure.panels if panel]
-        for panel in (panel for panel in panels if isinstance(panel, Lines) and not panel.is_linear):
-            panel.shading = panel.shading or Shading(main.first.info.origin)
+        for panel in (panel for panel in panels if isinstance(panel, Lines) and not panel.ticks):
+            panel.shading = panel.shading or (None if figure.bands else Shading(main.first.info.origin))
             panel.x = panel.x if main.first.folder else panel.x.replace("step", counter_of(arms))
         if panels:
             of_bands = (figure.bands or bands) + _uneven_runs(panels)
@@ -187,18 +199,20 @@ def _finished(arms: Sequence[Arm], figures: Sequence[Figure], additions: Additio
     return list(kept.values())
 
 
-def _reworded(panel: Lines | Heat, additions: Additions) -> Lines | Heat:
+def _reworded(panel: Panel, additions: Additions) -> Panel:
     words: dict[Any, str] = {**additions.titles, **additions.wording}
     title = words.get(panel.title, panel.title)
     if isinstance(panel, Lines):
         return replace(panel, title=title, lines={words.get(name, name): band for name, band in panel.lines.items()})
+    if not isinstance(panel, Heat):
+        return panel
     places = {code: place for place, code in enumerate(additions.titles)}
     rows = sorted(panel.cells.index, key=lambda row: places.get(row, len(places)))
     cells = panel.cells.loc[rows].set_axis([words.get(row, row) for row in rows]).rename_axis(panel.cells.index.name)
     return replace(panel, title=title, cells=cells)
 
 
-def _uneven_runs(panels: Sequence[Lines | Heat]) -> str:
+def _uneven_runs(panels: Sequence[Panel]) -> str:
     lines = [band for panel in panels if isinstance(panel, Lines) for band in panel.lines.values()]
     steps = sorted({step for band in lines for step in changes_of_runs(band)})
     if not steps:

@@ -2,24 +2,18 @@
 
 import base64
 import gzip
-import hashlib
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
-
-import jinja2
 
 from folscope.analysis.shares import percent, percent_interval
 from folscope.report import exploring
 from folscope.report.drawing import save
-from folscope.report.figure import Figure, Sketch, short
+from folscope.report.figure import Figure, bounds, number, short, step_text
+from folscope.report.templates import environment
 from folscope.store.files import write_text
 from folscope.store.report_folder import PAGE, ReportFolder
 
-WEB = Path(__file__).with_name("web")
-_SCRIPTS = ("uplot/uPlot.iife.min.js", "page.js", "charts.js", "details.js", "downloads.js", "explorer.js")
-_STYLES = ("uplot/uPlot.min.css", "page.css")
 _LARGEST_DOWNLOAD = 4_000_000  # bytes. A larger file is only linked
 # The page's script marks the first use of each term, and shows its definition on hover, focus or tap.
 TERMS = {
@@ -44,46 +38,34 @@ TERMS = {
 
 
 class Embedded(NamedTuple):
-    """A figure on the page. The script draws one that has `panels`, and any other is shown as its SVG."""
+    """A figure on the page, with the `panels` that the script draws."""
 
-    figure: Figure | Sketch
-    panels: list[dict[str, Any]] | None
+    figure: Figure
+    panels: list[dict[str, Any]]
 
     @property
     def has_bands(self) -> bool:
-        return any(line["low"] != line["high"] for panel in self.panels or () for line in panel.get("series", ()))
+        return any(line["low"] != line["high"] for panel in self.panels for line in panel.get("series", ()))
 
 
-def embedded(figure: Figure | Sketch, out: ReportFolder) -> Embedded:
-    """Prepare a figure for the page, and save its files, unless the page is live and the script can draw it."""
-    if out.is_live and isinstance(figure, Figure):
-        return Embedded(figure, exploring.chart(figure))
-    out.reserve(*(f"figures/{figure.name}.{form}" for form in ("svg", "pdf", "csv")))
-    save(figure, out.path / "figures")
-    return Embedded(figure, exploring.chart(figure) if isinstance(figure, Figure) else None)
+def embedded(figure: Figure, out: ReportFolder) -> Embedded:
+    """Prepare a figure for the page, and save its files, unless the page is live."""
+    if not out.is_live:
+        out.reserve(*(f"figures/{figure.name}.{form}" for form in ("svg", "pdf", "csv")))
+        save(figure, out.path / "figures")
+    return Embedded(figure, exploring.chart(figure))
 
 
 def render(template: str, out: ReportFolder, terms: Mapping[str, str], **values: Any) -> None:
     """Fill in a template and save it as the page. Remove the files that only the page's earlier version had."""
-
-    def contents(file: str, zipped: bool = False) -> str:
-        data = (out.path / file).read_bytes()
-        return _packed(data) if zipped else base64.b64encode(data).decode()
-
-    script, style = ("\n".join((WEB / name).read_text("utf-8") for name in names) for names in (_SCRIPTS, _STYLES))
-    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(WEB), autoescape=True, trim_blocks=True)
-    templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    templates.filters["number"] = lambda value, form=".2f": format(value, form) if value == value else "–"
-    templates.filters["percent"] = percent
-    templates.globals["percent_interval"] = percent_interval
-    templates.filters["short"] = short
+    templates = environment(out.is_live)
+    templates.filters |= {"number": number, "percent": percent, "short": short, "step": step_text}
     templates.filters["packed"] = lambda data: _packed(json.dumps(data, separators=(",", ":")).encode())
+    templates.filters["contents"] = lambda file: _packed((out.path / file).read_bytes())
     templates.tests["of_a_control"] = lambda reading: reading.startswith("control ")
-    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()  # no other script may run
     templates.tests["small"] = lambda file: (out.path / file).stat().st_size <= _LARGEST_DOWNLOAD
-    templates.globals |= {"contents": contents, "terms": {**TERMS, **terms}, "is_live": out.is_live}
-    text = templates.get_template(template).render(script=script, script_hash=script_hash, style=style, **values)
-    write_text(out.file(PAGE), text)
+    templates.globals |= {"bounds": bounds, "percent_interval": percent_interval, "terms": {**TERMS, **terms}}
+    write_text(out.file(PAGE), templates.get_template(template).render(**values))
     out.remove_outdated()
 
 

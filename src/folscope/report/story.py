@@ -1,4 +1,4 @@
-"""The page's own sentences: what was trained, how the arms differ, and how far the results can be trusted."""
+"""The page's own sentences: what was trained, how the curves moved, and how far the results can be trusted."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,10 +8,13 @@ import pandas as pd
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.evidence import FEWEST_SEEDS
-from folscope.analysis.seeds import all_transitions
+from folscope.analysis.history import LEARNING_RATE
+from folscope.analysis.seeds import all_transitions, in_most_seeds, reported_curves
+from folscope.report.arm_figures import last_values
+from folscope.report.figure import counter_of, named_line, step_text
 from folscope.store.run_info import Trained
 
-_MOST_ARMS, _MOST_SETTINGS = 3, 3
+_MOST_CURVES, _MOST_NOTES = 2, 4
 
 
 def opening(arm: Arm, corpus: str) -> str:
@@ -20,7 +23,10 @@ def opening(arm: Arm, corpus: str) -> str:
     if not isinstance(info, Trained):
         names = (getattr(run.info, "model", run.name) for run in arm.runs)
         models = ", ".join(dict.fromkeys(Path(name).name if Path(name).is_absolute() else name for name in names))
-        return f"These are the {'scores of' if arm.first.folder else 'curves from'} {models}."
+        if arm.first.folder or not info.notes:
+            return f"These are the {'scores of' if arm.first.folder else 'curves from'} {models}."
+        seeds = f"These are {seed_count(arm)}: {models}. " if arm.runs[1:] else ""
+        return seeds + " ".join(info.notes[:_MOST_NOTES])  # what was read, and what was not
     data = [corpus if name == "corpus" else f'the source "{name}"' for name in info.sources]
     tokens = arm.first.last_step * (info.tokens_per_step or 0)
     seeds = f", in {seed_count(arm)}" if len(arm.all_runs) > 1 else ""
@@ -41,17 +47,29 @@ def _model(config: dict[str, Any]) -> str:
     return f"A {config['layers']}-layer model ({', '.join(mixers)})"
 
 
-def other_arms(arms: Sequence[Arm], controls: pd.DataFrame) -> Iterator[str]:
-    """Say how each arm differs from the main one, and count its verdicts in the table of controls."""
-    main = arms[0]
-    for arm in arms[1 : 1 + _MOST_ARMS] if main.first.is_trained else ():
-        changes = {key: value for key, value in arm.changes(main).items() if isinstance(value, int | float | str)}
-        if 0 < len(changes) <= _MOST_SETTINGS:
-            yield f"The arm {arm.name} sets {', '.join(f'{key} = {value}' for key, value in changes.items())}."
-        if len(controls):
-            counts = controls.verdict[controls.arm == arm.name].value_counts()
-            listed = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
-            yield f"In {arm.name}, the main transitions are: {listed}."
+def main_changes(arms: Sequence[Arm]) -> Iterator[tuple[str, str]]:
+    """Yield a few main curves, losses first, each with where it went and its largest fast change, however early."""
+    main, counter = arms[0], counter_of(arms)
+    names = [name for name in reported_curves(main) if not LEARNING_RATE.search(name)]
+    for name in sorted(names, key=lambda name: "loss" not in name.lower())[:_MOST_CURVES]:
+        curve, values = main.first.curve(name), named_line(main, name).value
+        if len(values) < 2:
+            continue
+        first, last = (f"{values.iloc[end]:.3g} at {counter} {step_text(values.index[end])}" for end in (0, -1))
+        changes = {
+            transition.mean("change"): f"still under way, since {counter} {step_text(transition.mean('start'))}"
+            if transition.under_way
+            else f"at {counter} {step_text(transition.step)}"
+            for transition in in_most_seeds(main, name)
+        }
+        if early := curve.early_change:
+            changes[early.change] = f"by {counter} {step_text(early.step)}, too early to be dated as a transition"
+        words = f"It goes from {first} to {last}."
+        if changes:
+            change = max(changes, key=abs)
+            kind = "fall" if change < 0 else "rise"
+            words += f" Its largest fast change is a {kind} of {abs(change):.3g}, {changes[change]}."
+        yield name, f"{words} {last_values(arms, name)}" if arms[1:] else words
 
 
 def trust_in(main: Arm, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
@@ -59,10 +77,11 @@ def trust_in(main: Arm, tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
     run, seeds = main.first, len(main.all_runs)
     if seeds >= FEWEST_SEEDS:
         rows = tables["transitions"]
-        with_it = rows.seeds_with_it[rows.arm == main.name] if len(rows) else pd.Series(dtype=int)
-        shared = int((with_it > seeds / 2).sum())
-        yield f"Most of the {seeds} seeds share {_counted(shared, 'transition')}."
-        yield f"The table has {len(with_it) - shared} more, found in at most half of the seeds."
+        rows = rows[rows.arm == main.name] if len(rows) else pd.DataFrame(columns=["seeds_with_it", "label"])
+        labels = rows.label[rows.seeds_with_it > seeds / 2]
+        where = f", in {' and '.join(labels.unique())}" if 0 < labels.nunique() <= _MOST_CURVES else ""
+        yield f"Most of the {seeds} seeds share {_counted(len(labels), 'transition')}{where}."
+        yield f"The table has {len(rows) - len(labels)} more, found in at most half of the seeds."
     else:
         yield f"These results come from only {'one seed' if seeds == 1 else 'two seeds'}."
         if run.is_trained:

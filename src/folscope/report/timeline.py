@@ -1,7 +1,7 @@
 """What was learned when: the main curves' transitions and the steps at which accuracies pass 50%, in order."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from folscope.analysis.seeds import Matched, events, is_reversed_later, reported
 from folscope.analysis.shares import learning_step, passing_steps
 from folscope.report.chapters import Milestone, SkillNamer
 
-MOST_ROWS = 10
+MOST_ROWS, _MOST_NAMED = 10, 2
 
 
 def passing_half(arm: Arm, label: str, row: dict[str, Any], figure: str | None) -> Milestone | None:
@@ -19,16 +19,19 @@ def passing_half(arm: Arm, label: str, row: dict[str, Any], figure: str | None) 
     curves = [run.find(row["curve"]) for run in arm.all_runs]
     if any(curve and curve.values.iloc[0] > 0.5 for curve in curves):
         return None
-    if len(curves) == 1:
-        learned = learning_step(arm.first.curve(row["curve"]).values, row["examples"])
-        low, high = (learned.low, learned.high) if learned else (math.inf, math.inf)
-        remarks = ""
-    else:
-        steps = passing_steps(arm, row["curve"], 0.5)
-        low, high = min(steps), max(steps)
-        remarks = f"in {row['seeds_past_50']} of {len(curves)} seeds" if math.isinf(high) else ""
+    low, high = half_interval(arm, row)
+    remarks = f"in {row['seeds_past_50']} of {len(curves)} seeds" if curves[1:] and math.isinf(high) else ""
     label = f"{label.replace(': ', ', in ')}: 50% accuracy"
     return Milestone(label, row["curve"], row["passes_50"], low, high, remarks, figure=figure)
+
+
+def half_interval(arm: Arm, row: Mapping[str, Any]) -> tuple[float, float]:
+    """Return when an accuracy passes 50%, as a lone seed's 90% CI or the range over seeds. Infinite means not yet."""
+    if arm.all_runs[1:]:
+        steps = passing_steps(arm, row["curve"], 0.5)
+        return min(steps), max(steps)
+    learned = learning_step(arm.first.curve(row["curve"]).values, row["examples"])
+    return (learned.low, learned.high) if learned else (math.inf, math.inf)
 
 
 def timeline(
@@ -90,13 +93,13 @@ def _change(transition: Matched) -> str:
 
 
 def without_transitions(arm: Arm) -> str:
+    """Say why the main curves give the timeline no transition. Other curves may still have some."""
     curves = [curve for name in reported_curves(arm) for curve in arm.curves(name)]
     if all(curve.transitions is None for curve in curves):
-        return "Too few steps were measured to find transitions."
-    words = "No transition was found in most seeds." if arm.runs[1:] else "No transition was found."
-    if early := next((curve for curve in curves if curve.early_change), None):
-        words += f" But {early.label} changes from its first measurements on, too early to be dated."
-    return words
+        labels = list(dict.fromkeys(curve.label for curve in curves))
+        named = " or ".join(labels) if 0 < len(labels) <= _MOST_NAMED else "the main curves"
+        return f"Too few steps were measured to find transitions in {named}."
+    return f"No sizeable transition was found in the main curves{' of most seeds' if arm.runs[1:] else ''}."
 
 
 class StepAxis:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from folscope.analysis.curves import Curve
 from folscope.analysis.explanations import Explanation, component_name
+from folscope.report.figure import bounds
 from folscope.store.why_folder import WhyInfo
 
 _LARGE = 0.2  # of the gain
@@ -54,11 +55,7 @@ def kind_name(kind: str) -> str:
 
 
 def interval(low: float, high: float) -> str:
-    if math.isinf(low) and math.isinf(high):
-        return "no interval"
-    if math.isinf(high) or math.isinf(low):
-        return f"{low:+,.0f} or more" if math.isinf(high) else f"{high:+,.0f} or less"
-    return f"{low:+,.0f} to {high:+,.0f}"
+    return bounds(low, high, "+,.0f")
 
 
 def _transition(curve: Curve, info: WhyInfo) -> str:

@@ -106,7 +106,7 @@ def test_a_branchs_figures_show_its_parent_and_it_outlives_that(smoke, tmp_path)
     assert "From step 20 on, new leaves out MT" in (tmp_path / "new/report.html").read_text()
     assert all(line in (tmp_path / "new/figures/branch.csv").read_text() for line in ("parent: old", "branch: new"))
     run = open_run(tmp_path / "new")
-    assert [text.get_text() for text in run.plot("validation/loss").axes[0].get_legend().texts][:2] == [" new", " old"]
+    assert [text.get_text() for text in run.plot("validation/loss").legends[0].texts][:2] == ["new", "old"]
     shutil.rmtree(tmp_path / "old")
     assert run.parent is None and len(run.seen(25)) and run.plot("validation/loss")
 

@@ -4,6 +4,7 @@ const darkTheme = matchMedia("(prefers-color-scheme: dark)");
 const inTheme = ([light, dark]) => (darkTheme.matches ? dark : light);
 const [INK, QUIET, GRID] = [["#1b1b1b", "#e8e8e8"], ["#555555", "#aaaaaa"], ["#dddddd", "#3a3d44"]];
 const PIXELS_A_POINT = 4 / 3, TRANSITION_DASH = [1.5, 3], LEAST_DRAG = 12;
+const charts = new Set();
 const whole = (step) => step.toLocaleString("en", { maximumFractionDigits: step < 10 ? 3 : 0 });
 
 function short(value, digits = 3) {
@@ -14,7 +15,7 @@ function short(value, digits = 3) {
 const markText = ({ step, underWay }) => (underWay ? "from " : "") + (step >= 10 && step < 1e6 ? whole(step) : short(step));
 
 // A log axis is linear below step 1, to leave room for step 0.
-const placeOf = (panel, step) => (panel.xScale !== "log" ? step : step < 1 ? (step - 1) / 3 : Math.log10(step));
+const placeOf = (panel, step) => (panel.xScale !== "log" ? step : step < 1 && !panel.ticks?.length ? (step - 1) / 3 : Math.log10(step));
 const stepAt = (panel, place) => (panel.xScale !== "log" ? place : place < 0 ? 3 * place + 1 : 10 ** place);
 
 // Calls `move` with the change of column and of row.
@@ -67,9 +68,10 @@ function drawMarks(plot, panel) {
     ctx.fillRect(left, 0, right - left, height);
   }
   Object.assign(ctx, { lineWidth: 1.2, font: "10px system-ui", textAlign: "center", textBaseline: "alphabetic" }).setLineDash([]);
-  for (const line of panel.series.filter((line) => isSparse(line) && line.low && !line.hidden)) {
-    ctx.strokeStyle = inTheme(line.colour);
-    line.low.forEach((low, at) => low == null || upright(across(panel.steps[at]), plot.valToPos(low, "y"), plot.valToPos(line.high[at], "y")));
+  for (const line of panel.series.filter((line) => (panel.hasBars || isSparse(line, panel)) && line.low && !line.hidden)) {
+    const aside = panel.hasBars ? 2.5 * (panel.series.indexOf(line) - (panel.series.length - 1) / 2) : 0;
+    ctx.strokeStyle = `${inTheme(line.colour)}99`;
+    line.low.forEach((low, at) => low == null || upright(across(panel.steps[at]) + aside, plot.valToPos(low, "y"), plot.valToPos(line.high[at], "y")));
   }
   ctx.setLineDash(TRANSITION_DASH);
   for (const { x, y, text, colour } of placedMarks(plot, panel)) {
@@ -81,17 +83,20 @@ function drawMarks(plot, panel) {
 }
 
 const pointsOf = (line) => line.value.filter((value) => value != null).length;
-const isSparse = (line) => pointsOf(line) <= 2; // a line would suggest that something is known of the steps between
+const isSparse = (line, panel) => pointsOf(line) <= (panel.ticks?.length ? 1 : 2); // a line would suggest that something is known of the steps between
+
+const fitsUpright = (panel) => panel.unit.length <= (panel.height ?? 210) / 7.5;
 
 function plotOf(holder, panel) {
   const [series, bands, data] = [[{}], [], [panel.steps.map((step) => placeOf(panel, step))]];
   const add = (values, style) => (data.push(values), series.push({ spanGaps: true, points: { show: false }, ...style }));
   for (const line of panel.series) {
     const [stroke, show] = [inTheme(line.colour), !line.hidden];
-    const points = { show: pointsOf(line) < 15, size: 5, fill: stroke };
-    add(line.value, { stroke, show, points, width: isSparse(line) ? 0 : line.width * PIXELS_A_POINT });
+    const dash = line.follows && panel.dashed ? [5 * uPlot.pxRatio, 4 * uPlot.pxRatio] : undefined;
+    const points = { show: pointsOf(line) < 15 && !dash, size: 5, fill: stroke };
+    add(line.value, { stroke, show, points, dash, width: isSparse(line, panel) ? 0 : line.width * PIXELS_A_POINT });
     if (line.low && show) {
-      if (!isSparse(line)) bands.push({ series: [series.length, series.length + 1], fill: `${stroke}30` });
+      if (!isSparse(line, panel) && !panel.hasBars) bands.push({ series: [series.length, series.length + 1], fill: `${stroke}30` });
       for (const edge of [line.high, line.low]) add(edge, { stroke: "transparent" });
     }
   }
@@ -99,18 +104,20 @@ function plotOf(holder, panel) {
     add(panel.steps.map(() => level), { stroke: inTheme(QUIET), show: !hidden, dash: dash.map((length) => length * uPlot.pxRatio) });
   }
   const axis = { stroke: inTheme(QUIET), grid: { stroke: inTheme(GRID), width: 1 }, ticks: { show: false }, font: "11px system-ui", labelFont: "11px system-ui", labelSize: 16 };
-  const ticks = { log: { splits: (plot, _, low, high) => logTicks(panel, low, high) }, category: { incrs: [1, 2, 5, 10, 20, 50, 100, 1e3, 1e4, 1e6, 1e9], space: 30 } };
-  const margin = panel.xScale === "category" || panel.steps.length === 1 ? 0.5 : 0;
+  const names = new Map(panel.ticks?.map(([value, name]) => [placeOf(panel, value), name]));
+  const splits = names.size ? () => [...names.keys()] : panel.xScale === "log" ? (plot, _, low, high) => logTicks(panel, low, high) : undefined;
+  const margin = panel.steps.length === 1 ? 0.5 : names.size ? 0.04 * (data[0].at(-1) - data[0][0]) : 0;
+  const valueText = (value) => (value == null ? "" : panel.yScale === "percent" ? `${Math.round(100 * value)}%` : short(value, 4));
   const ownListeners = Object.fromEntries(["mousedown", "mouseup", "mousemove", "mouseenter", "mouseleave", "click", "dblclick"].map((kind) => [kind, () => null]));
   return new uPlot({
-    width: holder.clientWidth, height: panel.height ?? (holder.clientWidth > 600 ? 270 : 210), padding: [24, 20, 0, 0], series, bands, legend: { show: false },
+    width: holder.clientWidth, height: panel.height ?? (holder.clientWidth > 600 ? 290 : 210), padding: [24, 20, 0, 0], series, bands, legend: { show: false },
     scales: {
       x: { time: false, range: [data[0][0] - margin, data[0].at(-1) + margin] },
       y: panel.yScale === "log" ? { distr: 3 } : panel.limits ? { range: panel.limits } : {},
     },
     axes: [
-      { ...axis, label: panel.x, size: 22, ...ticks[panel.xScale], values: (plot, places) => places.map((at) => short(Math.max(stepAt(panel, at), panel.xScale === "log" ? 0 : -Infinity), 6)) },
-      { ...axis, label: panel.unit, size: 46, values: (plot, values) => values.map((value) => (value == null ? "" : short(value, 4))) },
+      { ...axis, label: panel.x, size: 22, ...(splits && { splits }), values: (plot, places) => places.map((at) => names.get(at) ?? short(Math.max(stepAt(panel, at), panel.xScale === "log" ? 0 : -Infinity), 6)) },
+      { ...axis, label: fitsUpright(panel) ? panel.unit : "", size: (plot, values) => Math.max(40, ...(values ?? []).map((text) => 10 + 7 * text.length)), values: (plot, values) => values.map(valueText) },
     ],
     cursor: { y: false, bind: ownListeners, points: { show: false } },
     hooks: { draw: [(plot) => drawMarks(plot, panel)] },
@@ -119,29 +126,33 @@ function plotOf(holder, panel) {
 
 // With `panel.zoom`, a drag calls it with two steps. Without it, the legend's buttons hide lines. Returns the chart.
 function linePanel(holder, panel) {
+  if (!fitsUpright(panel)) element("div", holder, panel.unit, "quiet");
   const [frame, legend] = [element("div", holder), element("div", holder, "", "legend")];
   const position = element("output", legend);
-  const chart = { plot: null, panel, remove: () => (resizes.disconnect(), darkTheme.removeEventListener("change", draw), chart.plot?.destroy()) };
+  const chart = { plot: null, panel, frame, remove: () => (charts.delete(chart), resizes.disconnect(), darkTheme.removeEventListener("change", draw), chart.plot?.destroy()) };
   let [index, dragStart] = [panel.steps.length - 1, null];
-  const entries = [...panel.series, ...panel.baselines].map((line) => {
+  const entries = [...panel.series, ...panel.baselines].filter((line) => !line.follows).map((line) => {
     const entry = element(panel.zoom ? "span" : "button", legend, "", "entry");
     const swatch = svgElement("path", svgElement("svg", entry, { width: 22, height: 8, "aria-hidden": true }), { d: "M0 4H22", "stroke-width": line.dash ? 1.2 : 3, "stroke-dasharray": line.dash ?? "none" });
     entry.append(` ${line.name}: `);
-    if (!panel.zoom) entry.addEventListener("click", () => ((line.hidden = !line.hidden), draw()));
+    const group = [line, ...panel.series.filter((other) => other.follows === line.name)];
+    if (!panel.zoom) entry.addEventListener("click", () => (group.forEach((one) => (one.hidden = !one.hidden)), draw()));
     return { line, entry, swatch, value: element("span", entry, "", "value") };
   });
+  if (panel.dashed) element("span", legend, `Dashed: ${panel.dashed}`, "quiet");
   if (panel.stage) element("span", legend, `Shaded: ${panel.stage.label}`, "quiet");
 
   // A line that was not measured at the chosen step gives its nearest measurement, and says where that is.
   function valueOf(line) {
-    if (!line.value) return line.level;
+    const written = (value) => (panel.yScale === "percent" ? `${short(100 * value)}%` : value);
+    if (!line.value) return written(line.level);
     const distance = (at) => (line.value[at] == null ? Infinity : Math.abs(placeOf(panel, panel.steps[at]) - placeOf(panel, panel.steps[index])));
     const at = line.value[index] != null ? index : panel.steps.reduce((best, _, at) => (distance(at) < distance(best) ? at : best), 0);
-    return line.value[at] == null ? "–" : at === index ? line.value[at] : `${line.value[at]} at ${whole(panel.steps[at])}`;
+    return line.value[at] == null ? "–" : at === index ? written(line.value[at]) : `${written(line.value[at])} at ${whole(panel.steps[at])}`;
   }
   function read(at, withCursor = true) {
     index = clamp(at, 0, panel.steps.length - 1);
-    position.textContent = `${panel.x} ${whole(panel.steps[index])}`;
+    position.textContent = `${panel.x} ${panel.ticks?.find(([value]) => value === panel.steps[index])?.[1] ?? whole(panel.steps[index])}`;
     for (const { line, value } of entries) value.textContent = valueOf(line);
     if (withCursor) chart.plot.setCursor({ left: clamp(chart.plot.valToPos(chart.plot.data[0][index], "x"), 0, chart.plot.over.clientWidth), top: 1 });
   }
@@ -178,6 +189,7 @@ function linePanel(holder, panel) {
   resizes.observe(frame);
   darkTheme.addEventListener("change", draw);
   if (!holder.closest("details:not([open])")) draw();
+  charts.add(chart);
   return chart;
 }
 
@@ -236,11 +248,25 @@ function heatPanel(holder, panel) {
   return paint;
 }
 
-for (const figure of document.querySelectorAll(".panels")) {
+function intervalPanel(holder, { intervals, zero, unit }) {
+  const list = element("ul", holder, "", "intervals");
+  for (const [name, value, interval, at, low, high] of intervals) {
+    const row = element("li", list);
+    element("div", row, name);
+    const track = element("div", row, "", "track");
+    element("i", track).style.left = `${zero}%`;
+    if (low != null && high != null) Object.assign(element("span", track, "", "interval").style, { left: `${low}%`, right: `${100 - high}%` });
+    if (at != null) element("span", track, "", "dot").style.left = `${at}%`;
+    element("span", element("div", row, `${value} `, "when"), interval, "quiet");
+  }
+  element("div", holder, `${unit} (the line is at 0)`, "quiet");
+}
+
+function drawFigure(figure) {
   const panels = dataOf(figure);
   const holders = panels.map(() => element("div", figure, "", "panel")); // all first, since they share the width
   panels.forEach((panel, number) => {
     if (panels.length > 1 || panel.title !== panel.unit) element("div", holders[number], panel.title, "title");
-    (panel.cells ? heatPanel : linePanel)(holders[number], panel);
+    (panel.cells ? heatPanel : panel.intervals ? intervalPanel : linePanel)(holders[number], panel);
   });
 }

@@ -1,4 +1,4 @@
-// Sample statements and attention under a slider of steps, and the completions under filters.
+// Sample statements and attention under a slider of steps, and the model's attempts.
 
 function slider(holder, steps, show) {
   const label = element("label", holder, "Step ");
@@ -62,40 +62,55 @@ function attention(holder, { steps, tokens, heads }) {
   update();
 }
 
+// The model's part is bold. In a failed attempt the fault is marked, and the reference answer follows.
+function attempt(holder, [isRight, kind, prompt, answer, expected, notes], ...remarks) {
+  function write(given, [before, marked, after], tag) {
+    const isTree = `${given}${before}${marked}${after}`.trim().includes("\n");
+    const text = element("div", holder, given && `${given} `, isTree ? "logic scroll tree" : "logic");
+    const own = element(tag, text, given ? before : before.replace(/^\n/, ""));
+    if (marked) element("mark", own, marked);
+    own.append(after);
+    overflows.observe(text);
+  }
+  const heading = element("div", holder, "", "quiet");
+  if (isRight != null) element("b", heading, isRight ? "✓ Right " : "✗ Wrong ", isRight ? "supported" : "contradicted");
+  heading.append([["right", "wrong"].includes(kind) ? "" : kind, ...remarks].filter(Boolean).join(" · "));
+  write(prompt, answer, prompt ? "b" : "span");
+  for (const note of notes) element("div", holder, note, "quiet logic");
+  if (!expected.length) return;
+  element("div", holder, "A right answer:", "quiet");
+  write("", expected, "span");
+  holder.lastChild.classList.add("expected");
+}
+
+const attempts = (holder, rows) => rows.forEach((row) => attempt(Object.assign(element("div", holder, "", "attempt"), { tabIndex: 0 }), row));
+
 function completions(holder, { rows, group, titles }) {
   const AT_ONCE = 6;
-  let shown = AT_ONCE;
   const filters = ["Test set", group, "Outcome"].map((name, column) => {
     const values = [...new Set(rows.map((row) => row[column]))].filter(Boolean);
     const options = values.map((value) => [value, column === 1 ? titleOf(titles, value) : value]).sort((a, b) => a[1].localeCompare(b[1]));
     return options.length ? chooser(holder, name, [["", "any"], ...options], () => show(AT_ONCE)) : {};
   });
   const count = element("output", holder);
+  const shown = Object.assign(element("input", holder), { type: "hidden" }); // so that the live page keeps it
+  shown.addEventListener("input", () => show(+shown.value));
   const list = element("ul", holder, "", "completions");
   const more = element("button", holder, "Show more");
   more.addEventListener("click", () => {
-    const firstNew = shown;
-    show(shown + 4 * AT_ONCE);
+    const firstNew = +shown.value;
+    show(firstNew + 4 * AT_ONCE);
     Object.assign(list.children[firstNew], { tabIndex: -1 }).focus();
   });
   function show(wanted) {
     const matching = rows.filter((row) => filters.every((filter, column) => !filter.value || filter.value === row[column]));
-    shown = Math.min(wanted, matching.length);
-    count.textContent = `${shown} of ${whole(matching.length)}`;
-    more.hidden = shown === matching.length;
+    const first = matching.slice(0, (shown.value = wanted));
+    count.textContent = `${first.length} of ${whole(matching.length)}`;
+    more.hidden = first.length === matching.length;
     list.replaceChildren();
-    for (const [testSet, rule, kind, prompt, completion, notes] of matching.slice(0, shown)) {
-      const item = element("li", list);
-      element("div", item, [kind, titleOf(titles, rule), testSet].filter(Boolean).join(" · "), "quiet");
-      const text = element("div", item, `${prompt} `, completion.includes("\n") ? "logic scroll tree" : "logic");
-      element("b", text, completion);
-      overflows.observe(text);
-      for (const note of notes) element("div", item, note, "quiet logic");
-    }
+    for (const [testSet, rule, , row] of first) attempt(element("li", list), row, titleOf(titles, rule), testSet);
   }
   show(AT_ONCE);
 }
 
-for (const holder of document.querySelectorAll("[data-details]")) {
-  ({ statements, attention, completions })[holder.dataset.details](holder, dataOf(holder));
-}
+const DETAILS = { statements, attention, completions, attempts, sample: attempt };

@@ -30,22 +30,22 @@ function hideTipOnLeaving(target) {
 addEventListener("keydown", (event) => event.key === "Escape" && (tip.hidden = true));
 addEventListener("pointerdown", () => (tip.hidden = true), { capture: true });
 
-for (const owner of document.querySelectorAll("[data-tip]")) {
+function giveTip(owner) {
   for (const kind of ["pointerenter", "pointerup"]) owner.addEventListener(kind, () => showTip(owner, owner.dataset.tip));
   hideTipOnLeaving(owner);
 }
 
 // A term is marked where it is first seen: in a closed section only if it is nowhere else.
-function markTerms(terms) {
+function markTerms() {
   const walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
   const texts = [];
   while (walker.nextNode()) {
     const parent = walker.currentNode.parentElement;
-    if (parent.closest("p, li, figcaption, th, td") && !parent.closest("a, summary, .logic, .note, #live")) texts.push(walker.currentNode);
+    if (parent.closest("p, li, figcaption, th, td") && !parent.closest("a, summary, .logic, .note, #live, #explore")) texts.push(walker.currentNode);
   }
   const isClosed = (text) => text.parentElement.closest("details:not([open])") !== null;
   texts.sort((one, other) => isClosed(one) - isClosed(other));
-  for (const [term, meaning] of Object.entries(terms)) {
+  for (const [term, meaning] of Object.entries(dataOf(document.getElementById("the-terms")))) {
     const pattern = new RegExp(`\\b${term}s?\\b`, "i");
     const at = texts.findIndex((text) => pattern.test(text.data));
     if (at < 0) continue;
@@ -59,13 +59,12 @@ function markTerms(terms) {
     hideTipOnLeaving(button);
   }
 }
-markTerms(dataOf(document.getElementById("the-terms")));
 
 function reveal(hash) {
-  let closed = document.getElementById(decodeURIComponent(hash.slice(1)));
-  while ((closed = closed?.closest("details:not([open])"))) closed.open = true;
+  const target = document.getElementById(decodeURIComponent(hash.slice(1)));
+  for (let closed = target; (closed = closed?.closest("details:not([open])")); ) closed.open = true;
+  return target;
 }
-reveal(location.hash);
 addEventListener("click", (event) => reveal(event.target.closest("a[href^='#']")?.hash ?? ""));
 
 const menu = document.querySelector("nav");
@@ -79,4 +78,3 @@ const overflows = new ResizeObserver((entries) => requestAnimationFrame(() => {
     else target.removeAttribute("tabindex");
   }
 }));
-document.querySelectorAll(".scroll").forEach((box) => overflows.observe(box));

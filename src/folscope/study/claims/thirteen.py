@@ -170,7 +170,7 @@ def staircase(experiment: Experiment) -> Readings:
 
 
 def early(experiment: Experiment) -> Readings:
-    """Two transitions come in the first tenth of the warm-up.
+    """Two transitions of Dyck loss come in the first tenth of the warm-up.
 
     In most seeds, raw Dyck loss has two or more transitions by then. For the study, that is step 100. One that is still
     under way does not count, since its middle may yet lie later. A rise counts, so a further reading has falls alone.
@@ -193,7 +193,7 @@ def early(experiment: Experiment) -> Readings:
 
 
 def inversion(experiment: Experiment) -> Readings:
-    """For a stretch after those, shallow Dyck costs more than deep Dyck.
+    """For a stretch after the early transitions, shallow Dyck costs more than deep Dyck.
 
     In most seeds, after the first tenth of the warm-up, loss at depths 1 and 2 is above that at the two greatest depths
     by two standard errors, at three measurements in a row. If so, the greatest gap that lasts that long must also be
@@ -260,7 +260,7 @@ def brackets_first(experiment: Experiment) -> Readings:
 
 
 def brackets_dyck(experiment: Experiment) -> Readings:
-    """Those stages coincide with the first two Dyck transitions.
+    """The two stages of bracket loss coincide with the first two Dyck transitions.
 
     In most seeds, the first two falls in bracket loss are each within a factor of 2, in step, of the first two
     falls of raw Dyck loss. The test first counted rises of Dyck loss too, and was changed after that had supported the
@@ -289,7 +289,7 @@ def brackets_dyck(experiment: Experiment) -> Readings:
 
 
 def overfit(experiment: Experiment) -> Readings:
-    """Loss on held-out rules rises again after the second transition.
+    """Loss on held-out rules rises again after the second Dyck transition.
 
     In most seeds, normalised loss on held-out rules has a rising transition after the second of raw Dyck loss. In a run
     that stops before the end of its schedule, the rise must have ended.
@@ -303,7 +303,7 @@ def overfit(experiment: Experiment) -> Readings:
 
 
 def overfit_inversion(experiment: Experiment) -> Readings:
-    """That rise begins with the third transition and the inversion.
+    """The rise of loss on held-out rules begins with the third Dyck transition, and with the inversion of depths.
 
     In most seeds, the third transition of raw Dyck loss and the start of an inversion both lie between half the step
     at which such a rise starts and twice that of its middle.
@@ -364,7 +364,7 @@ def copying(experiment: Experiment) -> Readings:
 
 
 def prefix(experiment: Experiment) -> Readings:
-    """Prefix matching and QK positivity come later, in deeper layers.
+    """Prefix matching and QK positivity come later than OV copying, in deeper layers.
 
     In most seeds, prefix matching passes 0.2 and QK positivity 0.5, and both every untrained head's, after OV copying
     appears, and the highest head of each ends in the deeper half of the layers.

@@ -99,7 +99,7 @@ def on_logic(shares: Conclusions) -> Iterator[str]:
         grade = _graded(shares.trained.share)
         if grade == "Yes" and shares.label == TRAINED and shares.transfer() != "Yes":
             grade = "Yes, for the rules that it was trained on"
-        yield from [f"{grade}.", f"Given the premises, {shares.in_words}."]
+        yield from [f"{grade}.", f"Given the premises, {shares.in_words}.", *shares.caveat()]
     for name, what in [("contrasts", "contrasts"), ("pairs", "minimal pairs")]:
         trained, label = shares.on_trained_rules(f"{name}/accuracy")
         if trained:
@@ -140,11 +140,12 @@ def on_generalisation(shares: Conclusions) -> Iterator[str]:
 
 def table_of_test_sets(shares: Conclusions) -> list[Table]:
     """Tabulate the kinds of completion on each test set of conclusions."""
-    arm, rows = shares.arm, {}
+    arm, rows, linked = shares.arm, {}, {}
     for name, about in arm.first.sets.items():
         if about.family == "conclusions" or name == "statements":
             curves = {"correct": f"{name}/{shares.metric}"} | arm.first.parts(f"{name}/share", "symbol")
             label = about.label.replace(TRAINED, shares.whole_set_label)
+            linked[label] = curves["correct"]
             rows[label] = {kind: share for kind, curve in curves.items() if (share := last_share(arm, curve))}
     if shares.never_shown and (share := last_share(arm, f"conclusions/{shares.metric}", shares.never_shown)):
         rows[f"{OF_CORPUS} that training never showed"] = {"correct": share}
@@ -153,7 +154,7 @@ def table_of_test_sets(shares: Conclusions) -> list[Table]:
         f"test statement's own conclusion (exact), or another valid one. {_INTERVALS}. For held-out rules, the "
         "interval counts each rule as one trial. "
     ) + " ".join(f"{kind.capitalize()}: {meaning}." for kind, meaning in _MISTAKES.items())
-    return _table("completions", "", caption, rows)
+    return _table("completions", "", caption, rows, linked)
 
 
 def table_of_held_out_rules(shares: Conclusions, titles: Mapping[str, str]) -> list[Table]:
@@ -162,14 +163,20 @@ def table_of_held_out_rules(shares: Conclusions, titles: Mapping[str, str]) -> l
         for rule, share in shares.by_rule(f"{HELD_OUT}/{metric}").items():
             rows.setdefault(titles.get(rule, rule), {})["correct" if metric == shares.metric else "exact"] = share
     caption = f"{_INTERVALS}, which is for that rule alone."
-    return _table("held-out-rules", "Conclusions of each held-out rule", caption, rows)
+    curves = shares.arm.first.parts(f"{HELD_OUT}/{shares.metric}", "rule")
+    linked = {titles.get(rule, rule): name for rule, name in curves.items()}
+    return _table("held-out-rules", "Conclusions of each held-out rule", caption, rows, linked)
 
 
-def _table(name: str, title: str, caption: str, rows: Mapping[str, Mapping[str, CountedShare]]) -> list[Table]:
-    """Return a list with the table of these shares, or an empty one if there are none."""
+def _table(
+    name: str, title: str, caption: str, rows: Mapping[str, Mapping[str, CountedShare]], linked: Mapping[str, str]
+) -> list[Table]:
+    """Return a list with the table of these shares, or an empty one if there are none. `linked` has rows' curves."""
     columns = list(dict.fromkeys(column for shares in rows.values() for column in shares))
     cells = [[label, *(shares.get(column, "") for column in columns)] for label, shares in rows.items() if shares]
     frame = pd.DataFrame(
         {"label": label, "kind": kind} | share._asdict() for label in rows for kind, share in rows[label].items()
     )
-    return [Table(name, title, caption, ["Measured on", *map(str.capitalize, columns)], cells, frame)] if cells else []
+    header = ["Measured on", *map(str.capitalize, columns)]
+    curves = [linked.get(label, "") for label, shares in rows.items() if shares]
+    return [Table(name, title, caption, header, cells, frame, curves=curves)] if cells else []

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import compress
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.seeds import Matched, last_value
+from folscope.analysis.seeds import Matched
 from folscope.report.chapters import Additions, Chapter, RuleName, title_of
 from folscope.report.declared_figures import declared_figure
 from folscope.report.figure import Figure
@@ -14,9 +14,10 @@ from folscope.store.declarations import FigureSpec, PanelSpec
 from folscope.study.page import conclusions, figures, heads_at_work, learning_order
 from folscope.study.page.conclusions import TRAINED, Conclusions
 from folscope.study.page.heads_at_work import COPYING, copying_transition
+from folscope.study.page.verdict_section import STUDY
 
 _TERMS = NAME_TERMS | {
-    "the study": '"(Pre-)training Dynamics: Scaling Generalization with First-Order Logic", which folscope rebuilds',
+    "the study": f"{STUDY}, which folscope rebuilds",
     "held-out": "rules that training never shows, in any form",
     "premises": "what is given, before the sign ⊨. A valid conclusion is true whenever they are",
     "contrast": "two valid statements that swap their conclusions, to see whether the model prefers the right ones",
@@ -44,7 +45,6 @@ def additions(arms: Sequence[Arm], known_rules: Mapping[str, RuleName]) -> Addit
         data=f"proved statements {'in controlled English' if is_english else 'of first-order logic'}",
         skills=partial(_skills, shares.whole_set_label),
         pooled_curves=["validation/normalised_loss/later_mention"] if run.find(COPYING) else [],
-        ending=_ending(shares),
         titles=titles,
         wording={TRAINED: shares.whole_set_label},
         terms=_TERMS,
@@ -57,7 +57,7 @@ def _chapters(shares: Conclusions, titles: Mapping[str, str], known: Mapping[str
     answer, tables = list(conclusions.on_logic(shares)), conclusions.table_of_test_sets(shares)
     if answer or tables:
         names = ["losses", "contrasts", "pairs"]
-        yield Chapter("logic", "Did it learn logic?", answer, tables=tables, figures=names, unfolded=0)
+        yield Chapter("logic", "Did it learn logic?", answer, "", tables, names, unfolded=0, leads=bool(answer))
     yield learning_order.chapter(shares, titles, known)
     if answer := list(conclusions.on_mistakes(shares)):
         yield Chapter("mistakes", "Where does it go wrong?", answer, details=["completions", "tokens"])
@@ -117,10 +117,3 @@ def _skills(trained_label: str, arm: Arm, event: list[Matched]) -> list[tuple[Ma
         if (move := moves.get(f"{name}/accuracy")) and move.mean("change") > 0:
             skills.append((move, f"it gets better at drawing the conclusions of {rules}"))
     return skills
-
-
-def _ending(shares: Conclusions) -> list[str]:
-    if shares.trained:
-        return [f"At step {shares.arm.first.last_step:,}, {shares.in_words}.", *shares.caveat()]
-    loss = last_value(shares.arm, "validation/loss")
-    return [] if loss is None else [f"Validation loss ends at {loss:.2f} nats per token."]

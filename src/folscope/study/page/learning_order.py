@@ -89,7 +89,10 @@ def _table(shares: Conclusions, order: pd.DataFrame, titles: Mapping[str, str], 
         [title, known[code].form if code in known else "", steps.get(code, ""), accuracies.get(code, "")]
         for code, title in titles.items()
     ]
+    by_rule = arm.first.parts("conclusions/accuracy", "rule") | arm.first.parts(f"{HELD_OUT}/accuracy", "rule")
+    curves = [by_rule.get(code, "") for code in titles]
     for row in order[~is_rule].to_dict("records"):
+        curves.append(f"{main_set(arm)}/loss/{row['name']}" if row["kind"] == "symbol" else f"circuits/{row['name']}")
         rows.append([f"{row['kind']}: {kind_name(row['name']).replace('_', ' ')}", "", _step(row, len(arm.runs)), ""])
     names = [known[code].name for code in titles if code in known]
     listed = {code for name in names if "+" in name for code in name.split()[-1].split("+")}
@@ -102,8 +105,8 @@ def _table(shares: Conclusions, order: pd.DataFrame, titles: Mapping[str, str], 
     if parts:
         caption += f" A combined rule joins the rules that its name lists: {parts}."
     title = "Each rule, symbol and circuit, and when it was learned"
-    header = ["Rule, symbol or circuit", "Form", "Learned at step", "Final accuracy"]
-    return Table("order", title, caption, header, rows, order, folded=True)
+    header = ["Rule, symbol or circuit", "Form", "Learned at step", "Latest accuracy"]
+    return Table("order", title, caption, header, rows, order, folded=True, curves=curves)
 
 
 def _step(row: Mapping[Any, Any], seeds: int) -> str:

@@ -9,8 +9,9 @@ from folscope.report.chapters import ClaimSection
 from folscope.study.claims.standing import limit_of_trust, trusted_step
 from folscope.study.claims.thirteen import CLAIMS
 
+STUDY = '"(Pre-)training Dynamics: Scaling Generalization with First-Order Logic"'
 _SCALE = (
-    "The study had 124M parameters, 4.9B tokens, GPT-2's tokenizer and one seed. "
+    f"The study, {STUDY}, had 124M parameters, 4.9B tokens, GPT-2's tokenizer and one seed. "
     "A verdict at one scale is not a verdict at another."
 )
 _FOR_REASON = {
@@ -26,6 +27,21 @@ _FOR_REASON = {
     "diverged:": "Lower train.rate.",
     "finished": "Train to the end. If a run diverged, lower train.rate.",
 }
+_EFFECTS = {
+    "follows": "The weaker agreement with training loss",
+    "dyck": "The margin by which normalised Dyck loss beats a uniform guess, in nats,",
+    "inversion": "The excess cost of shallow Dyck, less that after shuffled tokens, in nats,",
+    "priming": "Dyck loss with priming less that without, in nats,",
+}
+_FIGURES = {
+    "losses": ["follows"],
+    "dyck-normalised": ["dyck", "late-drop"],
+    "symbols": ["brackets-first", "brackets-dyck"],
+    "held-out-symbols": ["overfit", "overfit-inversion"],
+    "circuits": ["copying", "prefix"],
+    "priming": ["priming"],
+    "dyck": ["staircase", "early", "inversion", "late-drop", "brackets-dyck", "overfit-inversion"],
+}
 _AT_SCALE = "It needs a model that shows this: the sweep replicate-paper is the study at full size."
 
 
@@ -34,7 +50,9 @@ def section(arms: Sequence[Arm], is_shown: bool, notes: list[str]) -> ClaimSecti
     if limit := limit_of_trust(arms[0].runs):
         notes.append(limit)
     judged = [judge(claim, arms) for claim in CLAIMS]
-    return ClaimSection("The study's claims", judged, f"{_what_is_judged(arms[0])} {_SCALE}", is_shown, _advice)
+    figures = {claim.name: [name for name, claims in _FIGURES.items() if claim.name in claims] for claim in judged}
+    preface = f"{_what_is_judged(arms[0])} {_SCALE}"
+    return ClaimSection("The study's claims", judged, preface, is_shown, _advice, _EFFECTS, figures)
 
 
 def _what_is_judged(arm: Arm) -> str:
