@@ -103,6 +103,14 @@ def test_a_sweep_opens_with_its_arms_and_names_the_one_that_later_chapters_descr
     assert table.query("arm == 'stick'").hits.tolist() == [100, 90, 10]
 
 
+def test_the_ladders_are_read_by_the_judge_only_if_every_arm_has_its_ruling():
+    where = {"set": "ladder", "symbol": "length 8", "n": 100}
+    records = [("ladders", metric, share * FLAT, where) for metric, share in [("accuracy", 0.9), ("exact_match", 0.2)]]
+    judged = Arm("judged", [history(records, DECLARATIONS)])
+    for arms, share in [([judged], 0.9), ([judged, arm(rungs={8: 0.5})], 0.2)]:
+        assert standings.ladders_of(arms)["length"]["judged"].rungs[8].share == share
+
+
 def test_arms_whose_intervals_overlap_are_not_told_apart():
     shares = {name: counted_share([hits] * 3, [100] * 3) for name, hits in [("a", 50), ("b", 55)]}
     assert standings.ranking(shares) == "b 55%, a 50%. The 90% CI of b overlaps every other."

@@ -11,7 +11,7 @@ from folscope.analysis.curves import BASELINE
 from folscope.analysis.evidence import FEWEST_SEEDS
 from folscope.analysis.shares import CountedShare, by_tag, last_share, percent, trained_range
 
-LADDERS = "ladder/exact_match"
+JUDGED, EXACT = "ladder/accuracy", "ladder/exact_match"
 _MOST_RANKED = 8
 _BY_CHANCE = 0.005  # at most, that so many of the largest problems of two alike sets are all in one
 
@@ -42,13 +42,20 @@ class Ladder(NamedTuple):
     trained: tuple[float, float] | None
 
 
+def ladders_curve(arms: Sequence[Arm]) -> str:
+    """Name the one measure that all the arms' ladders are read by: the judge's ruling, or else exact match."""
+    is_judged = all(arm.first.find(JUDGED) for arm in arms if arm.first.find(EXACT))
+    return JUDGED if is_judged else EXACT
+
+
 def ladders_of(arms: Sequence[Arm]) -> dict[str, dict[str, Ladder]]:
     """Return the ladders by their tag, and then by arm."""
     ladders: dict[str, dict[str, Ladder]] = {}
+    curve = ladders_curve(arms)
     for arm in arms:
-        for tag, parts in by_tag(arm.first, LADDERS).items():
+        for tag, parts in by_tag(arm.first, curve).items():
             if rungs := {int(rung): share for rung, name in parts.items() if (share := last_share(arm, name))}:
-                ladders.setdefault(tag, {})[arm.name] = Ladder(rungs, trained_range(arm.first, LADDERS, tag))
+                ladders.setdefault(tag, {})[arm.name] = Ladder(rungs, trained_range(arm.first, curve, tag))
     return ladders
 
 

@@ -9,7 +9,6 @@ import pandas as pd
 from folscope.analysis import standings
 from folscope.analysis.arms import Arm
 from folscope.analysis.generalisation import NEW
-from folscope.analysis.goals import last_stage_start
 from folscope.analysis.shares import CountedShare, by_tag, last_share, percent, trained_range
 from folscope.report.arm_figures import EACH_ARMS_SEEDS, arms_panel
 from folscope.report.chapters import Cell, Chapter, Table
@@ -37,7 +36,7 @@ def training_range(trained: tuple[float, float] | None) -> Shading | None:
 
 def reach_chapter(arms: Sequence[Arm]) -> Chapter | None:
     """Say how far up the ladders the model gets, or which arm gets furthest."""
-    ladders = standings.ladders_of(arms)
+    ladders, curve = standings.ladders_of(arms), standings.ladders_curve(arms)
     if not ladders:
         return None
     panels, rows, curves, records = [], [], [], []
@@ -51,14 +50,15 @@ def reach_chapter(arms: Sequence[Arm]) -> Chapter | None:
             found = {name: ladder.rungs[rung] for name, ladder in by_arm.items() if rung in ladder.rungs}
             cells: list[Cell] = [found.get(arm.name, "–") for arm in arms]
             rows.append([f"{tag} {rung}", *cells])
-            curves.append(f"{standings.LADDERS}/{tag} {rung}")
+            curves.append(f"{curve}/{tag} {rung}")
             records += [{"ladder": tag, "rung": rung, "arm": name} | one._asdict() for name, one in found.items()]
     if arms[1:]:
         answer = [standings.race_in_words(tag, by_arm) for tag, by_arm in list(ladders.items())[:_MOST_RACES]]
     else:
         answer = list(standings.reach_in_words({tag: by_arm[arms[0].name] for tag, by_arm in ladders.items()}))
     left_out = standings.left_out_of_ladders(arms)
-    text = "A problem counts if every step matches the reference exactly."
+    test = "the task's judge accepts every step" if curve == standings.JUDGED else "every step matches the reference"
+    text = f"A problem counts if {test}."
     if len(lost := left_out[left_out > 0]):
         answer.append(f"Up to {percent(lost.max())} of a rung's problems were left out as too long, so it is easier.")
         text += f" Left out as too long: {', '.join(f'{percent(share)} at {rung}' for rung, share in lost.items())}."
@@ -76,24 +76,20 @@ def reach_chapter(arms: Sequence[Arm]) -> Chapter | None:
 def tries_chapter(arms: Sequence[Arm]) -> Chapter | None:
     """Draw pass@k against k, for each test set, and for each value of a tag that lies beyond the trained ones."""
     measured: dict[str, dict[str, dict[int, CountedShare]]] = {}  # by panel, arm and k
-    main = arms[0].first
-    start = last_stage_start(main) if main.is_trained else 0
-    earlier = (
-        [Arm(f"{arms[0].name}, up to step {start:,}", [run.until(start) for run in arms[0].runs])] if start else []
-    )
-    for arm in [*arms, *earlier]:
+    for arm in arms:
         for panel, k, name in _curves_of_tries(arm):
             if share := last_share(arm, name):
                 measured.setdefault(panel, {}).setdefault(arm.name, {})[k] = share
     if not measured:
         return None
     panels = [shares_panel(title, shares, "k (attempts)") for title, shares in measured.items()]
-    title, shares = next(iter(measured.items()))
-    ks = sorted({k for by_k in shares.values() for k in by_k})
-    answer = [
-        f"On {title}, pass@{k}: {standings.ranking({name: by_k[k] for name, by_k in shares.items() if k in by_k})}"
-        for k in dict.fromkeys([ks[0], ks[-1]])
-    ]
+    answer = []
+    for title, shares in list(measured.items())[:_MOST_RACES]:
+        ks = sorted({k for by_k in shares.values() for k in by_k})
+        for k in dict.fromkeys([ks[0], ks[-1]] if not answer else ks[-1:]):
+            at_k = {name: by_k[k] for name, by_k in shares.items() if k in by_k}
+            found = standings.ranking(at_k) if arms[1:] else f"{at_k[arms[0].name]}."
+            answer.append(f"On {title}, pass@{k}: {found}")
     caption = "The share of problems that at least one of k sampled attempts solves, at the latest measurement."
     columns = min(3, len(panels))
     figure = Figure("tries", "pass@k against k", caption, panels[:_MOST_PANELS], "pass@k", columns, INTERVALS)

@@ -11,7 +11,7 @@ from folscope.analysis import tables
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve, transitions_as_json
 from folscope.analysis.seeds import notable_transitions, reported_curves
-from folscope.analysis.standings import LADDERS
+from folscope.analysis.standings import ladders_curve
 from folscope.progress import track
 from folscope.report import arm_figures, comparisons, exploring, story, timeline
 from folscope.report.chapters import Additions, Chapter, Milestone
@@ -113,7 +113,8 @@ def _chapters(arms: Sequence[Arm], additions: Additions) -> list[Chapter]:
     if any(chapter.leads for chapter in additions.chapters):  # a client's own answer stands for those of the probes
         declared = [replace(chapter, leads=False) for chapter in declared]
     reach = comparisons.reach_chapter(arms)
-    ladders = next((one for one, spec in zip(declared, specs, strict=True) if LADDERS in spec.by_tag.values()), None)
+    curve = ladders_curve(arms)
+    ladders = next((one for one, spec in zip(declared, specs, strict=True) if curve in spec.by_tag.values()), None)
     if reach and ladders and not reach.compares:  # one chapter has both the answer and the details
         declared.remove(ladders)
         reach = replace(reach, tables=ladders.tables, figures=[*reach.figures, *ladders.figures])
