@@ -16,10 +16,17 @@ import pandas as pd
 import pytest
 import tiny_task
 from browsers import Browser
+from recorded import history, ramp
 from running import folscope
 from selenium.webdriver import Keys
 
 from folscope import open_run, watch
+from folscope.analysis.arms import Arm
+from folscope.analysis.evidence import of_mean
+from folscope.analysis.verdicts import Judged
+from folscope.report.chapters import Additions, ClaimSection
+from folscope.report.page import write_report
+from folscope.store.report_folder import ReportFolder
 
 HOSTILE = "=<img src=x onerror=alert(1)>"
 SCRIPT = "</script><script>alert('$1')</script>"
@@ -178,11 +185,28 @@ def test_a_link_reopens_a_zoomed_view_of_two_curves(browser, log, alone, monkeyp
     assert [path.get("d").count("L") for path in drawn.iterfind(".//{*}path")].count(len(shown) - 1) == 2
     assert_is_pdf_with(browser.downloaded("[data-part=pdf]", "curves.pdf"), ["rising", "step"], len(shown))
 
+    fixed = browser.downloaded('a[href="figures/curves.csv"]', "curves.csv")
+    assert fixed.read_bytes() == (log / "figures/curves.csv").read_bytes()
+
     (command,) = browser.texts("[data-part=command]")
     options = ["--curve", "rising", "--curve", SCRIPT, "--x", "linear", "--from", f"{first:g}", "--to", f"{last:g}"]
     assert shlex.split(command) == ["folscope", "plot", "my log.csv", *options, "--out", "figure.pdf"]
     monkeypatch.chdir(log.parent)
     folscope(*shlex.split(command)[1:])
+
+
+@in_chromium
+def test_on_a_phone_an_opened_claim_keeps_its_verdict_in_view_and_intervals_follow_the_theme(browser, tmp_path):
+    readings = [(f"a reading with a long name, number {number}", of_mean([1, 2, 3], 0.1)) for number in range(3)]
+    claims = [ClaimSection("Claims", [Judged("gap", "There is a gap.", "It is tested so. " * 20, readings)])]
+    records = [("accuracy", "accuracy", ramp(100), {"set": "test", "n": 50})]
+    arms = [Arm(name, [history(records)]) for name in ("an arm with a long name", "another")]
+    page = write_report(arms, "run", ReportFolder(tmp_path), Additions(sections=claims))
+    browser.open(page.as_uri(), 390, "dark")
+    browser.find(".claim summary").click()
+    assert_is_whole(browser, "dark")
+    assert browser.texts(".claim > .supported") == ["supported"] and not browser.texts(".overflows .claim, img")
+    assert len(browser.texts(".panel .intervals .dot")) == 2 and browser.axe_violations() == []
 
 
 @in_chromium

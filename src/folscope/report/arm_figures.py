@@ -58,7 +58,7 @@ def branch_chapter(arms: Sequence[Arm]) -> Chapter | None:
     panels = [arms_panel(pair, name, Shading(lineage.step, "before the branching")) for name in names]
     caption = "The two share the shaded steps. A single pair can differ by chance: folscope why tests for significance."
     figure = Figure("branch", "Each curve in both", caption, panels, bands=ONE_ERROR)
-    return Chapter("parent", "The branch and its parent", answer, figures=[figure], compares=True)
+    return Chapter("parent", "How does the branch differ from its parent?", answer, figures=[figure], compares=True)
 
 
 def goal_chapter(arms: Sequence[Arm], costs: Costs) -> Chapter:

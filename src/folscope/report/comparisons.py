@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from statistics import median
 from typing import Any
 
 import pandas as pd
@@ -45,8 +46,10 @@ def reach_chapter(arms: Sequence[Arm]) -> Chapter | None:
         shares = {name: ladder.rungs for name, ladder in standings.with_their_ranges(by_arm).items()}
         shading = training_range(next(iter(by_arm.values())).trained)
         lines = shares if arms[1:] else {"solved": shares[arms[0].name]}
-        panels.append(shares_panel(task, lines, x, is_linear=True, shading=shading))
-        for rung in sorted({rung for ladder in by_arm.values() for rung in ladder.rungs}):
+        rungs = sorted({rung for ladder in by_arm.values() for rung in ladder.rungs})
+        doubles = rungs[0] > 0 and median(rungs) <= 1.25 * (rungs[0] * rungs[-1]) ** 0.5  # roughly, so a log axis suits
+        panels.append(shares_panel(task, lines, x, is_linear=not doubles, shading=shading))
+        for rung in rungs:
             found = {name: ladder.rungs[rung] for name, ladder in by_arm.items() if rung in ladder.rungs}
             cells: list[Cell] = [found.get(arm.name, "–") for arm in arms]
             rows.append([f"{tag} {rung}", *cells])

@@ -36,7 +36,7 @@ from folscope.report.transcripts import Attempt, attempt
 _BAND = ("value", "low", "high")
 _MOST_STEPS, _MOST_HEADS, _MOST_COMPLETIONS = 16, 12, 3000
 _MOST_CHARACTERS = 1_000_000  # of the completions
-_MOST_SAMPLE_LINES, _MOST_SAMPLE_CHARACTERS = 9, 600
+_MOST_SAMPLE_LINES, _MOST_SAMPLE_CHARACTERS, _WIDEST_SAMPLE = 10, 600, 46
 _MOST_POINTS = 5000  # of one line. A longer one is thinned
 _MOST_NUMBERS = 1_000_000  # in all: about 3 MB of the page
 _RAMP_COLOURS = 64
@@ -180,12 +180,14 @@ def completions(run: History, tasks: Sequence[str]) -> dict[str, Any] | None:
     return {"rows": rows, "group": group.capitalize(), "sample": sample}
 
 
-def _fitness_as_sample(shown: Attempt) -> tuple[bool, bool, int]:
+def _fitness_as_sample(shown: Attempt) -> tuple[bool, bool, bool, int]:
     """Rank highest the most varied answer that fits on the first screen. One with notes is a refutation."""
-    prompt, answer, notes = shown.prompt, shown.answer[0], shown.notes
-    lines = (prompt + answer).count("\n")  # below the first
-    fits = lines <= _MOST_SAMPLE_LINES and len(prompt + answer) <= _MOST_SAMPLE_CHARACTERS
-    return fits, not notes, (answer.count("\n") + 1) * len(set(answer.split())) if fits else -lines
+    text, answer = shown.prompt + shown.answer[0], shown.answer[0]
+    lines = text.split("\n")
+    fits = len(lines) <= _MOST_SAMPLE_LINES and len(text) <= _MOST_SAMPLE_CHARACTERS
+    is_narrow = len(lines) == 1 or max(map(len, lines)) <= _WIDEST_SAMPLE  # a lone line is wrapped
+    variety = (answer.count("\n") + 1) * len(set(answer.split()))
+    return fits, is_narrow, not shown.notes, variety if fits else -len(lines)
 
 
 def library(
@@ -193,7 +195,8 @@ def library(
 ) -> dict[str, Any]:
     """Return every curve for the explorer. Only the main ones and those in `marked` get their transitions.
 
-    A curve is also found by what the page's `tables` call it, and by the full name of its rule.
+    A curve is also found by what the page's `tables` call it, and by the full name of its rule. Those that the tables
+    link to come early, and so are the last to be left out.
     """
     called = {curve: str(row[0]) for table in tables for curve, row in zip(table.curves, table.rows, strict=False)}
     searched = [{*reported_curves(arm), *(marked if arm is arms[0] else ())} for arm in arms]
@@ -201,7 +204,7 @@ def library(
     for run in (run for arm in arms for run in arm.runs):
         entries = entries | {name: entry for name, entry in run.catalogue.items() if name not in entries}
     names = [name for name, entry in entries.items() if not is_drawn_by_part(entry)]
-    rank = {name: place for place, name in enumerate(reported_curves(arms[0]))}
+    rank = {name: place for place, name in enumerate(dict.fromkeys([*reported_curves(arms[0]), *called]))}
     names.sort(key=lambda name: (rank.get(name, len(rank)), entries[name].part_of is not None, name.count("/")))
 
     curves, room, left_out = [], _MOST_NUMBERS, 0

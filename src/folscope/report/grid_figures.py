@@ -155,7 +155,7 @@ def law_chapter(law: Law) -> Chapter:
     settings = law.settings or ["arm"]
     panels = [_law_panel(law.runs, setting, settings, outcome) for outcome in OUTCOMES for setting in settings]
     figure = Figure("law", "When the transition comes", caption, panels, "", max(2, len(settings)), _RANGE, law.runs)
-    return Chapter("the-law", "Scaling law", law_in_words(law), "", tables, [figure], compares=True)
+    return Chapter("the-law", "What is the scaling law?", law_in_words(law), "", tables, [figure], compares=True)
 
 
 def law_in_words(law: Law) -> list[str]:

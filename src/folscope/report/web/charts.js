@@ -15,7 +15,7 @@ function short(value, digits = 3) {
 const markText = ({ step, underWay }) => (underWay ? "from " : "") + (step >= 10 && step < 1e6 ? whole(step) : short(step));
 
 // A log axis is linear below step 1, to leave room for step 0.
-const placeOf = (panel, step) => (panel.xScale !== "log" ? step : step < 1 && !panel.ticks?.length ? (step - 1) / 3 : Math.log10(step));
+const placeOf = (panel, step) => (panel.xScale !== "log" ? step : step < 1 && !panel.ticks?.length ? (step - 1) / 3 : Math.log10(Math.max(step, 1e-12)));
 const stepAt = (panel, place) => (panel.xScale !== "log" ? place : place < 0 ? 3 * place + 1 : 10 ** place);
 
 // Calls `move` with the change of column and of row.
@@ -142,17 +142,18 @@ function linePanel(holder, panel) {
   if (panel.dashed) element("span", legend, `Dashed: ${panel.dashed}`, "quiet");
   if (panel.stage) element("span", legend, `Shaded: ${panel.stage.label}`, "quiet");
 
+  const placeText = (at) => (panel.ticks?.length ? short(panel.steps[at], 6) : whole(panel.steps[at]));
   // A line that was not measured at the chosen step gives its nearest measurement, and says where that is.
   function valueOf(line) {
     const written = (value) => (panel.yScale === "percent" ? `${short(100 * value)}%` : value);
     if (!line.value) return written(line.level);
     const distance = (at) => (line.value[at] == null ? Infinity : Math.abs(placeOf(panel, panel.steps[at]) - placeOf(panel, panel.steps[index])));
     const at = line.value[index] != null ? index : panel.steps.reduce((best, _, at) => (distance(at) < distance(best) ? at : best), 0);
-    return line.value[at] == null ? "–" : at === index ? written(line.value[at]) : `${written(line.value[at])} at ${whole(panel.steps[at])}`;
+    return line.value[at] == null ? "–" : at === index ? written(line.value[at]) : `${written(line.value[at])} at ${placeText(at)}`;
   }
   function read(at, withCursor = true) {
     index = clamp(at, 0, panel.steps.length - 1);
-    position.textContent = `${panel.x} ${panel.ticks?.find(([value]) => value === panel.steps[index])?.[1] ?? whole(panel.steps[index])}`;
+    position.textContent = `${panel.x} ${panel.ticks?.find(([value]) => value === panel.steps[index])?.[1] ?? placeText(index)}`;
     for (const { line, value } of entries) value.textContent = valueOf(line);
     if (withCursor) chart.plot.setCursor({ left: clamp(chart.plot.valToPos(chart.plot.data[0][index], "x"), 0, chart.plot.over.clientWidth), top: 1 });
   }
