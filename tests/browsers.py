@@ -71,7 +71,7 @@ class Browser:
     def until(self, condition):
         """A function, or an expression of JavaScript."""
         holds = condition if callable(condition) else lambda: self.value(condition)
-        return WebDriverWait(self.driver, _PATIENCE, 0.1).until(lambda _: holds(), str(condition))
+        return WebDriverWait(self.driver, _PATIENCE, 0.25).until(lambda _: holds(), str(condition))
 
     def find(self, selector):
         """The first that matches, once there is one, scrolled into view."""
@@ -109,7 +109,7 @@ class Browser:
 
     def unfold(self):
         self.value("document.querySelectorAll('details').forEach((one) => (one.open = true))")
-        self.until("[...document.querySelectorAll('.panel')].every((one) => one.querySelector('canvas'))")
+        self.until("[...document.querySelectorAll('.panel')].every((one) => one.querySelector('canvas, .intervals'))")
 
     def axe_violations(self):
         """Those that axe rates as serious or critical."""

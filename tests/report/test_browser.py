@@ -203,7 +203,7 @@ def test_on_a_phone_an_opened_claim_keeps_its_verdict_in_view_and_intervals_foll
     arms = [Arm(name, [history(records)]) for name in ("an arm with a long name", "another")]
     page = write_report(arms, "run", ReportFolder(tmp_path), Additions(sections=claims))
     browser.open(page.as_uri(), 390, "dark")
-    browser.find(".claim summary").click()
+    browser.unfold()
     assert_is_whole(browser, "dark")
     assert browser.texts(".claim > .supported") == ["supported"] and not browser.texts(".overflows .claim, img")
     assert len(browser.texts(".panel .intervals .dot")) == 2 and browser.axe_violations() == []
