@@ -1,5 +1,6 @@
 """A source: the study's statements, spelt with the words of the task `prove`, so that one model can read both."""
 
+from folscope.logic.syntax.renaming import Renaming
 from folscope.logic import formula as f
 from folscope.logic.calculi import rewriter
 from folscope.logic.catalogue import catalogue
@@ -23,7 +24,7 @@ def statements(random):
             if not (steps := rewriter.simplify(start)):
                 continue
             statement = f.equivalence(start, steps[-1].result)
-        text = spelt(random, spaced.Renaming.of(statement).statement)
+        text = spelt(random, Renaming.of(statement).statement)
         if len(text.split()) <= MOST_WORDS:
             yield text
 

@@ -79,13 +79,13 @@ def test_atoms_without_brackets_read_back(formula):
 
 TERMS = st.recursive(
     st.sampled_from(["x", "tom"]),
-    lambda terms: st.builds(Applied.of, st.sampled_from("fg"), st.lists(terms, min_size=1, max_size=2).map(tuple)),
+    lambda terms: st.builds(Applied, st.sampled_from("fg"), st.lists(terms, min_size=1, max_size=2).map(tuple)),
 )
 
 
 @given(TERMS, TERMS)
 def test_function_terms_read_back_and_the_scope_sees_their_variables(one, other):
-    parts = (Atom("=", (one, "x")), Atom("P", (Applied.of("f", ("x", other)),)))
+    parts = (Atom("=", (one, "x")), Atom("P", (Applied("f", ("x", other)),)))
     assert read(f"∀x {one} = x → P(f(x, {other}))").statement.conclusions == (
         Quantified("∀", "x", Compound("→", parts)),
     )

@@ -10,7 +10,8 @@ from folscope.logic.solvers.prover import is_valid
 from folscope.logic.syntax import spaced
 from folscope.logic.syntax.parser import Malformed, parse
 from folscope.logic.syntax.printer import show
-from folscope.logic.syntax.spaced import Inexpressible, Renaming
+from folscope.logic.syntax.spaced import Inexpressible
+from folscope.logic.syntax.renaming import Renaming
 from folscope.logic.tasks.random_formulas import Grammar
 
 

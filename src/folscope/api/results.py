@@ -269,11 +269,11 @@ class Run(_Results):
 
         return sampled(self._folder, problems, k, temperature, seed, step)
 
-    def prove(self, statement: str, step: int | None = None, tries: int = 1) -> "Proof":
+    def prove(self, statement: str, step: int | None = None, tries: int = 1, all_steps: bool = False) -> "Proof":
         """Get the model's proof or counter-example, with every step checked. Print it to read it."""
         from folscope.logic import proving
 
-        return proving.prove(self._folder, [proving.typed(statement)], step, tries)[0]
+        return proving.prove(self._folder, [proving.typed(statement)], step, tries, all_steps)[0]
 
     def completions(self) -> pd.DataFrame:
         """Return each answer that the probes `accuracy` and `completions` kept, with its kind and problem's tags."""

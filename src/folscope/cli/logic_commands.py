@@ -132,6 +132,7 @@ def prove(
     tries: Annotated[
         int, Option(min=1, help="After a greedy try that fails, sample whole proofs up to this number.")
     ] = 1,
+    all_steps: Annotated[bool, Option("--all-steps", help="Also show the steps that no closing uses.")] = False,
     settings: CodeAgain = None,
     as_json: AsJson = False,
 ) -> None:
@@ -152,7 +153,7 @@ def prove(
     statements = list(statements_in(file)) if file else [proving.typed(statement or "")]
     if not statements:
         raise InputError(f"{file}: it has no statement with a conclusion.")
-    proofs = proving.prove(RunFolder(run, code=users_code(settings or ())), statements, step, tries)
+    proofs = proving.prove(RunFolder(run, code=users_code(settings or ())), statements, step, tries, all_steps)
     for (line, _, _), proof in zip(statements, proofs, strict=True):
         if as_json:
             print_json(({"line": line} if file else {}) | proof.as_json())

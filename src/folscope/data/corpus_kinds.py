@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, SerializeAsAny, ValidationInfo, field_va
 from folscope.data.building import CorpusRecipe
 from folscope.data.definition import Example
 from folscope.data.exam import Exam, stored_problems
-from folscope.data.lookup import find_all, ladders_of, require_judges, weights_of
+from folscope.data.lookup import find_all, ladders_of, options_of, require_judges, weights_of
 from folscope.data.sampled import Inheritance, SampledRecipe
 from folscope.data.splits import ProblemsConfig
 from folscope.data.tags import TagGroups
@@ -52,6 +52,7 @@ class CorpusKind:
         resolved = {
             "tokens": None if problems.count else problems.tokens or run.tokens,
             "mix": weights_of(tasks, problems.mix),
+            "options": options_of(tasks, problems.options),
             "ladders": ladders_of(tasks, problems.ladders),
         }
         return SampledRecipe(

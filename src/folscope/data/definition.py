@@ -63,7 +63,7 @@ class Outcome(NamedTuple):
 Judge = Callable[[Example, str], float | Outcome | Generator[str, str, float | Outcome]]
 
 # Yields problems whose tag has a given value, with all else as equal as it can be.
-Ladders = Callable[[Random, str, int], Iterable[Example]]
+Ladders = Callable[..., Iterable[Example]]
 
 
 def exact_match(problem: Example, answer: str) -> bool:
@@ -76,7 +76,7 @@ class Task:
     """A function that yields problems, with the options that the decorator `task` gave it."""
 
     name: str
-    problems: Callable[[Random, Split], Iterable[Example]]
+    problems: Callable[..., Iterable[Example]]  # from a `Random`, a `Split` and any options
     judge: Judge = exact_match
     vocabulary: Sequence[str] = ()
     forms_in: Callable[[Path], Iterable[object]] | None = None

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
+from inspect import signature
 from numbers import Real
 from typing import Any
 
@@ -54,6 +55,20 @@ def ladders_of(tasks: Sequence[Task], ladders: Mapping[str, Sequence[int]]) -> d
         if _is_among(tasks, name, "problems.ladders"):
             kept[f"{name}/{tag}"] = tuple(sorted(set(rungs)))
     return {ladder: rungs for ladder, rungs in kept.items() if rungs}
+
+
+def options_of(tasks: Sequence[Task], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return these tasks' options, each under "TASK/NAME". A bare name is the first task's."""
+    kept = {}
+    for key, value in options.items():
+        name, _, option = key.rpartition("/")
+        name = name or tasks[0].name
+        if _is_among(tasks, name, "problems.options"):
+            taken = list(signature(next(task.problems for task in tasks if task.name == name)).parameters)[2:]
+            if option not in taken:
+                raise InputError(f'problems.options: "{name}" has no argument "{option}". {suggestion(option, taken)}')
+            kept[f"{name}/{option}"] = value
+    return kept
 
 
 def _is_among(tasks: Sequence[Task], name: str, key: str) -> bool:

@@ -85,7 +85,7 @@ class SampledRecipe:
     def identity(self) -> dict[str, Any]:
         problems = self.config.model_dump(mode="json")
         problems["inherits"] = self.inheritance and self.inheritance.digest
-        for key, unset in {"tokenizer": "words", "inherits": None}.items():
+        for key, unset in {"tokenizer": "words", "inherits": None, "options": {}}.items():
             if problems[key] == unset:
                 del problems[key]
         if not self.config.without:
@@ -235,7 +235,7 @@ class SampledRecipe:
         return rungs
 
     def _add_words(self, rung: Rung, shards: ShardWriter) -> None:
-        steps = [self._words(step) for steps in rung.problems for step in steps]
+        steps = [self._words(step) for problem in rung.problems for step in steps_of(problem)]
         if (longest := 1 + max(map(len, steps))) > (self.test_context or self.context):
             raise InputError(
                 f"problems.ladders: rung {rung.value} of {rung.ladder} takes {longest:,} tokens, and the model is "
@@ -381,6 +381,7 @@ def _first_to_differ(recipe: SampledRecipe, corpus: Corpus, tokens: float) -> li
         return users or list(recipe.splits)
     if len(users) == len(recipe.tasks):
         rungs = recipe.rungs(corpus.trained_forms()), stored_rungs(corpus)
-        steps = ([(s.prompt, s.answer) for rung in its for steps in rung.problems for s in steps] for its in rungs)
-        return users if next(steps) != next(steps) else []
+        solutions = ([steps_of(problem) for rung in its for problem in rung.problems] for its in rungs)
+        texts = ([(step.prompt, step.answer) for step in chain(*steps)] for steps in solutions)
+        return users if next(texts) != next(texts) else []
     return []

@@ -50,6 +50,8 @@ class ProblemsConfig(Section):
     """Tag filters for testing, or a combination as in `without`."""
     without: Combination = ()
     """A combination of tags that training lacks. By default the tests are the problems that have it."""
+    options: dict[str, bool | int | float | str] = Field(default_factory=dict)
+    """Keyword arguments for the task's function and its ladders, by `NAME` or `TASK/NAME`, such as `teacher`."""
     ladders: dict[str, Annotated[tuple[Natural, ...], BeforeValidator(listed)]] = Field(default_factory=dict)
     """The rungs of each ladder, by `TAG` or `TASK/TAG`."""
     rung_problems: Annotated[Count, Field(le=10_000)] = 200
@@ -129,6 +131,12 @@ class Splits:
         task = self.task
         return f"{task.name}:{extensions.behaviour_hash(task.problems, sample)}" if task.is_users else task.name
 
+    @property
+    def options(self) -> dict[str, object]:
+        """This task's part of `problems.options`."""
+        prefix = f"{self.task.name}/"
+        return {key.removeprefix(prefix): value for key, value in self.config.options.items() if key.startswith(prefix)}
+
     @cached_property
     def test(self) -> list[Example]:
         """A function may ignore `split`. Most of its common forms are then left to training."""
@@ -174,7 +182,8 @@ class Splits:
             yield from Splits(self.task, of_rung)._selected("test", key="ladders")
             return
         with extensions.wrap_user_errors(f'The ladders of "{self.task.name}" failed'):
-            problems = self.task.ladders(Random(f"{self.config.seed or 0}/{tag}/{value}"), tag, value)
+            random = Random(f"{self.config.seed or 0}/{tag}/{value}")
+            problems = self.task.ladders(random, tag, value, **self.options)
             yield from map(self._well_formed, problems) if self.task.is_users else problems
 
     def _selected(self, split: Split, key: str = "") -> Iterator[Example]:
@@ -258,7 +267,7 @@ class Splits:
 
     def _checked(self, random: Random, split: Split) -> Iterator[Example]:
         with extensions.wrap_user_errors(f'The task "{self.task.name}" failed'):
-            problems = self.task.problems(random, split)
+            problems = self.task.problems(random, split, **self.options)
             if problems is None or isinstance(problems, Example):
                 raise InputError("it must yield its examples, or return a list of them")
             yield from map(self._well_formed, problems) if self.task.is_users else problems

@@ -1,35 +1,33 @@
 """Formulas and statements as immutable trees. Nothing here simplifies."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 NOT, AND, OR, XOR, XNOR, IMPLIES, IFF, ENTAILS = "¬∧∨⊕⊙→↔⊨"
 FORALL, EXISTS, EQUALS = "∀∃="
 VARIABLE_NAME = re.compile(r"[u-z]\d*")  # a free term with any other name is a constant
 
 
-class Applied(str):
-    """A function term, such as keeper(x). Any other term is a plain name. No corpus has these."""
+class Applied(NamedTuple):
+    """A function term, such as keeper(x). Any other term is a plain name."""
 
     function: str
-    arguments: tuple[str, ...]
-    depth: int
+    arguments: tuple["Term", ...]
 
-    @classmethod
-    def of(cls, function: str, arguments: tuple[str, ...]) -> "Applied":
-        term = cls(f"{function}({', '.join(arguments)})")
-        term.function, term.arguments = function, arguments
-        term.depth = 1 + max(getattr(argument, "depth", 0) for argument in arguments)
-        return term
+    def __str__(self) -> str:
+        return f"{self.function}({', '.join(map(str, self.arguments))})"
+
+
+Term: TypeAlias = str | Applied
 
 
 class Atom(NamedTuple):
     """A predicate with its terms, a proposition with none, or an equality."""
 
     name: str
-    terms: tuple[str, ...] = ()
+    terms: tuple[Term, ...] = ()
 
 
 class Truth(NamedTuple):
@@ -161,18 +159,30 @@ def is_propositional(*formulas: Formula) -> bool:
     )
 
 
-def subterms(terms: tuple[str, ...]) -> Iterator[str]:
+def subterms(terms: Iterable[Term]) -> Iterator[Term]:
+    """Yield every term within these, each after its arguments."""
     for term in terms:
-        yield term
-        if isinstance(term, Applied):
+        if type(term) is Applied:
             yield from subterms(term.arguments)
+        yield term
+
+
+def term_depth(term: Term) -> int:
+    """Count the levels of functions in a term."""
+    return 1 + max(map(term_depth, term.arguments)) if type(term) is Applied else 0
+
+
+def replaced(term: Term, new: Mapping[Any, Term]) -> Term:
+    """Replace each outermost subterm that is a key of `new`."""
+    if type(term) is Applied and term not in new:
+        return Applied(term.function, tuple(replaced(argument, new) for argument in term.arguments))
+    return new.get(term, term)
 
 
 def free_terms(formula: Formula) -> set[str]:
     """Return the constants and the free variables of a formula."""
     if type(formula) is Atom:
-        terms = formula.terms
-        return set(terms) if Applied not in map(type, terms) else {t for t in subterms(terms) if type(t) is not Applied}
+        return {term for term in subterms(formula.terms) if isinstance(term, str)}
     if type(formula) is Compound:
         return set().union(*map(free_terms, formula.parts))
     if type(formula) is Quantified:
@@ -193,11 +203,12 @@ def substitute(
     return formula
 
 
-def rename_terms(formula: Formula, names: Mapping[str, str]) -> Formula:
-    """Replace each free term that is a key of `names`. No quantifier may bind a new name where it is put."""
+def rename_terms(formula: Formula, names: Mapping[str, Term]) -> Formula:
+    """Replace each free name that is a key of `names`. No quantifier may bind a new name where it is put."""
 
     def renamed(atom: Atom, bound: tuple[str, ...]) -> Atom:
-        return Atom(atom.name, tuple(term if term in bound else names.get(term, term) for term in atom.terms))
+        free = {name: new for name, new in names.items() if name not in bound}
+        return Atom(atom.name, tuple(replaced(term, free) for term in atom.terms))
 
     return substitute(formula, renamed)
 

@@ -1,13 +1,14 @@
 """A run's model on a user's statements: it writes a tableau for each, and a checker follows it step by step.
 
-The model writes every step. Its first try is greedy, and any further ones are sampled.
- This only renames, and splits a chain into its links.
+The model writes every step. Its first try is greedy, and any further ones are sampled. This only renames, and splits a
+chain into its links.
 """
 
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from folscope.data.definition import Example
@@ -18,6 +19,8 @@ from folscope.inference.answering import GreedyAnswerer
 from folscope.inference.sampling import sample
 from folscope.logic.asking import play
 from folscope.logic.calculi import branches, proof_text
+from folscope.logic.calculi.pruning import pruned
+from folscope.logic.calculi.tableau import FIXED, alphabet_of
 from folscope.logic.formula import Statement
 from folscope.logic.inputs.doubts import unrefuted_reading
 from folscope.logic.inputs.reader import Read, read
@@ -26,6 +29,7 @@ from folscope.logic.solvers.prover import SECONDS
 from folscope.logic.syntax import spaced
 from folscope.logic.syntax.parser import Malformed
 from folscope.logic.syntax.printer import show
+from folscope.logic.syntax.renaming import Renaming
 from folscope.logic.tasks.problems import form_of
 from folscope.model import weights
 from folscope.model.backends.choice import fastest_backend
@@ -33,18 +37,19 @@ from folscope.store.corpus_folder import TOKENIZER
 from folscope.store.run_folder import RunFolder
 
 _MOST_TRIES, _TRIES_AT_ONCE = 100_000, 16
+_DECIDED = ("proved", "refuted", "ambiguous")
 _NO_VERDICT = "That says nothing of validity, which `folscope check FILE` decides"
-Verdict = Literal["proved", "refuted", "ambiguous", "failed", "malformed"]
+Verdict = Literal["proved", "refuted", "ambiguous", "failed", "unsupported", "malformed"]
 
 
 @dataclass(frozen=True)
 class Proof:
     """A model's attempt at a statement. Printed, it is the proof as a numbered tree, with its verdict.
 
-    `steps` has a dict for each step, and in a failed proof the last is the wrong one. `seen` says whether the
-    statement's form is in the run's training data, at any step. `cause` says why it failed or is ambiguous,
-    and `notes` how it was read. A chain has a proof for each of its `links`. `tries` is the number of the try that
-    succeeded, or of all that failed, which are shown by the first.
+    `steps` has a dict for each step that the model wrote, and in a failed proof the last is the wrong one. The tree
+    leaves out `unused_steps` of them. `seen` says whether the statement's form is in the run's training data, at any
+    step. `cause` says why there is no verdict, and `notes` how the statement was read. A chain has a proof for each of
+    its `links`. `tries` is the number of the try that succeeded, or of all that failed, which are shown by the first.
     """
 
     statement: str
@@ -57,12 +62,14 @@ class Proof:
     tree: str = field(default="", repr=False)
     notes: list[str] = field(default_factory=list, repr=False)
     tries: int = 1
+    unused_steps: int = 0
 
     def __str__(self) -> str:
         ending = {
             "refuted": f". Counter-example: {self.counter_example}",
             "ambiguous": f": {self.cause}",
             "failed": f": {self.cause}. {_NO_VERDICT}",
+            "unsupported": f": {self.cause}. {_NO_VERDICT}",
             "malformed": f": {self.cause}",
         }
         verdict = self.verdict + ending.get(self.verdict, "")
@@ -70,6 +77,8 @@ class Proof:
             verdict += (
                 f" (in each of {self.tries:,} tries)" if self.verdict == "failed" else f" (on try {self.tries:,})"
             )
+        if self.unused_steps:
+            verdict += f" (not shown: {self.unused_steps:,} of {len(self.steps):,} steps, which no closing uses)"
         if self.seen:
             verdict += " (its form is in the training data)"
         if self.notes:
@@ -80,7 +89,7 @@ class Proof:
 
     def as_json(self) -> dict[str, Any]:
         fields = {"statement": self.statement, "verdict": self.verdict, "seen": self.seen, "steps": self.steps}
-        fields["tries"] = self.tries
+        fields |= {"tries": self.tries, "unused_steps": self.unused_steps}
         links = [link.as_json() for link in self.links]
         optional = {"counter_example": self.counter_example, "cause": self.cause, "links": links, "notes": self.notes}
         return fields | {name: value for name, value in optional.items() if value}
@@ -99,23 +108,22 @@ def typed(text: str) -> UserStatement:
         raise InputError(f'"{text[:200]}": {error}. Write it like "((p -> q) -> p) -> p".') from None
 
 
-def prove(run: RunFolder, statements: Sequence[UserStatement], step: int | None = None, tries: int = 1) -> list[Proof]:
+def prove(
+    run: RunFolder,
+    statements: Sequence[UserStatement],
+    step: int | None = None,
+    tries: int = 1,
+    all_steps: bool = False,
+) -> list[Proof]:
     """Have a run's model attempt each statement. Return a proof for each, whether it succeeded or not."""
     if not (isinstance(tries, int) and 1 <= tries <= _MOST_TRIES):
         raise InputError(f"tries: give a whole number from 1 to {_MOST_TRIES:,}, not {tries!r}.")
     if "prove" not in run.trained.identity.get("task", ()):
         raise InputError(f"{run.path}: this model was not trained on the task prove. Try: folscope run prover")
-    backend = fastest_backend(weights.load(run.snapshot(step), run.code.model))
-    answerer = GreedyAnswerer(backend, Codec.load(run.path / TOKENIZER))
-    trained_forms = run.corpus().trained_forms()
-
-    readings = [reading for _, _, reading in statements if isinstance(reading, Read)]
-    roots = [root for reading in readings for root in _roots(reading.statement)]
-    with backend.thread_pool():
-        greedy = play(answerer, roots, branches.checked)
-        tableaux = {root: _first_to_decide(answerer, root, greedy.get(root), tries) for root in dict.fromkeys(roots)}
+    prover = _Prover(run, step, all_steps)
+    prover.attempt([reading.statement for _, _, reading in statements if isinstance(reading, Read)], tries)
     return [
-        _with_doubts(_of_chain(reading.statement, tableaux, trained_forms), reading)
+        _with_doubts(prover.of_chain(reading.statement), reading)
         if isinstance(reading, Read)
         else Proof(text, "malformed", cause=str(reading))
         for _, text, reading in statements
@@ -127,7 +135,7 @@ def summary(proofs: Sequence[Proof]) -> str:
     attempted = [proof for proof in proofs if proof.verdict != "malformed"]
     new = [proof for proof in attempted if not proof.seen]
     text = f"{_tally(attempted)}. New in form: {_tally(new)}."
-    if later := sum(proof.tries > 1 and proof.verdict != "failed" for proof in attempted):
+    if later := sum(proof.tries > 1 and proof.verdict in _DECIDED for proof in attempted):
         text += f" Decided by a later try than the first: {later:,}."
     if malformed := len(proofs) - len(attempted):
         text += f" Malformed lines: {malformed:,}."
@@ -140,76 +148,102 @@ def _tally(proofs: Sequence[Proof]) -> str:
     return ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
 
 
-def _first_to_decide(answerer: GreedyAnswerer, root: str, greedy: branches.Tableau | None, tries: int) -> _Tried:
-    """Sample tableaux until one ends in a verdict. If none does, the greedy one stands for all."""
-    tableaux = {1: greedy} if greedy else {}
+class _Prover:
+    """A snapshot, with the names and the order of listing of the teacher that it learned from."""
 
-    def keep_result(problem: Example, answer: str) -> Generator[str, str, bool]:
-        tableaux[problem.data] = yield from branches.checked(root, answer)
-        return True
+    def __init__(self, run: RunFolder, step: int | None, shows_all_steps: bool) -> None:
+        self.backend = fastest_backend(weights.load(run.snapshot(step), run.code.model))
+        self.codec = Codec.load(run.path / TOKENIZER)
+        self.teacher = run.trained.identity["problems"].get("options", {}).get("prove/teacher", FIXED)
+        self.trained_forms = run.corpus().trained_forms()
+        self.shows_all_steps = shows_all_steps
+        self.checker = partial(branches.checked, is_fixed=self.teacher == FIXED)
+        self.tried: dict[str, _Tried] = {}  # by first branch
 
-    tried = 1
-    while not (decided := [n for n, tableau in tableaux.items() if tableau.verdict != "failed"]) and tried < tries:
-        further = [Example(root, "", data=n) for n in range(tried + 1, min(tried + _TRIES_AT_ONCE, tries) + 1)]
-        sample(answerer.backend, answerer.codec, further, keep_result, seed=tried)
-        tried += len(further)
-    return _Tried(tableaux[min(decided)], min(decided)) if decided else _Tried(greedy, tries)
-
-
-def _roots(statement: Statement) -> Iterator[str]:
-    """Yield the first branch of each link that the model can be given. `_not_given` reports on the others."""
-    with suppress(spaced.Inexpressible):
-        for link in spaced.links(statement):
+    def attempt(self, statements: Sequence[Statement], tries: int) -> None:
+        """Write a tableau for each link that the model can be given."""
+        roots = []
+        for statement in statements:
             with suppress(spaced.Inexpressible):
-                yield _root(spaced.Renaming.of(link).statement)
+                for link in spaced.links(statement):
+                    with suppress(spaced.Inexpressible):
+                        roots.append(self._given(link)[1])
+        with self.backend.thread_pool():
+            greedy = play(GreedyAnswerer(self.backend, self.codec), roots, self.checker)
+            self.tried = {root: self._first_to_decide(root, greedy.get(root), tries) for root in dict.fromkeys(roots)}
+
+    def _given(self, link: Statement) -> tuple[Renaming, str]:
+        """Return a statement's renaming and its first branch, or raise `Inexpressible`."""
+        renaming = Renaming.of(link, alphabet_of(self.teacher))
+        *premises, conclusion = map(spaced.write, renaming.statement.formulas)
+        root = branches.root(premises, conclusion, self.teacher == FIXED)
+        if unknown := set(root.split()).difference(self.codec.words):
+            raise spaced.Inexpressible(f'it needs the word "{min(unknown)}", which no training problem had')
+        if root.count(" ") >= self.backend.context - 2:
+            raise spaced.Inexpressible(f"it does not fit in a context of {self.backend.context:,} tokens")
+        return renaming, root
+
+    def _first_to_decide(self, root: str, greedy: branches.Tableau | None, tries: int) -> _Tried:
+        """Sample tableaux until one ends in a verdict. If none does, the greedy one stands for all."""
+        tableaux = {1: greedy} if greedy else {}
+
+        def keep_result(problem: Example, answer: str) -> Generator[str, str, bool]:
+            tableaux[problem.data] = yield from self.checker(root, answer)
+            return True
+
+        tried = 1
+        while not (decided := [n for n, one in tableaux.items() if one.verdict != "failed"]) and tried < tries:
+            further = [Example(root, "", data=n) for n in range(tried + 1, min(tried + _TRIES_AT_ONCE, tries) + 1)]
+            sample(self.backend, self.codec, further, keep_result, seed=tried)
+            tried += len(further)
+        return _Tried(tableaux[min(decided)], min(decided)) if decided else _Tried(greedy, tries)
+
+    def of_chain(self, statement: Statement) -> Proof:
+        """Join the proofs of a statement's links. One refuted link refutes a chain."""
+        try:
+            links = list(map(self._of_link, spaced.links(statement)))
+        except spaced.Inexpressible as error:
+            return _unsupported(statement, error)
+        proofs = [proof for proof, _ in links]
+        if len(proofs) == 1:
+            return replace(proofs[0], statement=show(statement))
+        ranks = ["refuted", "unsupported", "failed", "proved"]
+        deciding, world = min(links, key=lambda link: ranks.index(link[0].verdict))
+        where = f"in link {proofs.index(deciding) + 1}"
+        cause = f"{where}, {deciding.cause}" if deciding.cause else ""
+        counter_example = f"{where}, {world.extended_to(statement)}" if world else ""
+        steps = [step for proof in proofs for step in proof.steps]
+        seen = any(proof.seen for proof in proofs)
+        tries = max(proof.tries for proof in proofs) if deciding.verdict == "proved" else deciding.tries
+        return Proof(show(statement), deciding.verdict, seen, steps, counter_example, cause, proofs, tries=tries)
+
+    def _of_link(self, link: Statement) -> tuple[Proof, proof_text.CounterExample | None]:
+        try:
+            renaming, root = self._given(link)
+        except spaced.Inexpressible as error:
+            return _unsupported(link, error), None
+        tableau, tries = self.tried[root]
+        seen = form_key(form_of(renaming.statement)) in self.trained_forms
+        if tableau is None:
+            return Proof(show(link), "failed", seen, cause="a branch outgrew the model's context", tries=tries), None
+        is_pruned = tableau.verdict == "proved" and not self.shows_all_steps
+        shown = tableau._replace(steps=pruned(tableau.steps)) if is_pruned else tableau
+        world = proof_text.counter_example(tableau, renaming) if tableau.world else None
+        return Proof(
+            show(link),
+            tableau.verdict,
+            seen,
+            proof_text.as_dicts(tableau, renaming),
+            counter_example=str(world or ""),
+            cause=proof_text.fault(tableau, renaming, self.teacher) if tableau.verdict == "failed" else "",
+            tree=proof_text.as_text(shown, renaming),
+            tries=tries,
+            unused_steps=len(tableau.steps) - len(shown.steps),
+        ), world
 
 
-def _root(statement: Statement) -> str:
-    return branches.root(map(spaced.write, statement.premises), spaced.write(statement.conclusions[0]))
-
-
-def _not_given(statement: Statement, error: spaced.Inexpressible) -> Proof:
-    return Proof(show(statement), "failed", cause=f"the model cannot be given it, as {error}")
-
-
-def _of_chain(statement: Statement, tableaux: Mapping[str, _Tried], trained_forms: set[int]) -> Proof:
-    """Join the proofs of a statement's links. One refuted link refutes a chain."""
-    try:
-        links = [_of_link(link, tableaux, trained_forms) for link in spaced.links(statement)]
-    except spaced.Inexpressible as error:
-        return _not_given(statement, error)
-    proofs = [proof for proof, _ in links]
-    if len(proofs) == 1:
-        return replace(proofs[0], statement=show(statement))
-    deciding, world = min(links, key=lambda link: ["refuted", "failed", "proved"].index(link[0].verdict))
-    where = f"in link {proofs.index(deciding) + 1}"
-    cause = f"{where}, {deciding.cause}" if deciding.cause else ""
-    counter_example = f"{where}, {world.extended_to(statement)}" if world else ""
-    steps = [step for proof in proofs for step in proof.steps]
-    seen = any(proof.seen for proof in proofs)
-    tries = max(proof.tries for proof in proofs) if deciding.verdict == "proved" else deciding.tries
-    return Proof(show(statement), deciding.verdict, seen, steps, counter_example, cause, proofs, tries=tries)
-
-
-def _of_link(
-    link: Statement, tableaux: Mapping[str, _Tried], trained_forms: set[int]
-) -> tuple[Proof, proof_text.CounterExample | None]:
-    try:
-        renaming = spaced.Renaming.of(link)
-    except spaced.Inexpressible as error:
-        return _not_given(link, error), None
-    tableau, tries = tableaux[_root(renaming.statement)]
-    proof = Proof(show(link), "failed", seen=form_key(form_of(renaming.statement)) in trained_forms, tries=tries)
-    if tableau is None:
-        return replace(proof, cause="a branch does not fit in the model's context"), None
-    steps, tree = proof_text.as_dicts(tableau, renaming), proof_text.as_text(tableau, renaming)
-    proof = replace(proof, verdict=tableau.verdict, steps=steps, tree=tree)
-    if tableau.verdict == "refuted":
-        world = proof_text.counter_example(tableau, renaming)
-        return replace(proof, counter_example=str(world)), world
-    if tableau.verdict == "failed":
-        return replace(proof, cause=proof_text.fault(tableau)), None
-    return proof, None
+def _unsupported(statement: Statement, error: spaced.Inexpressible) -> Proof:
+    return Proof(show(statement), "unsupported", cause=f"the model cannot be given it, as {error}")
 
 
 def _with_doubts(proof: Proof, reading: Read) -> Proof:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
 from folscope.logic import formula as f
-from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
+from folscope.logic.formula import Applied, Atom, Compound, Formula, Quantified, Statement, Term
 
 # A name, or a node's label, whether its children are ordered, and the children.
 _Tree = str | tuple[int, bool, list["_Tree"]]
@@ -103,9 +103,7 @@ def _node(formula: Formula, bound: tuple[str, ...], abstract: bool) -> _Tree:
     if isinstance(formula, Atom):
         if abstract:
             return formula.name
-        terms: list[_Tree] = [
-            (bound.index(term) + 10, True, []) if term in bound else " " + term for term in formula.terms
-        ]
+        terms = [_term(term, bound) for term in formula.terms]
         return (ord("="), False, terms) if formula.name == f.EQUALS else (2, True, [formula.name, *terms])
     if isinstance(formula, Compound):
         return ord(formula.op), formula.op == f.IMPLIES, [_node(p, bound, abstract) for p in formula.parts]
@@ -113,6 +111,12 @@ def _node(formula: Formula, bound: tuple[str, ...], abstract: bool) -> _Tree:
         body = _node(formula.body, (formula.variable, *bound), abstract)
         return body if abstract else (ord(formula.quantifier), True, [body])
     return int(formula.value), True, []
+
+
+def _term(term: Term, bound: tuple[str, ...]) -> _Tree:
+    if isinstance(term, Applied):
+        return 4, True, [f"{term.function}()", *(_term(argument, bound) for argument in term.arguments)]
+    return (bound.index(term) + 10, True, []) if term in bound else " " + term
 
 
 def _key(tree: _Tree) -> int:

@@ -41,7 +41,7 @@ def _measure_sets(subject: Subject, names: Sequence[str]) -> Iterator[Record | D
     for name in names:
         problems = list(exam.sets[name])
         judged = [next(all_attempts) for _ in problems]
-        made = [_unless_cut(attempt, answerer) for attempt in judged]
+        made = [unless_cut(attempt, answerer) for attempt in judged]
         yield Details("completions", name, _completions(subject, name, problems, made))
         yield from by_tag("accuracy", [attempt.outcome.is_right for attempt in made], name, problems)
         if any(attempt.outcome.reward is not None for attempt in judged):
@@ -56,7 +56,7 @@ def _measure_sets(subject: Subject, names: Sequence[str]) -> Iterator[Record | D
             yield from _single_steps(answerer, name, problems)
 
 
-def _unless_cut(attempt: Attempt, answerer: GreedyAnswerer) -> Attempt:
+def unless_cut(attempt: Attempt, answerer: GreedyAnswerer) -> Attempt:
     """Count an answer that never ended as wrong, even if it was cut where it makes sense."""
     if attempt.outcome.score and any(prompt in answerer.cut for prompt, _ in attempt.turns):
         return attempt._replace(outcome=TOO_LONG)

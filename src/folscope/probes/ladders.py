@@ -1,7 +1,6 @@
 """Accuracy on each rung of the corpus's ladders of complexity.
 
-A problem counts only if every step equals the reference's, which takes no decoding. Wrong answers to large problems are
-long, and decoding them would cost more than training. A judge may accept more, so this is a lower bound on accuracy.
+`accuracy` is the judge's ruling on greedy answers. For `exact_match`, every step must equal the reference's.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,8 +10,8 @@ import numpy as np
 
 from folscope.data.definition import Example
 from folscope.data.rungs import Rung, stored_rungs
-from folscope.inference.answering import GreedyAnswerer
-from folscope.probes.accuracy import trained_ranges
+from folscope.inference.answering import GreedyAnswerer, attempts
+from folscope.probes.accuracy import trained_ranges, unless_cut
 from folscope.probes.interface import Probe
 from folscope.probes.means import Means
 from folscope.probes.subject import Subject
@@ -24,20 +23,27 @@ Mistake = Literal["none", "first word", "later word"]
 
 def measure(subject: Subject) -> Iterator[Record]:
     rungs = _rungs(subject)
-    problems = [steps for rung in rungs for steps in rung.problems]
+    problems = [problem for rung in rungs for problem in rung.problems]
     if not problems:
         return
-    right_steps, mistakes = _first_mistakes(subject, problems)
+    references = [step for problem in problems for step in problem.steps]
+    answerer = GreedyAnswerer(subject.backend, subject.inputs.codec, references)
+    right_steps, mistakes = _first_mistakes(answerer, [problem.steps for problem in problems])
+    is_right = mistakes == "none"
+    if departing := [number for number, problem in enumerate(problems) if problem.tags and not is_right[number]]:
+        made = attempts(answerer, [problems[number] for number in departing], subject.inputs.exam.judge)
+        is_right[departing] = [unless_cut(attempt, answerer).outcome.is_right for attempt in made]
     labels = [f"{rung.ladder} {rung.value}" for rung in rungs for _ in rung.problems]
     by_rung = Means(np.arange(len(problems)), {"symbol": labels})
     shares = {
+        "accuracy": is_right,
         "exact_match": mistakes == "none",
         "first_step_accuracy": right_steps > 0,
         "first_word_accuracy": (right_steps > 0) | (mistakes == "later word"),
         "wrong_first_word": mistakes == "first word",
         "wrong_later_word": mistakes == "later word",
     }
-    if all(len(steps) == 1 for steps in problems):
+    if all(len(problem.steps) == 1 for problem in problems):
         del shares["first_step_accuracy"]
     for metric, holds in shares.items():
         yield from by_rung.records(metric, holds.astype(float), set="ladder")
@@ -56,13 +62,12 @@ def _rungs(subject: Subject) -> list[Rung]:
     return subject.inputs.once("ladders", lambda: list(stored_rungs(corpus)) if corpus else [])
 
 
-def _first_mistakes(subject: Subject, problems: Sequence[Sequence[Example]]) -> tuple[np.ndarray, np.ndarray]:
+def _first_mistakes(answerer: GreedyAnswerer, problems: Sequence[Sequence[Example]]) -> tuple[np.ndarray, np.ndarray]:
     """Return each problem's number of steps before its first mistake, and where in the step that is."""
     right_steps, mistakes = np.zeros(len(problems), int), np.full(len(problems), "none", object)
     going = list(range(len(problems)))
     while going:
         steps = [problems[number][right_steps[number]] for number in going]
-        answerer = GreedyAnswerer(subject.backend, subject.inputs.codec, steps)
         for number, forced in zip(going, answerer.teacher_forced([step.prompt for step in steps]), strict=True):
             if forced and forced.is_greedy.all():
                 right_steps[number] += 1
@@ -75,21 +80,22 @@ def _first_mistakes(subject: Subject, problems: Sequence[Sequence[Example]]) -> 
 _SECTION = SectionSpec(
     "How far beyond training does it reach?",
     "A ladder has new problems at several values of one tag. Other tags may grow with it, unless the task holds them "
-    "equal, as prove does. A problem counts if every step matches the reference exactly.",
+    "equal, as prove does. A problem counts if the task's judge accepts every step.",
     [
         FigureSpec(
             "ladders",
             "The ladders over training",
             "A row is a rung. It turns light when the model solves its problems.",
-            [PanelSpec("exact match", parts_of=["ladder/exact_match"])],
-            "exact match",
+            [PanelSpec("accuracy", parts_of=["ladder/accuracy"])],
+            "accuracy",
             heat=True,
             limits=(0, 1),
         )
     ],
-    by_tag={"whole problems": "ladder/exact_match", "first steps": "ladder/first_step_accuracy"},
+    by_tag={"whole problems": "ladder/accuracy", "first steps": "ladder/first_step_accuracy"},
 )
 _METRICS = {
+    "accuracy": share_metric("accuracy"),
     "exact_match": share_metric("exact match"),
     "first_step_accuracy": share_metric("accuracy of the first step"),
     "first_word_accuracy": share_metric("accuracy of the first step's first word"),

@@ -1,104 +1,187 @@
 """The program around a model that writes a tableau: it keeps the open branches, and checks each step.
 
-It works on words alone, and shares no code with the generator of proofs. It has no table of rules either: a step on a
-connective is right if its branches cover exactly the rows of that connective's truth table which give the sign.
+It works on words, and shares no code with the teachers. It has no table of rules either: a step on a connective is
+right if its branches cover exactly the rows of that connective's truth table which give the sign.
+
+An answer is `closed`, `open`, or a rule's sign and the new branches, with `|` between them. Before that it may quote
+the formula that it uses, followed by `:`. A quantifier's branch may begin with the term that it puts in.
 """
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from itertools import product
 from typing import Literal, NamedTuple
 
-Words = tuple[str, ...]  # a signed formula: T or F, and then the formula
-Branch = dict[Words, Words]  # each formula that is still in use, with the constants that it has been applied to
+from folscope.logic import formula as f
+from folscope.logic.calculi.structures import TRUTH_FUNCTIONS, Structure, structure_of
+from folscope.logic.syntax.spaced import WHOLE, read
+
+Words = tuple[str, ...]  # a term, or a signed formula: T or F, and then the formula
+Branch = dict[Words, tuple[Words, ...]]  # each formula that is still in use, with the terms that it was applied to
 
 MOST_STEPS = 2000
-_CONSTANTS = frozenset("abcde")
-_TRUTH_FUNCTIONS: dict[str, Callable[..., bool]] = {
-    "¬": lambda a: not a,
-    "∧": lambda a, b: a and b,
-    "∨": lambda a, b: a or b,
-    "→": lambda a, b: b or not a,
-    "↔": lambda a, b: a == b,
-    "⊙": lambda a, b: a == b,
-    "⊕": lambda a, b: a != b,
-}
+MOST_WORDS = 1_000_000  # in all the branches of a tableau together
+_MOST_CASES = 2_000_000  # in evaluating a counter-example
+_ARGUMENTS = dict.fromkeys(WHOLE.constants, 0) | dict(WHOLE.functions)
 _UNIVERSAL = (("T", "∀"), ("F", "∃"))
 
 
 class CheckedStep(NamedTuple):
-    """A step and its ruling. A right step used the formula `expanded`, and added `children` to the new branches."""
+    """A step and its ruling. It used the formula `expanded`, and added `children` to the new branches."""
 
     branch: str
     answer: str
-    is_right: bool
+    fault: str = ""  # of a wrong step. Any {} in it stands for `expanded`
     expanded: Words = ()
     children: tuple[tuple[Words, ...], ...] = ()
+    terms: tuple[Words, ...] = ()  # that a quantifier's children were given
+    needs: tuple[Words, ...] = ()  # the formulas that contradict each other, or the equation of a replacement
+
+    @property
+    def is_right(self) -> bool:
+        return not self.fault
 
 
 class Tableau(NamedTuple):
-    """A checked tableau, with its steps depth first. `literals` are those of the open branch that refutes it."""
+    """A checked tableau, with its steps depth first. If it is refuted, the statement is false in `world`."""
 
     verdict: Literal["proved", "refuted", "failed"]
     steps: list[CheckedStep]
-    literals: tuple[Words, ...] = ()
+    world: Structure | None = None
 
 
-def root(premises: Iterable[str], conclusion: str) -> str:
+class _Wrong(Exception):
+    """A step is wrong. The arguments are the fault, and any formula that it speaks of."""
+
+
+def root(premises: Iterable[str], conclusion: str, is_fixed: bool = True) -> str:
     """Write the first branch, on which the premises are true and the conclusion is false."""
     signed = [*(("T", *premise.split()) for premise in premises), ("F", *conclusion.split())]
-    return _written(_extended({}, signed))
+    return _written(_extended({}, signed, is_fixed), is_fixed)
 
 
-def checked(first_branch: str, answer: str) -> Generator[str, str, Tableau]:
+def checked(
+    first_branch: str, answer: str, is_fixed: bool = True, most_steps: int | None = None
+) -> Generator[str, str, Tableau]:
     """Check the answer to the first branch. Yield each further branch, and check the answer that is sent to it.
 
-    The statement must be as `spaced.links` and `spaced.Renaming` leave it: connectives are binary, no variable is free,
-    and none is bound again within its own scope.
+    The statement must be as `spaced.links` and `Renaming` leave it: connectives are binary, no variable is free, and
+    none is bound again within its own scope. `is_fixed` says that the model learned from the fixed teacher.
     """
-    waiting = [_extended({}, signed_formulas(first_branch.split()))]
-    steps: list[CheckedStep] = []
-    while waiting and len(steps) < MOST_STEPS:
+    first = branch_of(first_branch)
+    waiting, steps, words = [_extended(first, [], is_fixed)], list[CheckedStep](), 0
+    while waiting and len(steps) < (most_steps or MOST_STEPS) and words < MOST_WORDS:
         branch = waiting.pop()
-        if steps:
-            answer = yield _written(branch)
-        step, below = _checked_step(branch, answer)
+        text = _written(branch, is_fixed)
+        words += text.count(" ")
+        step = CheckedStep(text, (yield text) if steps else answer)
+        try:
+            if step.answer == "open":
+                return Tableau("refuted", [*steps, step], _counter_example(branch, first, is_fixed))
+            step = _closing(step, branch) if step.answer == "closed" else _expansion(step, branch)
+        except _Wrong as wrong:
+            return Tableau("failed", [*steps, CheckedStep(text, step.answer, *wrong.args)])
         steps.append(step)
-        if not step.is_right:
-            return Tableau("failed", steps)
-        if answer == "open":
-            return Tableau("refuted", steps, tuple(filter(_is_literal, branch)))
-        waiting += reversed(below)
+        rest = {other: used for other, used in branch.items() if other != step.expanded}
+        if step.expanded[:2] in _UNIVERSAL:
+            rest = branch | {step.expanded: branch[step.expanded] + step.terms}
+        waiting += [_extended(rest, child, is_fixed) for child in reversed(step.children)]
     return Tableau("failed" if waiting else "proved", steps)
 
 
-def _checked_step(branch: Branch, answer: str) -> tuple[CheckedStep, list[Branch]]:
-    """Check one step, and return the branches below it. It may expand any formula of the branch."""
-    text = _written(branch)
-    if answer == "closed":
-        return CheckedStep(text, answer, _is_closed(branch)), []
-    if answer == "open":
-        return CheckedStep(text, answer, _is_complete(branch) and not _is_closed(branch)), []
-    rule, _, written = answer.partition(" ")
-    children = tuple(tuple(signed_formulas(child.split())) for child in written.split("|"))
-    for formula in reversed(branch):
-        if _is_literal(formula) or _main_sign(formula)[0] != rule:
-            continue
-        rest = {other: used for other, used in branch.items() if other != formula}
-        if rule in _TRUTH_FUNCTIONS:
-            is_right = _covers_truth_table(formula, children)
-        else:
-            constant = _constant_of_instance(formula, children, branch)
-            is_right = constant is not None
-            if constant and formula[:2] in _UNIVERSAL:
-                rest[formula] = (*branch[formula], constant)
-        if is_right:
-            return CheckedStep(text, answer, True, formula, children), [_extended(rest, child) for child in children]
-    return CheckedStep(text, answer, False), []
-
-
-def signed_formulas(words: list[str]) -> list[Words]:
+def signed_formulas(words: Sequence[str]) -> list[Words]:
+    """Cut words before each T and F."""
     starts = [0, *(place for place, word in enumerate(words) if place and word in ("T", "F"))]
     return [tuple(words[start:stop]) for start, stop in zip(starts, [*starts[1:], len(words)], strict=True)]
+
+
+def branch_of(text: str) -> Branch:
+    """Read a branch, in which a universal's terms follow a `/`."""
+    branch: Branch = {}
+    for signed in signed_formulas(text.split()):
+        slash = (*signed, "/").index("/")
+        used, after = _leading_terms(signed[slash + 1 :])
+        branch[signed[:slash] + after] = used
+    return branch
+
+
+def parts_of(answer: str) -> tuple[list[Words], str, list[list[Words]]]:
+    """Split an answer into the formulas that it quotes, its rule, and the pieces of each child."""
+    quote, _, step = answer.rpartition(" : ")
+    rule, _, written = step.partition(" ")
+    return list(branch_of(quote)) if quote else [], rule, [signed_formulas(one.split()) for one in written.split("|")]
+
+
+def _leading_terms(words: Words) -> tuple[tuple[Words, ...], Words]:
+    """Split off the terms without variables that some words begin with."""
+    terms, start, missing = [], 0, 1
+    for place, word in enumerate(words):
+        if word not in _ARGUMENTS:
+            break
+        if not (missing := missing + _ARGUMENTS[word] - 1):
+            terms.append(words[start : place + 1])
+            start, missing = place + 1, 1
+    return tuple(terms), words[start:]
+
+
+def _closing(step: CheckedStep, branch: Branch) -> CheckedStep:
+    if not (clash := _contradiction(branch)):
+        raise _Wrong("nothing on the branch is contradicted")
+    return step._replace(needs=clash)
+
+
+def _contradiction(branch: Branch) -> tuple[Words, ...]:
+    """Return a formula that cannot hold, or one with both signs, or nothing."""
+    for formula in branch:
+        is_irreflexive = formula[:2] == ("F", "=") and len(set(_leading_terms(formula[2:])[0])) == 1
+        if is_irreflexive or formula in (("T", "⊥"), ("F", "⊤")):
+            return (formula,)
+        if formula[0] == "T" and ("F", *formula[1:]) in branch:
+            return formula, ("F", *formula[1:])
+    return ()
+
+
+def _counter_example(branch: Branch, first: Branch, is_fixed: bool) -> Structure:
+    """Read a world off a branch that has only literals and universals left, and evaluate the statement in it."""
+    if clash := _contradiction(branch):
+        raise _Wrong("the branch is closed, as {} is contradicted", clash[-1])
+    on_branch = {word for formula, used in branch.items() for words in (formula, *used) for word in words}
+    constants = [constant for constant in WHOLE.constants if constant in on_branch] or WHOLE.constants[:1]
+    literals = {signed: read(" ".join(signed[1:]), WHOLE) for signed in branch if _is_literal(signed)}
+    true = f.atoms(*(atom for signed, atom in literals.items() if signed[0] == "T"))
+    world = structure_of(true, [*constants, *(term for atom in f.atoms(*literals.values()) for term in atom.terms)])
+    depth = len({word for signed in first for word in signed}.intersection(WHOLE.variables))
+    for formula, used in branch.items():
+        if not (_is_literal(formula) or formula[:2] in _UNIVERSAL):
+            raise _Wrong("{} is still to be expanded", formula)
+        if is_fixed and not _is_literal(formula) and any((constant,) not in used for constant in constants):
+            raise _Wrong("{} has not been applied to every constant", formula)
+    if len(world.domain) ** depth > _MOST_CASES:
+        raise _Wrong("its counter-example is too large to be checked")
+    for signed in first:
+        if world.holds(read(" ".join(signed[1:]), WHOLE), {}) != (signed[0] == "T"):
+            raise _Wrong("{} does not hold in the world that the branch describes", signed)
+    return world
+
+
+def _expansion(step: CheckedStep, branch: Branch) -> CheckedStep:
+    """Check a step on the formula that it quotes, or else on any. If it is wrong, blame the last that it could mean."""
+    quoted, rule, pieces = parts_of(step.answer)
+    if not branch.keys() >= set(quoted):
+        raise _Wrong("it quotes a formula that is not on the branch")
+    faults = []
+    for formula in quoted[-1:] or reversed(branch):
+        if rule != ("=" if _is_literal(formula) else _main_sign(formula)[0]):
+            continue
+        attempt = step._replace(expanded=formula, children=tuple(map(tuple, pieces)))
+        try:
+            if rule in TRUTH_FUNCTIONS:
+                return _on_connective(attempt)
+            return _replacement(attempt, branch) if rule == "=" else _on_quantifier(attempt, branch)
+        except _Wrong as wrong:
+            faults.append(_Wrong(*wrong.args, formula))
+    if quoted and not faults:
+        raise _Wrong("it does not name the main sign of {}", quoted[-1])
+    raise faults[0] if faults else _Wrong("it does not begin with the main sign of a formula on the branch")
 
 
 def _is_literal(formula: Words) -> bool:
@@ -112,61 +195,88 @@ def _main_sign(formula: Words) -> tuple[str, list[Words]]:
     depth = 0
     for place, word in enumerate(formula):
         depth += (word == "(") - (word == ")")
-        if depth == 1 and word in _TRUTH_FUNCTIONS and word != "¬":
+        if depth == 1 and word in TRUTH_FUNCTIONS and word != "¬":
             return word, [formula[2:place], formula[place + 1 : -1]]
     raise ValueError(f"not a formula: {' '.join(formula)}")
 
 
-def _covers_truth_table(formula: Words, children: tuple[tuple[Words, ...], ...]) -> bool:
-    connective, operands = _main_sign(formula)
-    if any(signed[:1] not in (("T",), ("F",)) or signed[1:] not in operands for child in children for signed in child):
-        return False
+def _on_connective(step: CheckedStep) -> CheckedStep:
+    connective, operands = _main_sign(step.expanded)
+    if any(one[:1] not in (("T",), ("F",)) or one[1:] not in operands for child in step.children for one in child):
+        raise _Wrong("it writes something other than the operands of {}")
     distinct = list(dict.fromkeys(operands))
     for row in product([True, False], repeat=len(distinct)):
         value = dict(zip(distinct, row, strict=True))
-        holds = _TRUTH_FUNCTIONS[connective](*(value[operand] for operand in operands)) == (formula[0] == "T")
-        is_covered = any(all(value[signed[1:]] == (signed[0] == "T") for signed in child) for child in children)
+        holds = TRUTH_FUNCTIONS[connective](*(value[operand] for operand in operands)) == (step.expanded[0] == "T")
+        is_covered = any(all(value[one[1:]] == (one[0] == "T") for one in child) for child in step.children)
         if holds != is_covered:
-            return False
-    return True
+            raise _Wrong("it leaves out a case in which {} holds" if holds else "it allows a case in which {} fails")
+    return step
 
 
-def _constant_of_instance(formula: Words, children: tuple[tuple[Words, ...], ...], branch: Branch) -> str | None:
-    """Return the constant that a step put in. A witness must be new to the branch, and any other to its formula."""
+def _on_quantifier(step: CheckedStep, branch: Branch) -> CheckedStep:
+    """Check instances. A universal takes one new term. A witness may be old in every child but the last."""
+    formula, is_universal = step.expanded, step.expanded[:2] in _UNIVERSAL
+    on_branch = {(word,) for other, used in branch.items() for words in (other, *used) for word in words}
+    taken = set(branch[formula]) if is_universal else on_branch
+    constants = sorted(((constant,) for constant in WHOLE.constants), key=taken.__contains__)
+    terms = []
+    for *named, instance in step.children:
+        candidates = [term for term in named if _leading_terms(term) == ((term,), ())] if named else constants
+        term = next((term for term in candidates if instance == _instance(formula, term)), None)
+        if term is None or len(named) > 1:
+            raise _Wrong("it writes no instance of {}")
+        terms.append(term)
+    if is_universal and (len(terms) > 1 or terms[0] in taken):
+        raise _Wrong("{} must be applied to one term, and to a new one")
+    if not is_universal and (terms[-1] in taken or len(terms[-1]) > 1):
+        raise _Wrong("the witness for {} is not a new constant")
+    return step._replace(children=tuple(child[-1:] for child in step.children), terms=tuple(terms))
+
+
+def _instance(formula: Words, term: Words) -> Words:
     sign, _, variable, *body = formula
-    taken = branch[formula] if formula[:2] in _UNIVERSAL else _constants(branch)
-    for constant in sorted(_CONSTANTS.difference(taken)):
-        if children == (((sign, *(constant if word == variable else word for word in body)),),):
-            return constant
-    return None
+    return sign, *(put for word in body for put in (term if word == variable else (word,)))
 
 
-def _constants(branch: Branch) -> frozenset[str]:
-    return _CONSTANTS.intersection(word for formula, used in branch.items() for word in formula + used)
+def _replacement(step: CheckedStep, branch: Branch) -> CheckedStep:
+    """Check that an equation turns a literal into an equivalent one, which takes its place."""
+    for equation in branch:
+        if equation[:2] == ("T", "=") and equation != step.expanded:
+            left, right = _leading_terms(equation[2:])[0]
+            results = {*_replaced(step.expanded, left, right), *_replaced(step.expanded, right, left)}
+            if any(step.children == ((result,),) for result in results - {step.expanded}):
+                return step._replace(needs=(equation,))
+    raise _Wrong("no other equation on the branch turns {} into that")
 
 
-def _is_closed(branch: Branch) -> bool:
-    """Tell whether an atom, or any other formula, has both signs."""
-    has_both_signs = any(("F", *formula[1:]) in branch for formula in branch if formula[0] == "T")
-    return has_both_signs or ("T", "⊥") in branch or ("F", "⊤") in branch
+def _replaced(literal: Words, old: Words, new: Words) -> Iterator[Words]:
+    """Yield a literal with each one occurrence of a term replaced, and then with all."""
+    places = [place for place in range(2, len(literal)) if literal[place : place + len(old)] == old]
+    everywhere = literal
+    for place in reversed(places):
+        yield literal[:place] + new + literal[place + len(old) :]
+        everywhere = everywhere[:place] + new + everywhere[place + len(old) :]
+    yield everywhere
 
 
-def _is_complete(branch: Branch) -> bool:
-    """Tell whether only literals are left, and universals that were applied to every constant, and to one at least."""
-    constants = _constants(branch)
-    return all(
-        _is_literal(formula) or (formula[:2] in _UNIVERSAL and bool(used) and constants.issubset(used))
-        for formula, used in branch.items()
-    )
+def _extended(branch: Branch, added: Iterable[Words], is_fixed: bool) -> Branch:
+    """Add formulas to a branch, which lists its literals and then the rest, as they arose.
 
-
-def _extended(branch: Branch, added: Iterable[Words]) -> Branch:
-    """Add formulas to a branch. Its order is: literals, universals with the least used last, the rest by age."""
+    For the fixed teacher, the universals come after the literals, the least used last.
+    """
     both = branch | {formula: () for formula in added if formula not in branch}
     literals = [formula for formula in both if _is_literal(formula)]
-    universals = sorted((formula for formula in both if formula[:2] in _UNIVERSAL), key=lambda one: -len(both[one]))
+    universals = [formula for formula in both if is_fixed and formula[:2] in _UNIVERSAL]
+    universals.sort(key=lambda formula: -len(both[formula]))
     return {formula: both[formula] for formula in [*literals, *universals, *both]}
 
 
-def _written(branch: Branch) -> str:
-    return " ".join(" ".join((*formula, "/", *used) if used else formula) for formula, used in branch.items())
+def listed(formula: Words, used: Sequence[Words], is_fixed: bool) -> str:
+    """Write a formula as a branch lists it, with the terms that it was applied to."""
+    terms = ("/", *(word for term in used for word in term)) if used else ()
+    return " ".join(formula + terms if is_fixed else formula[:1] + terms + formula[1:])
+
+
+def _written(branch: Branch, is_fixed: bool) -> str:
+    return " ".join(listed(formula, used, is_fixed) for formula, used in branch.items())

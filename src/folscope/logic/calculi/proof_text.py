@@ -3,18 +3,20 @@
 Each function takes the renaming whose statement the tableau is of.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any, NamedTuple
 
 from folscope.logic import formula as f
-from folscope.logic.calculi.branches import CheckedStep, Tableau, Words, signed_formulas
-from folscope.logic.formula import Applied, Atom, Statement
+from folscope.logic.calculi import tableau as teachers
+from folscope.logic.calculi.branches import CheckedStep, Tableau, Words, branch_of, parts_of
+from folscope.logic.formula import Applied, Atom, Compound, Formula, Quantified, Statement, Term
 from folscope.logic.syntax import spaced
 from folscope.logic.syntax.parser import Malformed
 from folscope.logic.syntax.printer import show_formula
-from folscope.logic.syntax.spaced import CONSTANTS, Renaming
+from folscope.logic.syntax.renaming import Renaming
+from folscope.logic.syntax.spaced import WHOLE
 
 _EXISTENTIAL = (("T", f.EXISTS), ("F", f.FORALL))
 _ALIGNED_UP_TO = 64  # characters. A longer line has its reason straight after it
@@ -24,33 +26,37 @@ _ALIGNED_UP_TO = 64  # characters. A longer line has its reason straight after i
 class CounterExample:
     """A world in which a statement is false.
 
-    Without quantifiers, `values` has every atom. With them it has the true ones, and all others are false. `same_as`
-    has the statement's constants that name an element of `domain` which goes by another name.
+    Without quantifiers or equality, `values` has every atom. With them it has the true ones, and all others are false.
+    `same_as` has the constants and the values of functions that name an element of `domain` which goes by another name.
     """
 
     values: dict[Atom, bool]
-    domain: tuple[str, ...] = ()
-    same_as: dict[str, str] = field(default_factory=dict)
+    domain: tuple[Term, ...] = ()
+    same_as: dict[Term, Term] = field(default_factory=dict)
+    has_functions: bool = False  # any value that is not given is then the first element
 
     def extended_to(self, chain: Statement) -> "CounterExample":
         """Give a value to the atoms and constants of a chain's other links too. The refuted link stays false."""
-        has_functions = any(type(term) is Applied for atom in self.values for term in atom.terms)
-        if not self.domain and (has_functions or f.is_propositional(*chain.formulas)):
+        if not self.domain and (_has_functions(*self.values) or f.is_propositional(*chain.formulas)):
             atoms = f.atoms(*filter(f.is_propositional, chain.sides or chain.formulas))
             return CounterExample(dict.fromkeys(atoms, False) | self.values)
         constants = sorted(set().union(*map(f.free_terms, chain.formulas)))
-        domain = self.domain or tuple(constants) or CONSTANTS[:1]
+        domain = self.domain or tuple(constants) or WHOLE.constants[:1]
         true = {atom: True for atom, value in self.values.items() if value}
-        return CounterExample(true, domain, {name: domain[0] for name in constants if name not in domain})
+        further: dict[Term, Term] = {name: domain[0] for name in constants if name not in domain}
+        return CounterExample(true, domain, further | self.same_as, _has_functions(*chain.formulas))
 
     def __str__(self) -> str:
         if not self.domain:
             values = (f"{show_formula(atom)} = {value}" for atom, value in self.values.items())
             return ", ".join(values) or "it is false as it stands"
-        domain = ", ".join([f"domain {{{', '.join(self.domain)}}}", *map(" = ".join, self.same_as.items())])
-        if not self.values:
-            return f"{domain}; every atom is false"
-        return f"{domain}; true: {', '.join(map(show_formula, self.values))}; every other atom is false"
+        equations = (f"{name} = {element}" for name, element in self.same_as.items())
+        parts = [", ".join([f"domain {{{', '.join(map(str, self.domain))}}}", *equations])]
+        if self.has_functions:
+            parts.append(f"any other value of a function is {self.domain[0]}")
+        if self.values:
+            parts.append(f"true: {', '.join(map(show_formula, self.values))}")
+        return "; ".join([*parts, "every other atom is false" if self.values else "every atom is false"])
 
 
 class _Branch(NamedTuple):
@@ -59,23 +65,30 @@ class _Branch(NamedTuple):
     added: list[tuple[Words, str]]
     names: Renaming
     constants_met: frozenset[str]  # by the user's names
+    trees: dict[Words, Formula]  # each formula, with the user's variables
     lines: dict[Words, int]
     first_line: int = 0
     indent: str = ""
     fork: str = ""  # stands in for the end of the indent, on the first line
 
+    def shown(self, signed: Words) -> str:
+        """Write a signed formula in the user's names, or raise `Malformed`."""
+        if signed[:1] not in (("T",), ("F",)):
+            raise Malformed("a formula must have a sign")
+        return f"{signed[0]} {show_formula(self.names.back(self.trees.get(signed) or _formula(signed)))}"
+
 
 def as_text(tableau: Tableau, renaming: Renaming) -> str:
     """Draw the tree: a line for each formula, with its rule and its source, and one for the end of each branch."""
     rows = []
-    for branch, step in _walk(tableau, renaming):
+    for branch, step in _walk(tableau.steps, renaming):
         for place, (signed, reason) in enumerate(branch.added):
             indent = branch.indent[:-2] + branch.fork if branch.fork and not place else branch.indent
-            rows.append((str(branch.first_line + place), indent + _shown(signed, branch.names), reason))
+            rows.append((str(branch.first_line + place), indent + branch.shown(signed), reason))
         if step is None:
             rows.append(("", branch.indent + "…", "not needed" if tableau.verdict == "refuted" else "not reached"))
         elif not step.is_right:
-            rows.append(("", branch.indent + "wrong step", f"the model wrote: {_as_written(step, branch.names)}"))
+            rows.append(("", branch.indent + "wrong step", f"the model wrote: {_in_words(step.answer, branch)}"))
         elif not step.children:
             rows.append(("", branch.indent + step.answer, _clash(step, branch.lines)))
     digits = max(len(number) for number, _, _ in rows)
@@ -85,96 +98,110 @@ def as_text(tableau: Tableau, renaming: Renaming) -> str:
 
 def as_dicts(tableau: Tableau, renaming: Renaming) -> list[dict[str, Any]]:
     """Return a dict for each step. `prompt` and `answer` are the model's words, and the rest is in the user's names."""
-    steps = []
-    for branch, step in _walk(tableau, renaming):
-        if step is None:
-            break
-        names = _names_after(step, branch)
-        steps.append(
-            {
-                "branch": [_shown(signed, branch.names) for signed in _formulas_on(step)],
-                "rule": _rule(step) if step.is_right else None,
-                "expanded": _shown(step.expanded, names) if step.expanded else None,
-                "children": [[_shown(signed, names) for signed in child] for child in step.children],
-                "is_right": step.is_right,
-                "prompt": step.branch,
-                "answer": step.answer,
-            }
-        )
-    return steps
+    return [
+        {
+            "branch": list(map(branch.shown, branch_of(step.branch))),
+            "rule": _rule(step) if step.is_right else None,
+            "expanded": branch.shown(step.expanded) if step.children else None,
+            "children": [[child.shown(signed) for signed, _ in child.added] for child in _children(branch, step)],
+            "is_right": step.is_right,
+            "prompt": step.branch,
+            "answer": step.answer,
+        }
+        for branch, step in _walk(tableau.steps, renaming)
+        if step
+    ]
 
 
-def fault(tableau: Tableau) -> str:
-    """Say why a tableau failed."""
-    last = tableau.steps[-1]
+def fault(tableau: Tableau, renaming: Renaming, teacher: str) -> str:
+    """Say why a tableau failed, and what its teacher would have written in place of a wrong step."""
+    branch, last = _last(tableau, renaming)
     if last.is_right:
         return f"it did not end in {len(tableau.steps):,} steps"
-    if last.answer == "closed":
-        cause = "nothing on the branch is contradicted"
-    elif last.answer == "open":
-        cause = "the branch has a contradiction, or a formula that is still to be used"
-    elif last.answer[:1] in (f.FORALL, f.EXISTS):
-        cause = "it is no instance of a formula on the branch, or its witness is not a new constant"
-    else:
-        cause = "no rule gives that from a formula on the branch"
-    return f"the model's last step is wrong: {cause}"
+    cause = last.fault.format(f"line {branch.lines[last.expanded]}") if last.expanded else last.fault
+    try:
+        right = teachers.answer_to(last.branch, teacher if teacher == teachers.FIXED else teachers.CHOOSING)
+    except teachers.Unfinished:
+        return f"the model's last step is wrong: {cause}"
+    return f"the model's last step is wrong: {cause}. A right step is {_in_words(right, branch)}"
 
 
 def counter_example(tableau: Tableau, renaming: Renaming) -> CounterExample:
-    """Read a counter-example off the open branch. Its constants are the domain, and one that has left it names any."""
-    if tableau.verdict != "refuted":
+    """Return the world of the open branch. A constant that has left that branch may name any element."""
+    if (world := tableau.world) is None:
         raise ValueError(f"a tableau that is {tableau.verdict} has no counter-example")
-    names = [branch.names for branch, step in _walk(tableau, renaming) if step][-1]
-    literals = [names.back(_formula(signed)) for signed in tableau.literals if signed[0] == "T"]
-    true = f.atoms(*literals)
-    formulas = renaming.statement.formulas
+    names, formulas = _last(tableau, renaming)[0].names, renaming.statement.formulas
+    true = f.atoms(*map(names.back, world.true))
     if f.is_propositional(*formulas):
         return CounterExample({atom: atom in true for atom in f.atoms(*map(renaming.back, formulas))})
-    on_branch = [constant for constant in CONSTANTS if constant in tableau.steps[-1].branch.split()]
-    domain = tuple(names.terms[constant] for constant in on_branch or CONSTANTS[:1])
-    same_as = {name: domain[0] for name in sorted(_constants(renaming)) if name not in domain}
-    return CounterExample(dict.fromkeys(true, True), domain, same_as)
+    domain = tuple(map(names.term_back, world.domain))
+    same_as: dict[Term, Term] = dict.fromkeys(sorted(_constants(renaming)), domain[0])
+    same_as |= {names.term_back(term): names.term_back(element) for term, element in world.values.items()}
+    same_as = {name: element for name, element in same_as.items() if name != element}
+    return CounterExample(dict.fromkeys(true, True), domain, same_as, _has_functions(*formulas))
 
 
-def _walk(tableau: Tableau, renaming: Renaming) -> Iterator[tuple[_Branch, CheckedStep | None]]:
+def _has_functions(*formulas: Formula) -> bool:
+    return any(type(term) is Applied for atom in f.atoms(*formulas) for term in atom.terms)
+
+
+def _walk(steps: Sequence[CheckedStep], renaming: Renaming) -> Iterator[tuple[_Branch, CheckedStep | None]]:
     """Yield each branch, depth first, with the step that was taken on it, if the tableau got so far."""
     premises, (conclusion,) = renaming.statement
     root = [(("T", *spaced.write(premise).split()), "premise") for premise in premises]
     root.append((("F", *spaced.write(conclusion).split()), "to refute"))
-    waiting = [_Branch(root, renaming, _constants(renaming), {})]
-    steps, next_line = iter(tableau.steps), 1
+    trees = {signed: tree for (signed, _), tree in zip(root, renaming.with_own_variables.formulas, strict=True)}
+    waiting = [_Branch(root, renaming, _constants(renaming), trees, {})]
+    upcoming, next_line = iter(steps), 1
     while waiting:
-        branch, step = waiting.pop(), next(steps, None)
+        branch, step = waiting.pop(), next(upcoming, None)
         lines = branch.lines | {signed: line for line, (signed, _) in enumerate(branch.added, next_line)}
         branch = branch._replace(lines=lines, first_line=next_line)
         next_line += len(branch.added)
         yield branch, step
-        if step and step.children:
-            waiting += reversed(list(_children(branch, step)))
+        waiting += reversed(list(_children(branch, step))) if step else ()
+
+
+def _last(tableau: Tableau, renaming: Renaming) -> tuple[_Branch, CheckedStep]:
+    return [(branch, step) for branch, step in _walk(tableau.steps, renaming) if step][-1]
 
 
 def _children(branch: _Branch, step: CheckedStep) -> Iterator[_Branch]:
-    names, reason = _names_after(step, branch), f"{_rule(step)} {branch.lines[step.expanded]}"
-    met = branch.constants_met | {names.terms[word] for word in step.answer.split() if word in CONSTANTS}
-    for number, child in enumerate(step.children, 1):
-        fork, margin = ("└ ", "  ") if number == len(step.children) else ("├ ", "│ ")
-        if len(step.children) == 1:
-            fork = margin = ""
+    for number, child in enumerate(step.children):
+        is_last = number == len(step.children) - 1
+        fork, margin = ("", "") if len(step.children) == 1 else ("└ ", "  ") if is_last else ("├ ", "│ ")
+        reason = f"{_rule(step)} {', '.join(str(branch.lines[one]) for one in (*step.needs, step.expanded))}"
+        term = step.terms[number] if step.terms else ()
+        names = branch.names
+        if step.expanded[:2] in _EXISTENTIAL and is_last:
+            names = _with_witness(term[0], branch)
+        elif step.expanded[:2] in _EXISTENTIAL:
+            reason += ", trying an old witness"
+        met = branch.constants_met | {names.terms[word] for word in term if word in WHOLE.constants}
+        trees = branch.trees | _subtrees(branch.trees[step.expanded], step.expanded, child, term)
         added = [(signed, reason) for signed in child]
-        yield _Branch(added, names, met, branch.lines, indent=branch.indent + margin, fork=fork)
+        yield _Branch(added, names, met, trees, branch.lines, indent=branch.indent + margin, fork=fork)
 
 
-def _names_after(step: CheckedStep, branch: _Branch) -> Renaming:
+def _subtrees(tree: Formula, expanded: Words, child: Sequence[Words], term: Words) -> dict[Words, Formula]:
+    """Take the step on the tree that has the user's variables."""
+    if type(tree) is Quantified:
+        (put,) = spaced.read_terms(list(reversed(term)), WHOLE)
+        return {child[0]: f.rename_terms(tree.body, {tree.variable: put})}
+    if type(tree) is not Compound:
+        return {child[0]: _formula(child[0])}
+    operands = dict(zip(f.operands(_formula(expanded), tree.op), tree.parts, strict=True))
+    return {signed: operands[_formula(signed)] for signed in child}
+
+
+def _with_witness(witness: str, branch: _Branch) -> Renaming:
     """Give a witness a new name if it takes the letter of a constant that has left the branch."""
     names = branch.names
-    if step.expanded[:2] not in _EXISTENTIAL:
+    if names.terms[witness] not in branch.constants_met:
         return names
-    for witness in set(step.answer.split()).intersection(CONSTANTS).difference(step.branch.split()):
-        if names.terms[witness] in branch.constants_met:
-            taken = branch.constants_met.union(names.terms.values())
-            name = next(name for number in count(1) if (name := f"{witness}{number}") not in taken)
-            return replace(names, terms=names.terms | {witness: name})
-    return names
+    taken = branch.constants_met.union(names.terms.values())
+    name = next(name for number in count(1) if (name := f"{witness}{number}") not in taken)
+    return replace(names, terms=names.terms | {witness: name})
 
 
 def _constants(renaming: Renaming) -> frozenset[str]:
@@ -182,42 +209,25 @@ def _constants(renaming: Renaming) -> frozenset[str]:
 
 
 def _rule(step: CheckedStep) -> str:
-    return step.expanded[0] + step.answer[0] if step.expanded else step.answer
-
-
-def _formulas_on(step: CheckedStep) -> list[Words]:
-    """List the formulas of a step's branch, without the constants that a universal has been applied to."""
-    return [signed[: (*signed, "/").index("/")] for signed in signed_formulas(step.branch.split())]
+    return (step.needs or [step.expanded])[0][0] + parts_of(step.answer)[1] if step.expanded else step.answer
 
 
 def _clash(step: CheckedStep, lines: dict[Words, int]) -> str:
-    formulas = _formulas_on(step)
-    for signed in formulas:
-        if signed in (("T", spaced.BOTTOM), ("F", spaced.TOP)):
-            return f"{lines[signed]} cannot hold"
-        if signed[0] == "T" and (opposite := ("F", *signed[1:])) in formulas:
-            earlier, later = sorted((lines[signed], lines[opposite]))
-            return f"{later} contradicts {earlier}"
-    return ""
+    numbers = sorted((lines[signed] for signed in step.needs), reverse=True)
+    return ["", "{} cannot hold", "{} contradicts {}"][len(numbers)].format(*numbers)
 
 
-def _as_written(step: CheckedStep, names: Renaming) -> str:
-    """Show a wrong step in the user's names if it can be read, and else in the model's own words."""
-    rule, _, written = step.answer.partition(" ")
-    children = [signed_formulas(child.split()) for child in written.split("|")]
+def _in_words(answer: str, branch: _Branch) -> str:
+    """Show a step in the user's names if it can be read, and else in the model's own words."""
+    quoted, rule, children = parts_of(answer)
     try:
-        shown = " | ".join(", ".join(_shown(signed, names) for signed in child) for child in children)
-    except Malformed:
-        return f'"{step.answer}"'
-    return f"{rule} gives {shown}"
+        instances = [child[-1:] if rule in (f.FORALL, f.EXISTS) else child for child in children]
+        shown = " | ".join(", ".join(map(branch.shown, child)) for child in instances)
+    except (Malformed, KeyError):
+        return f'"{answer}"'
+    source = f" on line {branch.lines[quoted[-1]]}" if quoted and quoted[-1] in branch.lines else ""
+    return f"{rule}{source} gives {shown}"
 
 
-def _formula(signed: Words) -> f.Formula:
-    if signed[:1] not in (("T",), ("F",)):
-        raise Malformed("a formula must have a sign")
-    return spaced.read(" ".join(signed[1:]))
-
-
-def _shown(signed: Words, names: Renaming) -> str:
-    text = show_formula(names.back(_formula(signed)))
-    return f"{signed[0]} {text}"
+def _formula(signed: Words) -> Formula:
+    return spaced.read(" ".join(signed[1:]), WHOLE)

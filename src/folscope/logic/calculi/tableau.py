@@ -1,18 +1,28 @@
-"""The procedure that a model learns to carry out: Smullyan's signed tableaux, one step at a time.
+"""The procedures that a model learns to carry out: Smullyan's signed tableaux, one step at a time.
 
-A step reads a branch. If the branch has an atom with both signs, it is closed. Otherwise its last formula is expanded,
-and if that cannot be done, the branch is open. `branches.py` checks steps, and shares no code with this.
+A step reads a branch. If the branch has an atom with both signs, it is closed. Otherwise a teacher picks a formula to
+expand, and if none is left, the branch is open. `branches.py` checks steps, and shares no code with this.
+
+- `fixed` takes the last formula of a branch that is sorted for it. It knows neither functions nor equality.
+- `choosing` takes a step that does not split the proof, if the branch shows one.
+- `random` takes any formula.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from random import Random
 from typing import NamedTuple
 
 from folscope.logic import formula as f
-from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement, Truth
-from folscope.logic.syntax.spaced import CONSTANTS, write
+from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement, Term, Truth
+from folscope.logic.syntax.spaced import SMALL, WHOLE, Alphabet, read, read_terms, write, write_term
 
+FIXED, CHOOSING, RANDOM = TEACHERS = "fixed", "choosing", "random"
 CLOSED, OPEN = "closed", "open"
 WORDS = ("T", "F", "|", "/", CLOSED, OPEN)
+_SMALL_FORMULA = 2  # binary connectives. The choosing teacher looks no further into a formula
+_LONGEST_TERM = 3  # words, of a term that is put in for a variable
+_MANY_CONSTANTS = 5  # from then on, a tableau may never end, and a witness is first sought among the old ones
+_OLD_WITNESSES = ("a", "b")
 _SIGN = {True: "T", False: "F"}
 _BOTH, _NEITHER = ((True, 0), (True, 1)), ((False, 0), (False, 1))
 _LEFT_ONLY, _RIGHT_ONLY = ((True, 0), (False, 1)), ((False, 0), (True, 1))
@@ -36,7 +46,7 @@ _RULES: dict[tuple[bool, str], list[tuple[tuple[bool, int], ...]]] = {
 
 
 class Unfinished(Exception):
-    """The tableau needs more steps or constants than it may have. Some never end."""
+    """The tableau needs more steps, words or constants than it may have. Some never end."""
 
 
 class Step(NamedTuple):
@@ -48,100 +58,251 @@ class Step(NamedTuple):
 
 
 class _Signed(NamedTuple):
-    """A signed formula. T∀ and F∃ hold for every constant, and `used` counts those that they were applied to."""
+    """A signed formula. T∀ and F∃ hold for every term, and `used` has those that they were applied to."""
 
     text: str
     sign: bool
     formula: Formula
-    used: int = 0
+    used: tuple[Term, ...] = ()
+
+    @classmethod
+    def of(cls, sign: bool, formula: Formula) -> "_Signed":
+        return cls(f"{_SIGN[sign]} {write(formula)}", sign, formula)
+
+    @property
+    def is_literal(self) -> bool:
+        return type(self.formula) in (Atom, Truth)
+
+    @property
+    def is_universal(self) -> bool:
+        return type(self.formula) is Quantified and self.sign == (self.formula.quantifier == f.FORALL)
 
 
-def steps(statement: Statement, most: int) -> list[Step]:
+class _Move(NamedTuple):
+    """What a teacher decides. A quantifier takes a term for each child, and a literal the equation that rewrites it."""
+
+    target: _Signed
+    terms: tuple[Term, ...] = ()
+    equation: _Signed | None = None
+
+
+class _Branch:
+    """A branch, with what it shows. Each formula is listed once, the literals first."""
+
+    def __init__(self, formulas: Sequence[_Signed], teacher: str) -> None:
+        self.is_fixed = teacher == FIXED
+        distinct: dict[str, _Signed] = {}
+        for signed in formulas:
+            distinct.setdefault(signed.text, signed)
+        self.literals = [signed for signed in distinct.values() if signed.is_literal]
+        self.others = [signed for signed in distinct.values() if not signed.is_literal]
+        if self.is_fixed:  # universals come next, the least used last
+            self.others.sort(key=lambda signed: -len(signed.used) if signed.is_universal else 1)
+        self.formulas = self.literals + self.others
+        self.text = " ".join(map(self.listed, self.formulas))
+        self.values: dict[Formula, bool] = {signed.formula: signed.sign for signed in self.literals}
+        self.words = self.text.split()
+
+    def listed(self, signed: _Signed) -> str:
+        """Write a formula, and the terms that it was applied to. A model that chooses must read those first."""
+        if not signed.used:
+            return signed.text
+        used = " ".join(["/", *map(write_term, signed.used)])
+        return f"{signed.text} {used}" if self.is_fixed else f"{signed.text[0]} {used}{signed.text[1:]}"
+
+    @property
+    def is_closed(self) -> bool:
+        return any(_value(signed.formula, self.values) != signed.sign for signed in self.literals)
+
+    @property
+    def constants(self) -> tuple[str, ...]:
+        """The alphabet's constants, up to the last that the branch has."""
+        words = set(self.words)
+        return WHOLE.constants[
+            : max((n for n, constant in enumerate(WHOLE.constants, 1) if constant in words), default=0)
+        ]
+
+    def terms(self) -> list[Term]:
+        """List the terms that a universal must be applied to: the constants, and then those within the literals."""
+        arguments = (term for signed in self.literals if type(signed.formula) is Atom for term in signed.formula.terms)
+        return list(dict.fromkeys([*(self.constants or WHOLE.constants[:1]), *f.subterms(arguments)]))
+
+    def witness(self) -> str:
+        """Return a new constant."""
+        unused = (SMALL if self.is_fixed else WHOLE).constants[len(self.constants) :]
+        if not unused:
+            raise Unfinished
+        return unused[0]
+
+
+def alphabet_of(teacher: str) -> Alphabet:
+    """Return the names that a teacher's problems may have."""
+    return SMALL if teacher == FIXED else WHOLE
+
+
+def steps(
+    statement: Statement, most: int, teacher: str = FIXED, longest: float = float("inf"), random: Random | None = None
+) -> list[Step]:
     """Return the steps of a statement's tableau, up to the first open branch.
 
-    The statement must have one conclusion and binary connectives, and its constants must be the first of `CONSTANTS`.
+    The statement must have one conclusion and binary connectives, and its constants must be the alphabet's first.
+    It may take `most` steps, each of `longest` words with its branch.
     """
-    root = [*(_signed(True, premise) for premise in statement.premises), _signed(False, statement.conclusions[0])]
-    taken: list[Step] = []
-    for step in _below(_arranged(root)):
+    root = [*(_Signed.of(True, premise) for premise in statement.premises), _Signed.of(False, statement.conclusions[0])]
+    waiting, taken = [root], list[Step]()
+    while waiting:
+        branch = _Branch(waiting.pop(), teacher)
+        step, below = _step(branch, _chooser(teacher, random))
         taken.append(step)
-        if step.rule == OPEN:
-            break
-        if len(taken) > most:
+        if len(branch.words) + step.answer.count(" ") + 1 > longest or (len(taken) > most and step.rule != OPEN):
             raise Unfinished
+        waiting = [] if step.rule == OPEN else waiting + below[::-1]
     return taken
 
 
-def _below(branch: list[_Signed]) -> Iterator[Step]:
-    text = " ".join(map(_with_ticks, branch))
-    if _has_contradiction(branch):
-        yield Step(text, CLOSED, CLOSED)
-        return
-    *rest, last = branch
-    sign, formula = last.sign, last.formula
+def answer_to(branch: str, teacher: str) -> str:
+    """Return a teacher's step on any branch. It may raise `Unfinished`."""
+    return _step(_Branch(signed_formulas(branch), teacher), _chooser(teacher, Random(0)))[0].answer
+
+
+def signed_formulas(branch: str) -> list[_Signed]:
+    """Read a branch, as any teacher's is listed."""
+    formulas = []
+    for text in branch.replace("T ", "\nT ").replace("F ", "\nF ").splitlines()[1:]:
+        before, _, after = text[1:].partition("/")
+        unread = after.split()[::-1]
+        used = read_terms(unread, WHOLE)
+        formula = read(" ".join([before, *unread[::-1]]), WHOLE)
+        formulas.append(_Signed.of(text[0] == "T", formula)._replace(used=used))
+    return formulas
+
+
+def _step(branch: _Branch, choose: Callable[[_Branch], _Move | None]) -> tuple[Step, list[list[_Signed]]]:
+    """Take one step, and return it with the branches below it."""
+    if branch.is_closed:
+        return Step(branch.text, CLOSED, CLOSED), []
+    if (move := choose(branch)) is None:
+        return Step(branch.text, OPEN, OPEN), []
+    target, children = move.target, _children(move)
+    written = [" ".join(signed.text for signed in child) for child in children]
+    if move.terms and not branch.is_fixed:
+        written = [f"{write_term(term)} {child}" for term, child in zip(move.terms, written, strict=True)]
+    rule = f.EQUALS if move.equation else str(target.formula[0])
+    answer = f"{rule} {' | '.join(written)}"
+    if move.equation or target is not branch.formulas[-1]:  # so the model first finds it, and then reads it from there
+        answer = f"{' '.join(branch.listed(signed) for signed in (move.equation, target) if signed)} : {answer}"
+    rest = [signed for signed in branch.formulas if signed is not target]
+    if target.is_universal:
+        rest.insert(branch.formulas.index(target), target._replace(used=target.used + move.terms))
+    step = Step(branch.text, answer, _SIGN[(move.equation or target).sign] + rule, f.operators(target.formula))
+    return step._replace(statement=_as_statement(branch)), [rest + child for child in children]
+
+
+def _children(move: _Move) -> list[list[_Signed]]:
+    sign, formula = move.target.sign, move.target.formula
     if type(formula) is Compound:
-        op = formula.op
-        children = [[_signed(new, formula.parts[place]) for new, place in child] for child in _RULES[sign, op]]
-    elif type(formula) is Quantified and (constant := _constant_for(last, text)):
-        op = formula.quantifier
-        children = [[_signed(sign, f.rename_terms(formula.body, {formula.variable: constant}))]]
-        if _is_universal(last):
-            rest.append(last._replace(used=last.used + 1))
-    else:
-        yield Step(text, OPEN, OPEN)
-        return
-    written = " | ".join(" ".join(signed.text for signed in child) for child in children)
-    yield Step(text, f"{op} {written}", _SIGN[sign] + op, f.operators(formula), _as_statement(branch))
-    for child in children:
-        yield from _below(_arranged(rest + child))
+        return [[_Signed.of(new, formula.parts[place]) for new, place in child] for child in _RULES[sign, formula.op]]
+    if type(formula) is Quantified:
+        return [[_Signed.of(sign, f.rename_terms(formula.body, {formula.variable: term}))] for term in move.terms]
+    assert type(formula) is Atom and move.equation
+    smaller, larger = _sides(move.equation)
+    return [[_Signed.of(sign, Atom(formula.name, tuple(f.replaced(one, {larger: smaller}) for one in formula.terms)))]]
 
 
-def _as_statement(branch: list[_Signed]) -> Statement | None:
-    denied = tuple(signed.formula for signed in branch if not signed.sign)
-    if len(denied) != 1 or any(signed.used for signed in branch):
+def _as_statement(branch: _Branch) -> Statement | None:
+    denied = tuple(signed.formula for signed in branch.formulas if not signed.sign)
+    if len(denied) != 1 or "/" in branch.text:
         return None
-    return Statement(tuple(signed.formula for signed in branch if signed.sign), denied)
+    return Statement(tuple(signed.formula for signed in branch.formulas if signed.sign), denied)
 
 
-def _signed(sign: bool, formula: Formula) -> _Signed:
-    return _Signed(f"{_SIGN[sign]} {write(formula)}", sign, formula)
+def _value(formula: Formula, values: Mapping[Formula, bool]) -> bool | None:
+    """Return a formula's truth value, if that of some literals settles it."""
+    if type(formula) is Truth:
+        return formula.value
+    if type(formula) is Atom and formula.name == f.EQUALS and formula.terms[0] == formula.terms[1]:
+        return True
+    if type(formula) is not Compound:
+        return values.get(formula)
+    parts = [_value(part, values) for part in formula.parts]
+    for sign in (True, False):
+        if any(all(parts[place] == new for new, place in child) for child in _RULES[sign, formula.op]):
+            return sign
+    return None
 
 
-def _is_universal(signed: _Signed) -> bool:
-    return type(signed.formula) is Quantified and signed.sign == (signed.formula.quantifier == f.FORALL)
+def _chooser(teacher: str, random: Random | None) -> Callable[[_Branch], _Move | None]:
+    def at_random(branch: _Branch) -> _Move | None:
+        assert random is not None
+        moves = [*_replacements(branch), *filter(None, (_move_on(signed, branch) for signed in branch.others))]
+        return random.choice(moves) if moves else None
+
+    return {FIXED: _last, CHOOSING: lambda branch: next(_best_first(branch), None), RANDOM: at_random}[teacher]
 
 
-def _arranged(branch: list[_Signed]) -> list[_Signed]:
-    """List each formula once: literals, then universals with the least used last, then the others as written."""
-    distinct: dict[str, _Signed] = {}
-    for signed in branch:
-        distinct.setdefault(signed.text, signed)
-
-    def rank(signed: _Signed) -> tuple[int, int]:
-        if type(signed.formula) in (Atom, Truth):
-            return 0, 0
-        return (1, -signed.used) if _is_universal(signed) else (2, 0)
-
-    return sorted(distinct.values(), key=rank)
+def _last(branch: _Branch) -> _Move | None:
+    return _move_on(branch.others[-1], branch) if branch.others else None
 
 
-def _with_ticks(signed: _Signed) -> str:
-    return " ".join((signed.text, "/", *CONSTANTS[: signed.used])) if signed.used else signed.text
+def _move_on(signed: _Signed, branch: _Branch) -> _Move | None:
+    """Return the usual step on a formula. There is none on a universal that was applied to every term."""
+    if type(signed.formula) is Compound:
+        return _Move(signed)
+    if not signed.is_universal:
+        return _Move(signed, (branch.witness(),))
+    return next((_Move(signed, (term,)) for term in branch.terms() if term not in signed.used), None)
 
 
-def _has_contradiction(branch: list[_Signed]) -> bool:
-    literals = [signed for signed in branch if type(signed.formula) in (Atom, Truth)]
-    true = {f.TRUE, *(signed.formula for signed in literals if signed.sign)}
-    false = {f.FALSE, *(signed.formula for signed in literals if not signed.sign)}
-    return not true.isdisjoint(false)
-
-
-def _constant_for(signed: _Signed, branch: str) -> str | None:
-    """Choose a constant: for a universal the branch's next, or the first if it has none; for a witness a new one."""
-    words = set(branch.split())
-    present = max((number for number, constant in enumerate(CONSTANTS, 1) if constant in words), default=0)
-    if _is_universal(signed):
-        return CONSTANTS[signed.used] if signed.used < max(1, present) else None
-    if present == len(CONSTANTS):
+def _best_first(branch: _Branch) -> Iterator[_Move]:
+    """Yield the steps that can be taken, as the choosing teacher ranks them. Among equals, the last comes first."""
+    to_expand = [signed for signed in reversed(branch.others) if not signed.is_universal]
+    for signed in to_expand:
+        if _does_not_split(signed, branch) and (move := _move_on(signed, branch)):
+            yield move
+    yield from _replacements(branch)
+    universals = [signed for signed in reversed(branch.others) if signed.is_universal]
+    has_long_terms = False
+    for signed in sorted(universals, key=lambda signed: len(signed.used)):
+        if move := _move_on(signed, branch):
+            has_long_terms |= (is_long := len(list(f.subterms(move.terms))) > _LONGEST_TERM)
+            if not is_long:
+                yield move
+    yield from (_Move(signed) for signed in to_expand if type(signed.formula) is Compound)
+    yield from (_Move(signed, (*_OLD_WITNESSES, branch.witness())) for signed in to_expand)
+    if has_long_terms:
         raise Unfinished
-    return CONSTANTS[present]
+
+
+def _does_not_split(signed: _Signed, branch: _Branch) -> bool:
+    """Tell whether a step on this formula plainly leaves at most one branch to work on."""
+    formula, is_small = signed.formula, signed.text.count("(") <= _SMALL_FORMULA
+    if type(formula) is Quantified:  # only an outermost one is sure not to come again
+        return formula.variable == WHOLE.variables[0] or len(branch.constants) < _MANY_CONSTANTS
+    assert type(formula) is Compound
+    children = _RULES[signed.sign, formula.op]
+    if len(children) == 1:
+        return is_small or signed is branch.others[-1] or f.FORALL in signed.text or f.EXISTS in signed.text
+    parts = [_value(part, branch.values) if is_small else None for part in formula.parts]
+    return any(parts[place] == (not new) for child in children for new, place in child)
+
+
+def _replacements(branch: _Branch) -> Iterator[_Move]:
+    """Yield the literals in which an equation's larger side can give way to its smaller one. That always ends."""
+    equations = [signed for signed in reversed(branch.literals) if signed.text.startswith(f"T {f.EQUALS}")]
+    for equation in equations:
+        smaller, larger = _sides(equation)
+        for signed in reversed(branch.literals):
+            has_it = type(signed.formula) is Atom and larger in f.subterms(signed.formula.terms)
+            if has_it and smaller != larger and signed is not equation:
+                yield _Move(signed, equation=equation)
+
+
+def _sides(equation: _Signed) -> list[Term]:
+    """Return an equation's sides, the shorter first, or else the earlier in the alphabet."""
+
+    def rank(term: Term) -> tuple[int, list[int]]:
+        words = write_term(term).split()
+        return len(words), list(map(WHOLE.words.index, words))
+
+    assert type(equation.formula) is Atom
+    return sorted(equation.formula.terms, key=rank)

@@ -115,7 +115,7 @@ def _literal(formula: Formula, place: _Place, may_deny: bool) -> str:
     return " ".join([phrase.denied if is_denied else phrase.affirmed, *(_term(term, place) for term in atom.terms[1:])])
 
 
-def _term(term: str, place: _Place) -> str:
+def _term(term: f.Term, place: _Place) -> str:
     if isinstance(term, Applied) or (term == "x" and place.x == "unnamed"):
         raise TooDeep
     return fixed(place.x)[place.wording] if term == "x" else name_of(term)

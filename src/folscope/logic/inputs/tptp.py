@@ -82,7 +82,7 @@ class _Term(NamedTuple):
     """An atom or a term: which one is known only from what stands around it."""
 
     head: Token
-    arguments: tuple[str, ...]
+    arguments: tuple[f.Term, ...]
 
 
 class _Refused(Exception):
@@ -157,7 +157,7 @@ def _inequalities(formulas: list[Formula], path: Path) -> list[Formula]:
     atoms = f.atoms(*formulas)
     if all(atom.name != f.EQUALS for atom in atoms):
         return []
-    objects = sorted({term for atom in atoms for term in f.subterms(atom.terms) if term.startswith('"')})
+    objects = sorted({name for atom in atoms for name in f.free_terms(atom) if name.startswith('"')})
     if len(objects) > _MOST_DISTINCT_OBJECTS:
         raise InputError(f"{path}: it has more than {_MOST_DISTINCT_OBJECTS} names in double quotes.")
     return [f.negation(Atom(f.EQUALS, pair)) for pair in combinations(objects, 2)]
@@ -200,14 +200,14 @@ def _name(token: Token) -> str:
     return token[1:-1] if re.fullmatch(r"'[a-z]\w*'", token, re.ASCII) else str(token)
 
 
-def _as_term(term: _Term) -> str:
+def _as_term(term: _Term) -> f.Term:
     head, arguments = term
     if head.type in ("DEFINED", "NUMBER"):
         raise _Refused(head, f"{head[:50]} is not supported as a term. Nor is any arithmetic")
     if not arguments:
         return _name(head)
-    applied = Applied.of(_name(head), arguments)
-    if applied.depth > MAX_NESTING:
+    applied = Applied(_name(head), arguments)
+    if f.term_depth(applied) > MAX_NESTING:
         raise _Refused(head, f"a term is nested more than {MAX_NESTING} levels deep")
     return applied
 

@@ -25,7 +25,7 @@ class _Script:
         self.functions: dict[tuple[str, int], str] = {}
         self.constants: dict[str, str] = {}
 
-    def term(self, name: str, bound: tuple[str, ...]) -> str:
+    def term(self, name: f.Term, bound: tuple[str, ...]) -> str:
         if isinstance(name, Applied):
             symbol = self.functions.setdefault((name.function, len(name.arguments)), f"f{len(self.functions)}")
             return f"({symbol} {' '.join(self.term(argument, bound) for argument in name.arguments)})"

@@ -77,7 +77,7 @@ class _Call(NamedTuple):
     """An atom or a term. Which one is known only from what stands around it."""
 
     name: Token
-    arguments: tuple[str, ...]
+    arguments: tuple[f.Term, ...]
 
 
 class _Line(NamedTuple):
@@ -212,12 +212,12 @@ class _Builder(Transformer[Token, Any]):
         atom = Atom(f.EQUALS, (self._as_term(items[0]), self._as_term(items[2])))
         return atom if items[1].type == "EQUALS" else f.negation(atom)
 
-    def _as_term(self, call: _Call) -> str:
+    def _as_term(self, call: _Call) -> f.Term:
         if not call.arguments:
             return _name(call.name)
         self._require_full("function terms", call.name)
-        term = Applied.of(_name(call.name), call.arguments)
-        if term.depth > MAX_NESTING:
+        term = Applied(_name(call.name), call.arguments)
+        if f.term_depth(term) > MAX_NESTING:
             raise Malformed(f"nested more than {MAX_NESTING} levels deep")
         return term
 

@@ -25,7 +25,7 @@ def show(statement: Statement, notation: Notation = "plain") -> str:
 def show_formula(formula: Formula) -> str:
     if isinstance(formula, Atom):
         if formula.name == f.EQUALS:
-            return " = ".join(formula.terms)
+            return " = ".join(map(str, formula.terms))
         return _applied(formula)
     if isinstance(formula, Compound):
         return f.NOT + _operand(formula.parts[0]) if formula.op == f.NOT else _line(formula.op, formula.parts)
@@ -37,7 +37,7 @@ def show_formula(formula: Formula) -> str:
 
 
 def _applied(atom: Atom) -> str:
-    return f"{atom.name}({', '.join(atom.terms)})" if atom.terms else atom.name
+    return f"{atom.name}({', '.join(map(str, atom.terms))})" if atom.terms else atom.name
 
 
 def _operand(formula: Formula) -> str:

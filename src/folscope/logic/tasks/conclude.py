@@ -18,6 +18,7 @@ from folscope.logic.formula import Compound, Formula, Statement
 from folscope.logic.solvers.truth_table import has_one_element_model
 from folscope.logic.syntax import spaced
 from folscope.logic.syntax.parser import Malformed
+from folscope.logic.syntax.renaming import Renaming
 from folscope.logic.tasks.labels import labels
 from folscope.logic.tasks.problems import form_of, forms_in, is_held_out, nestings, tags_of
 from folscope.logic.tasks.random_formulas import Grammar
@@ -37,14 +38,14 @@ _IDLE_CONNECTIVES = _BLANK_CONNECTIVES | {f.IMPLIES: 8}  # so that most look lik
 _SHARE_WITH_TERMS, _SHARE_QUANTIFIED, _SHARE_COMMUTED = 0.2, 0.2, 0.15
 
 
-def question(premises: Sequence[Formula]) -> tuple[str, spaced.Renaming]:
+def question(premises: Sequence[Formula]) -> tuple[str, Renaming]:
     """Return the prompt for a user's premises, and the way back to their names. It may raise `spaced.Inexpressible`.
 
     Terms are kept if there is a quantifier, or if one premise alone has any, which may then be generalised.
     """
     statement = Statement(tuple(premises), (f.TRUE,)).map(spaced.binary)
     facts = f.conjuncts(*statement.premises)
-    renaming = spaced.Renaming.of(statement, keep_terms=sum(bool(f.free_terms(fact)) for fact in facts) == 1)
+    renaming = Renaming.of(statement, keep_terms=sum(bool(f.free_terms(fact)) for fact in facts) == 1)
     return _prompt(renaming.statement.premises), renaming
 
 

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from folscope.data.definition import Example, Labels
 from folscope.logic import formula as f
-from folscope.logic.syntax.spaced import BINARY, WORDS
+from folscope.logic.syntax.spaced import BINARY, WHOLE
 
 _OPPOSITE: dict[str | None, str] = {"T": "F", "F": "T"}
 
@@ -45,7 +45,7 @@ def connectives_by_bracket(words: Sequence[str]) -> dict[int, int]:
 
 
 def _begins_formula(words: Sequence[str], at: int) -> bool:
-    return at == 0 or words[at - 1] not in WORDS
+    return at == 0 or words[at - 1] not in WHOLE.words
 
 
 def _signs(words: Sequence[str]) -> Iterator[str | None]:

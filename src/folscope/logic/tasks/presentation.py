@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from folscope.logic.calculi import branches, proof_text
+from folscope.logic.calculi.tableau import FIXED, TEACHERS
 from folscope.logic.catalogue import catalogue
 from folscope.logic.formula import Atom
 from folscope.logic.syntax import spaced
 from folscope.logic.syntax.printer import show
+from folscope.logic.syntax.renaming import Renaming
 from folscope.logic.tasks.prove import statement_of
 from folscope.report.chapters import RuleName
 from folscope.report.transcripts import Presentation, Transcript, as_written
@@ -16,7 +18,8 @@ from folscope.report.transcripts import Presentation, Transcript, as_written
 def _as_tree(row: Mapping[str, Any]) -> Transcript:
     """Replay stored answers through the checker, and draw their tableau. An unfinished one is shown as written."""
     first, *later = row["completion"].split("\n")
-    checker = branches.checked(row["prompt"], first)
+    teacher = row["teacher"] if row.get("teacher") in TEACHERS else FIXED
+    checker = branches.checked(row["prompt"], first, is_fixed=teacher == FIXED)
     try:
         next(checker)
         for answer in later:
@@ -24,9 +27,11 @@ def _as_tree(row: Mapping[str, Any]) -> Transcript:
         return as_written(row)
     except StopIteration as ended:
         tableau: branches.Tableau = ended.value
-    terms = {word: word for word in spaced.CONSTANTS + spaced.VARIABLES}
-    names = spaced.Renaming(statement_of(row["prompt"]), {letter: Atom(letter) for letter in spaced.LETTERS}, terms)
+    statement, words = statement_of(row["prompt"]), spaced.WHOLE.words
+    names = Renaming(statement, statement, {word: Atom(word) for word in words}, {word: word for word in words})
     notes = [f"Counter-example: {proof_text.counter_example(tableau, names)}"] if tableau.verdict == "refuted" else []
+    if tableau.verdict == "failed":
+        notes.append(f"It failed, as {proof_text.fault(tableau, names, teacher)}.")
     return show(names.statement), f"\n{proof_text.as_text(tableau, names)}", notes
 
 

@@ -13,6 +13,7 @@ from folscope.logic.formula import Compound, Formula, Quantified, Statement
 from folscope.logic.inputs.statement_files import statements_in
 from folscope.logic.syntax import spaced
 from folscope.logic.syntax.parser import Malformed
+from folscope.logic.syntax.renaming import Renaming
 
 
 def tags_of(*formulas: Formula) -> dict[str, int | str]:
@@ -54,7 +55,7 @@ def _forms_of(statement: Statement) -> list[int]:
     forms = list(map(form_of, parts))
     for part in parts:
         try:
-            forms.append(form_of(spaced.Renaming.of(part).statement))
+            forms.append(form_of(Renaming.of(part, spaced.WHOLE).statement))
         except spaced.Inexpressible:
             continue
     return forms

@@ -7,9 +7,10 @@ from random import Random
 from typing import NamedTuple
 
 from folscope.logic import formula as f
-from folscope.logic.formula import Atom, Compound, Formula, Quantified, Truth
-from folscope.logic.syntax.spaced import VARIABLES
+from folscope.logic.formula import Applied, Atom, Compound, Formula, Quantified, Term, Truth
+from folscope.logic.syntax.spaced import VARIABLES, WHOLE
 
+_FUNCTION_SHARE = 0.35  # of the terms
 _MAX_REPEATS = 4
 _NEGATED_ATOM, _NEGATED_BRACKET, _SAME_CONNECTIVE = 0.3, 0.12, 0.1
 COLLAPSED_KEPT = 0.4  # of the expressions that simplify to True or False
@@ -25,14 +26,16 @@ class Grammar:
     constants: Sequence[str] = ()
     truth_share: float = 0.0  # of the leaves that are True or False
     lean: float = 0.0  # the chance that one operand gets all the further connectives
+    variables: Sequence[str] = VARIABLES  # from the outermost in
+    functions: Sequence[str] = ()
 
     def formula(self, connectives: int, quantifiers: int = 0, bound: tuple[str, ...] = ()) -> Formula:
         """Draw a formula. It has fewer quantifiers only if they would nest deeper than there are variables."""
         random = self.random
-        if quantifiers and len(bound) < len(VARIABLES):
+        if quantifiers and len(bound) < len(self.variables):
             needs_a_term = not bound and not self.constants and quantifiers == 1
             if needs_a_term or random.random() < quantifiers / (quantifiers + connectives / 2):
-                variable = VARIABLES[len(bound)]
+                variable = self.variables[len(bound)]
                 body = self.formula(connectives, quantifiers - 1, (*bound, variable))
                 return Quantified(random.choice((f.FORALL, f.EXISTS)), variable, body)
         if not connectives:
@@ -56,7 +59,14 @@ class Grammar:
             return Truth(random.random() < 0.5)
         letter = random.choice(list(self.arities))
         terms = [*bound, *bound, *bound[-1:], *self.constants] or ["a"]  # a bound variable is the likelier
-        return Atom(letter, tuple(random.choice(terms) for _ in range(self.arities[letter])))
+        return Atom(letter, tuple(self.term(terms) for _ in range(self.arities[letter])))
+
+    def term(self, names: Sequence[str], function_share: float = _FUNCTION_SHARE) -> Term:
+        """Draw one of the names, or a function of some."""
+        if not self.functions or self.random.random() >= function_share:
+            return self.random.choice(names)
+        function = self.random.choice(self.functions)
+        return Applied(function, tuple(self.term(names, function_share / 2) for _ in range(WHOLE.functions[function])))
 
 
 class Spread(NamedTuple):

@@ -19,6 +19,7 @@ from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statemen
 from folscope.logic.skeleton import formula_key
 from folscope.logic.syntax import spaced
 from folscope.logic.syntax.parser import Malformed
+from folscope.logic.syntax.renaming import Renaming
 from folscope.logic.tasks.labels import labels
 from folscope.logic.tasks.problems import forms_in, is_held_out, tags_of
 from folscope.logic.tasks.random_formulas import COLLAPSED_KEPT, Spread, expression
@@ -49,7 +50,7 @@ def question(left: Formula) -> tuple[str, Callable[[Formula], Formula]]:
     for node in f.nodes(left):
         if type(node) is Quantified or (type(node) is Compound and node.op not in (f.NOT, f.AND, f.OR)):
             raise spaced.Inexpressible(f"it has {node[0]}, and only ¬, ∧ and ∨ are simplified")
-    renaming = spaced.Renaming.of(Statement((), (left,)))
+    renaming = Renaming.of(Statement((), (left,)))
     return _prompt(renaming.statement.conclusions[0]), renaming.back
 
 

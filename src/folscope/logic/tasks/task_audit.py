@@ -75,7 +75,7 @@ def audit(corpus: Corpus, sample: int) -> dict[str, Any]:
 def _ladder_problems(corpus: Corpus) -> Iterator[Example]:
     for ladder, _, problems, _ in stored_rungs(corpus):
         task = ladder.rpartition("/")[0] or next(iter(corpus.tasks))
-        yield from (Example(first.prompt, first.answer, {"task": task}) for first, *_ in problems if first.prompt)
+        yield from (Example(first.prompt, first.answer, {"task": task}) for first in problems if first.prompt)
 
 
 def _tested_forms(tests: list[Example], rungs: list[Example], built_in: set[str]) -> dict[object, str]:
