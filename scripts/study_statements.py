@@ -1,10 +1,10 @@
 """A source: the study's statements, spelt with the words of the task `prove`, so that one model can read both."""
 
-from folscope.logic.syntax.renaming import Renaming
 from folscope.logic import formula as f
 from folscope.logic.calculi import rewriter
 from folscope.logic.catalogue import catalogue
 from folscope.logic.syntax import spaced
+from folscope.logic.syntax.renaming import Renaming
 from folscope.logic.tasks.random_formulas import Spread, expression
 
 SPREAD = Spread(variables=(1, 4), depth=(1, 2), operands=3)  # as in the preset laptop

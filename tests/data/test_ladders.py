@@ -53,14 +53,14 @@ def test_a_rung_has_all_the_new_problems_if_there_are_too_few():
             yield folscope.Example(" ".join(digits), "x", tags={"length": len(digits)})
 
     rung = rung_of(Splits(find(pairs), ProblemsConfig()), "length", 2, {form_key("0 0"), form_key("2 1")})
-    assert sorted(steps[0].prompt for steps in rung.problems) == ["0 1", "0 2", "1 0", "1 1", "1 2", "2 0", "2 2"]
+    assert sorted(problem.prompt for problem in rung.problems) == ["0 1", "0 2", "1 0", "1 1", "1 2", "2 0", "2 2"]
 
 
 def test_a_rung_stays_half_valid_though_valid_forms_are_the_fewer():
     splits = Splits(find("prove"), ProblemsConfig(rung_problems=40))
     valid_forms = [form_key(problem.form) for problem in islice(splits.at_rung("connectives", 4), 0, 40, 2)]
     rung = rung_of(splits, "connectives", 4, set(valid_forms)).problems
-    assert (len(rung), sum(steps[-1].answer == "open" for steps in rung)) == (40, 20)
+    assert (len(rung), sum(problem.steps[-1].answer == "open" for problem in rung)) == (40, 20)
 
 
 SMALL = {"task": reverse, "model.layers": 2, "model.heads": 2, "model.width": 32, "model.context": 32}
@@ -82,8 +82,8 @@ def test_any_task_gets_ladders_whose_accuracy_is_that_of_the_plain_model(tmp_pat
     rungs = list(stored_rungs(RunFolder(tmp_path).corpus()))
     assert [(rung.ladder, rung.value, len(rung.problems)) for rung in rungs] == [("length", 3, 12), ("length", 4, 12)]
     for _, length, problems, _ in rungs:
-        assert all(len(step.prompt.split()) == 1 + length and step.prompt not in trained for (step,) in problems)
-        expected = sum(is_right(step) for (step,) in problems) / 12
+        assert all(len(step.prompt.split()) == 1 + length and step.prompt not in trained for step in problems)
+        expected = sum(is_right(step) for step in problems) / 12
         assert run.curve(f"ladder/exact_match/length {length}").last == pytest.approx(expected)
     assert run.curve("ladder/exact_match/length 3").last > run.curve("ladder/exact_match/length 4").last
 
@@ -176,3 +176,19 @@ def test_the_form_of_a_trained_step_is_not_new_to_a_ladder(tmp_path):
     corpus = RunFolder(tiny_task.run(tmp_path, settings).path).corpus()
     assert corpus.trained_forms() >= {form_key(tail) for tail in ("0 0", "0 1", "1 0", "1 1")}
     assert not list(stored_rungs(corpus))
+
+
+def test_a_rungs_accuracy_is_the_judges_and_a_task_gets_its_options(tmp_path):
+    @folscope.task(judge=lambda problem, answer: problem.data == "anything")
+    def lenient(random, split, accepts="nothing"):
+        for _ in range(100):
+            digits = random.choices("0123456789", k=random.randint(2, 4))
+            yield folscope.Example(" ".join(digits), "yes", tags={"length": len(digits)}, data=accepts)
+
+    settings = {"task": lenient, "problems.ladders.length": [4], "problems.rung_problems": 5, "train.steps": 30}
+    strict = tiny_task.run(tmp_path / "strict", settings)
+    assert (strict.curve("ladder/exact_match/length 4").last, strict.curve("ladder/accuracy/length 4").last) == (1, 0)
+    run = tiny_task.run(tmp_path / "lenient", settings | {"problems.options.accepts": "anything"})
+    assert run.curve("ladder/accuracy/length 4").last == 1
+    with pytest.raises(InputError, match=r'"lenient" has no argument "accept"\. Did you mean "accepts"'):
+        tiny_task.run(tmp_path / "typo", settings | {"problems.options.accept": "anything"})

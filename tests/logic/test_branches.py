@@ -8,20 +8,22 @@ from dialogues import corrupted, driven, garbage
 
 from folscope.logic import formula as f
 from folscope.logic.calculi import branches, proof_text, tableau
-from folscope.logic.formula import Atom, Compound, Quantified, Statement
+from folscope.logic.calculi.pruning import pruned, replayed
+from folscope.logic.formula import Applied, Atom, Compound, Quantified, Statement
 from folscope.logic.solvers.prover import is_valid_by_z3
 from folscope.logic.syntax import spaced
 from folscope.logic.syntax.parser import parse
-from folscope.logic.syntax.spaced import Renaming
+from folscope.logic.syntax.renaming import Renaming
+from folscope.logic.tasks.prove_statements import KINDS, shaped_statement
 from folscope.logic.tasks.random_formulas import Grammar
 
 WORDS = spaced.WORDS + tableau.WORDS
 
 
-def checked(statement, model):
+def checked(statement, model, is_fixed=True, most_steps=None):
     *premises, conclusion = map(spaced.write, statement.formulas)
-    root = branches.root(premises, conclusion)
-    return driven(branches.checked(root, model(root)), model)
+    root = branches.root(premises, conclusion, is_fixed)
+    return driven(branches.checked(root, model(root), is_fixed, most_steps), model)
 
 
 def users_statement(random):
@@ -41,8 +43,8 @@ def users_statement(random):
 
 def guess(random, branch):
     """A step of a plausible shape, on any formula of the branch and with any constant."""
-    signed = random.choice(branches.signed_formulas(branch.split()))
-    sign, formula = signed[0], spaced.read(" ".join(signed[1:]).partition("/")[0])
+    signed = random.choice(tableau.signed_formulas(branch))
+    sign, formula = signed.text[0], signed.formula
     if type(formula) is Quantified:
         constant = random.choice("aabcd")
         body = [constant if word == formula.variable else word for word in spaced.write(formula.body).split()]
@@ -56,26 +58,35 @@ def guess(random, branch):
     return f"{formula.op} {' | '.join(children)}"
 
 
-def adversary(random):
+def passes(branch, answer, is_fixed=True):
+    return driven(branches.checked(branch, answer, is_fixed, most_steps=1), None).steps[0].is_right
+
+
+def adversary(random, guess=guess, is_fixed=True):
     """It guesses until the checker lets a step pass, so it takes every liberty that the checker allows."""
 
     def model(branch):
-        pairs = [" ".join(signed).partition(" / ") for signed in branches.signed_formulas(branch.split())]
-        state = {tuple(text.split()): tuple(used.split()) for text, _, used in pairs}
         for attempt in range(100):
             answer = ["closed", "open"][attempt] if attempt < 2 else guess(random, branch)
-            if branches._checked_step(state, answer)[0].is_right:
+            if passes(branch, answer, is_fixed):
                 return answer
         return garbage(random, WORDS)
 
     return model
 
 
+def element(term, world, bound):
+    if type(term) is Applied and world.domain:
+        term = Applied(term.function, tuple(element(argument, world, bound) for argument in term.arguments))
+        return term if term in world.domain else world.same_as.get(term, world.domain[0])
+    return bound.get(term) or world.same_as.get(term, term)
+
+
 def holds(formula, world, bound):
     if type(formula) is Atom:
-        terms = tuple(bound.get(term) or world.same_as.get(term, term) for term in formula.terms)
+        terms = tuple(element(term, world, bound) for term in formula.terms)
         assert not world.domain or set(terms) <= set(world.domain)
-        return world.values.get(Atom(formula.name, terms), False)
+        return terms[0] == terms[1] if formula.name == "=" else world.values.get(Atom(formula.name, terms), False)
     if type(formula) is Quantified:
         assert world.domain
         cases = [holds(formula.body, world, bound | {formula.variable: element}) for element in world.domain]
@@ -92,6 +103,9 @@ def assert_is_true(result, statement, renaming):
     assert len(proof_text.as_dicts(result, renaming)) == len(result.steps)
     if result.verdict == "proved":
         assert is_valid_by_z3(statement) is True
+        proof_text.as_text(result._replace(steps=pruned(result.steps)), renaming)
+    if result.verdict == "failed":
+        proof_text.fault(result, renaming, "choosing")
     if result.verdict == "refuted":
         world = proof_text.counter_example(result, renaming)
         assert all(holds(premise, world, {}) for premise in statement.premises)
@@ -125,7 +139,7 @@ def test_reference_steps_pass_and_corrupted_ones_fail_or_are_sound():
             continue
         answers = {step.branch: step.answer for step in steps}
         result = checked(renaming.statement, answers.__getitem__)
-        assert [step[:3] for step in result.steps] == [(step.branch, step.answer, True) for step in steps]
+        assert [step[:3] for step in result.steps] == [(step.branch, step.answer, "") for step in steps]
         assert_is_true(result, statement, renaming)
         for step in random.choices(steps, k=6):
             wrong = answers | {step.branch: corrupted(random, step.answer, WORDS)}
@@ -163,3 +177,104 @@ def test_the_classic_mistakes_fail_where_they_are_made(branch, answers):
     rest = iter(answers[1:])
     result = driven(branches.checked(branch, answers[0]), lambda _: next(rest))
     assert [step.is_right for step in result.steps] == [True] * (len(answers) - 1) + [False]
+
+
+def whole_language(random, count):
+    """Statements of each kind, with their renamings and the choosing teacher's steps."""
+    while count:
+        statement = shaped_statement(random, list(KINDS)[count % len(KINDS)])
+        renaming = Renaming.of(statement, spaced.WHOLE)
+        try:
+            steps = tableau.steps(renaming.statement, 40, "choosing")
+        except tableau.Unfinished:
+            continue
+        count -= 1
+        yield statement, renaming, steps
+
+
+def test_the_choosing_teachers_verdicts_are_true_and_its_corrupted_steps_fail_or_are_sound():
+    random, rules, rejected = Random(3), Counter(), Counter()
+    for statement, renaming, steps in whole_language(random, 160):
+        answers = {step.branch: step.answer for step in steps}
+        result = checked(renaming.statement, answers.__getitem__, is_fixed=False)
+        assert [step[:3] for step in result.steps] == [(step.branch, step.answer, "") for step in steps]
+        assert_is_true(result, statement, renaming)
+        rules.update(step.rule for step in steps)
+        for step in random.choices(steps, k=3):
+            wrong = answers | {step.branch: corrupted(random, step.answer, [*spaced.WHOLE.words, "T", "F", "|", ":"])}
+            result = checked(renaming.statement, lambda branch, wrong=wrong: wrong.get(branch, ""), is_fixed=False)
+            assert_is_true(result, statement, renaming)
+            rejected[result.verdict == "failed" and result.steps[-1].branch == step.branch] += 1
+    assert rules["T="] > 20 and rejected[True] > 0.95 * rejected.total()
+
+
+def wild_guess(random, branch):
+    """A step with any terms: an instance, witnesses that may be old, or a literal with a word changed."""
+    signed = random.choice(tableau.signed_formulas(branch))
+    sign, formula = signed.text[0], signed.formula
+    terms = ["a", "a", "b", "c", "d", "x", "y", "f1 a", "f1 y", "g1 a b"]
+    if type(formula) is Quantified:
+        body = f"{spaced.write(formula.body)} "
+        chosen = random.choices(terms, k=random.choice([1, 1, 2]))
+        children = (f"{term} {sign} {body.replace(f' {formula.variable} ', f' {term} ').strip()}" for term in chosen)
+        return f"{formula.quantifier} {' | '.join(children)}"
+    if type(formula) is Atom:
+        return f"= {signed.text.replace(f' {random.choice(terms)}', f' {random.choice(terms)}', 1)}"
+    return guess(random, signed.text)
+
+
+def test_an_adversary_gets_no_false_verdict_with_functions_and_equality():
+    random, verdicts = Random(4), Counter()
+    for statement, renaming, _ in whole_language(random, 120):
+        result = checked(renaming.statement, adversary(random, wild_guess, False), is_fixed=False, most_steps=12)
+        assert_is_true(result, statement, renaming)
+        verdicts[result.verdict] += 1
+    assert min(verdicts["proved"], verdicts["refuted"]) >= 5
+
+
+@pytest.mark.parametrize(
+    ("branch", "answer", "fault"),
+    [
+        ("T ∀ x ∃ y p x y", "∀ y T ∃ y p y y", "no instance"),  # the variable is captured
+        ("T ∀ x ∃ y p x y", "∀ f1 y T ∃ y p f1 y y", "no instance"),
+        ("T ∀ x p x", "∀ g1 a T p g1 a", "no instance"),  # half a term
+        ("T ∀ x ( p x ∧ q x )", "∀ a T ( p a ∧ q b )", "no instance"),
+        ("T / a ∀ x p x", "∀ a T p a", "a new one"),
+        ("T ∀ x p x", "∀ a T p a | b T p b", "one term"),
+        ("F p a T ∃ x p x", "∃ a T p a", "not a new constant"),
+        ("F p a T ∃ x p x", "∃ b T p b | a T p a", "not a new constant"),  # the old witness comes last
+        ("F p f1 a T ∃ x p x", "∃ f1 a T p f1 a", "not a new constant"),
+        ("T / b ∀ x q T ∃ x p x", "∃ b T p b", "not a new constant"),
+        ("F = a b T p a", "= T p b", "no other equation"),
+        ("T = a b T p a", "= F p b", "no other equation"),
+        ("T = f1 a f1 b T p a", "= T p b", "no other equation"),
+        ("T = a b", "= T = b b", "no other equation"),  # the equation would be lost
+        ("F = a b", "closed", "nothing on the branch"),
+        ("T = a a", "closed", "nothing on the branch"),
+        ("T = a b T p a F p b", "open", "does not hold"),
+        ("T = a b F = f1 a f1 b", "open", "does not hold"),
+        ("T p a F p f1 a T ∀ x ( p x → p f1 x )", "open", "does not hold"),
+        ("T ( p ∧ q ) T r", "T ( p ∧ r ) : ∧ T p T r", "not on the branch"),
+        ("T ( p ∧ q ) T ( r ∧ s )", "T ( p ∧ q ) : ∧ T r T s", "other than the operands"),
+    ],
+)
+def test_each_new_kind_of_mistake_is_named(branch, answer, fault):
+    (step,) = driven(branches.checked(branch, answer, is_fixed=False), None).steps
+    assert fault in step.fault
+
+
+def test_closing_an_old_witness_proves_nothing():
+    answers = iter(["closed", "open"])
+    checker = branches.checked("F p a T ∃ x p x", "∃ a T p a | b T p b", is_fixed=False)
+    assert driven(checker, lambda _: next(answers)).verdict == "refuted"
+
+
+def test_a_pruned_proof_is_a_proof_and_loses_its_idle_steps():
+    random, lengths = Random(5), Counter()
+    statement = Renaming.of(parse("p, s → t, p → q, u → v, q → r, w ∨ k ⊨ r")).statement
+    for _ in range(30):
+        answers = {step.branch: step.answer for step in tableau.steps(statement, 500, "random", random=random)}
+        steps = checked(statement, answers.__getitem__, is_fixed=False).steps
+        lengths[len(steps) > 5, len(replayed(steps[0].branch, pruned(steps)))] += 1
+    assert lengths[True, 5] >= 25  # two implications and three closings
+    assert {short for _, short in lengths} == {5}

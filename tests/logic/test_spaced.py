@@ -10,8 +10,8 @@ from folscope.logic.solvers.prover import is_valid
 from folscope.logic.syntax import spaced
 from folscope.logic.syntax.parser import Malformed, parse
 from folscope.logic.syntax.printer import show
-from folscope.logic.syntax.spaced import Inexpressible
 from folscope.logic.syntax.renaming import Renaming
+from folscope.logic.syntax.spaced import Inexpressible
 from folscope.logic.tasks.random_formulas import Grammar
 
 
@@ -81,3 +81,17 @@ def test_what_cannot_be_written_is_refused_with_the_reason(text, reason):
 def test_a_chain_is_split_into_links_with_binary_connectives():
     assert list(map(show, spaced.links(parse("p ∧ q ∧ r ⊨ q ⊨ q ∨ r")))) == ["(p ∧ q) ∧ r ⊨ q", "q ⊨ q ∨ r"]
     assert list(map(show, spaced.links(parse("p ↔ q ↔ r")))) == ["p ↔ q", "q ↔ r"]
+
+
+def test_the_whole_alphabet_has_functions_and_equality():
+    statement = read("∀y ∃x (mother(y) = x ∧ Loves(x, pair(y, tom)))").statement
+    renaming = Renaming.of(statement, spaced.WHOLE)
+    (text,) = map(spaced.write, renaming.statement.formulas)
+    assert text == "∀ x ∃ y ( = f1 x y ∧ p y g1 x a )"
+    assert spaced.read(text, spaced.WHOLE) == renaming.statement.conclusions[0]
+    assert renaming.with_own_variables.map(renaming.back) == statement
+
+
+def test_substitution_enters_function_terms_and_spares_bound_variables():
+    before, after = (read(f"P(f({x}, g({x}))) ∧ (∀x Q(f(x, a)))").statement.conclusions[0] for x in ("x", "tom"))
+    assert f.rename_terms(before, {"x": "tom"}) == after

@@ -40,6 +40,7 @@ from folscope.store.evalset import STANDARD_SETS, EvalSet, TextExample, standard
 from folscope.store.files import sha256, write_array, write_json, write_text
 
 _COMPARED = 100_000  # tokens of training, if no task's hash has changed. Otherwise all are
+_LATER_KEYS: dict[str, object] = {"tokenizer": "words", "inherits": None, "options": {}}  # in no identity while unset
 HELD_OUT_LABEL = "held-out combinations"
 _MOST_COPIES = 4  # of a step
 _SEEN_CANDIDATES = 2  # for each test problem. Fewer are measured, but a curriculum may leave some out
@@ -85,7 +86,7 @@ class SampledRecipe:
     def identity(self) -> dict[str, Any]:
         problems = self.config.model_dump(mode="json")
         problems["inherits"] = self.inheritance and self.inheritance.digest
-        for key, unset in {"tokenizer": "words", "inherits": None, "options": {}}.items():
+        for key, unset in _LATER_KEYS.items():
             if problems[key] == unset:
                 del problems[key]
         if not self.config.without:

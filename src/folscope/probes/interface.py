@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
+from folscope.store.corpus_folder import Corpus
 from folscope.store.declarations import DECLARATIONS, Declaration, Metric
 from folscope.store.records import Details, Record
 
@@ -28,7 +29,8 @@ class Probe:
     family: str | None = None  # of test sets that a corpus has only on request, through the key eval.FAMILY
     reads_heads: bool = False
     reads_labels: bool = False
-    reads_judge: bool = False  # and keeps no answers, so a user's judge counts as part of its code
+    # Whether it asks a corpus's judge and keeps no answers. A user's judge then counts as part of its code.
+    reads_judge: Callable[[Corpus], bool] = lambda _: False
     plain: bool = False  # whether it needs the plain model in float32, as every user's probe gets
     gradients: bool = False
     skips_step_0: bool = False  # in training, where it would cost most and say nothing

@@ -30,9 +30,9 @@ def measure(subject: Subject) -> Iterator[Record]:
     answerer = GreedyAnswerer(subject.backend, subject.inputs.codec, references)
     right_steps, mistakes = _first_mistakes(answerer, [problem.steps for problem in problems])
     is_right = mistakes == "none"
-    if departing := [number for number, problem in enumerate(problems) if problem.tags and not is_right[number]]:
-        made = attempts(answerer, [problems[number] for number in departing], subject.inputs.exam.judge)
-        is_right[departing] = [unless_cut(attempt, answerer).outcome.is_right for attempt in made]
+    if judged := [number for number, problem in enumerate(problems) if problem.tags]:
+        made = attempts(answerer, [problems[number] for number in judged], subject.inputs.exam.judge)
+        is_right[judged] = [unless_cut(attempt, answerer).outcome.is_right for attempt in made]
     labels = [f"{rung.ladder} {rung.value}" for rung in rungs for _ in rung.problems]
     by_rung = Means(np.arange(len(problems)), {"symbol": labels})
     shares = {
@@ -108,4 +108,5 @@ PROBE = Probe(
     baseline,
     Declaration(_METRICS, analysed="named", main_curves=[], sections=[_SECTION]),
     needs="corpus",
+    reads_judge=lambda corpus: any(rung.problems[0].tags for rung in stored_rungs(corpus)),
 )

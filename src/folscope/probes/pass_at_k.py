@@ -51,4 +51,4 @@ _METRICS = {f"pass@{k}": share_metric(f"pass@{k}") for k in _KS} | {
 _DECLARATION = Declaration(
     _METRICS, analysed="overall", main_curves=[], sections=[SectionSpec("Do more tries help?", figures=[_FIGURE])]
 )
-PROBE = Probe("pass_at_k", measure, declaration=_DECLARATION, needs="corpus", reads_judge=True)
+PROBE = Probe("pass_at_k", measure, declaration=_DECLARATION, needs="corpus", reads_judge=lambda _: True)

@@ -72,7 +72,7 @@ def for_tasks(probe: Probe, corpus: Corpus | None, references: Sequence[Any]) ->
     code: list[object] = []
     if probe.reads_labels:
         code += [task.labels for task in required_tasks(corpus, references) if task.is_users]
-    if probe.reads_judge and corpus and any(about["users_judge"] for about in corpus.tasks.values()):
+    if corpus and any(about["users_judge"] for about in corpus.tasks.values()) and probe.reads_judge(corpus):
         code += [task.judge for task in known_tasks(corpus, references) if task.is_users]
     return replace(probe, code=extensions.source_hash(*code)) if code else probe
 

@@ -1,3 +1,4 @@
+from itertools import islice
 from random import Random
 
 import pytest
@@ -8,7 +9,7 @@ from folscope.logic import formula as f
 from folscope.logic.catalogue import catalogue
 from folscope.logic.formula import Atom, Compound
 from folscope.logic.syntax import spaced
-from folscope.logic.syntax.parser import parse
+from folscope.logic.syntax.parser import Dialect, parse
 from folscope.logic.tasks import prove
 from folscope.logic.tasks.problems import form_of, forms_in, is_held_out
 
@@ -47,7 +48,7 @@ def test_a_planted_link_of_a_held_out_rule_is_never_yielded(monkeypatch):
     planted = [link for form in HELD_OUT for _ in range(5) for link in spaced.links(disguised(random, form))]
     harmless = parse("p ⊨ p ∨ q")
     statements = iter([*planted, harmless])
-    monkeypatch.setattr(prove, "_training_statement", lambda *_: next(statements))
+    monkeypatch.setattr(prove, "training_statement", lambda *_: next(statements))
     monkeypatch.setattr(prove, "LONGEST_STEP", 10_000)
     assert next(prove.prove(random, "train")).form == form_of(harmless)
 
@@ -55,7 +56,7 @@ def test_a_planted_link_of_a_held_out_rule_is_never_yielded(monkeypatch):
 def test_a_held_out_rule_is_not_trained_on_as_the_rest_of_a_longer_proof(monkeypatch):
     harmless = parse("p ⊨ p ∨ q")
     statements = iter([parse("(p ∨ r) → q, ¬q ⊨ (¬p ∧ ¬r) ∧ s"), harmless])  # its first branch is C1
-    monkeypatch.setattr(prove, "_training_statement", lambda *_: next(statements))
+    monkeypatch.setattr(prove, "training_statement", lambda *_: next(statements))
     assert next(prove.prove(Random(0), "train")).form == form_of(harmless)
 
 
@@ -83,7 +84,26 @@ def test_a_users_statement_keeps_out_its_form_under_any_names(tmp_path):
     ],
 )
 def test_training_favours_a_negation_beside_another_and_a_new_constant(monkeypatch, statement, rule, weight):
-    monkeypatch.setattr(prove, "_training_statement", lambda *_: parse(statement))
+    monkeypatch.setattr(prove, "training_statement", lambda *_: parse(statement))
     monkeypatch.setattr(prove, "LONGEST_STEP", 10_000)
     steps = prove.problem(Random(0), 1, False, None).steps
     assert next(step.weight for step in steps if step.tags["rule"] == rule) == weight
+
+
+@pytest.mark.parametrize("teacher", ["choosing", "random"])
+def test_the_judge_accepts_the_other_teachers_proofs_of_every_kind(teacher):
+    problems = list(islice(prove.prove(Random(0), "test", teacher), 20))
+    for problem in problems:
+        answers = iter(step.answer for step in problem.steps)
+        outcome = driven(prove.judge(problem, next(answers)), lambda _, answers=answers: next(answers))
+        assert outcome.kind == ("proved" if problem.tags["verdict"] == "valid" else "refuted")
+    assert {problem.tags["kind"] for problem in problems} >= {"monadic", "relations", "functions", "equality"}
+
+
+def test_a_form_sees_into_function_terms():
+    def form(text):
+        return form_of(parse(text, Dialect.FULL))
+
+    assert form("∀x P(f(x)) ⊨ P(f(a))") == form("∀y Q(g(y)) ⊨ Q(g(tom))")
+    assert len({form(f"∀x P(f(x)) ⊨ P({term})") for term in ["a", "f(a)", "g(a)", "f(f(a))"]}) == 4
+    assert form("∀x P(f(x))") != form("∀x P(f(a))")

@@ -61,9 +61,9 @@ def test_a_chains_counter_example_names_its_link_and_has_every_atom(prover, tmp_
     assert checked["counter_example"] == "in link 2, p = True, r = True, q = False"
 
 
-def test_a_statement_past_the_limits_fails_alone(prover, tmp_path):
+def test_a_statement_past_the_limits_is_unsupported_alone(prover, tmp_path):
     wide, doubling, small = proofs(prover, tmp_path / "large.txt", WIDE, CHAINS_IN_CHAINS, "p -> p")
-    assert (wide["verdict"], doubling["verdict"], small["verdict"]) == ("failed", "failed", "proved")
+    assert (wide["verdict"], doubling["verdict"], small["verdict"]) == ("unsupported", "unsupported", "proved")
     assert "more than 100 levels deep" in wide["cause"] and "more than 10,000" in doubling["cause"]
 
 
@@ -95,3 +95,14 @@ def test_further_tries_are_sampled_and_the_one_that_decides_is_named(prover, tmp
     assert 1 < decided["tries"] <= 40
     assert f"on try {decided['tries']}" in folscope("prove", prover, decided["statement"], "--tries", 40).out
     assert "failed" in folscope("prove", prover, decided["statement"], "--tries", decided["tries"] - 1, code=1).out
+
+
+def test_an_older_prover_keeps_its_own_language(prover, tmp_path):
+    found = proofs(prover, tmp_path / "some.txt", "a = b |= b = a", " | ".join(f"P{n}" for n in range(13)))
+    assert [proof["verdict"] for proof in found] == ["unsupported"] * 2
+    assert "it has equality" in found[0]["cause"] and "more than 12 predicates" in found[1]["cause"]
+
+
+def test_steps_that_no_closing_uses_are_shown_only_on_request(prover):
+    short, whole = (folscope("prove", prover, "p & q, r & s |= p", *flag).out for flag in [(), ["--all-steps"]])
+    assert "T s " in whole and "T s " not in short and "not shown: 1 of 3 steps" in short

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from folscope.logic import formula as f
 from folscope.logic.calculi.structures import TRUTH_FUNCTIONS, Structure, structure_of
-from folscope.logic.syntax.spaced import WHOLE, read
+from folscope.logic.syntax.spaced import SMALL, WHOLE, read
 
 Words = tuple[str, ...]  # a term, or a signed formula: T or F, and then the formula
 Branch = dict[Words, tuple[Words, ...]]  # each formula that is still in use, with the terms that it was applied to
@@ -169,7 +169,7 @@ def _expansion(step: CheckedStep, branch: Branch) -> CheckedStep:
     if not branch.keys() >= set(quoted):
         raise _Wrong("it quotes a formula that is not on the branch")
     faults = []
-    for formula in quoted[-1:] or reversed(branch):
+    for formula in quoted[-1:] or list(branch)[::-1]:
         if rule != ("=" if _is_literal(formula) else _main_sign(formula)[0]):
             continue
         attempt = step._replace(expanded=formula, children=tuple(map(tuple, pieces)))
@@ -219,7 +219,7 @@ def _on_quantifier(step: CheckedStep, branch: Branch) -> CheckedStep:
     formula, is_universal = step.expanded, step.expanded[:2] in _UNIVERSAL
     on_branch = {(word,) for other, used in branch.items() for words in (other, *used) for word in words}
     taken = set(branch[formula]) if is_universal else on_branch
-    constants = sorted(((constant,) for constant in WHOLE.constants), key=taken.__contains__)
+    constants = sorted(((constant,) for constant in SMALL.constants), key=taken.__contains__)  # if it names none
     terms = []
     for *named, instance in step.children:
         candidates = [term for term in named if _leading_terms(term) == ((term,), ())] if named else constants

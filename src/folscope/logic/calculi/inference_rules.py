@@ -104,7 +104,7 @@ def _bind(pattern: Formula, formula: Formula, blanks: dict[str, Formula]) -> boo
         constants = [term for atom in f.atoms(formula) for term in atom.terms]
         if not constants or not f.is_propositional(formula):
             return False
-        formula = f.rename_terms(formula, {constants[0]: HOLE})
+        formula = f.rename_terms(formula, {str(constants[0]): HOLE})
     return _is_same(blanks.setdefault(pattern.name, formula), formula)
 
 

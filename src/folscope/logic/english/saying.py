@@ -102,7 +102,7 @@ def _filled(row: Row, formula: Formula, parts: dict[str, Formula], place: _Place
         subject = next((term for atom in f.atoms(formula) for term in atom.terms), None)
         if subject is None:
             raise TooDeep
-        slots[SUBJECT], place = _term(subject, place), place._replace(subject=subject)
+        slots[SUBJECT], place = _term(subject, place), place._replace(subject=str(subject))
     return text.format_map(slots | {letter: _said(row.levels[letter], part, place) for letter, part in parts.items()})
 
 

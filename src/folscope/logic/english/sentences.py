@@ -17,11 +17,12 @@ FROM_THAT_ALONE = "⊢"  # it is ⊨, but a second "so" would still rest on the 
 _LINKS = {"also": f.AND, "therefore": f.ENTAILS, "thence": FROM_THAT_ALONE, "equivalently": f.IFF}
 _LONGEST_PHRASE = 8  # words
 _HINTS = {
-    "all": 'Write "everyone who is a bird flies"',
+    **dict.fromkeys(["all", "every", "each"], 'Write "all men are mortal" as "everyone who is a man is mortal"'),
+    "no": 'Write "no men are gods" as "no one who is a man is a god"',
+    "some": 'Write "some men are wise" as "someone is a man and is wise"',
     "or": 'After "or", add "(or both)" or "(but not both)"',
     "if": 'Write "if … then …"',
     "and": 'Repeat the verb, as in "is tall and is happy"',
-    "every": 'Write "everything that is a bird flies"',
 }
 
 
@@ -49,7 +50,8 @@ def read_sentence(words: tuple[str, ...]) -> tuple[str | None, _Reading]:
     if not whole:
         place = reader.furthest
         found = f'"{words[place][:50]}"' if place < len(reader.words) else "the end of the sentence"
-        hint = next((f". {hint}" for word, hint in _HINTS.items() if word in reader.lower), "")
+        begun = [word for word in reader.lower[max(0, place - 1) : place + 1] if word in _HINTS]
+        hint = next((f". {_HINTS[word]}" for word in [*begun, "or", "if", "and"] if word in reader.lower), "")
         raise Malformed(f"no wording of folscope's English continues with {found}{hint}", place)
     best = [(link, reading) for link, reading in whole if not reading.is_guess] or whole
     if len({reading.meaning for _, reading in best}) > 1:

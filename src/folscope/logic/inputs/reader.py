@@ -141,7 +141,7 @@ def _calls_connective(statement: Statement) -> bool:
 def _has_textbook_atoms(statement: Statement) -> bool:
     """Tell whether a bare name has the variable of a quantifier that would bind nothing, or only known terms."""
     known = {node.variable for node in _quantifiers(statement)}
-    known |= {term for atom in f.atoms(*statement.formulas) if atom.name == f.EQUALS for term in atom.terms}
+    known |= {str(term) for atom in f.atoms(*statement.formulas) if atom.name == f.EQUALS for term in atom.terms}
     unused = {name[1:] for name in _vacuous(statement)}
     split = (textbook_atom(atom.name) for atom in f.atoms(*statement.formulas) if not atom.terms)
     return any(atom.terms and (unused.intersection(atom.terms) or known.issuperset(atom.terms)) for atom in split)

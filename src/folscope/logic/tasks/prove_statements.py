@@ -109,7 +109,9 @@ def _rule_base(grammar: Grammar) -> Statement:
         rules.append(rule)
         heads += [head] * (1 if is_idle else len(letters))  # so that the goal tends to lie far along the chain
         letters += [] if is_idle or f.has_op(head, f.NOT) else [f.atoms(head)[0].name]
-    facts = [_atom(grammar, letters[0], grammar.constants[:3]) for _ in range(grammar.arities[letters[0]])]
+    facts: list[Formula] = [
+        _atom(grammar, letters[0], grammar.constants[:3]) for _ in range(grammar.arities[letters[0]])
+    ]
     facts += [_literal(grammar, grammar.constants) for _ in range(random.randint(0, len(grammar.constants)))]
     facts += [_atom(grammar, letters[0], [constant]) for constant in grammar.constants[3:]]
     goal = _with_terms(grammar, random.choice(heads), grammar.constants[:3])
@@ -126,7 +128,7 @@ def _rule(grammar: Grammar, letter: str) -> tuple[Formula, Formula]:
     """Draw a rule that starts from a letter, and return it with its head. Symmetry and transitivity are such rules."""
     random = grammar.random
     variables = grammar.variables[: random.choice([2, 2, 3]) if grammar.arities[letter] > 1 else 1]
-    names = [*variables * 12, grammar.constants[0]]
+    names = [*list(variables) * 12, grammar.constants[0]]
     body: Formula = _atom(grammar, letter, names)
     if len(variables) > 1 and random.random() < 0.7:
         body = Atom(letter, tuple(variables[place % len(variables)] for place in range(grammar.arities[letter])))
@@ -182,7 +184,7 @@ def _equations(grammar: Grammar) -> Statement:
     random, names = grammar.random, WHOLE.constants[: len(grammar.constants[:4]) + 1]
     equations = [_atom(grammar, f.EQUALS, names) for _ in range(random.randint(1, 3))]
     facts = [_literal(grammar, names) for _ in range(random.randint(1, 3))]
-    goal = random.choice(facts + equations)
+    goal = random.choice([*facts, *equations])
     for equation in random.sample(equations, len(equations)):
         old, new = random.sample(equation.terms, 2) if random.random() < 0.8 else random.sample(names, 2)
         goal = f.substitute(goal, lambda atom, _, put={old: new}: _with_replaced(atom, put))  # type: ignore[misc]

@@ -102,7 +102,9 @@ def _about(formula: Formula, term: str) -> Formula:
 
 def _with_placeholders(formula: Formula, numbers: dict[object, int], bound: dict[str, str]) -> Formula:
     if isinstance(formula, Atom):
-        terms = tuple(bound.get(term) or f"c{numbers.setdefault(term, len(numbers))}" for term in formula.terms)
+        terms = tuple(
+            bound.get(term) or f"c{numbers.setdefault(term, len(numbers))}" for term in map(str, formula.terms)
+        )
         number = numbers.setdefault((formula.name, len(terms)), len(numbers))
         return Atom(f.EQUALS if formula.name == f.EQUALS else f"{'PR'[len(terms) > 1]}{number}", terms)
     if isinstance(formula, Compound):
