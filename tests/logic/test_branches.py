@@ -8,7 +8,7 @@ from dialogues import corrupted, driven, garbage
 
 from folscope.logic import formula as f
 from folscope.logic.calculi import branches, proof_text, tableau
-from folscope.logic.calculi.pruning import pruned, replayed
+from folscope.logic.calculi.pruning import pruned, rewritten
 from folscope.logic.formula import Applied, Atom, Compound, Quantified, Statement
 from folscope.logic.solvers.prover import is_valid_by_z3
 from folscope.logic.syntax import spaced
@@ -275,6 +275,8 @@ def test_a_pruned_proof_is_a_proof_and_loses_its_idle_steps():
     for _ in range(30):
         answers = {step.branch: step.answer for step in tableau.steps(statement, 500, "random", random=random)}
         steps = checked(statement, answers.__getitem__, is_fixed=False).steps
-        lengths[len(steps) > 5, len(replayed(steps[0].branch, pruned(steps)))] += 1
+        short = branches.replayed(steps[0].branch, rewritten(pruned(steps), steps[0].branch), is_fixed=False)
+        assert short.verdict == "proved"
+        lengths[len(steps) > 5, len(short.steps)] += 1
     assert lengths[True, 5] >= 25  # two implications and three closings
     assert {short for _, short in lengths} == {5}

@@ -36,8 +36,10 @@ def costs_of(arms: Sequence[Arm], goal: Goal) -> Costs:
         _steps_in_last_stage(run, goal.curve, step) for run, step in zip(timed.run, runs.step, strict=True)
     ]
     tokens_per_step = np.array([run.info.tokens_per_step or 0 for run in timed.run])
-    runs["last_stage_tokens"] = in_last_stage * tokens_per_step
-    runs["all_tokens"] = runs.step.clip(lower=1) * tokens_per_step
+    sampled = np.array([run.sampled_tokens(step) for run, step in zip(timed.run, runs.step, strict=True)])
+    sampled_before = np.array([run.sampled_tokens(last_stage_start(run)) for run in timed.run])
+    runs["last_stage_tokens"] = in_last_stage * tokens_per_step + (sampled - sampled_before).clip(0)
+    runs["all_tokens"] = runs.step.clip(lower=1) * tokens_per_step + sampled
     return Costs(arms[0].first.curve(goal.curve).label, goal, runs, pd.DataFrame(list(_of_arms(runs, goal.against))))
 
 

@@ -185,6 +185,11 @@ class History:
     def index(self) -> RecordIndex:
         return RecordIndex(self.frame)
 
+    def sampled_tokens(self, step: float) -> float:
+        """Count the tokens that the model read and wrote for its own attempts, up to a step."""
+        by_round = self.series(set="attempts", metric="tokens")
+        return float(by_round[by_round.index <= step].sum())
+
     def rows(self, **wanted: Any) -> pd.DataFrame:
         """Select records by their labels, as `RecordIndex` does, and perhaps by one `step`."""
         step = wanted.pop("step", None)

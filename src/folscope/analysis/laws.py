@@ -60,6 +60,7 @@ def law_of(arms: Sequence[Arm], grid: dict[str, dict[str, Any]], choice: LawChoi
     runs = pd.DataFrame({"arm": arm, "seed": seed} | grid[arm] for arm, seed in timed[["arm", "seed"]].to_numpy())
     runs["step"] = timed.step.clip(lower=1)
     runs["tokens"] = runs.step * [run.info.tokens_per_step or 1 for run in timed.run]
+    runs["tokens"] += [run.sampled_tokens(step) for run, step in zip(timed.run, runs.step, strict=True)]
     runs["is_bound"] = timed.is_bound
     settings = [key for key in grid[arms[0].name] if runs[key].astype(str).nunique() > 1]
     runs = _with_fitted(runs, settings)

@@ -65,6 +65,9 @@ Judge = Callable[[Example, str], float | Outcome | Generator[str, str, float | O
 # Yields problems whose tag has a given value, with all else as equal as it can be.
 Ladders = Callable[..., Iterable[Example]]
 
+# From a problem and the answers of an accepted attempt to the answers that should be imitated in their place.
+Tidy = Callable[[Example, list[str]], Sequence[str]]
+
 
 def exact_match(problem: Example, answer: str) -> bool:
     """Accept an answer that has the reference's words."""
@@ -83,6 +86,7 @@ class Task:
     labels: Callable[[Example], Labels] | None = None
     corrupt: Callable[[Random, Example], Example | None] | None = None
     ladders: Ladders | None = None
+    tidy: Tidy | None = None
     is_users: bool = False  # or else built in
 
 
@@ -94,6 +98,7 @@ def task(
     labels: Callable[[Example], Labels] | None = None,
     corrupt: Callable[[Random, Example], Example | None] | None = None,
     ladders: Ladders | None = None,
+    tidy: Tidy | None = None,
 ) -> Callable[[F], F]:
     """Give a task its options. A plain function is a task without this decorator.
 
@@ -101,6 +106,7 @@ def task(
     `vocabulary` has words that the model should have even if no problem does.
     `forms_in(path)` reads the file `problems.held_out`, which by default has a prompt a line.
     `ladders(random, tag, value)` yields the problems of a rung, which by default are picked from the test split.
+    `tidy(problem, answers)` improves the answers of an accepted attempt, before the source `attempts` trains on them.
 
     For linear probes, `labels(step)` gives by name a list with a value or None for each word of the prompt, or a single
     value for the place where the answer begins. For patching, `corrupt(random, step)` gives None, or an example with a
@@ -109,7 +115,7 @@ def task(
 
     def with_options(function: F) -> F:
         options = {"judge": judge, "vocabulary": tuple(vocabulary), "forms_in": forms_in}
-        setattr(function, OPTIONS, options | {"labels": labels, "corrupt": corrupt, "ladders": ladders})
+        setattr(function, OPTIONS, options | {"labels": labels, "corrupt": corrupt, "ladders": ladders, "tidy": tidy})
         return function
 
     return with_options

@@ -160,7 +160,7 @@ class SampledRecipe:
         shards = ShardWriter(folder, {word: number for number, word in enumerate(self.first_words)}, self.context)
         seen: dict[str, dict[int, Example]] = {name: {} for name in self.splits}
         forms = set(self._trained_before)
-        tests = [_of_task(name, problem) for name, splits in self.splits.items() for problem in splits.test]
+        tests = [of_task(name, problem) for name, splits in self.splits.items() for problem in splits.test]
         if not tests and forms:
             raise InputError("train.init: that run has trained on every problem of these tasks, so none can be a test.")
         list(map(as_stored, tests))  # refuses their data before the long part
@@ -180,7 +180,7 @@ class SampledRecipe:
 
         sets = {
             "test": tests,
-            "seen": [_of_task(name, problem) for name, problems in seen.items() for problem in problems.values()],
+            "seen": [of_task(name, problem) for name, problems in seen.items() for problem in problems.values()],
         }
         for problem in self.inheritance.seen if self.inheritance else ():
             if self.config.mix.get(str(problem.tags["task"])) == 0:
@@ -295,7 +295,7 @@ def _text(step: Example) -> str:
     return f"{step.prompt} {ANSWER} {step.answer}" if step.prompt else step.answer
 
 
-def _of_task(name: str, problem: Example) -> Example:
+def of_task(name: str, problem: Example) -> Example:
     """Return a problem as it is stored: its form is a key, and its steps have none."""
     steps = [replace(step, form=None) for step in problem.steps]
     return Example(

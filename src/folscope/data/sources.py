@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from random import Random
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import BeforeValidator, ConfigDict, SerializeAsAny
+from pydantic import BeforeValidator, ConfigDict, Field, SerializeAsAny, model_validator
 
 from folscope.data import prose
 from folscope.data.corpus_kinds import kind_of_corpus
@@ -17,7 +17,7 @@ from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
 from folscope.store import extensions, plugins
 from folscope.store.corpus_folder import Corpus
-from folscope.store.sections import Names, Section, suggestion
+from folscope.store.sections import Count, Names, Section, suggestion
 from folscope.store.shards import NO_SCHEMA, end_to_end, write_shard
 
 _SHARD_TOKENS = 4_000_000
@@ -188,11 +188,46 @@ class Generated(Source):
         return {"kind": self.kind, "code": code}
 
 
+class Attempts(Source):
+    """The model's own attempts at training problems, as the task's judge rewards them. Training samples them."""
+
+    kind: Literal["attempts"] = "attempts"
+    samples: Annotated[Count, Field(le=1024)] = 8
+    """Attempts at each problem."""
+    every: Count = 50
+    """Steps between rounds."""
+    problems: Annotated[Count, Field(le=4096)] = 128
+    """In each round."""
+    objective: Literal["expert-iteration", "policy-gradient"] = "expert-iteration"
+    """Imitate each problem's best attempt, or follow the gradient of its reward."""
+    temperature: Annotated[float, Field(gt=0, le=100)] = 1.0
+    """Of sampling, in expert iteration."""
+    tidy: bool = True
+    """Let the task tidy an attempt, in expert iteration."""
+    clip: Annotated[float, Field(gt=0)] = 0.2
+    """How far the policy gradient lets a token's probability ratio move from 1."""
+    kl: Annotated[float, Field(ge=0)] = 0.0
+    """The weight of its KL divergence from the model of the first round."""
+    brevity: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """The share of its reward that an attempt loses there, if it has the most steps in its group."""
+
+    @model_validator(mode="after")
+    def _keys_take_effect(self) -> Self:
+        is_gradient = self.objective == "policy-gradient"
+        for key in ("temperature", "tidy") if is_gradient else ("clip", "kl", "brevity"):
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(f'{key} would have no effect with objective = "{self.objective}".')
+        if is_gradient and self.samples < 2:
+            raise ValueError("the policy gradient compares attempts, so it needs 2 samples or more.")
+        return self
+
+
 _KINDS: dict[str, type[Source]] = {
     "corpus": Selection,
     "shuffled": Shuffled,
     "prose": Prose,
     "function": Generated,
+    "attempts": Attempts,
 }
 
 
@@ -207,7 +242,7 @@ def _of_its_kind(given: Any) -> Source:
     if kind not in known:
         raise ValueError(f'there is no kind "{kind}". {suggestion(kind, known)}')
     section: type[Source] = _KINDS.get(kind) or plugins.load("sources", kind)
-    of_any_kind = {key for other in _KINDS.values() for key in other.model_fields}
+    of_any_kind = {key for other in _KINDS.values() if other is not Attempts for key in other.model_fields}
     if stray := sorted(of_any_kind & given.keys() - section.model_fields.keys()):
         raise ValueError(f'"{stray[0]}" does not apply to a source of kind "{kind}".')
     return section.model_validate(given)

@@ -67,15 +67,15 @@ def play(problems: Sequence[Example], judge: Judge, reply: Reply) -> list[Attemp
     return list(map(Attempt, outcomes, turns))
 
 
-def outcome_of(problem: Example, judge: Judge, answers: Sequence[str]) -> Outcome | None:
-    """Judge stored answers. Return None if the judge asks for more of them, or for fewer."""
+def replayed(problem: Example, judge: Judge, answers: Sequence[str]) -> Attempt | None:
+    """Judge answers that were given before. Return None if the judge asks for more of them, or for fewer."""
     dialogue = dialogue_of(problem, judge)
-    next(dialogue)
-    for turn, answer in enumerate(answers, 1):
+    prompts = [next(dialogue)]
+    for answer in answers:
         try:
-            dialogue.send(answer)
+            prompts.append(dialogue.send(answer))
         except StopIteration as ended:
-            return ended.value if turn == len(answers) else None
+            return Attempt(ended.value, list(zip(prompts, answers, strict=False))) if len(prompts) == len(answers) else None
     return None
 
 

@@ -1,5 +1,6 @@
 """Several sampled attempts at each problem, played against its judge."""
 
+from typing import NamedTuple
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,6 +20,13 @@ from folscope.inference.decoding import complete, limit_of, most_probable
 from folscope.model.backends.backend import Backend, HFBackend
 
 
+class Turn(NamedTuple):
+    """The tokens of a prompt, and those that were drawn after it. Unless they were cut, the last is an end token."""
+
+    prompt: list[int]
+    answer: list[int]
+
+
 @dataclass
 class Sample:
     """One attempt, with the number of tokens that were drawn for it and the sum of their entropies, in nats."""
@@ -26,6 +34,7 @@ class Sample:
     problem: Example
     random: Random
     attempt: Attempt = field(init=False)
+    turns: list[Turn] = field(default_factory=list)
     tokens: int = 0
     entropy: float = 0.0
     was_cut: bool = False
@@ -78,6 +87,8 @@ def sample(
         answers = [tidy(codec.as_answer(whole)).strip() for whole in written]
         for number, text, stop, whole, answer in zip(fitting, texts, stops, written, answers, strict=True):
             samples[number].was_cut |= len(text) >= stop and answer == whole.strip()
+            prompt = ids[asking[number]]
+            samples[number].turns.append(Turn(prompt, text[len(prompt) :] + [codec.end] * (len(text) < stop)))
         return dict.fromkeys(asking) | dict(zip(fitting, answers, strict=True))
 
     for one, attempt in zip(samples, play([one.problem for one in samples], judge, reply), strict=True):

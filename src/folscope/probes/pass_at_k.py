@@ -1,36 +1,65 @@
 """pass@k: the share of new problems that some of k sampled attempts solves."""
 
-from collections.abc import Iterator
+import pyarrow as pa
+from folscope.data.definition import Example
+from folscope.data.rungs import stored_rungs
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from folscope.inference.sampling import pass_at, sample
+from folscope.inference.sampling import Sample, pass_at, sample
 from folscope.probes.accuracy import by_tag
 from folscope.probes.interface import Probe
 from folscope.probes.means import Means
 from folscope.probes.subject import Subject
 from folscope.store.declarations import Declaration, FigureSpec, Metric, PanelSpec, SectionSpec, share_metric
-from folscope.store.records import Record
+from folscope.store.records import Details, Record
 
 _KS = [2**power for power in range(11)]
 
 
-def measure(subject: Subject) -> Iterator[Record]:
-    exam, tries = subject.inputs.exam, subject.inputs.tries
-    problems = exam.sets.get("test", ())
+def measure(subject: Subject) -> Iterator[Record | Details]:
+    tries, problems = subject.inputs.tries, subject.inputs.exam.sets.get("test", ())
     if not problems:
         return
-    codec = subject.inputs.codec
-    samples = sample(subject.backend, codec, problems, exam.judge, tries, seed=subject.step, tidy=exam.tidy)
-    right = np.reshape([one.attempt.outcome.is_right for one in samples], (-1, tries)).sum(1)  # [problem]
-    for k in (k for k in _KS if k <= tries):
-        yield from by_tag(f"pass@{k}", [pass_at(k, tries, count) for count in right.tolist()], "test", problems)
+    samples, right = _sampled(subject, problems)
+    for k, shares in _passes(right, tries):
+        yield from by_tag(f"pass@{k}", shares, "test", problems)
+    yield Details("passes", "test", _table(problems, samples, tries))
+
+    corpus = subject.inputs.corpus
+    rungs = [rung for rung in (stored_rungs(corpus) if corpus else ()) if rung.problems[0].tags]
+    if of_rungs := [problem for rung in rungs for problem in rung.problems]:
+        labels = [f"{rung.ladder} {rung.value}" for rung in rungs for _ in rung.problems]
+        by_rung = Means(np.arange(len(of_rungs)), {"symbol": labels})
+        for k, shares in _passes(_sampled(subject, of_rungs)[1], tries):
+            yield from by_rung.records(f"pass@{k}", np.array(shares), set="ladder")
 
     problem = np.arange(len(samples)) // tries  # [sample]
     tokens, entropy = np.array([(one.tokens, one.entropy) for one in samples]).T
     yield from Means(problem).records("sample_length", tokens, set="test")
     if tokens.any():
         yield from Means(problem, sizes=tokens).records("sample_entropy", entropy, set="test")
+
+
+def _sampled(subject: Subject, problems: Sequence[Example]) -> tuple[list[Sample], np.ndarray]:
+    """Return the samples of each problem in turn, and the number of its right ones."""
+    inputs = subject.inputs
+    exam, tries = inputs.exam, inputs.tries
+    samples = sample(subject.backend, inputs.codec, problems, exam.judge, tries, seed=subject.step, tidy=exam.tidy)
+    return samples, np.reshape([one.attempt.outcome.is_right for one in samples], (-1, tries)).sum(1)
+
+
+def _passes(right: np.ndarray, tries: int) -> Iterator[tuple[int, list[float]]]:
+    return ((k, [pass_at(k, tries, count) for count in right.tolist()]) for k in _KS if k <= tries)
+
+
+def _table(problems: Sequence[Example], samples: Sequence[Sample], tries: int) -> pa.Table:
+    """List each problem with the number of steps of each of its right attempts."""
+    steps = [len(one.turns) if one.attempt.outcome.is_right else 0 for one in samples]
+    of_right = [list(filter(None, steps[first : first + tries])) for first in range(0, len(steps), tries)]
+    columns = {"prompt": [problem.prompt for problem in problems], "tries": [tries] * len(problems)}
+    return pa.table(columns | {"steps": pa.array(of_right, pa.list_(pa.int64()))})
 
 
 _FIGURE = FigureSpec(
@@ -51,4 +80,4 @@ _METRICS = {f"pass@{k}": share_metric(f"pass@{k}") for k in _KS} | {
 _DECLARATION = Declaration(
     _METRICS, analysed="overall", main_curves=[], sections=[SectionSpec("Do more tries help?", figures=[_FIGURE])]
 )
-PROBE = Probe("pass_at_k", measure, declaration=_DECLARATION, needs="corpus", reads_judge=lambda _: True)
+PROBE = Probe("pass_at_k", measure, declaration=_DECLARATION, needs="corpus", details=("passes",), reads_judge=lambda _: True)

@@ -15,7 +15,7 @@ from folscope.data.alignment import encode
 from folscope.data.corpus_kinds import CorpusKind, exam_of, kind_of_corpus
 from folscope.data.exam import Exam
 from folscope.data.tokenizer import Codec
-from folscope.errors import InputError
+from folscope.errors import InputError, NotApplicable
 from folscope.inference.scoring import Scorer
 from folscope.model.backends.backend import Backend
 from folscope.model.backends.choice import plain_backend
@@ -180,12 +180,15 @@ class Subject:
         as_tensor = partial(torch.as_tensor, device=self.backend.device)
         batches, rng = [], np.random.default_rng(0)
         for step in rng.permutation(np.linspace(1, self.inputs.final_step, count).round().astype(int)).tolist():
-            rows = plan.rows(step)
+            if not (rows := [row for row in plan.rows(step) if row.pieces]):  # attempts change as the model does
+                continue
             kept = rng.permutation(len(rows))[: tokens and max(1, tokens // self.backend.trained_context)]
-            inputs, targets, position_ids = plan.laid_out([rows[row] for row in sorted(kept)])
+            inputs, targets, position_ids, _ = plan.laid_out([rows[row] for row in sorted(kept)])
             positions = None if position_ids is None else as_tensor(position_ids)
             batches.append(Batch(as_tensor(inputs), as_tensor(targets), positions))
-        return batches
+        if not batches:
+            raise NotApplicable("it needs batches that stay the same, and this run trains on its own attempts")
+        return [batches[number % len(batches)] for number in range(count)]
 
     def token_losses(self, texts: Sequence[str]) -> list[np.ndarray]:
         """Return the loss of each token of each text, in nats. A text is read alone, after the start token."""

@@ -30,7 +30,7 @@ class Record(NamedTuple):
 
 TRAINING = "train"  # the probe of the training loop's own records
 ORIGIN_PROBE = "main-stage"  # one row of the long table marks the step at which that began, if it is not 0
-DETAIL_KINDS = ("tokens", "examples", "completions", "attention")
+DETAIL_KINDS = ("tokens", "examples", "completions", "attention", "passes")
 
 
 class Details(NamedTuple):

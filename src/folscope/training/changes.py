@@ -3,6 +3,7 @@
 What a change does not touch stays in its row and at its step. Whole rows are exchanged first, and then examples.
 """
 
+from folscope.training.rounds import Rounds
 import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -74,8 +75,9 @@ class ChangedBatches(Batches):
         context: int,
         changes: Sequence[Change],
         separators: Separators | None = None,
+        rounds: Rounds | None = None,
     ) -> None:
-        super().__init__(streams, config, context, separators)
+        super().__init__(streams, config, context, separators, rounds)
         self.changes = changes
         reorderings = [Reordering(c.after, c.order_seed) for c in changes if c.order_seed is not None]
         self.plan = replace(self.plan, curriculum=without_end(config.curriculum), reorderings=reorderings)
@@ -139,6 +141,8 @@ class ChangedBatches(Batches):
         return thinned
 
     def _parts(self, row: Packed) -> list[_Part]:
+        if not row.pieces:  # attempts are not made on the problems that are left out
+            return []
         examples, size = self._examples[row.source], len(self.packings[row.source].stream)
         parts = []
         for start, length in row.pieces[row.leading :]:

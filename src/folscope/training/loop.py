@@ -1,5 +1,7 @@
 """Training as a generator of states. It knows nothing of probes, logs or reports."""
 
+from functools import partial
+from folscope.store.records import Record
 import math
 import time
 import zlib
@@ -17,7 +19,7 @@ from folscope.model.architecture import Architecture
 from folscope.model.backends.backend import Backend
 from folscope.model.backends.choice import fastest_backend
 from folscope.model.models import architecture_of, device_of, trainable
-from folscope.training import machine
+from folscope.training import machine, policy_gradient
 from folscope.training.gradient_noise import NoiseMeter, gradient_norm
 from folscope.training.hyperparameters import TrainConfig
 from folscope.training.optimizers import Scheduled, optimizers_for
@@ -38,6 +40,13 @@ class TrainState:
     @property
     def model(self) -> Any:
         return self.backend.model
+
+    @property
+    def records(self) -> list[tuple[int, Record]]:
+        """What was measured, with the step. A name such as "attempts/reward" has a set before its metric."""
+        names = (name.rpartition("/") for name in self.measured)
+        records = zip(names, self.measured.values(), strict=True)
+        return [(self.step, Record(metric, value, of_set or None)) for (of_set, _, metric), value in records]
 
 
 class _Batch(NamedTuple):
@@ -72,19 +81,23 @@ def _steps(
     state: TrainState, batches: Batches, config: TrainConfig, world: World, interrupted: Callable[[], bool]
 ) -> Iterator[TrainState]:
     model, architecture = state.model.train(), architecture_of(state.model)
-    backward = _Backward(state.backend, config, world)
-    upcoming = _load(batches, state.step + 1, world)
+    rounds = batches.rounds
+    backward = _Backward(state.backend, config, world, rounds.codec.size if rounds else None)
+    upcoming = None
     for step in range(state.step + 1, config.last_step + 1):
         began = time.perf_counter()
+        sampled = {}
+        if rounds:
+            sampled = world.from_first(partial(rounds.prepare, state.backend, step, batches.plan.seed_at(step)))
         if _may_draw(architecture):
             torch.manual_seed(zlib.crc32(f"{batches.plan.seed_at(step)}/{step}/{world.rank}".encode()))
-        batch = upcoming
+        batch = upcoming or _load(batches, step, world)
         totals = torch.tensor([0, interrupted()], dtype=torch.float64, device=world.device)
         totals[0] += backward(batch)
         noise = backward.noise_meter.read() if backward.noise_meter else {}
         norm = gradient_norm(model)
         torch.nn.utils.clip_grads_with_norm_(model.parameters(), config.clip, norm.float(), foreach=True)
-        upcoming = _load(batches, step + 1, world)  # while a GPU is still at work on this step
+        upcoming = None if rounds else _load(batches, step + 1, world)  # while a GPU is still at work on this step
 
         summed_loss, interruptions = world.total(totals).tolist()
         for name, value in [("loss", summed_loss), ("gradient", float(norm))]:
@@ -92,7 +105,8 @@ def _steps(
                 raise Diverged(f"The {name} is not finite at step {step:,}.")
         rate = config.rate_at(step)
         for optimizer in state.optimizers:
-            optimizer.step(rate)
+            if norm > 0 or not rounds:  # with nothing to learn from, momentum alone would move the weights
+                optimizer.step(rate)
         if world.device.type == "cuda":
             torch.cuda.synchronize()
 
@@ -102,7 +116,7 @@ def _steps(
             "learning_rate": rate,
             "tokens_per_second": config.batch * batches.context / (time.perf_counter() - began),
         }
-        yield TrainState(step, state.backend, state.optimizers, measured | noise, interruptions > 0)
+        yield TrainState(step, state.backend, state.optimizers, measured | noise | sampled, interruptions > 0)
 
 
 def _may_draw(model: Architecture) -> bool:
@@ -111,7 +125,7 @@ def _may_draw(model: Architecture) -> bool:
 
 
 def _load(batches: Batches, step: int, world: World) -> _Batch:
-    rows = batches.rows(step)
+    rows = batches.filled(step)
     arrays = batches.laid_out(rows[world.rank :: world.size])
     targets = int((arrays.targets != PADDING).sum()) if world.size == 1 else batches.targets_in(rows)
     tensors = [torch.from_numpy(array) for array in arrays if array is not None]
@@ -123,13 +137,19 @@ def _load(batches: Batches, step: int, world: World) -> _Batch:
 class _Loss(nn.Module):
     """A backend's loss as a module, which the compiler and DDP can wrap."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, words: int | None) -> None:
         super().__init__()
         self.backend = backend
         self.model = backend.model
+        self.words = words  # that sampling draws from
 
-    def forward(self, inputs: Tensor, targets: Tensor, position_ids: Tensor | None = None) -> Tensor:
-        return self.backend.loss(inputs, targets, position_ids)
+    def forward(
+        self, inputs: Tensor, targets: Tensor, position_ids: Tensor | None = None, policy: Tensor | None = None
+    ) -> Tensor:
+        if policy is None or self.words is None:
+            return self.backend.loss(inputs, targets, position_ids)
+        log_p = policy_gradient.log_probabilities(self.backend, inputs, targets, position_ids, self.words)
+        return policy_gradient.summed_loss(log_p, policy[targets != PADDING])
 
 
 class _Backward:
@@ -138,14 +158,14 @@ class _Backward:
     The compiler's and DDP's wrappers share the model's weights, so what is saved never carries their names.
     """
 
-    def __init__(self, backend: Backend, config: TrainConfig, world: World) -> None:
+    def __init__(self, backend: Backend, config: TrainConfig, world: World, words: int | None = None) -> None:
         model, architecture = backend.model, architecture_of(backend.model)
         self.backend = backend
         self.world = world
         self.rows_at_once = machine.micro_batch(architecture, config, world)
         self.in_bf16 = machine.uses_bf16(config, world.device)
         self.noise_meter = NoiseMeter(model, world) if config.gradient_noise else None
-        self.loss: Any = _Loss(backend)
+        self.loss: Any = _Loss(backend, words)
         if world.device.type == "cpu":
             machine.keep_freed_memory()
         if machine.uses_compiler(config, world.device, architecture):
@@ -165,11 +185,11 @@ class _Backward:
         try:
             if self.parts_are_independent:
                 return self._in_parallel(micro_batches, batch.targets)
-            for number, (inputs, targets, *position_ids) in enumerate(micro_batches, 1):
+            for number, (inputs, targets, *further) in enumerate(micro_batches, 1):
                 postponed = self.world.size > 1 and number < len(micro_batches)
                 with self.loss.no_sync() if postponed else nullcontext():
                     with torch.autocast(self.world.device.type, torch.bfloat16, self.in_bf16):
-                        loss = self.loss(inputs, targets, *position_ids)
+                        loss = self.loss(inputs, targets, *further)
                     with self._metered(targets, batch):
                         (loss * (self.world.size / batch.targets)).backward()  # DDP takes the mean over processes
                 summed += loss.detach()

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from folscope.store.shards import TokenStream
 from folscope.training.hyperparameters import TrainConfig
 from folscope.training.plan import BatchPlan, Row
+
+if TYPE_CHECKING:
+    from folscope.training.rounds import Rounds
 
 PADDING = -1  # as a target, a backend ignores it
 _KEPT_IN_MEMORY = 16_000_000  # tokens of a source
@@ -21,12 +24,24 @@ class Piece(NamedTuple):
     length: int
 
 
+class Held(NamedTuple):
+    """The tokens of a round of attempts, and for the policy gradient their `Policy` [token, 5]."""
+
+    round: int
+    tokens: np.ndarray
+    policy: np.ndarray | None
+
+
 class Packed(NamedTuple):
-    """What one row holds. The first `leading` pieces come before its examples."""
+    """What one row holds. The first `leading` pieces come before its examples.
+
+    A row of attempts has no pieces until it is `filled`. They are then of the round that it `held`.
+    """
 
     source: str
     pieces: list[Piece]
     leading: int
+    held: Held | None = None
 
 
 class Packing(Protocol):
@@ -117,6 +132,7 @@ class Rows(NamedTuple):
     inputs: np.ndarray
     targets: np.ndarray
     position_ids: np.ndarray | None = None  # of each input in its own example, if examples do not see each other
+    policy: np.ndarray | None = None  # [row, context, 5], if some row is for the policy gradient. Elsewhere it is NaN
 
 
 class Batches:
@@ -128,13 +144,16 @@ class Batches:
         config: TrainConfig,
         context: int,
         separators: Separators | None = None,
+        rounds: "Rounds | None" = None,
     ) -> None:
+        self.rounds = rounds
         kind = WholeExamples if config.rows == "examples" or separators else Windows
         self.context = context
         self.separators = separators
         self.scores_prompts = config.loss == "all"
         self.packings: dict[str, Packing] = {name: kind(stream, context) for name, stream in streams.items()}
         sizes = {name: len(packing) for name, packing in self.packings.items()}
+        sizes |= dict.fromkeys(rounds.sources if rounds else (), 1)  # `filled` chooses their rows
         self._small = {
             name: stream.read(0, len(stream)) for name, stream in streams.items() if len(stream) <= _KEPT_IN_MEMORY
         }
@@ -145,8 +164,17 @@ class Batches:
         return list(map(self.packed, self.plan.rows(step)))
 
     def packed(self, row: Row) -> Packed:
-        packing = self.packings[row.source]
+        if (packing := self.packings.get(row.source)) is None:
+            return Packed(row.source, [], 0)
         return Packed(row.source, packing.pieces(row.number), packing.leading_pieces)
+
+    def filled(self, step: int) -> list[Packed]:
+        """Return a step's batch with its attempts, which exist only once training has come to their round."""
+        rows, rounds = self.rows(step), self.rounds
+        return [
+            rounds.row(row.source, step, slot, len(rows)) if rounds and not row.pieces else row
+            for slot, row in enumerate(rows)
+        ]
 
     def targets_in(self, rows: list[Packed]) -> int:
         """Count the targets that are scored."""
@@ -168,17 +196,28 @@ class Batches:
             return np.minimum.accumulate(found[:, ::-1], axis=1)[:, ::-1]
 
         in_prompt = next_column_of(self.separators.answer) < next_column_of(self.separators.end)
-        return Rows(inputs, targets if self.scores_prompts else np.where(in_prompt, PADDING, targets), columns - starts)
+        scored = targets if self.scores_prompts else np.where(in_prompt, PADDING, targets)
+        policy = None
+        for number, (_, pieces, _, held) in enumerate(rows):
+            if held and held.policy is not None:
+                policy = np.full((*targets.shape, held.policy.shape[1]), np.nan, np.float32) if policy is None else policy
+                its = np.concatenate([held.policy[start : start + length] for start, length in pieces])[1:]
+                policy[number, : len(its)] = its
+                scored[number] = np.where(np.isnan(policy[number, :, 0]), PADDING, targets[number])
+        return Rows(inputs, scored, columns - starts, policy)
 
     def tokens(self, rows: list[Packed]) -> np.ndarray:
         """Return the rows' tokens, [row, context + 1]."""
         batch = np.full((len(rows), self.context + 1), PADDING, np.int64)
         for line, row in zip(batch, rows, strict=True):
-            tokens = np.concatenate([self._read(row.source, *piece) for piece in row.pieces])
+            tokens = np.concatenate([self._read(row, *piece) for piece in row.pieces] or [[]])
             line[: len(tokens)] = tokens
         return batch
 
-    def _read(self, source: str, start: int, length: int) -> np.ndarray:
+    def _read(self, row: Packed, start: int, length: int) -> np.ndarray:
+        source = row.source
+        if row.held:
+            return row.held.tokens[start : start + length]
         if source in self._small and start + length <= len(self._small[source]):
             return self._small[source][start : start + length]
         return self.packings[source].stream.read(start, length)

@@ -55,6 +55,11 @@ def mix_at(curriculum: Curriculum, step: int) -> dict[str, float]:
     return stretch_of(curriculum, step - 1, step)[0][1]
 
 
+def stage_start(curriculum: Curriculum, step: int) -> int:
+    """Return the step after which this step's stage began."""
+    return step - stretch_of(curriculum, 0, step)[-1][0]
+
+
 class Reordering(NamedTuple):
     """The rows that have not been seen by step `after` come in another order."""
 

@@ -38,6 +38,7 @@ class Data:
         schemas = len(groups.tags)
         is_cut = config.train.model_dump().get("rows") == "examples"
         longest = config.model.context if is_cut else None
+        streams = dict.fromkeys(self.sources, streams[CORPUS]) | dict(streams)  # attempts are on the corpus's problems
         # Each source's tokens by schema, and last those of no schema.
         self.tokens = {name: _tokens_by_schema(stream, schemas, longest) for name, stream in streams.items()}
         for ratios in (change.ratios for change in earlier if change.ratios is not None):

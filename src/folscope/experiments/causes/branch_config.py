@@ -122,8 +122,12 @@ def _refuse_fixed_keys(asked: Table, parent: RunFolder) -> None:
                 "schedule, the end, the order of the data, and what is measured."
             )
     for name in asked.get("sources", {}):
-        if name in parent.trained.sources:
+        if name in _used_by(parent):
             raise InputError(f'--set sources.{name}: the parent has trained on "{name}". Give yours another name.')
+
+
+def _used_by(parent: RunFolder) -> set[str]:
+    return {*parent.trained.sources, *(name for _, mix in parent.trained.curriculum for name in mix)}
 
 
 def _inherited(parent: RunFolder, asked: Table) -> tuple[Table, list[str]]:
@@ -147,6 +151,6 @@ def _stated(config: Config, asked: Mapping[str, Any], parent: RunFolder) -> dict
     values = dotted(config.train.model_dump(mode="json", exclude=FREE_KEYS), "train.")
     stated = {key: values[key] for key in asked if key in values}
     for name, source in config.used_sources.items():
-        if name not in parent.trained.sources:
+        if name not in _used_by(parent):
             stated[f"sources.{name}"] = source.identity()
     return stated

@@ -1,5 +1,6 @@
 """A branch: a run that takes over its parent's past, and trains on from some step with a change."""
 
+from folscope.experiments.runs.practice import attempts_of
 import os
 import shutil
 from contextlib import ExitStack
@@ -17,6 +18,7 @@ from folscope.experiments.runs.measuring import inputs_of
 from folscope.experiments.runs.preparation import (
     disk_needed,
     earlier_run,
+    notes_on_attempts,
     require_test_sets,
     store_sources,
     store_tokenizer,
@@ -90,11 +92,12 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
     for name, source in config.used_sources.items():
         if name not in inherited.sources:
             source.check()
+    on_attempts = notes_on_attempts(config, corpus, request.tasks)
     needed = disk_needed(config, corpus.manifest["vocabulary"], corpus.manifest["tokens"])
     capacity.require_space(out, sum(needed.values()))
     groups = kind_of_corpus(corpus).groups(corpus)
     streams = {CORPUS: corpus.stream} | parent.streams(corpus)
-    has_new_sources = any(name not in streams for name in config.used_sources)
+    has_new_sources = any(name not in streams for name in config.stored_sources)
     omission = None if has_new_sources else _omission(parent, request, groups, streams)  # before anything is written
 
     lock.enter_context(claim(out, RUN))
@@ -103,7 +106,11 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
         contents.discard(out / name)  # what an earlier try left
         if name in ("sources", "changes") and (parent.path / name).exists():
             shutil.copytree(parent.path / name, out / name, dirs_exist_ok=True)
-    notes = list(request.notes)
+    for name in attempts_of(parent):  # the branch samples its own from here on
+        for path in (out / "sources" / name).glob("[0-9]*.*"):
+            if path.stem.isdecimal() and int(path.stem) >= request.at:
+                path.unlink()
+    notes = list(request.notes) + [note for note in on_attempts if note not in inherited.notes]
     sizes = store_sources(config, corpus, out, notes, inherited.sources)
     streams |= {name: TokenStream(out / "sources" / name) for name in sizes if name != CORPUS}
     omission = omission or _omission(parent, request, groups, streams)

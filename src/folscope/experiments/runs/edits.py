@@ -14,7 +14,7 @@ from folscope.data.tokenizer import Codec
 from folscope.errors import InputError
 from folscope.experiments.runs.preparation import chunks_of
 from folscope.experiments.runs.run_config import Config
-from folscope.inference.answering import TOO_LONG, outcome_of
+from folscope.inference.answering import TOO_LONG, replayed
 from folscope.progress import say, say_once
 from folscope.store import extensions
 from folscope.store.corpus_folder import TOKENIZER, Corpus
@@ -94,9 +94,10 @@ def misjudged_steps(run: RunFolder, exam: Exam) -> set[int]:
     for key, rows in stored.groupby(columns).indices.items():
         *problem, completion, is_right, kind, reward = key
         if tuple(problem) in problems:
-            outcome = outcome_of(problems[tuple(problem)], exam.judge, completion.split("\n"))
-            if outcome is None and "\n" in completion:  # it may be one answer of several lines
-                outcome = outcome_of(problems[tuple(problem)], exam.judge, [completion])
+            attempt = replayed(problems[tuple(problem)], exam.judge, completion.split("\n"))
+            if attempt is None and "\n" in completion:  # it may be one answer of several lines
+                attempt = replayed(problems[tuple(problem)], exam.judge, [completion])
+            outcome = attempt.outcome if attempt else None
             if kind == TOO_LONG.kind:  # the judge asked on, or accepted an answer that never ended
                 agrees = outcome is None or outcome.score > 0
             else:

@@ -1,5 +1,6 @@
 """Everything before the first step: the checks, the corpus, the other sources and run.json."""
 
+from folscope.experiments.runs.practice import tasks_of
 import importlib.util
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -47,7 +48,7 @@ def disk_needed(config: Config, vocabulary: int, corpus_tokens: int) -> dict[str
     snapshots = {step for step in snapshot_steps(config) if step <= train.last_step} | {train.last_step}
     rows = rows_used(train.curriculum, train.batch, train.steps)  # a source's size sets its order, so not `last_step`
     tokens = 0
-    for name, source in config.used_sources.items():
+    for name, source in config.stored_sources.items():
         taken = rows[name] * config.model.context
         tokens += min(taken, corpus_tokens or taken) if source.comes_from_corpus else taken  # each example once
     return {
@@ -166,6 +167,7 @@ class Preparation:
             sets=corpus.sets,
             samples=config.kind.samples(corpus, _SAMPLES),
         )
+        warnings += notes_on_attempts(config, corpus, config.task)
         streams = RunFolder(self.out, info).streams(corpus)
         for name, stream in streams.items():
             warnings += _too_long(name, stream, config)
@@ -182,7 +184,7 @@ def store_sources(
     """Store the sources that are not `stored_already`, and return the number of tokens of each source."""
     rows = rows_used(config.train.curriculum, config.train.batch, config.train.steps)
     sizes = ({CORPUS: corpus.manifest["tokens"]} if CORPUS in rows else {}) | dict(stored_already or {})
-    for name, source in config.used_sources.items():
+    for name, source in config.stored_sources.items():
         needed = rows[name] * config.model.context + 1
         is_new = name not in sizes
         if is_new:
@@ -196,6 +198,17 @@ def store_sources(
                 "so it will repeat."
             )
     return sizes
+
+
+def notes_on_attempts(config: Config, corpus: Corpus, tasks: Sequence[Any]) -> list[str]:
+    """Say which attempts are not trained on as the model wrote them."""
+    tidying = [name for name, one in config.attempts.items() if one.tidy and one.objective == "expert-iteration"]
+    tidy_tasks = [task.name for task in tasks_of(corpus, tasks) if task.tidy] if config.attempts else []
+    return [
+        f'The task "{task}" tidies each attempt of "{name}" before it is trained on. That part is not the model\'s work.'
+        for name in tidying
+        for task in tidy_tasks
+    ]
 
 
 def store_source(name: str, config: Config, corpus: Corpus, tokens: int, out: Path) -> int:
@@ -238,7 +251,7 @@ def _too_long(name: str, stream: TokenStream, config: Config) -> list[str]:
 def store_tokenizer(folder: RunFolder, corpus: Corpus) -> None:
     """Copy the corpus's tokenizer into a run, with the list of the tokens that its sources have."""
     present = np.full(corpus.manifest["vocabulary"], False)
-    for shard in (shard for stream in folder.streams(corpus).values() for shard in stream):
+    for shard in (shard for stream in folder.streams(corpus).values() or [corpus.stream] for shard in stream):
         present[shard.tokens] = True
     write_text(folder.path / TOKENIZER, reading.text(corpus.folder / TOKENIZER))
     write_json(folder.path / TRAINED_TOKENS, np.flatnonzero(present).tolist())

@@ -92,7 +92,7 @@ class RecordWriter:
         """Store what is due at a step. Save and raise `OutOfTime` if probes or another step leave no time to save."""
         step = state.step
         is_last = step == self.train.last_step
-        self.waiting += [(step, Record(metric, value)) for metric, value in state.measured.items()]
+        self.waiting += state.records
         due = [probe for probe, steps in self.probes if is_last or step in steps]
         try:
             with (

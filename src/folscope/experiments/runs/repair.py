@@ -123,7 +123,7 @@ def _make_again(
                 weights.write(partial, state.model)
         _measure(folder, due.get(state.step, []), state.model, state.step, inputs)
         if state.step in untold:
-            told += [(state.step, Record(metric, value)) for metric, value in state.measured.items()]
+            told += state.records
             if state.step + 1 not in untold or folder.records_file(TRAINING, state.step) in lost:
                 folder.record_steps(TRAINING, state.step, told)
                 told = []

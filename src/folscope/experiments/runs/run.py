@@ -160,6 +160,8 @@ def train_in(
     world.from_first(lambda: repair_inputs(folder, config, corpus))
     inputs = inputs_of(folder, corpus, tasks)
     batches = batches_of(folder, corpus)
+    if batches.rounds and any(task["users_judge"] for task in corpus.tasks.values()):
+        world.from_first(batches.rounds.require_same_judge)
     world.from_first(
         lambda: repair_records(folder, inputs, config.train, [probe for probe, _ in probes], World(world.device))
     )

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from folscope.data.building import CorpusRecipe
 from folscope.data.corpus_kinds import DataConfig, Needs
-from folscope.data.sources import AnySource, Source
+from folscope.data.sources import AnySource, Attempts, Source
 from folscope.errors import InputError
 from folscope.model.architecture import ATTENTION, ModelConfig
 from folscope.probes.selection import ProbesConfig
@@ -78,6 +78,10 @@ class Config(DataConfig):
         for name in (name for _, mix in self.train.curriculum for name in mix):
             if name not in known:
                 raise ValueError(f'train.stages: there is no source "{name}". {suggestion(name, known)}')
+        if self.attempts and not self.kind.has_prompts:
+            raise ValueError("sources: attempts need a task with prompts and a judge, and the study's corpus is none.")
+        if any(len(self.attempts.keys() & mix) > 1 for _, mix in self.train.curriculum):
+            raise ValueError("train.stages: a stage can have only one source of attempts.")
         return self
 
     @model_validator(mode="after")
@@ -96,6 +100,16 @@ class Config(DataConfig):
     def used_sources(self) -> dict[str, Source]:
         """The sources that the curriculum names, the corpus aside."""
         return {name: self.sources[name] for _, mix in self.train.curriculum for name in mix if name != CORPUS}
+
+    @property
+    def attempts(self) -> dict[str, Attempts]:
+        """Those of them that training samples from the model."""
+        return {name: source for name, source in self.used_sources.items() if isinstance(source, Attempts)}
+
+    @property
+    def stored_sources(self) -> dict[str, Source]:
+        """The others, which are stored before training begins."""
+        return {name: source for name, source in self.used_sources.items() if name not in self.attempts}
 
     @property
     def origin(self) -> int:

@@ -1,5 +1,6 @@
 """What a step saw, and which rules a run sees at all."""
 
+from folscope.experiments.runs.practice import rounds_of
 from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -30,9 +31,10 @@ def batches_of(run: RunFolder, corpus: Corpus, further: Change | None = None) ->
     streams = {CORPUS: corpus.stream} | run.streams(corpus) if changes else run.streams(corpus)
     codec = codec_of(corpus) if corpus.tasks else None
     separators = Separators(codec.end, codec.answer) if codec and codec.answer is not None else None
+    rounds = rounds_of(run, corpus, changes, further)
     if changes:
-        return ChangedBatches(streams, first_training, config.model.context, changes, separators)
-    return Batches(streams, first_training, config.model.context, separators)
+        return ChangedBatches(streams, first_training, config.model.context, changes, separators, rounds)
+    return Batches(streams, first_training, config.model.context, separators, rounds)
 
 
 def was_trained_in(run: RunFolder, corpus: Corpus) -> Callable[[Example], bool]:
@@ -68,8 +70,11 @@ def _as_characters(tokens: np.ndarray) -> str:
 
 def _examples_in(batches: Batches, step: int) -> Iterator[tuple[int, np.ndarray, int, bool]]:
     """Yield each example's row, tokens and schema, and whether its row holds only a part of it."""
-    for number, row in enumerate(batches.rows(step)):
+    for number, row in enumerate(batches.filled(step)):
         for piece in row.pieces[row.leading :]:
+            if row.held:
+                yield number, row.held.tokens[piece.start :][: piece.length], NO_SCHEMA, False
+                continue
             for tokens, schema, cut in batches.packings[row.source].stream.examples(*piece):
                 yield number, tokens, schema, cut
 
@@ -95,7 +100,7 @@ def seen(run: RunFolder, step: int, moved_corpus: Path | None = None) -> list[di
         (text,) = codec.decode([tokens.tolist()])
         example = {"row": number, "source": rows[number].source, "rule": tags.get("rule"), "text": text, "cut": cut}
         examples.append(example | {tag: value for tag, value in tags.items() if tag not in example})
-    return examples
+    return [example for example in examples if example["text"]]  # a round with nothing to learn from has no text
 
 
 def note_rules_seen(run: RunFolder, corpus: Corpus, batches: Batches) -> None:

@@ -9,7 +9,7 @@ the formula that it uses, followed by `:`. A quantifier's branch may begin with 
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from itertools import product
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from folscope.logic import formula as f
 from folscope.logic.calculi.structures import TRUTH_FUNCTIONS, Structure, structure_of
@@ -86,6 +86,19 @@ def checked(
             rest = branch | {step.expanded: branch[step.expanded] + step.terms}
         waiting += [_extended(rest, child, is_fixed) for child in reversed(step.children)]
     return Tableau("failed" if waiting else "proved", steps)
+
+
+def replayed(first_branch: str, answers: Iterable[str], is_fixed: bool) -> Tableau | None:
+    """Check answers that were given before. Return None if they end before the tableau does."""
+    first, *later = answers
+    checker = checked(first_branch, first, is_fixed)
+    try:
+        next(checker)
+        for answer in later:
+            checker.send(answer)
+    except StopIteration as ended:
+        return cast(Tableau, ended.value)
+    return None
 
 
 def signed_formulas(words: Sequence[str]) -> list[Words]:

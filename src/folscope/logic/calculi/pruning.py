@@ -1,6 +1,7 @@
 """A proof without the steps that no closing uses."""
 
-from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from collections.abc import Sequence
 
 from folscope.logic.calculi import branches
 from folscope.logic.calculi.branches import CheckedStep, Words
@@ -26,18 +27,14 @@ def pruned(steps: Sequence[CheckedStep]) -> list[CheckedStep]:
     return below[0][1]
 
 
-def replayed(first_branch: str, steps: Sequence[CheckedStep]) -> list[str] | None:
-    """Write these steps as a model that chooses would, on the branches that they now meet. None is for no proof."""
-    upcoming: Iterator[CheckedStep] = iter(steps)
-    answers = [_answer(next(upcoming), first_branch)]
+def rewritten(steps: Sequence[CheckedStep], first_branch: str) -> list[str]:
+    """Write a pruned proof as a model that chooses would, on the branches that its steps now meet."""
+    answers = [_answer(steps[0], first_branch)]
     checker = branches.checked(first_branch, answers[0], is_fixed=False)
-    try:
-        branch = next(checker)
-        while True:
-            answers.append(_answer(next(upcoming), branch))
-            branch = checker.send(answers[-1])
-    except StopIteration as ended:
-        return answers if ended.value and ended.value.verdict == "proved" else None
+    with suppress(StopIteration):
+        for number, step in enumerate(steps[1:]):
+            answers.append(_answer(step, checker.send(answers[-1]) if number else next(checker)))
+    return answers
 
 
 def _answer(step: CheckedStep, text: str) -> str:

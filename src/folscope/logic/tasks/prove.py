@@ -1,5 +1,7 @@
 """The task `prove`: a tableau that proves a statement, or ends in a counter-example, one step at a time."""
 
+from dataclasses import replace
+from folscope.logic.calculi.pruning import pruned, rewritten
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import partial
 from itertools import count
@@ -9,14 +11,14 @@ from folscope.data.definition import Example, Outcome, Split, Tags, task
 from folscope.errors import InputError
 from folscope.logic import formula as f
 from folscope.logic.calculi import branches, tableau
-from folscope.logic.calculi.tableau import FIXED, TEACHERS, Step
+from folscope.logic.calculi.tableau import FIXED, RANDOM, TEACHERS, Step
 from folscope.logic.formula import Compound, Statement
 from folscope.logic.solvers.truth_table import has_one_element_model
 from folscope.logic.syntax import spaced
 from folscope.logic.tasks.labels import tableau_labels
 from folscope.logic.tasks.problems import form_of, forms_in, is_held_out, nestings, tags_of
 from folscope.logic.tasks.prove_ladders import statement_at
-from folscope.logic.tasks.prove_statements import kind_of, random_statement, shaped_statement, training_statement
+from folscope.logic.tasks.prove_statements import chain, kind_of, random_statement, shaped_statement, training_statement
 
 TRAINED_SIZES = {size: min(size, 4) for size in range(1, 13)}  # connectives, with their weights
 TESTED_SIZES = range(3, 11)
@@ -52,6 +54,12 @@ def judge(asked: Example, answer: str) -> Generator[str, str, Outcome]:
     return Outcome(verdict != "failed", verdict)
 
 
+def tidy(asked: Example, answers: list[str]) -> list[str]:
+    """Drop the steps of a proof that no closing uses. Under the fixed teacher, none can be left out."""
+    result = branches.replayed(asked.prompt, answers, is_fixed=False) if "teacher" in asked.tags else None
+    return rewritten(pruned(result.steps), asked.prompt) if result and result.verdict == "proved" else answers
+
+
 def ladders(random: Random, tag: str, rung: int, teacher: str = FIXED) -> Iterator[Example]:
     """Yield the problems of one rung, valid and invalid in turn."""
     solve = partial(tableau.steps, most=_MOST_LADDER_STEPS, teacher=teacher, random=random)
@@ -82,13 +90,12 @@ def other_connective(random: Random, step: Example) -> Example | None:
     labels=tableau_labels,
     corrupt=other_connective,
     ladders=ladders,
+    tidy=tidy,
 )
 def prove(random: Random, split: Split, teacher: str = FIXED) -> Iterator[Example]:
     """Yield problems. Half of the tests are valid. Training takes statements as they come: about a quarter are."""
-    if teacher not in TEACHERS:
-        raise InputError(f"its teacher is one of {', '.join(TEACHERS)}, not {teacher!r}")
     for number in range(_PROBLEMS_A_CALL):
-        kind = "random" if teacher == FIXED else _KINDS[split][number // 2 % len(_KINDS[split])]
+        kind = "random" if _known(teacher) == FIXED else _KINDS[split][number // 2 % len(_KINDS[split])]
         if split == "test":
             size, valid = TESTED_SIZES[number // 2 % len(TESTED_SIZES)], number % 2 == 0
             is_quantified = number < _QUANTIFIED_SHARE[split] * _PROBLEMS_A_CALL
@@ -99,6 +106,24 @@ def prove(random: Random, split: Split, teacher: str = FIXED) -> Iterator[Exampl
             yield problem(random, size, is_quantified, valid, teacher)
         else:
             yield shaped_problem(random, kind, number % 2 == 0, teacher)
+
+
+@task(judge=judge, vocabulary=spaced.WORDS + tableau.WORDS + (":",), forms_in=forms_in, tidy=tidy)
+def chains(random: Random, split: Split, teacher: str = RANDOM, most_steps: int = 40) -> Iterator[Example]:
+    """Yield chains of implications among idle ones, whose proofs are short only if the right ones are chosen.
+
+    Training has 3 to 6 premises, and tests have 6 or 9. A model gets `most_steps`, and a teacher as many as it takes.
+    """
+    solve = partial(tableau.steps, most=branches.MOST_STEPS, teacher=_known(teacher), random=random)
+    for number in range(_PROBLEMS_A_CALL):
+        premises = random.choices([3, 4, 5, 6], [1, 2, 4, 8])[0] if split == "train" else [6, 9][number % 2]
+        yield replace(_trainable(partial(chain, random, premises), solve, None, teacher), data=most_steps)
+
+
+def _known(teacher: str) -> str:
+    if teacher not in TEACHERS:
+        raise InputError(f"its teacher is one of {', '.join(TEACHERS)}, not {teacher!r}")
+    return teacher
 
 
 def problem(random: Random, size: int, is_quantified: bool, valid: bool | None, teacher: str = FIXED) -> Example:
@@ -150,9 +175,11 @@ def _trainable(
             break
     share = min(1, _STEPS_TRAINED / len(steps))
     later_forms = [step.statement and form_of(step.statement) for step in steps[1:]]  # the rest may be a problem too
+    # Any weights would favour some of the random teacher's choices, such as those that led to a short proof.
+    weights = [1.0 if teacher == RANDOM else _weight(step, share) for step in steps]
     examples = [
-        Example(step.branch, step.answer, {"rule": step.rule, "size": step.size}, form, weight=_weight(step, share))
-        for step, form in zip(steps, [None, *later_forms], strict=True)
+        Example(step.branch, step.answer, {"rule": step.rule, "size": step.size}, form, weight=weight)
+        for step, form, weight in zip(steps, [None, *later_forms], weights, strict=True)
     ]
     tags = tags_of(*statement.formulas) | {"premises": len(statement.premises)}
     tags["verdict"] = "valid" if _is_valid(steps) else "invalid"

@@ -1,5 +1,6 @@
 """The statements that `prove` draws: random ones, and the shapes that people write."""
 
+from itertools import pairwise
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from random import Random
@@ -64,6 +65,18 @@ def shaped_statement(random: Random, kind: str) -> Statement:
         statement = spaced.with_first_constants(shape(_grammar(random, kind)))
         if kind_of(statement) == kind and statement.conclusions[0] not in statement.premises:
             return statement
+
+
+def chain(random: Random, premises: int) -> Statement:
+    """Draw a fact, implications that lead from it to the goal, and idle ones that lead elsewhere, in any order."""
+    letters = list(map(Atom, random.sample(spaced.LETTERS, len(spaced.LETTERS))))
+    links = random.randint(1, min(3, premises - 1))
+    pairs = list(pairwise(letters[: links + 1]))
+    while len(pairs) < premises - 1:
+        start, end = random.choice(letters[: premises + 2]), random.choice(letters[links + 1 : premises + 3])
+        pairs += [(start, end)] * (start != end and (start, end) not in pairs)
+    implications = [Compound(f.IMPLIES, pair) for pair in random.sample(pairs, len(pairs))]
+    return Statement((letters[0], *implications), (letters[links],))
 
 
 def kind_of(statement: Statement) -> str:

@@ -1,0 +1,92 @@
+"""What a run's own attempts are made on: its training problems, drawn again, and their judge."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from folscope.data.corpus_kinds import kind_of_corpus
+from folscope.data.definition import Example, Task, steps_of
+from folscope.data.lookup import find, find_all
+from folscope.data.rungs import stored_rungs
+from folscope.data.sampled import SampledRecipe, of_task
+from folscope.data.sources import Attempts
+from folscope.data.splits import key_of
+from folscope.data.tokenizer import codec_of
+from folscope.errors import InputError
+from folscope.model import weights
+from folscope.store.corpus_folder import Corpus
+from folscope.store.run_folder import RunFolder
+from folscope.training.changes import Change
+from folscope.training.plan import stretch_of
+from folscope.training.rounds import Practice, Rounds
+
+_MOST_PROBLEMS = 4096
+
+
+def attempts_of(run: RunFolder) -> dict[str, Attempts]:
+    """Return a run's sources of attempts, by name."""
+    sources = run.trained.config.model_dump().get("sources", {})
+    return {name: Attempts(**source) for name, source in sources.items() if source["kind"] == "attempts"}
+
+
+def rounds_of(run: RunFolder, corpus: Corpus, changes: Sequence[Change], further: Change | None) -> Rounds | None:
+    """Return the rounds of a run that has any. `further` is the last of its `changes` if this is a trial."""
+    if not (sources := attempts_of(run)):
+        return None
+    curriculum = run.trained.curriculum
+    if further and not further.placebo:
+        curriculum = stretch_of(curriculum, 0, further.after) + further.curriculum
+    return Rounds(
+        sources,
+        run.path / "sources",
+        codec_of(corpus),
+        run.trained.config.model.context,
+        curriculum,
+        [change.after for change in changes],
+        make_practice=partial(_practice, run, corpus, changes),
+        load_model=lambda path: weights.load(path, run.code.model),
+        unstored_from=further.after if further else np.inf,
+    )
+
+
+def tasks_of(corpus: Corpus, references: Sequence[object]) -> list[Task]:
+    """Return all of a corpus's tasks. A user's must be among the `references`."""
+    given = {task.name: task for task in find_all(references) if task.is_users}
+    for name in corpus.tasks.keys() - given.keys() - set(corpus.identity["task"]):
+        raise InputError(f'Attempts need the problems of "{name}". Give it again, with --set task=FILE.py:{name}.')
+    return [given.get(name) or find(name) for name in corpus.tasks]
+
+
+def _practice(run: RunFolder, corpus: Corpus, changes: Sequence[Change]) -> Practice:
+    """Draw the first problems again. One that the corpus lacks could be a test or held out, so it is dropped."""
+    tasks, trained = tasks_of(corpus, run.code.task), corpus.trained_forms()
+    exam = kind_of_corpus(corpus).exam(corpus, run.code.task)
+    tests = [*exam.sets.get("test", ()), *(problem for rung in stored_rungs(corpus) for problem in rung.problems)]
+    test_prompts = frozenset(problem.prompt for problem in tests)
+    drawn = islice(SampledRecipe.of(corpus, tasks).training(), _MOST_PROBLEMS)
+    kept = {
+        problem.prompt: of_task(name, problem)
+        for name, problem, _ in drawn
+        if problem.prompt and key_of(problem) in trained and problem.prompt not in test_prompts
+    }
+    problems = list(kept.values())
+
+    def allowed(step: int) -> list[int]:
+        ratios = [one.ratios for one in changes if one.ratios is not None and one.after < step and not one.placebo]
+        gone = {_as_key(row) for one in ratios for row in corpus.schemas.filter(one == 0).to_pylist()}
+        places = [place for place, problem in enumerate(problems) if not gone or gone.isdisjoint(_schemas(problem))]
+        if not places:
+            raise InputError(f"{run.path}: no training problem is left to attempt.")
+        return places
+
+    return Practice(problems, allowed, exam.judge, {task.name: task.tidy for task in tasks if task.tidy}, test_prompts)
+
+
+def _schemas(problem: Example) -> list[frozenset[object]]:
+    return [_as_key({**problem.tags, **step.tags}) for step in steps_of(problem)]
+
+
+def _as_key(tags: dict[str, object]) -> frozenset[object]:
+    return frozenset((tag, value) for tag, value in tags.items() if value is not None)
