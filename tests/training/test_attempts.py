@@ -42,7 +42,8 @@ def wants_a(problem, answer):
 def settings(judge=wants_a, first_stage=30, steps=50, **source):
     stages = [{"steps": first_stage, "mix": {"corpus": 1}}, {"mix": {"own": 1}}]
     own = {"kind": "attempts", "every": 5, "problems": 8, "samples": 4} | source
-    return {"task": guessing(judge), "train.steps": steps, "train.stages": stages, "sources.own": own}
+    schedule = {"train.steps": steps, "train.stages": stages, "train.decay_share": 0}
+    return {"task": guessing(judge), "sources.own": own, "probes.cheap_points": 1} | schedule
 
 
 def share_of_a(run):

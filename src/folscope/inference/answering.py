@@ -75,7 +75,11 @@ def replayed(problem: Example, judge: Judge, answers: Sequence[str]) -> Attempt 
         try:
             prompts.append(dialogue.send(answer))
         except StopIteration as ended:
-            return Attempt(ended.value, list(zip(prompts, answers, strict=False))) if len(prompts) == len(answers) else None
+            return (
+                Attempt(ended.value, list(zip(prompts, answers, strict=False)))
+                if len(prompts) == len(answers)
+                else None
+            )
     return None
 
 

@@ -1,6 +1,5 @@
 """Several sampled attempts at each problem, played against its judge."""
 
-from typing import NamedTuple
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from numbers import Integral
 from random import Random
+from typing import NamedTuple
 
 import torch
 from torch import Tensor

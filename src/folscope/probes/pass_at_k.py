@@ -1,12 +1,12 @@
 """pass@k: the share of new problems that some of k sampled attempts solves."""
 
-import pyarrow as pa
-from folscope.data.definition import Example
-from folscope.data.rungs import stored_rungs
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
 
+from folscope.data.definition import Example
+from folscope.data.rungs import stored_rungs
 from folscope.inference.sampling import Sample, pass_at, sample
 from folscope.probes.accuracy import by_tag
 from folscope.probes.interface import Probe
@@ -80,4 +80,6 @@ _METRICS = {f"pass@{k}": share_metric(f"pass@{k}") for k in _KS} | {
 _DECLARATION = Declaration(
     _METRICS, analysed="overall", main_curves=[], sections=[SectionSpec("Do more tries help?", figures=[_FIGURE])]
 )
-PROBE = Probe("pass_at_k", measure, declaration=_DECLARATION, needs="corpus", details=("passes",), reads_judge=lambda _: True)
+PROBE = Probe(
+    "pass_at_k", measure, declaration=_DECLARATION, needs="corpus", details=("passes",), reads_judge=lambda _: True
+)

@@ -3,7 +3,6 @@
 What a change does not touch stays in its row and at its step. Whole rows are exchanged first, and then examples.
 """
 
-from folscope.training.rounds import Rounds
 import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -17,6 +16,7 @@ from folscope.store.shards import TokenStream
 from folscope.training.hyperparameters import CORPUS, Curriculum, TrainConfig
 from folscope.training.packing import Batches, Packed, Piece, Separators
 from folscope.training.plan import BatchPlan, Reordering, Row, mix_at, without_end
+from folscope.training.rounds import Rounds
 
 _FILLINGS, _DRAWS = 8, 24  # a gap gets the fullest of so many random fillings, each from so many examples
 

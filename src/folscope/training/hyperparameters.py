@@ -68,7 +68,7 @@ class TrainConfig(Section):
     stages: tuple[Stage, ...] = ()
     """A curriculum."""
     snapshots: Annotated[Natural, Field(le=100_000)] = 12
-    """Log-spaced saves of the weights, besides the first and last."""
+    """Log-spaced saves of the weights, besides step 0. With 0, only the last is saved."""
     checkpoint_every: Count = 250
     """In steps."""
     device: Literal["auto", "cpu", "cuda"] = "auto"

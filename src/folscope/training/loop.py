@@ -1,13 +1,12 @@
 """Training as a generator of states. It knows nothing of probes, logs or reports."""
 
-from functools import partial
-from folscope.store.records import Record
 import math
 import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -19,6 +18,7 @@ from folscope.model.architecture import Architecture
 from folscope.model.backends.backend import Backend
 from folscope.model.backends.choice import fastest_backend
 from folscope.model.models import architecture_of, device_of, trainable
+from folscope.store.records import Record
 from folscope.training import machine, policy_gradient
 from folscope.training.gradient_noise import NoiseMeter, gradient_norm
 from folscope.training.hyperparameters import TrainConfig

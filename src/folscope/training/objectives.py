@@ -32,7 +32,9 @@ def best(group: Sequence[Sample], judge: Judge, tidy: Tidy | None, codec: Codec)
     turns = _tidied(sample, judge, tidy) if tidy else sample.attempt.turns
     prompts = codec.encode([codec.as_prompt(prompt) for prompt, _ in turns])
     wholes = codec.encode([f"{codec.as_prompt(prompt)} {answer}" for prompt, answer in turns])
-    yield Lesson(number, [Turn(one, [*whole[len(one) :], codec.end]) for one, whole in zip(prompts, wholes, strict=True)])
+    yield Lesson(
+        number, [Turn(one, [*whole[len(one) :], codec.end]) for one, whole in zip(prompts, wholes, strict=True)]
+    )
 
 
 def _tidied(sample: Sample, judge: Judge, tidy: Tidy) -> list[tuple[str, str]]:

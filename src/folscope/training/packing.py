@@ -200,7 +200,9 @@ class Batches:
         policy = None
         for number, (_, pieces, _, held) in enumerate(rows):
             if held and held.policy is not None:
-                policy = np.full((*targets.shape, held.policy.shape[1]), np.nan, np.float32) if policy is None else policy
+                policy = (
+                    np.full((*targets.shape, held.policy.shape[1]), np.nan, np.float32) if policy is None else policy
+                )
                 its = np.concatenate([held.policy[start : start + length] for start, length in pieces])[1:]
                 policy[number, : len(its)] = its
                 scored[number] = np.where(np.isnan(policy[number, :, 0]), PADDING, targets[number])

@@ -18,7 +18,9 @@ class Policy(NamedTuple):
     kl: Tensor
 
 
-def log_probabilities(backend: Backend, ids: Tensor, targets: Tensor, position_ids: Tensor | None, words: int) -> Tensor:
+def log_probabilities(
+    backend: Backend, ids: Tensor, targets: Tensor, position_ids: Tensor | None, words: int
+) -> Tensor:
     """Return those of the targets [batch, time] that are scored, among the `words` tokens that sampling draws from."""
     scored = (targets.flatten() != IGNORED).nonzero()[:, 0]
     logits = backend.logits(ids, scored, position_ids)[:, :words].float()  # [scored, words]

@@ -153,7 +153,9 @@ class Rounds:
                         continue
                     attempt = replayed(problem, self.practice.judge, row["answers"])
                     if attempt is None or attempt.outcome.score != row["reward"]:
-                        raise InputError(f"{path}: another judge rewarded these attempts. Undo the edit, or begin anew.")
+                        raise InputError(
+                            f"{path}: another judge rewarded these attempts. Undo the edit, or begin anew."
+                        )
 
     def _file(self, name: str, step: int, suffix: str = "parquet") -> Path:
         return self.folder / name / f"{step:08}.{suffix}"

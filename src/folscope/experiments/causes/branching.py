@@ -1,6 +1,5 @@
 """A branch: a run that takes over its parent's past, and trains on from some step with a change."""
 
-from folscope.experiments.runs.practice import attempts_of
 import os
 import shutil
 from contextlib import ExitStack
@@ -15,6 +14,7 @@ from folscope.experiments.causes.branch_config import BranchRequest, with_curric
 from folscope.experiments.runs import replay
 from folscope.experiments.runs.edits import require_same_judge, require_same_model, require_same_sources
 from folscope.experiments.runs.measuring import inputs_of
+from folscope.experiments.runs.practice import attempts_of
 from folscope.experiments.runs.preparation import (
     disk_needed,
     earlier_run,

@@ -1,6 +1,5 @@
 """Everything before the first step: the checks, the corpus, the other sources and run.json."""
 
-from folscope.experiments.runs.practice import tasks_of
 import importlib.util
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,6 +16,7 @@ from folscope.data.sources import Chunk, SourceInputs
 from folscope.data.tokenizer import codec_of
 from folscope.errors import InputError, holds_another
 from folscope.experiments.runs.ancestors import ancestor_of
+from folscope.experiments.runs.practice import tasks_of
 from folscope.experiments.runs.run_config import Config, refuse_idle_settings, refuse_overruled_settings, snapshot_steps
 from folscope.model.guards import require_sound
 from folscope.model.models import parameter_count
@@ -205,7 +205,7 @@ def notes_on_attempts(config: Config, corpus: Corpus, tasks: Sequence[Any]) -> l
     tidying = [name for name, one in config.attempts.items() if one.tidy and one.objective == "expert-iteration"]
     tidy_tasks = [task.name for task in tasks_of(corpus, tasks) if task.tidy] if config.attempts else []
     return [
-        f'The task "{task}" tidies each attempt of "{name}" before it is trained on. That part is not the model\'s work.'
+        f'The task "{task}" tidies each attempt of "{name}" before it is trained on. That is not the model\'s work.'
         for name in tidying
         for task in tidy_tasks
     ]

@@ -208,7 +208,7 @@ def refuse_idle_settings(configs: Sequence[Config], asked: Mapping[str, Any]) ->
     """Refuse a setting that the user spelt out, unless it has its default or takes effect in one of the configs."""
     for key, value in dotted(asked).items():
         causes = [_why_idle(key, config) for config in configs]
-        if causes and all(causes) and value not in (None, dotted(Config().model_dump(mode="json")).get(key)):
+        if causes and all(causes) and value not in (None, [], (), "", dotted(Config().model_dump(mode="json")).get(key)):
             raise InputError(f"{key} would have no effect, as {causes[0]}. Remove it.")
 
 
@@ -245,6 +245,8 @@ def _why_idle(key: str, config: Config) -> str | None:
             return "the factory's model is not folscope.GPT"
     if key == "model.dropout" and config.model.inherited.get("transformers"):
         return "the model of train.init keeps the dropout of its own config.json"
+    if key in ("probes.cheap", "probes.expensive") and not getattr(config.probes, f"{rest}_points") and not config.window:
+        return f"{key}_points is 0"
     if key == "train.muon_rate" and train.optimizer != "muon":
         return "train.optimizer is not muon"
     if key == "train.decay_share" and train.schedule != "constant":

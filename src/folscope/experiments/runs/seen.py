@@ -1,6 +1,5 @@
 """What a step saw, and which rules a run sees at all."""
 
-from folscope.experiments.runs.practice import rounds_of
 from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from folscope.data.definition import Example
 from folscope.data.tokenizer import Codec, codec_of
 from folscope.errors import InputError
+from folscope.experiments.runs.practice import rounds_of
 from folscope.store.corpus_folder import TOKENIZER, Corpus
 from folscope.store.files import read_array
 from folscope.store.run_folder import RunFolder

@@ -1,7 +1,7 @@
 """A proof without the steps that no closing uses."""
 
-from contextlib import suppress
 from collections.abc import Sequence
+from contextlib import suppress
 
 from folscope.logic.calculi import branches
 from folscope.logic.calculi.branches import CheckedStep, Words

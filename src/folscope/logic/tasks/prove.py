@@ -1,8 +1,7 @@
 """The task `prove`: a tableau that proves a statement, or ends in a counter-example, one step at a time."""
 
-from dataclasses import replace
-from folscope.logic.calculi.pruning import pruned, rewritten
 from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from random import Random
@@ -11,6 +10,7 @@ from folscope.data.definition import Example, Outcome, Split, Tags, task
 from folscope.errors import InputError
 from folscope.logic import formula as f
 from folscope.logic.calculi import branches, tableau
+from folscope.logic.calculi.pruning import pruned, rewritten
 from folscope.logic.calculi.tableau import FIXED, RANDOM, TEACHERS, Step
 from folscope.logic.formula import Compound, Statement
 from folscope.logic.solvers.truth_table import has_one_element_model

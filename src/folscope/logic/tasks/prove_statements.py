@@ -1,8 +1,8 @@
 """The statements that `prove` draws: random ones, and the shapes that people write."""
 
-from itertools import pairwise
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from random import Random
 
 from folscope.logic import formula as f
