@@ -207,6 +207,8 @@ def snapshot_steps(config: Config) -> set[int]:
 def refuse_idle_settings(configs: Sequence[Config], asked: Mapping[str, Any]) -> None:
     """Refuse a setting that the user spelt out, unless it has its default or takes effect in one of the configs."""
     for key, value in dotted(asked).items():
+        if f"{key}_points" in dotted(asked):  # the user has switched those probes off
+            continue
         causes = [_why_idle(key, config) for config in configs]
         if causes and all(causes) and value not in (None, [], (), "", dotted(Config().model_dump(mode="json")).get(key)):
             raise InputError(f"{key} would have no effect, as {causes[0]}. Remove it.")
