@@ -1,150 +1,200 @@
-"""What runs of the preset prover can prove and conclude, on problems that were used for no tuning.
+"""What provers decide, on problems that were used for no tuning, beside their teacher and the prover E.
 
-    python benchmarks/prover.py RUN... [--theorems FILE] [--folio FILE] [--stages N]
+    python benchmarks/prover.py RUN... [--reach] [--kinds N] [--files FILE...] [--tries N] [--stages N]
 
-Problems whose form a run trained on are left out. With --stages, N further problems are divided among each run's
-snapshots, and every `proved` and `refuted` is put to z3.
+`--reach` draws 100 new problems with 24, 48 and 96 connectives, and 200 small ones with quantifiers. `--kinds` draws
+N of each kind, half of them valid, that the choosing teacher decides, and a fifth as many with no filter. `--files` also
+tries the study's held-out rules. With `--stages`, N further problems are divided among each run's snapshots, and every
+`proved` and `refuted` is put to z3. Problems whose form a run trained on are left out, except in files.
 """
 
 import argparse
+import shutil
+import subprocess
 from collections import Counter
 from itertools import count, islice
 from pathlib import Path
 from random import Random
 
-from folscope.data import lookup
-from folscope.data.definition import steps_of
-from folscope.data.splits import key_of
+from folscope.data.definition import Example
+from folscope.data.splits import form_key, key_of
 from folscope.data.tokenizer import Codec
 from folscope.inference.answering import GreedyAnswerer, attempts
-from folscope.inference.nearest_answer import NearestAnswerer
 from folscope.logic import formula as f
 from folscope.logic import proving
+from folscope.logic.calculi import branches, tableau
 from folscope.logic.catalogue import catalogue
 from folscope.logic.inputs.reader import Read
 from folscope.logic.inputs.statement_files import UserStatement, statements_in
 from folscope.logic.solvers.prover import is_valid_by_z3
 from folscope.logic.syntax import spaced
+from folscope.logic.syntax.renaming import Renaming
 from folscope.logic.tasks import prove
+from folscope.logic.tasks.problems import form_of
+from folscope.logic.tasks.prove_statements import KINDS, shaped_statement
 from folscope.model import weights
 from folscope.model.backends.choice import fastest_backend
 from folscope.store.corpus_folder import TOKENIZER
 from folscope.store.run_folder import RunFolder
-from folscope.study.corpus.schema import forms
 
-PROBLEMS = 1000
 DECIDED = ("proved", "refuted", "ambiguous")  # the model refuted an ambiguous statement as it was given
+IN_TPTP = {f.AND: "&", f.OR: "|", f.IMPLIES: "=>", f.IFF: "<=>", f.XNOR: "<=>", f.XOR: "<~>"}
 
 
 def share(right):
     return f"{sum(right):,} of {len(right):,} ({sum(right) / max(1, len(right)):.1%})"
 
 
-def answerer_of(run, problems, step=None):
+def teacher_of(run):
+    return run.trained.identity["problems"].get("options", {}).get("prove/teacher", tableau.FIXED)
+
+
+def outcomes(run, problems, step=None):
     backend = fastest_backend(weights.load(run.snapshot(step)))
-    references = [step for problem in problems for step in steps_of(problem)]
-    return GreedyAnswerer(backend, Codec.load(run.path / TOKENIZER), references)
+    references = [step for problem in problems for step in problem.steps]
+    answerer = GreedyAnswerer(backend, Codec.load(run.path / TOKENIZER), references)
+    return [attempt.outcome for attempt in attempts(answerer, problems, prove.judge)]
 
 
-def fresh(task, seed):
-    return (problem for call in count() for problem in task.problems(Random(f"{seed}/{call}"), "test"))
+def new(runs, problems, number):
+    """Take so many valid and invalid problems, which come in turn, of distinct forms that no run trained on."""
+    taken, halves = set().union(*(run.corpus().trained_forms() for run in runs)), ([], [])
+    for place, problem in enumerate(problems):
+        if key_of(problem) not in taken and len(halves[place % 2]) < number // 2:
+            taken.add(key_of(problem))
+            halves[place % 2].append(problem)
+        if min(map(len, halves)) == number // 2:
+            return halves[0] + halves[1]
 
 
-def new_problems(run):
-    """Each kind of problem keeps its share, though small ones are the likelier to have been trained on."""
-    corpus = run.corpus()
-    trained = corpus.trained_forms()
-    nearest = NearestAnswerer(next(iter(corpus.stream)), Codec.load(run.path / TOKENIZER))
+def report(title, runs, problems):
+    print(f"{title}:", "; ".join(share([one.is_right for one in outcomes(run, problems)]) for run in runs), flush=True)
 
-    def kind(problem):
-        tags = problem.tags
-        return (
-            (tags["connectives"], tags["verdict"], tags["quantifiers"] > 0) if "verdict" in tags else tags.get("rule")
+
+def reach(runs, teacher):
+    for rung in (24, 48, 96):
+        problems = new(runs, prove.ladders(Random(f"benchmark/{rung}"), "connectives", rung, teacher), 100)
+        report(f"{rung} connectives, {sum(one.tags['left_out'] for one in problems)} left out", runs, problems)
+    random = Random("benchmark/quantifiers")
+    problems = (prove.problem(random, 3 + number // 2 % 8, True, number % 2 == 0, teacher) for number in count())
+    report("3 to 10 connectives, with quantifiers", runs, new(runs, problems, 200))
+
+
+def kinds(runs, teacher, number):
+    trained = set().union(*(run.corpus().trained_forms() for run in runs))
+    for kind in KINDS:
+        random = Random(f"benchmark/{kind}")
+        problems = (prove.shaped_problem(random, kind, place % 2 == 0, teacher) for place in count())
+        report(f"{kind}, as the teacher decides", runs, new(runs, problems, number))
+        drawn = (shaped_statement(random, kind) for _ in count())
+        statements = list(islice((one for one in drawn if form_key(form_of(one)) not in trained), number // 5))
+        roots = (
+            branches.root(map(spaced.write, one.premises), spaced.write(*one.conclusions), False) for one in statements
         )
-
-    for task in map(lookup.find, corpus.tasks):
-        room, problems = Counter(map(kind, islice(fresh(task, "kinds"), PROBLEMS))), []
-        for problem in fresh(task, "benchmark"):
-            if room[kind(problem)] and key_of(problem) not in trained:
-                trained.add(key_of(problem))
-                room[kind(problem)] -= 1
-                problems.append(problem)
-            if len(problems) == PROBLEMS:
-                break
-        right = [attempt.outcome.is_right for attempt in attempts(answerer_of(run, problems), problems, task.judge)]
-        copied = [attempt.outcome.is_right for attempt in attempts(nearest, problems[::4], task.judge)]
-        print(f"  {task.name}, new forms: {share(right)}; the nearest training answer: {share(copied)}")
-        if task.name == "prove":
-            for label, tag, value in [("valid", "verdict", "valid"), ("propositional", "quantifiers", 0)]:
-                within = [problem.tags[tag] == value for problem in problems]
-                parts = [
-                    [ok for ok, is_in in zip(right, within, strict=True) if is_in == side] for side in (True, False)
-                ]
-                print(f"    {label}: {share(parts[0])}; the others: {share(parts[1])}")
+        report(f"{kind}, unfiltered", runs, [Example(root, "", {"teacher": teacher}, data=200) for root in roots])
+        others(statements, teacher, most_steps=200)
 
 
-def larger_problems(run):
-    random, trained = Random("benchmark/larger"), run.corpus().trained_forms()
-    problems = [prove.problem(random, 11 + number // 2 % 7, False, number % 2 == 0) for number in range(140)]
-    problems = [problem for problem in problems if key_of(problem) not in trained]
-    made = attempts(answerer_of(run, problems), problems, prove.judge)
-    print(f"  prove, 11 to 17 connectives: {share([attempt.outcome.is_right for attempt in made])}")
+def others(statements, teacher, most_steps=branches.MOST_STEPS):
+    by_teacher = share([is_decided_by_teacher(statement, teacher, most_steps) for statement in statements])
+    by_e = share(list(map(is_decided_by_e, statements))) if shutil.which("eprover") else "not installed"
+    print(f"  the teacher: {by_teacher}; E: {by_e}", flush=True)
 
 
-def named_rules(run):
-    rules = catalogue().values()
-    held_out = [UserStatement(0, rule.name, Read(form, [])) for rule in rules if rule.held_out for form in rule.forms]
-    for (_, name, _), proof in zip(held_out, proving.prove(run, held_out), strict=True):
-        verdicts = [link.verdict + " (trained on)" * bool(link.seen) for link in proof.links or [proof]]
-        print(f"  {name}: {', '.join(verdicts)}")
-    quantified = [
-        UserStatement(0, rule.name, Read(statement, []))
-        for rule in rules
-        for form in rule.forms
-        for statement in forms(form)
-        if not f.is_propositional(*statement.formulas)
-        and all(f.operators(*link.formulas) <= max(prove.TRAINED_SIZES) for link in spaced.links(statement))
-    ]
-    proofs = proving.prove(run, quantified)
-    print(f"  Quantified forms of the named rules: {share([proof.verdict == 'proved' for proof in proofs])}")
-    print(f"    new forms alone: {share([proof.verdict == 'proved' for proof in proofs if not proof.seen])}")
+def is_decided_by_teacher(statement, teacher, most_steps):
+    try:
+        for link in spaced.links(statement):
+            tableau.steps(Renaming.of(link, tableau.alphabet_of(teacher)).statement, most_steps, teacher, longest=4000)
+    except (tableau.Unfinished, spaced.Inexpressible):
+        return False
+    return True
 
 
-def of_file(run, path):
-    proofs = proving.prove(run, list(statements_in(path)))
-    new = [proof for proof in proofs if not proof.seen]
-    print(f"  {path.name}, decided: {share([proof.verdict in DECIDED for proof in proofs])}")
-    print(f"    new forms alone: {share([proof.verdict in DECIDED for proof in new])}")
-    print(f"    {dict(Counter(proof.verdict if proof.steps else proof.cause[:50] for proof in proofs))}")
+def is_decided_by_e(statement):
+    try:
+        links = [Renaming.of(link, spaced.WHOLE).statement for link in spaced.links(statement)]
+    except spaced.Inexpressible:
+        return False
+    for premises, (goal,) in links:
+        lines = [f"fof(premise{number}, axiom, {in_tptp(one)})." for number, one in enumerate(premises)]
+        text = "\n".join([*lines, f"fof(goal, conjecture, {in_tptp(goal)})."])
+        command = ["eprover", "--auto", "--silent", "--cpu-limit=1"]
+        said = subprocess.run(command, input=text, capture_output=True, text=True, check=False).stdout
+        if not any(
+            f"SZS status {status}" in said for status in ("Theorem", "CounterSatisfiable", "ContradictoryAxioms")
+        ):
+            return False
+    return True
 
 
-def stages(run, number):
-    problems, verdicts, disagreements = fresh(lookup.find("prove"), f"stages/{run.name}"), Counter(), 0
+def in_tptp(node):
+    if isinstance(node, str):
+        return node.upper() if node in spaced.WHOLE.variables else node
+    if isinstance(node, f.Quantified):
+        return f"({'!' if node.quantifier == f.FORALL else '?'} [{node.variable.upper()}] : {in_tptp(node.body)})"
+    if isinstance(node, f.Truth):
+        return f"${str(node.value).lower()}"
+    name, parts = node[0], list(map(in_tptp, node[1]))
+    if name in (f.EQUALS, *IN_TPTP):
+        return f"({f' {IN_TPTP.get(name, name)} '.join(parts)})"
+    return f"(~ {parts[0]})" if name == f.NOT else f"{name}({', '.join(parts)})" if parts else name
+
+
+def of_statements(title, runs, statements, teacher, tries):
+    print(title)
+    for run in runs:
+        proofs = proving.prove(run, statements, tries=tries)
+        greedy = [proof.verdict in DECIDED and proof.tries == 1 for proof in proofs]
+        further = f"; in {tries} tries {sum(proof.verdict in DECIDED for proof in proofs)}" if tries > 1 else ""
+        left = Counter(proof.verdict for proof in proofs if proof.verdict not in DECIDED)
+        print(
+            f"  {run.name}: {share(greedy)}{further}; {sum(proof.seen for proof in proofs)} seen; {dict(left)}",
+            flush=True,
+        )
+    others([reading.statement for _, _, reading in statements if isinstance(reading, Read)], teacher)
+
+
+def stages(run, teacher, number):
+    random, verdicts, disagreements, undecided = Random(f"stages/{run.name}"), Counter(), 0, 0
     for step in run.snapshots():
-        some = list(islice(problems, -(-number // len(run.snapshots()))))
-        made = attempts(answerer_of(run, some, step), some, prove.judge)
-        for problem, (outcome, _) in zip(some, made, strict=True):
+        places = range(-(-number // len(run.snapshots())))
+        kind = ["functions", "functions", "equality", "equality"]
+        some = [prove.shaped_problem(random, kind[place % 4], place % 2 == 0, teacher) for place in places]
+        for problem, outcome in zip(some, outcomes(run, some, step), strict=True):
             verdicts[outcome.kind] += 1
             if outcome.is_right:
-                disagreements += is_valid_by_z3(prove.statement_of(problem.prompt)) != (outcome.kind == "proved")
-        print(f"    step {step:,}: {share([attempt.outcome.is_right for attempt in made])}")
-    print(f"  All snapshots: {dict(verdicts)}; z3 disagrees with {disagreements}")
+                is_valid = is_valid_by_z3(prove.statement_of(problem.prompt))
+                undecided += is_valid is None
+                disagreements += is_valid == (outcome.kind != "proved")
+    print(
+        f"{run.name}, all snapshots: {dict(verdicts)}; z3 disagrees with {disagreements}, and gives up on {undecided}"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="+", type=Path, help="of one teacher")
+    parser.add_argument("--reach", action="store_true")
+    parser.add_argument("--kinds", type=int, default=0)
+    parser.add_argument("--files", nargs="*", type=Path)
+    parser.add_argument("--tries", type=int, default=1)
+    parser.add_argument("--stages", type=int, default=0)
+    options = parser.parse_args()
+    runs = list(map(RunFolder, options.runs))
+    (teacher,) = set(map(teacher_of, runs))
+    if options.reach:
+        reach(runs, teacher)
+    if options.kinds:
+        kinds(runs, teacher, options.kinds)
+    if options.files is not None:
+        rules = [rule for rule in catalogue().values() if rule.held_out]
+        held_out = [UserStatement(0, rule.name, Read(form, [])) for rule in rules for form in rule.forms]
+        of_statements("The study's held-out rules", runs, held_out, teacher, options.tries)
+        for path in options.files:
+            of_statements(path.name, runs, list(statements_in(path)), teacher, options.tries)
+    for run in runs if options.stages else ():
+        stages(run, teacher, options.stages)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", nargs="+", type=Path)
-    parser.add_argument("--theorems", type=Path)
-    parser.add_argument("--folio", type=Path)
-    parser.add_argument("--stages", type=int, default=0)
-    options = parser.parse_args()
-    for run in map(RunFolder, options.runs):
-        print(run.name, flush=True)
-        new_problems(run)
-        if "prove" in run.corpus().tasks:
-            larger_problems(run)
-            named_rules(run)
-            for path in filter(None, [options.theorems, options.folio]):
-                of_file(run, path)
-            if options.stages:
-                stages(run, options.stages)
+    main()

@@ -6,6 +6,7 @@ from itertools import cycle
 
 import pandas as pd
 import pytest
+import tiny_task
 import torch
 from running import folscope as command
 from running import sets
@@ -228,3 +229,9 @@ def test_the_audit_finds_test_forms_and_held_out_rules_that_reach_training(tmp_p
     )
     found = command("corpus", "audit", tmp_path, "--json", code=1).out
     assert all(fault in found for fault in ["a test problem is trained", "the form of a test problem", "held-out rule"])
+
+
+def test_prompts_count_in_the_loss_only_for_their_share_of_the_steps(tmp_path):
+    variants = {"all": {"train.loss": "all"}, "share": {"train.prompt_share": 0.5}}
+    losses = {name: tiny_task.run(tmp_path / name, its).curve("train/loss").values for name, its in variants.items()}
+    assert list(losses["all"] == losses["share"]) == [True] * 6 + [False] * 6

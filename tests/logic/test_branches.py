@@ -197,14 +197,16 @@ def test_the_choosing_teachers_verdicts_are_true_and_its_corrupted_steps_fail_or
     for statement, renaming, steps in whole_language(random, 160):
         answers = {step.branch: step.answer for step in steps}
         result = checked(renaming.statement, answers.__getitem__, is_fixed=False)
-        assert [step[:3] for step in result.steps] == [(step.branch, step.answer, "") for step in steps]
+        assert [step.answer for step in result.steps] == [step.answer for step in steps if step.rule != "choice"]
+        assert result.verdict != "failed"
         assert_is_true(result, statement, renaming)
         rules.update(step.rule for step in steps)
         for step in random.choices(steps, k=3):
             wrong = answers | {step.branch: corrupted(random, step.answer, [*spaced.WHOLE.words, "T", "F", "|", ":"])}
             result = checked(renaming.statement, lambda branch, wrong=wrong: wrong.get(branch, ""), is_fixed=False)
             assert_is_true(result, statement, renaming)
-            rejected[result.verdict == "failed" and result.steps[-1].branch == step.branch] += 1
+            if step.rule != "choice":  # which always points to something
+                rejected[result.verdict == "failed" and result.steps[-1].answer == wrong[step.branch]] += 1
     assert rules["T="] > 20 and rejected[True] > 0.95 * rejected.total()
 
 
@@ -254,13 +256,30 @@ def test_an_adversary_gets_no_false_verdict_with_functions_and_equality():
         ("T = a b T p a F p b", "open", "does not hold"),
         ("T = a b F = f1 a f1 b", "open", "does not hold"),
         ("T p a F p f1 a T ∀ x ( p x → p f1 x )", "open", "does not hold"),
-        ("T ( p ∧ q ) T r", "T ( p ∧ r ) : ∧ T p T r", "not on the branch"),
-        ("T ( p ∧ q ) T ( r ∧ s )", "T ( p ∧ q ) : ∧ T r T s", "other than the operands"),
     ],
 )
 def test_each_new_kind_of_mistake_is_named(branch, answer, fault):
     (step,) = driven(branches.checked(branch, answer, is_fixed=False), None).steps
     assert fault in step.fault
+
+
+@pytest.mark.parametrize(
+    ("pointer", "shown"),
+    [
+        ("T ( p :", "T ( p ∨ s ) :"),
+        ("T ( p ∧ :", "T ( p ∧ q ) :"),
+        ("T ( p ∧ r ) :", "T ( p ∧ q ) :"),
+        ("T / a ∀ : f1 a g1 b", "T / a ∀ x r x : f1 a"),
+        ("T = a b T r a :", "T = a b T r a :"),
+    ],
+)
+def test_a_pointer_chooses_the_last_formula_that_begins_most_like_it(pointer, shown):
+    branch = "T = a b T r a T ( p ∧ q ) T / a ∀ x r x T ( p ∨ s ) F ( s → q )"
+    checker = branches.checked(branch, pointer, is_fixed=False)
+    assert next(checker) == shown
+    with pytest.raises(StopIteration) as ended:
+        checker.send("→ T s F q")  # right, but of another formula
+    assert ended.value.value.verdict == "failed"
 
 
 def test_closing_an_old_witness_proves_nothing():
@@ -273,8 +292,8 @@ def test_a_pruned_proof_is_a_proof_and_loses_its_idle_steps():
     random, lengths = Random(5), Counter()
     statement = Renaming.of(parse("p, s → t, p → q, u → v, q → r, w ∨ k ⊨ r")).statement
     for _ in range(30):
-        answers = {step.branch: step.answer for step in tableau.steps(statement, 500, "random", random=random)}
-        steps = checked(statement, answers.__getitem__, is_fixed=False).steps
+        turns = tableau.steps(statement, 500, "random", random=random)
+        steps = branches.replayed(turns[0].branch, [turn.answer for turn in turns], is_fixed=False).steps
         short = branches.replayed(steps[0].branch, rewritten(pruned(steps), steps[0].branch), is_fixed=False)
         assert short.verdict == "proved"
         lengths[len(steps) > 5, len(short.steps)] += 1

@@ -91,7 +91,7 @@ def test_a_wrong_step_gets_its_fault_and_a_right_one():
     result, renaming = attempt("((rain → snow) → rain) → rain", "→ F ( p → q )")
     assert proof_text.fault(result, renaming, "fixed") == (
         "the model's last step is wrong: it leaves out a case in which line 2 holds. "
-        "A right step is → gives F rain → snow | T rain"
+        "A right step is on line 2: → gives F rain → snow | T rain"
     )
 
 

@@ -175,6 +175,9 @@ class History:
         events = changes_of_rate(self.series(probe=[TRAINING, LOGGED], metric=names[:1]))
         if isinstance(self.info, Trained):
             ends = list(accumulate(steps for steps, _ in self.info.curriculum[:-1]))
+            first = (self.lineage.first_training if self.lineage else self.info.config.train).model_dump()
+            if step := int(first.get("prompt_share", 0) * first["steps"]):
+                events.append(Event(step, f"the end of the loss on prompts at step {step:,}"))
         else:  # of a curriculum, a long table keeps only where the main stage starts
             ends = [self.info.origin] if self.info.origin else []
         if self.lineage:

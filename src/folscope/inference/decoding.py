@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from folscope.data.tokenizer import Codec
-from folscope.model.backends.backend import Backend
+from folscope.model.backends.backend import Backend, HFBackend
 
 Choose = Callable[[list[int], Tensor], list[int]]  # from some prompts' numbers and logits [text, vocabulary] to tokens
 _AT_ONCE = 192  # texts
-_SPARE_TOKENS = 16  # an answer is cut at twice the length of its reference, and so many more
+_SPARE_TOKENS = 16  # an answer is cut at twice the length of its reference or its prompt, and so many more
 
 
 def most_probable(_: list[int], logits: Tensor) -> list[int]:
@@ -22,7 +22,9 @@ def limit_of(prompt: int, reference: int, backend: Backend) -> int | None:
     """Return the tokens in all at which an answer is cut, or None if a prompt and a reference so long do not fit."""
     if prompt + reference >= backend.context:
         return None
-    room = 2 * reference or max(backend.trained_context - prompt, 2 * prompt)
+    room = 2 * max(prompt, reference) if reference else max(backend.trained_context - prompt, 2 * prompt)
+    if reference and isinstance(backend, HFBackend):  # it may never stop
+        room = 2 * reference
     return min(backend.context, prompt + room + _SPARE_TOKENS)
 
 

@@ -39,6 +39,8 @@ class TrainConfig(Section):
     """For the study's corpus: pack whole examples (truncated to the context), or cut the stream anywhere."""
     loss: Literal["answers", "all"] = "answers"
     """`all` includes a task's prompts."""
+    prompt_share: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """The share of the steps, at the start, whose loss includes the prompts in any case."""
     optimizer: Literal["adamw", "muon"] = "muon"
     """Muon (momentum 0.95) updates block matrices, and AdamW the rest."""
     rate: Positive = 0.01

@@ -126,8 +126,8 @@ def _may_draw(model: Architecture) -> bool:
 
 def _load(batches: Batches, step: int, world: World) -> _Batch:
     rows = batches.filled(step)
-    arrays = batches.laid_out(rows[world.rank :: world.size])
-    targets = int((arrays.targets != PADDING).sum()) if world.size == 1 else batches.targets_in(rows)
+    arrays = batches.laid_out(rows[world.rank :: world.size], step)
+    targets = int((arrays.targets != PADDING).sum()) if world.size == 1 else batches.targets_in(rows, step)
     tensors = [torch.from_numpy(array) for array in arrays if array is not None]
     if world.device.type == "cuda":
         tensors = [tensor.pin_memory().to(world.device, non_blocking=True) for tensor in tensors]

@@ -1,5 +1,6 @@
 """The two ways to cut a source into rows. A row has `context` + 1 tokens: the inputs, and one more target."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
@@ -150,7 +151,7 @@ class Batches:
         kind = WholeExamples if config.rows == "examples" or separators else Windows
         self.context = context
         self.separators = separators
-        self.scores_prompts = config.loss == "all"
+        self.prompts_until = math.inf if config.loss == "all" else int(config.prompt_share * config.steps)
         self.packings: dict[str, Packing] = {name: kind(stream, context) for name, stream in streams.items()}
         sizes = {name: len(packing) for name, packing in self.packings.items()}
         sizes |= dict.fromkeys(rounds.sources if rounds else (), 1)  # `filled` chooses their rows
@@ -176,14 +177,14 @@ class Batches:
             for slot, row in enumerate(rows)
         ]
 
-    def targets_in(self, rows: list[Packed]) -> int:
+    def targets_in(self, rows: list[Packed], step: float = math.inf) -> int:
         """Count the targets that are scored."""
         if self.separators:
-            return int((self.laid_out(rows).targets != PADDING).sum())
+            return int((self.laid_out(rows, step).targets != PADDING).sum())
         return sum(piece.length for row in rows for piece in row.pieces) - len(rows)
 
-    def laid_out(self, rows: list[Packed]) -> Rows:
-        """Return what the model reads and is to predict in these rows."""
+    def laid_out(self, rows: list[Packed], step: float = math.inf) -> Rows:
+        """Return what the model reads and is to predict in these rows, by default as at the end of training."""
         tokens = self.tokens(rows)
         inputs, targets = tokens[:, :-1].clip(0), tokens[:, 1:].copy()  # padding comes last, so no target depends on it
         if self.separators is None:
@@ -196,7 +197,7 @@ class Batches:
             return np.minimum.accumulate(found[:, ::-1], axis=1)[:, ::-1]
 
         in_prompt = next_column_of(self.separators.answer) < next_column_of(self.separators.end)
-        scored = targets if self.scores_prompts else np.where(in_prompt, PADDING, targets)
+        scored = targets if step <= self.prompts_until else np.where(in_prompt, PADDING, targets)
         policy = None
         for number, (_, pieces, _, held) in enumerate(rows):
             if held and held.policy is not None:

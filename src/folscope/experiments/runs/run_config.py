@@ -153,7 +153,9 @@ class Config(DataConfig):
     def identity(self, recipe: dict[str, Any]) -> dict[str, Any]:
         """Return what decides a run's numbers, given its corpus's recipe. What is measured, and when, does not."""
         identity: dict[str, Any] = {"seed": self.seed, "model": self.model_identity()} | recipe
-        identity["train"] = self.train.model_dump(mode="json", exclude={*FREE_KEYS, "init"})
+        identity["train"] = self.train.model_dump(mode="json", exclude={*FREE_KEYS, "init", "prompt_share"})
+        if self.train.prompt_share:
+            identity["train"]["prompt_share"] = self.train.prompt_share
         if self.train.init:
             identity["train"]["init"] = _ancestor(self.train.init).checksum
         identity["probes"] = {"precision": self.probes.precision}  # two of them must not meet in one curve
@@ -210,7 +212,11 @@ def refuse_idle_settings(configs: Sequence[Config], asked: Mapping[str, Any]) ->
         if f"{key}_points" in dotted(asked):  # the user has switched those probes off
             continue
         causes = [_why_idle(key, config) for config in configs]
-        if causes and all(causes) and value not in (None, [], (), "", dotted(Config().model_dump(mode="json")).get(key)):
+        if (
+            causes
+            and all(causes)
+            and value not in (None, [], (), "", dotted(Config().model_dump(mode="json")).get(key))
+        ):
             raise InputError(f"{key} would have no effect, as {causes[0]}. Remove it.")
 
 
@@ -235,7 +241,9 @@ def _why_idle(key: str, config: Config) -> str | None:
     is_of_study_corpus = (section in ("corpus", "eval") and rest != "seed") or key == "train.rows"
     if is_of_study_corpus and config.kind.has_prompts:
         return "it is for the study's corpus, and this task is a function"
-    if key == "train.loss" and not config.kind.has_prompts:
+    if key == "train.prompt_share" and train.loss == "all":
+        return 'train.loss is "all"'
+    if key in ("train.loss", "train.prompt_share") and not config.kind.has_prompts:
         return "the study's corpus has no prompts to leave out"
     has_attention = config.model.factory or ATTENTION in config.model.mixer_of_each_layer
     if key == "model.positions" and config.model.positions != "learned" and not has_attention:
@@ -247,7 +255,11 @@ def _why_idle(key: str, config: Config) -> str | None:
             return "the factory's model is not folscope.GPT"
     if key == "model.dropout" and config.model.inherited.get("transformers"):
         return "the model of train.init keeps the dropout of its own config.json"
-    if key in ("probes.cheap", "probes.expensive") and not getattr(config.probes, f"{rest}_points") and not config.window:
+    if (
+        key in ("probes.cheap", "probes.expensive")
+        and not getattr(config.probes, f"{rest}_points")
+        and not config.window
+    ):
         return f"{key}_points is 0"
     if key == "train.muon_rate" and train.optimizer != "muon":
         return "train.optimizer is not muon"

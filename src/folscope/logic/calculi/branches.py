@@ -3,12 +3,14 @@
 It works on words, and shares no code with the teachers. It has no table of rules either: a step on a connective is
 right if its branches cover exactly the rows of that connective's truth table which give the sign.
 
-An answer is `closed`, `open`, or a rule's sign and the new branches, with `|` between them. Before that it may quote
-the formula that it uses, followed by `:`. A quantifier's branch may begin with the term that it puts in.
+An answer is `closed`, `open`, or a rule's sign and the new branches, with `|` between them. A quantifier's branch may
+begin with the term that it puts in. A model that chooses may first point to a formula, by its first words and `:`. It
+is then shown that formula alone, with any terms that it wrote after the `:`.
 """
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from itertools import product
+from itertools import product, takewhile
+from operator import eq
 from typing import Literal, NamedTuple, cast
 
 from folscope.logic import formula as f
@@ -35,6 +37,7 @@ class CheckedStep(NamedTuple):
     children: tuple[tuple[Words, ...], ...] = ()
     terms: tuple[Words, ...] = ()  # that a quantifier's children were given
     needs: tuple[Words, ...] = ()  # the formulas that contradict each other, or the equation of a replacement
+    choice: str = ""  # the answer that pointed to `expanded`, if one came before this
 
     @property
     def is_right(self) -> bool:
@@ -74,12 +77,17 @@ def checked(
         text = _written(branch, is_fixed)
         words += text.count(" ")
         step = CheckedStep(text, (yield text) if steps else answer)
+        quoted = _pointed_to(step.answer, branch)
+        if quoted:
+            named, _ = _leading_terms(tuple(step.answer.partition(":")[2].split()))
+            shown = [*(listed(formula, branch[formula], is_fixed) for formula in quoted), ":", *map(" ".join, named)]
+            step = CheckedStep(text, (yield " ".join(shown)), choice=step.answer)
         try:
             if step.answer == "open":
                 return Tableau("refuted", [*steps, step], _counter_example(branch, first, is_fixed))
-            step = _closing(step, branch) if step.answer == "closed" else _expansion(step, branch)
+            step = _closing(step, branch) if step.answer == "closed" else _expansion(step, branch, quoted)
         except _Wrong as wrong:
-            return Tableau("failed", [*steps, CheckedStep(text, step.answer, *wrong.args)])
+            return Tableau("failed", [*steps, CheckedStep(text, step.answer, *wrong.args)._replace(choice=step.choice)])
         steps.append(step)
         rest = {other: used for other, used in branch.items() if other != step.expanded}
         if step.expanded[:2] in _UNIVERSAL:
@@ -117,11 +125,25 @@ def branch_of(text: str) -> Branch:
     return branch
 
 
-def parts_of(answer: str) -> tuple[list[Words], str, list[list[Words]]]:
-    """Split an answer into the formulas that it quotes, its rule, and the pieces of each child."""
-    quote, _, step = answer.rpartition(" : ")
-    rule, _, written = step.partition(" ")
-    return list(branch_of(quote)) if quote else [], rule, [signed_formulas(one.split()) for one in written.split("|")]
+def parts_of(answer: str) -> tuple[str, list[list[Words]]]:
+    """Split an answer into its rule and the pieces of each child."""
+    rule, _, written = answer.partition(" ")
+    return rule, [signed_formulas(child.split()) for child in written.split("|")]
+
+
+def _pointed_to(answer: str, branch: Branch) -> list[Words]:
+    """Return the last formula that begins most like a pointer. Two pointers are to an equation and another literal."""
+    pointers, colon, _ = answer.partition(":")
+    starts = signed_formulas(pointers.split())[:2] if colon else []
+    chosen: list[Words] = []
+    for start in starts:
+        fitting = [
+            formula for formula in branch if _is_literal(formula) == (len(starts) == 2) and formula not in chosen
+        ]
+        texts = {formula: listed(formula, branch[formula], is_fixed=False).split() for formula in reversed(fitting)}
+        shared = {formula: sum(takewhile(bool, map(eq, words, start))) for formula, words in texts.items()}
+        chosen += [max(shared, key=shared.__getitem__)] if shared else []
+    return chosen
 
 
 def _leading_terms(words: Words) -> tuple[tuple[Words, ...], Words]:
@@ -176,11 +198,9 @@ def _counter_example(branch: Branch, first: Branch, is_fixed: bool) -> Structure
     return world
 
 
-def _expansion(step: CheckedStep, branch: Branch) -> CheckedStep:
-    """Check a step on the formula that it quotes, or else on any. If it is wrong, blame the last that it could mean."""
-    quoted, rule, pieces = parts_of(step.answer)
-    if not branch.keys() >= set(quoted):
-        raise _Wrong("it quotes a formula that is not on the branch")
+def _expansion(step: CheckedStep, branch: Branch, quoted: Sequence[Words]) -> CheckedStep:
+    """Check a step on the formula that was chosen, or else on any. A fault is of the last that it could mean."""
+    rule, pieces = parts_of(step.answer)
     faults = []
     for formula in quoted[-1:] or list(branch)[::-1]:
         if rule != ("=" if _is_literal(formula) else _main_sign(formula)[0]):

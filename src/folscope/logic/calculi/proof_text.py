@@ -97,7 +97,7 @@ def as_text(tableau: Tableau, renaming: Renaming) -> str:
 
 
 def as_dicts(tableau: Tableau, renaming: Renaming) -> list[dict[str, Any]]:
-    """Return a dict for each step. `prompt` and `answer` are the model's words, and the rest is in the user's names."""
+    """Return a dict for each step, in the user's names. `prompt`, `answer` and any `choice` are the model's words."""
     return [
         {
             "branch": list(map(branch.shown, branch_of(step.branch))),
@@ -108,6 +108,7 @@ def as_dicts(tableau: Tableau, renaming: Renaming) -> list[dict[str, Any]]:
             "prompt": step.branch,
             "answer": step.answer,
         }
+        | ({"choice": step.choice} if step.choice else {})
         for branch, step in _walk(tableau.steps, renaming)
         if step
     ]
@@ -120,10 +121,14 @@ def fault(tableau: Tableau, renaming: Renaming, teacher: str) -> str:
         return f"it did not end in {len(tableau.steps):,} steps"
     cause = last.fault.format(f"line {branch.lines[last.expanded]}") if last.expanded else last.fault
     try:
-        right = teachers.answer_to(last.branch, teacher if teacher == teachers.FIXED else teachers.CHOOSING)
+        right = teachers.step_on(last.branch, teacher if teacher == teachers.FIXED else teachers.CHOOSING)
     except teachers.Unfinished:
         return f"the model's last step is wrong: {cause}"
-    return f"the model's last step is wrong: {cause}. A right step is {_in_words(right, branch)}"
+    shown = _in_words(right.answer, branch)
+    if right.rule not in (teachers.CLOSED, teachers.OPEN):
+        *_, expanded = branch_of(right.branch.partition(":")[0])
+        shown = f"on line {branch.lines[expanded]}: {shown}"
+    return f"the model's last step is wrong: {cause}. A right step is {shown}"
 
 
 def counter_example(tableau: Tableau, renaming: Renaming) -> CounterExample:
@@ -209,7 +214,7 @@ def _constants(renaming: Renaming) -> frozenset[str]:
 
 
 def _rule(step: CheckedStep) -> str:
-    return (step.needs or [step.expanded])[0][0] + parts_of(step.answer)[1] if step.expanded else step.answer
+    return (step.needs or [step.expanded])[0][0] + parts_of(step.answer)[0] if step.expanded else step.answer
 
 
 def _clash(step: CheckedStep, lines: dict[Words, int]) -> str:
@@ -219,14 +224,13 @@ def _clash(step: CheckedStep, lines: dict[Words, int]) -> str:
 
 def _in_words(answer: str, branch: _Branch) -> str:
     """Show a step in the user's names if it can be read, and else in the model's own words."""
-    quoted, rule, children = parts_of(answer)
+    rule, children = parts_of(answer)
     try:
         instances = [child[-1:] if rule in (f.FORALL, f.EXISTS) else child for child in children]
         shown = " | ".join(", ".join(map(branch.shown, child)) for child in instances)
     except (Malformed, KeyError):
         return f'"{answer}"'
-    source = f" on line {branch.lines[quoted[-1]]}" if quoted and quoted[-1] in branch.lines else ""
-    return f"{rule}{source} gives {shown}"
+    return f"{rule} gives {shown}"
 
 
 def _formula(signed: Words) -> Formula:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from folscope.logic.calculi import branches
 from folscope.logic.calculi.branches import CheckedStep, Words
+from folscope.logic.calculi.tableau import pointer_to
 
 
 def pruned(steps: Sequence[CheckedStep]) -> list[CheckedStep]:
@@ -29,22 +30,26 @@ def pruned(steps: Sequence[CheckedStep]) -> list[CheckedStep]:
 
 def rewritten(steps: Sequence[CheckedStep], first_branch: str) -> list[str]:
     """Write a pruned proof as a model that chooses would, on the branches that its steps now meet."""
-    answers = [_answer(steps[0], first_branch)]
-    checker = branches.checked(first_branch, answers[0], is_fixed=False)
+    answers: list[str] = []
+    checker, branch = None, first_branch
     with suppress(StopIteration):
-        for number, step in enumerate(steps[1:]):
-            answers.append(_answer(step, checker.send(answers[-1]) if number else next(checker)))
+        for step in steps:
+            for answer in _turns(step, branch):
+                answers.append(answer)
+                branch = checker.send(answer) if checker else next(checker := branches.checked(branch, answer, False))
     return answers
 
 
-def _answer(step: CheckedStep, text: str) -> str:
+def _turns(step: CheckedStep, text: str) -> list[str]:
     if not step.children:
-        return step.answer
-    branch, rule = branches.branch_of(text), branches.parts_of(step.answer)[1]
+        return [step.answer]
+    listed = {formula: branches.listed(formula, used, False) for formula, used in branches.branch_of(text).items()}
     terms = step.terms or [()] * len(step.children)
     children = (" ".join(sum(child, term)) for term, child in zip(terms, step.children, strict=True))
-    answer = f"{rule} {' | '.join(children)}"
-    if step.expanded == list(branch)[-1] and not step.needs:
-        return answer
-    quoted = (branches.listed(one, branch.get(one, ()), is_fixed=False) for one in (*step.needs, step.expanded))
-    return f"{' '.join(quoted)} : {answer}"
+    answer = f"{branches.parts_of(step.answer)[0]} {' | '.join(children)}"
+    if step.needs:
+        return [" ".join([*step.needs[0], *step.expanded, ":"]), answer]
+    if step.expanded == list(listed)[-1] or step.expanded not in listed:
+        return [answer]
+    pointer = pointer_to(listed[step.expanded], list(listed.values()))
+    return [" ".join([pointer, ":", *map(" ".join, step.terms)]), answer]

@@ -6,9 +6,13 @@ expand, and if none is left, the branch is open. `branches.py` checks steps, and
 - `fixed` takes the last formula of a branch that is sorted for it. It knows neither functions nor equality.
 - `choosing` takes a step that does not split the proof, if the branch shows one.
 - `random` takes any formula.
+
+A step on another formula than the last has two turns. The first points to it by its first words, and the second
+expands it. Small models copy reliably from the end of a prompt, but mix up like formulas from within it.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import count
 from random import Random
 from typing import NamedTuple
 
@@ -17,12 +21,13 @@ from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statemen
 from folscope.logic.syntax.spaced import SMALL, WHOLE, Alphabet, read, read_terms, write, write_term
 
 FIXED, CHOOSING, RANDOM = TEACHERS = "fixed", "choosing", "random"
-CLOSED, OPEN = "closed", "open"
+CLOSED, OPEN, CHOICE = "closed", "open", "choice"
 WORDS = ("T", "F", "|", "/", CLOSED, OPEN)
 _SMALL_FORMULA = 2  # binary connectives. The choosing teacher looks no further into a formula
 _LONGEST_TERM = 3  # words, of a term that is put in for a variable
 _MANY_CONSTANTS = 5  # from then on, a tableau may never end, and a witness is first sought among the old ones
 _OLD_WITNESSES = ("a", "b")
+_TERMS = frozenset((*WHOLE.constants, *WHOLE.functions))
 _SIGN = {True: "T", False: "F"}
 _BOTH, _NEITHER = ((True, 0), (True, 1)), ((False, 0), (False, 1))
 _LEFT_ONLY, _RIGHT_ONLY = ((True, 0), (False, 1)), ((False, 0), (True, 1))
@@ -50,9 +55,11 @@ class Unfinished(Exception):
 
 
 class Step(NamedTuple):
+    """One turn. After a choice, `branch` has only what was pointed to."""
+
     branch: str
     answer: str
-    rule: str  # such as "F→", or "closed" or "open"
+    rule: str  # such as "F→", or "closed", "open" or "choice"
     size: int = 0  # the connectives in the formula that it expands
     statement: Statement | None = None  # the one whose tableau begins with this branch, if there is one
 
@@ -150,19 +157,32 @@ def steps(
     """
     root = [*(_Signed.of(True, premise) for premise in statement.premises), _Signed.of(False, statement.conclusions[0])]
     waiting, taken = [root], list[Step]()
-    while waiting:
+    for number in count(1):
         branch = _Branch(waiting.pop(), teacher)
-        step, below = _step(branch, _chooser(teacher, random))
-        taken.append(step)
-        if len(branch.words) + step.answer.count(" ") + 1 > longest or (len(taken) > most and step.rule != OPEN):
+        turns, below = _step(branch, _chooser(teacher, random))
+        taken += turns
+        if len(branch.words) + turns[0].answer.count(" ") + 1 > longest or (number > most and turns[0].rule != OPEN):
             raise Unfinished
-        waiting = [] if step.rule == OPEN else waiting + below[::-1]
+        waiting += reversed(below)
+        if turns[0].rule == OPEN or not waiting:
+            break
     return taken
 
 
-def answer_to(branch: str, teacher: str) -> str:
-    """Return a teacher's step on any branch. It may raise `Unfinished`."""
-    return _step(_Branch(signed_formulas(branch), teacher), _chooser(teacher, Random(0)))[0].answer
+def step_on(branch: str, teacher: str) -> Step:
+    """Return the last turn of a teacher's step on any branch. It may raise `Unfinished`."""
+    return _step(_Branch(signed_formulas(branch), teacher), _chooser(teacher, Random(0)))[0][-1]
+
+
+def pointer_to(formula: str, listed: Sequence[str]) -> str:
+    """Return a formula's first words, up to its first quantifier or atom. If a later one shares those, return all."""
+    words = formula.split()
+    end = next(place for place, word in enumerate(words) if place and word not in ("/", "(", f.NOT, *_TERMS)) + 1
+    while words[end : end + 1] and words[end] in _TERMS:
+        end += 1
+    start = " ".join(words[:end])
+    is_shared = any(f"{later} ".startswith(f"{start} ") for later in listed[listed.index(formula) + 1 :])
+    return formula if is_shared else start
 
 
 def signed_formulas(branch: str) -> list[_Signed]:
@@ -177,25 +197,40 @@ def signed_formulas(branch: str) -> list[_Signed]:
     return formulas
 
 
-def _step(branch: _Branch, choose: Callable[[_Branch], _Move | None]) -> tuple[Step, list[list[_Signed]]]:
-    """Take one step, and return it with the branches below it."""
+def _step(branch: _Branch, choose: Callable[[_Branch], _Move | None]) -> tuple[list[Step], list[list[_Signed]]]:
+    """Take one step, and return its turns and the branches below it."""
     if branch.is_closed:
-        return Step(branch.text, CLOSED, CLOSED), []
+        return [Step(branch.text, CLOSED, CLOSED)], []
     if (move := choose(branch)) is None:
-        return Step(branch.text, OPEN, OPEN), []
+        return [Step(branch.text, OPEN, OPEN)], []
     target, children = move.target, _children(move)
     written = [" ".join(signed.text for signed in child) for child in children]
     if move.terms and not branch.is_fixed:
         written = [f"{write_term(term)} {child}" for term, child in zip(move.terms, written, strict=True)]
-    rule = f.EQUALS if move.equation else str(target.formula[0])
-    answer = f"{rule} {' | '.join(written)}"
-    if move.equation or target is not branch.formulas[-1]:  # so the model first finds it, and then reads it from there
-        answer = f"{' '.join(branch.listed(signed) for signed in (move.equation, target) if signed)} : {answer}"
+    sign = f.EQUALS if move.equation else str(target.formula[0])
+    rule = _SIGN[(move.equation or target).sign] + sign
+    turns = [Step(branch.text, f"{sign} {' | '.join(written)}", rule, f.operators(target.formula))]
+    if move.equation or target is not branch.formulas[-1]:
+        pointer, shown = _choice(move, branch)
+        turns = [Step(branch.text, pointer, CHOICE), turns[0]._replace(branch=shown)]
+    turns[0] = turns[0]._replace(statement=_as_statement(branch))
     rest = [signed for signed in branch.formulas if signed is not target]
     if target.is_universal:
         rest.insert(branch.formulas.index(target), target._replace(used=target.used + move.terms))
-    step = Step(branch.text, answer, _SIGN[(move.equation or target).sign] + rule, f.operators(target.formula))
-    return step._replace(statement=_as_statement(branch)), [rest + child for child in children]
+    return turns, [rest + child for child in children]
+
+
+def _choice(move: _Move, branch: _Branch) -> tuple[str, str]:
+    """Return the answer that points to a move, and the prompt that follows. It names any term that needs the branch."""
+    next_constant = next((constant for constant in WHOLE.constants if constant not in move.target.used), None)
+    terms = () if move.target.is_universal and move.terms == (next_constant,) else move.terms
+    ending = " ".join([":", *map(write_term, terms)])
+    if move.equation:
+        pointer = shown = f"{move.equation.text} {move.target.text}"
+    else:
+        shown = branch.listed(move.target)
+        pointer = pointer_to(shown, list(map(branch.listed, branch.others)))
+    return f"{pointer} {ending}", f"{shown} {ending}"
 
 
 def _children(move: _Move) -> list[list[_Signed]]:

@@ -71,7 +71,7 @@ def ladders(random: Random, tag: str, rung: int, teacher: str = FIXED) -> Iterat
 
 def other_connective(random: Random, step: Example) -> Example | None:
     """Change the main connective of a branch's last formula, which must be binary and have no quantifier."""
-    if step.answer.split()[0] not in spaced.BINARY:
+    if step.answer.split()[0] not in spaced.BINARY or ":" in step.prompt:
         return None
     last = tableau.signed_formulas(step.prompt)[-1]
     assert type(last.formula) is Compound
@@ -79,7 +79,7 @@ def other_connective(random: Random, step: Example) -> Example | None:
     if not f.is_propositional(changed):
         return None
     signed = f"{last.text[0]} {spaced.write(changed)}"
-    answer = tableau.answer_to(signed, FIXED)
+    answer = tableau.step_on(signed, FIXED).answer
     return Example(step.prompt.removesuffix(last.text) + signed, answer, {"rule": last.text[0] + changed.op})
 
 
@@ -203,10 +203,8 @@ def _weight(step: Step, share: float) -> float:
     """Return a step's chance of being trained on. `share` thins a long tableau, but spares the error-prone steps."""
     if step.rule == tableau.CLOSED:
         return min(1, 2 * share)
-    if step.rule in (tableau.OPEN, *_FOR_EVERY_TERM):
+    if step.rule in (tableau.OPEN, tableau.CHOICE, "T=", *_FOR_EVERY_TERM):
         return share
-    if " : " in step.answer:
-        return min(1, 2 * share)
     if step.rule in _FOR_A_NEW_CONSTANT:
         return 1.0
     if step.rule[1] != f.NOT:

@@ -14,6 +14,7 @@ from folscope.logic.tasks.random_formulas import Grammar
 _CONNECTIVES = {f.NOT: 3, f.AND: 3, f.OR: 3, f.IMPLIES: 4, f.IFF: 2, f.XOR: 0.7, f.XNOR: 0.7}
 _LEANING_SHARE = 0.5  # of the training statements. Their connectives mostly go to one operand, so they are deep
 _SHARE_WITH_LITERALS = 0.3  # as further premises. Large problems have many on a branch
+_NEAR_MISSES = 0.45  # of the training statements, though of few of the tokens
 _QUANTIFIERS = (f.FORALL, f.EXISTS)
 
 
@@ -32,6 +33,8 @@ def random_statement(
 
 def training_statement(random: Random, connectives: int, is_quantified: bool, alphabet: Alphabet) -> Statement:
     """Draw a random statement that may be deep, or have many literals, as large ones do."""
+    if random.random() < _NEAR_MISSES:
+        return near_misses(random, is_quantified, alphabet)
     statement = random_statement(random, connectives, is_quantified, alphabet, random.random() < _LEANING_SHARE)
     if random.random() > _SHARE_WITH_LITERALS:
         return statement
@@ -40,6 +43,21 @@ def training_statement(random: Random, connectives: int, is_quantified: bool, al
         own = random.choices(f.atoms(*statement.formulas), k=random.randint(1, 4))
         atoms = [Atom(atom.name, tuple(random.choices(spaced.CONSTANTS[:2], k=len(atom.terms)))) for atom in own]
     return spaced.with_first_constants(Statement((*dict.fromkeys(atoms), *statement.premises), statement.conclusions))
+
+
+def near_misses(random: Random, is_quantified: bool, alphabet: Alphabet) -> Statement:
+    """Draw a few literals that are much alike. They teach when a branch is closed, which is slow to be learned."""
+    letters = random.sample(alphabet.letters, random.randint(1, 3) if is_quantified else random.randint(3, 9))
+    places = [1, 1, 2, 2, 3] if alphabet.functions else [1, 1, 2]
+    arities = {letter: random.choice(places) if is_quantified else 0 for letter in letters}
+    constants = alphabet.constants[: random.choice([2, 2, 3, 3, 4, len(alphabet.constants)])]
+    functions = random.sample(list(alphabet.functions), 2) if alphabet.functions and random.random() < 0.25 else ()
+    grammar = Grammar(random, arities, {}, constants, functions=functions)
+    atoms = list(dict.fromkeys(grammar.formula(0) for _ in range(random.randint(2, 9))))
+    literals = [f.negation(atom) if random.random() < 0.3 else atom for atom in atoms]
+    last = random.choice(atoms) if random.random() < 0.5 else grammar.formula(0)
+    goal = last if last in literals or random.random() < 0.3 else f.negation(last)
+    return spaced.with_first_constants(Statement(tuple(literals), (goal,)))
 
 
 def _weights(random: Random) -> dict[str, float]:
@@ -99,7 +117,7 @@ def _grammar(random: Random, kind: str) -> Grammar:
     weights = [1 / arguments**2 for arguments in WHOLE.functions.values()]
     functions = random.choices(list(WHOLE.functions), weights, k=random.randint(1, 2)) if has_functions else ()
     fewest = 2 if kind in ("relations", "equality") else 1
-    constants = WHOLE.constants[: min(12, fewest + int(random.expovariate(1 if random.random() < 0.85 else 0.15)))]
+    constants = WHOLE.constants[: min(12, fewest + int(random.expovariate(1.3 if random.random() < 0.95 else 0.15)))]
     variables = WHOLE.variables[random.choice([0] * 12 + [1, 2, 3]) :]
     return Grammar(random, arities, _weights(random), constants, variables=variables, functions=functions)
 

@@ -147,6 +147,6 @@ def _statement(example: Example) -> Statement | None:
     if task == "simplify":
         _, _, result = answer.partition(" ")
         return None if answer == simplify.NONE else f.equivalence(simplify.formula_of(prompt), spaced.read(result))
-    if "/" in prompt or answer in ("closed", "open") or prompt.split().count("F") != 1:
+    if "/" in prompt or ":" in prompt or answer in ("closed", "open") or prompt.split().count("F") != 1:
         return None
     return prove.statement_of(prompt)
