@@ -3,7 +3,7 @@
     python benchmarks/prover.py RUN... [--reach] [--kinds N] [--files FILE...] [--tries N] [--stages N]
 
 `--reach` draws 100 new problems with 24, 48 and 96 connectives, and 200 small ones with quantifiers. `--kinds` draws
-N of each kind, half of them valid, that the choosing teacher decides, and a fifth as many with no filter. `--files` also
+N of each kind, half of them valid, that the choosing teacher decides, and a fifth as many unfiltered. `--files` also
 tries the study's held-out rules. With `--stages`, N further problems are divided among each run's snapshots, and every
 `proved` and `refuted` is put to z3. Problems whose form a run trained on are left out, except in files.
 """
