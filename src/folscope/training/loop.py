@@ -103,7 +103,7 @@ def _steps(
         for name, value in [("loss", summed_loss), ("gradient", float(norm))]:
             if not math.isfinite(value):
                 raise Diverged(f"The {name} is not finite at step {step:,}.")
-        rate = config.rate_at(step)
+        rate = config.rate_at(step) * (rounds.rate_factor(step) if rounds else 1)
         for optimizer in state.optimizers:
             if norm > 0 or not rounds:  # with nothing to learn from, momentum alone would move the weights
                 optimizer.step(rate)

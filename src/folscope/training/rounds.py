@@ -125,6 +125,10 @@ class Rounds:
         regular = step - 1 - (step - 1) % self.sources[name].every
         return max(regular, stage_start(self.curriculum, step), *(fork for fork in self.forks if fork < step))
 
+    def rate_factor(self, step: int) -> float:
+        """Return the factor on the learning rate of an update."""
+        return next((self.sources[name].rate_factor for name in mix_at(self.curriculum, step) if name in self.sources), 1)
+
     def prepare(self, backend: Backend, step: int, seed: int) -> dict[str, float]:
         """Sample the round that an update is the first to need, unless it is stored. Return its measures."""
         for name in self.sources.keys() & mix_at(self.curriculum, step).keys():  # a stage has one at most

@@ -116,7 +116,7 @@ def chains(random: Random, split: Split, teacher: str = RANDOM, most_steps: int 
     """
     solve = partial(tableau.steps, most=branches.MOST_STEPS, teacher=_known(teacher), random=random)
     for number in range(_PROBLEMS_A_CALL):
-        premises = random.choices([3, 4, 5, 6], [1, 2, 4, 8])[0] if split == "train" else [6, 9][number % 2]
+        premises = random.choices([3, 4, 5, 6], [1, 2, 4, 8])[0] if split == "train" else [6, 6, 9][number % 3]
         yield replace(_trainable(partial(chain, random, premises), solve, None, teacher), data=most_steps)
 
 
