@@ -269,12 +269,13 @@ def test_each_new_kind_of_mistake_is_named(branch, answer, fault):
         ("T ( p :", "T ( p ∨ s ) :"),
         ("T ( p ∧ :", "T ( p ∧ q ) :"),
         ("T ( p ∧ r ) :", "T ( p ∧ q ) :"),
+        ("T / a b ∀ :", "T / a ∀ x r x :"),  # the other has no constant left
         ("T / a ∀ : f1 a g1 b", "T / a ∀ x r x : f1 a"),
         ("T = a b T r a :", "T = a b T r a :"),
     ],
 )
 def test_a_pointer_chooses_the_last_formula_that_begins_most_like_it(pointer, shown):
-    branch = "T = a b T r a T ( p ∧ q ) T / a ∀ x r x T ( p ∨ s ) F ( s → q )"
+    branch = "T = a b T r a T ( p ∧ q ) T / a ∀ x r x T ( p ∨ s ) T / a b ∀ x s F ( s → q )"
     checker = branches.checked(branch, pointer, is_fixed=False)
     assert next(checker) == shown
     with pytest.raises(StopIteration) as ended:

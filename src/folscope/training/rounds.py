@@ -127,7 +127,9 @@ class Rounds:
 
     def rate_factor(self, step: int) -> float:
         """Return the factor on the learning rate of an update."""
-        return next((self.sources[name].rate_factor for name in mix_at(self.curriculum, step) if name in self.sources), 1)
+        return next(
+            (self.sources[name].rate_factor for name in mix_at(self.curriculum, step) if name in self.sources), 1
+        )
 
     def prepare(self, backend: Backend, step: int, seed: int) -> dict[str, float]:
         """Sample the round that an update is the first to need, unless it is stored. Return its measures."""

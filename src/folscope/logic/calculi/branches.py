@@ -132,18 +132,40 @@ def parts_of(answer: str) -> tuple[str, list[list[Words]]]:
 
 
 def _pointed_to(answer: str, branch: Branch) -> list[Words]:
-    """Return the last formula that begins most like a pointer. Two pointers are to an equation and another literal."""
-    pointers, colon, _ = answer.partition(":")
-    starts = signed_formulas(pointers.split())[:2] if colon else []
-    chosen: list[Words] = []
-    for start in starts:
-        fitting = [
-            formula for formula in branch if _is_literal(formula) == (len(starts) == 2) and formula not in chosen
-        ]
-        texts = {formula: listed(formula, branch[formula], is_fixed=False).split() for formula in reversed(fitting)}
-        shared = {formula: sum(takewhile(bool, map(eq, words, start))) for formula, words in texts.items()}
-        chosen += [max(shared, key=shared.__getitem__)] if shared else []
-    return chosen
+    """Return the formulas that an answer points to, among those on which a step can be taken.
+
+    One pointer is to a formula that is no literal, nor a universal without a constant left, unless it names a term.
+    Two are to an equation, and to another literal that has one of its sides.
+    """
+    pointers, colon, named = answer.partition(":")
+    if not colon:
+        return []
+    first, *second = signed_formulas(pointers.split())
+    if not second:
+        constants = {(constant,) for constant in _constants(branch)}
+        others = [formula for formula in branch if not _is_literal(formula)]
+        return _most_like(first, [one for one in others if named.strip() or not constants <= set(branch[one])], branch)
+    for equation in _most_like(first, [formula for formula in branch if formula[:2] == ("T", "=")], branch):
+        sides = [" ".join(("", *side, "")) for side in _leading_terms(equation[2:])[0]]
+        literals = [formula for formula in branch if _is_literal(formula) and formula != equation]
+        having = [literal for literal in literals if any(side in " ".join((*literal, "")) for side in sides)]
+        return [equation, *_most_like(second[0], having, branch)]
+    return []
+
+
+def _most_like(start: Words, formulas: Sequence[Words], branch: Branch) -> list[Words]:
+    """Return the last of the formulas that shares the most first words with `start`, if there are any."""
+
+    def shared(formula: Words) -> int:
+        return sum(takewhile(bool, map(eq, listed(formula, branch[formula], is_fixed=False).split(), start)))
+
+    return sorted(formulas, key=shared)[-1:]
+
+
+def _constants(branch: Branch) -> list[str]:
+    """List a branch's constants. No domain is empty, so it has one at least."""
+    on_branch = {word for formula, used in branch.items() for words in (formula, *used) for word in words}
+    return [constant for constant in WHOLE.constants if constant in on_branch] or ["a"]
 
 
 def _leading_terms(words: Words) -> tuple[tuple[Words, ...], Words]:
@@ -179,8 +201,7 @@ def _counter_example(branch: Branch, first: Branch, is_fixed: bool) -> Structure
     """Read a world off a branch that has only literals and universals left, and evaluate the statement in it."""
     if clash := _contradiction(branch):
         raise _Wrong("the branch is closed, as {} is contradicted", clash[-1])
-    on_branch = {word for formula, used in branch.items() for words in (formula, *used) for word in words}
-    constants = [constant for constant in WHOLE.constants if constant in on_branch] or WHOLE.constants[:1]
+    constants = _constants(branch)
     literals = {signed: read(" ".join(signed[1:]), WHOLE) for signed in branch if _is_literal(signed)}
     true = f.atoms(*(atom for signed, atom in literals.items() if signed[0] == "T"))
     world = structure_of(true, [*constants, *(term for atom in f.atoms(*literals.values()) for term in atom.terms)])

@@ -22,7 +22,7 @@ from folscope.logic.tasks.prove_statements import chain, kind_of, random_stateme
 
 TRAINED_SIZES = {size: min(size, 4) for size in range(1, 13)}  # connectives, with their weights
 TESTED_SIZES = range(3, 11)
-LONGEST_STEP, _LONGEST_SHAPED_STEP = 190, 320  # words, in the branch and its answer together
+LONGEST_STEP, _LONGEST_SHAPED_STEP = 190, 260  # words, in the branch and its answer together
 _MOST_STEPS, _MOST_SHAPED_STEPS, _MOST_LADDER_STEPS = 200, 100, 500
 _FEWEST_SHAPED_STEPS = 3
 _STEPS_TRAINED = 14  # a longer tableau, whose steps are much alike, is thinned to count for this many
@@ -30,7 +30,7 @@ _QUANTIFIED_SHARE = {"train": 0.6, "test": 0.2}  # of the random statements
 _PROBLEMS_A_CALL = 80
 # A teacher that chooses also gets the whole language. Among its problems, so many are of each kind, or random.
 _KINDS = {
-    "train": ["random"] * 27 + ["monadic"] * 3 + ["relations"] * 4 + ["functions"] * 2 + ["equality"] * 4,
+    "train": ["random"] * 31 + ["monadic"] + ["relations"] * 2 + ["functions"] * 2 + ["equality"] * 4,
     "test": ["random", "monadic", "relations", "functions", "equality"],
 }
 _FOR_EVERY_TERM = ("T∀", "F∃")
@@ -101,7 +101,7 @@ def prove(random: Random, split: Split, teacher: str = FIXED) -> Iterator[Exampl
             is_quantified = number < _QUANTIFIED_SHARE[split] * _PROBLEMS_A_CALL
         else:
             (size,), valid = random.choices(list(TRAINED_SIZES), list(TRAINED_SIZES.values())), None
-            is_quantified = random.random() < _QUANTIFIED_SHARE[split] * (1 if teacher == FIXED else 0.3)
+            is_quantified = random.random() < _QUANTIFIED_SHARE[split] * (1 if teacher == FIXED else 0.8)
         if kind == "random":
             yield problem(random, size, is_quantified, valid, teacher)
         else:
@@ -201,9 +201,11 @@ def _is_valid(steps: list[Step]) -> bool:
 
 def _weight(step: Step, share: float) -> float:
     """Return a step's chance of being trained on. `share` thins a long tableau, but spares the error-prone steps."""
+    if ":" in step.branch and (step.rule == "T=" or not step.branch.endswith(":")):
+        return 1.0  # a term is put in, which is hard, and the prompt is short
     if step.rule == tableau.CLOSED:
         return min(1, 2 * share)
-    if step.rule in (tableau.OPEN, tableau.CHOICE, "T=", *_FOR_EVERY_TERM):
+    if step.rule in (tableau.OPEN, tableau.CHOICE, *_FOR_EVERY_TERM):
         return share
     if step.rule in _FOR_A_NEW_CONSTANT:
         return 1.0

@@ -14,7 +14,7 @@ from folscope.logic.tasks.random_formulas import Grammar
 _CONNECTIVES = {f.NOT: 3, f.AND: 3, f.OR: 3, f.IMPLIES: 4, f.IFF: 2, f.XOR: 0.7, f.XNOR: 0.7}
 _LEANING_SHARE = 0.5  # of the training statements. Their connectives mostly go to one operand, so they are deep
 _SHARE_WITH_LITERALS = 0.3  # as further premises. Large problems have many on a branch
-_NEAR_MISSES = 0.45  # of the training statements, though of few of the tokens
+_NEAR_MISSES, _NEAR_MISSES_WITH_TERMS = 0.45, 0.85  # of the training statements, though of few of the tokens
 _QUANTIFIERS = (f.FORALL, f.EXISTS)
 
 
@@ -23,7 +23,7 @@ def random_statement(
 ) -> Statement:
     """Draw a statement with weights of its own for the connectives, so that some are of → alone, and some of ↔."""
     most_letters = min(2 + connectives // 2, 5 if is_quantified else 9)
-    letters = random.sample(alphabet.letters, random.randint(1 + (connectives > 4), most_letters))
+    letters = _letters(random, alphabet, random.randint(1 + (connectives > 4), most_letters))
     arities = {letter: random.choices([0, 1, 2], [1, 8, 1])[0] if is_quantified else 0 for letter in letters}
     weights = _weights(random)
     constants = spaced.CONSTANTS[: random.choices([0, 1, 2], [5, 4, 1])[0]] if is_quantified else ()
@@ -33,12 +33,12 @@ def random_statement(
 
 def training_statement(random: Random, connectives: int, is_quantified: bool, alphabet: Alphabet) -> Statement:
     """Draw a random statement that may be deep, or have many literals, as large ones do."""
-    if random.random() < _NEAR_MISSES:
+    if random.random() < (_NEAR_MISSES_WITH_TERMS if is_quantified and alphabet.functions else _NEAR_MISSES):
         return near_misses(random, is_quantified, alphabet)
     statement = random_statement(random, connectives, is_quantified, alphabet, random.random() < _LEANING_SHARE)
     if random.random() > _SHARE_WITH_LITERALS:
         return statement
-    atoms = list(map(Atom, random.sample(alphabet.letters, random.randint(1, 8))))
+    atoms = list(map(Atom, _letters(random, alphabet, random.randint(1, 8))))
     if is_quantified and f.atoms(*statement.formulas):  # its own predicates, so that some literals differ only in terms
         own = random.choices(f.atoms(*statement.formulas), k=random.randint(1, 4))
         atoms = [Atom(atom.name, tuple(random.choices(spaced.CONSTANTS[:2], k=len(atom.terms)))) for atom in own]
@@ -47,10 +47,12 @@ def training_statement(random: Random, connectives: int, is_quantified: bool, al
 
 def near_misses(random: Random, is_quantified: bool, alphabet: Alphabet) -> Statement:
     """Draw a few literals that are much alike. They teach when a branch is closed, which is slow to be learned."""
-    letters = random.sample(alphabet.letters, random.randint(1, 3) if is_quantified else random.randint(3, 9))
+    letters = _letters(random, alphabet, random.randint(1, 3) if is_quantified else random.randint(3, 9))
     places = [1, 1, 2, 2, 3] if alphabet.functions else [1, 1, 2]
     arities = {letter: random.choice(places) if is_quantified else 0 for letter in letters}
     constants = alphabet.constants[: random.choice([2, 2, 3, 3, 4, len(alphabet.constants)])]
+    if alphabet.functions and is_quantified and random.random() < 0.15:
+        arities[f.EQUALS] = 2
     functions = random.sample(list(alphabet.functions), 2) if alphabet.functions and random.random() < 0.25 else ()
     grammar = Grammar(random, arities, {}, constants, functions=functions)
     atoms = list(dict.fromkeys(grammar.formula(0) for _ in range(random.randint(2, 9))))
@@ -58,6 +60,12 @@ def near_misses(random: Random, is_quantified: bool, alphabet: Alphabet) -> Stat
     last = random.choice(atoms) if random.random() < 0.5 else grammar.formula(0)
     goal = last if last in literals or random.random() < 0.3 else f.negation(last)
     return spaced.with_first_constants(Statement(tuple(literals), (goal,)))
+
+
+def _letters(random: Random, alphabet: Alphabet, count: int) -> list[str]:
+    """Draw letters, mostly from among the first, since a user's names are given those in order."""
+    is_from_all = alphabet is not SMALL and random.random() < 0.3
+    return random.sample(alphabet.letters if is_from_all else alphabet.letters[: max(count, len(SMALL.letters))], count)
 
 
 def _weights(random: Random) -> dict[str, float]:
@@ -111,7 +119,7 @@ def kind_of(statement: Statement) -> str:
 def _grammar(random: Random, kind: str) -> Grammar:
     """Draw a few predicates, constants and functions. Now and then the variables are those of deep nesting."""
     places = {"monadic": [1], "relations": [1, 1, 2, 2, 2, 2, 3]}.get(kind, [1, 1, 1, 2])
-    letters = random.sample(WHOLE.letters, random.randint(2, 16) if kind == "monadic" else random.randint(1, 3))
+    letters = _letters(random, WHOLE, random.randint(2, 16) if kind == "monadic" else random.randint(1, 3))
     arities = {letter: random.choice(places) for letter in letters} | ({f.EQUALS: 2} if kind == "equality" else {})
     has_functions = kind == "functions" or (kind == "equality" and random.random() < 0.4)
     weights = [1 / arguments**2 for arguments in WHOLE.functions.values()]
