@@ -2,7 +2,7 @@
 
     python scripts/reach.py runs/seeds/runs/main-seed0 runs/seeds/runs/main-seed1 runs/seeds/runs/main-seed2
 
-The runs are of `prover-fixed`. It writes results/inside/reach.csv, and draws docs/figures/mechanism.svg from
+The runs are of `prover`. It writes results/inside/reach.csv, and draws docs/figures/mechanism.svg from
 that. With no run, it only draws. Every measure is taken at every snapshot, on new problems from the ladders.
 
 - `rung N`: the share of problems with N connectives in which every step is right.
