@@ -213,7 +213,7 @@ class Batches:
         """Return the rows' tokens, [row, context + 1]."""
         batch = np.full((len(rows), self.context + 1), PADDING, np.int64)
         for line, row in zip(batch, rows, strict=True):
-            tokens = np.concatenate([self._read(row, *piece) for piece in row.pieces] or [[]])
+            tokens = np.concatenate([self._read(row, *piece) for piece in row.pieces] or [line[:0]])
             line[: len(tokens)] = tokens
         return batch
 

@@ -17,16 +17,10 @@ from folscope.report.transcripts import Presentation, Transcript, as_written
 
 def _as_tree(row: Mapping[str, Any]) -> Transcript:
     """Replay stored answers through the checker, and draw their tableau. An unfinished one is shown as written."""
-    first, *later = row["completion"].split("\n")
     teacher = row["teacher"] if row.get("teacher") in TEACHERS else FIXED
-    checker = branches.checked(row["prompt"], first, is_fixed=teacher == FIXED)
-    try:
-        next(checker)
-        for answer in later:
-            checker.send(answer)
+    tableau = branches.replayed(row["prompt"], row["completion"].split("\n"), is_fixed=teacher == FIXED)
+    if tableau is None:
         return as_written(row)
-    except StopIteration as ended:
-        tableau: branches.Tableau = ended.value
     statement, words = statement_of(row["prompt"]), spaced.WHOLE.words
     names = Renaming(statement, statement, {word: Atom(word) for word in words}, {word: word for word in words})
     notes = [f"Counter-example: {proof_text.counter_example(tableau, names)}"] if tableau.verdict == "refuted" else []
@@ -47,10 +41,16 @@ PROVE = Presentation(
     "A proof is a tableau: T and F say that a formula is true or false, and the checker adds each line's rule and "
     "source. The statement is proved if every branch is closed, and refuted if one is open.",
     rule_names,
+    "The task is to prove a statement of logic, or find a counter-example, one checked step at a time.",
 )
 CONCLUDE = Presentation(
     key="In conclude, only what follows ∴ is judged. Before it, =, ≠ and · mark the parts of premises that recur, "
     "are opposed, or stand alone.",
     rules=rule_names,
+    asks="The task is to draw a conclusion from some premises, by one rule of inference.",
 )
-SIMPLIFY = Presentation(["choosing the rule", "writing its result"], rules=rule_names)
+SIMPLIFY = Presentation(
+    ["choosing the rule", "writing its result"],
+    rules=rule_names,
+    asks="The task is to simplify an expression, one named rule at a time.",
+)
