@@ -13,6 +13,7 @@ import typer.main
 from pydantic.fields import FieldInfo
 
 from folscope.cli.main import app
+from folscope.data.sources import Attempts
 from folscope.experiments.runs.run_config import Config, is_resumable
 from folscope.experiments.sweeps.sweep_config import SweepConfig
 from folscope.store.sections import Section
@@ -41,6 +42,10 @@ Defaults are in brackets. Keys marked † may change on resuming. In `--set`, te
 and `none` restores the default.
 
 {run_keys}
+
+### Keys of a source of attempts
+
+{attempts_keys}
 
 ### Sweep keys
 
@@ -132,6 +137,7 @@ def reference() -> str:
         commands="\n".join(line for name, one in commands.items() for line in command_lines(name, one, shared)),
         shared="\n".join(shared),
         run_keys="\n".join(line for line in keys if line not in study_keys),
+        attempts_keys="\n".join(key_lines(Attempts, "sources.NAME.")),
         sweep_keys="\n".join(key_lines(SweepConfig)),
         study_keys="\n".join(study_keys),
     )

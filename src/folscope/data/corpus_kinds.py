@@ -113,7 +113,7 @@ class DataConfig(Section):
     seed: Natural = 0
     """The default for every other seed."""
     task: Annotated[extensions.References, Field(min_length=1)] = ("corpus",)
-    """`prove`, `conclude`, `simplify`, `FILE.py:function`, a list of those, or `corpus` (the study's)."""
+    """`prove`, `chains`, `conclude`, `simplify`, `FILE.py:function`, a list of those, or `corpus` (the study's)."""
     problems: ProblemsConfig = ProblemsConfig()
     corpus: SerializeAsAny[Any] = Field(default_factory=dict, validate_default=True)
     eval: SerializeAsAny[Any] = Field(default_factory=dict, validate_default=True)

@@ -192,6 +192,7 @@ class Attempts(Source):
     """The model's own attempts at training problems, as the task's judge rewards them. Training samples them."""
 
     kind: Literal["attempts"] = "attempts"
+    """This must be given."""
     samples: Annotated[Count, Field(le=1024)] = 8
     """Attempts at each problem."""
     every: Count = 50

@@ -33,7 +33,7 @@ def declared_section(arm: Arm, spec: SectionSpec, additions: Additions) -> Chapt
     tags = _tag_summaries(arm, spec.by_tag)
     if tags:
         name = next(iter(spec.by_tag.values()))
-        measure = _slug(name.rpartition("/")[2])
+        measure = _slug(name if name == "ladder/accuracy" else name.rpartition("/")[2])  # apart from test/accuracy
         panels = [_against_value(arm, name, tag, summaries) for tag, summaries in tags.items()]
         caption = "At the latest measurement."
         title = f"Accuracy on {next(iter(spec.by_tag))}, against each numeric tag"

@@ -104,5 +104,5 @@ def test_an_older_prover_keeps_its_own_language(prover, tmp_path):
 
 
 def test_steps_that_no_closing_uses_are_shown_only_on_request(prover):
-    short, whole = (folscope("prove", prover, "p & q, r & s |= p", *flag).out for flag in [(), ["--all-steps"]])
-    assert "T s " in whole and "T s " not in short and "not shown: 1 of 3 steps" in short
+    short, whole = (folscope("prove", prover, "p & q |= ~r -> p", *flag).out for flag in [(), ["--all-steps"]])
+    assert "F r " in whole and "F r " not in short and "not shown: 1 of 4 steps" in short
