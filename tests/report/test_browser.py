@@ -44,9 +44,6 @@ probes.cheap_points = 2
 seeds = 1
 sources.prose.kind = "prose"
 train.stages = [{ steps = 4, mix = { prose = 1 } }, { mix = { corpus = 1 } }]
-[arms.slow]
-seeds = 1
-train.rate = 1e-4
 """
 # Whatever reaches past the screen must be in a box that says that it scrolls, or in the menu.
 CUT_OFF = """[...document.querySelectorAll("main *")].filter(
@@ -221,14 +218,14 @@ def test_a_logs_hostile_names_stay_text(browser, log, alone):
 
 @in_chromium
 def test_the_explorer_compares_arms_against_tokens(browser, sweep, alone):
-    browser.open(alone(sweep) + "?curve=train/loss&arm=main&arm=slow&against=tokens")
+    browser.open(alone(sweep) + "?curve=train/loss&arm=main&arm=primed&against=tokens")
     browser.find("[data-part=chart] canvas")
     table = pd.read_csv(browser.downloaded("[data-part=csv]", "curves.csv"))
     seeds = [open_run(sweep / f"runs/main-seed{seed}").curve("train/loss").values for seed in (0, 1)]
-    assert set(table.arm) == {"main", "slow"} and (table.tokens == table.step * 4 * 64).all()
+    assert set(table.arm) == {"main", "primed"} and (table.tokens == table.step * 4 * 64).all()
     assert table.query("arm == 'main'").value.tolist() == pytest.approx(np.mean(seeds, 0), rel=1e-3)
     assert browser.texts("[data-part=chart] output") == [f"tokens {14 * 4 * 64:,}"]
-    for button, chosen in [("only primed", ["primed"]), ("none arms", []), ("all arms", ["main", "primed", "slow"])]:
+    for button, chosen in [("only primed", ["primed"]), ("none arms", []), ("all arms", ["main", "primed"])]:
         browser.find(f'[aria-label="{button}"]').click()
         assert browser.value("[...document.querySelectorAll('.arms :checked')].map((box) => box.value)") == chosen
         assert len(browser.texts("[data-part=chart] canvas")) == bool(chosen)
@@ -344,7 +341,7 @@ def test_a_watched_page_updates_in_place_and_tells_a_stopped_or_killed_run(brows
         browser.open(watcher.url + "?curve=train/loss&y=log")
         browser.until(lambda: browser.texts("[data-part=chart] output") == ["step 6"])
         until_it_says("Finished: step 6 of 6")
-        assert len(browser.texts(".attempt")) == 4 and browser.axe_violations() == []
+        assert len(browser.texts(".attempt")) == 4
         browser.value("window.isSamePage = true")
         browser.find("#losses button.entry").click()
         browser.find('[data-details=completions] option[value="trained problems"]').click()
@@ -370,5 +367,6 @@ def test_a_watched_page_updates_in_place_and_tells_a_stopped_or_killed_run(brows
         if browser.name == "chromium":  # it loads PyTorch
             browser.find("#try button").click()
             assert browser.until(lambda: browser.texts("#tried b")) == [open_run(folder).ask("<i> 1 2").conclusion]
+            assert browser.axe_violations() == []
     browser.until("document.getElementById('live-stopped').checkVisibility()")
     until_it_says("Last seen: step 12")

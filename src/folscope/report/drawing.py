@@ -232,7 +232,7 @@ def _step_axis(axes: Axes, panel: Lines, low: float, high: float) -> None:
     axes.set_xlabel(panel.x, parse_math=False)
     if panel.ticks:
         axes.set_xscale("linear" if panel.is_linear else "log")
-        axes.set_xticks(*zip(*panel.spaced_ticks(), strict=True))
+        axes.set_xticks(*zip(*panel.spaced_ticks(), strict=True), fontsize="small")
     else:
         if not panel.is_linear:
             axes.set_xscale("symlog", linthresh=1, linscale=0.3)

@@ -115,7 +115,8 @@ def map_figure(found: GeneralisationMap) -> Figure:
         panels.append(_over_training(found, settings[round(place)], names[settings[round(place)]]))
     caption = (
         "First the accuracy at the last step, and the threshold with its 90% CI, which is rounded outwards to the "
-        "grid. Then the mean over seeds during training, with a line for each number of training problems."
+        "grid. A dot without a bar has no interval. Then the mean over seeds during training, with a line for each "
+        "number of training problems."
     )
     title = "From memorising to generalising"
     return Figure("map", title, caption, list(filter(None, panels)), "accuracy", 3, _RANGE, found.runs)
