@@ -86,7 +86,7 @@ def tries_chapter(arms: Sequence[Arm]) -> Chapter | None:
     if not measured:
         return None
     panels = [shares_panel(title, shares, "k (attempts)") for title, shares in measured.items()]
-    answer = []
+    answer: list[str] = []
     for title, shares in list(measured.items())[:_MOST_RACES]:
         ks = sorted({k for by_k in shares.values() for k in by_k})
         for k in dict.fromkeys([ks[0], ks[-1]] if not answer else ks[-1:]):
