@@ -55,6 +55,9 @@ def arm(name="main", rungs=(), tries=(), nearest=0.07, trained=4, seen_long=0, l
     for k, share in dict(tries).items():
         records += [("pass_at_k", f"pass@{k}", share * FLAT, test | {"n": 100})]
         records += [("pass_at_k", f"pass@{k}", share / 2 * FLAT, test | {"symbol": "length 9", "n": 50})]
+        for size in (8, 9):  # a finer tag, which grows with the length
+            records += [("pass_at_k", f"pass@{k}", share * FLAT, test | {"symbol": f"depth {size}", "n": 25})]
+    records += [("accuracy-baseline", "trained_high", [4], {"symbol": "depth"})]
     return Arm(name, [history(records, DECLARATIONS)])
 
 
@@ -140,7 +143,11 @@ def test_a_rule_has_an_interval_and_a_link_and_the_ladders_axis_names_its_rows(t
     link, cells = re.search(r'href="\?curve=([^"]*)#explore">modus tollens \(MT\)</a>(.*?)</tr>', page).groups()
     assert unquote(link) == "test/accuracy/rule MT" and "step 300 (200 to 400)" in cells
     (figure,) = ladders.PROBE.declaration.sections[0].figures
-    assert declared_figure(arm(rungs={4: 1}), figure).panels[0].cells.index.name == "tag and value"
+    rung = [("ladders", "accuracy", FLAT, {"set": "ladder", "symbol": "length 4"})]
+    assert (
+        declared_figure(Arm("main", [history(rung, DECLARATIONS)]), figure).panels[0].cells.index.name
+        == "tag and value"
+    )
 
 
 def test_the_explorer_knows_the_pages_own_words_and_each_arms_baseline():

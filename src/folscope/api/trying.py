@@ -39,7 +39,7 @@ def answer(path: Path, command: str, text: str, step: int | None) -> Attempt:
         return Attempt(is_right, proof.verdict, "", around_wrong_step(str(proof)))
     found = Run(path).ask(text, step)
     if found.verdict == UNJUDGED:
-        note = "Only your task's judge could check this, and a page runs no code of yours."
+        note = "This answer is not checked: ask has no judge for this task."
         return Attempt(None, found.verdict, found.prompt, [found.conclusion, "", ""], notes=[note])
     is_right = {"valid": True, "invalid": False, "malformed": False}.get(found.verdict)
     pieces = ["", found.conclusion, ""] if is_right is False else [found.conclusion, "", ""]

@@ -77,7 +77,7 @@ def reach_chapter(arms: Sequence[Arm]) -> Chapter | None:
 
 
 def tries_chapter(arms: Sequence[Arm]) -> Chapter | None:
-    """Draw pass@k against k, for each test set, and for each value of a tag that lies beyond the trained ones."""
+    """Draw pass@k against k, for each test set, and at and beyond the largest trained size."""
     measured: dict[str, dict[str, dict[int, CountedShare]]] = {}  # by panel, arm and k
     for arm in arms:
         for panel, k, name in _curves_of_tries(arm):
@@ -108,11 +108,16 @@ def _curves_of_tries(arm: Arm) -> Iterator[tuple[str, int, str]]:
         name, k, label = whole[0], int(whole[2]), run.sets[whole[1]].label if whole[1] in run.sets else whole[1]
         if not run.catalogue[name].by_part:
             yield label, k, name
+        beyond = {}
         for tag, parts in by_tag(run, name).items():
             trained = trained_range(run, NEW, tag) if NEW in run.catalogue else None
-            for value, part in parts.items():
-                if trained and isinstance(value, int) and value > trained[1]:
-                    yield f"{tag} {value} (trained up to {trained[1]:g})", k, part
+            if trained and all(isinstance(value, int) for value in parts) and max(map(int, parts)) > trained[1]:
+                beyond[tag] = parts, trained[1]
+        # Tags are correlated, so one will do. The one with the fewest values has the most problems for each.
+        for tag in sorted(beyond, key=lambda tag: len(beyond[tag][0]))[:1]:
+            parts, top = beyond[tag]
+            for value in (value for value in parts if int(value) >= top):
+                yield f"{tag} {value} (trained up to {top:g})", k, parts[value]
 
 
 def accuracy_chapter(arms: Sequence[Arm]) -> Chapter | None:
