@@ -174,7 +174,11 @@ class _Prover:
 
     def _given(self, link: Statement) -> tuple[Renaming, str]:
         """Return a statement's renaming and its first branch, or raise `Inexpressible`."""
-        renaming = Renaming.of(link, alphabet_of(self.teacher))
+        try:
+            renaming = Renaming.of(link, alphabet_of(self.teacher))
+        except spaced.Inexpressible as error:
+            Renaming.of(link, spaced.WHOLE)
+            raise spaced.Inexpressible(f"{error}. The preset prover-fol trains one that can") from None
         *premises, conclusion = map(spaced.write, renaming.statement.formulas)
         root = branches.root(premises, conclusion, self.teacher == FIXED)
         if unknown := set(root.split()).difference(self.codec.words):

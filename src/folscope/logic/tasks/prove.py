@@ -18,7 +18,14 @@ from folscope.logic.syntax import spaced
 from folscope.logic.tasks.labels import tableau_labels
 from folscope.logic.tasks.problems import form_of, forms_in, is_held_out, nestings, tags_of
 from folscope.logic.tasks.prove_ladders import statement_at
-from folscope.logic.tasks.prove_statements import chain, kind_of, random_statement, shaped_statement, training_statement
+from folscope.logic.tasks.prove_statements import (
+    chain,
+    drill,
+    kind_of,
+    random_statement,
+    shaped_statement,
+    training_statement,
+)
 
 TRAINED_SIZES = {size: min(size, 4) for size in range(1, 13)}  # connectives, with their weights
 TESTED_SIZES = range(3, 11)
@@ -30,7 +37,7 @@ _QUANTIFIED_SHARE = {"train": 0.6, "test": 0.2}  # of the random statements
 _PROBLEMS_A_CALL = 80
 # A teacher that chooses also gets the whole language. Among its problems, so many are of each kind, or random.
 _KINDS = {
-    "train": ["random"] * 31 + ["monadic"] + ["relations"] * 2 + ["functions"] * 2 + ["equality"] * 4,
+    "train": ["random"] * 25 + ["drill"] * 7 + ["monadic"] + ["relations"] * 2 + ["functions"] * 2 + ["equality"] * 3,
     "test": ["random", "monadic", "relations", "functions", "equality"],
 }
 _FOR_EVERY_TERM = ("T∀", "F∃")
@@ -104,6 +111,8 @@ def prove(random: Random, split: Split, teacher: str = FIXED) -> Iterator[Exampl
             is_quantified = random.random() < _QUANTIFIED_SHARE[split] * (1 if teacher == FIXED else 0.8)
         if kind == "random":
             yield problem(random, size, is_quantified, valid, teacher)
+        elif kind == "drill":
+            yield _trainable(partial(drill, random), _within_limits(teacher, random), None, teacher)
         else:
             yield shaped_problem(random, kind, number % 2 == 0, teacher)
 
@@ -136,13 +145,14 @@ def problem(random: Random, size: int, is_quantified: bool, valid: bool | None, 
 
 def shaped_problem(random: Random, kind: str, valid: bool, teacher: str) -> Example:
     """Draw a problem with relations, functions or equality, or a rule base."""
-    solve = partial(
-        tableau.steps, most=_MOST_SHAPED_STEPS, teacher=teacher, longest=_LONGEST_SHAPED_STEP, random=random
-    )
     while True:
-        drawn = _trainable(partial(shaped_statement, random, kind), solve, valid, teacher)
+        drawn = _trainable(partial(shaped_statement, random, kind), _within_limits(teacher, random), valid, teacher)
         if len(drawn.steps) >= _FEWEST_SHAPED_STEPS:
             return drawn
+
+
+def _within_limits(teacher: str, random: Random) -> Callable[[Statement], list[Step]]:
+    return partial(tableau.steps, most=_MOST_SHAPED_STEPS, teacher=teacher, longest=_LONGEST_SHAPED_STEP, random=random)
 
 
 def _drawn(
@@ -205,7 +215,9 @@ def _weight(step: Step, share: float) -> float:
         return 1.0  # a term is put in, which is hard, and the prompt is short
     if step.rule == tableau.CLOSED:
         return min(1, 2 * share)
-    if step.rule in (tableau.OPEN, tableau.CHOICE, *_FOR_EVERY_TERM):
+    if step.rule == tableau.CHOICE:  # the choice of a universal is the easier, and by far the commoner
+        return share / 2 if step.answer.endswith((f"{f.FORALL} :", f"{f.EXISTS} :")) else min(1, 1.5 * share)
+    if step.rule in (tableau.OPEN, *_FOR_EVERY_TERM):
         return share
     if step.rule in _FOR_A_NEW_CONSTANT:
         return 1.0

@@ -105,6 +105,20 @@ def chain(random: Random, premises: int) -> Statement:
     return Statement((letters[0], *implications), (letters[links],))
 
 
+def drill(random: Random) -> Statement:
+    """Draw a cheap statement that is mostly one hard decision: which of many implications to use, or what to replace."""
+    if random.random() < 0.75:
+        return spaced.with_first_constants(_equations(_grammar(random, "equality")))
+    letters = _letters(random, WHOLE, random.randint(6, 20))
+    terms = WHOLE.constants[: random.choice([1, 1, 2])]
+    atoms = [Atom(letter, (random.choice(terms),)) for letter in letters]
+    links = random.randint(2, 4)
+    pairs = [*pairwise(atoms[: links + 1]), *((random.choice(atoms), end) for end in atoms[links + 1 :])]
+    rules = [Compound(f.IMPLIES, (start, end)) for start, end in pairs[:links]]
+    rules += [Compound(f.IMPLIES, (start, random.choice([end, f.negation(end)]))) for start, end in pairs[links:]]
+    return spaced.with_first_constants(Statement((atoms[0], *random.sample(rules, len(rules))), (atoms[links],)))
+
+
 def kind_of(statement: Statement) -> str:
     """Name the richest part of the language that a statement uses."""
     atoms = f.atoms(*statement.formulas)
