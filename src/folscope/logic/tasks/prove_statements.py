@@ -106,7 +106,7 @@ def chain(random: Random, premises: int) -> Statement:
 
 
 def drill(random: Random) -> Statement:
-    """Draw a cheap statement that is mostly one hard decision: which of many implications to use, or what to replace."""
+    """Draw a cheap statement that is mostly one hard decision: which implication to use, or what to replace."""
     if random.random() < 0.75:
         return spaced.with_first_constants(_equations(_grammar(random, "equality")))
     letters = _letters(random, WHOLE, random.randint(6, 20))
