@@ -12,7 +12,7 @@ from folscope.logic.calculi.pruning import pruned, rewritten
 from folscope.logic.formula import Applied, Atom, Compound, Quantified, Statement
 from folscope.logic.solvers.prover import is_valid_by_z3
 from folscope.logic.syntax import spaced
-from folscope.logic.syntax.parser import parse
+from folscope.logic.syntax.parser import Dialect, parse
 from folscope.logic.syntax.renaming import Renaming
 from folscope.logic.tasks.prove_statements import KINDS, shaped_statement
 from folscope.logic.tasks.random_formulas import Grammar
@@ -300,3 +300,35 @@ def test_a_pruned_proof_is_a_proof_and_loses_its_idle_steps():
         lengths[len(steps) > 5, len(short.steps)] += 1
     assert lengths[True, 5] >= 25  # two implications and three closings
     assert {short for _, short in lengths} == {5}
+
+
+def replayed(text, answers, teacher="choosing"):
+    statement = parse(text, Dialect.FULL)
+    renaming = Renaming.of(statement, tableau.alphabet_of(teacher))
+    *premises, conclusion = map(spaced.write, renaming.statement.formulas)
+    result = branches.replayed(branches.root(premises, conclusion, teacher == "fixed"), answers, teacher == "fixed")
+    assert_is_true(result, statement, renaming)
+    return result
+
+
+def test_a_printed_counter_example_holds_where_a_witness_took_the_letter_of_a_constant():
+    """The universal is never applied, so the disjunction holds only if mary is the witness."""
+    answers = ["∨ T ∀ x r x | T q b", "∃ b T q b", "open"]
+    assert replayed("R(john), P(mary) ∨ ∀x Q(x), ∃x P(x) ⊨ S", answers).verdict == "refuted"
+
+
+@pytest.mark.parametrize(("depth", "verdict"), [(100, "refuted"), (101, "failed"), (400, "failed"), (600, "failed")])
+def test_a_term_that_is_too_deep_is_a_wrong_step(depth, verdict):
+    term = "f1 " * depth + "a"
+    assert replayed("∀x ¬P(x) ⊨ Q", [f"∀ {term} T ¬ p {term}", "open"]).verdict == "failed"  # ¬ is left
+    assert replayed("∀x R ⊨ Q", [f"∀ {term} T p", "open"]).verdict == verdict
+    assert replayed("∀x P(x) ⊨ Q", [f"∀ T p {term}"]).verdict == "failed"
+
+
+def test_a_model_of_the_fixed_teacher_may_have_inherited_further_constants():
+    assert replayed("∃x P(x) ⊨ Q", ["∃ c6 T p c6", "open"], "fixed").verdict == "refuted"
+
+
+def test_an_equation_makes_a_tower_of_functions_one_element():
+    tower = "f(" * 60 + "a" + ")" * 60
+    assert replayed(f"f(a) = a, P({tower}) ⊨ Q", ["open"]).world.domain == ("a",)

@@ -15,7 +15,8 @@ from typing import Literal, NamedTuple, cast
 
 from folscope.logic import formula as f
 from folscope.logic.calculi.structures import TRUTH_FUNCTIONS, Structure, structure_of
-from folscope.logic.syntax.spaced import SMALL, WHOLE, read
+from folscope.logic.syntax.parser import MAX_NESTING, Malformed
+from folscope.logic.syntax.spaced import SMALL, WHOLE, read, read_terms
 
 Words = tuple[str, ...]  # a term, or a signed formula: T or F, and then the formula
 Branch = dict[Words, tuple[Words, ...]]  # each formula that is still in use, with the terms that it was applied to
@@ -230,12 +231,25 @@ def _expansion(step: CheckedStep, branch: Branch, quoted: Sequence[Words]) -> Ch
         try:
             if rule in TRUTH_FUNCTIONS:
                 return _on_connective(attempt)
-            return _replacement(attempt, branch) if rule == "=" else _on_quantifier(attempt, branch)
+            return _readable(_replacement(attempt, branch) if rule == "=" else _on_quantifier(attempt, branch))
         except _Wrong as wrong:
             faults.append(_Wrong(*wrong.args, formula))
     if quoted and not faults:
         raise _Wrong("it does not name the main sign of {}", quoted[-1])
     raise faults[0] if faults else _Wrong("it does not begin with the main sign of a formula on the branch")
+
+
+def _readable(step: CheckedStep) -> CheckedStep:
+    """Refuse a step that puts in terms too deep to be evaluated or printed."""
+    if step.answer.count(" ") > MAX_NESTING:
+        try:
+            for term in step.terms:
+                read_terms(list(reversed(term)), WHOLE)
+            for (signed,) in step.children:
+                read(" ".join(signed[1:]), WHOLE)
+        except Malformed:
+            raise _Wrong(f"it nests a term of {{}} more than {MAX_NESTING} levels deep") from None
+    return step
 
 
 def _is_literal(formula: Words) -> bool:

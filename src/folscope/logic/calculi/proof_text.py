@@ -132,7 +132,7 @@ def fault(tableau: Tableau, renaming: Renaming, teacher: str) -> str:
 
 
 def counter_example(tableau: Tableau, renaming: Renaming) -> CounterExample:
-    """Return the world of the open branch. A constant that has left that branch may name any element."""
+    """Return the world of the open branch. Each constant names the element that it did in the checker's evaluation."""
     if (world := tableau.world) is None:
         raise ValueError(f"a tableau that is {tableau.verdict} has no counter-example")
     names, formulas = _last(tableau, renaming)[0].names, renaming.statement.formulas
@@ -140,7 +140,8 @@ def counter_example(tableau: Tableau, renaming: Renaming) -> CounterExample:
     if f.is_propositional(*formulas):
         return CounterExample({atom: atom in true for atom in f.atoms(*map(renaming.back, formulas))})
     domain = tuple(map(names.term_back, world.domain))
-    same_as: dict[Term, Term] = dict.fromkeys(sorted(_constants(renaming)), domain[0])
+    constants = sorted(set().union(*map(f.free_terms, formulas)), key=renaming.terms.__getitem__)
+    same_as = {renaming.term_back(word): names.term_back(world.element(word, {})) for word in constants}
     same_as |= {names.term_back(term): names.term_back(element) for term, element in world.values.items()}
     same_as = {name: element for name, element in same_as.items() if name != element}
     return CounterExample(dict.fromkeys(true, True), domain, same_as, _has_functions(*formulas))

@@ -1,7 +1,6 @@
 """The world that an open branch describes, in which any formula can be evaluated."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import combinations
 from typing import NamedTuple
 
 from folscope.logic import formula as f
@@ -65,8 +64,9 @@ def structure_of(true: Sequence[Atom], terms: Iterable[Term]) -> Structure:
         for pair in equal:
             first, later = sorted(map(name_of.__getitem__, pair), key=by_length.index)
             name_of = {term: first if name == later else name for term, name in name_of.items()}
-        apart = (pair for pair in combinations(by_length, 2) if name_of[pair[0]] != name_of[pair[1]])
-        equal = [(one, other) for one, other in apart if applied_to_names(one) == applied_to_names(other)]
+        first_alike: dict[Term, Term] = {}  # with the same function of the same elements
+        alike = [(first_alike.setdefault(applied_to_names(term), term), term) for term in by_length]
+        equal = [(one, other) for one, other in alike if name_of[one] != name_of[other]]
     values = {applied_to_names(term): name for term, name in name_of.items()}
     facts = [Atom(atom.name, tuple(map(name_of.__getitem__, atom.terms))) for atom in true if atom.name != f.EQUALS]
     return Structure(tuple(dict.fromkeys(name_of.values())), values, list(dict.fromkeys(facts)))

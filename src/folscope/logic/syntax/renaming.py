@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from folscope.logic import formula as f
 from folscope.logic.formula import Applied, Atom, Compound, Formula, Quantified, Statement, Term
-from folscope.logic.syntax.spaced import SMALL, Alphabet, Inexpressible
+from folscope.logic.syntax.spaced import SMALL, WHOLE, Alphabet, Inexpressible
 
 _OWN = "?"  # before a user's variable, so that it is no word of the notation
 
@@ -31,7 +31,7 @@ class Renaming:
         with_own_variables = statement.map(lambda formula: words.formula(formula, {}, by_depth=False))
         names = {word: name for name, word in words.constants.items()}
         own = {_OWN + name: name for name in words.own_variables}
-        unused = {word: word for word in (*alphabet.constants, *alphabet.variables, *alphabet.functions)}
+        unused = {word: word for word in (*WHOLE.constants, *alphabet.variables, *WHOLE.functions)}
         functions = {word: name for (name, _), word in words.functions.items()}
         names |= _apart(own, names) | functions
         names |= _apart({word: name for word, name in unused.items() if word not in names}, names)

@@ -89,10 +89,12 @@ def read_terms(unread: list[str], alphabet: Alphabet) -> tuple[Term, ...]:
     return tuple(terms)
 
 
-def _read_term(unread: list[str], alphabet: Alphabet) -> Term:
+def _read_term(unread: list[str], alphabet: Alphabet, depth: int = 0) -> Term:
+    if depth > MAX_NESTING:
+        raise Malformed(f"a term is nested more than {MAX_NESTING} levels deep")
     word = unread.pop()
     if word in alphabet.functions:
-        return Applied(word, tuple(_read_term(unread, alphabet) for _ in range(alphabet.functions[word])))
+        return Applied(word, tuple(_read_term(unread, alphabet, depth + 1) for _ in range(alphabet.functions[word])))
     if word not in alphabet.constants + alphabet.variables:
         raise Malformed(f'a term cannot begin with "{word}"')
     return word
