@@ -126,6 +126,19 @@ def test_a_tidied_attempt_is_trained_on_only_if_its_judge_accepts_it(tmp_path):
     assert any("tidies each attempt" in note for note in RunFolder(run.path).info.notes)
 
 
+def test_a_task_whose_problems_cannot_be_drawn_again_is_told_of(tmp_path, capsys):
+    unseeded = Random(0)
+
+    def guess(random, split):
+        for _ in range(100):
+            yield Example(" ".join(unseeded.choices("0123456789", k=3)), random.choice("ab"))
+
+    tiny_task.run(tmp_path / "seeded", settings(steps=31))
+    assert "attempts are made only on the rest" not in capsys.readouterr().err
+    tiny_task.run(tmp_path / "unseeded", settings(steps=31) | {"task": guess})
+    assert "attempts are made only on the rest" in capsys.readouterr().err
+
+
 def test_a_setting_of_the_other_objective_is_refused(tmp_path):
     with pytest.raises(InputError, match="kl would have no effect"):
         tiny_task.run(tmp_path, settings(kl=0.1))

@@ -116,7 +116,7 @@ def plan(config: ConfigName, settings: Settings = None, arms: Arms = None, as_js
             print(f"In all      {_duration(cost['seconds'])} of training, one run after another")
     else:
         _print_cost(cost)
-    print("            This excludes data generation and probes.")
+    print("            This excludes data generation and probes, and the sampling of any attempts.")
 
 
 def _print_cost(cost: dict[str, Any]) -> None:

@@ -16,6 +16,7 @@ from folscope.data.splits import key_of
 from folscope.data.tokenizer import codec_of
 from folscope.errors import InputError
 from folscope.model import weights
+from folscope.progress import say_once
 from folscope.store.corpus_folder import Corpus
 from folscope.store.run_folder import RunFolder
 from folscope.training.changes import Change
@@ -23,6 +24,7 @@ from folscope.training.plan import stretch_of
 from folscope.training.rounds import Practice, Rounds
 
 _MOST_PROBLEMS = 4096
+_MANY_FOREIGN = 0.25  # of those. The rest would be the commonest, and so no fair sample
 
 
 def attempts_of(run: RunFolder) -> dict[str, Attempts]:
@@ -65,10 +67,17 @@ def _practice(run: RunFolder, corpus: Corpus, changes: Sequence[Change]) -> Prac
     exam = kind_of_corpus(corpus).exam(corpus, run.code.task)
     tests = [*exam.sets.get("test", ()), *(problem for rung in stored_rungs(corpus) for problem in rung.problems)]
     test_prompts = frozenset(problem.prompt for problem in tests)
-    drawn = islice(SampledRecipe.of(corpus, tasks).training(), _MOST_PROBLEMS)
+    drawn = [(name, one) for name, one, _ in islice(SampledRecipe.of(corpus, tasks).training(), _MOST_PROBLEMS)]
+    is_foreign = [key_of(problem) not in trained for _, problem in drawn]
+    if np.mean(is_foreign) > _MANY_FOREIGN:
+        say_once(
+            f"Warning: {corpus.folder} lacks {np.mean(is_foreign):.0%} of the problems that its tasks now yield, and "
+            "attempts are made only on the rest. A task has changed, or draws from more than `random`, or much of "
+            "it is held out."
+        )
     kept = {
         problem.prompt: of_task(name, problem)
-        for name, problem, _ in drawn
+        for name, problem in drawn
         if problem.prompt and key_of(problem) in trained and problem.prompt not in test_prompts
     }
     problems = list(kept.values())
