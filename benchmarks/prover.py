@@ -112,7 +112,7 @@ def is_decided_by_teacher(statement, teacher, most_steps):
 
 def is_decided_by_e(statement):
     try:
-        links = [Renaming.of(link, spaced.WHOLE).statement for link in spaced.links(statement)]
+        links = spaced.links(statement)
     except spaced.Inexpressible:
         return False
     for premises, (goal,) in links:
@@ -127,17 +127,22 @@ def is_decided_by_e(statement):
     return True
 
 
-def in_tptp(node):
+def in_tptp(node, bound=()):
+    """Write a formula or a term. Names are spelt in hexadecimal, so that E has none of a model's limits on them."""
     if isinstance(node, str):
-        return node.upper() if node in spaced.WHOLE.variables else node
+        return ("X" if node in bound else "c") + node.encode().hex()
     if isinstance(node, f.Quantified):
-        return f"({'!' if node.quantifier == f.FORALL else '?'} [{node.variable.upper()}] : {in_tptp(node.body)})"
+        sign, bound = "!" if node.quantifier == f.FORALL else "?", (*bound, node.variable)
+        return f"({sign} [{in_tptp(node.variable, bound)}] : {in_tptp(node.body, bound)})"
     if isinstance(node, f.Truth):
         return f"${str(node.value).lower()}"
-    name, parts = node[0], list(map(in_tptp, node[1]))
+    name, parts = node[0], [in_tptp(part, bound) for part in node[1]]
     if name in (f.EQUALS, *IN_TPTP):
         return f"({f' {IN_TPTP.get(name, name)} '.join(parts)})"
-    return f"(~ {parts[0]})" if name == f.NOT else f"{name}({', '.join(parts)})" if parts else name
+    if name == f.NOT:
+        return f"(~ {parts[0]})"
+    symbol = f"{'p' if isinstance(node, f.Atom) else 'f'}{len(parts)}_{name.encode().hex()}"
+    return f"{symbol}({', '.join(parts)})" if parts else symbol
 
 
 def of_statements(title, runs, statements, teacher, tries):

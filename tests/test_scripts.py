@@ -2,9 +2,13 @@
 
 import ast
 import importlib
+import runpy
+import shutil
 from pathlib import Path
 
 import pytest
+
+from folscope.logic.syntax.parser import Dialect, parse
 
 ROOT = Path(__file__).parents[1]
 SCRIPTS = sorted([*ROOT.glob("benchmarks/*.py"), *ROOT.glob("scripts/*.py")])
@@ -18,3 +22,11 @@ def test_what_a_script_imports_from_folscope_exists(path):
             module = importlib.import_module(node.module)
             for name in node.names:
                 assert hasattr(module, name.name) or importlib.import_module(f"{node.module}.{name.name}")
+
+
+@pytest.mark.skipif(not shutil.which("eprover"), reason="E is not installed")
+def test_e_is_not_held_to_a_models_limits_on_names():
+    is_decided_by_e = runpy.run_path(str(ROOT / "benchmarks/prover.py"))["is_decided_by_e"]
+    facts = ", ".join(f"P(name{number})" for number in range(20))
+    for goal in ("∃x P(x)", "∀x (P(x) ∨ ¬P(f(x)) ∨ x = f(x, x))", "P"):
+        assert is_decided_by_e(parse(f"{facts} ⊨ {goal}", Dialect.FULL))
