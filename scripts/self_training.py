@@ -7,6 +7,7 @@ It writes results/inside/self-training.csv, with a row for each run and number o
 - `steps`: of the model's greedy proofs, untidied. A step that it chooses takes two turns, and counts as one.
 - `against imitation`, `against choosing`: the ratio of those steps to that seed's arm imitation, and to the choosing
   teacher, on the problems that both prove.
+- `teacher`: the random teacher's steps. `its steps` are of the proofs that it ends `in time`, as the model must.
 - `never before`: the problems that the arm `pretrained` misses in all its tries, and `now` those that are solved now.
 """
 
@@ -23,6 +24,7 @@ from folscope.logic.tasks.prove import statement_of
 from folscope.store.run_folder import RunFolder
 
 TABLE = Path(__file__).parents[1] / "results/inside/self-training.csv"
+LIMIT = 40  # steps, as the model has
 
 
 def steps_in(answers: str) -> int:
@@ -60,6 +62,10 @@ def rows(sweep: Path) -> list[dict[str, object]]:
             found.append(
                 {"arm": arm, "seed": seed, "premises": premises, "problems": len(own), "cost": cost}
                 | {"accuracy": own.is_right.mean(), "steps": own.steps.mean(), "teacher": own.teacher.mean()}
+                | {
+                    "teacher in time": (own.teacher <= LIMIT).mean(),
+                    "its steps": own.teacher[own.teacher <= LIMIT].mean(),
+                }
                 | {"against imitation": ratio(own.steps, problems["imitation", seed].steps[own.index])}
                 | {"against choosing": ratio(own.steps, own.choosing)}
                 | {"pass@1": (own.right_tries / own.tries).mean(), "pass@64": (own.right_tries > 0).mean()}

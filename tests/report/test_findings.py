@@ -84,7 +84,7 @@ def test_a_run_opens_with_its_accuracy_at_a_step_and_with_its_reach(tmp_path):
 @pytest.mark.parametrize(("seen_long", "is_said"), [(20, True), (2, False)])
 def test_new_problems_are_called_smaller_only_beyond_chance(seen_long, is_said):
     said = " ".join(standings.mismatch_in_words(arm(seen_long=seen_long), "test/accuracy", "seen/accuracy"))
-    assert ("are smaller" in said and "up to length 2, and 40% of the trained ones go beyond" in said) == is_said
+    assert ("are smaller" in said and "up to 2, and 40% of the trained ones go beyond" in said) == is_said
     assert bool(said) == is_said
 
 

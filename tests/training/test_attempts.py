@@ -189,3 +189,18 @@ def test_a_ratio_beyond_the_clip_has_no_gradient_and_the_kl_term_pulls_towards_t
     assert [slope(1, 1.3), slope(-1, 0.7)] == [0, 0]
     assert [slope(1, 0.7), slope(-1, 1.3), slope(2, 1.1)] == pytest.approx([-0.7, 1.3, -2.2])
     assert slope(0, 1, math.log(0.2), kl=3) == pytest.approx(3 * (1 - 0.2 / 0.1))
+
+
+def test_a_problem_is_left_out_for_a_step_that_the_corpus_did_not_keep(tmp_path):
+    def two_steps(random, split):
+        for _ in range(200):
+            prompt, rule = " ".join(random.choices("0123456789", k=4)), random.choice("xy")
+            steps = [Example(prompt, rule), Example(rule, rule, {"rule": rule}, weight=0.2)]
+            yield Example(prompt, rule, {"number": int(prompt[:3:2])}, steps=steps)
+
+    run = tiny_task.run(tmp_path / "run", settings(first_stage=20, steps=22, problems=40) | {"task": two_steps})
+    run.branch(20, tmp_path / "branch", without="rule=x", report=False)
+    practice = batches_of(
+        folder := RunFolder(tmp_path / "branch", code=run._folder.code), folder.corpus()
+    ).rounds.practice
+    assert {practice.problems[place].answer for place in practice.allowed(21)} == {"y"}

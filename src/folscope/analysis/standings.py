@@ -117,8 +117,8 @@ def mismatch_in_words(arm: Arm, new: str, trained: str) -> Iterator[str]:
         share, size, tag, top = max(findings)
         these, those = ("new", "trained") if size == "smaller" else ("trained", "new")
         yield (
-            f"The new problems are {size} than the trained ones. As tested, the {these} ones go up to {tag} {top}, "
-            f"and {share:.0%} of the {those} ones go beyond, which alone can make them seem to be learned later."
+            f"The new problems are {size} than the trained ones in {tag}. The {these} ones go up to {top}, "
+            f"and {share:.0%} of the {those} ones go beyond, which alone can part their curves."
         )
 
 

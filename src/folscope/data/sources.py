@@ -212,7 +212,7 @@ class Attempts(Source):
     kl: Annotated[float, Field(ge=0)] = 0.0
     """The weight of its KL divergence from the model of the first round."""
     brevity: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    """The share of its reward that an attempt loses there, if it has the most steps in its group."""
+    """The share of its reward that an attempt loses there, if it has the most turns in its group."""
 
     @model_validator(mode="after")
     def _keys_take_effect(self) -> Self:

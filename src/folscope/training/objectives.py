@@ -25,7 +25,7 @@ def reward_of(sample: Sample) -> float:
 
 
 def best(group: Sequence[Sample], judge: Judge, tidy: Tidy | None, codec: Codec) -> Iterator[Lesson]:
-    """Yield the attempt with the highest reward, and then the fewest steps, unless its reward is 0."""
+    """Yield the attempt with the highest reward, and then the fewest turns, unless its reward is 0."""
     number, sample = min(enumerate(group), key=lambda one: (-reward_of(one[1]), len(one[1].turns)))
     if not reward_of(sample):
         return

@@ -109,6 +109,7 @@ class Rounds:
     codec: Codec
     context: int
     curriculum: Curriculum
+    of_rates: Curriculum  # the run's own, so that a trial changes only its data
     forks: Sequence[int]
     make_practice: Callable[[], Practice]
     load_model: Callable[[Path], nn.Module]
@@ -127,9 +128,7 @@ class Rounds:
 
     def rate_factor(self, step: int) -> float:
         """Return the factor on the learning rate of an update."""
-        return next(
-            (self.sources[name].rate_factor for name in mix_at(self.curriculum, step) if name in self.sources), 1
-        )
+        return next((self.sources[name].rate_factor for name in mix_at(self.of_rates, step) if name in self.sources), 1)
 
     def prepare(self, backend: Backend, step: int, seed: int) -> dict[str, float]:
         """Sample the round that an update is the first to need, unless it is stored. Return its measures."""

@@ -46,6 +46,7 @@ def rounds_of(run: RunFolder, corpus: Corpus, changes: Sequence[Change], further
         codec_of(corpus),
         run.trained.config.model.context,
         curriculum,
+        run.trained.curriculum,
         [change.after for change in changes],
         make_practice=partial(_practice, run, corpus, changes),
         load_model=lambda path: weights.load(path, run.code.model),
@@ -84,8 +85,8 @@ def _practice(run: RunFolder, corpus: Corpus, changes: Sequence[Change]) -> Prac
 
     def allowed(step: int) -> list[int]:
         ratios = [one.ratios for one in changes if one.ratios is not None and one.after < step and not one.placebo]
-        gone = {_as_key(row) for one in ratios for row in corpus.schemas.filter(one == 0).to_pylist()}
-        places = [place for place, problem in enumerate(problems) if not gone or gone.isdisjoint(_schemas(problem))]
+        gone = [one for its in ratios for one in _left_out(corpus, its == 0)]
+        places = [place for place, problem in enumerate(problems) if not _has_any(problem, gone)]
         if not places:
             raise InputError(f"{run.path}: no training problem is left to attempt.")
         return places
@@ -93,9 +94,12 @@ def _practice(run: RunFolder, corpus: Corpus, changes: Sequence[Change]) -> Prac
     return Practice(problems, allowed, exam.judge, {task.name: task.tidy for task in tasks if task.tidy}, test_prompts)
 
 
-def _schemas(problem: Example) -> list[frozenset[object]]:
-    return [_as_key({**problem.tags, **step.tags}) for step in steps_of(problem)]
+def _left_out(corpus: Corpus, is_dropped: np.ndarray) -> list[tuple[str, object]]:
+    """Return each tag's values of which no example is left. The corpus may lack some steps that have one."""
+    tags = corpus.tags
+    kept = {tag: set(tags[tag][~is_dropped].dropna()) for tag in tags}
+    return [(tag, value) for tag in kept for value in set(tags[tag].dropna()) - kept[tag]]
 
 
-def _as_key(tags: dict[str, object]) -> frozenset[object]:
-    return frozenset((tag, value) for tag, value in tags.items() if value is not None)
+def _has_any(problem: Example, values: Sequence[tuple[str, object]]) -> bool:
+    return any({**problem.tags, **step.tags}.get(tag) == value for tag, value in values for step in steps_of(problem))
