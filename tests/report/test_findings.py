@@ -131,11 +131,11 @@ def test_pass_at_k_is_drawn_against_k_for_each_arm_and_beyond_the_trained_size()
 
 
 def test_plot_draws_the_ladders_of_a_sweep_without_being_given_a_curve(tmp_path):
-    archive = Path(__file__).parents[2] / "results/length.zip"
+    archive = Path(__file__).parents[2] / "results/architectures.zip"
     said = folscope("plot", archive, "--arm", "main", "--arm", "alibi", "--out", tmp_path / "reach.svg").err
     texts = set(re.findall(r">([^<>]+)</text>", (tmp_path / "reach.svg").read_text("utf-8")))
-    assert {"main", "alibi", "connectives", "6", "9", "12", "18", "training range"} <= texts and "local" not in texts
-    assert "alibi 62%, main 26%" in said  # as docs/prover.md has it
+    assert {"main", "alibi", "connectives", "6", "12", "96", "training range"} <= texts and "stock" not in texts
+    assert "main 67%, alibi 2%" in said  # as docs/prover.md has it
 
 
 def test_a_rule_has_an_interval_and_a_link_and_the_ladders_axis_names_its_rows(tmp_path):

@@ -37,7 +37,7 @@ _QUANTIFIED_SHARE = {"train": 0.6, "test": 0.2}  # of the random statements
 _PROBLEMS_A_CALL = 80
 # A teacher that chooses also gets the whole language. Among its problems, so many are of each kind, or random.
 _KINDS = {
-    "train": ["random"] * 25 + ["drill"] * 7 + ["monadic"] + ["relations"] * 2 + ["functions"] * 2 + ["equality"] * 3,
+    "train": ["random"] * 31 + ["drill"] * 3 + ["monadic"] + ["relations"] * 2 + ["functions"] + ["equality"] * 2,
     "test": ["random", "monadic", "relations", "functions", "equality"],
 }
 _FOR_EVERY_TERM = ("T∀", "F∃")
