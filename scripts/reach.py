@@ -37,7 +37,7 @@ from folscope.report.drawing import COLOURS, STYLE
 
 ROOT = Path(__file__).parents[1]
 TABLE = ROOT / "results/inside/reach.csv"
-RUNGS, PROBLEMS = (12, 24, 48, 96), 30
+RUNGS, PROBLEMS = (12, 24, 48, 96), 24
 STATE, GATE = "blocks.0.attn.hook_state", "blocks.3.attn.hook_gate"
 Steps = Sequence[folscope.Example]
 
