@@ -41,7 +41,7 @@ def wants_a(problem, answer):
 
 def settings(judge=wants_a, first_stage=30, steps=50, **source):
     stages = [{"steps": first_stage, "mix": {"corpus": 1}}, {"mix": {"own": 1}}]
-    own = {"kind": "attempts", "every": 5, "problems": 8, "samples": 4} | source
+    own = {"kind": "attempts", "every": 5, "problems": 8, "samples": 4, "rate_factor": 1} | source
     schedule = {"train.steps": steps, "train.stages": stages, "train.decay_share": 0}
     return {"task": guessing(judge), "sources.own": own, "probes.cheap_points": 1} | schedule
 
@@ -204,3 +204,9 @@ def test_a_problem_is_left_out_for_a_step_that_the_corpus_did_not_keep(tmp_path)
         folder := RunFolder(tmp_path / "branch", code=run._folder.code), folder.corpus()
     ).rounds.practice
     assert {practice.problems[place].answer for place in practice.allowed(21)} == {"y"}
+
+
+def test_the_page_says_what_the_attempts_did(trained):
+    reward = trained.curve("attempts/reward").values
+    page = trained.report().read_text("utf-8")
+    assert "and its own attempts" in page and f"goes from {reward.iloc[0]:.2f} to {reward.iloc[-1]:.2f}" in page

@@ -201,8 +201,8 @@ class Attempts(Source):
     """In each round."""
     objective: Literal["expert-iteration", "policy-gradient"] = "expert-iteration"
     """Imitate each problem's best attempt, or follow the gradient of its reward."""
-    rate_factor: Annotated[float, Field(gt=0)] = 1.0
-    """Multiplies the learning rates in a stage that has this source."""
+    rate_factor: Annotated[float, Field(gt=0)] = 0.1
+    """Multiplies the learning rates in a stage that has this source. At pretraining's, a model tends to get worse."""
     temperature: Annotated[float, Field(gt=0, le=100)] = 1.0
     """Of sampling, in expert iteration."""
     tidy: bool = True

@@ -23,7 +23,7 @@ from folscope.logic.calculi.pruning import pruned
 from folscope.logic.calculi.tableau import FIXED, alphabet_of
 from folscope.logic.formula import Statement
 from folscope.logic.inputs.doubts import unrefuted_reading
-from folscope.logic.inputs.reader import Read, read
+from folscope.logic.inputs.reader import Read, is_english, read
 from folscope.logic.inputs.statement_files import UserStatement
 from folscope.logic.solvers.prover import SECONDS
 from folscope.logic.syntax import spaced
@@ -105,7 +105,8 @@ def typed(text: str) -> UserStatement:
     try:
         return UserStatement(1, text, read(text))
     except Malformed as error:
-        raise InputError(f'"{text[:200]}": {error}. Write it like "((p -> q) -> p) -> p".') from None
+        example = "" if is_english(text) else ' Write it like "((p -> q) -> p) -> p".'  # English has its own hints
+        raise InputError(f'"{text[:200]}": {error}.{example}') from None
 
 
 def prove(

@@ -50,7 +50,9 @@ def declared_section(arm: Arm, spec: SectionSpec, additions: Additions) -> Chapt
     unfolded = 2 if tags and (has_own_figure or len(tags) <= _MOST_UNFOLDED) else 1
     milestones = list(_milestones(arm, spec, shares))
     answer = list(_answer(arm, spec, shares)) if spec.leads and shares else []
-    parts = answer, spec.text, tables, figures, spec.details, unfolded, spec.leads
+    if any(figure.name == "attempts" for figure in spec.figures):
+        answer = list(_of_attempts(arm))
+    parts = answer, spec.text, tables, figures, spec.details, unfolded, spec.leads or bool(answer)
     return Chapter(_slug(spec.title), spec.title, *parts, milestones=milestones)
 
 
@@ -64,6 +66,15 @@ def _answer(arm: Arm, spec: SectionSpec, shares: Mapping[str, dict[str, Any]]) -
         yield f"It is {'; '.join(levels)}."
     if len(spec.shares) > 1:
         yield from mismatch_in_words(arm, *list(spec.shares.values())[:2])
+
+
+def _of_attempts(arm: Arm) -> Iterator[str]:
+    """Compare the first round of attempts with the last, as means over the seeds."""
+    for name, form in {"reward": ".2f", "length": ",.1f"}.items():
+        if curves := [curve for run in arm.runs if (curve := run.get(f"attempts/{name}"))]:
+            first, last = (sum(curve.values.iloc[end] for curve in curves) / len(curves) for end in (0, -1))
+            measure = "the mean reward of its attempts" if name == "reward" else "their length in tokens"
+            yield f"From the first round to the last, {measure} goes from {first:{form}} to {last:{form}}."
 
 
 def _milestones(arm: Arm, spec: SectionSpec, shares: Mapping[str, dict[str, Any]]) -> Iterator[Milestone]:

@@ -28,6 +28,10 @@ def opening(arm: Arm, corpus: str) -> str:
         seeds = f"These are {seed_count(arm)}: {models}. " if arm.runs[1:] else ""
         return seeds + " ".join(info.notes[:_MOST_NOTES])  # what was read, and what was not
     data = [corpus if name == "corpus" else f'the source "{name}"' for name in info.sources]
+    in_stages = {name for _, mix in info.curriculum for name in mix}
+    sources = info.config.model_dump().get("sources", {})
+    if any(sources.get(name, {}).get("kind") == "attempts" for name in in_stages):
+        data.append("its own attempts")
     tokens = arm.first.last_step * (info.tokens_per_step or 0)
     seeds = f", in {seed_count(arm)}" if len(arm.all_runs) > 1 else ""
     config = info.config.model_dump()
