@@ -232,6 +232,7 @@ def test_the_presets_that_stay_train_as_they_did(expected):
         config = resolved(name)
         del config["train"]["backend"]  # it changes no number
         assert config["train"].pop("init") is None
+        assert config["train"].pop("prompt_share") == 0
         if config["train"]["optimizer"] == "adamw":
             config["train"]["muon_rate"] = released["train"]["muon_rate"]  # it is not used
         for section in ("seed", "corpus", "model", "train"):

@@ -83,7 +83,7 @@ def test_a_tasks_rows_score_its_answers_and_count_places_within_each_example(tmp
     config = TrainConfig(loss="all" if whole else "answers")
     batches = Batches({"corpus": TokenStream(folder)}, config, 16, Separators(end, answer))
     rows = [batches.packed(Row("corpus", number)) for number in range(len(batches.packings["corpus"]))]
-    inputs, targets, places = batches.laid_out(rows)
+    inputs, targets, places, _ = batches.laid_out(rows)
 
     expected = Counter(token for ids in examples for token in ids if whole or token in (of_answer, end))
     assert Counter(targets[targets != PADDING].tolist()) == expected
