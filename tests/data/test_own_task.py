@@ -32,6 +32,7 @@ SMALL |= {
     "train.checkpoint_every": 40,
 }
 SMALL |= {"probes.cheap": ["loss", "dyck"], "probes.cheap_points": 14, "probes.first_step": 5}
+BOTH_TASKS = '["prove", "conclude"]'
 
 
 @pytest.fixture(scope="module")
@@ -192,7 +193,7 @@ def test_the_untrained_prover_proves_nothing_and_says_where_it_went_wrong(tmp_pa
         probes__cheap_points=1,
         problems__held_out=held_out,
     )
-    tiny += sets(probes__cheap="accuracy", problems__rung_problems=1)
+    tiny += sets(task=BOTH_TASKS, probes__cheap="accuracy", problems__rung_problems=1)
     said = command("run", "concluder", "--out", tmp_path / "run", "--no-report", *tiny).err
     assert "at step 2: 0.0%." in said
     printed = command("prove", tmp_path / "run", "--file", held_out, "--step", 0, "--json", code=1).out
@@ -225,7 +226,7 @@ def test_the_audit_finds_test_forms_and_held_out_rules_that_reach_training(tmp_p
         "concluder",
         "--out",
         tmp_path,
-        *sets(train__steps=1, problems__tests=2, problems__rung_problems=1),
+        *sets(task=BOTH_TASKS, train__steps=1, problems__tests=2, problems__rung_problems=1),
     )
     found = command("corpus", "audit", tmp_path, "--json", code=1).out
     assert all(fault in found for fault in ["a test problem is trained", "the form of a test problem", "held-out rule"])
