@@ -37,7 +37,7 @@ def test_the_intervals_are_the_textbooks():
 def test_transitions_are_matched_between_seeds_and_followed_across_arms():
     without = World(held_out_rises=())
     main = Arm("main", [made_up(World(), seed) for seed in range(4)] + [made_up(without, 4)])
-    found = seeds.matched(seeds.by_seed(main, HELD_OUT))
+    found = seeds.matched(main, HELD_OUT)
     assert [one.step for one in found] == pytest.approx([15, 60, 500], rel=0.08)
     assert [len(one.members) for one in found] == [5, 5, 4]
     slower = seeds.shift(found[0], arm(World(slower=4), range(3)))
@@ -51,7 +51,8 @@ def test_a_seed_without_a_result_counts_against_each_end_of_a_means_interval():
     nine = list(range(1, 10))
     lowest, highest = (stats.quantile_test([*nine, lost]).confidence_interval(0.9) for lost in (-99, 99))
     found = evidence.of_mean([*nine, None], 0)
-    assert (found.low, found.high, found.verdict, found.counts) == (lowest.low, highest.high, "supported", "9 of 10")
+    assert (found.low, found.high, found.verdict) == (lowest.low, highest.high, "supported")
+    assert (found.seeds, found.silent) == (9, 1)
     unpaired = evidence.of_difference({0: 5, 1: 5.1, 2: 5.2, 3: None}, {7: 0, 8: 0.1, 9: 0.2})
     assert (unpaired.verdict, unpaired.silent) == ("inconclusive", 1)
 
@@ -63,7 +64,8 @@ def test_a_seed_that_never_has_the_transition_is_censored_in_a_shift(slower, ver
     (fall,) = seeds.in_most_seeds(arm(world), "dyck-1/loss")
     never = [made_up(World(dyck_falls=(NEVER,)), seed) for seed in (3, 4)]
     found = seeds.shift(fall, Arm("other", [*arm(replace(world, slower=slower), range(3)).runs, *never]))
-    assert (found.verdict, found.log_ratio.high, found.log_ratio.counts) == (verdict, np.inf, "5 of 5")
+    assert (found.verdict, found.log_ratio.high) == (verdict, np.inf)
+    assert (found.log_ratio.seeds, found.log_ratio.silent) == (5, 0)
 
 
 def test_a_seed_that_diverged_counts_in_a_transition_and_its_shift():

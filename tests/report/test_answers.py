@@ -14,6 +14,7 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.history import History
 from folscope.analysis.logs.opening import arms_in
 from folscope.report import story, why_answers
+from folscope.report.chapters import Additions
 from folscope.report.story import trust_in
 from folscope.report.timeline import timeline, without_transitions
 from folscope.study.page import conclusions, corpus_page, heads_at_work, learning_order
@@ -62,6 +63,10 @@ def run(
             add("accuracy", "accuracy", of_rule * learning, set=name, rule=rule, n=20)
     frame = pd.concat(frames, ignore_index=True).astype({"layer": "Int64", "head": "Int64"})
     return History(plain.name, plain.info.model_copy(update={"first_seen": seen and dict(seen)}), frame)
+
+
+def timeline_of(arm, **additions):
+    return timeline(arm, [], Additions(**additions))
 
 
 @cache
@@ -149,7 +154,7 @@ def test_a_share_counts_the_seeds_that_stopped_short():
 
 
 def test_the_timeline_names_the_skills_and_dates_each_once():
-    rows = timeline(arm_of(), skills=partial(corpus_page._skills, conclusions.TRAINED))
+    rows = timeline_of(arm_of(), skills=partial(corpus_page._skills, conclusions.TRAINED))
     for skill in ("copy predicates", "an induction head forms"):
         assert [row.step for row in rows if skill in row.label] == [pytest.approx(2000, rel=0.1)]
 
@@ -180,16 +185,16 @@ def step_at(place):
 
 
 def test_the_timeline_says_when_a_fall_does_not_last(tmp_path):
-    assert [row.remarks for row in timeline(of_log(tmp_path, loss=5 - step_at(50)))] == [""]
-    fall, rise = timeline(of_log(tmp_path, loss=5 - step_at(50) + 2 * step_at(1000)))
+    assert [row.remarks for row in timeline_of(of_log(tmp_path, loss=5 - step_at(50)))] == [""]
+    fall, rise = timeline_of(of_log(tmp_path, loss=5 - step_at(50) + 2 * step_at(1000)))
     assert "later reverses" in fall.remarks and "later reverses" not in rise.remarks
-    (row,) = timeline(of_logs(tmp_path, *[{"loss": 3 - step_at(50)}] * 2, {"loss": 4}))
+    (row,) = timeline_of(of_logs(tmp_path, *[{"loss": 3 - step_at(50)}] * 2, {"loss": 4}))
     assert row.label.startswith("loss falls") and row.remarks == "in 2 of 3 seeds"
 
 
 def test_a_full_timeline_keeps_the_largest_transitions_in_the_order_of_their_steps(tmp_path, monkeypatch):
     monkeypatch.setattr("folscope.report.timeline.MOST_ROWS", 2)
-    rows = timeline(of_log(tmp_path, a=step_at(348), b=0.2 * step_at(30) + step_at(1500)))
+    rows = timeline_of(of_log(tmp_path, a=step_at(348), b=0.2 * step_at(30) + step_at(1500)))
     assert [row.step for row in rows] == pytest.approx([348, 1500], rel=0.1)
     assert all(row.low <= row.step <= row.high for row in rows)
 

@@ -305,7 +305,7 @@ def test_a_seed_that_diverged_counts_against_every_claim(name):
     *whole, lost = (made_up(World(), seed) for seed in (range(5) if name == "priming" else [0] * 6))
     controls = [arm(SHUFFLED, [0] * 5, "shuffled"), arm(PRIMED, name="primed")]
     found = judge(BY_NAME[name], [Arm("main", whole, [cut_short(lost, 30)]), *controls]).evidence
-    assert (found.verdict, found.counts) == ("inconclusive", f"{len(whole)} of {len(whole) + 1}")
+    assert (found.verdict, found.seeds, found.silent) == ("inconclusive", len(whole), 1)
 
 
 def test_a_control_arm_may_be_measured_less():

@@ -43,13 +43,9 @@ class Arm:
             return runs
         return {(self.name, place): run for place, run in enumerate(self.all_runs)}
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        return _settings(self.first)
-
     def changes(self, main: "Arm") -> dict[str, Any]:
         """Return the settings in which this arm differs from the main one."""
-        here, there = self.settings, main.settings
+        here, there = _settings(self.first), _settings(main.first)
         return {key: here.get(key) for key in here | there if here.get(key) != there.get(key)}
 
     def curves(self, name: str) -> list[Curve]:
@@ -60,6 +56,11 @@ class Arm:
         """Return the curve of this name as arrays, from each run that has values of it."""
         seeds = (run.index.read(run.catalogue.get(name)) for run in self.runs)
         return [seed for seed in seeds if len(seed.steps)]
+
+
+def counter_of(arms: Sequence[Arm]) -> str:
+    """Return what the curves are measured against. Another tool's log may count epochs."""
+    return " or ".join(sorted({run.info.identity.get("counter", "step") for arm in arms for run in arm.runs}))
 
 
 def _settings(run: History) -> dict[str, Any]:
@@ -124,7 +125,7 @@ def _of_sweep(folder: Path, notes: list[str]) -> list[Arm]:
 def _grouped(runs: list[History], notes: list[str]) -> list[Arm]:
     arms: list[Arm] = []
     for run in (run for run in runs if len(run.frame)):
-        alike = next((arm for arm in arms if run.is_trained and arm.settings == _settings(run)), None)
+        alike = next((arm for arm in arms if run.is_trained and _settings(arm.first) == _settings(run)), None)
         if alike is None:
             arms.append(Arm(run.name, [run]))
         elif any(_seeds(other) == _seeds(run) for other in alike.runs):

@@ -103,14 +103,14 @@ def _rises(curve: Curve, towards: float) -> bool:
     return curve.better == "higher" or (curve.better is None and curve.values.bfill().iloc[0] < towards)
 
 
-def passing_step(values: pd.Series, level: float, sign: int = 1) -> float | None:
-    """Return the step at which a curve first stays beyond a level, for five measurements or to its end.
+def passing_step(values: pd.Series, level: float, sign: int = 1, end_counts: bool = True) -> float | None:
+    """Return the step at which a curve first stays beyond a level, as `arrival` times it.
 
     That is its first step if it starts there, and None if it never does.
     """
     if values.isna().all():
         return None
-    when = arrival(values, level, sign, end_counts=True)
+    when = arrival(values, level, sign, end_counts)
     if when is None:
         return float(values.dropna().index[0])
     return None if when.is_bound else when.step

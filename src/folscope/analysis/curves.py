@@ -162,6 +162,11 @@ class CurveEntry(NamedTuple):
     is_heading: bool = False
 
     @property
+    def is_drawn_by_part(self) -> bool:
+        """Whether the measure was recorded only by part, such as by depth, and so is drawn as a line for each."""
+        return self.by_part and self.metric.combine != "max"
+
+    @property
     def labels(self) -> dict[str, Any]:
         """The labels by which `History.rows` selects the curve's records."""
         return {"probe": self.probe, "metric": self.spec.metric, **self.spec.where}
@@ -189,7 +194,7 @@ def catalogue_of(
         name = metric if probe == LOGGED else f"{test_set or probe}/{metric}"
         if name in entries and entries[name].probe != probe:
             name = f"{probe}/{name}"
-        of_set = f"{sets[test_set].label if test_set in sets else test_set}" if test_set else None
+        of_set = sets[test_set].label if test_set and test_set in sets else test_set
         spec = CurveSpec(name, "", metric, {"set": test_set})
         declaration = declarations.get(probe, Declaration())
         for entry in _default_entries(probe, spec, of_set, parts_of[probe, test_set, metric], declaration):

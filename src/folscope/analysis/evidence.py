@@ -44,11 +44,6 @@ class Evidence(NamedTuple):
             return "contradicted"
         return "inconclusive"
 
-    @property
-    def counts(self) -> str:
-        """The seeds that gave a result, out of all."""
-        return f"{self.seeds} of {self.seeds + self.silent}"
-
     def in_words(self, effect: str = "The effect") -> str:
         """Say what was found. `effect` is the subject of the sentence, unless that is a share of the seeds."""
         if self.reason:

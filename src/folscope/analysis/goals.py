@@ -32,14 +32,7 @@ def costs_of(arms: Sequence[Arm], goal: Goal) -> Costs:
     """Count the tokens that each run needs to reach a goal, and compare the arms."""
     timed = arrival_table(arms, goal.curve, goal.level, end_counts=False)
     runs = timed[["arm", "seed", "step", "is_bound"]].assign(step=timed.step.mask(timed.from_start, 0))
-    in_last_stage = [
-        _steps_in_last_stage(run, goal.curve, step) for run, step in zip(timed.run, runs.step, strict=True)
-    ]
-    tokens_per_step = np.array([run.info.tokens_per_step or 0 for run in timed.run])
-    sampled = np.array([run.sampled_tokens(step) for run, step in zip(timed.run, runs.step, strict=True)])
-    sampled_before = np.array([run.sampled_tokens(last_stage_start(run)) for run in timed.run])
-    runs["last_stage_tokens"] = in_last_stage * tokens_per_step + (sampled - sampled_before).clip(0)
-    runs["all_tokens"] = runs.step.clip(lower=1) * tokens_per_step + sampled
+    runs[list(COSTS)] = [_tokens(run, goal.curve, step) for run, step in zip(timed.run, runs.step, strict=True)]
     return Costs(arms[0].first.curve(goal.curve).label, goal, runs, pd.DataFrame(list(_of_arms(runs, goal.against))))
 
 
@@ -49,11 +42,12 @@ def last_stage_start(run: History) -> int:
     return sum(steps for steps, _ in run.info.curriculum[:-1])
 
 
-def _steps_in_last_stage(run: History, curve: str, step: float) -> float:
-    """Count the steps of the last stage up to `step`, or up to its first measurement, as a ratio needs more than 0."""
-    start = last_stage_start(run)
+def _tokens(run: History, curve: str, step: float) -> tuple[float, float]:
+    """Count the `COSTS` up to a step. The last stage counts up to its first measurement at least, so it is never 0."""
+    start, per_step, sampled = last_stage_start(run), run.info.tokens_per_step or 0, run.sampled_tokens(step)
     least = min((measured - start for measured in run.curve(curve).values.index if measured > start), default=1)
-    return max(least, step - start)
+    of_last_stage = max(least, step - start) * per_step + max(0.0, sampled - run.sampled_tokens(start))
+    return of_last_stage, max(1, step) * per_step + sampled
 
 
 def _of_arms(runs: pd.DataFrame, against: Sequence[str]) -> Iterator[dict[str, Any]]:

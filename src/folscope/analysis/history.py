@@ -117,7 +117,6 @@ class History:
 
     @classmethod
     def read(cls, path: Path) -> "History":
-        """Read the records in a run's folder."""
         folder = RunFolder(path)
         return cls(folder.name, folder.info, folder.metrics(), folder)
 
@@ -155,12 +154,8 @@ class History:
         return int(steps.max()) if len(steps) else 0
 
     @property
-    def planned_step(self) -> int:
-        return self.config.train.last_step
-
-    @property
     def finished(self) -> bool:
-        return self.is_trained and self.last_step >= self.planned_step
+        return self.is_trained and self.last_step >= self.config.train.last_step
 
     @cached_property
     def sets(self) -> dict[str, SetDescription]:
@@ -238,7 +233,6 @@ class History:
         return catalogue_of(self.index.kinds, {probe: self.declarations[probe] for probe in order}, self.sets)
 
     def part_names(self, name: str) -> list[str]:
-        """Return the names of all the parts of a curve."""
         return [part for part, entry in self.catalogue.items() if entry.part_of == name]
 
     def parts(self, name: str, by: str) -> dict[str, str]:

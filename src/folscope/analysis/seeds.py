@@ -67,14 +67,24 @@ class Matched:
         counts = Counter(remark for member in self.members for remark in member.remarks)
         return [remark for remark, count in counts.items() if count > len(self.members) / 2]
 
+    @property
+    def is_reversed_later(self) -> bool:
+        """Whether most of its seeds end on its earlier side. A median keeps one spike from deciding."""
+        undone = 0
+        for seed, member in self.by_seed.items():
+            last_values = self.curves[seed].values.loc[member.end :].tail(_LAST_POINTS)
+            undone += (last_values.median() - member.level) * member.change < 0
+        return bool(undone > len(self.by_seed) / 2)
+
 
 def by_seed(arm: Arm, name: str) -> dict[Hashable, Curve]:
     """Return each seed's curve of this name. A run that stopped short counts as far as it goes."""
     return {seed: curve for seed, run in arm.by_seed.items() if (curve := run.find(name))}
 
 
-def matched(curves: Mapping[Hashable, Curve]) -> list[Matched]:
+def matched(arm: Arm, name: str) -> list[Matched]:
     """Match transitions between seeds. The one that most seeds have near them is taken first, with their nearest."""
+    curves = by_seed(arm, name)
     unmatched = {seed: list(curve.transitions) for seed, curve in curves.items() if curve.transitions is not None}
     if not unmatched:
         return []
@@ -106,7 +116,7 @@ def matched(curves: Mapping[Hashable, Curve]) -> list[Matched]:
 
 def in_most_seeds(arm: Arm, name: str) -> list[Matched]:
     """Return the transitions of a curve that over half of an arm's seeds have."""
-    return [transition for transition in matched(by_seed(arm, name)) if transition.in_most]
+    return [transition for transition in matched(arm, name) if transition.in_most]
 
 
 class Shift(NamedTuple):
@@ -189,7 +199,7 @@ def reported_curves(arm: Arm) -> list[str]:
 def all_transitions(arm: Arm, further_curves: Collection[str] = ()) -> list[Matched]:
     """Return the transitions of an arm's main curves and of any further ones, in order, matched between seeds."""
     names = dict.fromkeys([*reported_curves(arm), *further_curves])
-    transitions = [transition for name in names for transition in matched(by_seed(arm, name))]
+    transitions = [transition for name in names for transition in matched(arm, name)]
     return sorted(transitions, key=lambda transition: transition.step)
 
 
@@ -216,16 +226,6 @@ def events(arm: Arm) -> Iterator[list[Matched]]:
         event.append(transition)
     if event:
         yield event
-
-
-def is_reversed_later(arm: Arm, transition: Matched) -> bool:
-    """Say whether most seeds end on the earlier side of a transition. A median keeps one spike from deciding."""
-    curves = by_seed(arm, transition.curve.name)
-    undone = []
-    for seed, member in transition.by_seed.items():
-        last_values = curves[seed].values.loc[member.end :].tail(_LAST_POINTS)
-        undone.append((last_values.median() - member.level) * member.change < 0)
-    return bool(sum(undone) > len(undone) / 2)
 
 
 def last_value(arm: Arm, name: str) -> float | None:

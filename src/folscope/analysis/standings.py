@@ -88,8 +88,9 @@ def with_their_ranges(by_arm: Mapping[str, Ladder]) -> dict[str, Ladder]:
     """Add to an arm's name how far it was trained, if that is not as far as the first arm."""
     usual, named = next(iter(by_arm.values())).trained, {}
     for name, ladder in by_arm.items():
-        differs = usual and ladder.trained and ladder.trained[1] != usual[1]
-        named[f"{name} (trained up to {ladder.trained[1]:g})" if differs and ladder.trained else name] = ladder
+        if usual and ladder.trained and ladder.trained[1] != usual[1]:
+            name += f" (trained up to {ladder.trained[1]:g})"
+        named[name] = ladder
     return named
 
 
@@ -97,9 +98,8 @@ def left_out_of_ladders(arms: Sequence[Arm]) -> pd.Series:
     """Return the share of each rung's drawn problems that were too long, in the arm that lost most."""
     wanted = {"probe": "ladders" + BASELINE, "metric": "left_out", "symbol": ...}
     by_arm = [pd.concat(run.rows(**wanted).astype({"symbol": str}) for run in arm.runs) for arm in arms]
-    return (
-        pd.concat(rows.groupby("symbol", sort=False).value.mean() for rows in by_arm).groupby(level=0, sort=False).max()
-    )
+    means = pd.concat(rows.groupby("symbol", sort=False).value.mean() for rows in by_arm)
+    return means.groupby(level=0, sort=False).max()
 
 
 def mismatch_in_words(arm: Arm, new: str, trained: str) -> Iterator[str]:

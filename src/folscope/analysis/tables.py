@@ -7,19 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from folscope.analysis import seeds
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import Curve
 from folscope.analysis.evidence import CONFIDENCE
-from folscope.analysis.seeds import (
-    SAME_WITHIN,
-    Matched,
-    all_transitions,
-    by_seed,
-    last_value,
-    notable_transitions,
-    reported_curves,
-    shift,
-)
 from folscope.analysis.shares import last_share
 from folscope.analysis.verdicts import Judged
 
@@ -53,11 +44,11 @@ def transitions(arms: Sequence[Arm], marked: Collection[str] = ()) -> pd.DataFra
             "interval": _kind_of_span(transition),
         }
         for arm in arms
-        for transition in all_transitions(arm, marked if arm is arms[0] else ())
+        for transition in seeds.all_transitions(arm, marked if arm is arms[0] else ())
     )
 
 
-def _kind_of_span(transition: Matched) -> str:
+def _kind_of_span(transition: seeds.Matched) -> str:
     """Say what `low` to `high` is. A transition that is under way has no middle yet, and so no interval for one."""
     if transition.under_way:
         return "none: under way"
@@ -67,7 +58,7 @@ def _kind_of_span(transition: Matched) -> str:
 def sensitivity(arm: Arm) -> pd.DataFrame:
     """Tabulate the smallest changes that the detector would have found in each main curve, in its worst seed."""
     rows = []
-    for name in reported_curves(arm):
+    for name in seeds.reported_curves(arm):
         curves = arm.curves(name)
         row: dict[str, Any] = {"curve": name, "label": curves[0].label, "unit": curves[0].unit}
         for size in ("smallest_step", "smallest_rise", "smallest_fall"):
@@ -100,9 +91,9 @@ def controls(arms: Sequence[Arm]) -> pd.DataFrame:
     """
     confidence = 1 - (1 - CONFIDENCE) / max(1, len(arms) - 1)
     rows = []
-    for transition in notable_transitions(arms[0]):
+    for transition in seeds.notable_transitions(arms[0]):
         for arm in arms[1:]:
-            verdict, share, log_ratio, under_way = shift(transition, arm, confidence)
+            verdict, share, log_ratio, under_way = seeds.shift(transition, arm, confidence)
             ratio, low, high = map(math.exp, log_ratio[:3]) if log_ratio else (math.nan, math.nan, math.nan)
             rows.append(
                 {"curve": transition.curve.name, "step": transition.step, "arm": arm.name, "verdict": verdict}
@@ -113,12 +104,13 @@ def controls(arms: Sequence[Arm]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _near(transition: Matched, arm: Arm) -> int:
+def _near(transition: seeds.Matched, arm: Arm) -> int:
     """Count an arm's seeds that move the same way at about the same step, between whatever values."""
-    low, high, change = transition.step / SAME_WITHIN, transition.step * SAME_WITHIN, transition.mean("change")
+    low, high = transition.step / seeds.SAME_WITHIN, transition.step * seeds.SAME_WITHIN
+    change = transition.mean("change")
     return sum(
         any(other.change * change > 0 and low <= other.step <= high for other in curve.transitions or ())
-        for curve in by_seed(arm, transition.curve.name).values()
+        for curve in seeds.by_seed(arm, transition.curve.name).values()
     )
 
 
@@ -134,6 +126,6 @@ def final_scores(arms: Sequence[Arm]) -> pd.DataFrame:
             if (curves := arm.curves(name)) and len(curves[0].values):
                 row = {"measure": name, "unit": curves[0].unit, "arm": arm.name, "step": curves[0].values.index[-1]}
                 share = last_share(arm, name) if curves[0].unit == "share" else None
-                score = {"value": share.share, **share._asdict()} if share else {"value": last_value(arm, name)}
+                score = {"value": share.share, **share._asdict()} if share else {"value": seeds.last_value(arm, name)}
                 rows.append(row | score)
     return pd.DataFrame(rows)

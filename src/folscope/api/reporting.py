@@ -21,7 +21,6 @@ from folscope.errors import InputError
 from folscope.experiments.runs.seen import batches_of, note_rules_seen
 from folscope.progress import say
 from folscope.report import comparisons, grid_figures
-from folscope.report.arm_figures import goal_chapter
 from folscope.report.chapters import Additions, Chapter, ClaimSection, title_of
 from folscope.report.figure import Figure
 from folscope.report.page import write_report
@@ -179,7 +178,7 @@ def _of_sweep(folder: Path, arms: Sequence[Arm], notes: list[str]) -> list[Chapt
             chapters.append(grid_figures.map_chapter(map_of(arms, sweep.grid, sweep.out_of)))
     if sweep.goal:
         with _noted("The goal cannot be timed.", notes):
-            chapters.append(goal_chapter(arms, costs_of(arms, sweep.goal)))
+            chapters.append(comparisons.goal_chapter(arms, costs_of(arms, sweep.goal)))
     if sweep.law:
         with _noted("There is no law.", notes):
             chapters.append(grid_figures.law_chapter(law_of(arms, sweep.grid, sweep.law)))

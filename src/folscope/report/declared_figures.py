@@ -79,7 +79,7 @@ def _cells(arm: Arm, panel: PanelSpec) -> pd.DataFrame:
     grids = []
     for entry in (arm.first.catalogue[name] for name in panel.parts_of if arm.first.find(name)):
         wanted = {"probe": entry.probe, "metric": entry.spec.metric, "set": entry.spec.where.get("set"), panel.by: ...}
-        grids.append(grid(arm, ["layer", "head"] if of_heads else panel.by, "step", **wanted))
+        grids.append(grid(arm, ["layer", "head"] if of_heads else panel.by, **wanted))
     cells = pd.concat(grids) if grids else pd.DataFrame()
     cells = cells[~cells.index.duplicated()]
     if not of_heads or not cells.size:
@@ -100,7 +100,7 @@ def heat_of(
     title: str, lines: Mapping[str, pd.DataFrame], rows: str, limits: tuple[float, float] | None = None
 ) -> Heat:
     cells = pd.DataFrame({name: band.value for name, band in lines.items()}).T.rename_axis(index=rows, columns="step")
-    return Heat(title, cells, limits or _range_of([cells]), diverging=False)
+    return Heat(title, cells, limits or _range_of([cells]))
 
 
 def undeclared_figures(arms: Sequence[Arm]) -> Iterator[Figure]:
@@ -120,10 +120,8 @@ def undeclared_figures(arms: Sequence[Arm]) -> Iterator[Figure]:
                     panels.append(Lines(title, parts, unit=unit))
                 else:
                     maps.append((heat_of(title, parts, "part"), unit))
-        if probe == LOGGED:
-            yield Figure("curves", "The log's curves", "", panels[:_MOST_PANELS], columns=3)
-        else:
-            yield Figure(f"probe-{probe}", f"The probe {probe}", "", panels[:_MOST_PANELS], columns=3)
+        name, title = ("curves", "The log's curves") if probe == LOGGED else (f"probe-{probe}", f"The probe {probe}")
+        yield Figure(name, title, "", panels[:_MOST_PANELS], columns=3)
         for number, (heat, unit) in enumerate(maps, 1):
             caption = f"Each row is one part of what the probe {probe} recorded."
             yield Figure(f"probe-{probe}-parts-{number}", f"The probe {probe}: {heat.title}", caption, [heat], unit)

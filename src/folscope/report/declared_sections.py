@@ -71,7 +71,7 @@ def _answer(arm: Arm, spec: SectionSpec, shares: Mapping[str, dict[str, Any]]) -
 def _of_attempts(arm: Arm) -> Iterator[str]:
     """Compare the first round of attempts with the last, as means over the seeds."""
     for name, form in {"reward": ".2f", "length": ",.1f"}.items():
-        if curves := [curve for run in arm.runs if (curve := run.find(f"attempts/{name}"))]:
+        if curves := arm.curves(f"attempts/{name}"):
             first, last = (sum(curve.values.iloc[end] for curve in curves) / len(curves) for end in (0, -1))
             measure = "the mean reward of its attempts" if name == "reward" else "their length in tokens"
             yield f"From the first round to the last, {measure} goes from {first:{form}} to {last:{form}}."

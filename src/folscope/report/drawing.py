@@ -3,7 +3,7 @@
 import math
 import textwrap
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -53,10 +53,6 @@ def palette(count: int, ordered: bool = False) -> list[Colour]:
 def line_widths(count: int) -> list[float]:
     """Return each line's width in points. Later lines are thinner, so that none hides an earlier one."""
     return np.linspace(1.7, 1.0, count).round(2).tolist()
-
-
-def baseline_dashes(labels: Iterable[str]) -> Dashes:
-    return dict(zip(dict.fromkeys(labels), cycle(DASHES)))
 
 
 def save(figure: Figure, folder: Path) -> Path:
@@ -148,10 +144,10 @@ def styles_of(panels: Sequence[Panel]) -> tuple[dict[str, Colour], Dashes]:
         alike = [panel for panel in lines if panel.ordered == ordered]
         names = dict.fromkeys(panel.followers.get(name, name) for panel in alike for name in panel.lines)
         colours |= zip(names, palette(len(names), ordered), strict=True)
-    colours |= {
-        name: colours[leader] for panel in lines for name, leader in panel.followers.items() if leader in colours
-    }
-    return colours, baseline_dashes(name for panel in lines for name in panel.baselines)
+    for panel in lines:
+        colours |= {name: colours[leader] for name, leader in panel.followers.items() if leader in colours}
+    baselines = dict.fromkeys(name for panel in lines for name in panel.baselines)
+    return colours, dict(zip(baselines, cycle(DASHES)))
 
 
 def first_step_shown(panel: Lines) -> float:
@@ -162,7 +158,7 @@ def first_step_shown(panel: Lines) -> float:
 
 
 def ramp_of(panel: Heat) -> Colormap:
-    return mpl.colormaps["RdBu_r" if panel.diverging and panel.limits is not None else "viridis"]
+    return mpl.colormaps["RdBu_r" if panel.diverging else "viridis"]
 
 
 def draw_lines(axes: Axes, panel: Lines, colours: dict[str, Colour], dashes: Dashes) -> int:

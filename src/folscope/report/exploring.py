@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import LogNorm, to_hex
 
-from folscope.analysis.arms import Arm
+from folscope.analysis.arms import Arm, counter_of
 from folscope.analysis.curves import CurveEntry
 from folscope.analysis.history import History, Measurements
 from folscope.analysis.seeds import reported_curves
@@ -25,8 +25,6 @@ from folscope.report.figure import (
     band_of,
     baselines_of,
     bounds,
-    counter_of,
-    is_drawn_by_part,
     number,
     outline,
     transition_steps,
@@ -202,8 +200,8 @@ def library(
     searched = [{*reported_curves(arm), *(marked if arm is arms[0] else ())} for arm in arms]
     entries: dict[str, CurveEntry] = {}
     for run in (run for arm in arms for run in arm.runs):
-        entries = entries | {name: entry for name, entry in run.catalogue.items() if name not in entries}
-    names = [name for name, entry in entries.items() if not is_drawn_by_part(entry)]
+        entries |= {name: entry for name, entry in run.catalogue.items() if name not in entries}
+    names = [name for name, entry in entries.items() if not entry.is_drawn_by_part]
     rank = {name: place for place, name in enumerate(dict.fromkeys([*reported_curves(arms[0]), *called]))}
     names.sort(key=lambda name: (rank.get(name, len(rank)), entries[name].part_of is not None, name.count("/")))
 

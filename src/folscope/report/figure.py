@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.curves import Curve, CurveEntry
+from folscope.analysis.curves import Curve
 from folscope.analysis.history import Measurements
 from folscope.analysis.seeds import in_most_seeds
 
@@ -107,7 +107,7 @@ class Heat:
     title: str
     cells: pd.DataFrame
     limits: tuple[float, float] | None = None
-    diverging: bool = True  # with limits: whether the middle is neutral
+    diverging: bool = False  # whether the middle of its limits is neutral
 
     def __bool__(self) -> bool:
         return bool(self.cells.size)
@@ -240,11 +240,6 @@ def label_with_unit(curve: Curve) -> str:
     return f"{curve.label} ({curve.unit})" if curve.unit else curve.label
 
 
-def is_drawn_by_part(entry: CurveEntry) -> bool:
-    """Say whether a measure was recorded only by part, such as by depth, and so is drawn as a line for each."""
-    return entry.metric.combine != "max" and entry.by_part
-
-
 def short(value: float) -> str:
     for size, suffix in [(1e9, "B"), (1e6, "M"), (1e3, "k")]:
         if abs(value) >= size:
@@ -268,15 +263,10 @@ def number(value: float, form: str = ".2f") -> str:
     return format(value, form) if value == value else "–"
 
 
-def level(arm: Arm, **wanted: Any) -> float:
-    """Return the mean of an arm's records that have these labels, such as a baseline's, or NaN if there are none."""
-    return float(pd.concat(run.rows(**wanted).value for run in arm.runs).mean())
-
-
-def grid(arm: Arm, index: str | list[str], columns: str = "step", **wanted: Any) -> pd.DataFrame:
-    """Tabulate the mean over seeds of the records that have these labels, for a heat map."""
+def grid(arm: Arm, index: str | list[str], **wanted: Any) -> pd.DataFrame:
+    """Tabulate the mean over seeds of the records that have these labels, by `index` and step."""
     rows = pd.concat(run.rows(**wanted) for run in arm.runs)
-    return rows.pivot_table("value", index, columns, observed=True, sort=False).sort_index(axis=1)
+    return rows.pivot_table("value", index, "step", observed=True, sort=False).sort_index(axis=1)
 
 
 def transition_steps(arm: Arm, name: str) -> list[Mark]:
@@ -285,13 +275,3 @@ def transition_steps(arm: Arm, name: str) -> list[Mark]:
         Mark(transition.mean("start") if transition.under_way else transition.step, name, transition.under_way)
         for transition in in_most_seeds(arm, name)
     ]
-
-
-def labels(arm: Arm, column: str, **wanted: Any) -> list[Any]:
-    """List the distinct labels in one column of the first run's matching records."""
-    return list(arm.first.rows(**wanted | {column: ...})[column].unique())
-
-
-def counter_of(arms: Sequence[Arm]) -> str:
-    """Return what the curves are measured against. Another tool's log may count epochs."""
-    return " or ".join(sorted({run.info.identity.get("counter", "step") for arm in arms for run in arm.runs}))

@@ -195,9 +195,6 @@ def _law_panel(runs: pd.DataFrame, setting: str, settings: list[str], outcome: s
         ]:
             logs = np.log(rows.set_index("x")[column].astype(float)).groupby("x")
             lines[name] = np.exp(logs.agg(value="mean", low="min", high="max").dropna())
-    options: dict[str, Any] = {
-        "ticks": dict(zip(x, names, strict=True)),
-        "followers": followers,
-        "dashed": "fitted law",
-    }
+    ticks = dict(zip(x, names, strict=True))
+    options: dict[str, Any] = {"ticks": ticks, "followers": followers, "dashed": "fitted law"}
     return Lines("", lines, x=setting, unit=f"{outcome} at the transition", is_linear=not is_log, y="log", **options)

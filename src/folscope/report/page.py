@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from folscope.analysis import tables
-from folscope.analysis.arms import Arm
+from folscope.analysis.arms import Arm, counter_of
 from folscope.analysis.curves import Curve, transitions_as_json
 from folscope.analysis.seeds import notable_transitions, reported_curves
 from folscope.analysis.standings import ladders_curve
 from folscope.progress import track
-from folscope.report import arm_figures, comparisons, exploring, story, timeline
+from folscope.report import comparisons, exploring, story, timeline
 from folscope.report.chapters import Additions, Chapter, Milestone
 from folscope.report.declared_figures import undeclared_figures
 from folscope.report.declared_sections import declared_section
-from folscope.report.figure import Figure, Heat, Lines, Panel, Shading, changes_of_runs, counter_of
+from folscope.report.figure import Figure, Heat, Lines, Panel, Shading, changes_of_runs
 from folscope.report.rendering import embedded, render
 from folscope.report.transcripts import presentation_of
 from folscope.store.files import write_json
@@ -46,7 +46,7 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
     write_json(out.path / PHASES, transitions_as_json(_searched_curves(arms)))
     chapters, undeclared = _chapters(arms, additions), list(undeclared_figures(arms))
     own = [figure for chapter in chapters for figure in chapter.figures if isinstance(figure, Figure)]
-    figures = _finished(arms, [*additions.figures, *own, *undeclared, arm_figures.side_by_side(arms)], additions)
+    figures = _finished(arms, [*additions.figures, *own, *undeclared, comparisons.side_by_side(arms)], additions)
     figure_of = _marked_curves(figures)
     drawn = {figure.name: embedded(figure, out) for figure in track(figures, "Figures", len(figures))}
     details = {
@@ -60,7 +60,7 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
     chapters = list(_placed(chapters, available, {kind for kind, data in details.items() if data}))
     chapters = list(_with_distinct_anchors(chapters, {*drawn, *_FIXED_ANCHORS}))
     accuracies = [milestone for chapter in chapters for milestone in chapter.milestones]
-    milestones = timeline.timeline(main, accuracies, additions.skills, additions.pooled_curves)
+    milestones = timeline.timeline(main, accuracies, additions)
     own_tables = [table for chapter in chapters for table in chapter.tables]
     frames = {
         "claims": tables.claims([claim for section in additions.sections for claim in section.claims]),
@@ -118,7 +118,7 @@ def _chapters(arms: Sequence[Arm], additions: Additions) -> list[Chapter]:
     if reach and ladders and not reach.compares:  # one chapter has both the answer and the details
         declared.remove(ladders)
         reach = replace(reach, tables=ladders.tables, figures=[*reach.figures, *ladders.figures])
-    shared = [arm_figures.branch_chapter(arms), comparisons.tries_chapter(arms), reach]
+    shared = [comparisons.branch_chapter(arms), comparisons.tries_chapter(arms), reach]
     if not any(chapter.compares or chapter.leads for chapter in additions.chapters):
         shared.append(comparisons.accuracy_chapter(arms))
     chapters = [*additions.chapters, *declared, *filter(None, shared)]
@@ -187,7 +187,7 @@ def _searched_curves(arms: Sequence[Arm]) -> dict[str, Curve]:
 def _finished(arms: Sequence[Arm], figures: Sequence[Figure], additions: Additions) -> list[Figure]:
     """Keep the figures that have data, and put them in this run's words. Of two with one name, the first is kept."""
     main = arms[0]
-    bands = f"Mean and range of {story.seed_count(main)}" if main.runs[1:] else arm_figures.ONE_ERROR
+    bands = f"Mean and range of {story.seed_count(main)}" if main.runs[1:] else comparisons.ONE_ERROR
     kept: dict[str, Figure] = {}
     for figure in figures:
         panels = [_reworded(panel, additions) for panel in figure.panels if panel]

@@ -14,20 +14,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure as Canvas
 
-from folscope.analysis.arms import Arm
+from folscope.analysis.arms import Arm, counter_of
 from folscope.analysis.curves import Curve
 from folscope.errors import InputError
 from folscope.report import drawing
-from folscope.report.figure import (
-    Figure,
-    Lines,
-    baselines_of,
-    counter_of,
-    is_drawn_by_part,
-    label_with_unit,
-    named_line,
-    transition_steps,
-)
+from folscope.report.figure import Figure, Lines, baselines_of, label_with_unit, named_line, transition_steps
 from folscope.store.files import atomic
 from folscope.store.sections import suggestion
 
@@ -174,7 +165,7 @@ def _first_with(arms: Sequence[Arm], name: str) -> Curve:
 
 def _parts(arms: Sequence[Arm], curve: Curve) -> list[Curve]:
     run = next(run for arm in arms for run in arm.runs if run.find(curve.name))
-    if not is_drawn_by_part(run.catalogue[curve.name]):
+    if not run.catalogue[curve.name].is_drawn_by_part:
         return [curve]
     return [run.curve(name) for name in sorted(run.part_names(curve.name), key=_with_numbers_in_order)]
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from folscope.analysis.arms import Arm
+from folscope.analysis.arms import Arm, counter_of
 from folscope.analysis.evidence import FEWEST_SEEDS
 from folscope.analysis.history import LEARNING_RATE
 from folscope.analysis.seeds import all_transitions, in_most_seeds, reported_curves
-from folscope.report.arm_figures import last_values
-from folscope.report.figure import counter_of, named_line, step_text
+from folscope.report.comparisons import last_values
+from folscope.report.figure import named_line, step_text
 from folscope.store.run_info import Trained
 
 _MOST_CURVES, _MOST_NOTES = 2, 4
@@ -29,12 +29,11 @@ def opening(arm: Arm, corpus: str) -> str:
         return seeds + " ".join(info.notes[:_MOST_NOTES])  # what was read, and what was not
     data = [corpus if name == "corpus" else f'the source "{name}"' for name in info.sources]
     in_stages = {name for _, mix in info.curriculum for name in mix}
-    sources = info.config.model_dump().get("sources", {})
-    if any(sources.get(name, {}).get("kind") == "attempts" for name in in_stages):
+    config = info.config.model_dump()
+    if any(config.get("sources", {}).get(name, {}).get("kind") == "attempts" for name in in_stages):
         data.append("its own attempts")
     tokens = arm.first.last_step * (info.tokens_per_step or 0)
     seeds = f", in {seed_count(arm)}" if len(arm.all_runs) > 1 else ""
-    config = info.config.model_dump()
     start = Path(init).name if (init := config["train"].get("init")) else "scratch"
     return (
         f"{_model(config['model'])} with {info.parameters:,} parameters was trained from {start} "

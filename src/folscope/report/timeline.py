@@ -1,15 +1,15 @@
 """What was learned when: the main curves' transitions and the steps at which accuracies pass 50%, in order."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from folscope.analysis.arms import Arm
-from folscope.analysis.seeds import Matched, events, is_reversed_later, reported_curves
+from folscope.analysis.seeds import Matched, events, reported_curves
 from folscope.analysis.shares import learning_step, passing_steps
-from folscope.report.chapters import Milestone, SkillNamer
+from folscope.report.chapters import Additions, Milestone
 
 MOST_ROWS, _MOST_NAMED = 10, 2
 
@@ -34,28 +34,24 @@ def half_interval(arm: Arm, row: Mapping[str, Any]) -> tuple[float, float]:
     return (learned.low, learned.high) if learned else (math.inf, math.inf)
 
 
-def timeline(
-    arm: Arm,
-    accuracies: Sequence[Milestone] = (),
-    skills: SkillNamer = lambda arm, event: [],
-    pooled_curves: Collection[str] = (),
-) -> list[Milestone]:
+def timeline(arm: Arm, accuracies: Sequence[Milestone], additions: Additions) -> list[Milestone]:
     """List the milestones in order, each change once. Past `MOST_ROWS`, named skills and large transitions stay."""
     dated = {milestone.curve for milestone in accuracies if math.isfinite(milestone.step)}
     named, others = [], []
     for event in events(arm):
-        words = {transition.curve.name: skill for transition, skill in skills(arm, event)}
+        words = {transition.curve.name: skill for transition, skill in additions.skills(arm, event)}
         for transition in event:
             name = transition.curve.name
-            if name in pooled_curves or (name in dated and (transition.under_way or _is_around_half(transition))):
+            is_repeat = name in dated and (transition.under_way or _is_around_half(transition))
+            if is_repeat or name in additions.pooled_curves:
                 continue
             if name in words:
-                named.append(_of_transition(arm, transition, words[name]))
+                named.append(_of_transition(transition, words[name]))
             else:
                 others.append(transition)
     others.sort(key=_size, reverse=True)
     room = max(MOST_ROWS - len(named) - len(accuracies), MOST_ROWS // 3)
-    largest = [_of_transition(arm, transition, _change(transition)) for transition in others[:room]]
+    largest = [_of_transition(transition, _change(transition)) for transition in others[:room]]
     return sorted([*named, *accuracies, *largest], key=lambda milestone: milestone.step)
 
 
@@ -70,11 +66,11 @@ def _size(transition: Matched) -> float:
     return abs(transition.mean("change")) / (1 if curve.unit else curve.values.max() - curve.values.min())
 
 
-def _of_transition(arm: Arm, transition: Matched, label: str) -> Milestone:
+def _of_transition(transition: Matched, label: str) -> Milestone:
     remarks = [remark for remark in transition.remarks if "under way" not in remark]
     if len(transition.members) < transition.seeds:
         remarks.insert(0, f"in {len(transition.members)} of {transition.seeds} seeds")
-    if is_reversed_later(arm, transition):
+    if transition.is_reversed_later:
         remarks.append("later reverses")
     name, remark = transition.curve.name, "; ".join(remarks)
     if transition.under_way:

@@ -12,7 +12,6 @@ WRONG_STEP = "wrong step"  # in a transcript's answer, these words mark their li
 
 
 def as_written(row: Mapping[str, Any]) -> Transcript:
-    """Show an attempt as the model wrote it."""
     notes = [f"Counter-example: {row['counter_example']}"] if row.get("counter_example") else []
     return row["prompt"], row["completion"], notes
 

@@ -53,12 +53,12 @@ def _sensitivity(curve: Curve) -> str:
 
 def across_seeds(runs: list[History]) -> Iterator[str]:
     """Yield lines that list the transitions of each curve that these seeds share, matched between them."""
-    from folscope.analysis.seeds import by_seed, matched  # scipy.stats is slow to import
+    from folscope.analysis.seeds import matched  # scipy.stats is slow to import
 
     arm = Arm("logs", runs)
     for name in dict.fromkeys(curve.name for run in runs for curve in run.analysed):
         if len(arm.curves(name)) > 1:
-            transitions = matched(by_seed(arm, name))
+            transitions = matched(arm, name)
             yield f"{name}, matched between {len(arm.curves(name))} runs: {len(transitions) or 'none'}\n"
             for transition in transitions:
                 low, high = transition.span

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from folscope.analysis.curves import Curve
 from folscope.analysis.explanations import Explanation, component_name
 from folscope.report.figure import bounds
-from folscope.store.why_folder import WhyInfo
+from folscope.store.why_folder import Question, Where, WhyInfo
 
 _LARGE = 0.2  # of the gain
 _STANDS_OUT = 1.5  # times its share of the symbols
@@ -44,9 +44,10 @@ class Answers(NamedTuple):
 
 
 def answers(curve: Curve, info: WhyInfo, found: Explanation) -> Answers:
-    """Put the findings of `why` into sentences: the transition, what changed, where, and from which data."""
-    where = _where(found) + _carried(info, found) + _missing_intervals(info, found)
-    return Answers(_transition(curve, info), _what(found), where, _data(info, found))
+    assert info.where is not None
+    transition = " ".join(_transition(curve, info.question, info.where))
+    where = _where(found) + _carried(info.where, found) + _missing_intervals(info.where, found)
+    return Answers(transition, _what(found), where, _data(info, found))
 
 
 def kind_name(kind: str) -> str:
@@ -58,26 +59,19 @@ def interval(low: float, high: float) -> str:
     return bounds(low, high, "+,.0f")
 
 
-def _transition(curve: Curve, info: WhyInfo) -> str:
-    assert info.where is not None
-    question = info.question
+def _transition(curve: Curve, question: Question, where: Where) -> Iterator[str]:
+    """Yield the change, and each caveat. Its values come from a replay, at steps the run may not have measured."""
     unit = f" {curve.unit}" if curve.unit not in ("", "share", "score") else ""
-    change = (
-        f"From step {question.before:,} to {question.after:,}, {curve.label} goes from {info.where.before:.3g} to "
-        f"{info.where.after:.3g}{unit}. It passes {question.level:.3g} at about step {question.step:,.0f}."
+    yield (
+        f"From step {question.before:,} to {question.after:,}, {curve.label} goes from {where.before:.3g} to "
+        f"{where.after:.3g}{unit}. It passes {question.level:.3g} at about step {question.step:,.0f}."
     )
-    return " ".join([change, *_doubts(curve, info)])
-
-
-def _doubts(curve: Curve, info: WhyInfo) -> Iterator[str]:
-    """Yield each caveat. The values before and after come from a replay, at steps the run may not have measured."""
-    assert info.where is not None
-    question, rough = info.question, _ROUGH * abs(info.where.after - info.where.before)
+    rough = _ROUGH * abs(where.after - where.before)
     if not question.detected:
         yield "The detector finds no sudden step in it, so the middle of its whole change is timed."
-    if (info.where.before - question.level) * (info.where.after - question.level) > 0:
+    if (where.before - question.level) * (where.after - question.level) > 0:
         yield "The curve is noisy: those two values lie on one side of that level, so the heads' shares are rough."
-    for step, value in [(question.before, info.where.before), (question.after, info.where.after)]:
+    for step, value in [(question.before, where.before), (question.after, where.after)]:
         if abs(curve.at(step) - value) > rough:
             yield f"That {value:.3g} was measured anew; the run's own curve is near {curve.at(step):.3g} there."
     if curve.errors is not None and (error := curve.errors.loc[question.before : question.after].max()) > rough:
@@ -125,19 +119,17 @@ def _share(row: Any, column: str) -> str:
     return f"{share:.0%} (95% interval: {low:z.0%} to {high:z.0%})"
 
 
-def _missing_intervals(info: WhyInfo, found: Explanation) -> str:
-    assert info.where is not None
+def _missing_intervals(where: Where, found: Explanation) -> str:
     if found.parts.lost_when_put_back_low.notna().any() or found.parts.lost_when_put_back.isna().all():
         return ""
-    if info.where.has_errors:
+    if where.has_errors:
         return " The gain itself is within its error, so these shares are unreliable: their intervals are unbounded."
     return " These shares have no intervals, since no standard errors were recorded with them."
 
 
-def _carried(info: WhyInfo, found: Explanation) -> str:
+def _carried(where: Where, found: Explanation) -> str:
     """Say what linear probes read from the heads that matter most, if the task has labels."""
-    assert info.where is not None
-    labels = {component_name(part): part.carries for part in info.where.parts if part.carries is not None}
+    labels = {component_name(part): part.carries for part in where.parts if part.carries is not None}
     parts = found.parts[found.parts.part.isin(labels)]
     sentences = []
     for row in parts.nlargest(_MOST_NAMED, "lost_when_knocked_out").dropna(subset="lost_when_knocked_out").itertuples():

@@ -70,7 +70,7 @@ class _LocalFit(NamedTuple):
 def located(points: Points, noise: Noise, burst: Burst, window: slice) -> Located:
     x, y = points.x, points.y
     whole = placing = _fitted(x, y, noise, burst.fast, window)
-    if burst.after is None and not _has_settled(x, y, whole):
+    if not burst.slows_after and not _has_settled(x, y, whole):
         return _under_way(x[window], y[window], noise.within(window), y[burst.fast.last] - y[burst.fast.first])
     # A shape that misses the points would misplace the middle, so that is then taken from fewer of them.
     core, nearer = burst.core, window

@@ -27,10 +27,9 @@ class Burst(NamedTuple):
     """A fast stretch, between the slow ones that show it to be so. One at the curve's end may have none after it."""
 
     sign: int
-    before: Stretch
     fast: Stretch
-    after: Stretch | None
     core: Stretch  # the part that is surely fastest
+    slows_after: bool
 
 
 @cache
@@ -118,14 +117,11 @@ class Stretches:
                 for slow in np.flatnonzero(np.isfinite(scores)).tolist()
             }
             chain = chains[int(scores.argmax())]
-        stretches = [Stretch(int(self.first[number]), int(self.last[number])) for number in chain]
-        afters: list[Stretch | None] = [*stretches[2::2], None]
-        return [
-            Burst(sign, before, middle, after, self._core(slope, middle))
-            for before, middle, after in zip(stretches[::2], stretches[1::2], afters, strict=False)
-        ]
+        return [Burst(sign, self._ends(one), self._core(slope, one), one != chain[-1]) for one in chain[1::2]]
 
-    def _core(self, slope: np.ndarray, fast: Stretch) -> Stretch:
-        inside = (self.first >= fast.first) & (self.last <= fast.last)
-        surest = int(np.where(inside, slope - CLEAR * self.error, -np.inf).argmax())
-        return Stretch(int(self.first[surest]), int(self.last[surest]))
+    def _ends(self, stretch: int) -> Stretch:
+        return Stretch(int(self.first[stretch]), int(self.last[stretch]))
+
+    def _core(self, slope: np.ndarray, fast: int) -> Stretch:
+        inside = (self.first >= self.first[fast]) & (self.last <= self.last[fast])
+        return self._ends(int(np.where(inside, slope - CLEAR * self.error, -np.inf).argmax()))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from folscope.analysis.arrivals import arrival, passing_step
+from folscope.analysis.arrivals import passing_step
 from folscope.analysis.history import History
 
 
@@ -31,7 +31,4 @@ def heads_with(run: History, metric: str) -> pd.DataFrame:
 def onset(run: History, metric: str, end_counts: bool = True) -> float | None:
     """Return the step at which the top head's score arrives above its threshold, or None if it does not."""
     top = run.rows(probe="circuits", metric=metric).groupby("step").value.max()
-    when = arrival(top, _threshold(run, metric), 1)
-    if when and when.is_bound and not end_counts:
-        return None
-    return passing_step(top, _threshold(run, metric))
+    return passing_step(top, _threshold(run, metric), end_counts=end_counts)

@@ -30,7 +30,7 @@ def trusted_step(run: History) -> int:
     """
     batch = run.info.tokens_per_step or 0
     scale = noise_scale(run)
-    if scale.empty or batch >= STUDYS_BATCH or run.planned_step == run.config.train.steps:
+    if scale.empty or batch >= STUDYS_BATCH or run.config.train.last_step == run.config.train.steps:
         return run.last_step
     too_noisy = scale > batch
     return int(too_noisy.index[~too_noisy.cummax()].to_numpy().max(initial=0))

@@ -51,13 +51,10 @@ class Conclusions:
         parts = self.arm.first.parts(curve, "rule")
         return {rule: share for rule, part in parts.items() if (share := last_share(self.arm, part))}
 
-    @property
-    def in_words(self) -> str:
-        words = f"it draws a correct conclusion in {self.trained} of the statements of {self.label}"
-        return f"{words}, and in {self.held_out} of those of held-out rules" if self.held_out else words
-
-    def caveat(self) -> Iterator[str]:
-        """Say if the share on held-out rules counts other conclusions than theirs, since it reads as generalisation."""
+    def in_words(self) -> Iterator[str]:
+        """Give the shares. Warn if the held-out one counts other conclusions, since it reads as generalisation."""
+        words = f"Given the premises, it draws a correct conclusion in {self.trained} of the statements of {self.label}"
+        yield f"{words}, and in {self.held_out} of those of held-out rules." if self.held_out else f"{words}."
         if self.held_out and self.held_out_exact and self.held_out_exact.hits < self.held_out.hits:
             yield (
                 f"The held-out rule's own conclusion is {self.held_out_exact.hits:,.0f} of those "
@@ -99,7 +96,8 @@ def on_logic(shares: Conclusions) -> Iterator[str]:
         grade = _graded(shares.trained.share)
         if grade == "Yes" and shares.label == TRAINED and shares.transfer() != "Yes":
             grade = "Yes, for the rules that it was trained on"
-        yield from [f"{grade}.", f"Given the premises, {shares.in_words}.", *shares.caveat()]
+        yield f"{grade}."
+        yield from shares.in_words()
     for name, what in [("contrasts", "contrasts"), ("pairs", "minimal pairs")]:
         trained, label = shares.on_trained_rules(f"{name}/accuracy")
         if trained:
@@ -128,7 +126,7 @@ def on_generalisation(shares: Conclusions) -> Iterator[str]:
             yield "Cannot tell, since its accuracy on trained rules is too low."
         else:
             yield "Cannot tell from so few held-out rules."
-        yield from [f"Given the premises, {shares.in_words}.", *shares.caveat()]
+        yield from shares.in_words()
     too_long = last_share(shares.arm, f"{HELD_OUT}/share/too long")
     if too_long and too_long.hits:
         yield f"Of the held-out statements, {too_long} are too long for its context, and count as wrong."

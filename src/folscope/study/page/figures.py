@@ -1,13 +1,16 @@
 """Our versions of the study's figures 3 to 10, and one of how far a small batch stands in for the study's."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from folscope.analysis.arms import Arm
 from folscope.analysis.history import History, noise_scale
-from folscope.report.arm_figures import EACH_ARMS_SEEDS, are_comparable
+from folscope.analysis.seeds import in_most_seeds
+from folscope.report.comparisons import EACH_ARMS_SEEDS, are_comparable
 from folscope.report.figure import (
     NATS,
     Figure,
@@ -15,16 +18,14 @@ from folscope.report.figure import (
     Lines,
     Shading,
     grid,
-    labels,
-    level,
     line,
     named_line,
     over_seeds,
     transition_steps,
 )
+from folscope.store.evalset import dyck_sets
 from folscope.study.claims.onsets import untrained_maximum
 from folscope.study.claims.standing import trusted_step
-from folscope.study.page import figures_of_dyck
 
 _SIGNS = ["(", ")", "∧", "∨", "¬", "→"]
 _MOST_RULES = 16
@@ -57,7 +58,7 @@ def figures(arms: Sequence[Arm]) -> Iterator[Figure]:
     main = arms[0]
     if batches := figure_of_batches(arms):
         yield batches
-    yield from figures_of_dyck.figures(main)
+    yield from _of_dyck(main)
     yield _symbols_by_rule(main)
     yield from _held_out_symbols(main)
     yield Figure(
@@ -81,8 +82,97 @@ def figures(arms: Sequence[Arm]) -> Iterator[Figure]:
         yield _priming("priming" if number == 1 else f"priming-{number}", main, arm)
 
 
+def _of_dyck(arm: Arm) -> Iterator[Figure]:
+    raw = _by_depth(arm, "loss")
+    yield Figure(
+        "dyck",
+        "Dyck loss for each number of bracket types k and depth m",
+        "After the study's figure 3, with a zoom on the last transition of k = 1 if there is one. "
+        "The floor is the lowest loss that any model could reach. The corpus has only round brackets, so k > 1 tests "
+        "untrained tokens.",
+        raw + _zoomed(arm, raw),
+        columns=max(1, len(raw)),
+    )
+    yield Figure(
+        "dyck-normalised",
+        "Normalised Dyck loss",
+        "After the study's figure 4. The softmax is restricted to the set's brackets, so only a curve below "
+        "the uniform line shows knowledge of nesting.",
+        _by_depth(arm, "normalised_loss"),
+    )
+    yield Figure(
+        "dyck-merged",
+        "Dyck loss as the tokenizer encodes whole strings",
+        "Here )) and () are single tokens, so there is no floor, and the losses are not comparable with those above.",
+        _by_depth(arm, "loss", "merged"),
+    )
+    yield _dyck_parts(arm)
+
+
+def _by_depth(arm: Arm, metric: str, variant: str = "bare") -> list[Lines]:
+    sets = {name: description for name, description in arm.first.sets.items() if description.variant == variant}
+    panels = []
+    for k in sorted({description.bracket_types or 0 for description in sets.values()}):
+        names = {sets[name].depth or 0: name for name in sets if sets[name].bracket_types == k}
+        deepest = names[max(names)]
+        baselines = {
+            "uniform": _level(arm, set=deepest, metric=f"uniform_{metric}"),
+            "floor, greatest m": _level(arm, set=deepest, metric=metric.replace("loss", "floor")),
+        }
+        family = ("dyck-1" if k == 1 else "dyck-2+") + ("" if variant == "bare" else f"-{variant}")
+        lines = {f"m = {m}": line(arm, set=names[m], metric=metric) for m in sorted(names)}
+        panels.append(Lines(f"k = {k}", lines, baselines, transition_steps(arm, f"{family}/{metric}"), ordered=True))
+    return panels
+
+
+def _zoomed(arm: Arm, panels: list[Lines]) -> list[Lines]:
+    transitions = in_most_seeds(arm, "dyck-1/loss")
+    if not transitions:
+        return []
+    around = slice(transitions[-1].mean("start") / 2, transitions[-1].mean("end") * 2)
+    zoomed = []
+    for panel in panels:
+        lines = {name: band.loc[around] for name, band in panel.lines.items()}
+        zoomed.append(replace(panel, title=f"{panel.title}, last transition", lines=lines, baselines={}))
+    return zoomed
+
+
+def _dyck_parts(arm: Arm) -> Figure:
+    parts = {"mass_loss": "a bracket at all", "direction_loss": "open or close", "type_loss": "which type"}
+    variants = {"bare": "bare", "matched": "length-matched", "filled": "filled"}
+
+    def names(several_types: bool, variant: str = "bare") -> list[str]:
+        return list(dyck_sets(arm.first.sets, several_types, variant))
+
+    def controls(title: str, several_types: bool, metric: str, unit: str) -> Lines:
+        sets = {label: names(several_types, variant) for variant, label in variants.items()}
+        lines = {label: line(arm, set=its_sets, metric=metric) for label, its_sets in sets.items()}
+        return Lines(title, lines, {"uniform": _level(arm, set=sets["bare"], metric=f"uniform_{metric}")}, unit=unit)
+
+    sums = [
+        Lines(title, {label: line(arm, set=names(several_types), metric=metric) for metric, label in parts.items()})
+        for title, several_types in [("k = 1: parts", False), ("k > 1: parts", True)]
+    ]
+    return Figure(
+        "dyck-parts",
+        "Components of the Dyck loss, and controls",
+        "The three parts add up to the raw loss. The filled strings have atoms between their brackets, as formulas "
+        "do. Closing accuracy is how often the right closer has over 80% of the closers' probability.",
+        [
+            *sums,
+            controls("k = 1: normalised", False, "normalised_loss", "nats per bracket"),
+            controls("k > 1: closing", True, "closing_accuracy", "accuracy"),
+        ],
+    )
+
+
+def _level(arm: Arm, **wanted: Any) -> float:
+    """Return the mean of an arm's records that have these labels, such as a baseline's, or NaN if there are none."""
+    return float(pd.concat(run.rows(**wanted).value for run in arm.runs).mean())
+
+
 def _symbols_by_rule(arm: Arm) -> Figure:
-    rules = labels(arm, "rule", probe="loss", set="by-rule")
+    rules = list(arm.first.rows(probe="loss", set="by-rule", rule=...).rule.unique())
     cells = {sign: grid(arm, "rule", set="by-rule", metric="normalised_loss", rule=..., symbol=sign) for sign in _SIGNS}
     return Figure(
         "symbols-by-rule",
@@ -98,7 +188,7 @@ def _symbols_by_rule(arm: Arm) -> Figure:
 def _held_out_symbols(arm: Arm) -> Iterator[Figure]:
     by_rule = {
         rule: {sign: line(arm, set="held-out", metric="normalised_loss", rule=rule, symbol=sign) for sign in _SIGNS}
-        for rule in labels(arm, "rule", probe="loss", set="held-out")[:_MOST_RULES]
+        for rule in arm.first.rows(probe="loss", set="held-out", rule=...).rule.unique()[:_MOST_RULES]
     }
     phases = transition_steps(arm, "held-out/normalised_loss")
     warmed_up = arm.first.info.origin + (arm.first.config.train.warmup if arm.first.is_trained else 0)
@@ -151,7 +241,7 @@ def _guess_level(arm: Arm, name: str) -> dict[str, float]:
     """Return the level of a uniform guess for normalised Dyck loss, which means nothing without it."""
     if name != "dyck-1/normalised_loss":
         return {}
-    return {"uniform": level(arm, set="dyck-1-1", metric="uniform_normalised_loss")}
+    return {"uniform": _level(arm, set="dyck-1-1", metric="uniform_normalised_loss")}
 
 
 def figure_of_batches(arms: Sequence[Arm]) -> Figure | None:

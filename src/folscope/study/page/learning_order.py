@@ -44,8 +44,7 @@ def learning_steps(arm: Arm) -> pd.DataFrame:
     for run in arm.runs:
         for test_set, kind in [("conclusions", "rule"), (HELD_OUT, "held-out rule")]:
             for rule, name in run.parts(f"{test_set}/accuracy", "rule").items():
-                entry = run.catalogue[name]
-                records = run.rows(probe=entry.probe, metric=entry.spec.metric, **entry.spec.where)
+                records = run.rows(**run.catalogue[name].labels)
                 learned = learning_step(records.set_index("step").value, int(records.n.iloc[0]))
                 step = learned.step if learned else None
                 rows.append((kind, rule, *(learned if learned and len(arm.runs) == 1 else (step, step, step))))
