@@ -14,6 +14,7 @@ from folscope.analysis.history import History
 from folscope.analysis.laws import law_of
 from folscope.analysis.shares import learning_step
 from folscope.analysis.verdicts import Experiment
+from folscope.report.comparisons import goal_in_words
 from folscope.store.sweep_folder import Goal, LawChoice
 from folscope.study.claims import onsets
 
@@ -87,6 +88,15 @@ def test_a_seed_that_diverged_is_a_bound_in_a_goal_and_in_a_law():
     assert (costs.arrived, costs.seeds, costs.high) == (3, 4, np.inf)
     grid = {"batch1": {"batch": 1}, "batch2": {"batch": 2}}
     assert law_of(arms, grid, LawChoice(curve="dyck-1/loss", level=4.5)).runs.is_bound.tolist() == [False] * 7 + [True]
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_ratio_is_called_a_bound_if_either_arm_has_a_run_that_never_reached_the_goal(count):
+    whole = Arm("whole", arm(World(), range(count)).runs)
+    short = Arm("short", whole.runs[:-1], [cut_short(whole.runs[-1], 20)])
+    goal = Goal(curve="dyck-1/loss", level=4.5)
+    assert "short needs at least" in goal_in_words(costs_of([whole, short], goal))[1]
+    assert "whole needs at most" in goal_in_words(costs_of([short, whole], goal))[1]
 
 
 @pytest.mark.parametrize(("curve", "level"), [("dyck-1/loss", 4.5), ("circuits/ov_positivity", 0.45)])

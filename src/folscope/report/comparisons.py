@@ -207,7 +207,8 @@ def goal_chapter(arms: Sequence[Arm], costs: Costs) -> Chapter:
 
 def goal_in_words(costs: Costs) -> list[str]:
     main, *others = costs.arms[costs.arms.cost == "last_stage_tokens"].to_dict("records")
-    bound = "at least " if main["arrived"] < main["seeds"] else ""
+    censored = set(costs.runs.arm[costs.runs.is_bound])
+    bound = "at least " if main["arm"] in censored else ""
     sentences = [
         f"In {main['arm']}, {costs.label} reaches {costs.goal.level:g} in {main['arrived']} of {main['seeds']} seeds, "
         f"after {bound}{main['tokens']:,.0f} tokens of its last stage."
@@ -218,7 +219,7 @@ def goal_in_words(costs: Costs) -> list[str]:
                 f"Both {row['arm']} and {row['against']} have runs that never reached it, so there is no ratio."
             )
             continue
-        bound = "at least " if row["arrived"] < row["seeds"] else "at most " if row["low"] == 0 else ""
+        bound = "at least " if row["arm"] in censored else "at most " if row["against"] in censored else ""
         doubt = "" if row["high"] < 1 or row["low"] > 1 else ", which is not a significant difference"
         sentences.append(
             f"Against {row['against']}, {row['arm']} needs {bound}{row['ratio']:.2f} times as many{doubt}."
