@@ -40,7 +40,7 @@ def test_folios_sound_rows_agree_and_the_other_six_are_reported(data):
 
 def test_folios_training_formulas_are_read(data):
     rows = entries(data / "folio/folio-train.jsonl", Fields())
-    statements = [UserStatement.of(1, text) for text in {text for _, row in rows for text in row.premises}]
+    statements = [UserStatement.of(1, text) for text in {text for row in rows for text in row.premises}]
     assert sum(not isinstance(statement.reading, Malformed) for statement in statements) >= 1635
 
 

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from folscope.errors import InputError
-from folscope.logic.formula import Applied, Statement, atoms
+from folscope.logic.formula import Statement, has_functions
 from folscope.logic.inputs.reader import read
 from folscope.logic.solvers.prover import prove
 from folscope.logic.syntax.parser import Malformed
@@ -100,7 +100,7 @@ def _proved(text: str, where: str) -> Statement:
         statement, notes, _ = read(text)
     except Malformed as error:
         raise InputError(f'{where}, "statement" cell, {error}.') from None
-    if any(isinstance(term, Applied) for atom in atoms(*statement.formulas) for term in atom.terms):
+    if has_functions(*statement.formulas):
         raise InputError(f"{where} has a function term, which a corpus cannot hold.")
     for note in notes:
         say(f"{where}: {note}.")

@@ -79,6 +79,13 @@ class Statement(NamedTuple):
         givens = [self.premises, *((conclusion,) for conclusion in self.conclusions)]
         return [Statement(given, (goal,)) for given, goal in zip(givens, self.conclusions, strict=False)]
 
+    @property
+    def ends(self) -> "Statement":
+        """A chain with its middle left out."""
+        if self.sides:
+            return equivalence(self.sides[0], self.sides[-1])
+        return Statement(self.premises, self.conclusions[-1:])
+
     def map(self, change: Callable[[Formula], Formula]) -> "Statement":
         return Statement(tuple(map(change, self.premises)), tuple(map(change, self.conclusions)))
 
@@ -91,6 +98,11 @@ def equivalence(*sides: Formula) -> Statement:
 def negation(formula: Formula) -> Compound:
     """Put ¬ before a formula, even if it has one already."""
     return Compound(NOT, (formula,))
+
+
+def opposite(formula: Formula) -> Formula:
+    """Take away a formula's leading ¬, or put one before it if it has none."""
+    return formula.parts[0] if type(formula) is Compound and formula.op == NOT else negation(formula)
 
 
 def joined(op: str, *parts: Formula) -> Formula:
@@ -157,6 +169,10 @@ def is_propositional(*formulas: Formula) -> bool:
     return not any(
         type(node) is Quantified or (type(node) is Atom and node.name == EQUALS) for node in nodes(*formulas)
     )
+
+
+def has_functions(*formulas: Formula) -> bool:
+    return any(type(term) is Applied for atom in atoms(*formulas) for term in atom.terms)
 
 
 def subterms(terms: Iterable[Term]) -> Iterator[Term]:

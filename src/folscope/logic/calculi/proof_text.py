@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from folscope.logic import formula as f
 from folscope.logic.calculi import tableau as teachers
 from folscope.logic.calculi.branches import CheckedStep, Tableau, Words, branch_of, parts_of
-from folscope.logic.formula import Applied, Atom, Compound, Formula, Quantified, Statement, Term
+from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement, Term
 from folscope.logic.syntax import spaced
 from folscope.logic.syntax.parser import Malformed
 from folscope.logic.syntax.printer import show_formula
@@ -37,14 +37,14 @@ class CounterExample:
 
     def extended_to(self, chain: Statement) -> "CounterExample":
         """Give a value to the atoms and constants of a chain's other links too. The refuted link stays false."""
-        if not self.domain and (_has_functions(*self.values) or f.is_propositional(*chain.formulas)):
+        if not self.domain and (f.has_functions(*self.values) or f.is_propositional(*chain.formulas)):
             atoms = f.atoms(*filter(f.is_propositional, chain.sides or chain.formulas))
             return CounterExample(dict.fromkeys(atoms, False) | self.values)
         constants = sorted(set().union(*map(f.free_terms, chain.formulas)))
         domain = self.domain or tuple(constants) or WHOLE.constants[:1]
         true = {atom: True for atom, value in self.values.items() if value}
         further: dict[Term, Term] = {name: domain[0] for name in constants if name not in domain}
-        return CounterExample(true, domain, further | self.same_as, _has_functions(*chain.formulas))
+        return CounterExample(true, domain, further | self.same_as, f.has_functions(*chain.formulas))
 
     def __str__(self) -> str:
         if not self.domain:
@@ -144,11 +144,7 @@ def counter_example(tableau: Tableau, renaming: Renaming) -> CounterExample:
     same_as = {renaming.term_back(word): names.term_back(world.element(word, {})) for word in constants}
     same_as |= {names.term_back(term): names.term_back(element) for term, element in world.values.items()}
     same_as = {name: element for name, element in same_as.items() if name != element}
-    return CounterExample(dict.fromkeys(true, True), domain, same_as, _has_functions(*formulas))
-
-
-def _has_functions(*formulas: Formula) -> bool:
-    return any(type(term) is Applied for atom in f.atoms(*formulas) for term in atom.terms)
+    return CounterExample(dict.fromkeys(true, True), domain, same_as, f.has_functions(*formulas))
 
 
 def _walk(steps: Sequence[CheckedStep], renaming: Renaming) -> Iterator[tuple[_Branch, CheckedStep | None]]:

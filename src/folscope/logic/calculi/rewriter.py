@@ -78,10 +78,6 @@ def _push_negation(inner: Formula) -> Step | None:
     return Step("DM", Compound(_LAWS[inner.op].dual, tuple(map(f.negation, inner.parts))))
 
 
-def _opposite(formula: Formula) -> Formula:
-    return formula.parts[0] if type(formula) is Compound and formula.op == f.NOT else f.negation(formula)
-
-
 def _without(op: str, parts: tuple[Formula, ...], place: int) -> Formula:
     return f.joined(op, *parts[:place], *parts[place + 1 :])
 
@@ -115,7 +111,7 @@ def _into_brackets(op: str, parts: tuple[Formula, ...]) -> Step | None:
         if any(other != place and members.issuperset(inner[other]) for other in range(len(parts))):
             return Step(laws.absorption, _without(op, parts, place))
         for position, member in enumerate(inner[place]):
-            if _opposite(member) in parts:
+            if f.opposite(member) in parts:
                 shorter = _without(laws.dual, inner[place], position)
                 return Step(laws.cancellation, Compound(op, (*parts[:place], shorter, *parts[place + 1 :])))
     for first, second in combinations(brackets, 2):

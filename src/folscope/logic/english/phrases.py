@@ -37,7 +37,6 @@ def phrase_of(name: str, arity: int) -> Phrase:
 
 
 def name_of(constant: str) -> str:
-    """Return the English name of a constant."""
     name = constant[:1].upper() + constant[1:]
     return name if constant_of(name) == constant else f"{CALLED} {constant}"
 

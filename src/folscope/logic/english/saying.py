@@ -48,7 +48,6 @@ def has_two_xs(statement: Statement) -> bool:
 
 
 def can_say(statement: Statement) -> bool:
-    """Tell whether a statement has a wording in English."""
     try:
         return bool(say(statement))
     except TooDeep:

@@ -32,10 +32,10 @@ def check(path: Path, seconds: float, fields: Fields) -> Iterator[dict[str, Any]
         elif isinstance(entry, tptp.Problem):
             result = _of_statement(UserStatement(entry.line, entry.name, Read(entry.statement, entry.notes)), seconds)
             yield result | {"status": entry.status(result["verdict"])}
-        elif entry[1].conclusion:
-            yield _of_folio_row(*entry, seconds)
+        elif entry.conclusion:
+            yield _of_folio_row(entry, seconds)
         else:  # premises alone claim nothing, so only their syntax can be at fault
-            results = (_of_statement(UserStatement.of(entry[0], text), seconds) for text in entry[1].premises)
+            results = (_of_statement(UserStatement.of(entry.line, text), seconds) for text in entry.premises)
             yield from (result | {"ok": result["verdict"] != "malformed"} for result in results)
 
 
@@ -86,16 +86,16 @@ def _malformed(line: int, text: str, error: Malformed) -> dict[str, Any]:
     return result | {"column": error.column, "cause": str(error)}
 
 
-def _of_folio_row(line: int, row: FolioRow, seconds: float) -> dict[str, Any]:
+def _of_folio_row(row: FolioRow, seconds: float) -> dict[str, Any]:
     try:
         reading = read_folio_row(row)
     except MalformedText as error:
-        return _malformed(line, error.text, error) | {"label": row.label}
+        return _malformed(row.line, error.text, error) | {"label": row.label}
     premises, (conclusion,) = reading.statement
     follows, refuted = (prove(Statement(premises, (c,)), seconds) for c in (conclusion, negation(conclusion)))
     outcomes = {("valid", "invalid"): "True", ("invalid", "valid"): "False", ("invalid", "invalid"): "Uncertain"}
     verdict = outcomes.get((follows.verdict, refuted.verdict), "unknown")
-    result = {"line": line, "verdict": verdict, "ok": True, "text": row.conclusion, "label": row.label}
+    result = {"line": row.line, "verdict": verdict, "ok": True, "text": row.conclusion, "label": row.label}
     if reading.notes:
         result["notes"] = reading.notes
     if verdict == "unknown":

@@ -31,8 +31,7 @@ _LATEX = {
 }
 _COMMANDS = {name: sign for sign, names in _LATEX.items() for name in names.split()}
 _LOOK_ALIKES = dict(zip("−–⋀⋁·•⋅{};⟹⇾➔➝⇨", "--∧∨∧∧∧(),⇒→→→⇒", strict=True)) | {"∄": "¬∃"}
-_CALLS = {"not": "¬", "and": "∧", "or": "∨", "xor": "⊕", "implies": "→", "iff": "↔", "equivalent": "↔"}
-CALLS = frozenset(_CALLS)
+CALLS = {"not": "¬", "and": "∧", "or": "∨", "xor": "⊕", "implies": "→", "iff": "↔", "equivalent": "↔"}
 
 _NAME = r"\w[\w'’]*+"
 _LETTER = r"[u-z]\d*+'*+(?![\w'’])"
@@ -201,7 +200,7 @@ def _connectives_as_calls(spelling: Respelt) -> None:
     unclosed: list[tuple[int, int, str | None, list[int]]] = []  # each bracket's call, with its sign and its commas
     for match in re.finditer(r"(?<![\w'’+])(\w*+)\(|[()\[\],]", spelling.text):
         if match[0][-1] in "([":
-            unclosed.append((*match.span(), _CALLS.get((match[1] or "").lower()), []))
+            unclosed.append((*match.span(), CALLS.get((match[1] or "").lower()), []))
         elif unclosed and match[0] == ",":
             unclosed[-1][3].append(match.start())
         elif unclosed:

@@ -45,6 +45,7 @@ class Entry(NamedTuple):
 
 
 class FolioRow(NamedTuple):
+    line: int
     premises: list[str]
     conclusion: str | None
     label: str | None
@@ -63,19 +64,21 @@ class UserStatement(NamedTuple):
             return cls(line, text, error)
 
 
-def folio_row(row: dict[str, Any], where: str, names: tuple[str, str] = (_PREMISES, _CONCLUSION)) -> FolioRow:
+def folio_row(
+    row: dict[str, Any], path: Path, number: int, names: tuple[str, str] = (_PREMISES, _CONCLUSION)
+) -> FolioRow:
     """Take the premises, the conclusion and the label from a row of FOLIO's, or from one with other `names`."""
     fields = {_key(name): value for name, value in row.items()}
     premises, conclusion, label = (fields.get(key) for key in (*names, "label"))
     if isinstance(premises, str):
         premises = [line for line in premises.splitlines() if line.strip()]
     if not isinstance(premises, list) or not all(isinstance(text, str) for text in [*premises, conclusion or ""]):
-        raise InputError(f'{where}: not a FOLIO row: the premises ("premises-FOL") must be a list of formulas.')
+        raise InputError(f'{path}:{number}: not a FOLIO row: the premises ("premises-FOL") must be a list of formulas.')
     label = None if label in (None, "") else str(label).strip().capitalize().replace("Unknown", "Uncertain")
-    return FolioRow([text.strip() for text in premises], conclusion.strip() if conclusion else None, label)
+    return FolioRow(number, [text.strip() for text in premises], conclusion.strip() if conclusion else None, label)
 
 
-def entries(path: Path, named: Fields = Fields()) -> Iterator[Entry | tptp.Problem | tuple[int, FolioRow]]:  # noqa: B008
+def entries(path: Path, named: Fields = Fields()) -> Iterator[Entry | tptp.Problem | FolioRow]:  # noqa: B008
     """Yield the entries of TPTP, JSON, a table, or one statement a line. The path - is standard input."""
     if named.conclusion and not named.statement:
         raise InputError("--conclusion needs --field, for the premises.")
@@ -126,17 +129,16 @@ def _header(top: list[tuple[int, str]], path: Path, named: Fields) -> tuple[int,
         for name in re.split(r"[\t,;|]", line):
             name = " ".join(name.split()).strip('"').lower()
             if _key(name) in wanted and (head := reading.header(line, name)):
-                if head[0] == "|" and name == "text" and all(head[1]) and path.suffix.lower() not in _TABLES:
-                    _refuse_if_unnamed(named, f"{path}:{number}")
+                is_unclear = head[0] == "|" and name == "text" and all(head[1]) and path.suffix.lower() not in _TABLES
+                if is_unclear and not named.statement:
+                    raise InputError(
+                        f"{path}:{number}: this could be a header or a statement. "
+                        "Add --field text, or put it in brackets."
+                    )
                 return number, name
     if named.statement and not any(_key(line) == wanted[0] for _, line in top):
         raise InputError(f'{path}: no header row has a column "{named.statement}".')
     return None
-
-
-def _refuse_if_unnamed(named: Fields, where: str) -> None:
-    if not named.statement:
-        raise InputError(f"{where}: this could be a header or a statement. Add --field text, or put it in brackets.")
 
 
 def _is_logic(line: str) -> bool:
@@ -175,7 +177,7 @@ def _without_labels(row: str) -> str:
     return f"{','.join(cells[:-1])} ⊨ {cells[-1]}"
 
 
-def _of_row(row: Any, path: Path, number: int, named: Fields) -> Iterator[Entry | tuple[int, FolioRow]]:
+def _of_row(row: Any, path: Path, number: int, named: Fields) -> Iterator[Entry | FolioRow]:
     where = f"{path}:{number}"
     if isinstance(row, str) and not named.statement:
         yield Entry(number, row)
@@ -187,11 +189,11 @@ def _of_row(row: Any, path: Path, number: int, named: Fields) -> Iterator[Entry 
         if _key(name) not in fields:
             raise InputError(f'{where}: there is no field "{name}". {suggestion(name, row)}')
     if named.statement and named.conclusion:
-        yield number, folio_row(row, where, (_key(named.statement), _key(named.conclusion)))
+        yield folio_row(row, path, number, (_key(named.statement), _key(named.conclusion)))
     elif _PREMISES in fields and not named.statement:
-        yield number, folio_row(row, where)
+        yield folio_row(row, path, number)
     elif not named.statement and fields.keys() >= {*_PLAIN} and fields.keys().isdisjoint(_TEXT_FIELDS):
-        yield number, folio_row(row, where, _PLAIN)
+        yield folio_row(row, path, number, _PLAIN)
     else:
         wanted = [_key(named.statement)] if named.statement else _TEXT_FIELDS
         texts = next((fields[name] for name in wanted if name in fields), None)
@@ -212,11 +214,11 @@ def statements_in(path: Path) -> Iterator[UserStatement]:
             yield UserStatement.of(entry.line, entry.text)
         elif isinstance(entry, tptp.Problem):
             yield UserStatement(entry.line, entry.name, Read(entry.statement, entry.notes))
-        elif conclusion := entry[1].conclusion:
+        elif entry.conclusion:
             try:
-                yield UserStatement(entry[0], conclusion, read_folio_row(entry[1]))
+                yield UserStatement(entry.line, entry.conclusion, read_folio_row(entry))
             except Malformed as error:
-                yield UserStatement(entry[0], conclusion, error)
+                yield UserStatement(entry.line, entry.conclusion, error)
 
 
 def read_folio_row(row: FolioRow) -> Read:

@@ -40,12 +40,10 @@ class Renaming:
 
     def back(self, formula: Formula) -> Formula:
         """Put a formula in the user's names. A letter that the statement lacks gets a name that it does not use."""
-        if type(formula) is Compound:
-            return Compound(formula.op, tuple(map(self.back, formula.parts)))
         if type(formula) is Quantified:
             return Quantified(formula.quantifier, self.terms[formula.variable], self.back(formula.body))
         if type(formula) is not Atom:
-            return formula
+            return f.map_parts(formula, self.back)
         taken = {atom.name for atom in self.atoms.values()}
         atom = self.atoms.get(formula.name) or Atom(next(name for name in _primed(formula.name) if name not in taken))
         return Atom(atom.name, atom.terms + tuple(map(self.term_back, formula.terms)))

@@ -130,8 +130,7 @@ def _mark(part: Formula, elsewhere: set[Formula]) -> str:
     key = f.unordered(part)
     if key in elsewhere or elsewhere.issuperset(f.conjuncts(key)):
         return RECURS
-    is_opposed = f.negation(key) in elsewhere or (f.has_op(key, f.NOT) and f.operands(key, f.NOT)[0] in elsewhere)
-    return OPPOSED if is_opposed else ALONE
+    return OPPOSED if f.negation(key) in elsewhere or f.opposite(key) in elsewhere else ALONE
 
 
 def _problem(random: Random, form: Inference, idle: int) -> Example | None:

@@ -1,6 +1,7 @@
 """What the tasks on formulas share: their tags, and the forms that they never train on."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -54,10 +55,8 @@ def _forms_of(statement: Statement) -> list[int]:
     parts = [statement, *spaced.links(statement)]
     forms = list(map(form_of, parts))
     for part in parts:
-        try:
+        with suppress(spaced.Inexpressible):
             forms.append(form_of(Renaming.of(part, spaced.WHOLE).statement))
-        except spaced.Inexpressible:
-            continue
     return forms
 
 
@@ -74,11 +73,8 @@ def _held_out_rules() -> skeleton.Ban:
     banned = []
     for name, rule in catalogue().items():
         for form in rule.forms if rule.held_out else ():
-            if form.sides:
-                ends = f.equivalence(form.sides[0], form.sides[-1])
-            else:
-                ends = Statement(form.premises, form.conclusions[-1:])
-            banned += [(name, part.map(_unbracketed)) for part in (form.map(spaced.binary), ends, *spaced.links(form))]
+            parts = [form.map(spaced.binary), form.ends, *spaced.links(form)]
+            banned += [(name, part.map(_unbracketed)) for part in parts]
     return skeleton.Ban(banned)
 
 

@@ -7,6 +7,7 @@ simplify ⊤                    none
 """
 
 from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from functools import cache, partial
 from random import Random
 from typing import Literal, NamedTuple
@@ -86,10 +87,8 @@ def _forms_of(statement: Statement) -> list[int]:
     """List the form of each formula in a user's statement, with its atoms as the model would be given them."""
     forms = []
     for formula in statement.sides or statement.formulas:
-        try:
+        with suppress(spaced.Inexpressible):
             forms.append(formula_key(formula_of(question(formula)[0])))
-        except spaced.Inexpressible:
-            continue
     return forms
 
 

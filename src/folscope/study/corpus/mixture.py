@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from folscope.errors import InputError
 from folscope.logic.catalogue import Rule, catalogue, code_of_title
-from folscope.logic.formula import Statement, atoms, equivalence
+from folscope.logic.formula import Statement, atoms
 from folscope.logic.skeleton import Ban
 from folscope.store.sections import suggestion
 from folscope.study.corpus.corpus_config import CorpusConfig
@@ -81,13 +81,7 @@ def _shares(weights: Mapping[str, float], fixed: Mapping[str, float]) -> dict[st
 
 def ban(held_out: Mapping[str, Iterable[Statement]]) -> Ban:
     """Return the ban on the held-out forms. A chain is also banned with its middle left out."""
-    return Ban((name, shape) for name, forms in held_out.items() for form in forms for shape in (form, _ends(form)))
-
-
-def _ends(statement: Statement) -> Statement:
-    if statement.sides:
-        return equivalence(statement.sides[0], statement.sides[-1])
-    return Statement(statement.premises, statement.conclusions[-1:])
+    return Ban((name, shape) for name, forms in held_out.items() for form in forms for shape in (form, form.ends))
 
 
 @dataclass(frozen=True)

@@ -59,16 +59,12 @@ class _Derivation:
                 self.premises.append(_said(also, FORALL if self.subject == EXISTS else self.subject))
                 known = Compound(f.AND, (known, also))
             laws = {
-                "backward": Compound(f.IMPLIES, (_denied(new), _denied(known))),
-                "either": Compound(f.OR, (_denied(known), new)),
+                "backward": Compound(f.IMPLIES, (f.opposite(new), f.opposite(known))),
+                "either": Compound(f.OR, (f.opposite(known), new)),
             }
             self.premises.append(_said(laws.get(move, Compound(f.IMPLIES, (known, new))), FORALL))
         self.known = new
         self.facts.append(_said(new, self.subject))
-
-
-def _denied(formula: Formula) -> Formula:
-    return f.operands(formula, f.NOT)[0] if f.has_op(formula, f.NOT) else f.negation(formula)
 
 
 def _said(formula: Formula, subject: str) -> Formula:

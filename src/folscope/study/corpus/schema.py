@@ -9,7 +9,7 @@ from typing import NamedTuple
 from folscope.logic import formula as f
 from folscope.logic.calculi.rewriter import simplify
 from folscope.logic.catalogue import RANDOM
-from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement
+from folscope.logic.formula import Atom, Formula, Quantified, Statement
 from folscope.logic.skeleton import Ban, formula_key
 from folscope.logic.syntax.printer import Notation, show
 from folscope.logic.tasks.random_formulas import COLLAPSED_KEPT, Spread, expression
@@ -107,13 +107,11 @@ def _with_placeholders(formula: Formula, numbers: dict[object, int], bound: dict
         )
         number = numbers.setdefault((formula.name, len(terms)), len(numbers))
         return Atom(f.EQUALS if formula.name == f.EQUALS else f"{'PR'[len(terms) > 1]}{number}", terms)
-    if isinstance(formula, Compound):
-        return Compound(formula.op, tuple(_with_placeholders(part, numbers, bound) for part in formula.parts))
     if isinstance(formula, Quantified):
         variable = bound.get(formula.variable) or ("xyzuvw"[len(bound)] if len(bound) < 6 else f"x{len(bound)}")
         body = _with_placeholders(formula.body, numbers, bound | {formula.variable: variable})
         return Quantified(formula.quantifier, variable, body)
-    return formula
+    return f.map_parts(formula, lambda part: _with_placeholders(part, numbers, bound))
 
 
 def random_schemas(

@@ -145,14 +145,10 @@ def _swapped(statement: Statement, first: str, second: str) -> Statement:
 
 def _negated(statement: Statement, name: str) -> Statement:
     def flipped(formula: Formula) -> Formula:
-        if isinstance(formula, Atom):
-            return f.negation(formula) if formula.name == name else formula
-        if isinstance(formula, Compound):
-            first = formula.parts[0]
-            if formula.op == f.NOT and isinstance(first, Atom) and first.name == name:
-                return first
-            return Compound(formula.op, tuple(map(flipped, formula.parts)))
-        return formula._replace(body=flipped(formula.body)) if isinstance(formula, Quantified) else formula
+        unnegated = f.operands(formula, f.NOT)[0]
+        if isinstance(unnegated, Atom) and unnegated.name == name:
+            return f.opposite(formula)
+        return f.map_parts(formula, flipped)
 
     return statement.map(flipped)
 

@@ -61,16 +61,16 @@ def _fetched(data_set: str, url: str) -> list[Path]:
     return files
 
 
-def _folio_rows(path: Path) -> Iterator[tuple[str, FolioRow]]:
+def _folio_rows(path: Path) -> Iterator[tuple[Path, FolioRow]]:
     for file in folio_files(path):
         for number, fields in reading.json_rows(file):
-            yield f"{file}:{number}", folio_row(fields, f"{file}:{number}")
+            yield file, folio_row(fields, file, number)
 
 
 def folio_set(path: Path, notes: list[str]) -> EvalSet:
     """Read each distinct formula as its annotators wrote it. Malformed ones are listed in `notes`."""
     seen: dict[str, TextExample | None] = {}
-    for where, row in _folio_rows(path):
+    for file, row in _folio_rows(path):
         for text in row.premises + ([row.conclusion] if row.conclusion else []):
             if text not in seen:
                 try:
@@ -78,7 +78,7 @@ def folio_set(path: Path, notes: list[str]) -> EvalSet:
                     seen[text] = TextExample(text, spans=tuple(marks(text)))
                 except Malformed as error:
                     seen[text] = None
-                    notes.append(f'{where}: left out a malformed formula, {error}: "{text[:200]}"')
+                    notes.append(f'{file}:{row.line}: left out a malformed formula, {error}: "{text[:200]}"')
     if not any(seen.values()):
         raise InputError(f"{path}: there are no well-formed FOLIO formulas.")
     return standard_set("folio", [example for example in seen.values() if example])
@@ -125,7 +125,7 @@ def statements_set(path: Path, notes: list[str]) -> EvalSet:
         if isinstance(entry, Entry):
             lines = [entry]
         else:
-            lines = [Entry(entry[0], text) for text in [*entry[1].premises, entry[1].conclusion] if text]
+            lines = [Entry(entry.line, text) for text in [*entry.premises, entry.conclusion] if text]
         for line, text, rule in lines:
             try:
                 if parsing.looks_english(text):
