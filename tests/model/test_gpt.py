@@ -51,6 +51,15 @@ def test_a_model_laid_out_like_pythia_is_read():
     assert torch.allclose(model(IDS), theirs(IDS).logits, atol=1e-4)
 
 
+@pytest.mark.parametrize(("kind", "key"), [("gpt2", "layer_norm_epsilon"), ("gpt_neox", "layer_norm_eps")])
+def test_a_model_is_exported_with_the_epsilon_that_it_came_with(kind, key):
+    library = hf.library()
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 4, "intermediate_size": 48}
+    config = library.AutoConfig.for_model(kind, vocab_size=100, **sizes, **{key: 0.1})
+    theirs = disturbed(library.AutoModelForCausalLM.from_config(config))
+    assert torch.allclose(hf.to_hf(hf.from_hf(theirs), 0)(IDS).logits, theirs(IDS).logits, atol=1e-4)
+
+
 def test_pickled_weights_are_not_read(tmp_path):
     (tmp_path / "config.json").write_text("{}")
     (tmp_path / "pytorch_model.bin").touch()

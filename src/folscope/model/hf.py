@@ -167,14 +167,22 @@ def to_hf(model: GPT, end: int) -> Any:
         "bos_token_id": end,
         "eos_token_id": end,
         "tie_word_embeddings": config.tied,
+        "hidden_size": config.width,
+        "num_hidden_layers": config.layers,
+        "num_attention_heads": config.heads,
+        "max_position_embeddings": config.context,
     }
-    shared |= {"hidden_size": config.width, "num_hidden_layers": config.layers, "num_attention_heads": config.heads}
-    shared |= {"max_position_embeddings": config.context}
     gelu = "gelu" if config.gelu == "none" else "gelu_new"
     activation = gelu if config.activation == "gelu" else config.activation
     if config.positions == "learned":
         dropout = dict.fromkeys(["resid_pdrop", "embd_pdrop", "attn_pdrop"], config.dropout)
-        hf_config = transformers.GPT2Config(**shared, **dropout, n_inner=config.hidden, activation_function=activation)
+        hf_config = transformers.GPT2Config(
+            **shared,
+            **dropout,
+            n_inner=config.hidden,
+            activation_function=activation,
+            layer_norm_epsilon=config.epsilon,
+        )
     else:
         rotation = {"rotary_pct": config.rotary_share, "rotary_emb_base": config.rotary_base}
         hf_config = transformers.GPTNeoXConfig(
@@ -183,6 +191,7 @@ def to_hf(model: GPT, end: int) -> Any:
             **dict.fromkeys(["hidden_dropout", "attention_dropout"], config.dropout),
             intermediate_size=config.hidden,
             hidden_act=activation,
+            layer_norm_eps=config.epsilon,
             use_parallel_residual=config.parallel,
         )
         # These are saved under new names. Without the old ones, transformers 5.0 and earlier rotate a quarter.
