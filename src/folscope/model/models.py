@@ -71,7 +71,6 @@ def architecture_of(model: nn.Module) -> Architecture:
 
 
 def device_of(model: nn.Module) -> torch.device:
-    """Return the device of a model's weights."""
     return next(model.parameters()).device
 
 
@@ -90,7 +89,6 @@ def trainable(model: nn.Module) -> list[nn.Parameter]:
 
 
 def parameter_count(config: Architecture) -> int:
-    """Count the weights of a model of this architecture."""
     with torch.device("meta" if config.is_stock else "cpu"):
         return sum(weight.numel() for weight in initialised(config, 0).parameters())
 

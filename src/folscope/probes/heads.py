@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import chain
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -37,17 +37,6 @@ class Attended(NamedTuple):
     mixed: Tensor | None  # the values that each head took: [sequence, head, query, head width]
 
 
-class Weights(Protocol):
-    @property
-    def vocabulary(self) -> int: ...
-
-    def embedding(self, tokens: Tensor) -> Tensor: ...
-
-    def unembedding(self, tokens: Tensor) -> Tensor: ...
-
-    def of_layer(self, layer: int) -> HeadWeights: ...
-
-
 def centred(matrix: Tensor) -> Tensor:
     return matrix - matrix.mean(-1, keepdim=True)
 
@@ -59,7 +48,7 @@ class OurHeads:
         self.points = hook_points(model)
 
     @property
-    def weights(self) -> Weights | None:
+    def weights(self) -> "OurHeads | None":
         """The weights' reader. As an attribute it would be a cycle, which keeps a probe's model alive."""
         return self if all(block.has_attention for block in self.model.layers) else None
 
@@ -121,10 +110,9 @@ class _LlamaWeights:
             by_head = by_head * (gain.view(-1, 1, attention.head_dim) if isinstance(gain, Tensor) else gain)
             return by_head.repeat_interleave(heads // len(by_head), 0)
 
-        is_normed_after = not hasattr(block, "input_layernorm")  # as in OLMo 2
-        writing = attention.o_proj.weight.double().T * (
-            _gain(block, "post_attention_layernorm") if is_normed_after else 1
-        )
+        writing = attention.o_proj.weight.double().T
+        if not hasattr(block, "input_layernorm"):  # the norm comes after, as in OLMo 2
+            writing = writing * _gain(block, "post_attention_layernorm")
         return HeadWeights(*map(reading, "qkv"), self._centred(writing).unflatten(0, (heads, -1)))  # type: ignore[call-arg]
 
 
@@ -140,7 +128,7 @@ class TheirHeads:
         config = model.config.get_text_config()
         self.model = model
         self.layers, self.heads = config.num_hidden_layers, config.num_attention_heads
-        self.weights: Weights | None = _LlamaWeights(model) if model.config.model_type in LLAMA_FAMILY else None
+        self.weights = _LlamaWeights(model) if model.config.model_type in LLAMA_FAMILY else None
         self.outputs: list[nn.Module] = [
             part
             for module in model.modules()
@@ -194,6 +182,7 @@ class TheirHeads:
 
 
 Heads = OurHeads | TheirHeads
+Weights = OurHeads | _LlamaWeights  # they give `embedding` and `unembedding` [token, width], and `of_layer`
 
 
 def has_heads(hf_config: Any) -> bool:
@@ -205,7 +194,6 @@ def has_heads(hf_config: Any) -> bool:
 
 
 def heads_of(model: Any) -> Heads:
-    """Return the reader of a model's attention heads."""
     if is_ours(model):
         if not isinstance(model, GPT) or not any(name.endswith("hook_pattern") for name in hook_points(model)):
             raise NotApplicable("the model has no attention heads with a `hook_pattern`")
@@ -217,16 +205,12 @@ def heads_of(model: Any) -> Heads:
     return TheirHeads(model)
 
 
-def silencing(heads: Heads, numbers: Sequence[int]) -> dict[str, Hook]:
-    """Return the hooks that set these heads' outputs to zero. Heads are numbered across layers."""
+def silenced(heads: Heads, numbers: Sequence[int]) -> AbstractContextManager[None]:
+    """Return a context in which these heads' outputs are zero. Heads are numbered across layers."""
     is_silent = torch.zeros(heads.layers * heads.heads, 1, dtype=torch.bool, device=heads.model.device)
     is_silent[list(numbers)] = True
-    return {
+    hooks: dict[str, Hook] = {
         f"blocks.{layer}.attn.hook_z": partial(Tensor.masked_fill, mask=mask, value=0)  # [batch, time, head, width]
         for layer, mask in enumerate(is_silent.split(heads.heads))
     }
-
-
-def silenced(heads: Heads, numbers: Sequence[int]) -> AbstractContextManager[None]:
-    """Return a context in which these heads' outputs are zero."""
-    return heads.hooked(silencing(heads, numbers))
+    return heads.hooked(hooks)

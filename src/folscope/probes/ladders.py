@@ -4,7 +4,6 @@
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
 import numpy as np
 
@@ -18,11 +17,9 @@ from folscope.probes.subject import Subject
 from folscope.store.declarations import Declaration, FigureSpec, Metric, PanelSpec, SectionSpec, share_metric
 from folscope.store.records import Record
 
-Mistake = Literal["none", "first word", "later word"]
-
 
 def measure(subject: Subject) -> Iterator[Record]:
-    rungs = _rungs(subject)
+    rungs = rungs_of(subject)
     problems = [problem for rung in rungs for problem in rung.problems]
     if not problems:
         return
@@ -33,8 +30,6 @@ def measure(subject: Subject) -> Iterator[Record]:
     if judged := [number for number, problem in enumerate(problems) if problem.tags]:
         made = attempts(answerer, [problems[number] for number in judged], subject.inputs.exam.judge)
         is_right[judged] = [unless_cut(attempt, answerer).outcome.is_right for attempt in made]
-    labels = [f"{rung.ladder} {rung.value}" for rung in rungs for _ in rung.problems]
-    by_rung = Means(np.arange(len(problems)), {"symbol": labels})
     shares = {
         "accuracy": is_right,
         "exact_match": mistakes == "none",
@@ -45,19 +40,26 @@ def measure(subject: Subject) -> Iterator[Record]:
     }
     if all(len(problem.steps) == 1 for problem in problems):
         del shares["first_step_accuracy"]
+    by_rung = rung_means(rungs)
     for metric, holds in shares.items():
         yield from by_rung.records(metric, holds.astype(float), set="ladder")
 
 
+def rung_means(rungs: Sequence[Rung]) -> Means:
+    """Group the rungs' problems under symbols such as "depth 5"."""
+    labels = [f"{rung.ladder} {rung.value}" for rung in rungs for _ in rung.problems]
+    return Means(np.arange(len(labels)), {"symbol": labels})
+
+
 def baseline(subject: Subject) -> Iterator[Record]:
-    if subject.inputs.training and _rungs(subject):
+    if subject.inputs.training and rungs_of(subject):
         yield from trained_ranges(subject.inputs)
-    for ladder, value, problems, left_out in _rungs(subject):
+    for ladder, value, problems, left_out in rungs_of(subject):
         drawn = left_out + len(problems)
         yield Record("left_out", left_out / drawn, "ladder", symbol=f"{ladder} {value}", n=drawn)
 
 
-def _rungs(subject: Subject) -> list[Rung]:
+def rungs_of(subject: Subject) -> list[Rung]:
     corpus = subject.inputs.corpus
     return subject.inputs.once("ladders", lambda: list(stored_rungs(corpus)) if corpus else [])
 

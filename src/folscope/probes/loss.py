@@ -89,11 +89,7 @@ class EncodedSet:
                 means[f"loss_by_{measure}"] = Means(numbers, {"symbol": self._column(measure)}, self.encoded.lengths)
         return means
 
-    def records(self, subject: Subject) -> Iterator[Record]:
-        """Measure a model on this set."""
-        return self.summaries(*self.losses(subject))
-
-    def summaries(self, raw: np.ndarray, normalised: np.ndarray) -> Iterator[Record]:
+    def records(self, raw: np.ndarray, normalised: np.ndarray) -> Iterator[Record]:
         """Record the means of each token's two losses."""
         for groupings, summed in [(self.token_means, self.per_example), (self.symbol_means, self.per_symbol)]:
             for metric, losses in [("loss", raw), ("normalised_loss", normalised)]:
@@ -155,13 +151,13 @@ def encoded_set(subject: Subject, name: str) -> EncodedSet:
 
 def measure(subject: Subject) -> Iterator[Record]:
     for name in subject.inputs.sets_of("text"):
-        yield from encoded_set(subject, name).records(subject)
+        test_set = encoded_set(subject, name)
+        yield from test_set.records(*test_set.losses(subject))
     for name in subject.inputs.sets_of("problems"):  # on their answers alone
         test_set = encoded_set(subject, name)
         losses = test_set.per_symbol(test_set.scorer.losses(subject.backend))
-        yield from Means(test_set.shares.owner[test_set.shares.symbol != REST]).records(
-            "loss", losses[test_set.shares.symbol != REST], set=name
-        )
+        is_answer = test_set.shares.symbol != REST
+        yield from Means(test_set.shares.owner[is_answer]).records("loss", losses[is_answer], set=name)
 
 
 def baseline(subject: Subject) -> Iterator[Record]:

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from folscope.data.definition import Example
-from folscope.data.rungs import stored_rungs
 from folscope.inference.sampling import Sample, pass_at, sample
 from folscope.probes.accuracy import by_tag
 from folscope.probes.interface import Probe
+from folscope.probes.ladders import rung_means, rungs_of
 from folscope.probes.means import Means
 from folscope.probes.subject import Subject
 from folscope.store.declarations import Declaration, FigureSpec, Metric, PanelSpec, SectionSpec, share_metric
@@ -27,11 +27,9 @@ def measure(subject: Subject) -> Iterator[Record | Details]:
         yield from by_tag(f"pass@{k}", shares, "test", problems)
     yield Details("passes", "test", _table(problems, samples, tries))
 
-    corpus = subject.inputs.corpus
-    rungs = [rung for rung in (stored_rungs(corpus) if corpus else ()) if rung.problems[0].tags]
+    rungs = [rung for rung in rungs_of(subject) if rung.problems[0].tags]
     if of_rungs := [problem for rung in rungs for problem in rung.problems]:
-        labels = [f"{rung.ladder} {rung.value}" for rung in rungs for _ in rung.problems]
-        by_rung = Means(np.arange(len(of_rungs)), {"symbol": labels})
+        by_rung = rung_means(rungs)
         for k, shares in _passes(_sampled(subject, of_rungs)[1], tries):
             yield from by_rung.records(f"pass@{k}", np.array(shares), set="ladder")
 

@@ -66,10 +66,8 @@ def _attention(subject: Subject, statements: EncodedSet) -> Details:
     """Keep each head's attention on the start of the first statement, with a byte for each weight."""
     model, codec = subject.model, subject.inputs.codec
     ids = statements.encoded.ids[: statements.encoded.bounds[1]].tolist()[: min(_ATTENDED, model.config.context - 1)]
-    tokens = [
-        "start",
-        *(statements.examples[0].text[start:end] for start, end in statements.encoded.offsets[: len(ids)]),
-    ]
+    text = statements.examples[0].text
+    tokens = ["start", *(text[start:end] for start, end in statements.encoded.offsets[: len(ids)])]
     attended = subject.heads.attend(torch.tensor([[codec.start, *ids]], device=model.device))
     rows = [
         {"step": subject.step, "layer": layer, "head": head, "tokens": tokens, "weights": weights.tobytes()}

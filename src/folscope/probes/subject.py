@@ -89,7 +89,6 @@ class ProbeInputs:
         return exam
 
     def examples(self, name: str) -> list[TextExample]:
-        """Return the examples of a test set."""
         if name not in self.sets:
             raise InputError(f'there is no test set "{name}". {suggestion(name, self.sets)}')
         if self.statements and name == self.statements.name:

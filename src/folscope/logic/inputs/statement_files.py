@@ -19,7 +19,7 @@ from folscope.store import reading
 from folscope.store.sections import suggestion
 
 _TEXT_FIELDS = ("statement", "text", "formula", "fol")
-_PREMISES, _CONCLUSION = "premisesfol", "conclusionfol"
+_FOLIO = ("premisesfol", "conclusionfol")
 _PLAIN = ("premises", "conclusion")
 _HEADER_WITHIN = 20
 _TABLES = (".csv", ".tsv", ".psv", ".md")
@@ -64,9 +64,7 @@ class UserStatement(NamedTuple):
             return cls(line, text, error)
 
 
-def folio_row(
-    row: dict[str, Any], path: Path, number: int, names: tuple[str, str] = (_PREMISES, _CONCLUSION)
-) -> FolioRow:
+def folio_row(row: dict[str, Any], path: Path, number: int, names: tuple[str, str] = _FOLIO) -> FolioRow:
     """Take the premises, the conclusion and the label from a row of FOLIO's, or from one with other `names`."""
     fields = {_key(name): value for name, value in row.items()}
     premises, conclusion, label = (fields.get(key) for key in (*names, "label"))
@@ -120,7 +118,7 @@ def _key(name: str) -> str:
 
 def _header(top: list[tuple[int, str]], path: Path, named: Fields) -> tuple[int, str] | None:
     """Find the header's line and one of its names. It has no sign of logic, and no statement stands above it."""
-    wanted = [_key(named.statement)] if named.statement else [*_TEXT_FIELDS, _PREMISES, _PLAIN[0]]
+    wanted = [_key(named.statement)] if named.statement else [*_TEXT_FIELDS, _FOLIO[0], _PLAIN[0]]
     for number, line in top:
         if line.lstrip().startswith("#") or not line.strip():
             continue
@@ -129,16 +127,17 @@ def _header(top: list[tuple[int, str]], path: Path, named: Fields) -> tuple[int,
         for name in re.split(r"[\t,;|]", line):
             name = " ".join(name.split()).strip('"').lower()
             if _key(name) in wanted and (head := reading.header(line, name)):
-                is_unclear = head[0] == "|" and name == "text" and all(head[1]) and path.suffix.lower() not in _TABLES
-                if is_unclear and not named.statement:
-                    raise InputError(
-                        f"{path}:{number}: this could be a header or a statement. "
-                        "Add --field text, or put it in brackets."
-                    )
+                if head[0] == "|" and name == "text" and all(head[1]) and path.suffix.lower() not in _TABLES:
+                    _refuse_if_unnamed(named, f"{path}:{number}")
                 return number, name
     if named.statement and not any(_key(line) == wanted[0] for _, line in top):
         raise InputError(f'{path}: no header row has a column "{named.statement}".')
     return None
+
+
+def _refuse_if_unnamed(named: Fields, where: str) -> None:
+    if not named.statement:
+        raise InputError(f"{where}: this could be a header or a statement. Add --field text, or put it in brackets.")
 
 
 def _is_logic(line: str) -> bool:
@@ -190,7 +189,7 @@ def _of_row(row: Any, path: Path, number: int, named: Fields) -> Iterator[Entry 
             raise InputError(f'{where}: there is no field "{name}". {suggestion(name, row)}')
     if named.statement and named.conclusion:
         yield folio_row(row, path, number, (_key(named.statement), _key(named.conclusion)))
-    elif _PREMISES in fields and not named.statement:
+    elif _FOLIO[0] in fields and not named.statement:
         yield folio_row(row, path, number)
     elif not named.statement and fields.keys() >= {*_PLAIN} and fields.keys().isdisjoint(_TEXT_FIELDS):
         yield folio_row(row, path, number, _PLAIN)

@@ -38,39 +38,34 @@ class _Scan:
     faults: list[str] = field(default_factory=list)
 
 
-def audit(corpus: Corpus, sample: int, seed: int = 0) -> dict[str, Any]:
+def audit(corpus: Corpus, sample: int) -> dict[str, Any]:
     """Check a corpus, and prove `sample` of its examples again. It passes if the result's `faults` is empty."""
     damaged = corpus.damaged_files()
     faults = [f"{name}: missing, or its checksum has changed" for name in damaged]
     if any(name.startswith(FORMULAS) or not name.startswith(SHARDS) for name in damaged):
         return {"faults": faults}
     codec = codec_of(corpus)
-    scan = _scan(corpus, codec, sample, np.random.default_rng(seed))
+    scan = _scan(corpus, codec, sample)
     faults += scan.faults
 
     banned = ban({name: map(parse, forms) for name, forms in corpus.manifest["held_out"].items()})
     new_words = _new_words(corpus)
     pool = worker_pool.pool(-1 if len(scan.sample) > 5 * _BATCH else 1)
     starts = range(0, len(scan.sample), _BATCH)
-    for batch_faults in track(
-        pool(joblib.delayed(_faults)(scan.sample[s:][:_BATCH], banned, new_words) for s in starts),
-        "Proofs",
-        len(starts),
-    ):
+    batches = pool(joblib.delayed(_faults)(scan.sample[start : start + _BATCH], banned, new_words) for start in starts)
+    for batch_faults in track(batches, "Proofs", len(starts)):
         faults += batch_faults
 
     hashes = np.concatenate(scan.hashes)
     hashes.sort()
     overlap = dict(_overlaps(corpus, codec, hashes))
-    faults += [
-        f"{n} examples of {name} are in training" for name, n in overlap.items() if n and not corpus.sets[name].outside
-    ]
+    for name, count in overlap.items():
+        if count and not corpus.sets[name].outside:
+            faults.append(f"{count} examples of {name} are in training")
     mixture = _mixture(corpus, scan)
-    faults += [
-        f"{rule}: {row['share']:.4%} of tokens, not {row['target']:.4%}"
-        for rule, row in mixture.items()
-        if not row["ok"]
-    ]
+    for rule, row in mixture.items():
+        if not row["ok"]:
+            faults.append(f"{rule}: {row['share']:.4%} of tokens, not {row['target']:.4%}")
     total = max(1, len(hashes))
     return {
         "faults": faults,
@@ -85,13 +80,13 @@ def audit(corpus: Corpus, sample: int, seed: int = 0) -> dict[str, Any]:
     }
 
 
-def _scan(corpus: Corpus, codec: Codec, sample: int, rng: np.random.Generator) -> _Scan:
+def _scan(corpus: Corpus, codec: Codec, sample: int) -> _Scan:
     scan = _Scan(*np.zeros((2, len(corpus.schemas))))
     rules = np.unique(corpus.schemas["rule"].to_numpy(), return_inverse=True)[1]
     is_written = corpus.schemas["written"].to_numpy()
     sampled_rules: set[int] = set()
-    shards, passed = corpus.manifest["shards"], 0
-    chosen = np.sort(rng.choice(corpus.manifest["examples"], min(sample, corpus.manifest["examples"]), replace=False))
+    shards, examples, passed = corpus.manifest["shards"], corpus.manifest["examples"], 0
+    chosen = np.sort(np.random.default_rng(0).choice(examples, min(sample, examples), replace=False))
     for number in track(range(shards), "Shards", shards):
         name = f"{SHARDS}/{shard_files(corpus.folder, number)[1].name}"
         try:

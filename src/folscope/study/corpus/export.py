@@ -18,7 +18,6 @@ from folscope.study.corpus.stored import batches, columns_of
 
 
 def json_lines(tables: Iterable[pa.Table]) -> Iterator[str]:
-    """Yield each table as JSON Lines."""
     for table in tables:
         yield "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in table.to_pylist())
 

@@ -17,7 +17,7 @@ from folscope.study.corpus.corpus_config import CorpusConfig
 
 KIND_NAMES = ("predicates", "relations", "names")
 PREDICATE, RELATION, NAME = range(3)
-FEWEST = (16, 16, 16)  # of each kind for training, and as many again for the set new-names
+FEWEST = 16  # of each kind for training, and as many again for the set new-names
 _SUFFIXES = (".txt", ".csv", ".tsv")
 _OF_LOGIC = {"not", "and", "or", "xor", "xnor", "implies", "iff", "forall", "exists", "true", "false"}
 _MAX_WORD = 100
@@ -75,17 +75,17 @@ def lexicon(config: CorpusConfig) -> Lexicon:
     if not listed[PREDICATE] and not listed[RELATION]:
         raise InputError("\n".join([*notes[:5], f"{config.lexicon}: no predicates. Write them as Bird(x) or Bird."]))
     used = {word for kind in listed for word in kind}
-    limits = (config.predicates, config.predicates and max(FEWEST[1], config.predicates // 16), config.names)
+    limits = (config.predicates, config.predicates and max(FEWEST, config.predicates // 16), config.names)
     trained, untrained = [], []
-    for kind, words, spare, limit, fewest in zip(KIND_NAMES, listed, built_in, limits, FEWEST, strict=True):
-        if len(words) < 2 * fewest:
-            notes.append(f"{config.lexicon}: has {len(words)} {kind}; built-in ones make that up to {2 * fewest}.")
-            words = [*words, *(word for word in spare if word not in used)][: 2 * fewest]
-        if limit is not None and limit < fewest:
-            raise InputError(f"corpus.{kind} = {limit}: statements need at least {fewest}.")
-        count = min(limit or len(words), len(words) - max(fewest, len(words) // 10))
+    for kind, words, spare, limit in zip(KIND_NAMES, listed, built_in, limits, strict=True):
+        if len(words) < 2 * FEWEST:
+            notes.append(f"{config.lexicon}: has {len(words)} {kind}; built-in ones make that up to {2 * FEWEST}.")
+            words = [*words, *(word for word in spare if word not in used)][: 2 * FEWEST]
+        if limit is not None and limit < FEWEST:
+            raise InputError(f"corpus.{kind} = {limit}: statements need at least {FEWEST}.")
+        count = min(limit or len(words), len(words) - max(FEWEST, len(words) // 10))
         trained.append(words[:count])
-        untrained.append(words[count:][: max(fewest, count // 9 + 1)])
+        untrained.append(words[count:][: max(FEWEST, count // 9 + 1)])
     return Lexicon(tuple(trained), tuple(untrained), notes, config.zipf)
 
 

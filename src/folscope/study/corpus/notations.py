@@ -105,7 +105,7 @@ class English(Formulas):
         if not shares:
             raise InputError("corpus.notation: every trained rule is too deeply nested for English.")
         rules = replace(mixture, shares={rule: share / sum(shares.values()) for rule, share in shares.items()})
-        counts = ", ".join(f"{rule} {count:,}" for rule, count in _too_deep_counts(filler.schemas).items())
+        counts = ", ".join(f"{rule} {count:,}" for rule, count in _too_deep_by_rule(filler.schemas).items())
         progress.say(f"Schemas too deeply nested for English, and left out: {counts or 'none'}.")
         return rules, _english_lengths(filler, list(rules.shares), seed)
 
@@ -117,7 +117,7 @@ class English(Formulas):
         return list(_english_sets(of_formulas, seed))
 
     def for_manifest(self, filler: Filler) -> dict[str, Any]:
-        return {"too_deep": _too_deep_counts(filler.schemas)}
+        return {"too_deep": _too_deep_by_rule(filler.schemas)}
 
     def prompt_length(self, text: str) -> int:
         return parsing.read(text).prompt
@@ -126,8 +126,7 @@ class English(Formulas):
 NOTATIONS = {"plain": Formulas(), "study": Formulas(), "english": English()}
 
 
-def _too_deep_counts(schemas: pa.Table) -> dict[str, int]:
-    """Count, by rule, the schemas that are too deeply nested for English."""
+def _too_deep_by_rule(schemas: pa.Table) -> dict[str, int]:
     counts = schemas["rule"].take(rows_where(schemas, split=TOO_DEEP)).value_counts().to_pylist()
     return {row["values"]: row["counts"] for row in counts}
 

@@ -18,21 +18,9 @@ from folscope.logic.syntax.printer import show
 from folscope.progress import track
 from folscope.store import contents
 from folscope.store.config_files import DOWNLOAD
-from folscope.store.corpus_folder import (
-    DESCRIPTIONS,
-    SCHEMAS,
-    SETS,
-    SHARDS,
-    TOKENIZER,
-    Corpus,
-)
+from folscope.store.corpus_folder import DESCRIPTIONS, SCHEMAS, SETS, SHARDS, TOKENIZER, Corpus
 from folscope.store.evalset import EvalSet
-from folscope.store.files import (
-    atomic,
-    sha256,
-    write_json,
-    write_text,
-)
+from folscope.store.files import atomic, sha256, write_json, write_text
 from folscope.store.shards import TokenStream, has_shard, read_shard, shard_files, token_type, write_shard
 from folscope.study.corpus.corpus_config import CorpusConfig, EvalConfig
 from folscope.study.corpus.filling import Filler

@@ -140,7 +140,7 @@ class _Merged:
         for test_set, part in zip(self.sets, np.split(read, bounds[:-1]), strict=True):
             of_target, of_tokens = part[:, 0], part[:, 1:]  # [place], [place, token]
             of_valid_tokens = logsumexp(of_tokens[:, np.isin(self.tokens, test_set.valid_tokens)], 1)
-            yield from test_set.summaries(-of_target, of_valid_tokens - of_target)
+            yield from test_set.records(-of_target, of_valid_tokens - of_target)
 
 
 def _names(inputs: ProbeInputs, variant: str) -> list[str]:

@@ -25,14 +25,8 @@ def measure(subject: Subject) -> Iterator[Record]:
     """Silence the top heads by each measure of attention, as many others, each head alone, and the induction heads."""
     inputs, model, name = subject.inputs, subject.heads, subject.inputs.main_set
     test_set = inputs.once("knockout", lambda: EncodedSet(name, inputs.examples(name)[:_EXAMPLES], subject))
-    counted = {
-        "later_mention_rise": test_set.shares.symbol == "later_mention",
-        **dict.fromkeys(
-            ["repeated_predicate_rise", "induction_heads_rise"],
-            name_roles(test_set.examples, test_set.shares) == REPEATED_PREDICATE,
-        ),
-    }
-
+    is_later_mention = test_set.shares.symbol == "later_mention"
+    is_repeated_predicate = name_roles(test_set.examples, test_set.shares) == REPEATED_PREDICATE
     backend = subject.backend if model.model is subject.model else Backend(model.model)  # a converted copy
 
     @cache
@@ -43,7 +37,8 @@ def measure(subject: Subject) -> Iterator[Record]:
     def rise(metric: str, choices: Iterable[Iterable[int]], **fields: str | int) -> Iterator[Record]:
         """Record the mean rise over some choices of heads."""
         rises = np.mean([losses_without(*sorted(numbers)) for numbers in choices], 0) - losses_without()
-        return Means(test_set.shares.owner[counted[metric]]).records(metric, rises[counted[metric]], set=name, **fields)
+        counted = is_later_mention if metric == "later_mention_rise" else is_repeated_predicate
+        return Means(test_set.shares.owner[counted]).records(metric, rises[counted], set=name, **fields)
 
     attended = circuits.from_attention(model, circuits.random_sequences(inputs, subject.backend.context))
     scores = {metric: values.mean(-1).flatten() for metric, values in attended.items()}  # each [head], across layers

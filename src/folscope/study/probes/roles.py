@@ -20,9 +20,8 @@ def _groupings(test_set: EncodedSet) -> tuple[Means, Means]:
     has_conclusion = np.bincount(owner, test_set.in_conclusion)[owner] > 0
     sides = np.where(test_set.in_conclusion, "conclusion", "premises").astype(object)
     sides[~has_conclusion] = None
-    return Means(test_set.shares.owner, {"symbol": name_roles(test_set.examples, test_set.shares)}), Means(
-        owner, {"symbol": sides}
-    )
+    roles = name_roles(test_set.examples, test_set.shares)
+    return Means(test_set.shares.owner, {"symbol": roles}), Means(owner, {"symbol": sides})
 
 
 def measure(subject: Subject) -> Iterator[Record]:
