@@ -39,7 +39,7 @@ def statements(data):
             if isinstance(entry, tptp.Problem):
                 show(entry.statement)
                 continue
-            for text in [entry.text] if isinstance(entry, Entry) else entry[1].premises:
+            for text in [entry.text] if isinstance(entry, Entry) else entry.premises:
                 with contextlib.suppress(Malformed):
                     show(read(text).statement)
 

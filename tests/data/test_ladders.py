@@ -190,5 +190,6 @@ def test_a_rungs_accuracy_is_the_judges_and_a_task_gets_its_options(tmp_path):
     assert (strict.curve("ladder/exact_match/length 4").last, strict.curve("ladder/accuracy/length 4").last) == (1, 0)
     run = tiny_task.run(tmp_path / "lenient", settings | {"problems.options.accepts": "anything"})
     assert run.curve("ladder/accuracy/length 4").last == 1
+    assert run.measure("pass_at_k", steps=[30]).curve("ladder/pass@16/length 4").last == 1
     with pytest.raises(InputError, match=r'"lenient" has no argument "accept"\. Did you mean "accepts"'):
         tiny_task.run(tmp_path / "typo", settings | {"problems.options.accept": "anything"})
