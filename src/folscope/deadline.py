@@ -11,7 +11,7 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from types import FrameType
 
@@ -52,8 +52,11 @@ def for_job() -> dict[str, str]:
 
 @contextmanager
 def within(minutes: float | None) -> Iterator[None]:
-    """Around a call from Python. If time runs out, this says how far the work got, and leaves the block."""
-    with _until(_after(minutes, time.time())):
+    """Around a call from Python. If time runs out, this says how far the work got, and leaves the block.
+
+    Without `minutes`, running out of time is left to the command line's own deadline.
+    """
+    with nullcontext() if minutes is None else _until(_after(minutes, time.time())):
         yield
 
 

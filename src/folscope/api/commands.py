@@ -1,7 +1,6 @@
 """The functions that start work and end with its report. The command line calls them too."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -66,7 +65,7 @@ def run(
     With `watch`, a live page is served on `port` until the call ends.
     """
     out, callbacks = Path(out), _callbacks(callback)
-    with _within(minutes), watching(out, watch, port):
+    with deadline.within(minutes), watching(out, watch, port):
         loaded = load(config, settings or ())
         asked = config_files.read(config, settings or (), with_presets=False)
         claims = reporting.users_claims(loaded.claims)
@@ -97,7 +96,7 @@ def sweep(
     None if the work is not finished.
     """
     out = Path(out)
-    with _within(minutes), watching(out, watch, port):
+    with deadline.within(minutes), watching(out, watch, port):
         plan = load_sweep(config, settings or (), as_list(arms))
         if not is_sweep(out):
             refuse_idle_sweep_settings(plan, config_files.read(config, settings or (), with_presets=False))
@@ -134,7 +133,7 @@ def resume(
             raise InputError(f"{folder}: holds {kind}, on which the option {option} has no effect. Remove it.")
 
     asked = config_files.settings_table(settings or ())
-    with _within(minutes), watching(folder, watch, port):
+    with deadline.within(minutes), watching(folder, watch, port):
         if marker == RUN:
             return _resume_run(folder, asked, _path(corpus), callbacks, report)
         if marker == SWEEP:
@@ -164,22 +163,14 @@ def score(
 ) -> Run:
     """Probe a run's snapshots or a Hugging Face model into a new folder, as `folscope score` does."""
     from folscope.experiments.runs import score as scoring
+    from folscope.experiments.runs.model_series import series_of
 
     code = config_files.users_code(settings)
+    if task:
+        code = code.model_copy(update={"task": tuple(as_list(task))})
     read = _read_statements(Path(statements)) if statements else None
-    scoring.score(
-        str(model),
-        Path(out),
-        as_list(probes),
-        _path(corpus),
-        read,
-        steps,
-        revisions,
-        per_token,
-        device,
-        tokenizer,
-        code.model_copy(update={"task": tuple(as_list(task))}) if task else code,
-    )
+    models = series_of(str(model), steps, revisions, tokenizer, code)
+    scoring.score(models, Path(out), as_list(probes), _path(corpus), read, per_token, device, code.task)
     return Run(out)
 
 
@@ -246,13 +237,6 @@ def _read_statements(path: Path) -> "Statements":
 def _conclude(out: Path, claims: Sequence[UserFunction], report: bool) -> None:
     deadline.reached("Training has finished, and the report is not written yet.")
     reporting.conclude(out, claims, report)
-
-
-@contextmanager
-def _within(minutes: float | None) -> Iterator[None]:
-    """Set a deadline, if there is one. Without, running out of time is left to the command line's own."""
-    with nullcontext() if minutes is None else deadline.within(minutes):
-        yield
 
 
 def _callbacks(callback: Callback | None) -> list[Callback]:

@@ -72,9 +72,8 @@ def report(
         additions = _additions(folders, arms, sections, notes, study)
         reading = {"--step-column": step_column, "--pattern": pattern}
         options = [word for option, value in reading.items() if value for word in (option, value)]
-        return write_report(
-            arms, title, folder, replace(additions, plot_arguments=[*additions.plot_arguments, *options])
-        )
+        additions = replace(additions, plot_arguments=[*additions.plot_arguments, *options])
+        return write_report(arms, title, folder, additions)
 
 
 def live_report(source: Path, out: Path) -> Path:
@@ -88,12 +87,8 @@ def live_report(source: Path, out: Path) -> Path:
 def _recall_rules_seen(arms: Sequence[Arm]) -> None:
     """Work out the rules seen by runs that did not record them. Without its corpus, a run calls no rule trained."""
     for run in arms[0].runs:
-        if (
-            run.folder
-            and isinstance(run.info, Trained)
-            and run.info.first_seen is None
-            and "corpus" in run.info.identity
-        ):
+        is_unrecorded = isinstance(run.info, Trained) and run.info.first_seen is None
+        if run.folder and is_unrecorded and "corpus" in run.info.identity:
             with suppress(InputError):
                 corpus = run.folder.corpus()
                 note_rules_seen(run.folder, corpus, batches_of(run.folder, corpus))

@@ -108,9 +108,8 @@ class Run(_Results):
     @property
     def _history(self) -> History:
         """The run's records, which are read again only when a file has come or gone."""
-        stamp = [
-            (path, path.stat().st_mtime_ns) for path in [*self.path.glob("records/*/[0-9]*"), self.path / "run.json"]
-        ]
+        files = [*self.path.glob("records/*/[0-9]*"), self.path / "run.json"]
+        stamp = [(path, path.stat().st_mtime_ns) for path in files]
         if self._read is None or self._read[0] != stamp:
             self._read = stamp, History.read(self.path)
         return self._read[1]
@@ -159,9 +158,7 @@ class Run(_Results):
 
         if not probes:
             raise InputError("Give at least one probe to measure.")
-        measure_in_place(
-            self._folder, probes, [_step(step, "steps") for step in steps], tasks=as_list(task) or self._code.task
-        )
+        measure_in_place(self._folder, probes, [_step(one, "steps") for one in steps], as_list(task) or self._code.task)
         return self
 
     def model(self, step: int | None = None) -> "nn.Module":
@@ -240,9 +237,8 @@ class Run(_Results):
         from folscope.report.plot import patching_map
 
         if not isinstance(pairs, Iterable):
-            pairs = list(
-                islice(corrupted_pairs(self._folder.corpus(), task or next(iter(self._code.task), None)), max(0, pairs))
-            )
+            made = corrupted_pairs(self._folder.corpus(), task or next(iter(self._code.task), None))
+            pairs = list(islice(made, max(0, pairs)))
         table = patch(self._subject(step).model, self._codec, list(pairs))
         return Patching(table, patching_map(table))
 
@@ -308,10 +304,9 @@ class Run(_Results):
         """
         from folscope.api import commands
 
+        settings = self._with_code(settings)
         with deadline.within(minutes):
-            return commands.branch(
-                self.path, _step(at, "at"), Path(out), _names(without), self._with_code(settings), None, report
-            )
+            return commands.branch(self.path, _step(at, "at"), Path(out), _names(without), settings, None, report)
         return None
 
     def why(
@@ -371,12 +366,11 @@ class Sweep(_Results):
     @property
     def arms(self) -> dict[str, list[Run]]:
         """Each arm's runs that have started, the main arm first."""
-        return {
-            arm: [
-                Run(self._folder / run, self._code.get(arm)) for run in runs if has_begun_training(self._folder / run)
-            ]
-            for arm, runs in read_sweep_info(self._folder).arms.items()
-        }
+        arms = {}
+        for arm, runs in read_sweep_info(self._folder).arms.items():
+            folders = [self._folder / run for run in runs]
+            arms[arm] = [Run(folder, self._code.get(arm)) for folder in folders if has_begun_training(folder)]
+        return arms
 
     @property
     def runs(self) -> list[Run]:

@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 
 from folscope.cli.options import AsJson, CodeAgain, ConfigName, Folder, Out, Settings, Snapshot, print_json
 from folscope.errors import InputError
+from folscope.progress import say
 
 _FAULTS_SHOWN = 20
 
@@ -146,7 +147,6 @@ def prove(
         raise InputError(f"{statement}: this is a file. To prove its statements, write --file {statement}.")
     from folscope.logic import proving
     from folscope.logic.inputs.statement_files import statements_in
-    from folscope.progress import say
     from folscope.store.config_files import users_code
     from folscope.store.run_folder import RunFolder
 
@@ -191,7 +191,6 @@ def check(
     """Decide the validity of statements with a solver, not a model."""
     from folscope.logic.inputs import check as checking
     from folscope.logic.inputs.statement_files import Fields
-    from folscope.progress import say
 
     if not os.path.exists(file) and any(sign in str(file) for sign in ("->", "|", "&", *"⊨→↔∧∨¬∀∃")):
         raise InputError(f"{file}: there is no such file. Put statements in one, or pipe them to `folscope check -`.")

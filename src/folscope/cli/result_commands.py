@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 from typer import Argument, Exit, Option
 
 from folscope.cli.options import AsJson, CodeAgain, Folder, Out, Port, print_json
+from folscope.errors import InputError
+from folscope.progress import say
 
 _CURVES_FOR_A_WORKER = 25  # fewer take less time than it needs to start
 Sources = Annotated[list[Path], Argument(metavar="SOURCE...", help="Runs, sweeps or their .zip, or other tools' logs.")]
@@ -63,7 +65,6 @@ def watch(folder: Folder, port: Port = 0) -> None:
     The address holds a random token, without which nothing is served.
     """
     from folscope.api import watching
-    from folscope.progress import say
 
     with watching.watch(folder, port) as watcher:
         print(watcher.url, flush=True)
@@ -92,7 +93,6 @@ def phases(sources: Sources, step_column: StepColumn = None, pattern: Pattern = 
     from folscope.analysis.logs.grouping import seeds_among
     from folscope.analysis.logs.opening import is_folscopes, runs_in
     from folscope.data.worker_pool import pool
-    from folscope.progress import say
     from folscope.report import transition_listing
 
     runs = runs_in(sources, step_column, pattern)
@@ -146,8 +146,6 @@ def plot(
 ) -> None:
     """Draw curves for a paper, with their transitions marked. Seeds, or several logs, become a band."""
     from folscope.analysis.logs.opening import arms_in
-    from folscope.errors import InputError
-    from folscope.progress import say
     from folscope.report.plot import View, chosen_arms, figure_of_curves, save_plot
 
     arms, notes = arms_in(sources, step_column, pattern)

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from folscope.data.tokenizer import Codec
+from folscope.store.evalset import Span
 
-Span = tuple[int, int, str]
 REST = "rest"
 
 

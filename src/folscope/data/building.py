@@ -1,6 +1,7 @@
 """Build any task's corpus. Every file is a function of the recipe, so a build can resume, and a file be remade."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -50,7 +51,7 @@ class CorpusRecipe(Protocol):
     def bytes_on_disk(self) -> int: ...
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> Sequence[str]:
         """A line for each piece of input that was not used."""
 
     def require_current(self, corpus: Corpus) -> None:

@@ -90,7 +90,6 @@ def kind_of(tasks: Sequence[Any]) -> CorpusKind:
 
 
 def kind_of_corpus(corpus: Corpus) -> CorpusKind:
-    """Return the kind of a corpus that has been built."""
     return kind_of(corpus.identity["task"])
 
 

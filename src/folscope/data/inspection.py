@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from folscope.data.definition import Example, Label, Task, steps_of
 from folscope.data.exam import stored_problems
-from folscope.data.lookup import find
+from folscope.data.lookup import find, known_tasks
 from folscope.data.splits import keeps_spaces
 from folscope.errors import InputError, NotApplicable
 from folscope.store import extensions
@@ -24,16 +24,6 @@ class LabelledStep(NamedTuple):
     labels: dict[str, list[Label]]
 
 
-def known_tasks(corpus: Corpus | None, references: Sequence[Any]) -> list[Task]:
-    """Return a corpus's built-in tasks, and those of a user's that are given again."""
-    if corpus is None or not corpus.tasks:
-        return []
-    given = {task.name: task for task in map(find, references) if task.is_users}
-    identities = zip(corpus.tasks, corpus.manifest["config"]["task"], strict=True)
-    tasks = (find(name) if identity == name else given.get(name) for name, identity in identities)
-    return [task for task in tasks if task]
-
-
 def required_tasks(corpus: Corpus | None, references: Sequence[Any]) -> list[Task]:
     """Return all of a corpus's tasks, or say how to give the one that is missing."""
     if corpus is None or not corpus.tasks:
@@ -49,10 +39,11 @@ def required_tasks(corpus: Corpus | None, references: Sequence[Any]) -> list[Tas
 
 def labelled_steps(corpus: Corpus, task: Task) -> Iterator[LabelledStep]:
     """Yield some steps of a task's stored problems, with its labels."""
-    if task.labels and keeps_spaces(corpus):
+    if not task.labels:
+        return
+    if keeps_spaces(corpus):
         raise NotApplicable('labels go by words, so they need problems.tokenizer = "words"')
-    for form, step in _steps(corpus, task, ["test", "seen"]) if task.labels else ():
-        assert task.labels is not None
+    for form, step in _steps(corpus, task, ["test", "seen"]):
         with extensions.wrap_user_errors(f'The labels of "{task.name}" failed on "{step.prompt[:60]}"'):
             words = len(step.prompt.split())
             labels = {str(name): _by_position(name, values, words) for name, values in task.labels(step).items()}

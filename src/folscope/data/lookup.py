@@ -93,19 +93,25 @@ def require_same_tasks(corpus: Corpus, references: Sequence[Any]) -> None:
         require_same_problems(SampledRecipe.of(corpus, users), corpus, tests_only=True)
 
 
+def known_tasks(corpus: Corpus | None, references: Sequence[Any]) -> list[Task]:
+    """Return a corpus's built-in tasks, and those of a user's that are given again."""
+    if corpus is None or not corpus.tasks:
+        return []
+    given = {task.name: task for task in map(find, references) if task.is_users}
+    labels = corpus.identity["task"]  # a user's task stands there with a hash
+    tasks = (find(name) if name in labels else given.get(name) for name in corpus.tasks)
+    return [task for task in tasks if task]
+
+
 def require_judges(corpus: Corpus, references: Sequence[Any]) -> dict[str, Judge]:
     """Return each task's judge, by its name. A task with a judge of the user's must be among the `references`."""
-    given = {task.name: task for task in map(find, references) if task.is_users} if corpus.tasks else {}
     judges: dict[str, Judge] = {}
+    for task in known_tasks(corpus, references):
+        judges[task.name] = _checked_judge(task, keeps_spaces(corpus)) if task.is_users else task.judge
     for name, about in corpus.tasks.items():
-        if name in corpus.identity["task"]:  # a user's stands there with a hash
-            judges[name] = find(name).judge
-        elif name in given:
-            judges[name] = _checked_judge(given[name], keeps_spaces(corpus))
-        elif about["users_judge"]:
+        if name not in judges and about["users_judge"]:
             raise InputError(f'The task "{name}" has a judge of yours. Give it again, with --set task=FILE.py:{name}.')
-        else:
-            judges[name] = exact_match
+        judges.setdefault(name, exact_match)
     return judges
 
 

@@ -17,9 +17,9 @@ def prose_files(path: Path) -> list[Path]:
     """Return a file, or the files of prose below a folder."""
     if not path.exists():
         raise InputError(f"{path}: no such file or folder.")
-    files = (
-        sorted(file for file in path.rglob("*") if file.suffix.lower() in _PROSE_SUFFIXES) if path.is_dir() else [path]
-    )
+    if not path.is_dir():
+        return [path]
+    files = sorted(file for file in path.rglob("*") if file.suffix.lower() in _PROSE_SUFFIXES)
     if not files:
         raise InputError(f"{path}: holds no prose: no file ends in {', '.join(_PROSE_SUFFIXES)}.")
     return files

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from folscope.data.definition import Example, steps_of
 from folscope.data.splits import Splits, key_of
 from folscope.store.corpus_folder import LADDERS, Corpus
-from folscope.store.files import atomic, read_table
+from folscope.store.files import read_table, write_table
 
 _PATIENCE = 2000  # draws in a row with no new form, after which a rung is taken to have no more
 
@@ -58,16 +57,14 @@ def save(rungs: Sequence[Rung], folder: Path) -> None:
         for number, problem in enumerate(problems)
         for step in steps_of(problem)
     ]
-    with atomic(folder / LADDERS) as partial:
-        pq.write_table(pa.Table.from_pylist(rows), partial, compression="zstd")
+    write_table(folder / LADDERS, pa.Table.from_pylist(rows), compression="zstd")
 
 
 def stored_rungs(corpus: Corpus) -> Iterator[Rung]:
     """Read the rungs of a corpus's ladders. Those of format 3 may lack `about`, so that no judge can rule on them."""
     rows = read_table(corpus.folder / LADDERS).to_pylist() if LADDERS in corpus.manifest["files"] else []
-    for (ladder, value, left_out), of_rung in groupby(
-        rows, lambda row: (row["ladder"], row["rung"], row.get("left_out", 0))
-    ):
+    by_rung = groupby(rows, lambda row: (row["ladder"], row["rung"], row.get("left_out", 0)))
+    for (ladder, value, left_out), of_rung in by_rung:
         problems = [_problem(list(steps)) for _, steps in groupby(of_rung, lambda row: row["problem"])]
         yield Rung(ladder, value, problems, left_out)
 

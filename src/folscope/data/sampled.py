@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, zip_longest
@@ -40,7 +40,8 @@ from folscope.store.evalset import STANDARD_SETS, EvalSet, TextExample, standard
 from folscope.store.files import sha256, write_array, write_json, write_text
 
 _COMPARED = 100_000  # tokens of training, if no task's hash has changed. Otherwise all are
-_LATER_KEYS: dict[str, object] = {"tokenizer": "words", "inherits": None, "options": {}}  # in no identity while unset
+# These are in no identity while they are unset.
+_LATER_KEYS: dict[str, object] = {"tokenizer": "words", "inherits": None, "options": {}, "without": []}
 HELD_OUT_LABEL = "held-out combinations"
 _MOST_COPIES = 4  # of a step
 _SEEN_CANDIDATES = 2  # for each test problem. Fewer are measured, but a curriculum may leave some out
@@ -74,6 +75,8 @@ class SampledRecipe:
     inheritance: Inheritance | None = None
     test_context: int | None = None  # for the ladders
     format = TASKS_FORMAT
+    generator = ""  # a half-built corpus is begun again, so nothing of it can be stale
+    notes = ()
 
     @classmethod
     def of(cls, corpus: Corpus, tasks: Sequence[Task]) -> "SampledRecipe":
@@ -89,8 +92,6 @@ class SampledRecipe:
         for key, unset in _LATER_KEYS.items():
             if problems[key] == unset:
                 del problems[key]
-        if not self.config.without:
-            del problems["without"]
         if not self.config.ladders:
             del problems["ladders"], problems["rung_problems"]
         if self.config.held_out:
@@ -104,14 +105,6 @@ class SampledRecipe:
     @property
     def bytes_on_disk(self) -> int:
         return 3 * self.tokens + 100 * (self.config.count or 0)
-
-    @property
-    def generator(self) -> str:
-        return ""  # a half-built corpus is begun again, so nothing of it can be stale
-
-    @property
-    def notes(self) -> list[str]:
-        return []
 
     @property
     def vocabulary(self) -> int:
@@ -216,9 +209,7 @@ class SampledRecipe:
             "vocabulary": len(shards.words),
             "longest": shards.longest,
             "shards": len(shards.files) // 2,
-            "tasks": {
-                task.name: {"tokens": shards.tokens[task.name], "users_judge": _is_users(task)} for task in self.tasks
-            },
+            "tasks": {task.name: _about(task, shards.tokens[task.name]) for task in self.tasks},
             "sets": {name: len(problems) for name, problems in sets.items()},
             "files": {name: sha256(folder / name) for name in files},
         }
@@ -287,8 +278,8 @@ def _every_step(problem: Example) -> Sequence[Example]:
     return [step for step in steps_of(problem) for _ in range(max(1, round(step.weight / unit)))]
 
 
-def _is_users(task: Task) -> bool:
-    return task.is_users and task.judge is not exact_match
+def _about(task: Task, tokens: int) -> dict[str, Any]:
+    return {"tokens": tokens, "users_judge": task.is_users and task.judge is not exact_match}
 
 
 def _text(step: Example) -> str:
@@ -298,30 +289,23 @@ def _text(step: Example) -> str:
 def of_task(name: str, problem: Example) -> Example:
     """Return a problem as it is stored: its form is a key, and its steps have none."""
     steps = [replace(step, form=None) for step in problem.steps]
-    return Example(
-        problem.prompt, problem.answer, {"task": name, **problem.tags}, key_of(problem), steps, data=problem.data
-    )
+    tags = {"task": name, **problem.tags}
+    return Example(problem.prompt, problem.answer, tags, key_of(problem), steps, data=problem.data)
 
 
 def _as_text(name: str, problems: list[Example]) -> EvalSet:
     """Turn problems into a test set for the probes that read text. An answer's words are its symbols."""
     texts = []
     for problem in problems:
-        for step in steps_of(problem)[:1]:
-            text = _text(step)
-            prompt = len(f"{step.prompt} {ANSWER}") if step.prompt else 0
-            words = list(re.finditer(r"\S+", text[prompt:]))
-            roles = ["first word of the answer", *["later words of the answer"] * (len(words) - 1)]
-            spans = tuple((prompt + at.start(), prompt + at.end(), role) for at, role in zip(words, roles, strict=True))
-            kind = next(
-                (
-                    value
-                    for value in [*step.tags.values(), *reversed([*problem.tags.values()])]
-                    if isinstance(value, str)
-                ),
-                None,
-            )
-            texts.append(TextExample(text, kind, spans, prompt))
+        step = steps_of(problem)[0]
+        text = _text(step)
+        prompt = len(f"{step.prompt} {ANSWER}") if step.prompt else 0
+        words = list(re.finditer(r"\S+", text[prompt:]))
+        roles = ["first word of the answer", *["later words of the answer"] * (len(words) - 1)]
+        spans = tuple((prompt + at.start(), prompt + at.end(), role) for at, role in zip(words, roles, strict=True))
+        tag_values = [*step.tags.values(), *reversed([*problem.tags.values()])]
+        kind = next((value for value in tag_values if isinstance(value, str)), None)
+        texts.append(TextExample(text, kind, spans, prompt))
     return standard_set(name, texts)
 
 
@@ -354,18 +338,17 @@ def _tests(corpus: Corpus, task: str) -> list[Example]:
 
 
 def _texts(problems: list[Example]) -> list[object]:
-    return [
-        (
-            problem.prompt,
-            problem.answer,
-            step.prompt,
-            step.answer,
-            {**problem.tags, **step.tags, "task": None},
-            problem.data,
-        )
-        for problem in problems
-        for step in steps_of(problem)
-    ]
+    """Return what must be equal in two lists of problems, whether or not they have been stored."""
+    texts: list[object] = []
+    for problem in problems:
+        for step in steps_of(problem):
+            tags = {**problem.tags, **step.tags, "task": None}
+            texts.append((problem.prompt, problem.answer, step.prompt, step.answer, tags, problem.data))
+    return texts
+
+
+def _steps_in(rungs: Iterable[Rung]) -> list[tuple[str, str]]:
+    return [(step.prompt, step.answer) for rung in rungs for problem in rung.problems for step in steps_of(problem)]
 
 
 def _first_to_differ(recipe: SampledRecipe, corpus: Corpus, tokens: float) -> list[str]:
@@ -380,9 +363,6 @@ def _first_to_differ(recipe: SampledRecipe, corpus: Corpus, tokens: float) -> li
     users = [task.name for task in recipe.tasks if task.is_users]
     if words[: len(recipe.first_words)] != recipe.first_words:
         return users or list(recipe.splits)
-    if len(users) == len(recipe.tasks):
-        rungs = recipe.rungs(corpus.trained_forms()), stored_rungs(corpus)
-        solutions = ([steps_of(problem) for rung in its for problem in rung.problems] for its in rungs)
-        texts = ([(step.prompt, step.answer) for step in chain(*steps)] for steps in solutions)
-        return users if next(texts) != next(texts) else []
-    return []
+    if len(users) < len(recipe.tasks):
+        return []
+    return users if _steps_in(recipe.rungs(corpus.trained_forms())) != _steps_in(stored_rungs(corpus)) else []

@@ -8,13 +8,12 @@ from random import Random
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from folscope.data.definition import Tags
 from folscope.data.tokenizer import END_OF_TEXT
 from folscope.errors import InputError
 from folscope.store.corpus_folder import SCHEMAS, SHARDS, Corpus
-from folscope.store.files import atomic
+from folscope.store.files import write_table
 from folscope.store.shards import end_to_end, shard_files, write_shard
 
 _SHARD_TOKENS = 4_000_000
@@ -50,10 +49,9 @@ class ShardWriter:
         return ids
 
     def add(self, words: list[str], tags: Tags) -> None:
-        is_new = tuple(tags.items()) not in self._kinds
-        kind = self._kinds.setdefault(tuple(tags.items()), len(self._kinds))
-        if is_new:
+        if tuple(tags.items()) not in self._kinds:
             self.require_one_type(tags)
+        kind = self._kinds.setdefault(tuple(tags.items()), len(self._kinds))
         if kind == _MOST_KINDS:
             raise InputError(f"The task's tags come in over {_MOST_KINDS:,} combinations. Give it coarser tags.")
         self._waiting.append((self.encoded(words), kind))
@@ -70,11 +68,10 @@ class ShardWriter:
     def finish(self) -> None:
         if self._waiting:
             self._write_shard()
-        kinds, columns = list(map(dict, self._kinds)), {}
-        for name in dict.fromkeys(name for kind in kinds for name in kind):
-            columns[name] = [kind.get(name) for kind in kinds]
-        with atomic(self.folder / SCHEMAS) as partial:
-            pq.write_table(pa.table(columns), partial)
+        kinds = list(map(dict, self._kinds))
+        names = dict.fromkeys(name for kind in kinds for name in kind)
+        columns = {name: [kind.get(name) for kind in kinds] for name in names}
+        write_table(self.folder / SCHEMAS, pa.table(columns))
 
     def _write_shard(self) -> None:
         number = len(self.files) // 2

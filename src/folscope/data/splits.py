@@ -219,9 +219,9 @@ class Splits:
     def _is_wanted(self, problem: Example, split: Split) -> bool:
         if split == "test":
             return has(problem, self.config.tested)
-        return matches(problem.tags, self.config.train) and not (
-            self.config.without and has(problem, self.config.without)
-        )
+        if self.config.without and has(problem, self.config.without):
+            return False
+        return matches(problem.tags, self.config.train)
 
     def _require_met(self) -> None:
         """Refuse a combination that never occurs, since it would keep nothing out of training."""

@@ -162,9 +162,8 @@ def task_codec(name: str) -> Codec:
     """Return the tokenizer that `problems.tokenizer` names. One of words or characters starts without any."""
     if name in ("words", "characters"):
         return word_codec([END_OF_TEXT, ANSWER], by_character=name == "characters")
-    return for_tasks(
-        _downloaded(name, 'Set problems.tokenizer to "words", "characters", or a model\'s name or folder.')
-    )
+    advice = 'Set problems.tokenizer to "words", "characters", or a model\'s name or folder.'
+    return for_tasks(_downloaded(name, advice))
 
 
 def logic_codec(words: Sequence[str], vocabulary: int) -> Codec:
@@ -174,9 +173,8 @@ def logic_codec(words: Sequence[str], vocabulary: int) -> Codec:
 
 def english_codec(phrases: Sequence[str], grammar: Sequence[str], vocabulary: int) -> Codec:
     """Train a BPE for both English and formulas. The grammar's words are merged first, as the signs are."""
-    return _trained(
-        phrases, [*_SPACED_SIGNS, *dict.fromkeys(re.findall(r" \w+", "".join(grammar)))], _ENGLISH_PIECE, vocabulary
-    )
+    grammar_words = dict.fromkeys(re.findall(r" \w+", "".join(grammar)))
+    return _trained(phrases, [*_SPACED_SIGNS, *grammar_words], _ENGLISH_PIECE, vocabulary)
 
 
 def _trained(words: Sequence[str], signs: Sequence[str], piece: str, vocabulary: int) -> Codec:
@@ -216,5 +214,4 @@ def _downloaded(model: str, advice: str) -> Tokenizer:
 
 
 def codec_of(corpus: Corpus) -> Codec:
-    """Load a corpus's tokenizer."""
     return Codec.load(corpus.folder / TOKENIZER)

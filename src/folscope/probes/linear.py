@@ -15,7 +15,8 @@ from scipy import sparse
 
 from folscope.data.definition import Task
 from folscope.data.exam import stored_problems
-from folscope.data.inspection import known_tasks, labelled_steps
+from folscope.data.inspection import labelled_steps
+from folscope.data.lookup import known_tasks
 from folscope.data.tokenizer import ANSWER
 from folscope.errors import InputError
 from folscope.model.models import architecture_of, initialised

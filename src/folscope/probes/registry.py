@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from folscope.data.inspection import known_tasks, required_tasks
+from folscope.data.inspection import required_tasks
+from folscope.data.lookup import known_tasks
 from folscope.errors import InputError
 from folscope.probes import (
     accuracy,

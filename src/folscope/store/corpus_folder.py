@@ -95,7 +95,6 @@ class Corpus:
         return {name: validated(SetDescription, stored, str(path)) for name, stored in read_json(path).items()}
 
     def eval_set(self, name: str) -> EvalSet:
-        """Read a test set."""
         return EvalSet.load(self.folder / SETS / f"{name}.parquet", self.sets[name])
 
     def damaged_files(self) -> list[str]:

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from folscope.store.files import atomic, read_table
+from folscope.store.files import read_table, write_table
 from folscope.store.sections import Section
 
 Span = tuple[int, int, str]
@@ -67,8 +66,7 @@ class EvalSet:
         if any(example.alternatives for example in self.examples):
             columns = columns.append(pa.field("alternatives", pa.list_(pa.string())))
         table = pa.Table.from_pylist([example._asdict() for example in self.examples], columns)
-        with atomic(folder / f"{self.name}.parquet") as partial:
-            pq.write_table(table, partial)
+        write_table(folder / f"{self.name}.parquet", table)
 
     @classmethod
     def load(cls, path: Path, description: SetDescription) -> "EvalSet":
@@ -84,7 +82,6 @@ MOST_BRACKET_TYPES, DEEPEST_DYCK = 4, 12
 
 
 def dyck_name(types: int, depth: int, variant: str = "bare") -> str:
-    """Return the name of a set of Dyck strings."""
     return f"dyck-{types}-{depth}" if variant == "bare" else f"dyck-{types}-{depth}-{variant}"
 
 

@@ -99,8 +99,13 @@ def is_readable_json(path: Path) -> bool:
     return True
 
 
+def write_table(path: Path, table: pa.Table, compression: str = "snappy") -> None:
+    """Write a Parquet file atomically."""
+    with atomic(path) as partial:
+        pq.write_table(table, partial, compression=compression)
+
+
 def read_table(path: Path) -> pa.Table:
-    """Read a stored Parquet file."""
     try:
         return pq.ParquetFile(path).read(use_threads=False)
     except (pa.ArrowException, OSError):
@@ -114,7 +119,6 @@ def write_array(path: Path, array: np.ndarray) -> None:
 
 
 def read_array(path: Path) -> np.ndarray:
-    """Read a stored NumPy array."""
     try:
         return np.asarray(np.load(path))
     except (OSError, ValueError, EOFError) as error:

@@ -7,14 +7,13 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from folscope.errors import MADE_AGAIN, InputError
 from folscope.progress import say
 from folscope.store import contents
 from folscope.store.corpus_folder import TOKENIZER, Corpus
 from folscope.store.extensions import UsersCode
-from folscope.store.files import atomic, is_readable_json, read_table, write_json
+from folscope.store.files import atomic, is_readable_json, read_table, write_json, write_table
 from folscope.store.records import ORIGIN_PROBE, SCHEMA, TRAINING, Details, Record, as_table
 from folscope.store.run_info import Begun, RunInfo, Trained, read_run_info
 from folscope.store.shards import TokenStream, shard_files
@@ -80,7 +79,6 @@ class RunFolder:
         return lost + [path for path in copies if not is_readable_json(path)]
 
     def is_whole(self) -> bool:
-        """Say whether nothing is lost."""
         return not (self.lost_inputs() or self.lost_files() or self.unrecorded_steps())
 
     def discarded_snapshots(self) -> list[Path]:
@@ -164,11 +162,8 @@ class RunFolder:
         return sorted(int(path.stem) for path in contents.by_step(self.path, contents.SNAPSHOTS, "safetensors"))
 
     def missing_snapshots(self) -> list[Path]:
-        return [
-            path
-            for path in map(self.snapshot_file, self.info.contents.get(contents.SNAPSHOTS, ()))
-            if not path.exists()
-        ]
+        expected = map(self.snapshot_file, self.info.contents.get(contents.SNAPSHOTS, ()))
+        return [path for path in expected if not path.exists()]
 
     def snapshot(self, step: int | None) -> Path:
         """Return the file of the weights after `step` updates, or of the latest."""
@@ -196,9 +191,7 @@ class RunFolder:
 
     def record_steps(self, probe: str, last: int, records: Iterable[tuple[int, Record]]) -> None:
         """Store the records of several steps in one file, which is named after the `last`."""
-        table = as_table(probe, records, self.info.tokens_per_step)
-        with atomic(self.records_file(probe, last)) as partial:
-            pq.write_table(table, partial)
+        write_table(self.records_file(probe, last), as_table(probe, records, self.info.tokens_per_step))
 
     def records(self, probe: str, step: int) -> pa.Table:
         return read_table(self.records_file(probe, step))
@@ -224,8 +217,7 @@ class RunFolder:
         return self.path / kind / eval_set / f"{step:08}.parquet"
 
     def store_details(self, step: int, details: Details) -> None:
-        with atomic(self.details_file(details.kind, details.set, step)) as partial:
-            pq.write_table(details.table, partial)
+        write_table(self.details_file(details.kind, details.set, step), details.table)
 
     def details(self, kind: str, eval_set: str = "*") -> pd.DataFrame:
         """Return the stored tables of one kind, such as completions, for one test set or for all."""
@@ -254,8 +246,7 @@ class RunFolder:
                 with atomic(copy) as partial:
                     shutil.copyfile(path, partial)
         if step:
-            with atomic(self.records_file(TRAINING, step)) as partial:
-                pq.write_table(parent.training_records().filter(pc.field("step") <= step), partial)
+            write_table(self.records_file(TRAINING, step), parent.training_records().filter(pc.field("step") <= step))
 
     def training_records(self) -> pa.Table:
         return pa.concat_tables([SCHEMA.empty_table(), *map(read_table, self._files(f"records/{TRAINING}"))])
@@ -264,11 +255,10 @@ class RunFolder:
         """Move a probe's records out of the long table, and return the folder that keeps them."""
         kept = self.path / "superseded" / f"{probe}-{label}"
         kept.mkdir(parents=True, exist_ok=True)
-        listed = contents.listed(self.path, self.info.contents)
-        self.save_info(
-            without=[*self._files(f"records/{probe}"), *(path for path in listed if path.parent.name == probe)]
-        )
-        for path in self._files(f"records/{probe}"):
+        stored = self._files(f"records/{probe}")
+        listed = [path for path in contents.listed(self.path, self.info.contents) if path.parent.name == probe]
+        self.save_info(without=stored + listed)
+        for path in stored:
             shutil.move(path, kept / path.name)
         return kept
 

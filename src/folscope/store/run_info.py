@@ -51,7 +51,6 @@ class CorpusLink(BaseModel):
 
     @classmethod
     def between(cls, run: Path, corpus: Corpus) -> Self:
-        """Link a run's folder to a corpus."""
         return cls(fingerprint=corpus.fingerprint, path=os.path.relpath(corpus.folder.resolve(), run.resolve()))
 
 

@@ -30,7 +30,6 @@ class Shard(NamedTuple):
 
 
 def token_type(vocabulary: int) -> np.dtype:
-    """Return the type in which a vocabulary's tokens are stored."""
     return np.dtype("<u2" if vocabulary <= 1 << 16 else "<u4")
 
 
@@ -41,7 +40,6 @@ def end_to_end(encoded: list[list[int]], end: int, vocabulary: int) -> tuple[np.
 
 
 def shard_files(folder: Path, number: int) -> tuple[Path, Path]:
-    """Return the two files of a shard."""
     return folder / f"{number:05}.index.npy", folder / f"{number:05}.tokens.npy"
 
 

@@ -55,7 +55,6 @@ class SweepInfo(BaseModel):
 
 
 def is_sweep(folder: Path) -> bool:
-    """Say whether a folder has a sweep.json."""
     return (folder / SWEEP).exists()
 
 
@@ -65,7 +64,6 @@ def config_file(sweep: Path, run: str) -> Path:
 
 
 def read_sweep_info(folder: Path) -> SweepInfo:
-    """Read a sweep's sweep.json."""
     try:
         return SweepInfo.model_validate(read_marker(folder / SWEEP, "sweep", SWEEP_FORMAT))
     except ValidationError:

@@ -185,12 +185,10 @@ class ChangedBatches(Batches):
         fillings = []
         for numbers in drawn:
             room, pieces = gap, []
-            for start, length in zip(
-                examples.starts[numbers].tolist(), examples.lengths[numbers].tolist(), strict=True
-            ):
-                if length <= room:
-                    pieces.append(Piece(start, length))
-                    room -= length
+            for piece in map(Piece, examples.starts[numbers].tolist(), examples.lengths[numbers].tolist()):
+                if piece.length <= room:
+                    pieces.append(piece)
+                    room -= piece.length
             fillings.append((room, pieces))
         _, fullest = min(fillings, key=lambda filling: filling[0])
         if must_fill and not fullest:  # the examples are longer than a row

@@ -21,7 +21,6 @@ _KEPT = 2
 
 
 def step_of(path: Path) -> int:
-    """Return the step in a checkpoint's name."""
     return int(path.stem.split("-")[0])
 
 

@@ -158,7 +158,7 @@ class _Backward:
     The compiler's and DDP's wrappers share the model's weights, so what is saved never carries their names.
     """
 
-    def __init__(self, backend: Backend, config: TrainConfig, world: World, words: int | None = None) -> None:
+    def __init__(self, backend: Backend, config: TrainConfig, world: World, words: int | None) -> None:
         model, architecture = backend.model, architecture_of(backend.model)
         self.backend = backend
         self.world = world
@@ -206,9 +206,8 @@ class _Backward:
         def differentiated(tensors: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
             with torch.autocast("cpu", torch.bfloat16, self.in_bf16):
                 loss = self.loss(*tensors)
-            return loss.detach().double(), torch.autograd.grad(
-                loss * (1 / targets), self.weights, materialize_grads=True
-            )
+            gradients = torch.autograd.grad(loss * (1 / targets), self.weights, materialize_grads=True)
+            return loss.detach().double(), gradients
 
         parts = self.backend.parallel_map(differentiated, micro_batches)
         summed, gradients = next(parts)

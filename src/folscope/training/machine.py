@@ -25,7 +25,6 @@ _MOST_LOGITS = 2**31 - 2**24  # some kernels index with 32 bits. The margin is f
 
 
 def uses_bf16(config: TrainConfig, device: torch.device) -> bool:
-    """Say whether training on this device runs in bf16."""
     if config.precision in ("fp32", "bf16"):
         return config.precision == "bf16"
     if device.type == "cuda":

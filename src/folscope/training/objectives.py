@@ -20,7 +20,6 @@ class Lesson(NamedTuple):
 
 
 def reward_of(sample: Sample) -> float:
-    """Return the judge's reward for an attempt."""
     return sample.attempt.outcome.score
 
 
@@ -32,9 +31,8 @@ def best(group: Sequence[Sample], judge: Judge, tidy: Tidy | None, codec: Codec)
     turns = _tidied(sample, judge, tidy) if tidy else sample.attempt.turns
     prompts = codec.encode([codec.as_prompt(prompt) for prompt, _ in turns])
     wholes = codec.encode([f"{codec.as_prompt(prompt)} {answer}" for prompt, answer in turns])
-    yield Lesson(
-        number, [Turn(one, [*whole[len(one) :], codec.end]) for one, whole in zip(prompts, wholes, strict=True)]
-    )
+    answers = [[*whole[len(prompt) :], codec.end] for prompt, whole in zip(prompts, wholes, strict=True)]
+    yield Lesson(number, list(map(Turn, prompts, answers)))
 
 
 def _tidied(sample: Sample, judge: Judge, tidy: Tidy) -> list[tuple[str, str]]:

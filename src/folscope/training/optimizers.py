@@ -1,6 +1,6 @@
 """The optimisers that a config asks for, behind one schedule."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -39,9 +39,8 @@ def optimizers_for(backend: Backend, config: TrainConfig) -> list[Scheduled]:
     return [Scheduled(muon, config.muon_rate / config.rate), _adamw(others, config)]
 
 
-def _adamw(weights: Iterable[Tensor], config: TrainConfig) -> Scheduled:
+def _adamw(weights: Sequence[Tensor], config: TrainConfig) -> Scheduled:
     """Make an AdamW in which matrices decay and vectors do not, as in nanoGPT."""
-    weights = list(weights)
     groups = [
         {"params": [weight for weight in weights if weight.dim() > 1], "weight_decay": config.weight_decay},
         {"params": [weight for weight in weights if weight.dim() <= 1], "weight_decay": 0.0},

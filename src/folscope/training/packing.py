@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -45,30 +45,16 @@ class Packed(NamedTuple):
     held: Held | None = None
 
 
-class Packing(Protocol):
-    """A way to cut a source into rows."""
-
-    leading_pieces: ClassVar[int]  # of each row, that come before its examples
-
-    @property
-    def stream(self) -> TokenStream: ...
-
-    def __len__(self) -> int:
-        """Return the number of rows."""
-
-    def pieces(self, number: int) -> list[Piece]:
-        """Return what a row holds, in order."""
-
-
 @dataclass(frozen=True)
 class Windows:
     """Rows follow one another through the stream, wherever examples begin. The last wraps round to the start."""
 
     stream: TokenStream
     context: int
-    leading_pieces: ClassVar[int] = 0
+    leading_pieces: ClassVar[int] = 0  # of each row, that come before its examples
 
     def __len__(self) -> int:
+        """Return the number of rows."""
         return -(-len(self.stream) // self.context)
 
     def pieces(self, number: int) -> list[Piece]:
@@ -152,7 +138,7 @@ class Batches:
         self.context = context
         self.separators = separators
         self.prompts_until = math.inf if config.loss == "all" else int(config.prompt_share * config.steps)
-        self.packings: dict[str, Packing] = {name: kind(stream, context) for name, stream in streams.items()}
+        self.packings = {name: kind(stream, context) for name, stream in streams.items()}
         sizes = {name: len(packing) for name, packing in self.packings.items()}
         sizes |= dict.fromkeys(rounds.sources if rounds else (), 1)  # `filled` chooses their rows
         self._small = {
@@ -201,9 +187,8 @@ class Batches:
         policy = None
         for number, (_, pieces, _, held) in enumerate(rows):
             if held and held.policy is not None:
-                policy = (
-                    np.full((*targets.shape, held.policy.shape[1]), np.nan, np.float32) if policy is None else policy
-                )
+                if policy is None:
+                    policy = np.full((*targets.shape, held.policy.shape[1]), np.nan, np.float32)
                 its = np.concatenate([held.policy[start : start + length] for start, length in pieces])[1:]
                 policy[number, : len(its)] = its
                 scored[number] = np.where(np.isnan(policy[number, :, 0]), PADDING, targets[number])

@@ -9,13 +9,13 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import torch
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
@@ -31,7 +31,7 @@ from folscope.model.backends.backend import IGNORED, Backend
 from folscope.model.backends.choice import fastest_backend
 from folscope.progress import say_once
 from folscope.store import contents
-from folscope.store.files import atomic, read_table
+from folscope.store.files import atomic, read_table, write_table
 from folscope.training import objectives
 from folscope.training.hyperparameters import Curriculum
 from folscope.training.packing import Held, Packed, Piece, best_fit
@@ -152,15 +152,16 @@ class Rounds:
         for name in self.sources:
             files = list(filter(contents.is_whole, contents.by_step(self.folder, name)))
             for path in dict.fromkeys(files[:1] + files[-1:]):
-                for row in read_table(path).select(["problem", "prompt", "answers", "kind", "reward"]).to_pylist():
-                    problem = next(iter(self.practice.problems[row["problem"] :][:1]), None)
-                    if problem is None or problem.prompt != row["prompt"] or row["kind"] == TOO_LONG.kind:
-                        continue
-                    attempt = replayed(problem, self.practice.judge, row["answers"])
-                    if attempt is None or attempt.outcome.score != row["reward"]:
-                        raise InputError(
-                            f"{path}: another judge rewarded these attempts. Undo the edit, or begin anew."
-                        )
+                rows = read_table(path).select(["problem", "prompt", "answers", "kind", "reward"]).to_pylist()
+                if any(map(self._is_misjudged, rows)):
+                    raise InputError(f"{path}: another judge rewarded these attempts. Undo the edit, or begin anew.")
+
+    def _is_misjudged(self, row: Mapping[str, Any]) -> bool:
+        problems, place = self.practice.problems, row["problem"]
+        if place >= len(problems) or problems[place].prompt != row["prompt"] or row["kind"] == TOO_LONG.kind:
+            return False
+        attempt = replayed(problems[place], self.practice.judge, row["answers"])
+        return attempt is None or attempt.outcome.score != row["reward"]
 
     def _file(self, name: str, step: int, suffix: str = "parquet") -> Path:
         return self.folder / name / f"{step:08}.{suffix}"
@@ -194,8 +195,7 @@ class Rounds:
         table = pa.Table.from_pylist(rows, _SCHEMA)
         self._latest[name] = Round(step, table, source, self.codec, self.context)
         if is_stored:
-            with atomic(self._file(name, step)) as partial:
-                pq.write_table(table, partial, compression="zstd")
+            write_table(self._file(name, step), table, compression="zstd")
 
     def _rows(self, place: int, group: Sequence[Sample], source: Attempts) -> list[dict[str, Any]]:
         """Return the table's rows for the attempts at one problem."""
@@ -242,8 +242,8 @@ class Rounds:
 
     def _reference(self, name: str, backend: Backend, step: int) -> nn.Module:
         """Return the model that made the source's first round, and keep it if that is this one."""
-        stages = [(steps, name in mix) for steps, mix in self.curriculum]
-        first = sum(steps for steps, _ in stages[: [has_it for _, has_it in stages].index(True)])
+        earlier_stages = takewhile(lambda stage: name not in stage[1], self.curriculum)
+        first = sum(steps for steps, _ in earlier_stages)
         path = self._file(name, first, "safetensors")
         if step == first:
             self._references[name] = copy.deepcopy(backend.model)

@@ -15,18 +15,9 @@ from folscope.store.sections import dotted, validated
 from folscope.training.hyperparameters import Curriculum, TrainConfig
 from folscope.training.plan import stretch_of
 
-_TRAINING_KEYS = {"steps", "stages", "order_seed", "snapshots", "precision", *FREE_KEYS}
-_TRAINING_KEYS |= {
-    "rate",
-    "muon_rate",
-    "final_rate",
-    "warmup",
-    "schedule",
-    "decay_share",
-    "weight_decay",
-    "betas",
-    "clip",
-}
+_SCHEDULE_KEYS = ("warmup", "decay_share", "final_rate", "schedule")
+_OPTIMIZER_KEYS = ("rate", "muon_rate", "weight_decay", "betas", "clip", *_SCHEDULE_KEYS)
+_TRAINING_KEYS = {"steps", "stages", "order_seed", "snapshots", "precision", *_OPTIMIZER_KEYS, *FREE_KEYS}
 _PROBE_KEYS = {"cheap", "expensive", "cheap_points", "expensive_points", "first_step"}
 _CHANGEABLE = {*(f"train.{key}" for key in _TRAINING_KEYS), *(f"probes.{key}" for key in _PROBE_KEYS), "claims", "task"}
 _CHANGEABLE |= {"probes.tries", "model.factory", "model.mixers"}  # a user's model is given again, and is checked
@@ -76,7 +67,7 @@ def branch_request(parent: RunFolder, at: int, without: list[str], settings: Set
         table = with_curriculum(table, curriculum)
     config = validated(Config, merged(table, asked), _WHERE).completed()
     refuse_idle_settings([config], asked)
-    for key in ("warmup", "decay_share", "final_rate", "schedule"):
+    for key in _SCHEDULE_KEYS:
         if _has_same_rates(parent, config, at, key):
             raise InputError(f"train.{key} would have no effect after step {at:,}. Remove it, or branch earlier.")
     if config.train.last_step < at:
@@ -97,9 +88,8 @@ def branch_request(parent: RunFolder, at: int, without: list[str], settings: Set
     stated = _stated(config, dotted(asked), parent) | {f"corpus.mixture.{rule}": shares[rule] for rule in shares}
     if stages is not None:
         stated["train.stages"] = [list(stage) for stage in later.curriculum]
-    return BranchRequest(
-        at, without, config, shares, stages is not None, stated, notes, config.task if "task" in asked else ()
-    )
+    tasks = config.task if "task" in asked else ()
+    return BranchRequest(at, without, config, shares, stages is not None, stated, notes, tasks)
 
 
 def _has_same_rates(parent: RunFolder, config: Config, at: int, key: str) -> bool:
@@ -141,7 +131,7 @@ def _inherited(parent: RunFolder, asked: Table) -> tuple[Table, list[str]]:
         table["probes"][key] = list(filter(extensions.is_built_in, references))
         if key not in asked.get("probes", {}) and (own := set(references) - set(table["probes"][key])):
             notes.append(f"The branch does not measure {', '.join(sorted(own))}. To do so, set probes.{key} again.")
-    if (table["train"].get("stop_at") or 0) and "steps" in asked.get("train", {}):
+    if table["train"].get("stop_at") and "steps" in asked.get("train", {}):
         table["train"]["stop_at"] = None
     return table, notes
 

@@ -120,10 +120,8 @@ def _new_branch(parent: RunFolder, corpus: Corpus, request: BranchRequest, out: 
         names = ", ".join(request.without)
         notes.append(f"Left out after step {request.at:,}: {names}, with {omission.share:.2%} of the tokens.")
     if request.stated:
-        changed = ", ".join(
-            f"{key} = {value}" for key, value in request.stated.items() if not key.startswith("sources.")
-        )
-        notes.append(f"Changed after step {request.at:,}: {changed}.")
+        changed = [f"{key} = {value}" for key, value in request.stated.items() if not key.startswith("sources.")]
+        notes.append(f"Changed after step {request.at:,}: {', '.join(changed)}.")
     for note in notes:
         say(note)
 

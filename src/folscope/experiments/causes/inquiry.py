@@ -90,10 +90,9 @@ class Inquiry:
 
     def carry_out(self, jobs: int | None, on_slurm: bool) -> None:
         """Replay the transition and run the trials, as far as the folder lacks them."""
-        devices: set[str] = {self.training.device}
-        slurm = (
-            cluster.SlurmExecutor(self.slurm, self.folder.path / "slurm", devices, most_gpus=1) if on_slurm else None
-        )
+        slurm = None
+        if on_slurm:
+            slurm = cluster.SlurmExecutor(self.slurm, self.folder.path / "slurm", {self.training.device}, most_gpus=1)
         self.corpus.verify()
         with claim(self.folder.path, WHY):
             self.folder.save(self.info)

@@ -52,10 +52,9 @@ def what_changed(curve_probe: CurveProbe, before: nn.Module, after: nn.Module) -
 def _test_set(curve_probe: CurveProbe, model: nn.Module) -> EncodedSet:
     inputs = curve_probe.whole_inputs
     subject = Subject(model, 0, inputs)
-    candidates = [
-        *(curve_probe.sets if len(curve_probe.sets) == 1 else ()),
-        *(("by-rule", "held-out") if curve_probe.rule else ()),
-    ]
+    candidates = list(curve_probe.sets) if len(curve_probe.sets) == 1 else []
+    if curve_probe.rule:
+        candidates += ["by-rule", "held-out"]
     for name in candidates:
         if name in inputs.sets and inputs.sets[name].family in ("text", "conclusions", "problems"):
             own = [example for example in inputs.examples(name) if curve_probe.rule in (None, example.rule)]

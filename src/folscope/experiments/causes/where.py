@@ -70,10 +70,10 @@ def _labels_by_head(subject: Subject, heads: list[Component]) -> dict[str, dict[
         labels = linear.labels_of(subject.inputs) if heads else []
     except NotApplicable:
         labels = []
-    by_head: dict[str, dict[str, tuple[float, float]]] = {head.name: {} for head in heads if labels}
-    for decoding in (
-        linear.decodings(subject, labels, list(dict.fromkeys(head.point for head in heads))) if labels else ()
-    ):
+    if not labels:
+        return {}
+    by_head: dict[str, dict[str, tuple[float, float]]] = {head.name: {} for head in heads}
+    for decoding in linear.decodings(subject, labels, list(dict.fromkeys(head.point for head in heads))):
         for carried, score in zip(by_head.values(), decoding.scores, strict=True):
             if decoding.is_evidence(score):
                 carried[decoding.label.name] = (score.value, max(decoding.controls.values()).value)

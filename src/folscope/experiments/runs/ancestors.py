@@ -86,17 +86,15 @@ def ancestor_of(init: str) -> Ancestor:
     if not Path(folder, RUN).exists():
         downloaded = hf.fetch(folder, step or None)
         config, _, codec = _converted(downloaded)
-        return Ancestor(
-            str(downloaded.resolve()) if Path(folder).exists() else init, hf.weight_files(downloaded), config, codec
-        )
+        name = str(downloaded.resolve()) if Path(folder).exists() else init
+        return Ancestor(name, hf.weight_files(downloaded), config, codec)
     if at and step and not step.isdecimal():
         raise InputError(f'train.init: "{step}" is no step. Write it as in {folder}@1000.')
     run = RunFolder(Path(folder))
     snapshot = run.snapshot(int(step) if step else None)
     config = weights.read(snapshot, with_tensors=False).config
-    return Ancestor(
-        f"{run.path.resolve()}@{int(snapshot.stem)}", [snapshot], config, Codec.load(run.path / TOKENIZER), run
-    )
+    name = f"{run.path.resolve()}@{int(snapshot.stem)}"
+    return Ancestor(name, [snapshot], config, Codec.load(run.path / TOKENIZER), run)
 
 
 def _converted(folder: Path) -> tuple[Architecture, dict[str, Tensor], Codec]:

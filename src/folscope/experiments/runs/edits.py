@@ -10,14 +10,14 @@ import numpy as np
 from folscope.data.definition import steps_of
 from folscope.data.exam import Exam
 from folscope.data.lookup import require_same_tasks
-from folscope.data.tokenizer import Codec
+from folscope.data.tokenizer import codec_of
 from folscope.errors import InputError
 from folscope.experiments.runs.preparation import chunks_of
 from folscope.experiments.runs.run_config import Config
 from folscope.inference.answering import TOO_LONG, replayed
 from folscope.progress import say, say_once
 from folscope.store import extensions
-from folscope.store.corpus_folder import TOKENIZER, Corpus
+from folscope.store.corpus_folder import Corpus
 from folscope.store.run_folder import RunFolder
 from folscope.store.sections import dotted
 
@@ -28,10 +28,8 @@ def require_same_task(run: RunFolder, config: Config, corpus: Corpus) -> None:
     """Refuse to resume if a user's task no longer yields the problems that the run has stored."""
     if all(map(extensions.is_built_in, config.task)):
         return
-    if (
-        run.trained.lineage or config.problems.held_out or config.train.init
-    ):  # the config cannot draw the training problems again
-        require_same_tasks(corpus, config.task)
+    if run.trained.lineage or config.problems.held_out or config.train.init:
+        require_same_tasks(corpus, config.task)  # the config cannot draw the training problems again
     else:
         config.recipe().require_current(corpus)
 
@@ -44,7 +42,7 @@ def require_same_model(run: RunFolder, config: Config) -> None:
 
 def require_same_sources(run: RunFolder, config: Config, corpus: Corpus, names: Iterable[str]) -> None:
     """Refuse to go on if a user's prose or function no longer gives the tokens that the run has stored."""
-    end = Codec.load(corpus.folder / TOKENIZER).end
+    end = codec_of(corpus).end
     seeds = {config.corpus.seed, config.problems.seed, config.seed}  # a stored config does not say which drew a source
     stated = dotted(run.info.identity)
     for name in names:
@@ -79,8 +77,10 @@ def _begins_with(whole: Iterator[np.ndarray], start: Iterable[np.ndarray], end: 
 
 def misjudged_steps(run: RunFolder, exam: Exam) -> set[int]:
     """Return the steps at which today's judge rules otherwise on some stored answer."""
-    stored = run.details("completions") if "problems" in run.info.identity or run.info.kind == "scored" else None
-    if stored is None or stored.empty:  # the study's corpus has one judge, whose solver has a time limit
+    if "problems" not in run.info.identity and run.info.kind != "scored":
+        return set()  # the study's corpus has one judge, whose solver has a time limit
+    stored = run.details("completions")
+    if stored.empty:
         return set()
     stored = stored[(stored.kind != TOO_LONG.kind) | (stored.completion != "")]  # or else nothing was judged
     problems = {

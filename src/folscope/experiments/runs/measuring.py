@@ -53,9 +53,9 @@ def inputs_of(run: RunFolder, corpus: Corpus | None, tasks: Sequence[Any] = ()) 
     """Return what probes need for a run and any corpus's test sets. `tasks` brings the judges that a user wrote."""
     cpu_bf16 = CPU_HAS_BF16 and run.trained.identity["probes"].get("precision") == "native"
     codec = Codec.load(run.path / TOKENIZER)
-    inputs = ProbeInputs(codec, corpus, None, read_json(run.path / TRAINED_TOKENS), (), cpu_bf16)
+    trained_tokens = read_json(run.path / TRAINED_TOKENS)
+    inputs = ProbeInputs(codec, corpus, trained_tokens=trained_tokens, cpu_bf16=cpu_bf16, tasks=tasks)
     inputs.final_step = run.trained.config.train.steps
-    inputs.tasks = tasks
     inputs.tries = run.trained.config.model_dump().get("probes", {}).get("tries", inputs.tries)
     inputs.backend_choice = "torch" if run.trained.config.train.backend == "torch" else "auto"
     inputs.final_model = partial(_model_if_kept, run, inputs.final_step)

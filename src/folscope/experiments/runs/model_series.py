@@ -121,9 +121,8 @@ class Revisions:
         ends = [token for token in (tokenizer.eos_token_id, *self.stop_tokens, start) if token is not None]
         listed = self.folder / TRAINED_TOKENS
         trained_tokens = read_json(listed) if listed.exists() else None
-        inputs = ProbeInputs(Codec.of(tokenizer.backend_tokenizer, *ends, start=start), corpus, None, trained_tokens)
-        inputs.tasks = tasks
-        return inputs
+        codec = Codec.of(tokenizer.backend_tokenizer, *ends, start=start)
+        return ProbeInputs(codec, corpus, trained_tokens=trained_tokens, tasks=tasks)
 
 
 ModelSeries = Snapshots | Revisions

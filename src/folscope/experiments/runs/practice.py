@@ -8,7 +8,7 @@ import numpy as np
 
 from folscope.data.corpus_kinds import kind_of_corpus
 from folscope.data.definition import Example, Task, steps_of
-from folscope.data.lookup import find, find_all
+from folscope.data.lookup import known_tasks
 from folscope.data.rungs import stored_rungs
 from folscope.data.sampled import SampledRecipe, of_task
 from folscope.data.sources import Attempts
@@ -56,10 +56,10 @@ def rounds_of(run: RunFolder, corpus: Corpus, changes: Sequence[Change], further
 
 def tasks_of(corpus: Corpus, references: Sequence[object]) -> list[Task]:
     """Return all of a corpus's tasks. A user's must be among the `references`."""
-    given = {task.name: task for task in find_all(references) if task.is_users}
-    for name in corpus.tasks.keys() - given.keys() - set(corpus.identity["task"]):
+    tasks = known_tasks(corpus, references)
+    for name in corpus.tasks.keys() - {task.name for task in tasks}:
         raise InputError(f'Attempts need the problems of "{name}". Give it again, with --set task=FILE.py:{name}.')
-    return [given.get(name) or find(name) for name in corpus.tasks]
+    return tasks
 
 
 def _practice(run: RunFolder, corpus: Corpus, changes: Sequence[Change]) -> Practice:

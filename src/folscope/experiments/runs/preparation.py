@@ -261,16 +261,13 @@ def memory_needed(config: Config, vocabulary: int, world: World) -> tuple[int, s
     """Return the bytes of tensors in training, and a description of the shortage if the device has fewer."""
     model = config.model.with_vocabulary(vocabulary)
     rows = machine.micro_batch(model, config.train, world)
-    needed = _BYTES_A_PARAMETER * parameter_count(model) + rows * machine.bytes_per_row(
-        model, config.train, world.device
-    )
+    activations = rows * machine.bytes_per_row(model, config.train, world.device)
+    needed = _BYTES_A_PARAMETER * parameter_count(model) + activations
     on_gpu = world.device.type == "cuda"
     has = torch.cuda.mem_get_info(world.device)[1] if on_gpu else capacity.main_memory()
     device = "the GPU" if on_gpu else "this machine"
-    return (
-        needed,
-        f"it needs about {decimal(needed)} of memory, and {device} has {decimal(has)}" if needed > has else None,
-    )
+    shortage = f"it needs about {decimal(needed)} of memory, and {device} has {decimal(has)}"
+    return needed, shortage if needed > has else None
 
 
 def peak_memory(config: Config, vocabulary: int) -> int:

@@ -96,8 +96,9 @@ def _make_again(
 ) -> None:
     if not lost:
         _announce([folder.path / "records" / TRAINING])
-    if parent := folder.parent():
-        _take_from(parent, folder, lost)
+    earliest = folder.trained.lineage.step if folder.trained.lineage else 0  # that can be replayed
+    if (parent := folder.parent()) and any(int(path.stem) <= earliest for path in lost):
+        folder.copy_past(parent, earliest, only=lost)
     untold = folder.unrecorded_steps()
 
     names = [name for name in registry.built_in() if name not in folder.info.user_probes]
@@ -113,7 +114,6 @@ def _make_again(
     for step in due.keys() & snapshots:
         _measure(folder, due[step], measuring.model_at(folder, step, world.device), step, inputs)
 
-    earliest = folder.trained.lineage.step if folder.trained.lineage else 0
     steps = {step for step in {*(due.keys() - snapshots), *untold, *(step - 1 for step in untold)} if step >= earliest}
     told: list[tuple[int, Record]] = []
     training = replay.training_of(folder, config.model_dump())
@@ -130,9 +130,8 @@ def _make_again(
 
 
 def _is_unchanged(probe: Probe, folder: RunFolder) -> bool:
-    return probe.name not in folder.info.user_probes or may_be_same(
-        folder.info.user_probes[probe.name].code, probe.code or ""
-    )
+    known = folder.info.user_probes.get(probe.name)
+    return known is None or may_be_same(known.code, probe.code or "")
 
 
 def _has_written(probe: Probe, path: Path, folder: RunFolder) -> bool:
@@ -145,10 +144,3 @@ def _has_written(probe: Probe, path: Path, folder: RunFolder) -> bool:
 def _measure(folder: RunFolder, probes: list[Probe], model: nn.Module, step: int, inputs: ProbeInputs) -> None:
     for probe in {probe.name: probe for probe in probes}.values():
         measuring.measure(folder, probe, Subject(model, step, inputs), again=True)
-
-
-def _take_from(parent: RunFolder, branch: RunFolder, lost: list[Path]) -> None:
-    """Copy lost files from a branch's parent, since a branch cannot replay the steps before its own."""
-    assert branch.trained.lineage is not None
-    if any(int(path.stem) <= branch.trained.lineage.step for path in lost):
-        branch.copy_past(parent, branch.trained.lineage.step, only=lost)

@@ -203,10 +203,8 @@ def train_in(
         world.from_first(folder.save_info)
     if state.step < config.train.last_step:
         raise _stopped(state, signals)
-    accuracy = (
-        folder.latest_accuracy() if writer and config.kind.has_prompts and folder.has("accuracy", state.step) else None
-    )
-    if accuracy is not None:
+    is_measured = writer and config.kind.has_prompts and folder.has("accuracy", state.step)
+    if is_measured and (accuracy := folder.latest_accuracy()) is not None:
         say(f"Accuracy on the test problems at step {state.step:,}: {accuracy:.1%}.")
 
 

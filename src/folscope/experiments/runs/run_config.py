@@ -91,7 +91,6 @@ class Config(DataConfig):
         return self
 
     def recipe(self) -> CorpusRecipe:
-        """Return the recipe of this run's corpus."""
         tokens = self.train.steps * self.train.batch * self.model.context
         inheritance = _ancestor(self.train.init).inheritance() if self.train.init and self.kind.has_prompts else None
         return self.kind.recipe(self, Needs(tokens, self.model.context, self.model.test_context, inheritance))
@@ -179,7 +178,6 @@ def is_resumable(key: str) -> bool:
 
 
 def is_sweep_table(table: config_files.Table) -> bool:
-    """Say whether a config describes a sweep."""
     return any(key in table for key in ("arms", "seeds", "grid"))
 
 
@@ -212,12 +210,10 @@ def refuse_idle_settings(configs: Sequence[Config], asked: Mapping[str, Any]) ->
         if f"{key}_points" in dotted(asked):  # the user has switched those probes off
             continue
         causes = [_why_idle(key, config) for config in configs]
-        if (
-            causes
-            and all(causes)
-            and value not in (None, [], (), "", dotted(Config().model_dump(mode="json")).get(key))
-        ):
-            raise InputError(f"{key} would have no effect, as {causes[0]}. Remove it.")
+        if causes and all(causes):
+            default = dotted(Config().model_dump(mode="json")).get(key)
+            if value not in (None, [], (), "", default):
+                raise InputError(f"{key} would have no effect, as {causes[0]}. Remove it.")
 
 
 def refuse_overruled_settings(configs: Sequence[Config], asked: Mapping[str, Any]) -> None:
@@ -255,11 +251,8 @@ def _why_idle(key: str, config: Config) -> str | None:
             return "the factory's model is not folscope.GPT"
     if key == "model.dropout" and config.model.inherited.get("transformers"):
         return "the model of train.init keeps the dropout of its own config.json"
-    if (
-        key in ("probes.cheap", "probes.expensive")
-        and not getattr(config.probes, f"{rest}_points")
-        and not config.window
-    ):
+    lists_probes = key in ("probes.cheap", "probes.expensive")
+    if lists_probes and not getattr(config.probes, f"{rest}_points") and not config.window:
         return f"{key}_points is 0"
     if key == "train.muon_rate" and train.optimizer != "muon":
         return "train.optimizer is not muon"

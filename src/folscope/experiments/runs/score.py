@@ -14,7 +14,7 @@ from folscope.data.lookup import require_same_tasks
 from folscope.errors import InputError
 from folscope.experiments.runs import measuring
 from folscope.experiments.runs.edits import set_aside_misjudged
-from folscope.experiments.runs.model_series import ModelSeries, Revisions, Snapshots, series_of
+from folscope.experiments.runs.model_series import ModelSeries, Revisions, Snapshots
 from folscope.experiments.runs.preparation import require_test_sets
 from folscope.experiments.runs.repair import making_again, measure_misjudged
 from folscope.experiments.runs.replay import training_of
@@ -28,7 +28,6 @@ from folscope.progress import say, track
 from folscope.store import migrations
 from folscope.store.corpus_folder import Corpus
 from folscope.store.evalset import EvalSet
-from folscope.store.extensions import UsersCode
 from folscope.store.files import claim, refuse_if_occupied
 from folscope.store.run_folder import RUN, RunFolder
 from folscope.store.run_info import Scored, read_run_info
@@ -37,10 +36,7 @@ from folscope.training.world import World, device_for
 
 _USUAL = ("loss", "dyck", "pairs", "circuits", "samples")
 _USUAL_ON_STATEMENTS = ("loss", "samples")
-_ADVICE = {
-    "statements": "--corpus DIR or --statements FILE",
-    "corpus": "--corpus DIR",
-}
+_ADVICE = {"statements": "--corpus DIR or --statements FILE", "corpus": "--corpus DIR"}
 
 
 class Statements(NamedTuple):
@@ -65,22 +61,18 @@ class _Available(NamedTuple):
 
 
 def score(
-    model: str,
+    models: ModelSeries,
     out: Path,
-    probes: Sequence[Any] = (),
-    corpus: Path | None = None,
-    statements: Statements | None = None,
-    steps: Sequence[int] = (),
-    revisions: Sequence[str] = (),
-    per_token: bool = False,
-    device: str = "auto",
-    tokenizer: str | None = None,
-    code: UsersCode | None = None,
+    probes: Sequence[Any],
+    corpus: Path | None,
+    statements: Statements | None,
+    per_token: bool,
+    device: str,
+    tasks: Sequence[Any],
 ) -> None:
-    """Measure a series of models into a folder. `code` gives a user's model or tasks again."""
+    """Measure a series of models into a folder. `tasks` are a user's, given again."""
     refuse_if_occupied(out, RUN)
     user_statements, notes, add_statements = statements or (None, [], None)
-    models, tasks = series_of(model, steps, revisions, tokenizer, code), code.task if code else ()
     available = _available(models, corpus, user_statements)
     if tasks:
         available.require("corpus", "task")
@@ -142,9 +134,7 @@ def _score_misjudged(folder: RunFolder, subjects: measuring.Subjects, any_step: 
     measuring.measure_snapshots(folder, accuracy.PROBE, subjects, sorted(steps))
 
 
-def measure_in_place(
-    run: RunFolder, probes: Sequence[Any], steps: Sequence[int] = (), device: str = "auto", tasks: Sequence[Any] = ()
-) -> None:
+def measure_in_place(run: RunFolder, probes: Sequence[Any], steps: Sequence[int], tasks: Sequence[Any]) -> None:
     """Add probes' records to a run's own, at its snapshots."""
     snapshots = Snapshots(run, steps)
     available = _available(snapshots, None, None)
@@ -152,9 +142,10 @@ def measure_in_place(
     chosen = _chosen(probes, available, tasks)
     with claim(run.path, RUN):
         inputs = measuring.inputs_of(run, available.corpus, tasks)
-        subjects = measuring.snapshots_of(run, inputs, device_for(device))
-        if any(probe is registry.find("accuracy") for probe in chosen):
-            measure_misjudged(run, inputs, training_of(run, {"device": device}), World(device_for(device)))
+        world = World(device_for("auto"))
+        subjects = measuring.snapshots_of(run, inputs, world.device)
+        if any(probe is accuracy.PROBE for probe in chosen):
+            measure_misjudged(run, inputs, training_of(run, {"device": "auto"}), world)
         for probe in chosen:
             measuring.register(run, probe, subjects)
             measuring.measure_snapshots(run, probe, subjects, snapshots.steps)
@@ -168,7 +159,7 @@ def _available(models: ModelSeries, corpus_folder: Path | None, statements: Eval
     return _Available(corpus, statements)
 
 
-def _chosen(references: Sequence[Any], available: _Available, tasks: Sequence[Any] = ()) -> list[Probe]:
+def _chosen(references: Sequence[Any], available: _Available, tasks: Sequence[Any]) -> list[Probe]:
     if not references:
         names: Sequence[str] = _USUAL_ON_STATEMENTS if available.statements and not available.corpus else _USUAL
         if available.corpus and kind_of_corpus(available.corpus).has_prompts:

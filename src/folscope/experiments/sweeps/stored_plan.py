@@ -47,8 +47,7 @@ def stored_plan(folder: Path, settings: Table) -> SweepPlan:
         needed[name] = arm, needed_again(config, own)
         runs.append(PlannedRun(arm, name, config))
     require_given(folder, _as_settings(list(needed.values())))
-    claims = runs[0].config.claims
-    return SweepPlan(runs, sweep.slurm, info.notes, claims, info.grid, sweep.law, sweep.goal, sweep.out_of)
+    return SweepPlan(runs, sweep, info.notes, runs[0].config.claims, info.grid)
 
 
 def _stored_table(folder: Path, info: SweepInfo, name: str) -> Table:

@@ -34,7 +34,7 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
     """Carry out a sweep in a folder, and return a line for each run that failed."""
     refuse_if_occupied(out, SWEEP)
     devices: set[str] = {run.config.train.device for run in plan.runs if run.wanted}
-    slurm = cluster.SlurmExecutor(plan.slurm, out / "slurm", devices) if on_slurm else None
+    slurm = cluster.SlurmExecutor(plan.config.slurm, out / "slurm", devices) if on_slurm else None
     runs = [run for run in plan.runs if run.wanted or (out / "runs" / run.name).exists()]
     corpora: dict[Path, CorpusRecipe] = {}
     waiting: list[tuple[PlannedRun, Path]] = []
@@ -74,9 +74,9 @@ def _store(plan: SweepPlan, runs: list[PlannedRun], out: Path) -> None:
     for run in runs:
         arms.setdefault(run.arm, []).append(f"runs/{run.name}")
     claims = [as_text(claim) for claim in plan.claims if not is_built_in(claim)]
-    slurm = plan.slurm.model_dump(exclude_defaults=True)
-    questions: dict[str, Any] = {"grid": plan.grid, "law": plan.law, "goal": plan.goal, "out_of": plan.out_of}
-    SweepInfo(arms=arms, notes=plan.notes, claims=claims, slurm=slurm, **questions).save(out)
+    slurm = plan.config.slurm.model_dump(exclude_defaults=True)
+    questions = plan.config.model_dump(include={"law", "goal", "out_of"})
+    SweepInfo(arms=arms, notes=plan.notes, grid=plan.grid, claims=claims, slurm=slurm, **questions).save(out)
     for run in runs:
         if run.wanted:
             write_text(config_file(out, run.name), tomli_w.dumps(_without_users_claims(run.config).as_table()))

@@ -18,6 +18,9 @@ from folscope.store.sweep_folder import Goal, LawChoice
 MAIN = "main"
 _MOST_SEEDS = 1000
 _MOST_RUNS = 5000
+_MOST_ARMS = 1000
+_LONGEST_NAME = 64
+_SEEDS = ("seed", "seeds", "train.weights_seed", "train.order_seed")
 
 
 def _counted(given: Any) -> Any:
@@ -85,21 +88,17 @@ class PlannedRun(NamedTuple):
 
 class SweepPlan(NamedTuple):
     runs: list[PlannedRun]
-    slurm: Slurm
+    config: SweepConfig
     notes: list[str]
     claims: Sequence[Any]
     grid: dict[str, Table]  # each arm's settings, by their dotted keys
-    law: LawChoice | None
-    goal: Goal | None
-    out_of: int | None
 
 
 def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[str] = ()) -> SweepPlan:
     """Read a sweep's config, and plan its runs. Unless `vary` is "all", runs with the same settings share a corpus."""
     table = read(source, settings)
-    sweep = validated(
-        SweepConfig, {key: table.pop(key) for key in SweepConfig.model_fields if key in table}, str(source)
-    )
+    of_sweep = {key: table.pop(key) for key in SweepConfig.model_fields if key in table}
+    sweep = validated(SweepConfig, of_sweep, str(source))
     base = validated(Config, _with_prose(table, sweep.prose), str(source)).completed()
     grid = cells_of(sweep.grid, str(source))
     if _should_draw_problems(sweep, table):
@@ -133,7 +132,7 @@ def load_sweep(source: str | Path, settings: Settings = (), only_arms: Sequence[
     if not any(run.wanted for run in runs):
         raise InputError(notes[0] if notes else f"{source}: every arm runs on request. Name one with --arm.")
     grid = {name: {key: _named(value) for key, value in cell.items()} for name, cell in grid.items()}
-    return SweepPlan(runs, sweep.slurm, notes, base.claims, grid, sweep.law, sweep.goal, sweep.out_of)
+    return SweepPlan(runs, sweep, notes, base.claims, grid)
 
 
 def refuse_idle_sweep_settings(plan: SweepPlan, asked: Table) -> None:
@@ -190,11 +189,6 @@ def _repeated(table: Table, options: Repeats, base: Config, where: str) -> list[
     if options.vary == "weights" and configs[0].train.init:
         raise InputError(f'{where}: every seed takes its weights from train.init. Set vary = "both".')
     return configs
-
-
-_MOST_ARMS = 1000
-_LONGEST_NAME = 64
-_SEEDS = ("seed", "seeds", "train.weights_seed", "train.order_seed")
 
 
 def cells_of(grid: Mapping[str, Any], where: str) -> dict[str, Table]:
