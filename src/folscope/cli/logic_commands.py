@@ -18,9 +18,15 @@ _FAULTS_SHOWN = 20
 def build(config: ConfigName, out: Out, settings: Settings = None) -> None:
     """Build a corpus and its test sets."""
     from folscope.data import building
-    from folscope.experiments.runs.run_config import load
+    from folscope.experiments.runs.run_config import load, refuse_idle_settings, refuse_overruled_settings
+    from folscope.store import config_files
+    from folscope.store.corpus_folder import RECIPE
 
     loaded = load(config, settings or ())
+    if not (out / RECIPE).exists():
+        asked = config_files.read(config, settings or (), with_presets=False)
+        refuse_overruled_settings([loaded], asked)
+        refuse_idle_settings([loaded], asked)
     manifest = building.build(loaded.recipe(), out).manifest
     print(f"{out}: {manifest['examples']:,} examples, {manifest['tokens']:,} tokens")
 

@@ -282,6 +282,6 @@ def test_a_fault_in_a_task_is_named(tmp_path, example, cause):
     ("preset", "setting"),
     [("prover", "corpus.tokens=200000"), ("smoke", "train.muon_rate=0.1"), ("smoke", "train.decay_share=0.1")],
 )
-@pytest.mark.parametrize("verb", ["run", "sweep"])
+@pytest.mark.parametrize("verb", ["run", "sweep", "corpus build"])
 def test_a_setting_that_would_have_no_effect_is_refused(tmp_path, verb, preset, setting):
-    assert "would have no effect" in command(verb, preset, "--out", tmp_path, "--set", setting, code=2).err
+    assert "would have no effect" in command(*verb.split(), preset, "--out", tmp_path, "--set", setting, code=2).err
