@@ -20,7 +20,7 @@ from folscope.store import contents
 from folscope.store.config_files import DOWNLOAD
 from folscope.store.corpus_folder import DESCRIPTIONS, SCHEMAS, SETS, SHARDS, TOKENIZER, Corpus
 from folscope.store.evalset import EvalSet
-from folscope.store.files import atomic, sha256, write_json, write_text
+from folscope.store.files import sha256, write_json, write_table, write_text
 from folscope.store.shards import TokenStream, has_shard, read_shard, shard_files, token_type, write_shard
 from folscope.study.corpus.corpus_config import CorpusConfig, EvalConfig
 from folscope.study.corpus.filling import Filler
@@ -146,8 +146,7 @@ def _write(config: CorpusConfig, tests: EvalConfig, inputs: _Inputs, folder: Pat
         deadline.reached("The corpus's schemas were being proved, which must fit in one call.")
         table = inventory(config, inputs.mixture, inputs.written, test_schemas(config, tests), workers)
         table = notation.with_unusable_marked(table)
-        with atomic(folder / SCHEMAS) as partial:
-            pq.write_table(table, partial, compression="zstd")
+        write_table(folder / SCHEMAS, table, compression="zstd")
     filler = Filler(pq.ParquetFile(folder / SCHEMAS).read().combine_chunks(), inputs.lexicon, inputs.codec)
     rules, lengths = notation.mixture_and_lengths(inputs.mixture, filler, seed)
     plan = quotas(filler.schemas, lengths, rules.shares, config.tokens)
