@@ -196,6 +196,7 @@ def test_a_port_in_use_and_a_folder_that_is_no_run_are_refused(half_done, tmp_pa
         port = taken.getsockname()[1]
         assert f"--port {port}: " in command("watch", half_done, "--port", port, code=2).err
         command("run", "smoke", "--out", tmp_path / "run", "--watch", "--port", port, code=2)
+        assert "Add --watch" in command("run", "smoke", "--out", tmp_path / "run", "--port", port, code=2).err
     assert not (tmp_path / "run").exists()
     (tmp_path / "notes.txt").touch()
     assert "not a run" in command("watch", tmp_path, code=2).err

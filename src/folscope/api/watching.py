@@ -92,6 +92,8 @@ def watch(folder: str | Path, port: int = 0) -> Watcher:
 @contextmanager
 def watching(folder: Path, is_wanted: bool, port: int = 0) -> Iterator[None]:
     """Serve the live page while the block writes the folder. Under torchrun, only the first process serves."""
+    if port and not is_wanted:
+        raise InputError("--port is for the live page. Add --watch, or leave it out.")
     if not is_wanted or os.environ.get("RANK", "0") != "0":
         yield
         return

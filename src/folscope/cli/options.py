@@ -12,7 +12,7 @@ Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help
 Out = Annotated[Path, Option(metavar="DIR", help="Output folder.")]
 Folder = Annotated[Path, Argument(metavar="DIR")]
 Report = Annotated[bool, Option(help="Write report.html at the end.")]
-Jobs = Annotated[int | None, Option(min=1, help="Parallel jobs; by default one per GPU or core.")]
+Jobs = Annotated[int | None, Option(min=1, help="Parallel jobs; by default one per GPU or core, or all on Slurm.")]
 OnSlurm = Annotated[bool, Option("--slurm", help="Submit the jobs to Slurm, and wait.")]
 Minutes = Annotated[float | None, Option(metavar="N", help="Save and exit within N minutes. Run again to resume.")]
 Watch = Annotated[bool, Option("--watch", help="Serve a live page during training.")]

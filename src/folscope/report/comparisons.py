@@ -44,6 +44,8 @@ def side_by_side(arms: Sequence[Arm]) -> Figure:
         "An arm with a different corpus is evaluated on its own test sets. One with a different vocabulary is left out "
         "of the losses, which would not be comparable."
     )
+    if panels[_MOST_CURVES:]:
+        caption += f" These are the first {_MOST_CURVES} of {len(panels):,} curves."
     return Figure("arms", "Each arm beside the main one", caption, panels[:_MOST_CURVES], bands=EACH_ARMS_SEEDS)
 
 

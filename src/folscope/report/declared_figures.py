@@ -121,7 +121,8 @@ def undeclared_figures(arms: Sequence[Arm]) -> Iterator[Figure]:
                 else:
                     maps.append((heat_of(title, parts, "part"), unit))
         name, title = ("curves", "The log's curves") if probe == LOGGED else (f"probe-{probe}", f"The probe {probe}")
-        yield Figure(name, title, "", panels[:_MOST_PANELS], columns=3)
+        caption = f"These are the first {_MOST_PANELS} of {len(panels):,} panels." if panels[_MOST_PANELS:] else ""
+        yield Figure(name, title, caption, panels[:_MOST_PANELS], columns=3)
         for number, (heat, unit) in enumerate(maps, 1):
             caption = f"Each row is one part of what the probe {probe} recorded."
             yield Figure(f"probe-{probe}-parts-{number}", f"The probe {probe}: {heat.title}", caption, [heat], unit)

@@ -26,6 +26,14 @@ def test_success_and_failure_are_known_without_sacct(slurm, tmp_path):
     assert failure.startswith("b failed")
 
 
+def test_no_more_jobs_are_submitted_than_may_run_at_once(slurm, tmp_path):
+    executor = cluster.SlurmExecutor(Slurm(), tmp_path / "slurm", {"cpu"}, at_once=2)
+    queued, poll = [], executor.poll
+    executor.poll = lambda: queued.append(len(executor.running)) or poll()
+    assert launch.carry_out([job(tmp_path, name) for name in "abc"], executor, launch.Progress("runs", 3)) == []
+    assert (max(queued), len(executor.submitted)) == (2, 3)
+
+
 def test_a_job_is_waited_for_while_it_is_suspended_or_requeued_and_fails_if_cancelled(slurm, tmp_path):
     (slurm / "hold").touch()
     (slurm / "queue").write_text("1 SUSPENDED\n1 REQUEUED\n1 PENDING\n1 CANCELLED\nunread\n")

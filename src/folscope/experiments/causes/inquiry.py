@@ -79,7 +79,7 @@ class Inquiry:
         question, waiting = self.info.question, len(self.folder.waiting(self.info))
         kind = "transition" if question.detected else "gradual change, half-way"
         model = model_at(self.run, None, self._world(on_slurm).device)
-        at_once = max(1, waiting if on_slurm else launch.slots(jobs, self.training.device != "cpu"))
+        at_once = max(1, (jobs or waiting) if on_slurm else launch.slots(jobs, self.training.device != "cpu"))
         return "\n".join(
             [
                 f'The curve "{question.curve}" passes {question.level:.3g} at step {question.step:,.0f} ({kind}).',
@@ -92,7 +92,8 @@ class Inquiry:
         """Replay the transition and run the trials, as far as the folder lacks them."""
         slurm = None
         if on_slurm:
-            slurm = cluster.SlurmExecutor(self.slurm, self.folder.path / "slurm", {self.training.device}, most_gpus=1)
+            devices: set[str] = {self.training.device}
+            slurm = cluster.SlurmExecutor(self.slurm, self.folder.path / "slurm", devices, jobs, most_gpus=1)
         self.corpus.verify()
         with claim(self.folder.path, WHY):
             self.folder.save(self.info)

@@ -37,10 +37,13 @@ exit $code
 class SlurmExecutor:
     """An executor that submits to Slurm. Its jobs outlive the command, which can be given again to await them."""
 
-    def __init__(self, slurm: Slurm, folder: Path, devices: set[str], most_gpus: int | None = None) -> None:
+    def __init__(
+        self, slurm: Slurm, folder: Path, devices: set[str], at_once: int | None = None, most_gpus: int | None = None
+    ) -> None:
         if not shutil.which("sbatch"):
             raise InputError("--slurm: there is no sbatch command here. Run this on a login node.")
         self.slurm = slurm
+        self.at_once = at_once
         self.folder = folder.resolve()
         self.gpus = _gpus_for(slurm, devices)
         if most_gpus is not None and self.gpus > most_gpus:
@@ -68,7 +71,7 @@ class SlurmExecutor:
                 say(f"The Slurm jobs keep running. To stop them: scancel {numbers}")
 
     def has_room(self) -> bool:
-        return True
+        return self.at_once is None or len(self.running) < self.at_once
 
     def start(self, job: Job) -> None:
         script = self.folder / f"{job.name}.sh"

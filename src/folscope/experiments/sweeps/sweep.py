@@ -34,7 +34,7 @@ def sweep(plan: SweepPlan, out: Path, jobs: int | None = None, on_slurm: bool = 
     """Carry out a sweep in a folder, and return a line for each run that failed."""
     refuse_if_occupied(out, SWEEP)
     devices: set[str] = {run.config.train.device for run in plan.runs if run.wanted}
-    slurm = cluster.SlurmExecutor(plan.config.slurm, out / "slurm", devices) if on_slurm else None
+    slurm = cluster.SlurmExecutor(plan.config.slurm, out / "slurm", devices, jobs) if on_slurm else None
     runs = [run for run in plan.runs if run.wanted or (out / "runs" / run.name).exists()]
     corpora: dict[Path, CorpusRecipe] = {}
     waiting: list[tuple[PlannedRun, Path]] = []
