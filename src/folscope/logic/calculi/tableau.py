@@ -7,8 +7,8 @@ expand, and if none is left, the branch is open. `branches.py` checks steps, and
 - `choosing` takes a step that does not split the proof, if the branch shows one.
 - `random` takes any formula.
 
-A step on another formula than the last has two turns. The first points to it by its first words, and the second
-expands it. Small models copy reliably from the end of a prompt, but mix up like formulas from within it.
+A step on another formula than the last, or with a function term, has two turns. The first points to the formula, and
+the second expands it. Small models copy reliably from the end of a prompt, but mix up like formulas from within it.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -210,7 +210,7 @@ def _step(branch: _Branch, choose: Callable[[_Branch], _Move | None]) -> tuple[l
     sign = f.EQUALS if move.equation else str(target.formula[0])
     rule = _SIGN[(move.equation or target).sign] + sign
     turns = [Step(branch.text, f"{sign} {' | '.join(written)}", rule, f.operators(target.formula))]
-    if move.equation or target is not branch.formulas[-1]:
+    if move.equation or target is not branch.formulas[-1] or not all(type(term) is str for term in move.terms):
         pointer, shown = _choice(move, branch)
         turns = [Step(branch.text, pointer, CHOICE), turns[0]._replace(branch=shown)]
     turns[0] = turns[0]._replace(statement=_as_statement(branch))

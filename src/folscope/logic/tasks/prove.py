@@ -20,10 +20,11 @@ from folscope.logic.tasks.problems import form_of, forms_in, is_held_out, nestin
 from folscope.logic.tasks.prove_ladders import statement_at
 from folscope.logic.tasks.prove_statements import (
     chain,
-    drill,
+    choice_drill,
     kind_of,
     random_statement,
     shaped_statement,
+    term_drill,
     training_statement,
 )
 
@@ -34,12 +35,19 @@ _MOST_STEPS, _MOST_SHAPED_STEPS, _MOST_LADDER_STEPS = 200, 100, 500
 _FEWEST_SHAPED_STEPS = 3
 _STEPS_TRAINED = 14  # a longer tableau, whose steps are much alike, is thinned to count for this many
 _QUANTIFIED_SHARE = {"train": 0.6, "test": 0.2}  # of the random statements
+_MOST_DRILL_STEPS, _DRILL_STEPS_TRAINED = 20, 1.5
 _PROBLEMS_A_CALL = 80
-# A teacher that chooses also gets the whole language. Among its problems, so many are of each kind, or random.
-_KINDS = {
-    "train": ["random"] * 31 + ["drill"] * 3 + ["monadic"] + ["relations"] * 2 + ["functions"] + ["equality"] * 2,
-    "test": ["random", "monadic", "relations", "functions", "equality"],
+# A teacher that chooses also gets the whole language. Training has drills too, which are many but short.
+_TRAINED_KINDS = {
+    "random": 150,
+    "terms": 150,
+    "choice": 4,
+    "monadic": 4,
+    "relations": 10,
+    "functions": 5,
+    "equality": 6,
 }
+_TESTED_KINDS = ("random", "monadic", "relations", "functions", "equality")
 _FOR_EVERY_TERM = ("T∀", "F∃")
 _FOR_A_NEW_CONSTANT = ("T∃", "F∀")
 
@@ -102,7 +110,7 @@ def other_connective(random: Random, step: Example) -> Example | None:
 def prove(random: Random, split: Split, teacher: str = FIXED) -> Iterator[Example]:
     """Yield problems. Half of the tests are valid. Training takes statements as they come: about a quarter are."""
     for number in range(_PROBLEMS_A_CALL):
-        kind = "random" if _known(teacher) == FIXED else _KINDS[split][number // 2 % len(_KINDS[split])]
+        kind = "random" if _known(teacher) == FIXED else _kind(random, split, number)
         if split == "test":
             size, valid = TESTED_SIZES[number // 2 % len(TESTED_SIZES)], number % 2 == 0
             is_quantified = number < _QUANTIFIED_SHARE[split] * _PROBLEMS_A_CALL
@@ -111,8 +119,11 @@ def prove(random: Random, split: Split, teacher: str = FIXED) -> Iterator[Exampl
             is_quantified = random.random() < _QUANTIFIED_SHARE[split] * (1 if teacher == FIXED else 0.8)
         if kind == "random":
             yield problem(random, size, is_quantified, valid, teacher)
-        elif kind == "drill":
-            yield _trainable(partial(drill, random), _within_limits(teacher, random), None, teacher)
+        elif kind == "choice":
+            yield _trainable(partial(choice_drill, random), _within_limits(teacher, random), None, teacher)
+        elif kind == "terms":
+            solve = partial(tableau.steps, most=_MOST_DRILL_STEPS, teacher=teacher, longest=LONGEST_STEP, random=random)
+            yield _trainable(partial(term_drill, random), solve, None, teacher, _DRILL_STEPS_TRAINED)
         else:
             yield shaped_problem(random, kind, number % 2 == 0, teacher)
 
@@ -127,6 +138,12 @@ def chains(random: Random, split: Split, teacher: str = RANDOM, most_steps: int 
     for number in range(_PROBLEMS_A_CALL):
         premises = random.choices([3, 4, 5, 6], [1, 2, 4, 8])[0] if split == "train" else [6, 6, 9][number % 3]
         yield replace(_trainable(partial(chain, random, premises), solve, None, teacher), data=most_steps)
+
+
+def _kind(random: Random, split: Split, number: int) -> str:
+    if split == "test":
+        return _TESTED_KINDS[number // 2 % len(_TESTED_KINDS)]
+    return random.choices(list(_TRAINED_KINDS), list(_TRAINED_KINDS.values()))[0]
 
 
 def _known(teacher: str) -> str:
@@ -176,14 +193,18 @@ def _drawn(
 
 
 def _trainable(
-    draw: Callable[[], Statement], solve: Callable[[Statement], list[Step]], valid: bool | None, teacher: str
+    draw: Callable[[], Statement],
+    solve: Callable[[Statement], list[Step]],
+    valid: bool | None,
+    teacher: str,
+    steps_trained: float = _STEPS_TRAINED,
 ) -> Example:
     """Draw a problem that is no held-out rule, nor comes to one, and tag it and its steps."""
     while True:
         statement, steps, _ = _drawn(draw, solve, valid)
         if not any(map(is_held_out, [statement, *(step.statement for step in steps[1:] if step.statement)])):
             break
-    share = min(1, _STEPS_TRAINED / len(steps))
+    share = min(1, steps_trained / len(steps))
     later_forms = [step.statement and form_of(step.statement) for step in steps[1:]]  # the rest may be a problem too
     # Any weights would favour some of the random teacher's choices, such as those that led to a short proof.
     weights = [1.0 if teacher == RANDOM else _weight(step, share) for step in steps]
@@ -209,11 +230,21 @@ def _is_valid(steps: list[Step]) -> bool:
     return steps[-1].rule != tableau.OPEN
 
 
+def _may_need_a_term(step: Step) -> bool:
+    """Tell whether the teacher searched the literals for a term to put in.
+
+    Such steps weigh the same whatever it found, or else a model learns to find terms that are not there.
+    """
+    is_found_first = step.rule[1:] == f.NOT or step.rule in ("T∧", "F∨", "F→", *_FOR_A_NEW_CONSTANT)
+    has_terms = f"T {f.EQUALS}" in step.branch or not spaced.WHOLE.functions.keys().isdisjoint(step.branch.split())
+    return has_terms and not is_found_first and ":" not in step.branch
+
+
 def _weight(step: Step, share: float) -> float:
     """Return a step's chance of being trained on. `share` thins a long tableau, but spares the error-prone steps."""
     if ":" in step.branch and (step.rule == "T=" or not step.branch.endswith(":")):
         return 1.0  # a term is put in, which is hard, and the prompt is short
-    if step.rule == tableau.CLOSED:
+    if step.rule == tableau.CLOSED or _may_need_a_term(step):
         return min(1, 2 * share)
     if step.rule == tableau.CHOICE:  # the choice of a universal is the easier, and by far the commoner
         return share / 2 if step.answer.endswith((f"{f.FORALL} :", f"{f.EXISTS} :")) else min(1, 1.5 * share)

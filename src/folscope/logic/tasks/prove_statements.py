@@ -53,12 +53,15 @@ def near_misses(random: Random, is_quantified: bool, alphabet: Alphabet) -> Stat
     constants = alphabet.constants[: random.choice([2, 2, 3, 3, 4, len(alphabet.constants)])]
     if alphabet.functions and is_quantified and random.random() < 0.15:
         arities[f.EQUALS] = 2
-    functions = random.sample(list(alphabet.functions), 2) if alphabet.functions and random.random() < 0.25 else ()
+    functions = random.sample(list(alphabet.functions), 2) if alphabet.functions and random.random() < 0.35 else ()
     grammar = Grammar(random, arities, {}, constants, functions=functions)
     atoms = list(dict.fromkeys(grammar.formula(0) for _ in range(random.randint(2, 9))))
     literals = [f.negation(atom) if random.random() < 0.3 else atom for atom in atoms]
     last = random.choice(atoms) if random.random() < 0.5 else grammar.formula(0)
     goal = last if last in literals or random.random() < 0.3 else f.negation(last)
+    if alphabet.functions and f.free_terms(goal) and random.random() < 0.15:  # its witness must be none of many
+        literals.append(f.negation(goal))
+        goal = Quantified(f.FORALL, "x", replace(grammar, constants=()).formula(0, 0, ("x",)))
     return spaced.with_first_constants(Statement(tuple(literals), (goal,)))
 
 
@@ -105,10 +108,22 @@ def chain(random: Random, premises: int) -> Statement:
     return Statement((letters[0], *implications), (letters[links],))
 
 
-def drill(random: Random) -> Statement:
-    """Draw a cheap statement that is mostly one hard decision: which implication to use, or what to replace."""
-    if random.random() < 0.75:
-        return spaced.with_first_constants(_equations(_grammar(random, "equality")))
+def term_drill(random: Random) -> Statement:
+    """Draw a cheap statement whose proof puts in terms, for a variable or for one side of an equation."""
+    grammar = _grammar(random, "functions" if random.random() < 0.8 else "equality")
+    if random.random() < 0.12:
+        premises, goal = _witness(grammar)
+    elif grammar.functions and random.random() < 0.4:
+        premises, goal = _instance(grammar)
+    else:
+        premises, goal = _equations(replace(grammar, arities={**grammar.arities, f.EQUALS: 2}))
+    if random.random() < 0.4:  # so that there is something else to do, once no term is left to put in
+        premises += (Compound(f.OR, (_literal(grammar, grammar.constants[:2]), _literal(grammar, ["a"]))),)
+    return spaced.with_first_constants(Statement(premises, goal))
+
+
+def choice_drill(random: Random) -> Statement:
+    """Draw implications between literals, so that each step is a choice of the one to use."""
     letters = _letters(random, WHOLE, random.randint(6, 20))
     terms = WHOLE.constants[: random.choice([1, 1, 2])]
     atoms = [Atom(letter, (random.choice(terms),)) for letter in letters]
@@ -230,6 +245,28 @@ def _shift(grammar: Grammar) -> Statement:
     if random.random() < 0.7:
         return Statement((under(prefix),), (under(other),))
     return Statement((), (Compound(random.choice([f.IMPLIES, f.IFF]), (under(prefix), under(other))),))
+
+
+def _instance(grammar: Grammar) -> Statement:
+    """Draw a universal and ask about one of its instances, or else draw an instance and ask whether there is one."""
+    random, variable = grammar.random, grammar.variables[0]
+    grammar = replace(grammar, constants=grammar.constants[: random.choice([1, 1, 2])])
+    body = grammar.formula(random.choice([0, 1, 1, 2]), random.random() < 0.2, (variable,))
+    instance = f.rename_terms(body, {variable: grammar.term(grammar.constants, 1 - 0.5 * random.random())})
+    if random.random() < 0.4:
+        instance = _literal(grammar, grammar.constants)  # most likely it is none, so all the terms are tried
+    facts = [_literal(grammar, grammar.constants) for _ in range(random.randint(0, 2))]
+    if random.random() < 0.7:
+        return Statement((*facts, Quantified(f.FORALL, variable, body)), (instance,))
+    return Statement((*facts, instance), (Quantified(f.EXISTS, variable, body),))
+
+
+def _witness(grammar: Grammar) -> Statement:
+    """Draw a universal goal, whose few constants are easily overlooked when a new one is sought."""
+    random = grammar.random
+    grammar = replace(grammar, constants=WHOLE.constants[: random.choice([1, 1, 2, 3])])
+    body = grammar.formula(random.randint(1, 5), random.randint(0, 1), (grammar.variables[0],))
+    return Statement((), (Quantified(f.FORALL, grammar.variables[0], body),))
 
 
 def _equations(grammar: Grammar) -> Statement:
