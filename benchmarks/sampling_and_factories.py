@@ -5,11 +5,10 @@ import gc
 import time
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import torch
-from timing import compare, processor, spread
+from timing import compare, one_batch, processor, spread
 
 from folscope.experiments.runs.measuring import inputs_of, model_at
 from folscope.experiments.runs.run_config import load
@@ -62,9 +61,7 @@ def training_speed(factory):
     shape = config.model.with_vocabulary(config.corpus.vocabulary)
     ids = np.random.default_rng(0).integers(shape.vocabulary, size=(config.train.batch, shape.context + 1))
     position_ids = np.tile(np.arange(shape.context) % EXAMPLE, (len(ids), 1))
-    rows = Rows(ids[:, :-1].copy(), ids[:, 1:].copy(), position_ids)
-    plan = SimpleNamespace(seed_at=lambda step: 0)
-    batches = SimpleNamespace(context=shape.context, plan=plan, rows=lambda step: [], laid_out=lambda _: rows)
+    batches = one_batch(Rows(ids[:, :-1].copy(), ids[:, 1:].copy(), position_ids))
     states = train(first_state(initialised(shape, 0), config.train), batches, config.train, World(torch.device("cpu")))
     times = [time.process_time() for _ in states]
     return STEPS * position_ids.size / (times[-1] - times[1])

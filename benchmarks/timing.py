@@ -5,9 +5,21 @@ import statistics
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 from typing import NamedTuple
 
 FOLSCOPE = [sys.executable, "-m", "folscope"]
+
+
+def one_batch(rows):
+    """Stand in for a run's batches, with the same rows at every step."""
+    return SimpleNamespace(
+        context=rows.inputs.shape[1],
+        plan=SimpleNamespace(seed_at=lambda step: 0),
+        rounds=None,
+        filled=lambda step: [],
+        laid_out=lambda packed, step: rows,
+    )
 
 
 def processor():

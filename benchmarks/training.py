@@ -7,7 +7,7 @@ import sys
 import tempfile
 from contextlib import contextmanager
 
-from timing import compare, processor, seconds, spread, usage
+from timing import compare, one_batch, processor, seconds, spread, usage
 
 SIZES = {
     "laptop": None,  # the preset's model, batch and optimiser
@@ -27,7 +27,6 @@ def laptop():
 def our_laptop_speed():
     """Over all steps but the first, since a busy machine slows some of them far more than others."""
     import time
-    from types import SimpleNamespace
 
     import numpy as np
     import torch
@@ -39,9 +38,7 @@ def our_laptop_speed():
 
     shape, config = laptop()
     ids = np.random.default_rng(0).integers(shape.vocabulary, size=(config.batch, shape.context + 1))
-    batches = SimpleNamespace(
-        context=shape.context, rows=lambda step: [], laid_out=lambda rows: Rows(ids[:, :-1].copy(), ids[:, 1:].copy())
-    )
+    batches = one_batch(Rows(ids[:, :-1].copy(), ids[:, 1:].copy()))
     config = config.model_copy(update={"stop_at": STEPS + 1})
     states = train(first_state(initialised(shape, 0), config), batches, config, World(torch.device("cpu")))
     times = [time.perf_counter() for _ in states]

@@ -24,6 +24,17 @@ def test_what_a_script_imports_from_folscope_exists(path):
                 assert hasattr(module, name.name) or importlib.import_module(f"{node.module}.{name.name}")
 
 
+@pytest.mark.parametrize(
+    "script, function, arguments",
+    [("training", "our_laptop_speed", ()), ("sampling_and_factories", "training_speed", (None,))],
+)
+def test_the_benchmarks_stand_in_for_batches_suits_the_training_loop(script, function, arguments, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    speed = runpy.run_path(str(ROOT / f"benchmarks/{script}.py"))[function]
+    speed.__globals__["STEPS"] = 1
+    assert speed(*arguments) > 0
+
+
 @pytest.mark.skipif(not shutil.which("eprover"), reason="E is not installed")
 def test_e_is_not_held_to_a_models_limits_on_names():
     is_decided_by_e = runpy.run_path(str(ROOT / "benchmarks/prover.py"))["is_decided_by_e"]

@@ -40,7 +40,7 @@ class ModelConfig(ModelCode):
     test_context: Annotated[Count, Field(le=32_768)] | None = None
     """The longest text that the model is given after training, in ladders and questions; by default `context`."""
     positions: Positions = "rotary"
-    """`alibi` (arXiv 2108.12409) generalises best to longer problems, and prevents `export`."""
+    """How attention sees order. `alibi` (arXiv 2108.12409) prevents `export`."""
     convolution: Annotated[Natural, Field(le=16)] = 0
     """Kernel size of causal depthwise convolutions (Canon layers, arXiv 2512.17351). Prevents `export`."""
     activation: Literal["gelu", "relu2"] = "gelu"

@@ -80,7 +80,7 @@ class TrainConfig(Section):
     backend: Literal["auto", "torch", "c"] = "auto"
     """`auto` runs a small model on a CPU with the C kernels, if they agree with the model's code."""
     compile: bool | None = None
-    """Use `torch.compile`; by default on a GPU."""
+    """Use `torch.compile`; by default on a GPU, for our GPT with attention in every layer."""
     tensorboard: bool = False
     """Write every curve to `DIR/tensorboard`."""
     gradient_noise: bool = False

@@ -100,6 +100,16 @@ def test_the_judge_accepts_the_other_teachers_proofs_of_every_kind(teacher):
     assert {problem.tags["kind"] for problem in problems} >= {"monadic", "relations", "functions", "equality"}
 
 
+def test_the_judge_accepts_the_drills_and_a_function_term_is_put_in_on_a_turn_of_its_own():
+    problems = list(prove.prove(Random(0), "train", "choosing"))
+    for problem in problems:
+        answers = iter(step.answer for step in problem.steps)
+        assert driven(prove.judge(problem, next(answers)), lambda _, answers=answers: next(answers)).is_right
+    instances = [step for problem in problems for step in problem.steps if step.tags["rule"] in ("T∀", "F∃")]
+    with_functions = [step for step in instances if step.answer.split()[1] in spaced.WHOLE.functions]
+    assert with_functions and all(":" in step.prompt for step in with_functions)
+
+
 def test_a_form_sees_into_function_terms():
     def form(text):
         return form_of(parse(text, Dialect.FULL))
