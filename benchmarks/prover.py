@@ -12,6 +12,7 @@ import argparse
 import shutil
 import subprocess
 from collections import Counter
+from dataclasses import replace
 from itertools import count, islice
 from pathlib import Path
 from random import Random
@@ -38,6 +39,7 @@ from folscope.store.corpus_folder import TOKENIZER
 from folscope.store.run_folder import RunFolder
 
 DECIDED = ("proved", "refuted", "ambiguous")  # the model refuted an ambiguous statement as it was given
+MOST_STEPS = 200  # on a problem of one of the kinds. The teacher has 100 for those that it is said to decide
 IN_TPTP = {f.AND: "&", f.OR: "|", f.IMPLIES: "=>", f.IFF: "<=>", f.XNOR: "<=>", f.XOR: "<~>"}
 
 
@@ -85,14 +87,17 @@ def kinds(runs, teacher, number):
     for kind in KINDS:
         random = Random(f"benchmark/{kind}")
         problems = (prove.shaped_problem(random, kind, place % 2 == 0, teacher) for place in count())
-        report(f"{kind}, as the teacher decides", runs, new(runs, problems, number))
+        problems = [replace(problem, data=MOST_STEPS) for problem in new(runs, problems, number)]
+        report(f"{kind}, as the teacher decides", runs, problems)
         drawn = (shaped_statement(random, kind) for _ in count())
         statements = list(islice((one for one in drawn if form_key(form_of(one)) not in trained), number // 5))
         roots = (
             branches.root(map(spaced.write, one.premises), spaced.write(*one.conclusions), False) for one in statements
         )
-        report(f"{kind}, unfiltered", runs, [Example(root, "", {"teacher": teacher}, data=200) for root in roots])
-        others(statements, teacher, most_steps=200)
+        report(
+            f"{kind}, unfiltered", runs, [Example(root, "", {"teacher": teacher}, data=MOST_STEPS) for root in roots]
+        )
+        others(statements, teacher, MOST_STEPS)
 
 
 def others(statements, teacher, most_steps=branches.MOST_STEPS):
