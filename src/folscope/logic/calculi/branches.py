@@ -22,7 +22,8 @@ Words = tuple[str, ...]  # a term, or a signed formula: T or F, and then the for
 Branch = dict[Words, tuple[Words, ...]]  # each formula that is still in use, with the terms that it was applied to
 
 MOST_STEPS = 2000
-MOST_WORDS = 1_000_000  # in all the branches of a tableau together
+# In all the branches of a tableau together. A model that chooses can wander, on branches that grow ever slower to read.
+_MOST_WORDS, _MOST_WORDS_IF_CHOSEN = 1_000_000, 200_000
 _MOST_CASES = 2_000_000  # in evaluating a counter-example
 _ARGUMENTS = dict.fromkeys(WHOLE.constants, 0) | dict(WHOLE.functions)
 _UNIVERSAL = (("T", "∀"), ("F", "∃"))
@@ -73,7 +74,8 @@ def checked(
     """
     first = branch_of(first_branch)
     waiting, steps, words = [_extended(first, [], is_fixed)], list[CheckedStep](), 0
-    while waiting and len(steps) < (most_steps or MOST_STEPS) and words < MOST_WORDS:
+    most_words = _MOST_WORDS if is_fixed else _MOST_WORDS_IF_CHOSEN
+    while waiting and len(steps) < (most_steps or MOST_STEPS) and words < most_words:
         branch = waiting.pop()
         text = _written(branch, is_fixed)
         words += text.count(" ")
