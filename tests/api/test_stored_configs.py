@@ -19,7 +19,7 @@ ECHOES = {"sources.echoes": "own.py:echoes"}
 
 @pytest.fixture(autouse=True)
 def stopped_folders(tmp_path, monkeypatch):
-    shutil.unpack_archive(Path(__file__).parents[1] / "store/format-3.tar.xz", tmp_path, filter="data")
+    shutil.unpack_archive(Path(__file__).parents[1] / "store/format-3.tar.xz", tmp_path)
     monkeypatch.chdir(tmp_path)
 
 

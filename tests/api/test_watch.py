@@ -107,7 +107,7 @@ def test_a_question_that_takes_too_long_is_ended_and_the_next_is_answered():
 
 
 def test_a_page_answers_as_prove_does_and_a_saved_one_gives_the_command(tmp_path, monkeypatch):
-    shutil.unpack_archive(Path(__file__).parents[1] / "store/format-3.tar.xz", tmp_path, filter="data")
+    shutil.unpack_archive(Path(__file__).parents[1] / "store/format-3.tar.xz", tmp_path)
     monkeypatch.chdir(tmp_path)
     (example,) = trying.examples_for(RunFolder(Path("prove"))).values()
     shown = trying.answer(Path("prove"), "prove", example, None)

@@ -22,7 +22,7 @@ OWN_TASK = sets(task="own.py:reverse")
 
 @pytest.fixture
 def folder(tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name("format-1.tar.xz"), tmp_path, filter="data")
+    shutil.unpack_archive(Path(__file__).with_name("format-1.tar.xz"), tmp_path)
     return tmp_path
 
 
@@ -30,7 +30,7 @@ def folder(tmp_path):
 def expected(tmp_path, monkeypatch):
     """Work in the folders of format 2, which were stopped midway. Their release counted their records, and went on
     with a copy to give the losses of unbroken runs."""
-    shutil.unpack_archive(Path(__file__).with_name("format-2.tar.xz"), tmp_path, filter="data")
+    shutil.unpack_archive(Path(__file__).with_name("format-2.tar.xz"), tmp_path)
     monkeypatch.chdir(tmp_path)
     return json.loads(Path("expected.json").read_bytes())
 
@@ -38,7 +38,7 @@ def expected(tmp_path, monkeypatch):
 @pytest.fixture
 def third(tmp_path, monkeypatch):
     """The same for format 3. Its `why` lacks the trials of its second order, whose traces are kept too."""
-    shutil.unpack_archive(Path(__file__).with_name("format-3.tar.xz"), tmp_path, filter="data")
+    shutil.unpack_archive(Path(__file__).with_name("format-3.tar.xz"), tmp_path)
     monkeypatch.chdir(tmp_path)
     return json.loads(Path("expected.json").read_bytes())
 

@@ -24,7 +24,7 @@ CHAINS_IN_CHAINS = "(p <-> " * 60 + "p" + " <-> p)" * 60  # each doubles when it
 @pytest.fixture(scope="module")
 def prover(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
-    shutil.unpack_archive(Path(__file__).with_name("small-prover.tar.xz"), folder, filter="data")
+    shutil.unpack_archive(Path(__file__).with_name("small-prover.tar.xz"), folder)
     return folder / "small-prover"
 
 

@@ -11,7 +11,8 @@ from folscope.logic.english.wordings import WORD, fixed
 from folscope.logic.formula import Formula, Statement
 from folscope.logic.syntax.parser import MAX_LENGTH, Malformed
 
-_ONLY_WORDS = re.compile(r"(?:[\w\u0300-\u036f\s.,;:'’+/-]|(?<=\s)\((?:or|but|possibly)\s[a-z\s]++\))*+")
+# An atomic group, since Python before 3.11.5 matches a possessive repeat of a group wrongly.
+_ONLY_WORDS = re.compile(r"(?>(?:[\w\u0300-\u036f\s.,;:'’+/-]|(?<=\s)\((?:or|but|possibly)\s[a-z\s]++\))*)")
 _OF_FORMULAS = {"and", "or", "not", "xor", "xnor", "implies", "iff", "forall", "exists", "therefore"}
 
 

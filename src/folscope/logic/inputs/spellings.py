@@ -163,7 +163,7 @@ def _quantifiers(spelling: Respelt, dots_widen: bool) -> None:
     def each(sign: str, names: str, ending: str = "") -> str:
         return " ".join(sign + name for name in re.findall(_NAME, names)) + f"{ending} "
 
-    names = rf"{_NAME}(?:[ ,]++{_NAME}){{0,20}}+"
+    names = rf"{_NAME}(?>(?:[ ,]++{_NAME}){{0,20}})"
     variable = rf"[A-Za-z]\d*+\b|(?!(?i:and|or|xor|iff|implies)\b){_NAME}(?: ?[.:].| ?\(| {_NAME}\()"  # not English
     spelling.replace(rf"\b{_WORD} ++(?={variable})", lambda match: "∀" if match[1] else "∃")
     if not dots_widen:
