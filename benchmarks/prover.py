@@ -1,10 +1,12 @@
 """What provers decide, on problems that were used for no tuning, beside their teacher and the prover E.
 
-    python benchmarks/prover.py RUN... [--reach] [--kinds N] [--files FILE...] [--tries N] [--stages N]
+    python benchmarks/prover.py RUN... [--reach] [--kinds N] [--unfiltered N] [--files FILE...] [--tries N] [--stages N]
 
 `--reach` draws 100 new problems with 24, 48 and 96 connectives, and 200 small ones with quantifiers. `--kinds` draws
-N of each kind, half of them valid, that the choosing teacher decides, and a fifth as many unfiltered. `--files` also
-tries the study's held-out rules. With `--stages`, N further problems are divided among each run's snapshots, and every
+N of each kind, half of them valid, that the choosing teacher decides, and `--unfiltered` N of each as they come.
+`--files` also tries the study's held-out rules.
+
+With `--stages`, N further problems are divided among each run's snapshots, and every
 `proved` and `refuted` is put to z3. Problems whose form a run trained on are left out, except in files.
 """
 
@@ -13,7 +15,7 @@ import shutil
 import subprocess
 from collections import Counter
 from dataclasses import replace
-from itertools import count, islice
+from itertools import count, islice, repeat
 from pathlib import Path
 from random import Random
 
@@ -83,14 +85,18 @@ def reach(runs, teacher):
 
 
 def kinds(runs, teacher, number):
-    trained = set().union(*(run.corpus().trained_forms() for run in runs))
     for kind in KINDS:
         random = Random(f"benchmark/{kind}")
         problems = (prove.shaped_problem(random, kind, place % 2 == 0, teacher) for place in count())
         problems = [replace(problem, data=MOST_STEPS) for problem in new(runs, problems, number)]
         report(f"{kind}, as the teacher decides", runs, problems)
-        drawn = (shaped_statement(random, kind) for _ in count())
-        statements = list(islice((one for one in drawn if form_key(form_of(one)) not in trained), number // 5))
+
+
+def unfiltered(runs, teacher, number):
+    trained = set().union(*(run.corpus().trained_forms() for run in runs))
+    for kind in KINDS:
+        drawn = map(shaped_statement, repeat(Random(f"unfiltered/{kind}")), repeat(kind))
+        statements = list(islice((one for one in drawn if form_key(form_of(one)) not in trained), number))
         roots = (
             branches.root(map(spaced.write, one.premises), spaced.write(*one.conclusions), False) for one in statements
         )
@@ -186,6 +192,7 @@ def main():
     parser.add_argument("runs", nargs="+", type=Path, help="of one teacher")
     parser.add_argument("--reach", action="store_true")
     parser.add_argument("--kinds", type=int, default=0)
+    parser.add_argument("--unfiltered", type=int, default=0)
     parser.add_argument("--files", nargs="*", type=Path)
     parser.add_argument("--tries", type=int, default=1)
     parser.add_argument("--stages", type=int, default=0)
@@ -196,6 +203,8 @@ def main():
         reach(runs, teacher)
     if options.kinds:
         kinds(runs, teacher, options.kinds)
+    if options.unfiltered:
+        unfiltered(runs, teacher, options.unfiltered)
     if options.files is not None:
         rules = [rule for rule in catalogue().values() if rule.held_out]
         held_out = [UserStatement(0, rule.name, Read(form, [])) for rule in rules for form in rule.forms]
