@@ -34,7 +34,7 @@ from folscope.logic.syntax import spaced
 from folscope.logic.syntax.renaming import Renaming
 from folscope.logic.tasks import prove
 from folscope.logic.tasks.problems import form_of
-from folscope.logic.tasks.prove_statements import KINDS, shaped_statement
+from folscope.logic.tasks.prove_shapes import KINDS, shaped_statement
 from folscope.model import weights
 from folscope.model.backends.choice import fastest_backend
 from folscope.store.corpus_folder import TOKENIZER
@@ -60,9 +60,13 @@ def outcomes(run, problems, step=None):
     return [attempt.outcome for attempt in attempts(answerer, problems, prove.judge)]
 
 
+def trained_forms(runs):
+    return set().union(*(run.corpus().trained_forms() for run in runs))
+
+
 def new(runs, problems, number):
     """Take so many valid and invalid problems, which come in turn, of distinct forms that no run trained on."""
-    taken, halves = set().union(*(run.corpus().trained_forms() for run in runs)), ([], [])
+    taken, halves = trained_forms(runs), ([], [])
     for place, problem in enumerate(problems):
         if key_of(problem) not in taken and len(halves[place % 2]) < number // 2:
             taken.add(key_of(problem))
@@ -93,7 +97,7 @@ def kinds(runs, teacher, number):
 
 
 def unfiltered(runs, teacher, number):
-    trained = set().union(*(run.corpus().trained_forms() for run in runs))
+    trained = trained_forms(runs)
     for kind in KINDS:
         drawn = map(shaped_statement, repeat(Random(f"unfiltered/{kind}")), repeat(kind))
         statements = list(islice((one for one in drawn if form_key(form_of(one)) not in trained), number))

@@ -14,7 +14,7 @@ from folscope.logic.solvers.prover import is_valid_by_z3
 from folscope.logic.syntax import spaced
 from folscope.logic.syntax.parser import Dialect, parse
 from folscope.logic.syntax.renaming import Renaming
-from folscope.logic.tasks.prove_statements import KINDS, shaped_statement
+from folscope.logic.tasks.prove_shapes import KINDS, shaped_statement
 from folscope.logic.tasks.random_formulas import Grammar
 
 WORDS = spaced.WORDS + tableau.WORDS

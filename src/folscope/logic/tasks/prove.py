@@ -18,15 +18,8 @@ from folscope.logic.syntax import spaced
 from folscope.logic.tasks.labels import tableau_labels
 from folscope.logic.tasks.problems import form_of, forms_in, is_held_out, nestings, tags_of
 from folscope.logic.tasks.prove_ladders import statement_at
-from folscope.logic.tasks.prove_statements import (
-    chain,
-    choice_drill,
-    kind_of,
-    random_statement,
-    shaped_statement,
-    term_drill,
-    training_statement,
-)
+from folscope.logic.tasks.prove_shapes import chain, choice_drill, kind_of, shaped_statement, term_drill
+from folscope.logic.tasks.prove_statements import random_statement, training_statement
 
 TRAINED_SIZES = {size: min(size, 4) for size in range(1, 13)}  # connectives, with their weights
 TESTED_SIZES = range(3, 11)
