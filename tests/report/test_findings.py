@@ -14,10 +14,11 @@ from running import folscope
 from folscope.analysis import standings
 from folscope.analysis.arms import Arm
 from folscope.analysis.evidence import of_mean, of_share
+from folscope.analysis.logs.opening import arms_in
 from folscope.analysis.shares import counted_share
 from folscope.analysis.verdicts import judge
 from folscope.probes import accuracy, ladders, pass_at_k
-from folscope.report import comparisons
+from folscope.report import comparisons, story
 from folscope.report.chapters import Additions, ClaimSection
 from folscope.report.declared_figures import declared_figure
 from folscope.report.declared_sections import declared_section
@@ -84,7 +85,7 @@ def test_a_run_opens_with_its_accuracy_at_a_step_and_with_its_reach(tmp_path):
 @pytest.mark.parametrize(("seen_long", "is_said"), [(20, True), (2, False)])
 def test_new_problems_are_called_smaller_only_beyond_chance(seen_long, is_said):
     said = " ".join(standings.mismatch_in_words(arm(seen_long=seen_long), "test/accuracy", "seen/accuracy"))
-    assert ("are smaller" in said and "up to 2, and 40% of the trained ones go beyond" in said) == is_said
+    assert ("are smaller" in said and "up to 2 in the new ones, and beyond that in 40%" in said) == is_said
     assert bool(said) == is_said
 
 
@@ -116,7 +117,7 @@ def test_the_ladders_are_read_by_the_judge_only_if_every_arm_has_its_ruling():
 
 def test_arms_whose_intervals_overlap_are_not_told_apart():
     shares = {name: counted_share([hits] * 3, [100] * 3) for name, hits in [("a", 50), ("b", 55)]}
-    assert standings.ranking(shares) == "b 55%, a 50%. The 90% CI of b overlaps every other."
+    assert standings.ranking(shares) == "b 55%, a 50%. No arm is clearly ahead: the 90% CI of b overlaps every other."
 
 
 def test_pass_at_k_is_drawn_against_k_for_each_arm_and_beyond_the_trained_size():
@@ -128,6 +129,16 @@ def test_pass_at_k_is_drawn_against_k_for_each_arm_and_beyond_the_trained_size()
     }
     assert beyond.title == "length 9 (trained up to 4)" and beyond.lines["a"].value.tolist() == [0.1, 0.3]
     assert "pass@1: b 50%, a 20%." in chapter.answer[0] and "pass@8: a 60%, b 56%." in chapter.answer[1]
+
+
+def test_arms_are_told_apart_by_their_attempts_or_else_by_their_settings():
+    results = Path(__file__).parents[2] / "results"
+    taught = story.differences(arms_in([results / "self-training.zip"])[0])
+    assert taught["from-500"] == "750 steps, with expert iteration on its own attempts from step 500"
+    assert taught["imitation"] == "3,500 steps, with no attempts of its own"
+    built = story.differences(arms_in([results / "architectures.zip"])[0])
+    assert 'model.mixers = ["lstm", "stick", "...", "cursor"]' in built["main"]
+    assert 'model.mixers = ["stick", "...", "cursor"]' in built["no-lstm"]
 
 
 def test_plot_draws_the_ladders_of_a_sweep_without_being_given_a_curve(tmp_path):

@@ -28,7 +28,7 @@ def ranking(shares: Mapping[str, CountedShare]) -> str:
         return f"{', '.join(listed)}."
     level = [name for name in others if shares[name].high >= shares[best].low]
     if len(level) == len(others):
-        return f"{', '.join(listed)}. The 90% CI of {best} overlaps every other."
+        return f"{', '.join(listed)}. No arm is clearly ahead: the 90% CI of {best} overlaps every other."
     place = f"overlaps {'those' if level[1:] else 'that'} of {', '.join(level)}, and lies above the rest"
     is_few = min(share.seeds for share in shares.values()) < FEWEST_SEEDS
     doubt = f", though with fewer than {FEWEST_SEEDS} seeds that may be luck" if is_few else ""
@@ -117,8 +117,8 @@ def mismatch_in_words(arm: Arm, new: str, trained: str) -> Iterator[str]:
         share, size, tag, top = max(findings)
         these, those = ("new", "trained") if size == "smaller" else ("trained", "new")
         yield (
-            f"The new problems are {size} than the trained ones in {tag}. The {these} ones go up to {top}, "
-            f"and {share:.0%} of the {those} ones go beyond, which alone can part their curves."
+            f"The new problems are {size} than the trained ones, which alone can part their curves: "
+            f'the tag "{tag}" goes up to {top} in the {these} ones, and beyond that in {share:.0%} of the {those} ones.'
         )
 
 

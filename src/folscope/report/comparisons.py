@@ -122,7 +122,8 @@ def tries_chapter(arms: Sequence[Arm]) -> Chapter | None:
         return None
     panels = [shares_panel(title, shares, "k (attempts)") for title, shares in measured.items()]
     answer: list[str] = []
-    for title, shares in list(measured.items())[:_MOST_RACES]:
+    for title in dict.fromkeys([next(iter(measured)), list(measured)[-1]]):  # all new problems, and the largest
+        shares = measured[title]
         ks = sorted({k for by_k in shares.values() for k in by_k})
         for k in dict.fromkeys([ks[0], ks[-1]] if not answer else ks[-1:]):
             at_k = {name: by_k[k] for name, by_k in shares.items() if k in by_k}
@@ -159,7 +160,7 @@ def accuracy_chapter(arms: Sequence[Arm]) -> Chapter | None:
     shares = {arm.name: share for arm in arms if (share := last_share(arm, NEW))}
     if len(shares) < 2 or arms[0].name not in shares:
         return None
-    answer = [f"At the latest measurement: {standings.ranking(shares)}"]
+    answer = [f"With one greedy try, at the latest measurement: {standings.ranking(shares)}"]
     of_tests = ("task", "problems.test.", "problems.without", "problems.mix", "corpus.")
     if own := [arm.name for arm in arms if any(key.startswith(of_tests) for key in arm.changes(arms[0]))]:
         answer.append(f"The test problems of {', '.join(own)} may differ from those of {arms[0].name}.")

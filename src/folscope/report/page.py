@@ -85,6 +85,7 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
         left_out=list(dict.fromkeys(note for arm in arms for note in arm.first.info.notes)),
         findings=_findings(arms, chapters, first_figure, figure_of),
         opening=[story.opening(main, additions.data), *(presentation_of(task).asks for task in additions.tasks)],
+        differences=story.differences(arms),
         milestones=milestones,
         axis=timeline.StepAxis(milestones, run.last_step),
         counter=counter_of(arms),
@@ -118,9 +119,9 @@ def _chapters(arms: Sequence[Arm], additions: Additions) -> list[Chapter]:
     if reach and ladders and not reach.compares:  # one chapter has both the answer and the details
         declared.remove(ladders)
         reach = replace(reach, tables=ladders.tables, figures=[*reach.figures, *ladders.figures])
-    shared = [comparisons.branch_chapter(arms), comparisons.tries_chapter(arms), reach]
-    if not any(chapter.compares or chapter.leads for chapter in additions.chapters):
-        shared.append(comparisons.accuracy_chapter(arms))
+    has_answer = any(chapter.compares or chapter.leads for chapter in additions.chapters)
+    accuracy = None if has_answer else comparisons.accuracy_chapter(arms)
+    shared = [comparisons.branch_chapter(arms), reach, accuracy, comparisons.tries_chapter(arms)]
     chapters = [*additions.chapters, *declared, *filter(None, shared)]
     return sorted(chapters, key=lambda chapter: (not chapter.compares, not chapter.leads))
 

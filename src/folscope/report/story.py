@@ -1,5 +1,6 @@
 """The page's own sentences: what was trained, how the curves moved, and how far the results can be trusted."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from folscope.report.comparisons import last_values
 from folscope.report.figure import named_line, step_text
 from folscope.store.run_info import Trained
 
-_MOST_CURVES, _MOST_NOTES = 2, 4
+_MOST_CURVES, _MOST_NOTES, _MOST_ARMS, _MOST_SETTINGS = 2, 4, 8, 3
 
 
 def opening(arm: Arm, corpus: str) -> str:
@@ -28,9 +29,8 @@ def opening(arm: Arm, corpus: str) -> str:
         seeds = f"These are {seed_count(arm)}: {models}. " if arm.runs[1:] else ""
         return seeds + " ".join(info.notes[:_MOST_NOTES])  # what was read, and what was not
     data = [corpus if name == "corpus" else f'the source "{name}"' for name in info.sources]
-    in_stages = {name for _, mix in info.curriculum for name in mix}
     config = info.config.model_dump()
-    if any(config.get("sources", {}).get(name, {}).get("kind") == "attempts" for name in in_stages):
+    if any(_stages_of_attempts(arm)):
         data.append("its own attempts")
     tokens = arm.first.last_step * (info.tokens_per_step or 0)
     seeds = f", in {seed_count(arm)}" if len(arm.all_runs) > 1 else ""
@@ -39,6 +39,33 @@ def opening(arm: Arm, corpus: str) -> str:
         f"{_model(config['model'])} with {info.parameters:,} parameters was trained from {start} "
         f"for {arm.first.last_step:,} steps on {tokens:,} tokens of {' and '.join(data)}{seeds}."
     )
+
+
+def differences(arms: Sequence[Arm]) -> dict[str, str]:
+    """Say what sets each of a few arms apart: its training, if any learns from attempts, or else its settings."""
+    if not 1 < len(arms) <= _MOST_ARMS or not all(arm.first.is_trained for arm in arms):
+        return {}
+    if any(any(_stages_of_attempts(arm)) for arm in arms):
+        stages = {arm.name: " and ".join(_stages_of_attempts(arm)) or "no attempts of its own" for arm in arms}
+        return {arm.name: f"{arm.first.last_step:,} steps, with {stages[arm.name]}" for arm in arms}
+    changes = {arm.name: arm.changes(arms[0]) for arm in arms[1:]}
+    changes = {arms[0].name: {key: value for arm in arms for key, value in arms[0].changes(arm).items()}} | changes
+    return {name: _some_settings(settings) for name, settings in changes.items()}
+
+
+def _stages_of_attempts(arm: Arm) -> Iterator[str]:
+    info, step = arm.first.info, 0
+    assert isinstance(info, Trained)
+    sources = info.config.model_dump().get("sources", {})
+    for steps, mix in info.curriculum:
+        for source in (sources[name] for name in mix if sources.get(name, {}).get("kind") == "attempts"):
+            yield f"{source['objective'].replace('-', ' ')} on its own attempts from step {step:,}"
+        step += steps
+
+
+def _some_settings(settings: Mapping[str, Any]) -> str:
+    given = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items() if value is not None]
+    return ", ".join(given[:_MOST_SETTINGS]) + (", and more" if given[_MOST_SETTINGS:] else "")
 
 
 def _model(config: dict[str, Any]) -> str:
