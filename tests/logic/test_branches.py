@@ -14,6 +14,7 @@ from folscope.logic.solvers.prover import is_valid_by_z3
 from folscope.logic.syntax import spaced
 from folscope.logic.syntax.parser import Dialect, parse
 from folscope.logic.syntax.renaming import Renaming
+from folscope.logic.tasks import prove
 from folscope.logic.tasks.prove_shapes import KINDS, shaped_statement
 from folscope.logic.tasks.random_formulas import Grammar
 
@@ -197,12 +198,15 @@ def test_the_choosing_teachers_verdicts_are_true_and_its_corrupted_steps_fail_or
     for statement, renaming, steps in whole_language(random, 160):
         answers = {step.branch: step.answer for step in steps}
         result = checked(renaming.statement, answers.__getitem__, is_fixed=False)
-        assert [step.answer for step in result.steps] == [step.answer for step in steps if step.rule != "choice"]
+        assert [step.answer for step in result.steps] == [
+            step.answer.split(" ; ")[-1] for step in steps if step.rule != "choice"
+        ]
         assert result.verdict != "failed"
         assert_is_true(result, statement, renaming)
         rules.update(step.rule for step in steps)
         for step in random.choices(steps, k=3):
-            wrong = answers | {step.branch: corrupted(random, step.answer, [*spaced.WHOLE.words, "T", "F", "|", ":"])}
+            answer = corrupted(random, step.answer.split(" ; ")[-1], [*spaced.WHOLE.words, "T", "F", "|", ":"])
+            wrong = answers | {step.branch: answer}
             result = checked(renaming.statement, lambda branch, wrong=wrong: wrong.get(branch, ""), is_fixed=False)
             assert_is_true(result, statement, renaming)
             if step.rule != "choice":  # which always points to something
@@ -251,6 +255,11 @@ def test_an_adversary_gets_no_false_verdict_with_functions_and_equality():
         ("T = a b T p a", "= F p b", "no other equation"),
         ("T = f1 a f1 b T p a", "= T p b", "no other equation"),
         ("T = a b", "= T = b b", "no other equation"),  # the equation would be lost
+        ("T = a b T p c", "= c : a", "names no equation"),
+        ("T = a b T p b", "= : b a", "names no equation"),
+        ("T = a b T p a", "= b : a", "no other literal"),
+        ("T = f1 a b T p f1 f1 b", "= f1 a : b", "no other literal"),
+        ("T = a b T p a F p b", "= b ; open", "does not hold"),
         ("F = a b", "closed", "nothing on the branch"),
         ("T = a a", "closed", "nothing on the branch"),
         ("T = a b T p a F p b", "open", "does not hold"),
@@ -271,7 +280,8 @@ def test_each_new_kind_of_mistake_is_named(branch, answer, fault):
         ("T ( p ∧ r ) :", "T ( p ∧ q ) :"),
         ("T / a b ∀ :", "T / a ∀ x r x :"),  # the other has no constant left
         ("T / a ∀ : f1 a g1 b", "T / a ∀ x r x : f1 a"),
-        ("T = a b T r a :", "T = a b T r a :"),
+        ("= a : b", "= a T r a : b"),
+        ("= c ; = a T s :  b", "= a T r a : b"),  # the working is not read
     ],
 )
 def test_a_pointer_chooses_the_last_formula_that_begins_most_like_it(pointer, shown):
@@ -281,6 +291,38 @@ def test_a_pointer_chooses_the_last_formula_that_begins_most_like_it(pointer, sh
     with pytest.raises(StopIteration) as ended:
         checker.send("→ T s F q")  # right, but of another formula
     assert ended.value.value.verdict == "failed"
+
+
+def test_the_teacher_tries_each_equation_from_the_last_until_one_rewrites_a_literal():
+    statement = prove.statement_of("T = a b T p b T q b T = f1 a c F r a")
+    turns = [(step.branch.endswith(": a"), step.answer) for step in tableau.steps(statement, 10, "choosing")]
+    assert turns == [
+        (False, "= f1 a ; = b : a"),
+        (True, "= T q a"),
+        (False, "= f1 a ; = b : a"),
+        (True, "= T p a"),
+        (False, "= f1 a ; = b ; open"),
+    ]
+
+
+@pytest.mark.parametrize("teacher", ["choosing", "random"])
+def test_a_teachers_replacements_meet_the_checkers_prompts_and_survive_pruning(teacher):
+    random, replacements = Random(6), 0
+    for _ in range(40):
+        problem = prove.shaped_problem(random, "equality", True, teacher)
+        answers, prompts = [step.answer for step in problem.steps], []
+        later = iter(answers[1:])
+
+        def next_answer(prompt, prompts=prompts, later=later):
+            prompts.append(prompt)
+            return next(later)
+
+        assert driven(prove.checker_of(problem, answers[0]), next_answer).verdict == "proved"
+        assert prompts == [step.prompt for step in problem.steps[1:]]
+        short = branches.replayed(problem.prompt, prove.tidy(problem, answers), is_fixed=False)
+        assert short.verdict == "proved"
+        replacements += sum(bool(step.sides) for step in short.steps)
+    assert replacements > 20
 
 
 def test_closing_an_old_witness_proves_nothing():

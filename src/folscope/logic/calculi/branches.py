@@ -5,11 +5,12 @@ right if its branches cover exactly the rows of that connective's truth table wh
 
 An answer is `closed`, `open`, or a rule's sign and the new branches, with `|` between them. A quantifier's branch may
 begin with the term that it puts in. A model that chooses may first point to a formula, by its first words and `:`. It
-is then shown that formula alone, with any terms that it wrote after the `:`.
+is then shown that formula alone, with any terms that it wrote after the `:`. With `= b : a` it asks for a literal in
+which to replace b by a. Whatever comes before a `;` is the model's working, and is not read.
 """
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from itertools import product, takewhile
+from itertools import permutations, product, takewhile
 from operator import eq
 from typing import Literal, NamedTuple, cast
 
@@ -39,6 +40,7 @@ class CheckedStep(NamedTuple):
     children: tuple[tuple[Words, ...], ...] = ()
     terms: tuple[Words, ...] = ()  # that a quantifier's children were given
     needs: tuple[Words, ...] = ()  # the formulas that contradict each other, or the equation of a replacement
+    sides: tuple[Words, ...] = ()  # of that equation: the one that is replaced, and the one that replaces it
     choice: str = ""  # the answer that pointed to `expanded`, if one came before this
 
     @property
@@ -79,16 +81,14 @@ def checked(
         branch = waiting.pop()
         text = _written(branch, is_fixed)
         words += text.count(" ")
-        step = CheckedStep(text, (yield text) if steps else answer)
-        quoted = _pointed_to(step.answer, branch)
-        if quoted:
-            named, _ = _leading_terms(tuple(step.answer.partition(":")[2].split()))
-            shown = [*(listed(formula, branch[formula], is_fixed) for formula in quoted), ":", *map(" ".join, named)]
-            step = CheckedStep(text, (yield " ".join(shown)), choice=step.answer)
+        step = CheckedStep(text, without_working((yield text) if steps else answer))
         try:
+            chosen, shown = _pointed_to(step.answer, branch)
+            if chosen:
+                step = CheckedStep(text, (yield shown), choice=step.answer)
             if step.answer == "open":
                 return Tableau("refuted", [*steps, step], _counter_example(branch, first, is_fixed))
-            step = _closing(step, branch) if step.answer == "closed" else _expansion(step, branch, quoted)
+            step = _closing(step, branch) if step.answer == "closed" else _expansion(step, branch, chosen)
         except _Wrong as wrong:
             return Tableau("failed", [*steps, CheckedStep(text, step.answer, *wrong.args)._replace(choice=step.choice)])
         steps.append(step)
@@ -134,26 +134,42 @@ def parts_of(answer: str) -> tuple[str, list[list[Words]]]:
     return rule, [signed_formulas(child.split()) for child in written.split("|")]
 
 
-def _pointed_to(answer: str, branch: Branch) -> list[Words]:
-    """Return the formulas that an answer points to, among those on which a step can be taken.
+def without_working(answer: str) -> str:
+    """Return what an answer says after its last `;`."""
+    return answer.rpartition(";")[2].strip()
 
-    One pointer is to a formula that is no literal, nor a universal without a constant left, unless it names a term.
-    Two are to an equation, and to another literal that has one of its sides.
+
+def _pointed_to(answer: str, branch: Branch) -> tuple[list[Words], str]:
+    """Return the formula that an answer points to, if any, and the prompt that shows it.
+
+    It is no literal, nor a universal without a constant left, unless the answer names a term. For a replacement, it is
+    a literal that has the term to be replaced.
     """
-    pointers, colon, named = answer.partition(":")
+    before, colon, after = answer.partition(":")
     if not colon:
-        return []
-    first, *second = signed_formulas(pointers.split())
-    if not second:
+        return [], ""
+    pointer, (named, _) = tuple(before.split()), _leading_terms(tuple(after.split()))
+    if pointer[:1] == ("=",):
+        old, start = _leading_terms(pointer[1:])
+        chosen, shown = _most_like(start, _to_rewrite(old, named, branch), branch), ["=", *old[0]]
+    else:
         constants = {(constant,) for constant in _constants(branch)}
-        others = [formula for formula in branch if not _is_literal(formula)]
-        return _most_like(first, [one for one in others if named.strip() or not constants <= set(branch[one])], branch)
-    for equation in _most_like(first, [formula for formula in branch if formula[:2] == ("T", "=")], branch):
-        sides = [" ".join(("", *side, "")) for side in _leading_terms(equation[2:])[0]]
-        literals = [formula for formula in branch if _is_literal(formula) and formula != equation]
-        having = [literal for literal in literals if any(side in " ".join((*literal, "")) for side in sides)]
-        return [equation, *_most_like(second[0], having, branch)]
-    return []
+        others = [one for one in branch if not _is_literal(one) and (named or not constants <= set(branch[one]))]
+        chosen, shown = _most_like(pointer, others, branch), []
+    shown += [listed(formula, branch[formula], is_fixed=False) for formula in chosen]
+    return chosen, " ".join([*shown, ":", *map(" ".join, named)])
+
+
+def _to_rewrite(old: Sequence[Words], new: Sequence[Words], branch: Branch) -> list[Words]:
+    """List the literals in which an equation of the branch lets one term replace another."""
+    forms = [("T", "=", *one, *other) for one, other in permutations([*old, *new], 2)]
+    equation = next((formula for formula in reversed(branch) if formula in forms), None)
+    if equation is None or len(old) != 1 or len(new) != 1:
+        raise _Wrong("it names no equation of the branch")
+    others = [formula for formula in branch if _is_literal(formula) and formula != equation]
+    if not (having := [one for one in others if set(_replaced(one, old[0], new[0])) != {one}]):
+        raise _Wrong("no other literal has the side of {} that it would replace", equation)
+    return having
 
 
 def _most_like(start: Words, formulas: Sequence[Words], branch: Branch) -> list[Words]:
@@ -222,11 +238,11 @@ def _counter_example(branch: Branch, first: Branch, is_fixed: bool) -> Structure
     return world
 
 
-def _expansion(step: CheckedStep, branch: Branch, quoted: Sequence[Words]) -> CheckedStep:
+def _expansion(step: CheckedStep, branch: Branch, chosen: Sequence[Words]) -> CheckedStep:
     """Check a step on the formula that was chosen, or else on any. A fault is of the last that it could mean."""
     rule, pieces = parts_of(step.answer)
     faults = []
-    for formula in quoted[-1:] or list(branch)[::-1]:
+    for formula in chosen or list(branch)[::-1]:
         if rule != ("=" if _is_literal(formula) else _main_sign(formula)[0]):
             continue
         attempt = step._replace(expanded=formula, children=tuple(map(tuple, pieces)))
@@ -236,8 +252,8 @@ def _expansion(step: CheckedStep, branch: Branch, quoted: Sequence[Words]) -> Ch
             return _readable(_replacement(attempt, branch) if rule == "=" else _on_quantifier(attempt, branch))
         except _Wrong as wrong:
             faults.append(_Wrong(*wrong.args, formula))
-    if quoted and not faults:
-        raise _Wrong("it does not name the main sign of {}", quoted[-1])
+    if chosen and not faults:
+        raise _Wrong("it does not name the main sign of {}", *chosen)
     raise faults[0] if faults else _Wrong("it does not begin with the main sign of a formula on the branch")
 
 
@@ -313,10 +329,10 @@ def _replacement(step: CheckedStep, branch: Branch) -> CheckedStep:
     """Check that an equation turns a literal into an equivalent one, which takes its place."""
     for equation in branch:
         if equation[:2] == ("T", "=") and equation != step.expanded:
-            left, right = _leading_terms(equation[2:])[0]
-            results = {*_replaced(step.expanded, left, right), *_replaced(step.expanded, right, left)}
-            if any(step.children == ((result,),) for result in results - {step.expanded}):
-                return step._replace(needs=(equation,))
+            for old, new in permutations(_leading_terms(equation[2:])[0]):
+                results = set(_replaced(step.expanded, old, new)) - {step.expanded}
+                if any(step.children == ((result,),) for result in results):
+                    return step._replace(needs=(equation,), sides=(old, new))
     raise _Wrong("no other equation on the branch turns {} into that")
 
 

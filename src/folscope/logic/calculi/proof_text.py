@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from folscope.logic import formula as f
 from folscope.logic.calculi import tableau as teachers
-from folscope.logic.calculi.branches import CheckedStep, Tableau, Words, branch_of, parts_of
+from folscope.logic.calculi.branches import CheckedStep, Tableau, Words, branch_of, parts_of, without_working
 from folscope.logic.formula import Atom, Compound, Formula, Quantified, Statement, Term
 from folscope.logic.syntax import spaced
 from folscope.logic.syntax.parser import Malformed
@@ -124,7 +124,7 @@ def fault(tableau: Tableau, renaming: Renaming, teacher: str) -> str:
         right = teachers.step_on(last.branch, teacher if teacher == teachers.FIXED else teachers.CHOOSING)
     except teachers.Unfinished:
         return f"the model's last step is wrong: {cause}"
-    shown = _in_words(right.answer, branch)
+    shown = _in_words(without_working(right.answer), branch)
     if right.rule not in (teachers.CLOSED, teachers.OPEN):
         *_, expanded = branch_of(right.branch.partition(":")[0])
         shown = f"on line {branch.lines[expanded]}: {shown}"

@@ -48,7 +48,8 @@ def _turns(step: CheckedStep, text: str) -> list[str]:
     children = (" ".join(sum(child, term)) for term, child in zip(terms, step.children, strict=True))
     answer = f"{branches.parts_of(step.answer)[0]} {' | '.join(children)}"
     if step.needs:
-        return [" ".join([*step.needs[0], *step.expanded, ":"]), answer]
+        old, new = step.sides
+        return [" ".join(["=", *old, *step.expanded, ":", *new]), answer]
     if step.expanded == list(listed)[-1] or step.expanded not in listed:
         return [answer]
     pointer = pointer_to(listed[step.expanded], list(listed.values()))

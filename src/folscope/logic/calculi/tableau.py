@@ -9,9 +9,10 @@ expand, and if none is left, the branch is open. `branches.py` checks steps, and
 
 A step on another formula than the last, or with a function term, has two turns. The first points to the formula, and
 the second expands it. Small models copy reliably from the end of a prompt, but mix up like formulas from within it.
+Nor do they learn to spot a replacement at a glance, so `choosing` writes out its search for one.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from random import Random
 from typing import NamedTuple
@@ -106,6 +107,7 @@ class _Branch:
         if self.is_fixed:  # universals come next, the least used last
             self.others.sort(key=lambda signed: -len(signed.used) if signed.is_universal else 1)
         self.formulas = self.literals + self.others
+        self.equations = [signed for signed in reversed(self.literals) if signed.text.startswith(f"T {f.EQUALS}")]
         self.text = " ".join(map(self.listed, self.formulas))
         self.values: dict[Formula, bool] = {signed.formula: signed.sign for signed in self.literals}
         self.words = self.text.split()
@@ -159,7 +161,7 @@ def steps(
     waiting, taken = [root], list[Step]()
     for number in count(1):
         branch = _Branch(waiting.pop(), teacher)
-        turns, below = _step(branch, _chooser(teacher, random))
+        turns, below = _step(branch, teacher, random)
         taken += turns
         if len(branch.words) + turns[0].answer.count(" ") + 1 > longest or (number > most and turns[0].rule != OPEN):
             raise Unfinished
@@ -171,7 +173,7 @@ def steps(
 
 def step_on(branch: str, teacher: str) -> Step:
     """Return the last turn of a teacher's step on any branch. It may raise `Unfinished`."""
-    return _step(_Branch(signed_formulas(branch), teacher), _chooser(teacher, Random(0)))[0][-1]
+    return _step(_Branch(signed_formulas(branch), teacher), teacher, Random(0))[0][-1]
 
 
 def pointer_to(formula: str, listed: Sequence[str]) -> str:
@@ -197,12 +199,14 @@ def signed_formulas(branch: str) -> list[_Signed]:
     return formulas
 
 
-def _step(branch: _Branch, choose: Callable[[_Branch], _Move | None]) -> tuple[list[Step], list[list[_Signed]]]:
+def _step(branch: _Branch, teacher: str, random: Random | None) -> tuple[list[Step], list[list[_Signed]]]:
     """Take one step, and return its turns and the branches below it."""
     if branch.is_closed:
         return [Step(branch.text, CLOSED, CLOSED)], []
-    if (move := choose(branch)) is None:
-        return [Step(branch.text, OPEN, OPEN)], []
+    move, passed = _chosen(branch, teacher, random)
+    working = "".join(f"{f.EQUALS} {write_term(_sides(equation)[1])} ; " for equation in passed)
+    if move is None:
+        return [Step(branch.text, working + OPEN, OPEN)], []
     target, children = move.target, _children(move)
     written = [" ".join(signed.text for signed in child) for child in children]
     if move.terms and not branch.is_fixed:
@@ -213,7 +217,7 @@ def _step(branch: _Branch, choose: Callable[[_Branch], _Move | None]) -> tuple[l
     if move.equation or target is not branch.formulas[-1] or not all(type(term) is str for term in move.terms):
         pointer, shown = _choice(move, branch)
         turns = [Step(branch.text, pointer, CHOICE), turns[0]._replace(branch=shown)]
-    turns[0] = turns[0]._replace(statement=_as_statement(branch))
+    turns[0] = turns[0]._replace(answer=working + turns[0].answer, statement=_as_statement(branch))
     rest = [signed for signed in branch.formulas if signed is not target]
     if target.is_universal:
         rest.insert(branch.formulas.index(target), target._replace(used=target.used + move.terms))
@@ -222,14 +226,16 @@ def _step(branch: _Branch, choose: Callable[[_Branch], _Move | None]) -> tuple[l
 
 def _choice(move: _Move, branch: _Branch) -> tuple[str, str]:
     """Return the answer that points to a move, and the prompt that follows. It names any term that needs the branch."""
+    if move.equation:
+        smaller, larger = map(write_term, _sides(move.equation))
+        shown = f"{f.EQUALS} {larger} {move.target.text} : {smaller}"
+        is_last = move == next(_replacements(move.equation, branch))
+        return f"{f.EQUALS} {larger} : {smaller}" if is_last else shown, shown
     next_constant = next((constant for constant in WHOLE.constants if constant not in move.target.used), None)
     terms = () if move.target.is_universal and move.terms == (next_constant,) else move.terms
     ending = " ".join([":", *map(write_term, terms)])
-    if move.equation:
-        pointer = shown = f"{move.equation.text} {move.target.text}"
-    else:
-        shown = branch.listed(move.target)
-        pointer = pointer_to(shown, list(map(branch.listed, branch.others)))
+    shown = branch.listed(move.target)
+    pointer = pointer_to(shown, list(map(branch.listed, branch.others)))
     return f"{pointer} {ending}", f"{shown} {ending}"
 
 
@@ -266,17 +272,17 @@ def _value(formula: Formula, values: Mapping[Formula, bool]) -> bool | None:
     return None
 
 
-def _chooser(teacher: str, random: Random | None) -> Callable[[_Branch], _Move | None]:
-    def at_random(branch: _Branch) -> _Move | None:
-        assert random is not None
-        moves = [*_replacements(branch), *filter(None, (_move_on(signed, branch) for signed in branch.others))]
-        return random.choice(moves) if moves else None
-
-    return {FIXED: _last, CHOOSING: lambda branch: next(_best_first(branch), None), RANDOM: at_random}[teacher]
-
-
-def _last(branch: _Branch) -> _Move | None:
-    return _move_on(branch.others[-1], branch) if branch.others else None
+def _chosen(branch: _Branch, teacher: str, random: Random | None) -> tuple[_Move | None, list[_Signed]]:
+    """Return a teacher's move, if there is one, and the equations that it first tried in vain."""
+    if teacher == CHOOSING:
+        return _best(branch)
+    if teacher == FIXED:
+        return _move_on(branch.others[-1], branch) if branch.others else None, []
+    assert random is not None
+    distinct = {tuple(_sides(equation)): equation for equation in branch.equations[::-1]}  # a = b and b = a are one
+    moves = [move for equation in distinct.values() for move in _replacements(equation, branch)]
+    moves += filter(None, (_move_on(signed, branch) for signed in branch.others))
+    return random.choice(moves) if moves else None, []
 
 
 def _move_on(signed: _Signed, branch: _Branch) -> _Move | None:
@@ -288,13 +294,20 @@ def _move_on(signed: _Signed, branch: _Branch) -> _Move | None:
     return next((_Move(signed, (term,)) for term in branch.terms() if term not in signed.used), None)
 
 
-def _best_first(branch: _Branch) -> Iterator[_Move]:
-    """Yield the steps that can be taken, as the choosing teacher ranks them. Among equals, the last comes first."""
+def _best(branch: _Branch) -> tuple[_Move | None, list[_Signed]]:
+    """Prefer a step that does not split, and then a replacement. Among equals, the last comes first."""
     to_expand = [signed for signed in reversed(branch.others) if not signed.is_universal]
     for signed in to_expand:
-        if _does_not_split(signed, branch) and (move := _move_on(signed, branch)):
-            yield move
-    yield from _replacements(branch)
+        if _does_not_split(signed, branch):
+            return _move_on(signed, branch), []
+    for tried, equation in enumerate(branch.equations):
+        for move in _replacements(equation, branch):
+            return move, branch.equations[:tried]
+    return next(_last_resorts(to_expand, branch), None), branch.equations
+
+
+def _last_resorts(to_expand: Sequence[_Signed], branch: _Branch) -> Iterator[_Move]:
+    """Yield the steps on universals, the least used first, and then those that split."""
     universals = [signed for signed in reversed(branch.others) if signed.is_universal]
     has_long_terms = False
     for signed in sorted(universals, key=lambda signed: len(signed.used)):
@@ -321,15 +334,13 @@ def _does_not_split(signed: _Signed, branch: _Branch) -> bool:
     return any(parts[place] == (not new) for child in children for new, place in child)
 
 
-def _replacements(branch: _Branch) -> Iterator[_Move]:
+def _replacements(equation: _Signed, branch: _Branch) -> Iterator[_Move]:
     """Yield the literals in which an equation's larger side can give way to its smaller one. That always ends."""
-    equations = [signed for signed in reversed(branch.literals) if signed.text.startswith(f"T {f.EQUALS}")]
-    for equation in equations:
-        smaller, larger = _sides(equation)
-        for signed in reversed(branch.literals):
-            has_it = type(signed.formula) is Atom and larger in f.subterms(signed.formula.terms)
-            if has_it and smaller != larger and signed is not equation:
-                yield _Move(signed, equation=equation)
+    smaller, larger = _sides(equation)
+    for signed in reversed(branch.literals):
+        has_it = type(signed.formula) is Atom and larger in f.subterms(signed.formula.terms)
+        if has_it and smaller != larger and signed is not equation:
+            yield _Move(signed, equation=equation)
 
 
 def _sides(equation: _Signed) -> list[Term]:

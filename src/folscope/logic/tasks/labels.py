@@ -5,6 +5,7 @@ from itertools import accumulate
 
 from folscope.data.definition import Example, Labels
 from folscope.logic import formula as f
+from folscope.logic.calculi.branches import without_working
 from folscope.logic.syntax.spaced import BINARY, WHOLE
 
 _OPPOSITE: dict[str | None, str] = {"T": "F", "F": "T"}
@@ -25,7 +26,7 @@ def labels(step: Example) -> Labels:
 
 def tableau_labels(step: Example) -> Labels:
     """Add the `sign` of each subformula, and the binary `connective to expand`, where the answer begins."""
-    first = step.answer.split()[0]
+    first = without_working(step.answer).split()[0]
     signs = list(_signs(step.prompt.split()))
     return {**labels(step), "sign": signs, "connective to expand": first if first in BINARY else None}
 

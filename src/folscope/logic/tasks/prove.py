@@ -18,7 +18,7 @@ from folscope.logic.syntax import spaced
 from folscope.logic.tasks.labels import tableau_labels
 from folscope.logic.tasks.problems import form_of, forms_in, is_held_out, nestings, tags_of
 from folscope.logic.tasks.prove_ladders import statement_at
-from folscope.logic.tasks.prove_shapes import chain, choice_drill, kind_of, shaped_statement, term_drill
+from folscope.logic.tasks.prove_shapes import chain, choice_drill, copying_drill, kind_of, shaped_statement, term_drill
 from folscope.logic.tasks.prove_statements import random_statement, training_statement
 
 TRAINED_SIZES = {size: min(size, 4) for size in range(1, 13)}  # connectives, with their weights
@@ -28,13 +28,17 @@ _MOST_STEPS, _MOST_SHAPED_STEPS, _MOST_LADDER_STEPS = 200, 100, 500
 _FEWEST_SHAPED_STEPS = 3
 _STEPS_TRAINED = 14  # a longer tableau, whose steps are much alike, is thinned to count for this many
 _QUANTIFIED_SHARE = {"train": 0.6, "test": 0.2}  # of the random statements
-_MOST_DRILL_STEPS, _DRILL_STEPS_TRAINED = 20, 1.5
+_MOST_DRILL_STEPS = 20
+# For each drill: its statements, the most words in a step, and how many steps it is thinned to count for.
+_DRILLS = {"terms": (term_drill, LONGEST_STEP, 1.5), "copying": (copying_drill, 376, 0.1)}
+_LONG_ANSWER = 130  # words. The fixed teacher has none so long
 _PROBLEMS_A_CALL = 80
 # A teacher that chooses also gets the whole language. Training has drills too, which are many but short.
 _TRAINED_KINDS = {
     "random": 150,
     "terms": 150,
     "choice": 4,
+    "copying": 18,
     "monadic": 4,
     "relations": 10,
     "functions": 5,
@@ -114,9 +118,10 @@ def prove(random: Random, split: Split, teacher: str = FIXED) -> Iterator[Exampl
             yield problem(random, size, is_quantified, valid, teacher)
         elif kind == "choice":
             yield _trainable(partial(choice_drill, random), _within_limits(teacher, random), None, teacher)
-        elif kind == "terms":
-            solve = partial(tableau.steps, most=_MOST_DRILL_STEPS, teacher=teacher, longest=LONGEST_STEP, random=random)
-            yield _trainable(partial(term_drill, random), solve, None, teacher, _DRILL_STEPS_TRAINED)
+        elif kind in _DRILLS:
+            draw, longest, steps_trained = _DRILLS[kind]
+            solve = partial(tableau.steps, most=_MOST_DRILL_STEPS, teacher=teacher, longest=longest, random=random)
+            yield _trainable(partial(draw, random), solve, None, teacher, steps_trained)
         else:
             yield shaped_problem(random, kind, number % 2 == 0, teacher)
 
@@ -237,6 +242,8 @@ def _weight(step: Step, share: float) -> float:
     """Return a step's chance of being trained on. `share` thins a long tableau, but spares the error-prone steps."""
     if ":" in step.branch and (step.rule == "T=" or not step.branch.endswith(":")):
         return 1.0  # a term is put in, which is hard, and the prompt is short
+    if step.answer.count(" ") > _LONG_ANSWER:
+        return 1.0
     if step.rule == tableau.CLOSED or _may_need_a_term(step):
         return min(1, 2 * share)
     if step.rule == tableau.CHOICE:  # the choice of a universal is the easier, and by far the commoner

@@ -39,10 +39,10 @@ def chain(random: Random, premises: int) -> Statement:
 
 def term_drill(random: Random) -> Statement:
     """Draw a cheap statement whose proof puts in terms, for a variable or for one side of an equation."""
-    grammar = _grammar(random, "functions" if random.random() < 0.8 else "equality")
+    grammar = _grammar(random, "functions" if random.random() < 0.6 else "equality")
     if random.random() < 0.12:
         premises, goal = _witness(grammar)
-    elif grammar.functions and random.random() < 0.4:
+    elif grammar.functions and random.random() < 0.45:
         premises, goal = _instance(grammar)
     else:
         premises, goal = _equations(replace(grammar, arities={**grammar.arities, f.EQUALS: 2}))
@@ -61,6 +61,16 @@ def choice_drill(random: Random) -> Statement:
     rules = [Compound(f.IMPLIES, (start, end)) for start, end in pairs[:links]]
     rules += [Compound(f.IMPLIES, (start, random.choice([end, f.negation(end)]))) for start, end in pairs[links:]]
     return spaced.with_first_constants(Statement((atoms[0], *random.sample(rules, len(rules))), (atoms[links],)))
+
+
+def copying_drill(random: Random) -> Statement:
+    """Draw a formula of 12 connectives whose atoms are long. Copying it teaches a model to keep its place."""
+    arities = dict.fromkeys(drawn_letters(random, WHOLE, 4), 3)
+    functions = random.choices([name for name, arguments in WHOLE.functions.items() if arguments > 1], k=2)
+    grammar = Grammar(
+        random, arities, {f.NOT: 1, f.AND: 3, f.OR: 3, f.IMPLIES: 3}, WHOLE.constants[:3], functions=functions
+    )
+    return spaced.with_first_constants(Statement((), (grammar.formula(12),)))
 
 
 def kind_of(statement: Statement) -> str:
