@@ -119,11 +119,12 @@ def _chapters(arms: Sequence[Arm], additions: Additions) -> list[Chapter]:
     if reach and ladders and not reach.compares:  # one chapter has both the answer and the details
         declared.remove(ladders)
         reach = replace(reach, tables=ladders.tables, figures=[*reach.figures, *ladders.figures])
-    has_answer = any(chapter.compares or chapter.leads for chapter in additions.chapters)
+    branch = comparisons.branch_chapter(arms)
+    has_answer = (branch and not arms[2:]) or any(chapter.compares or chapter.leads for chapter in additions.chapters)
     accuracy = None if has_answer else comparisons.accuracy_chapter(arms)
-    shared = [comparisons.branch_chapter(arms), reach, accuracy, comparisons.tries_chapter(arms)]
+    shared = [branch, reach, accuracy, comparisons.tries_chapter(arms)]
     chapters = [*additions.chapters, *declared, *filter(None, shared)]
-    return sorted(chapters, key=lambda chapter: (not chapter.compares, not chapter.leads))
+    return sorted(chapters, key=lambda chapter: 0 if chapter.compares else 1 if chapter.leads else 2)
 
 
 def _findings(

@@ -43,7 +43,7 @@ def opening(arm: Arm, corpus: str) -> str:
 
 def differences(arms: Sequence[Arm]) -> dict[str, str]:
     """Say what sets each of a few arms apart: its training, if any learns from attempts, or else its settings."""
-    if not 1 < len(arms) <= _MOST_ARMS or not all(arm.first.is_trained for arm in arms):
+    if not 1 < len(arms) <= _MOST_ARMS or not all(arm.first.is_trained and not arm.first.lineage for arm in arms):
         return {}
     if any(any(_stages_of_attempts(arm)) for arm in arms):
         stages = {arm.name: " and ".join(_stages_of_attempts(arm)) or "no attempts of its own" for arm in arms}
