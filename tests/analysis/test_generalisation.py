@@ -68,7 +68,7 @@ def test_a_sharp_threshold_may_lie_anywhere_in_its_gap_of_the_grid():
     found = of_accuracies({30: 0, 100: 0, 300: 1, 1000: 1}, widths=(32, 64))
     assert found.thresholds[["low", "high"]].values.tolist() == [[100, 300]] * 2
     assert (2**found.exponent.low, 2**found.exponent.high) == pytest.approx((100 / 300, 300 / 100))
-    assert map_in_words(found)[0].startswith("With 3 seeds, this grid cannot tell whether model.width matters")
+    assert map_in_words(found)[-3].startswith("With 3 seeds, this grid cannot tell whether model.width matters")
 
 
 def test_guessing_one_of_two_answers_is_not_generalising():

@@ -256,7 +256,7 @@ def test_an_adversary_gets_no_false_verdict_with_functions_and_equality():
         ("T = f1 a f1 b T p a", "= T p b", "no other equation"),
         ("T = a b", "= T = b b", "no other equation"),  # the equation would be lost
         ("T = a b T p c", "= c : a", "names no equation"),
-        ("T = a b T p b", "= : b a", "names no equation"),
+        ("T = a b T p b", "= : b a", "one term before"),
         ("T = a b T p a", "= b : a", "no other literal"),
         ("T = f1 a b T p f1 f1 b", "= f1 a : b", "no other literal"),
         ("T = a b T p a F p b", "= b ; open", "does not hold"),

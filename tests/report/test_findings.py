@@ -18,10 +18,11 @@ from folscope.analysis.logs.opening import arms_in
 from folscope.analysis.shares import counted_share
 from folscope.analysis.verdicts import judge
 from folscope.probes import accuracy, ladders, pass_at_k
-from folscope.report import comparisons, story
+from folscope.report import comparisons
 from folscope.report.chapters import Additions, ClaimSection
 from folscope.report.declared_figures import declared_figure
 from folscope.report.declared_sections import declared_section
+from folscope.report.differences import differences
 from folscope.report.exploring import library
 from folscope.report.figure import baselines_of
 from folscope.report.page import write_report
@@ -133,10 +134,15 @@ def test_pass_at_k_is_drawn_against_k_for_each_arm_and_beyond_the_trained_size()
 
 def test_arms_are_told_apart_by_their_attempts_or_else_by_their_settings():
     results = Path(__file__).parents[2] / "results"
-    taught = story.differences(arms_in([results / "self-training.zip"])[0])
-    assert taught["from-500"] == "750 steps, with expert iteration on its own attempts from step 500"
-    assert taught["imitation"] == "3,500 steps, with no attempts of its own"
-    built = story.differences(arms_in([results / "architectures.zip"])[0])
+    arms = arms_in([results / "self-training.zip"])[0]
+    taught = differences(arms)
+    assert taught["from-500"].startswith("500 steps of corpus, then 250 steps of expert iteration on its own attempts")
+    assert taught["imitation"].startswith("3,500 steps of corpus; train.")
+    (answer,) = comparisons.accuracy_chapter(arms).answer
+    assert "main solves 91%" in answer and "pretrained 72% and imitation 71%. That is no clear" in answer
+    vars(arms[0].first)["last_step"] = 400  # as if it had been stopped before its attempts
+    assert differences(arms)["main"].startswith("400 steps of corpus;")
+    built = differences(arms_in([results / "architectures.zip"])[0])
     assert 'model.mixers = ["lstm", "stick", "...", "cursor"]' in built["main"]
     assert 'model.mixers = ["stick", "...", "cursor"]' in built["no-lstm"]
 

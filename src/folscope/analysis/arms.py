@@ -104,7 +104,8 @@ def _where_they_stopped(runs: list[History]) -> list[str]:
     stopped: dict[str, list[str]] = {}
     for run in runs:
         if run.is_trained and run.last_step < run.config.train.steps:
-            stopped.setdefault(f"step {run.last_step:,} of {run.config.train.steps:,}", []).append(run.name)
+            on_purpose = ", where train.stop_at ends it" if run.last_step == run.config.train.stop_at else ""
+            stopped.setdefault(f"step {run.last_step:,} of {run.config.train.steps:,}{on_purpose}", []).append(run.name)
     if len(runs) > 1 and [len(names) for names in stopped.values()] == [len(runs)]:
         return [f"Every run has reached {place}." for place in stopped]
     return [f"{', '.join(names)} {'have' if names[1:] else 'has'} reached {place}." for place, names in stopped.items()]

@@ -66,7 +66,7 @@ def reach_in_words(ladders: Mapping[str, Ladder]) -> Iterator[str]:
         passed = len(list(takewhile(lambda share: share.share >= 0.5, rungs.values())))
         shown = [f"{percent(rungs[rung].share)} at {rung}" for rung in list(rungs)[max(0, passed - 1) : passed + 1]]
         start = f"Trained on {tag} up to {trained[1]:g}" if trained else f"By {tag}"
-        yield f"{start}, it solves {' and '.join(shown)}{', the top rung' if passed == len(rungs) else ''}."
+        yield f"{start}, it solves {' and '.join(shown)}{', the most that was tested' if passed == len(rungs) else ''}."
 
 
 def race_in_words(tag: str, by_arm: Mapping[str, Ladder]) -> str:
@@ -117,7 +117,7 @@ def mismatch_in_words(arm: Arm, new: str, trained: str) -> Iterator[str]:
         share, size, tag, top = max(findings)
         these, those = ("new", "trained") if size == "smaller" else ("trained", "new")
         yield (
-            f"The new problems are {size} than the trained ones, which alone can part their curves: "
+            f"The new problems are {size} than the trained ones, so the two accuracies are not quite comparable: "
             f'the tag "{tag}" goes up to {top} in the {these} ones, and beyond that in {share:.0%} of the {those} ones.'
         )
 

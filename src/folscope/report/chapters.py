@@ -76,6 +76,7 @@ class ClaimSection:
     advice: Callable[[Evidence], str] = lambda _: ""  # what to run for a claim that has no verdict
     effects: Mapping[str, str] = field(default_factory=dict)  # by claim: what its effect measures
     figures: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by claim: those that show it
+    scope: str = ""  # what a reader must know before the verdicts
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from folscope.analysis.goals import Costs, last_stage_start
 from folscope.analysis.seeds import last_value, reported_curves
 from folscope.analysis.shares import CountedShare, by_tag, last_share, percent, trained_range
 from folscope.report.chapters import Cell, Chapter, Table
+from folscope.report.differences import objectives_of
 from folscope.report.figure import Figure, Intervals, Lines, Shading, baselines_of, bounds, named_line, number, unit_of
 
 INTERVALS = "Bands or bars: 90% CI"
@@ -99,7 +100,7 @@ def reach_chapter(arms: Sequence[Arm]) -> Chapter | None:
     test = "the task's judge accepts every step" if curve == standings.JUDGED else "every step matches the reference"
     text = f"A problem counts if {test}."
     if len(lost := left_out[left_out > 0]):
-        answer.append(f"Up to {percent(lost.max())} of a rung's problems were left out as too long, so it is easier.")
+        answer.append(f"Up to {percent(lost.max())} of a rung's problems were too long to test, which flatters it.")
         text += f" Left out as too long: {', '.join(f'{percent(share)} at {rung}' for rung, share in lost.items())}."
     elif len(left_out):
         text += " No problem was left out as too long."
@@ -121,17 +122,15 @@ def tries_chapter(arms: Sequence[Arm]) -> Chapter | None:
     if not measured:
         return None
     panels = [shares_panel(title, shares, "k (attempts)") for title, shares in measured.items()]
-    answer: list[str] = []
-    for title in dict.fromkeys([next(iter(measured)), list(measured)[-1]]):  # all new problems, and the largest
-        shares = measured[title]
-        ks = sorted({k for by_k in shares.values() for k in by_k})
-        for k in dict.fromkeys([ks[0], ks[-1]] if not answer else ks[-1:]):
-            at_k = {name: by_k[k] for name, by_k in shares.items() if k in by_k}
-            found = standings.ranking(at_k) if arms[1:] else f"{at_k[arms[0].name]}."
-            answer.append(f"On {title}, pass@{k}: {found}")
+    title, shares = next(iter(measured.items()))
+    ks, answer = sorted({k for by_k in shares.values() for k in by_k}), []
+    for k in dict.fromkeys([ks[0], ks[-1]]):
+        at_k = {name: by_k[k] for name, by_k in shares.items() if k in by_k}
+        found = standings.ranking(at_k) if arms[1:] else f"{at_k[arms[0].name]}."
+        answer.append(f"On {title}, pass@{k}: {found}")
     caption = "The share of problems that at least one of k sampled attempts solves, at the latest measurement."
     figure = Figure("tries", "pass@k against k", caption, panels[:_MOST_TRIES], "pass@k", 3, INTERVALS)
-    question = "What do more attempts solve?"
+    question = "What does sampling k tries solve?"
     return Chapter("the-tries", question, answer, figures=[figure], leads=True, compares=len(arms) > 1)
 
 
@@ -160,14 +159,37 @@ def accuracy_chapter(arms: Sequence[Arm]) -> Chapter | None:
     shares = {arm.name: share for arm in arms if (share := last_share(arm, NEW))}
     if len(shares) < 2 or arms[0].name not in shares:
         return None
+    title = "Which arm solves most new problems?"
     answer = [f"With one greedy try, at the latest measurement: {standings.ranking(shares)}"]
+    if objectives_of(arms[0]) and (
+        taught := [arm.name for arm in arms if arm.name in shares and not objectives_of(arm)]
+    ):
+        title, answer = "Does learning from its own attempts help?", [_gain_in_words(shares, arms[0].name, taught)]
     of_tests = ("task", "problems.test.", "problems.without", "problems.mix", "corpus.")
     if own := [arm.name for arm in arms if any(key.startswith(of_tests) for key in arm.changes(arms[0]))]:
         answer.append(f"The test problems of {', '.join(own)} may differ from those of {arms[0].name}.")
     latest = _rows(shares).sort_values("value", ascending=False)
     panels = Intervals("at the latest measurement", latest, "accuracy, with its 90% CI", ".0%"), arms_panel(arms, NEW)
-    figure = Figure("accuracy-by-arm", "Accuracy in each arm", "", panels, bands=EACH_ARMS_SEEDS)
-    return Chapter("the-arms", "Which arm solves most new problems?", answer, figures=[figure], compares=True)
+    caption = "The CIs count both the seeds and the sampling of test problems, so they can overlap where bands do not."
+    figure = Figure("accuracy-by-arm", "Accuracy in each arm", caption, panels, bands=EACH_ARMS_SEEDS)
+    return Chapter("the-arms", title, answer, figures=[figure], compares=True)
+
+
+def _gain_in_words(shares: Mapping[str, CountedShare], learner: str, taught: Sequence[str]) -> str:
+    """Set an arm that learned from its attempts beside those that did not."""
+    own, others = shares[learner], [shares[name] for name in taught]
+    if all(own.low > other.high for other in others):
+        verdict = "Its 90% CI lies above theirs"
+    elif all(own.high < other.low for other in others):
+        verdict = "Its 90% CI lies below theirs"
+    else:
+        verdict = "That is no clear gain or loss, by the 90% CIs"
+    without = " and ".join(f"{name} {percent(shares[name].share)}" for name in taught)
+    seeds = "one seed" if own.seeds == 1 else f"{own.seeds} seeds"
+    return (
+        f"With them, {learner} solves {percent(own.share)} of new problems in one greedy try, in {seeds}. "
+        f"Without them: {without}. {verdict}."
+    )
 
 
 def branch_chapter(arms: Sequence[Arm]) -> Chapter | None:

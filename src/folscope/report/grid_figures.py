@@ -26,9 +26,9 @@ def map_chapter(found: GeneralisationMap) -> Chapter:
 
 
 def map_in_words(found: GeneralisationMap) -> list[str]:
-    """Say whether the grid's other setting matters, and describe the thresholds, their level and grokking runs."""
+    """Give the thresholds, whether the grid's other setting moves them, their level, and the runs that grok."""
     level = f"A run generalises above {found.level:.0%}, half-way from the baseline of {found.baseline:.0%} to 100%."
-    return [*_whether_it_matters(found), *_thresholds_in_words(found), level, _grokking_in_words(found)]
+    return [*_thresholds_in_words(found), *_whether_it_matters(found), level, _grokking_in_words(found)]
 
 
 def _amount(found: GeneralisationMap, count: float) -> str:
@@ -41,6 +41,7 @@ def _thresholds_in_words(found: GeneralisationMap) -> Iterator[str]:
         censored = [f"{row[column]} {words}" for column, words in _CENSORED.items() if row[column]]
         of_seeds = f" Of {row['seeds']} seeds' thresholds: {', '.join(censored)}." if censored else ""
         yield f"{start} on new problems {_crossing(found, row)}.{of_seeds}"
+    yield f"That is after at most {found.runs.steps.max():,} steps, and longer training may lower it."
     if found.shares_problems:
         yield 'That is for one draw of the problems; vary = "all" draws them anew for each seed.'
 

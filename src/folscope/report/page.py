@@ -17,6 +17,7 @@ from folscope.report import comparisons, exploring, story, timeline
 from folscope.report.chapters import Additions, Chapter, Milestone
 from folscope.report.declared_figures import undeclared_figures
 from folscope.report.declared_sections import declared_section
+from folscope.report.differences import differences
 from folscope.report.figure import Figure, Heat, Lines, Panel, Shading, changes_of_runs
 from folscope.report.rendering import embedded, render
 from folscope.report.transcripts import presentation_of
@@ -85,7 +86,7 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
         left_out=list(dict.fromkeys(note for arm in arms for note in arm.first.info.notes)),
         findings=_findings(arms, chapters, first_figure, figure_of),
         opening=[story.opening(main, additions.data), *(presentation_of(task).asks for task in additions.tasks)],
-        differences=story.differences(arms),
+        differences=differences(arms),
         milestones=milestones,
         axis=timeline.StepAxis(milestones, run.last_step),
         counter=counter_of(arms),

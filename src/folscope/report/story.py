@@ -1,6 +1,5 @@
 """The page's own sentences: what was trained, how the curves moved, and how far the results can be trusted."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,12 @@ from folscope.analysis.evidence import FEWEST_SEEDS
 from folscope.analysis.history import LEARNING_RATE
 from folscope.analysis.seeds import all_transitions, in_most_seeds, reported_curves
 from folscope.report.comparisons import last_values
-from folscope.report.figure import named_line, step_text
+from folscope.report.differences import objectives_of
+from folscope.report.drawing import first_step_shown
+from folscope.report.figure import Lines, named_line, step_text
 from folscope.store.run_info import Trained
 
-_MOST_CURVES, _MOST_NOTES, _MOST_ARMS, _MOST_SETTINGS = 2, 4, 8, 3
+_MOST_CURVES, _MOST_NOTES = 2, 4
 
 
 def opening(arm: Arm, corpus: str) -> str:
@@ -30,7 +31,7 @@ def opening(arm: Arm, corpus: str) -> str:
         return seeds + " ".join(info.notes[:_MOST_NOTES])  # what was read, and what was not
     data = [corpus if name == "corpus" else f'the source "{name}"' for name in info.sources]
     config = info.config.model_dump()
-    if any(_stages_of_attempts(arm)):
+    if objectives_of(arm):
         data.append("its own attempts")
     tokens = arm.first.last_step * (info.tokens_per_step or 0)
     seeds = f", in {seed_count(arm)}" if len(arm.all_runs) > 1 else ""
@@ -39,33 +40,6 @@ def opening(arm: Arm, corpus: str) -> str:
         f"{_model(config['model'])} with {info.parameters:,} parameters was trained from {start} "
         f"for {arm.first.last_step:,} steps on {tokens:,} tokens of {' and '.join(data)}{seeds}."
     )
-
-
-def differences(arms: Sequence[Arm]) -> dict[str, str]:
-    """Say what sets each of a few arms apart: its training, if any learns from attempts, or else its settings."""
-    if not 1 < len(arms) <= _MOST_ARMS or not all(arm.first.is_trained and not arm.first.lineage for arm in arms):
-        return {}
-    if any(any(_stages_of_attempts(arm)) for arm in arms):
-        stages = {arm.name: " and ".join(_stages_of_attempts(arm)) or "no attempts of its own" for arm in arms}
-        return {arm.name: f"{arm.first.last_step:,} steps, with {stages[arm.name]}" for arm in arms}
-    changes = {arm.name: arm.changes(arms[0]) for arm in arms[1:]}
-    changes = {arms[0].name: {key: value for arm in arms for key, value in arms[0].changes(arm).items()}} | changes
-    return {name: _some_settings(settings) for name, settings in changes.items()}
-
-
-def _stages_of_attempts(arm: Arm) -> Iterator[str]:
-    info, step = arm.first.info, 0
-    assert isinstance(info, Trained)
-    sources = info.config.model_dump().get("sources", {})
-    for steps, mix in info.curriculum:
-        for source in (sources[name] for name in mix if sources.get(name, {}).get("kind") == "attempts"):
-            yield f"{source['objective'].replace('-', ' ')} on its own attempts from step {step:,}"
-        step += steps
-
-
-def _some_settings(settings: Mapping[str, Any]) -> str:
-    given = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items() if value is not None]
-    return ", ".join(given[:_MOST_SETTINGS]) + (", and more" if given[_MOST_SETTINGS:] else "")
 
 
 def _model(config: dict[str, Any]) -> str:
@@ -78,7 +52,7 @@ def _model(config: dict[str, Any]) -> str:
 
 
 def main_changes(arms: Sequence[Arm]) -> Iterator[tuple[str, str]]:
-    """Yield a few main curves, losses first, each with where it went and its largest fast change, however early."""
+    """Yield a few main curves, losses first, each with where it went and its largest fast changes, however early."""
     main, counter = arms[0], counter_of(arms)
     names = [name for name in reported_curves(main) if not LEARNING_RATE.search(name)]
     for name in sorted(names, key=lambda name: "loss" not in name.lower())[:_MOST_CURVES]:
@@ -89,16 +63,18 @@ def main_changes(arms: Sequence[Arm]) -> Iterator[tuple[str, str]]:
         changes = {
             transition.mean("change"): f"still under way, since {counter} {step_text(transition.mean('start'))}"
             if transition.under_way
-            else f"at {counter} {step_text(transition.step)}"
+            else f"centred on {counter} {step_text(transition.step)}"
             for transition in in_most_seeds(main, name)
         }
         if early := curve.early_change:
             changes[early.change] = f"by {counter} {step_text(early.step)}, too early to be dated as a transition"
         words = f"It goes from {first} to {last}."
-        if changes:
-            change = max(changes, key=abs)
+        largest_first = sorted(changes, key=abs, reverse=True)
+        for rank, change in zip(("largest", "next largest"), largest_first, strict=False):
             kind = "fall" if change < 0 else "rise"
-            words += f" Its largest fast change is a {kind} of {abs(change):.3g}, {changes[change]}."
+            words += f" Its {rank} fast change is a {kind} of {abs(change):.3g}, {changes[change]}."
+        if (shown := first_step_shown(Lines("", {name: values.to_frame()}))) > values.index[0]:
+            words += f" The figure starts at {counter} {step_text(shown)}."
         yield name, f"{words} {last_values(arms, name)}" if arms[1:] else words
 
 

@@ -107,8 +107,12 @@ def _where(found: Explanation) -> str:
         if (highest := parts.lost_when_put_back_high.max()) >= _LARGE:
             return f"As measured, {finding}, but the 95% intervals reach {highest:.0%}."
         return f"It is spread out: {finding}."
-    listed = [f"{_share(row, 'lost_when_put_back')} for {row.part}" for row in large.itertuples()]
-    return f"Putting one part's weights back as they were before loses this much of the gain: {', '.join(listed)}."
+    listed = [f"{row.part} loses {_share(row, 'lost_when_put_back')}" for row in large.itertuples()]
+    if (parts.lost_when_put_back_high.iloc[1:] >= parts.lost_when_put_back_low.iloc[0]).any():
+        return (
+            f"No one part stands out. Put back as it was before, {listed[0]} of the gain, and others may lose as much."
+        )
+    return f"Of the gain, with one part put back as it was before, {'; '.join(listed)}."
 
 
 def _share(row: Any, column: str) -> str:
@@ -158,6 +162,8 @@ def _data(info: WhyInfo, found: Explanation) -> str:
         sentences.append(
             f"Leaving out {names} does not clearly move it: the 95% intervals span delays of {span} steps."
         )
+    if len(groups) == 1:
+        sentences.append("No other group of data was tried.")
     if groups.never_in_placebo.any():
         sentences.append(
             f"Some placebos had not arrived by step {info.question.until:,}. Ask again with a later --until."
@@ -178,6 +184,6 @@ def _moved(row: Any) -> str:
     at_least = "at least " if row.never or row.never_in_placebo else ""
     never = f" In {row.never} of {row.orders} orders it did not come." if row.never else ""
     return (
-        f"Without {row.group}, it comes {at_least}{abs(row.delay):,.0f} steps {row.verdict} "
+        f"Without the data {row.group}, it comes {at_least}{abs(row.delay):,.0f} steps {row.verdict} "
         f"(95% interval of the delay: {interval(row.low, row.high)}).{never}"
     )

@@ -12,7 +12,7 @@ from folscope.data.sampled import SampledRecipe
 from folscope.data.splits import ProblemsConfig, Splits
 from folscope.logic.syntax import spaced
 from folscope.logic.tasks import conclude
-from folscope.logic.tasks.task_audit import audit
+from folscope.logic.tasks.task_audit import _keys, audit
 
 
 def reverse(random, split):
@@ -69,3 +69,8 @@ def test_a_tests_instance_of_a_rule_beside_another_idle_premise_is_a_fault(tmp_p
     monkeypatch.setattr(Splits, "training", with_idle_premise)
     (fault,) = audited(tmp_path, "conclude", count=1)["faults"]
     assert fault.startswith("the form of a test problem")
+
+
+@pytest.mark.parametrize(("answer", "has_form"), [("= b ; open", False), ("open", False), ("= b : a", True)])
+def test_an_open_branch_is_no_problem_of_its_own_whatever_its_working(answer, has_form):
+    assert bool(_keys(Example("T = a b F p a", answer, {"task": "prove"}))) == has_form

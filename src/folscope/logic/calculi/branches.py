@@ -85,7 +85,7 @@ def checked(
         try:
             chosen, shown = _pointed_to(step.answer, branch)
             if chosen:
-                step = CheckedStep(text, (yield shown), choice=step.answer)
+                step = CheckedStep(text, without_working((yield shown)), choice=step.answer)
             if step.answer == "open":
                 return Tableau("refuted", [*steps, step], _counter_example(branch, first, is_fixed))
             step = _closing(step, branch) if step.answer == "closed" else _expansion(step, branch, chosen)
@@ -135,8 +135,8 @@ def parts_of(answer: str) -> tuple[str, list[list[Words]]]:
 
 
 def without_working(answer: str) -> str:
-    """Return what an answer says after its last `;`."""
-    return answer.rpartition(";")[2].strip()
+    """Return what an answer says after its last `;`, or all of it if nothing follows."""
+    return answer.rpartition(";")[2].strip() or answer
 
 
 def _pointed_to(answer: str, branch: Branch) -> tuple[list[Words], str]:
@@ -151,7 +151,9 @@ def _pointed_to(answer: str, branch: Branch) -> tuple[list[Words], str]:
     pointer, (named, _) = tuple(before.split()), _leading_terms(tuple(after.split()))
     if pointer[:1] == ("=",):
         old, start = _leading_terms(pointer[1:])
-        chosen, shown = _most_like(start, _to_rewrite(old, named, branch), branch), ["=", *old[0]]
+        if len(old) != 1 or len(named) != 1:
+            raise _Wrong("a replacement must name one term before the colon, and one after it")
+        chosen, shown = _most_like(start, _to_rewrite(old[0], named[0], branch), branch), ["=", *old[0]]
     else:
         constants = {(constant,) for constant in _constants(branch)}
         others = [one for one in branch if not _is_literal(one) and (named or not constants <= set(branch[one]))]
@@ -160,14 +162,14 @@ def _pointed_to(answer: str, branch: Branch) -> tuple[list[Words], str]:
     return chosen, " ".join([*shown, ":", *map(" ".join, named)])
 
 
-def _to_rewrite(old: Sequence[Words], new: Sequence[Words], branch: Branch) -> list[Words]:
+def _to_rewrite(old: Words, new: Words, branch: Branch) -> list[Words]:
     """List the literals in which an equation of the branch lets one term replace another."""
-    forms = [("T", "=", *one, *other) for one, other in permutations([*old, *new], 2)]
+    forms = ("T", "=", *old, *new), ("T", "=", *new, *old)
     equation = next((formula for formula in reversed(branch) if formula in forms), None)
-    if equation is None or len(old) != 1 or len(new) != 1:
+    if equation is None:
         raise _Wrong("it names no equation of the branch")
     others = [formula for formula in branch if _is_literal(formula) and formula != equation]
-    if not (having := [one for one in others if set(_replaced(one, old[0], new[0])) != {one}]):
+    if not (having := [one for one in others if set(_replaced(one, old, new)) != {one}]):
         raise _Wrong("no other literal has the side of {} that it would replace", equation)
     return having
 

@@ -97,7 +97,10 @@ def as_text(tableau: Tableau, renaming: Renaming) -> str:
 
 
 def as_dicts(tableau: Tableau, renaming: Renaming) -> list[dict[str, Any]]:
-    """Return a dict for each step, in the user's names. `prompt`, `answer` and any `choice` are the model's words."""
+    """Return a dict for each step, in the user's names.
+
+    `prompt`, `answer` and any `choice` are the model's words, without its working.
+    """
     return [
         {
             "branch": list(map(branch.shown, branch_of(step.branch))),
@@ -126,7 +129,7 @@ def fault(tableau: Tableau, renaming: Renaming, teacher: str) -> str:
         return f"the model's last step is wrong: {cause}"
     shown = _in_words(without_working(right.answer), branch)
     if right.rule not in (teachers.CLOSED, teachers.OPEN):
-        *_, expanded = branch_of(right.branch.partition(":")[0])
+        *_, expanded = branch_of(right.branch.partition(":")[0])  # a replacement's prompt has a term before it
         shown = f"on line {branch.lines[expanded]}: {shown}"
     return f"the model's last step is wrong: {cause}. A right step is {shown}"
 

@@ -29,7 +29,7 @@ def pruned(steps: Sequence[CheckedStep]) -> list[CheckedStep]:
 
 
 def rewritten(steps: Sequence[CheckedStep], first_branch: str) -> list[str]:
-    """Write a pruned proof as a model that chooses would, on the branches that its steps now meet."""
+    """Write a pruned proof as answers with pointers and no working, on the branches that its steps now meet."""
     answers: list[str] = []
     checker, branch = None, first_branch
     with suppress(StopIteration):

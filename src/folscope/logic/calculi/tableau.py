@@ -301,7 +301,7 @@ def _best(branch: _Branch) -> tuple[_Move | None, list[_Signed]]:
         if _does_not_split(signed, branch):
             return _move_on(signed, branch), []
     for tried, equation in enumerate(branch.equations):
-        for move in _replacements(equation, branch):
+        if move := next(_replacements(equation, branch), None):
             return move, branch.equations[:tried]
     return next(_last_resorts(to_expand, branch), None), branch.equations
 

@@ -36,7 +36,7 @@ def rule_names() -> dict[str, RuleName]:
 
 STATEMENTS = Presentation(rules=rule_names)
 PROVE = Presentation(
-    ["finding the main connective", "copying the operands, with their signs"],
+    ["starting a step, mostly with the main connective", "finishing a step, mostly by copying the operands"],
     _as_tree,
     "A proof is a tableau: T and F say that a formula is true or false, and the checker adds each line's rule and "
     "source. The statement is proved if every branch is closed, and refuted if one is open.",

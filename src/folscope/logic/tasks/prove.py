@@ -23,14 +23,15 @@ from folscope.logic.tasks.prove_statements import random_statement, training_sta
 
 TRAINED_SIZES = {size: min(size, 4) for size in range(1, 13)}  # connectives, with their weights
 TESTED_SIZES = range(3, 11)
-LONGEST_STEP, _LONGEST_SHAPED_STEP = 190, 260  # words, in the branch and its answer together
+# Words, in the branch and its answer together. The longest must fit in the presets' context of 384.
+LONGEST_STEP, _LONGEST_SHAPED_STEP, _LONGEST_COPYING_STEP = 190, 260, 376
 _MOST_STEPS, _MOST_SHAPED_STEPS, _MOST_LADDER_STEPS = 200, 100, 500
 _FEWEST_SHAPED_STEPS = 3
 _STEPS_TRAINED = 14  # a longer tableau, whose steps are much alike, is thinned to count for this many
 _QUANTIFIED_SHARE = {"train": 0.6, "test": 0.2}  # of the random statements
 _MOST_DRILL_STEPS = 20
 # For each drill: its statements, the most words in a step, and how many steps it is thinned to count for.
-_DRILLS = {"terms": (term_drill, LONGEST_STEP, 1.5), "copying": (copying_drill, 376, 0.1)}
+_DRILLS = {"terms": (term_drill, LONGEST_STEP, 1.5), "copying": (copying_drill, _LONGEST_COPYING_STEP, 0.1)}
 _LONG_ANSWER = 130  # words. The fixed teacher has none so long
 _PROBLEMS_A_CALL = 80
 # A teacher that chooses also gets the whole language. Training has drills too, which are many but short.
@@ -83,7 +84,7 @@ def ladders(random: Random, tag: str, rung: int, teacher: str = FIXED) -> Iterat
 
 def other_connective(random: Random, step: Example) -> Example | None:
     """Change the main connective of a branch's last formula, which must be binary and have no quantifier."""
-    if step.answer.split()[0] not in spaced.BINARY or ":" in step.prompt:
+    if step.answer.split()[0] not in spaced.BINARY or ":" in step.prompt or f"T {f.EQUALS}" in step.prompt:
         return None
     last = tableau.signed_formulas(step.prompt)[-1]
     assert type(last.formula) is Compound

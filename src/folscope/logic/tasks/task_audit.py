@@ -13,6 +13,7 @@ from folscope.data.splits import ProblemsConfig, form_key
 from folscope.data.tags import Wanted, has, matches
 from folscope.data.tokenizer import ANSWER, codec_of
 from folscope.logic import formula as f
+from folscope.logic.calculi.branches import without_working
 from folscope.logic.formula import Statement
 from folscope.logic.skeleton import formula_key
 from folscope.logic.solvers.prover import is_valid_by_z3
@@ -147,6 +148,7 @@ def _statement(example: Example) -> Statement | None:
     if task == "simplify":
         _, _, result = answer.partition(" ")
         return None if answer == simplify.NONE else f.equivalence(simplify.formula_of(prompt), spaced.read(result))
-    if "/" in prompt or ":" in prompt or answer in ("closed", "open") or prompt.split().count("F") != 1:
+    ends_branch = without_working(answer) in ("closed", "open")
+    if "/" in prompt or ":" in prompt or ends_branch or prompt.split().count("F") != 1:
         return None
     return prove.statement_of(prompt)

@@ -6,6 +6,7 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.evidence import Evidence
 from folscope.analysis.verdicts import judge
 from folscope.report.chapters import ClaimSection
+from folscope.store.run_info import Trained
 from folscope.study.claims.standing import limit_of_trust, trusted_step
 from folscope.study.claims.thirteen import CLAIMS
 
@@ -52,7 +53,10 @@ def section(arms: Sequence[Arm], is_shown: bool, notes: list[str]) -> ClaimSecti
     judged = [judge(claim, arms) for claim in CLAIMS]
     figures = {claim.name: [name for name, claims in _FIGURES.items() if claim.name in claims] for claim in judged}
     preface = f"{_what_is_judged(arms[0])} {_SCALE}"
-    return ClaimSection("The study's claims", judged, preface, is_shown, _advice, _EFFECTS, figures)
+    info = arms[0].first.info
+    size = f"{info.parameters:,} parameters" if isinstance(info, Trained) else "this model"
+    scope = f"They were made at 124M parameters, and are tested here with {size}."
+    return ClaimSection("The study's claims", judged, preface, is_shown, _advice, _EFFECTS, figures, scope)
 
 
 def _what_is_judged(arm: Arm) -> str:
