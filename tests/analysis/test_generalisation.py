@@ -61,7 +61,7 @@ def test_on_a_fine_grid_the_threshold_its_interval_and_its_exponent_are_those_th
     factor = 2 ** (stats.t.ppf(0.95, 2) / math.sqrt(3))
     assert found.thresholds.high.tolist() == [min(c for c in FINE if c > one * factor) for one in planted]
     assert found.exponent.effect == pytest.approx(0.5)
-    assert "multiplies that threshold by 1.41" in map_in_words(found)[0]
+    assert "multiplies that threshold by 1.41" in map_in_words(found)[-3]
 
 
 def test_a_sharp_threshold_may_lie_anywhere_in_its_gap_of_the_grid():

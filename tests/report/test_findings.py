@@ -138,8 +138,8 @@ def test_arms_are_told_apart_by_their_attempts_or_else_by_their_settings():
     taught = differences(arms)
     assert taught["from-500"].startswith("500 steps of corpus, then 250 steps of expert iteration on its own attempts")
     assert taught["imitation"].startswith("3,500 steps of corpus; train.")
-    (answer,) = comparisons.accuracy_chapter(arms).answer
-    assert "main solves 91%" in answer and "pretrained 72% and imitation 71%. That is no clear" in answer
+    shares, verdict, _ = comparisons.accuracy_chapter(arms).answer
+    assert "main 91% (79 to 99%). Without: pretrained 72% (56 to 85%)" in shares and "cannot tell" in verdict
     vars(arms[0].first)["last_step"] = 400  # as if it had been stopped before its attempts
     assert differences(arms)["main"].startswith("400 steps of corpus;")
     built = differences(arms_in([results / "architectures.zip"])[0])

@@ -35,7 +35,8 @@ def objectives_of(arm: Arm) -> dict[str, str]:
 
 def _stages(arm: Arm) -> Curriculum:
     assert isinstance(arm.first.info, Trained)
-    return stretch_of(arm.first.info.curriculum, 0, arm.first.last_step)
+    curriculum = arm.first.info.curriculum
+    return curriculum and stretch_of(curriculum, 0, arm.first.last_step)
 
 
 def _sources(arm: Arm) -> set[str]:

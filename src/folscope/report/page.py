@@ -12,6 +12,7 @@ from folscope.analysis.arms import Arm, counter_of
 from folscope.analysis.curves import Curve, transitions_as_json
 from folscope.analysis.seeds import notable_transitions, reported_curves
 from folscope.analysis.standings import ladders_curve
+from folscope.analysis.verdicts import Judged
 from folscope.progress import track
 from folscope.report import comparisons, exploring, story, timeline
 from folscope.report.chapters import Additions, Chapter, Milestone
@@ -50,6 +51,7 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
     figures = _finished(arms, [*additions.figures, *own, *undeclared, comparisons.side_by_side(arms)], additions)
     figure_of = _marked_curves(figures)
     drawn = {figure.name: embedded(figure, out) for figure in track(figures, "Figures", len(figures))}
+    drawn = {name: one._replace(claims=_claims_on(name, additions)) for name, one in drawn.items()}
     details = {
         "completions": exploring.completions(run, additions.tasks),
         "tokens": exploring.statements(run),
@@ -105,6 +107,11 @@ def write_report(arms: Sequence[Arm], title: str, out: ReportFolder, additions: 
         details=details,
     )
     return out.path / PAGE
+
+
+def _claims_on(figure: str, additions: Additions) -> list[Judged]:
+    sections = [section for section in additions.sections if section.shown]
+    return [claim for one in sections for claim in one.claims if figure in one.figures.get(claim.name, ())]
 
 
 def _chapters(arms: Sequence[Arm], additions: Additions) -> list[Chapter]:

@@ -3,10 +3,11 @@
 import base64
 import gzip
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from folscope.analysis.shares import percent, percent_interval
+from folscope.analysis.verdicts import Judged
 from folscope.report import exploring
 from folscope.report.drawing import save
 from folscope.report.figure import Figure, bounds, number, short, step_text
@@ -38,10 +39,11 @@ TERMS = {
 
 
 class Embedded(NamedTuple):
-    """A figure on the page, with the `panels` that the script draws."""
+    """A figure on the page, with the `panels` that the script draws, and the verdicts that rest on it."""
 
     figure: Figure
     panels: list[dict[str, Any]]
+    claims: Sequence[Judged] = ()
 
     @property
     def has_bands(self) -> bool:

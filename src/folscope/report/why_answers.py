@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from folscope.analysis.curves import Curve
 from folscope.analysis.explanations import Explanation, component_name
 from folscope.report.figure import bounds
@@ -35,19 +37,20 @@ _KINDS = {
 
 
 class Answers(NamedTuple):
-    """The findings of `why` in words: the transition, what changed, where, and from which data."""
+    """The findings of `why` in words: the transition, what changed, where, from which data, and in short."""
 
     transition: str
     what: str
     where: str
     data: str
+    in_short: str
 
 
 def answers(curve: Curve, info: WhyInfo, found: Explanation) -> Answers:
     assert info.where is not None
     transition = " ".join(_transition(curve, info.question, info.where))
     where = _where(found) + _carried(info.where, found) + _missing_intervals(info.where, found)
-    return Answers(transition, _what(found), where, _data(info, found))
+    return Answers(transition, _what(found), where, _data(info, found), _in_short(found))
 
 
 def kind_name(kind: str) -> str:
@@ -76,6 +79,20 @@ def _transition(curve: Curve, question: Question, where: Where) -> Iterator[str]
             yield f"That {value:.3g} was measured anew; the run's own curve is near {curve.at(step):.3g} there."
     if curve.errors is not None and (error := curve.errors.loc[question.before : question.after].max()) > rough:
         yield f"A point's standard error is up to {error:.2g}, so the heads' shares are rough."
+
+
+def _in_short(found: Explanation) -> str:
+    groups, parts = found.groups, found.parts
+    effects = {"later": "brings it forward", "earlier": "holds it back"}  # by the verdict on leaving a group out
+    moved = groups[groups.verdict != "unclear"].head(_MOST_NAMED).itertuples()
+    of_data = [f"training on {row.group} {effects[str(row.verdict)]}" for row in moved]
+    of_parts = f"{parts.part.iloc[0]} matters most" if _has_leader(parts) else "no one part clearly matters most"
+    return f"Of the data that was tried, {' and '.join(of_data) or 'none clearly moves it'}. In the model, {of_parts}."
+
+
+def _has_leader(parts: pd.DataFrame) -> bool:
+    """Tell whether the first part's interval lies above all the others."""
+    return len(parts) > 1 and bool(parts.lost_when_put_back_low.iloc[0] > parts.lost_when_put_back_high.iloc[1:].max())
 
 
 def _what(found: Explanation) -> str:
@@ -108,11 +125,7 @@ def _where(found: Explanation) -> str:
             return f"As measured, {finding}, but the 95% intervals reach {highest:.0%}."
         return f"It is spread out: {finding}."
     listed = [f"{row.part} loses {_share(row, 'lost_when_put_back')}" for row in large.itertuples()]
-    if (parts.lost_when_put_back_high.iloc[1:] >= parts.lost_when_put_back_low.iloc[0]).any():
-        return (
-            f"No one part stands out. Put back as it was before, {listed[0]} of the gain, and others may lose as much."
-        )
-    return f"Of the gain, with one part put back as it was before, {'; '.join(listed)}."
+    return f"Undoing what one part learned in those steps loses some of the gain: {'; '.join(listed)}."
 
 
 def _share(row: Any, column: str) -> str:

@@ -120,8 +120,16 @@ def _by_depth(arm: Arm, metric: str, variant: str = "bare") -> list[Lines]:
             "floor, greatest m": _level(arm, set=deepest, metric=metric.replace("loss", "floor")),
         }
         family = ("dyck-1" if k == 1 else "dyck-2+") + ("" if variant == "bare" else f"-{variant}")
-        lines = {f"m = {m}": line(arm, set=names[m], metric=metric) for m in sorted(names)}
-        panels.append(Lines(f"k = {k}", lines, baselines, transition_steps(arm, f"{family}/{metric}"), ordered=True))
+        lines = {f"depth m = {m}": line(arm, set=names[m], metric=metric) for m in sorted(names)}
+        panels.append(
+            Lines(
+                f"kinds of bracket: k = {k}",
+                lines,
+                baselines,
+                transition_steps(arm, f"{family}/{metric}"),
+                ordered=True,
+            )
+        )
     return panels
 
 

@@ -12,7 +12,7 @@ from folscope.study.claims.thirteen import CLAIMS
 
 STUDY = '"(Pre-)training Dynamics: Scaling Generalization with First-Order Logic"'
 _SCALE = (
-    f"The study, {STUDY}, had 124M parameters, 4.9B tokens, GPT-2's tokenizer and one seed. "
+    "The study had 124M parameters, 4.9B tokens, GPT-2's tokenizer and one seed. "
     "A verdict at one scale is not a verdict at another."
 )
 _FOR_REASON = {
@@ -55,7 +55,7 @@ def section(arms: Sequence[Arm], is_shown: bool, notes: list[str]) -> ClaimSecti
     preface = f"{_what_is_judged(arms[0])} {_SCALE}"
     info = arms[0].first.info
     size = f"{info.parameters:,} parameters" if isinstance(info, Trained) else "this model"
-    scope = f"They were made at 124M parameters, and are tested here with {size}."
+    scope = f"{STUDY} made them at 124M parameters, and they are tested here with {size}."
     return ClaimSection("The study's claims", judged, preface, is_shown, _advice, _EFFECTS, figures, scope)
 
 
