@@ -185,7 +185,9 @@ def test_a_users_claim_opens_the_page_and_links_to_the_curves_that_it_read(tmp_p
 
     arms = [arm()]
     page = page_of(arms, tmp_path, sections=[ClaimSection("Your claims", [judge(gap, arms)])])
-    assert next(iter(findings_of(page).items())) == ("claims", "Your claims. 1 of 1 inconclusive : gap.")
+    assert next(iter(findings_of(page).items())) == ("claims", "Your claims.")
+    opening = page.partition('<ul class="findings">')[2].partition("</ul>")[0]
+    assert re.search(r'1 of 1 inconclusive.*Trained problems are easier. <a href="\?curve=seen', opening, re.DOTALL)
     assert "The effect is 0.20 over 1 seed." in page
     assert '<a href="?curve=seen/accuracy&amp;curve=test/accuracy#explore">Its curves</a>' in page
 

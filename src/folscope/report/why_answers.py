@@ -86,8 +86,9 @@ def _in_short(found: Explanation) -> str:
     effects = {"later": "brings it forward", "earlier": "holds it back"}  # by the verdict on leaving a group out
     moved = groups[groups.verdict != "unclear"].head(_MOST_NAMED).itertuples()
     of_data = [f"training on {row.group} {effects[str(row.verdict)]}" for row in moved]
+    tried = "One group of data was" if len(groups) == 1 else f"{len(groups)} groups of data were"
     of_parts = f"{parts.part.iloc[0]} matters most" if _has_leader(parts) else "no one part clearly matters most"
-    return f"Of the data that was tried, {' and '.join(of_data) or 'none clearly moves it'}. In the model, {of_parts}."
+    return f"In the model, {of_parts}. {tried} tried: {' and '.join(of_data) or 'no clear effect was found'}."
 
 
 def _has_leader(parts: pd.DataFrame) -> bool:

@@ -11,10 +11,8 @@ from folscope.study.claims.standing import limit_of_trust, trusted_step
 from folscope.study.claims.thirteen import CLAIMS
 
 STUDY = '"(Pre-)training Dynamics: Scaling Generalization with First-Order Logic"'
-_SCALE = (
-    "The study had 124M parameters, 4.9B tokens, GPT-2's tokenizer and one seed. "
-    "A verdict at one scale is not a verdict at another."
-)
+_SCALE = "The study had 124M parameters, 4.9B tokens, GPT-2's tokenizer and one seed."
+_CAVEAT = "A verdict at one scale is not a verdict at another."
 _FOR_REASON = {
     "shuffled": "The sweep replicate has such an arm.",
     "primed": "Run the sweep replicate with --set prose=PATH.",
@@ -55,7 +53,7 @@ def section(arms: Sequence[Arm], is_shown: bool, notes: list[str]) -> ClaimSecti
     preface = f"{_what_is_judged(arms[0])} {_SCALE}"
     info = arms[0].first.info
     size = f"{info.parameters:,} parameters" if isinstance(info, Trained) else "this model"
-    scope = f"{STUDY} made them at 124M parameters, and they are tested here with {size}."
+    scope = f"{STUDY} made them at 124M parameters, and they are tested here with {size}. {_CAVEAT}"
     return ClaimSection("The study's claims", judged, preface, is_shown, _advice, _EFFECTS, figures, scope)
 
 
