@@ -245,7 +245,7 @@ def test_an_adversary_gets_no_false_verdict_with_functions_and_equality():
         ("T ∀ x ∃ y p x y", "∀ f1 y T ∃ y p f1 y y", "no instance"),
         ("T ∀ x p x", "∀ g1 a T p g1 a", "no instance"),  # half a term
         ("T ∀ x ( p x ∧ q x )", "∀ a T ( p a ∧ q b )", "no instance"),
-        ("T / a ∀ x p x", "∀ a T p a", "a new one"),
+        ("T / a ∀ x p x", "∀ a T p a", "not again"),
         ("T ∀ x p x", "∀ a T p a | b T p b", "one term"),
         ("F p a T ∃ x p x", "∃ a T p a", "not a new constant"),
         ("F p a T ∃ x p x", "∃ b T p b | a T p a", "not a new constant"),  # the old witness comes last

@@ -236,7 +236,7 @@ def _counter_example(branch: Branch, first: Branch, is_fixed: bool) -> Structure
         raise _Wrong("its counter-example is too large to be checked")
     for signed in first:
         if world.holds(read(" ".join(signed[1:]), WHOLE), {}) != (signed[0] == "T"):
-            raise _Wrong("{} does not hold in the world that the branch describes", signed)
+            raise _Wrong("{} does not hold, with its sign, in the least world of the branch", signed)
     return world
 
 
@@ -316,7 +316,7 @@ def _on_quantifier(step: CheckedStep, branch: Branch) -> CheckedStep:
             raise _Wrong("it writes no instance of {}")
         terms.append(term)
     if is_universal and (len(terms) > 1 or terms[0] in taken):
-        raise _Wrong("{} must be applied to one term, and to a new one")
+        raise _Wrong("{} must be applied to one term, and not again to the same")
     if not is_universal and (terms[-1] in taken or len(terms[-1]) > 1):
         raise _Wrong("the witness for {} is not a new constant")
     return step._replace(children=tuple(child[-1:] for child in step.children), terms=tuple(terms))
