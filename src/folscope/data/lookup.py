@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from folscope.data.definition import OPTIONS, Example, Judge, Outcome, Task, exact_match
-from folscope.data.sampled import SampledRecipe, require_same_problems
+from folscope.data.edited_tasks import require_same_problems
+from folscope.data.sampled import SampledRecipe
 from folscope.data.splits import as_words, keeps_spaces
 from folscope.errors import InputError
 from folscope.store import extensions, plugins

@@ -1,13 +1,12 @@
 """The corpus of tasks that are functions: as many of their problems as training takes, stored as any corpus is."""
 
 import hashlib
-import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, zip_longest
+from itertools import chain
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -16,14 +15,15 @@ import numpy as np
 
 from folscope.data import rungs as ladders
 from folscope.data.definition import Example, Tags, Task, exact_match, steps_of
-from folscope.data.exam import as_stored, stored_problems
+from folscope.data.edited_tasks import require_same_problems
+from folscope.data.exam import as_stored
 from folscope.data.held_out import HeldOutPrompts
-from folscope.data.rungs import Rung, stored_rungs
-from folscope.data.shard_writer import ShardWriter, examples_as_added
+from folscope.data.rungs import Rung
+from folscope.data.shard_writer import ShardWriter
 from folscope.data.splits import ProblemsConfig, Splits, form_key, key_of, keys_of
 from folscope.data.tokenizer import ANSWER, Codec, codec_of, task_codec
 from folscope.errors import InputError
-from folscope.progress import Bar, say, say_once, track
+from folscope.progress import Bar, say, track
 from folscope.store import extensions, reading
 from folscope.store.corpus_folder import (
     DESCRIPTIONS,
@@ -39,7 +39,6 @@ from folscope.store.corpus_folder import (
 from folscope.store.evalset import STANDARD_SETS, EvalSet, TextExample, standard_set
 from folscope.store.files import sha256, write_array, write_json, write_text
 
-_COMPARED = 100_000  # tokens of training, if no task's hash has changed. Otherwise all are
 # These are in no identity while they are unset.
 _LATER_KEYS: dict[str, object] = {"tokenizer": "words", "inherits": None, "options": {}, "without": []}
 HELD_OUT_LABEL = "held-out combinations"
@@ -307,62 +306,3 @@ def _as_text(name: str, problems: list[Example]) -> EvalSet:
         kind = next((value for value in tag_values if isinstance(value, str)), None)
         texts.append(TextExample(text, kind, spans, prompt))
     return standard_set(name, texts)
-
-
-def require_same_problems(recipe: SampledRecipe, corpus: Corpus, tests_only: bool = False) -> None:
-    """Refuse a user's task that yields other problems than the corpus has. Of a built-in one, only say so."""
-    labels = dict(zip(corpus.tasks, corpus.identity["task"], strict=True))
-    changed = [name for name, splits in recipe.splits.items() if _texts(splits.test) != _texts(_tests(corpus, name))]
-    if not changed and not tests_only:
-        has_same_hashes = all(splits.label == labels[name] for name, splits in recipe.splits.items())
-        changed = _first_to_differ(recipe, corpus, _COMPARED if has_same_hashes else math.inf)
-    for name in changed:
-        splits = recipe.splits[name]
-        may_be_same = extensions.may_be_same(labels[name].partition(":")[2], splits.label.partition(":")[2])
-        if not splits.task.is_users:
-            say_once(f'The built-in task "{name}" has changed since {corpus.folder} was built. That corpus is used.')
-        elif may_be_same and _texts(replace(splits).test) != _texts(splits.test):
-            say_once(
-                f'The task "{name}" yields other problems at each call, so only its own source text shows whether it '
-                f"was edited. The problems in {corpus.folder} are used. To have it checked, draw only from `random`."
-            )
-        else:
-            raise InputError(
-                f'{corpus.folder}: the task "{name}" no longer yields these problems. It has changed, or something '
-                "that it calls or reads has, such as the order of a set. Undo that, or choose another folder."
-            )
-
-
-def _tests(corpus: Corpus, task: str) -> list[Example]:
-    return [problem for problem in stored_problems(corpus, "test") if problem.tags["task"] == task]
-
-
-def _texts(problems: list[Example]) -> list[object]:
-    """Return what must be equal in two lists of problems, whether or not they have been stored."""
-    texts: list[object] = []
-    for problem in problems:
-        for step in steps_of(problem):
-            tags = {**problem.tags, **step.tags, "task": None}
-            texts.append((problem.prompt, problem.answer, step.prompt, step.answer, tags, problem.data))
-    return texts
-
-
-def _steps_in(rungs: Iterable[Rung]) -> list[tuple[str, str]]:
-    return [(step.prompt, step.answer) for rung in rungs for problem in rung.problems for step in steps_of(problem)]
-
-
-def _first_to_differ(recipe: SampledRecipe, corpus: Corpus, tokens: float) -> list[str]:
-    """Name the tasks behind the first difference in so many tokens of training, in the words or in the ladders."""
-    words = codec_of(corpus).words
-    drawn = (example for _, _, examples in recipe.training() for example in examples)
-    for now, before in zip_longest(drawn, examples_as_added(corpus, words)):
-        if now != before:
-            return [str((now or before)[1]["task"])]
-        if (tokens := tokens - len(now[0])) < 0:
-            break
-    users = [task.name for task in recipe.tasks if task.is_users]
-    if words[: len(recipe.first_words)] != recipe.first_words:
-        return users or list(recipe.splits)
-    if len(users) < len(recipe.tasks):
-        return []
-    return users if _steps_in(recipe.rungs(corpus.trained_forms())) != _steps_in(stored_rungs(corpus)) else []
