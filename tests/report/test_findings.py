@@ -86,7 +86,8 @@ def test_a_run_opens_with_its_accuracy_at_a_step_and_with_its_reach(tmp_path):
 @pytest.mark.parametrize(("seen_long", "is_said"), [(20, True), (2, False)])
 def test_new_problems_are_called_smaller_only_beyond_chance(seen_long, is_said):
     said = " ".join(standings.mismatch_in_words(arm(seen_long=seen_long), "test/accuracy", "seen/accuracy"))
-    assert ("are smaller" in said and "up to 2 in the new ones, and beyond that in 40%" in said) == is_said
+    sizes = "up to 2 in the new ones, and beyond that in 40% of the trained ones"
+    assert ("are smaller" in said and sizes in said) == is_said
     assert bool(said) == is_said
 
 
@@ -119,6 +120,14 @@ def test_the_ladders_are_read_by_the_judge_only_if_every_arm_has_its_ruling():
 def test_arms_whose_intervals_overlap_are_not_told_apart():
     shares = {name: counted_share([hits] * 3, [100] * 3) for name, hits in [("a", 50), ("b", 55)]}
     assert standings.ranking(shares) == "b 55%, a 50%. No arm is clearly ahead: the 90% CI of b overlaps every other."
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+@pytest.mark.parametrize(("hits", "start"), [(90, "It seems to:"), (10, "It seems to harm:")])
+def test_a_gain_or_loss_from_attempts_in_few_seeds_may_be_luck(seeds, hits, start):
+    shares = {name: counted_share([n] * seeds, [100] * seeds) for name, n in [("own", hits), ("taught", 50)]}
+    _, verdict = standings.gain_in_words(shares, "own", ["taught"])
+    assert verdict.startswith(start) and ("may be luck" in verdict) == (seeds == 1)
 
 
 def test_pass_at_k_is_drawn_against_k_for_each_arm_and_beyond_the_trained_size():

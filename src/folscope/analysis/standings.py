@@ -1,6 +1,6 @@
 """How arms stand on a share, how far beyond training one reaches, and how two test sets differ, with their words."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import pandas as pd
 from folscope.analysis.arms import Arm
 from folscope.analysis.curves import BASELINE
 from folscope.analysis.evidence import FEWEST_SEEDS
-from folscope.analysis.shares import CountedShare, by_tag, last_share, percent, trained_range
+from folscope.analysis.shares import CountedShare, by_tag, last_share, percent, percent_interval, trained_range
 
 JUDGED, EXACT = "ladder/accuracy", "ladder/exact_match"
 _MOST_RANKED = 8
@@ -30,9 +30,32 @@ def ranking(shares: Mapping[str, CountedShare]) -> str:
     if len(level) == len(others):
         return f"{', '.join(listed)}. No arm is clearly ahead: the 90% CI of {best} overlaps every other."
     place = f"overlaps {'those' if level[1:] else 'that'} of {', '.join(level)}, and lies above the rest"
-    is_few = min(share.seeds for share in shares.values()) < FEWEST_SEEDS
-    doubt = f", though with fewer than {FEWEST_SEEDS} seeds that may be luck" if is_few else ""
+    doubt = _doubt(shares.values())
     return f"{', '.join(listed)}. The 90% CI of {best} {place if level else 'lies above every other'}{doubt}."
+
+
+def gain_in_words(shares: Mapping[str, CountedShare], learner: str, taught: Sequence[str]) -> Iterator[str]:
+    """Set an arm that learned from its attempts beside those that did not, and list any others that did."""
+
+    def listed(names: Iterable[str]) -> str:
+        intervals = {name: percent_interval(shares[name].low, shares[name].high) for name in names}
+        return ", ".join(f"{name} {percent(shares[name].share)} ({ends})" for name, ends in intervals.items())
+
+    yield f"New problems solved in one greedy try, with attempts: {listed([learner])}. Without: {listed(taught)}."
+    own, without = shares[learner], [shares[name] for name in taught]
+    if all(own.low > other.high for other in without):
+        yield f"It seems to: the 90% CI lies above those without attempts{_doubt([own, *without])}."
+    elif all(own.high < other.low for other in without):
+        yield f"It seems to harm: the 90% CI lies below those without attempts{_doubt([own, *without])}."
+    else:
+        yield "These runs cannot tell: the 90% CIs overlap, or point both ways."
+    if further := listed(name for name in shares if name not in (learner, *taught)):
+        yield f"Other arms with attempts: {further}."
+
+
+def _doubt(shares: Iterable[CountedShare]) -> str:
+    is_few = min(share.seeds for share in shares) < FEWEST_SEEDS
+    return f", though with fewer than {FEWEST_SEEDS} seeds that may be luck" if is_few else ""
 
 
 class Ladder(NamedTuple):

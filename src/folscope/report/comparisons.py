@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import median
 from typing import Any
@@ -14,7 +14,7 @@ from folscope.analysis.arms import Arm
 from folscope.analysis.generalisation import NEW
 from folscope.analysis.goals import Costs, last_stage_start
 from folscope.analysis.seeds import last_value, reported_curves
-from folscope.analysis.shares import CountedShare, by_tag, last_share, percent, percent_interval, trained_range
+from folscope.analysis.shares import CountedShare, by_tag, last_share, percent, trained_range
 from folscope.report.chapters import Cell, Chapter, Table
 from folscope.report.differences import objectives_of
 from folscope.report.figure import Figure, Intervals, Lines, Shading, baselines_of, bounds, named_line, number, unit_of
@@ -159,12 +159,13 @@ def accuracy_chapter(arms: Sequence[Arm]) -> Chapter | None:
     shares = {arm.name: share for arm in arms if (share := last_share(arm, NEW))}
     if len(shares) < 2 or arms[0].name not in shares:
         return None
-    title = "Which arm solves most new problems?"
-    answer = [f"With one greedy try, at the latest measurement: {standings.ranking(shares)}"]
-    if objectives_of(arms[0]) and (
-        taught := [arm.name for arm in arms if arm.name in shares and not objectives_of(arm)]
-    ):
-        title, answer = "Does learning from its own attempts help?", _gain_in_words(shares, arms[0].name, taught)
+    taught = [arm.name for arm in arms if arm.name in shares and not objectives_of(arm)]
+    if taught and arms[0].name not in taught:
+        title = "Does learning from its own attempts help?"
+        answer = list(standings.gain_in_words(shares, arms[0].name, taught))
+    else:
+        title = "Which arm solves most new problems?"
+        answer = [f"With one greedy try, at the latest measurement: {standings.ranking(shares)}"]
     of_tests = ("task", "problems.test.", "problems.without", "problems.mix", "corpus.")
     if own := [arm.name for arm in arms if any(key.startswith(of_tests) for key in arm.changes(arms[0]))]:
         answer.append(f"The test problems of {', '.join(own)} may differ from those of {arms[0].name}.")
@@ -173,28 +174,6 @@ def accuracy_chapter(arms: Sequence[Arm]) -> Chapter | None:
     caption = "The CIs count both the seeds and the sampling of test problems, so they can overlap where bands do not."
     figure = Figure("accuracy-by-arm", "Accuracy in each arm", caption, panels, bands=EACH_ARMS_SEEDS)
     return Chapter("the-arms", title, answer, figures=[figure], compares=True)
-
-
-def _gain_in_words(shares: Mapping[str, CountedShare], learner: str, taught: Sequence[str]) -> list[str]:
-    """Set an arm that learned from its attempts beside those that did not, and list any others that did."""
-
-    def listed(names: Iterable[str]) -> str:
-        intervals = {name: percent_interval(shares[name].low, shares[name].high) for name in names}
-        return ", ".join(f"{name} {percent(shares[name].share)} ({ends})" for name, ends in intervals.items())
-
-    own, without = shares[learner], [shares[name] for name in taught]
-    if all(own.low > other.high for other in without):
-        verdict = "It seems to: the 90% CI lies above those without attempts"
-    elif all(own.high < other.low for other in without):
-        verdict = "It seems to harm: the 90% CI lies below those without attempts"
-    else:
-        verdict = "These runs cannot tell: the 90% CIs overlap, or point both ways"
-    further = listed(name for name in shares if name not in (learner, *taught))
-    return [
-        f"New problems solved in one greedy try, with attempts: {listed([learner])}. Without: {listed(taught)}.",
-        f"{verdict}.",
-        *([f"Other arms with attempts: {further}."] if further else []),
-    ]
 
 
 def branch_chapter(arms: Sequence[Arm]) -> Chapter | None:
