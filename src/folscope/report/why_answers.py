@@ -48,9 +48,11 @@ class Answers(NamedTuple):
 
 def answers(curve: Curve, info: WhyInfo, found: Explanation) -> Answers:
     assert info.where is not None
-    transition = " ".join(_transition(curve, info.question, info.where))
+    change, *details = _transition(curve, info.question, info.where)
     where = _where(found) + _carried(info.where, found) + _missing_intervals(info.where, found)
-    return Answers(transition, _what(found), where, _data(info, found), _in_short(found))
+    return Answers(
+        " ".join([change, *details]), _what(found), where, _data(info, found), f"{change} {_in_short(found)}"
+    )
 
 
 def kind_name(kind: str) -> str:
@@ -67,8 +69,9 @@ def _transition(curve: Curve, question: Question, where: Where) -> Iterator[str]
     unit = f" {curve.unit}" if curve.unit not in ("", "share", "score") else ""
     yield (
         f"From step {question.before:,} to {question.after:,}, {curve.label} goes from {where.before:.3g} to "
-        f"{where.after:.3g}{unit}. It passes {question.level:.3g} at about step {question.step:,.0f}."
+        f"{where.after:.3g}{unit}."
     )
+    yield f"It passes {question.level:.3g} at about step {question.step:,.0f}."
     rough = _ROUGH * abs(where.after - where.before)
     if not question.detected:
         yield "The detector finds no sudden step in it, so the middle of its whole change is timed."

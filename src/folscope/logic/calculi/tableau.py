@@ -230,7 +230,8 @@ def _choice(move: _Move, branch: _Branch) -> tuple[str, str]:
         smaller, larger = map(write_term, _sides(move.equation))
         shown = f"{f.EQUALS} {larger} {move.target.text} : {smaller}"
         is_last = move == next(_replacements(move.equation, branch))
-        return f"{f.EQUALS} {larger} : {smaller}" if is_last else shown, shown
+        pointer = f"{f.EQUALS} {larger} : {smaller}" if is_last else shown
+        return pointer, shown
     next_constant = next((constant for constant in WHOLE.constants if constant not in move.target.used), None)
     terms = () if move.target.is_universal and move.terms == (next_constant,) else move.terms
     ending = " ".join([":", *map(write_term, terms)])
